@@ -35,3 +35,7 @@ class FileChangedError(HeadraceError, OSError):
 
 class WorkerError(HeadraceError, RuntimeError):
     """A worker process died."""
+
+
+class MissingPackageError(HeadraceError, ModuleNotFoundError):
+    """An optional package, such as a framework, is not installed."""

@@ -1,5 +1,6 @@
 """The fluent API. Its methods build nodes, which check their own arguments."""
 
+from headrace.dataset.bridging import Bridging
 from headrace.dataset.constructors import Constructors
 from headrace.dataset.reading import Reading
 from headrace.dataset.regrouping import Regrouping
@@ -8,7 +9,7 @@ from headrace.dataset.transformations import Transformations
 from headrace.plan.handle import Handle
 
 
-class Dataset(Constructors, Transformations, Regrouping, Storing, Reading):
+class Dataset(Constructors, Transformations, Regrouping, Storing, Reading, Bridging):
     """A plan for a stream of elements. It does not change: each method gives a new dataset.
 
     >>> squares = hr.Dataset.range(5).map(lambda x: x * x).batch(3)
