@@ -15,6 +15,7 @@ os.environ.update(
 # An S3 client that a test forgets to point at its own server must still stay on this machine.
 os.environ["AWS_ENDPOINT_URL"] = "http://127.0.0.1:0"
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
+os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=4"
 
 settings.register_profile(
     "seeded",
