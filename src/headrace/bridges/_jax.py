@@ -1,0 +1,149 @@
+"""`to_jax`: elements as `jax.Array`s."""
+
+from __future__ import annotations
+
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from headrace.bridges._moving import Move, OnDevices, indivisible
+from headrace.core import nests
+from headrace.core.arrays import Array
+from headrace.core.errors import ArgumentError, ArgumentTypeError, SpecError
+from headrace.core.packages import needing
+from headrace.core.sparse import SparseTensor
+from headrace.plan.handle import Handle
+
+with needing("jax", "to_jax"):
+    import jax
+    from jax.sharding import NamedSharding, PartitionSpec, Sharding
+
+_X64 = 'set jax.config.update("jax_enable_x64", True)'
+
+
+class JaxDataset(OnDevices):
+    """What `to_jax` gives. docs/jax.md has the rules."""
+
+    def __init__(self, dataset: Handle, sharding: Any) -> None:
+        super().__init__(dataset)
+        self._sharding = _checked(sharding)
+
+    def _mover(self) -> Move:
+        # JAX keeps these two settings for each thread.
+        return partial(self._move, jax.config.jax_enable_x64, jax.config.jax_default_device)
+
+    def _move(self, x64: bool, device: Any, element: Any) -> Any:
+        with jax.enable_x64(x64), jax.default_device(device):
+            return _put(element, self._sharding, "")
+
+
+def to_jax(dataset: Handle, sharding: Any = None) -> JaxDataset:
+    return JaxDataset(dataset, sharding)
+
+
+def _checked(sharding: Any) -> Any:
+    if isinstance(sharding, dict):
+        return {key: _checked(part) for key, part in sharding.items()}
+    if isinstance(sharding, tuple | list):
+        return tuple(map(_checked, sharding))
+    if isinstance(sharding, jax.Device):
+        return jax.sharding.SingleDeviceSharding(sharding)
+    if sharding is None or isinstance(sharding, Sharding):
+        return sharding
+    raise ArgumentTypeError(
+        "sharding must be a jax Sharding such as NamedSharding(mesh, spec), a device, None, or a "
+        f"tuple or dict of those, not {type(sharding).__name__}"
+    )
+
+
+def _put(value: Any, sharding: Any, path: str) -> Any:
+    if value is None:
+        return None
+    nested = isinstance(sharding, tuple | dict)
+    if nested and not (nests.is_nest(value) and nests.mirrors(sharding, value)):
+        raise ArgumentError(
+            f"sharding does not mirror {nests.field_name(path)}: it has the parts "
+            f"{list(nests.keys_of(sharding))}, and the data {list(nests.keys_of(value)) or 'none'}"
+        )
+    if nests.is_nest(value):
+        parts = [
+            _put(value[key], sharding[key] if nested else sharding, f"{path}[{key!r}]")
+            for key in nests.keys_of(value)
+        ]
+        return nests.rebuild(value, parts)
+    if isinstance(value, np.ndarray | np.generic) and _is_held(value.dtype):
+        return _put_dense(_narrowed(np.asarray(value), path), sharding, path)
+    if isinstance(value, SparseTensor) and _is_held(value.dtype):
+        return _put_sparse(value, sharding, path)
+    if isinstance(value, jax.Array):
+        return _put_dense(value, sharding, path)
+    return value
+
+
+@cache
+def _is_held(dtype: np.dtype[Any]) -> bool:
+    if dtype.kind == "m" or dtype.type in (np.longdouble, np.clongdouble):
+        return False
+    return dtype.kind == "b" or bool(jax.dtypes.issubdtype(dtype, np.number))
+
+
+def _narrowed(array: Array, path: str) -> Array:
+    """In the dtype that JAX would give it, though JAX would wrap or overflow without a word."""
+    native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
+    dtype = jax.dtypes.canonicalize_dtype(native)
+    if dtype == array.dtype:
+        return array
+    with np.errstate(all="ignore"):
+        narrow = array.astype(dtype)
+    lost = narrow != array if dtype.kind in "iu" else np.isinf(narrow) & np.isfinite(array)
+    if lost.any():
+        raise SpecError(
+            f"{nests.field_name(path)} holds the {native} {array[lost][0]}, which does not fit in "
+            f"{dtype}, JAX's widest by default. Scale it in a map, or {_X64}"
+        )
+    return narrow
+
+
+def _put_dense(array: Any, sharding: Any, path: str) -> Any:
+    if sharding is None:
+        return jax.device_put(array)
+    try:
+        if sharding.is_fully_addressable:
+            return jax.device_put(array, sharding)
+        return jax.make_array_from_process_local_data(sharding, array)
+    except ValueError as error:
+        raise _misfit(array.shape, sharding, path, error) from None
+
+
+def _misfit(shape: tuple[int, ...], sharding: Any, path: str, error: ValueError) -> SpecError:
+    if shape and (count := _local_slices(sharding, len(shape))) and shape[0] % count:
+        return indivisible(path, shape[0], count, "devices")
+    return SpecError(
+        f"{nests.field_name(path)}, of shape {shape}, does not fit its sharding. "
+        f"sharding may be a nest, with one for each field. JAX says: {error}"
+    )
+
+
+def _local_slices(sharding: Any, rank: int) -> int:
+    """Into how many slices this process's devices cut the leading axis. 0 if `rank` is wrong."""
+    try:
+        cuts = sharding.addressable_devices_indices_map((sharding.num_devices,) * rank)
+    except ValueError:
+        return 0
+    return len({index[0].start for index in cuts.values()})
+
+
+def _put_sparse(sparse: SparseTensor, sharding: Any, path: str) -> Any:
+    """Whole on each device, since rows differ in how many values they hold."""
+    from jax.experimental.sparse import BCOO
+
+    if sharding is not None and not sharding.is_fully_addressable:
+        raise SpecError(
+            f"{nests.field_name(path)} is sparse, so it cannot span processes. "
+            "Make it dense in a map, or give it a sharding of this process's devices"
+        )
+    if isinstance(sharding, NamedSharding):
+        sharding = sharding.update(spec=PartitionSpec())
+    parts = _narrowed(sparse.values, path), _narrowed(sparse.indices, f"{path}.indices")
+    return BCOO(jax.device_put(parts, sharding), shape=sparse.shape)

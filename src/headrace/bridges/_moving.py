@@ -1,0 +1,82 @@
+"""Elements that are moved to devices on a thread, ahead of their consumer."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from headrace.core.blocks import Failure, Item, Rows
+from headrace.core.errors import SpecError
+from headrace.core.nests import field_name
+from headrace.ops.prefetch import Prefetch
+from headrace.plan.cursor import Cursor
+from headrace.plan.handle import Handle, wrap
+from headrace.plan.iterator import DatasetIterator
+from headrace.plan.node import Stage
+from headrace.plan.protocol import Chunks, Demand, Position
+from headrace.plan.run import Run
+
+Move: TypeAlias = Callable[[Any], Any]
+
+_AHEAD = 2
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Moved(Stage):
+    """One element at a time, since a device has room for few."""
+
+    move: Move
+
+    # States leave out this kind, so they fit the dataset's plain iterators too.
+    kind = Prefetch.kind
+    _checks = ()
+    _links = ("source",)
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        with Cursor(self.source, run, at) as source:
+            while chunk := source.pull(demand.want, demand.most, 1):
+                yield self._moved(chunk[0]), chunk[1]
+
+    def _moved(self, item: Item) -> Item:
+        if isinstance(item, Failure):
+            return item
+        try:
+            return Rows([self.move(item.owned().elements()[0])])
+        except Exception as error:
+            return Failure(error)
+
+
+class OnDevices(ABC):
+    """A dataset's elements on devices. Each `iter` is the next epoch."""
+
+    def __init__(self, dataset: Handle) -> None:
+        self._node = dataset._node
+
+    @abstractmethod
+    def _mover(self) -> Move:
+        """Called on the consumer's thread, for each epoch. What it gives runs on another."""
+
+    def iterator(self, epoch: int | None = None) -> DatasetIterator:
+        """The next epoch, as `iter` gives; or the one named, which leaves the count as it is."""
+        ahead = wrap(Prefetch(_Moved(self._node, self._mover()), _AHEAD))
+        iterator: DatasetIterator = ahead.iterator(epoch)
+        return iterator
+
+    def __iter__(self) -> DatasetIterator:
+        return self.iterator()
+
+    def __len__(self) -> int:
+        return len(wrap(self._node))
+
+    def __bool__(self) -> bool:
+        return True
+
+
+def indivisible(path: str, size: int, count: int, among: str) -> SpecError:
+    return SpecError(
+        f"{field_name(path)}: a batch of {size} does not divide among {count} {among}. Make the "
+        f"batch size a multiple of {count}, and leave out a short last batch with "
+        "batch(size, drop_remainder=True)"
+    )
