@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -48,6 +49,22 @@ class _Moved(Stage):
             return Failure(error)
 
 
+class _Iterator(DatasetIterator):
+    def __init__(self, owner: OnDevices, epoch: int | None) -> None:
+        self._owner = owner
+        node = Prefetch(_Moved(owner._node, owner._mover()), _AHEAD)
+        super().__init__(node, wrap(node).iterator(epoch)._run)
+
+    @property
+    def element_spec(self) -> Any:
+        return self._owner.element_spec
+
+    def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        # A framework can keep a script's globals alive until the standard library is torn down.
+        if hasattr(self, "_stop") and not finalizing():
+            self._shut()
+
+
 class OnDevices(ABC):
     """A dataset's elements on devices. Each `iter` is the next epoch."""
 
@@ -58,11 +75,13 @@ class OnDevices(ABC):
     def _mover(self) -> Move:
         """Called on the consumer's thread, for each epoch. What it gives runs on another."""
 
+    @property
+    def element_spec(self) -> Any:
+        return self._node.spec(guess=True)
+
     def iterator(self, epoch: int | None = None) -> DatasetIterator:
         """The next epoch, as `iter` gives; or the one named, which leaves the count as it is."""
-        ahead = wrap(Prefetch(_Moved(self._node, self._mover()), _AHEAD))
-        iterator: DatasetIterator = ahead.iterator(epoch)
-        return iterator
+        return _Iterator(self, epoch)
 
     def __iter__(self) -> DatasetIterator:
         return self.iterator()
