@@ -8,6 +8,7 @@ import numpy as np
 import headrace as hr
 from benchmarks.data import generated
 from benchmarks.harness import Job, Memory, Speed, joined, peak_memory, race
+from benchmarks.tfdata import settings_of
 
 RECORDS, RECORD_BYTES, BATCH = 1_000_000, 64, 4096
 SLACK = 1.1
@@ -37,14 +38,7 @@ def peers(path: Path) -> dict[str, Job]:
     source = tf.data.FixedLengthRecordDataset(str(path), RECORD_BYTES, buffer_size=1 << 20)
     tf_data = source.batch(BATCH)
     prefetched = tf_data.prefetch(tf.data.AUTOTUNE)
-    options = tf.data.Options()
-    options.autotune.enabled = False
-    untuned = tf_data.with_options(options)
-    return {
-        "tf.data": lambda: tf_data,
-        "with prefetch": lambda: prefetched,
-        "without autotuning": lambda: untuned,
-    }
+    return settings_of(tf_data) | {"with prefetch": lambda: prefetched}
 
 
 def measure() -> Iterator[Speed | Memory]:

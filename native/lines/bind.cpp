@@ -4,19 +4,14 @@
 #include <cstring>
 #include <utility>
 
+#include "common/column.h"
 #include "lines/lines.h"
 
 namespace nb = nanobind;
+using headrace::Column;
+using headrace::span_of;
 
 namespace {
-
-template <class T>
-using Column = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-
-template <class T>
-std::span<T> span_of(const Column<T>& column) {
-  return {column.data(), column.size()};
-}
 
 // The slots of a NumPy object array, which nb::ndarray cannot describe.
 class ObjectColumn {

@@ -4,21 +4,16 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "common/column.h"
 #include "literal/cells.h"
 
 namespace nb = nanobind;
+using headrace::Column;
+using headrace::span_of;
 using namespace nb::literals;
 using namespace headrace::literal;
 
 namespace {
-
-template <class T>
-using Column = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-
-template <class T>
-std::span<T> span_of(const Column<T>& column) {
-  return {column.data(), column.size()};
-}
 
 nb::bytes bytes_of(const std::string& text) { return nb::bytes(text.data(), text.size()); }
 

@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "common/column.h"
 #include "records/example.h"
 #include "records/framing.h"
 #include "records/wire.h"
@@ -15,7 +16,7 @@ using namespace headrace::records;
 namespace {
 
 template <class T>
-using Flat = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Flat = headrace::Column<T>;  // Here, a Column is that of a parsed feature.
 
 // Less work than this is over before another thread could take the GIL.
 constexpr std::size_t kWorthUnlocking = 1 << 14;

@@ -6,17 +6,19 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "common/column.h"
 #include "table/rows.h"
 #include "table/stack.h"
 #include "table/syntax.h"
 
 namespace nb = nanobind;
+using headrace::Column;
 using namespace nb::literals;
 using namespace headrace::table;
 
 namespace {
 
-using Text = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Text = Column<const std::uint8_t>;
 using Out = nb::ndarray<std::uint8_t, nb::c_contig, nb::device::cpu>;
 
 std::string_view view(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
