@@ -18,7 +18,7 @@ from headrace.plan.cursor import Cursor
 from headrace.plan.node import Node
 from headrace.plan.run import Run
 
-_SAMPLES = 8
+SAMPLES = 8
 _ATTEMPTS = 1000
 
 Sizes = list[int | None]
@@ -34,13 +34,13 @@ def inferred(node: Node, source: Node, call: Callable[[Any], Any] | None = None)
 def _infer(node: Node, source: Node, call: Callable[[Any], Any] | None) -> Spec:
     samples = _Samples(call)
     first, error = None, None
-    with closing(_elements(source)) as elements:
+    with closing(first_elements(source)) as elements:
         for element in elements:
             failure = element.release() if isinstance(element, Failure) else samples.add(element)
             error = error or failure
             if not failure and len(samples.made) == 1:
                 first = element
-            if len(samples.made) == _SAMPLES:
+            if len(samples.made) == SAMPLES:
                 break
     if not samples.made:
         raise _no_samples(node, error) from error
@@ -105,10 +105,10 @@ def _doubled(array: Array) -> Array:
     return np.concatenate([array, array])
 
 
-def _elements(source: Node) -> Generator[Any, None, None]:
+def first_elements(source: Node) -> Generator[Any, None, None]:
     with Run.looking(source.chances).scope() as run, Cursor(source, run) as cursor:
         for attempt in range(_ATTEMPTS):
-            chunk = cursor.pull(1, max(_SAMPLES - attempt, 1), 1)
+            chunk = cursor.pull(1, max(SAMPLES - attempt, 1), 1)
             if chunk is None:
                 return
             yield chunk[0] if isinstance(chunk[0], Failure) else chunk[0].elements()[0]

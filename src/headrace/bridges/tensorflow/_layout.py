@@ -1,0 +1,281 @@
+"""How rows are packed into a few arrays, and how TensorFlow takes them apart again."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from headrace.bridges._fit import Column, Fit
+from headrace.bridges.tensorflow._types import TIMES, crossing_dtype, missing, sanitize, sanitized
+from headrace.core import nests, specs
+from headrace.core.arrays import Array, encoded, objects
+from headrace.core.blocks import Block, Failure
+from headrace.core.errors import SpecError
+from headrace.core.sparse import SparseTensor
+from headrace.core.specs import Shape, SparseTensorSpec, TensorSpec
+from headrace.ops.indexed import InMemory
+from headrace.plan.infer import SAMPLES, first_elements
+from headrace.plan.node import Node, walk
+
+LARGE_BYTES = 128 << 10
+"""From this size on, a call into Python costs less than the copy into a block."""
+_USUAL_SIZE = 32
+_INT64 = np.dtype(np.int64)
+
+
+@dataclass(frozen=True, slots=True)
+class _Part:
+    """A dense tensor of each element. A sparse leaf has three."""
+
+    path: str
+    shape: Shape
+    dtype: np.dtype[Any]
+
+    @property
+    def static(self) -> bool:
+        return self.shape is not None and None not in self.shape
+
+    def usual_bytes(self) -> int:
+        sizes = (_USUAL_SIZE if size is None else size for size in self.shape or ())
+        return math.prod(sizes) * self.dtype.itemsize
+
+    def wires(self) -> list[Any]:
+        """The specs of what `pack` gives."""
+        if self.static:
+            return [tf.TensorSpec((None, *(self.shape or ())), self.dtype)]
+        counts = tf.TensorSpec([None], tf.int64)
+        return [tf.TensorSpec([None], self.dtype), counts, counts, counts]
+
+    def pack(self, column: Column) -> list[Array]:
+        """Stacked rows; or all cells and all sizes in a line, with where each row starts in them."""
+        if self.static:
+            return [self.converted(_stacked(column))]
+        if isinstance(column, np.ndarray):
+            count, shape = len(column), column.shape[1:]
+            cells, sizes = column.reshape(-1), np.tile(np.array(shape, _INT64), count)
+            steps = np.arange(count + 1)
+            return [self.converted(cells), sizes, steps * math.prod(shape), steps * len(shape)]
+        rows = [_as_array(leaf) for leaf in column]
+        return [
+            self.converted(_concatenated([row.reshape(-1) for row in rows])),
+            np.array([size for row in rows for size in row.shape], _INT64),
+            np.cumsum([0, *(row.size for row in rows)]),
+            np.cumsum([0, *(row.ndim for row in rows)]),
+        ]
+
+    def converted(self, array: Array) -> Array:
+        if array.dtype == self.dtype != specs.string:
+            return array
+        array = sanitized(array, self.path)
+        if array.size and (array.dtype == specs.string) != (self.dtype == specs.string):
+            raise SpecError(
+                f"{nests.field_name(self.path)} holds dates or times where TensorFlow was told of "
+                "strings, or the reverse. Give it one kind, and declare dates as datetime64 with "
+                "output_signature="
+            )
+        if array.dtype == self.dtype == specs.string:
+            return array if {bytes}.issuperset(map(type, array.flat)) else encoded(array)
+        return array.astype(self.dtype, copy=False)
+
+
+def _as_array(leaf: Any) -> Array:
+    if isinstance(leaf, np.ndarray | np.generic) and not isinstance(leaf, str | bytes):
+        return np.asarray(leaf)
+    return objects([leaf]).reshape(())
+
+
+def _concatenated(arrays: list[Array]) -> Array:
+    if len(arrays) == 1:
+        return arrays[0]
+    if arrays[0].dtype.kind in "mM" and len({array.dtype for array in arrays}) > 1:
+        # A common unit could overflow. The rows then cross in smaller blocks.
+        raise SpecError("the units differ")
+    return np.concatenate(arrays)
+
+
+def _stacked(column: Column) -> Array:
+    if isinstance(column, np.ndarray):
+        return column
+    first = _as_array(column[0])
+    if len(column) == 1 or first.dtype.kind in "mM":
+        return _concatenated([_as_array(leaf)[None] for leaf in column])
+    if first.dtype.kind in "OSUT":
+        if not first.ndim:
+            return objects(leaf.item() if type(leaf) is np.ndarray else leaf for leaf in column)
+        return np.array(column, object)
+    return np.array(column)
+
+
+class Layout:
+    """Large elements cross one at a time and as they are. Others cross in blocks."""
+
+    def __init__(self, node: Node) -> None:
+        try:
+            self._fit = Fit(node)
+        except SpecError:
+            # A None in some elements is the likelier cause, and has an error of its own.
+            with suppress(SpecError):
+                sanitize_all(_samples(node))
+            raise
+        self._leaves = list(_leaves(self._fit.spec, ""))
+        if not self._leaves:
+            raise SpecError("the elements hold no value, so they make no tensor")
+        times = _paths_of_times(node, self._fit)
+        self._parts = [part for leaf in self._leaves for part in _parts(*leaf, times)]
+        self.single = sum(part.usual_bytes() for part in self._parts) >= LARGE_BYTES
+        self._sparse = any(isinstance(spec, SparseTensorSpec) for _, spec in self._leaves)
+
+    def wires(self) -> list[Any]:
+        """The specs of what `pack` gives."""
+        if self.single:
+            return [tf.TensorSpec(part.shape, part.dtype) for part in self._parts]
+        return [wire for part in self._parts for wire in part.wires()]
+
+    def pack(self, block: Block) -> list[Array]:
+        try:
+            columns = self._fit.columns(block)
+        except SpecError:
+            if len(block) == 1:
+                with suppress(SpecError):
+                    sanitize_all(block.elements())
+            raise
+        if self._sparse:
+            columns = [part for column in columns for part in _split(column)]
+        pairs = zip(self._parts, columns, strict=True)
+        if self.single:
+            return [part.converted(_stacked(column))[0, ...] for part, column in pairs]
+        return [array for part, column in pairs for array in part.pack(column)]
+
+    def unpacked(self, packs: Any) -> Any:
+        """The dataset of elements, from that of what `pack` gave."""
+        if self.single:
+            rows = packs
+        elif all(part.static for part in self._parts):
+            # Unlike `unbatch`, this copies no row that is aligned.
+            rows = packs.flat_map(lambda *wires: tf.data.Dataset.from_tensor_slices(wires))
+        else:
+            return in_turn(packs.flat_map(self._rows), self._cut)
+        return in_turn(rows, self._element)
+
+    def _rows(self, *wires: Any) -> Any:
+        """For each row, its static parts and the bounds of the others, beside their whole lines."""
+        given = iter(wires)
+        own, lines = [], []
+        for part in self._parts:
+            if part.static:
+                own.append(next(given))
+            else:
+                cells, sizes, *starts = islice(given, 4)
+                lines += [cells, sizes]
+                own += [
+                    bound for at in starts for bound in (at[:-1, None], (at[1:] - at[:-1])[:, None])
+                ]
+        return tf.data.Dataset.zip(
+            tf.data.Dataset.from_tensor_slices(tuple(own)),
+            tf.data.Dataset.from_tensors(tuple(lines)).repeat(),
+        )
+
+    def _cut(self, row: Sequence[Any], wholes: Sequence[Any]) -> Any:
+        own, lines = iter(row), iter(wholes)
+        tensors = []
+        for part in self._parts:
+            if part.static:
+                tensors.append(next(own))
+            else:
+                cells, sizes = (tf.slice(line, next(own), next(own)) for line in islice(lines, 2))
+                tensors.append(tf.reshape(cells, sizes))
+                tensors[-1].set_shape(part.shape)
+        return self._element(*tensors)
+
+    def _element(self, *tensors: Any) -> Any:
+        given = iter(tensors)
+
+        def leaf(spec: Any) -> Any:
+            if isinstance(spec, TensorSpec):
+                return next(given)
+            indices, cells, shape = islice(given, 3)
+            if spec.shape:
+                # TensorFlow reads a sparse tensor's static shape from how its shape was made.
+                sizes = enumerate(spec.shape)
+                shape = tf.stack(
+                    [shape[at] if n is None else tf.constant(n, tf.int64) for at, n in sizes]
+                )
+            return tf.SparseTensor(indices, cells, shape)
+
+        return nests.map_leaves(leaf, self._fit.spec)
+
+
+def in_turn(dataset: Any, fn: Any) -> Any:
+    """A `map` that TensorFlow neither rewrites with AutoGraph nor moves to threads."""
+    return dataset.map(tf.autograph.experimental.do_not_convert(fn), synchronous=True)
+
+
+def _split(column: Column) -> list[Column]:
+    if isinstance(column, np.ndarray) or not isinstance(column[0], SparseTensor):
+        return [column]
+    return list(zip(*((t.indices, t.values, t.dense_shape) for t in column), strict=True))
+
+
+def _leaves(nest: Any, path: str) -> Iterator[tuple[str, Any]]:
+    if nest is None:
+        raise missing(path)
+    if not nests.is_nest(nest):
+        yield path, nest
+    for key in nests.keys_of(nest):
+        yield from _leaves(nest[key], f"{path}[{key!r}]")
+
+
+def sanitize_all(elements: list[Any]) -> None:
+    for element in elements:
+        sanitize(element)
+
+
+def _parts(path: str, spec: Any, times: set[str]) -> list[_Part]:
+    if not isinstance(spec, TensorSpec | SparseTensorSpec):
+        raise SpecError(
+            f"{nests.field_name(path)} is {spec}, but only arrays, strings and sparse tensors "
+            "cross into TensorFlow. Turn a dataset into arrays with flat_map and batch, and an "
+            "Optional with map"
+        )
+    dtype = _INT64 if path in times else crossing_dtype(spec.dtype, path)
+    if isinstance(spec, TensorSpec):
+        return [_Part(path, spec.shape, dtype)]
+    rank = None if spec.shape is None else len(spec.shape)
+    return [
+        _Part(path, (None, rank), _INT64),
+        _Part(path, (None,), dtype),
+        _Part(path, (rank,), _INT64),
+    ]
+
+
+def _samples(node: Node, count: int = SAMPLES) -> list[Any]:
+    with closing(first_elements(node)) as elements:
+        return list(islice((e for e in elements if not isinstance(e, Failure)), count))
+
+
+def _times_in(node: Node, count: int) -> Iterator[str]:
+    def check(leaves: Sequence[Any], path: str) -> str | None:
+        array = leaves[0].values if isinstance(leaves[0], SparseTensor) else _as_array(leaves[0])
+        timed = array.dtype == specs.string and array.size and isinstance(array.flat[0], TIMES)
+        return f" {path}" if timed else None
+
+    for element in _samples(node, count):
+        yield from (path[1:] for path in nests.leaves(nests.combine(check, [element])))
+
+
+def _paths_of_times(node: Node, fit: Fit) -> set[str]:
+    """A spec calls every Python object a string, so only a look tells dates from text. A plan
+    that declares its spec is not run for that, unless it starts from dates in memory."""
+    if all(getattr(leaf, "dtype", None) != specs.string for leaf in nests.leaves(fit.spec)):
+        return set()
+    held = (source for source in walk(node) if isinstance(source, InMemory))
+    if fit.inferred or any(set(_times_in(source, 1)) for source in held):
+        return set(_times_in(node, SAMPLES))
+    return set()
