@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 from tensorflow.python.data.ops.from_generator_op import _GeneratorDataset
 
 from headrace.bridges.tensorflow import _passes
-from headrace.bridges.tensorflow._layout import Layout
+from headrace.bridges.tensorflow._layout import Layout, plain
+from headrace.bridges.tensorflow._ops import local_cpu
+from headrace.bridges.tensorflow._source import FromTensorFlow, TensorFlowDataset
+from headrace.core.errors import ArgumentError, ArgumentTypeError
+from headrace.dataset.base import dataset_of
 from headrace.plan.handle import Handle
 from headrace.plan.node import UNKNOWN
 
+if TYPE_CHECKING:
+    from headrace.dataset import Dataset
 
+
+@plain  # type: ignore[untyped-decorator]
 def to_tensorflow(dataset: Handle) -> Any:
     node = dataset._node
     layout = Layout(node)
@@ -27,17 +35,29 @@ def to_tensorflow(dataset: Handle) -> Any:
     def packs(key: Any) -> Any:
         return _GeneratorDataset(
             key,
-            lambda key: _passes.call(_passes.open_pass, key, [tf.int64])[0],
-            read,
-            lambda number: _passes.call(_passes.close_pass, number, [tf.int64])[0],
+            plain(lambda key: _passes.call(_passes.open_pass, key, [tf.int64])[0]),
+            plain(read),
+            plain(lambda number: _passes.call(_passes.close_pass, number, [tf.int64])[0]),
             tuple(wires),
         )
 
-    with tf.device("/device:CPU:0"):
+    with tf.device(local_cpu()):
         keys = tf.data.Dataset.from_tensors(_passes.register(node, layout))
-        elements = layout.unpacked(keys.flat_map(packs))
+        elements = layout.unpacked(keys.flat_map(plain(packs)))
         if (size := node.cardinality()) == UNKNOWN:
             return elements
         # A pass that errors have left short fails the assertion at every later call, so that
         # TensorFlow's `ignore_errors` would never end. `zip` ends after the first.
         return tf.data.Dataset.zip(elements.apply(tf.data.experimental.assert_cardinality(size)))
+
+
+def from_tensorflow(tf_dataset: Any) -> Dataset:
+    if not isinstance(tf_dataset, tf.data.Dataset):
+        raise ArgumentTypeError(
+            f"tf_dataset must be a tf.data.Dataset, not {type(tf_dataset).__name__}"
+        )
+    if not tf.executing_eagerly():
+        raise ArgumentError(
+            "from_tensorflow needs eager execution. Call it outside tf.function and graph mode"
+        )
+    return dataset_of(FromTensorFlow(TensorFlowDataset(tf_dataset)))

@@ -29,6 +29,8 @@ LARGE_BYTES = 128 << 10
 _USUAL_SIZE = 32
 _INT64 = np.dtype(np.int64)
 
+plain = tf.autograph.experimental.do_not_convert
+
 
 @dataclass(frozen=True, slots=True)
 class _Part:
@@ -122,7 +124,7 @@ class Layout:
         except SpecError:
             # A None in some elements is the likelier cause, and has an error of its own.
             with suppress(SpecError):
-                sanitize_all(_samples(node))
+                _sanitize_all(_samples(node))
             raise
         self._leaves = list(_leaves(self._fit.spec, ""))
         if not self._leaves:
@@ -144,7 +146,7 @@ class Layout:
         except SpecError:
             if len(block) == 1:
                 with suppress(SpecError):
-                    sanitize_all(block.elements())
+                    _sanitize_all(block.elements())
             raise
         if self._sparse:
             columns = [part for column in columns for part in _split(column)]
@@ -159,10 +161,10 @@ class Layout:
             rows = packs
         elif all(part.static for part in self._parts):
             # Unlike `unbatch`, this copies no row that is aligned.
-            rows = packs.flat_map(lambda *wires: tf.data.Dataset.from_tensor_slices(wires))
+            rows = packs.flat_map(plain(lambda *wires: tf.data.Dataset.from_tensor_slices(wires)))
         else:
-            return in_turn(packs.flat_map(self._rows), self._cut)
-        return in_turn(rows, self._element)
+            return _in_turn(packs.flat_map(plain(lambda *wires: self._rows(*wires))), self._cut)
+        return _in_turn(rows, self._element)
 
     def _rows(self, *wires: Any) -> Any:
         """For each row, its static parts and the bounds of the others, beside their whole lines."""
@@ -212,9 +214,9 @@ class Layout:
         return nests.map_leaves(leaf, self._fit.spec)
 
 
-def in_turn(dataset: Any, fn: Any) -> Any:
+def _in_turn(dataset: Any, fn: Any) -> Any:
     """A `map` that TensorFlow neither rewrites with AutoGraph nor moves to threads."""
-    return dataset.map(tf.autograph.experimental.do_not_convert(fn), synchronous=True)
+    return dataset.map(plain(lambda *row: fn(*row)), synchronous=True)
 
 
 def _split(column: Column) -> list[Column]:
@@ -232,7 +234,7 @@ def _leaves(nest: Any, path: str) -> Iterator[tuple[str, Any]]:
         yield from _leaves(nest[key], f"{path}[{key!r}]")
 
 
-def sanitize_all(elements: list[Any]) -> None:
+def _sanitize_all(elements: list[Any]) -> None:
     for element in elements:
         sanitize(element)
 

@@ -7,15 +7,12 @@ import decimal
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from headrace.core import nests, specs, values
 from headrace.core.arrays import Array, objects
 from headrace.core.errors import HeadraceError, SpecError
-from headrace.core.packages import needing
 from headrace.core.sparse import SparseTensor
-
-with needing("tensorflow", "the TensorFlow bridge"):
-    import tensorflow as tf
 
 TIMES = (dt.date, dt.timedelta, np.datetime64, np.timedelta64)
 

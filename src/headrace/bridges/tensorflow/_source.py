@@ -1,0 +1,175 @@
+"""A `tf.data.Dataset` as the source of a plan."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import field
+from functools import cached_property, partial
+from typing import Any, NoReturn
+from uuid import UUID, uuid4
+
+import numpy as np
+import tensorflow as tf
+
+from headrace.bridges.tensorflow._graphs import Survey, survey
+from headrace.bridges.tensorflow._layout import plain
+from headrace.bridges.tensorflow._ops import local_cpu
+from headrace.core import nests, specs
+from headrace.core.blocks import Columns, Failure, Item, Rows
+from headrace.core.errors import ArgumentTypeError, SpecError, StateError
+from headrace.core.sparse import SparseTensor
+from headrace.core.specs import SparseTensorSpec, Spec, TensorSpec
+from headrace.plan.cursor import dropping
+from headrace.plan.node import Node, Resume, operator
+from headrace.plan.protocol import Chunks, Demand, Position
+from headrace.plan.run import Run
+
+_BLOCK_ROWS = 256
+_BLOCK_BYTES = 256 << 10
+_STRING_BYTES = 8 << 10
+"""What a string is taken to weigh: it may be a word or a whole image."""
+
+
+class TensorFlowDataset:
+    def __init__(self, dataset: Any) -> None:
+        self.dataset = dataset
+        self.spec = _spec(dataset.element_spec, "")
+        self.size = int(dataset.cardinality())
+
+    def __reduce__(self) -> NoReturn:
+        raise ArgumentTypeError(
+            "a dataset from from_tensorflow cannot be pickled or stored as a plan, since "
+            "TensorFlow's cannot. Build it in the process that reads it, or save its elements"
+        )
+
+    @cached_property
+    def survey(self) -> Survey:
+        """It copies any data that the graph holds, so it waits until a state is needed."""
+        return survey(self.dataset)
+
+    def items(self, most: int) -> Generator[Item, None, None]:
+        rows = min(_BLOCK_BYTES / max(sum(map(_bytes, nests.leaves(self.spec))), 1), _BLOCK_ROWS)
+        # `take(3)` should not cost a block.
+        if 2 <= rows <= most:
+            yield from _in_blocks(self.dataset, int(rows))
+        else:
+            for found in _attempts(self.dataset):
+                yield found if isinstance(found, Failure) else Rows([found])
+
+
+def _bytes(spec: Any) -> float:
+    if not isinstance(spec, TensorSpec) or spec.shape is None or None in spec.shape:
+        return math.inf
+    cell = _STRING_BYTES if spec.dtype == specs.string else spec.dtype.itemsize
+    return cell * math.prod(size or 0 for size in spec.shape)
+
+
+def _attempts(dataset: Any) -> Iterator[Any]:
+    """Elements and failures. TensorFlow goes on after an error."""
+    elements = iter(dataset)
+    while True:
+        try:
+            element = next(elements)
+        except StopIteration:
+            return
+        except tf.errors.OpError as error:
+            yield Failure(error)
+        else:
+            yield nests.map_leaves(_value, element)
+
+
+def _in_blocks(dataset: Any, size: int) -> Iterator[Item]:
+    """`batch` drops the rows that it holds when the next one fails. `group_by_window` keeps them
+    and gives the error first, whose place is then a gap in the rows' numbers."""
+    with tf.device(local_cpu()):
+        zeros = tf.data.Dataset.from_tensors(np.int64(0)).repeat()
+        blocks = tf.data.Dataset.zip(zeros, dataset.enumerate()).group_by_window(
+            plain(lambda zero, _: zero), plain(lambda _, rows: rows.batch(size)), size
+        )
+    waiting: deque[Failure] = deque()
+    done = 0
+    for found in _attempts(blocks):
+        if isinstance(found, Failure):
+            waiting.append(found)
+            # Errors may go on for ever, and then no block comes.
+            if len(waiting) > size:
+                yield waiting.popleft()
+            continue
+        numbers, data = found[1]
+        block = Columns(data, len(numbers))
+        gaps = np.diff(numbers, prepend=done - 1) - 1
+        start = 0
+        for stop in np.flatnonzero(gaps).tolist():
+            if stop:
+                yield block.cut(start, stop)
+            yield from (waiting.popleft() for _ in range(min(gaps[stop], len(waiting))))
+            start = stop
+        yield block.cut(start, len(block))
+        done = numbers[-1] + 1
+    yield from waiting
+
+
+def _value(tensor: Any) -> Any:
+    if isinstance(tensor, tf.SparseTensor):
+        return SparseTensor(*map(_value, (tensor.indices, tensor.values, tensor.dense_shape)))
+    return tensor.numpy()
+
+
+def _spec(spec: Any, path: str) -> Spec:
+    if type(spec).__name__ == "NoneTensorSpec":
+        return None
+    if nests.is_nest(spec):
+        parts = (_spec(spec[key], f"{path}[{key!r}]") for key in nests.keys_of(spec))
+        return nests.rebuild(spec, parts)
+    # A row of a ragged matrix keeps a ragged spec, but is dense.
+    dense = isinstance(spec, tf.TensorSpec) or getattr(spec, "ragged_rank", None) == 0
+    if (dense or isinstance(spec, tf.SparseTensorSpec)) and spec.dtype.is_numpy_compatible:
+        return (TensorSpec if dense else SparseTensorSpec)(spec.shape, spec.dtype)
+    raise SpecError(
+        f"{nests.field_name(path)} is {spec}, but only dense and sparse tensors cross from "
+        "TensorFlow. Map a ragged tensor with to_tensor() or to_sparse(), and flat_map a dataset"
+    )
+
+
+@operator("from_tensorflow")
+class FromTensorFlow(Node):
+    held: TensorFlowDataset
+    identity: UUID = field(default_factory=uuid4)
+    """What its functions and files hold cannot be seen, so no snapshot is taken for its own."""
+
+    def spec(self, guess: bool) -> Spec:
+        return self.held.spec
+
+    def cardinality(self) -> int:
+        return self.held.size
+
+    def resume(self) -> Resume:
+        return Resume.NEVER if self.held.survey.obstacle else Resume.REPLAY
+
+    def label(self) -> str:
+        surveyed = vars(self.held).get("survey")
+        return self.kind + (f" ({surveyed.obstacle})" if surveyed and surveyed.obstacle else "")
+
+    def advice(self) -> str:
+        return "Batch it in TensorFlow, or give its elements static shapes."
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        count, digest = at or (0, None)
+        if at and digest != self.held.survey.digest:
+            raise StateError("the state is from another TensorFlow dataset: its graph differs")
+        chunks = self._counted(demand)
+        return dropping(chunks, count, demand) if count else chunks
+
+    def _counted(self, demand: Demand) -> Chunks:
+        done = 0
+        with closing(self.held.items(demand.most)) as items:
+            for item in self.blamed(items):
+                size = len(item)
+                yield item, partial(self._position, done)
+                done += size
+
+    def _position(self, before: int, rows: int) -> Position:
+        return [before + rows, self.held.survey.digest]
