@@ -19,7 +19,7 @@ from headrace.ops.ahead import Pace, map_ahead
 from headrace.ops.indexed import InMemory
 from headrace.plan.chance import key_of
 from headrace.plan.cursor import Cursor
-from headrace.plan.node import Node, Stage, operator
+from headrace.plan.node import Node, RowWise, operator
 from headrace.plan.protocol import Chunks, Demand, Position
 from headrace.plan.run import Run
 from headrace.storage.paths import files_in, folders_in, order_of
@@ -53,7 +53,7 @@ class Listing(InMemory):
 
 
 @operator("read_tables")
-class ReadTables(Stage):
+class ReadTables(RowWise):
     """Turns `(path, label)` into `(table, label)`."""
 
     format: TableFormat
@@ -62,6 +62,9 @@ class ReadTables(Stage):
 
     @cached_property
     def _model(self) -> tuple[Shape, str, Header]:
+        if whole := getattr(self, "stands_for", None):
+            model: tuple[Shape, str, Header] = whole._model
+            return model
         shape, like = common_shape(self.examples, self.format)
         return shape, like, header_of(like, self.format)
 

@@ -55,6 +55,11 @@ def open_file(path: str, format: Format, run: Run) -> File:
             f"{path}: a pipe can be read only once, so its records cannot be looked at. "
             "Declare the spec with map(..., output_signature=)"
         )
+    if run.twinned and file.size is None:
+        raise SpecError(
+            f"{path}: a pipe can be read only once, so several workers cannot share it. "
+            "Use at most one worker"
+        )
     return file
 
 

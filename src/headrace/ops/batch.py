@@ -10,13 +10,14 @@ from typing import Any
 from headrace.core import nests, specs
 from headrace.core.blocks import Block, Columns, Failure, Rows, batch_of, slices_of
 from headrace.core.errors import ArgumentError, SpecError
-from headrace.core.specs import Spec
+from headrace.core.specs import Spec, TensorSpec
 from headrace.ops.indexed import Stored
 from headrace.plan import checks
 from headrace.plan.cursor import Cursor, fixed, replaying, replays
-from headrace.plan.node import INFINITE, UNKNOWN, Node, Stage, arg, operator
+from headrace.plan.node import INFINITE, UNKNOWN, Node, RowWise, Stage, arg, operator
 from headrace.plan.protocol import ALL, After, Chunks, Demand, Mark, Position
 from headrace.plan.run import Run
+from headrace.plan.turns import Turns
 
 # Rows that are made into objects on demand are made this many at a time, to stay in the cache.
 _LAZY_ROWS = 4096
@@ -64,6 +65,17 @@ class Batching(Stage):
                 return None
         return self.on_share(count, index, grain * size)
 
+    def select(self, turns: Turns) -> Node:
+        size, *others = self.sizes()
+        if others or size * turns.period >= ALL:
+            return super().select(turns)
+        rows = self.reading().select(turns.of_rows(size, self.drops()))
+        return self.stand_in(_InTurn(rows, self, turns))
+
+    def spoiled(self, source: Cursor, missing: int) -> Failure | None:
+        """The failure that `source` is at, if it stands for a group that lacks `missing` rows."""
+        return None
+
     @replays
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         sizes = self.sizes()
@@ -79,6 +91,10 @@ class Batching(Stage):
                 want = min(demand.want * size if steady else size, ALL) - rows
                 count = source.ready(want, min(demand.most * largest, ALL) - rows)
                 if count and source.failed:
+                    if failure := self.spoiled(source, size - rows):
+                        held, rows, start = [], 0, partial(_start, source.mark(), turn)
+                        yield failure, replaying(start, -1)
+                        continue
                     yield source.take(1)[0], replaying(start, failures)
                     failures += 1
                     continue
@@ -111,6 +127,39 @@ class Batching(Stage):
             return Failure(self.blame(error))
         finally:
             held.clear()
+
+
+@operator("batches", stored=False)
+class _InTurn(Batching):
+    """Other processes cut the groups between these, so no row may move up after a failure."""
+
+    whole: Batching
+    turns: Turns
+
+    def spec(self, guess: bool) -> Spec:
+        return self.whole.spec(guess)
+
+    def sizes(self) -> Sequence[int]:
+        return self.whole.sizes()
+
+    def drops(self) -> bool:
+        return self.whole.drops()
+
+    def make(self, blocks: Sequence[Block]) -> Any:
+        return self.whole.make(blocks)
+
+    def reshapes(self) -> bool:
+        return self.whole.reshapes()
+
+    def spoiled(self, source: Cursor, missing: int) -> Failure:
+        failure, _ = source.take(1)
+        assert isinstance(failure, Failure)
+        missing -= 1
+        while missing and (chunk := source.pull(missing, ALL, missing)):
+            missing -= len(chunk[0])
+        if missing and self.drops() and self.turns.tally:
+            raise failure.release()  # The others count no position here, so this cannot go on.
+        return failure
 
 
 def _start(upstream: Mark, turn: int) -> Position:
@@ -168,6 +217,22 @@ class Unbatch(Stage):
 
     def share(self, count: int, index: int, grain: int) -> Node | None:
         return self.on_share(count, index, 1)
+
+    def _undone(self) -> Node | None:
+        """The rows before a `batch` that this only takes apart again."""
+        if type(self.source) is not Batch or self.source.drop_remainder:
+            return None
+        rows = self.source.source
+        dense = all(isinstance(leaf, TensorSpec) for leaf in nests.leaves(rows.spec(guess=False)))
+        return rows if dense else None
+
+    def select(self, turns: Turns) -> Node:
+        rows = self._undone()
+        return rows.select(turns) if rows else super().select(turns)
+
+    def lifted(self) -> RowWise | None:
+        rows = self._undone()
+        return rows.lifted() if rows else None
 
     @replays
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:

@@ -18,6 +18,7 @@ from headrace.plan.chance import Chance, draws, uniform
 from headrace.plan.node import INFINITE, Node, arg, operator
 from headrace.plan.protocol import ALL, Chunks, Demand, Position
 from headrace.plan.run import Run
+from headrace.plan.turns import Turns
 
 Which = range | Array
 
@@ -66,6 +67,10 @@ class Indexed(Node):
         start, stop = (min(-(-grains * at // count) * grain, size) for at in (index, index + 1))
         return Selection(self, start, stop, 1)
 
+    def select(self, turns: Turns) -> Node:
+        turns.tell(self.size())
+        return _RowsInTurn(self, turns)
+
 
 def indices(which: Which) -> Array:
     if isinstance(which, range):
@@ -105,6 +110,28 @@ class Selection(Indexed):
             moved = range(which.start + self.start, which.stop + self.start, which.step)
             return self._whole.fetch(run, moved)
         return self._whole.fetch(run, self.start + indices(which) * self.stride)
+
+
+@operator("turns", stored=False)
+class _RowsInTurn(Indexed):
+    whole: Indexed
+    turns: Turns
+
+    def spec(self, guess: bool) -> Spec:
+        return self.whole.spec(guess)
+
+    def cardinality(self) -> int:
+        size = min(self.whole.size(), self.turns.end)
+        return INFINITE if size == ALL else self.turns.count(size)
+
+    def row_bytes(self) -> int:
+        return self.whole.row_bytes()
+
+    def rows(self, run: Run, which: Which) -> Block:
+        if isinstance(which, range) and not self.turns.shared:
+            first = self.turns.begin
+            return self.whole.fetch(run, range(first + which.start, first + which.stop, which.step))
+        return self.whole.fetch(run, self.turns.positions(indices(which)))
 
 
 def int64(name: str, value: Any) -> int:

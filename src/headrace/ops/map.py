@@ -21,9 +21,10 @@ from headrace.plan import checks
 from headrace.plan.chance import Chance
 from headrace.plan.cursor import Cursor, unrepeatable
 from headrace.plan.infer import inferred
-from headrace.plan.node import Node, Resume, Stage, arg, operator
+from headrace.plan.node import Node, Resume, RowWise, arg, operator
 from headrace.plan.protocol import ALL, Chunks, Demand, Position
 from headrace.plan.run import Run
+from headrace.plan.turns import Turns
 
 # Long enough to hide the hand-over to a thread, or to a process.
 _TASK_SECONDS = 0.004
@@ -32,7 +33,7 @@ _FIRST_STACK = 32
 
 
 @operator("map")
-class Map(Stage):
+class Map(RowWise):
     map_func: Callable[..., Any] = arg(checks.function)
     num_parallel_calls: int | None = arg(checks.parallelism, None, tuning=True)
     deterministic: bool | None = arg(checks.optional(checks.flag), None, tuning=True)
@@ -126,7 +127,7 @@ class Map(Stage):
             if self.processes:
                 from headrace.ops.workers import Workers, packed
 
-                workers = stack.enter_context(run.keep(self, Workers))
+                workers = stack.enter_context(run.keep(getattr(self, "stands_for", self), Workers))
                 items = partial(workers.items, packed(mapper))
 
             def work(block: Block) -> Iterable[Item]:
@@ -157,6 +158,19 @@ class RandomMap(Map):
     def share(self, count: int, index: int, grain: int) -> Node | None:
         return self.on_share(count, index, grain, part=(*self.part, count, index))
 
+    def select(self, turns: Turns) -> Node:
+        return RowWise.select(self.lifted(), turns)
+
+    def lifted(self) -> RowWise:
+        given = self.arguments()
+        given["source"] = self._reading()
+        numbered = _NumberedMap(**given)
+        numbered.__dict__["stands_for"] = getattr(self, "stands_for", self)
+        return numbered
+
+    def is_random(self) -> bool:
+        return True
+
     def _as_read(self, element: Any) -> Any:
         return 0, element
 
@@ -165,3 +179,10 @@ class RandomMap(Map):
 
     def _function(self, run: Run) -> Callable[..., Any]:
         return _WithGenerator(self.map_func, run.key(self.chance, "random_map", *self.part))
+
+
+class _NumberedMap(RandomMap):
+    """Its rows come with their numbers, so each keeps its draw when others are left out."""
+
+    def _reading(self) -> Node:
+        return self.source

@@ -26,9 +26,20 @@ from headrace.ops.take import Repeat
 from headrace.plan import checks
 from headrace.plan.chance import hashed, key_of, uniform
 from headrace.plan.cursor import Cursor, counting, picking
-from headrace.plan.node import INFINITE, UNKNOWN, Node, Stage, arg, operator, reordering, walk
+from headrace.plan.node import (
+    INFINITE,
+    UNKNOWN,
+    Node,
+    RowWise,
+    Stage,
+    arg,
+    operator,
+    reordering,
+    walk,
+)
 from headrace.plan.protocol import ALL, Chunks, Demand, Position
 from headrace.plan.run import Run
+from headrace.plan.turns import Turns
 
 
 def _by_number(
@@ -76,10 +87,22 @@ class Shard(Stage):
         rows = self.source.cardinality()
         return rows if rows < 0 else max(-((self.index - rows) // self.num_shards), 0)
 
-    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        count, index = self.num_shards, self.index
+    def _direct(self) -> Node | None:
         if isinstance(self.source, Indexed) and self.source.cardinality() != INFINITE:
-            return Selection(self.source, index, self.source.size(), count).chunks(run, at, demand)
+            return Selection(self.source, self.index, self.source.size(), self.num_shards)
+        return None
+
+    def select(self, turns: Turns) -> Node:
+        direct = self._direct()
+        return direct.select(turns) if direct else super().select(turns)
+
+    def lifted(self) -> RowWise | None:
+        return self.under_lifted()
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        if direct := self._direct():
+            return direct.chunks(run, at, demand)
+        count, index = self.num_shards, self.index
         warned = count == 1 or run.trial
 
         def vet(inner: Node) -> None:
@@ -125,6 +148,12 @@ class Partition(Stage):
 
     def share(self, count: int, index: int, grain: int) -> Node | None:
         return self.pushed.share(count, index, grain)
+
+    def select(self, turns: Turns) -> Node:
+        return self.pushed.select(turns)
+
+    def lifted(self) -> RowWise | None:
+        return self.pushed.lifted()
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         with Cursor(self.pushed, run, at) as source:
@@ -197,6 +226,11 @@ class Split(Stage):
 
     def share(self, count: int, index: int, grain: int) -> Node | None:
         return self.key and self.on_share(count, index, 1)
+
+    def lifted(self) -> RowWise | None:
+        last = None if self.key else self.under_lifted()
+        # Rows are chosen otherwise where the length is known, as it may be only now.
+        return last if last and last.cardinality() == self.cardinality() else None
 
     def _has(self, *element: Any) -> bool:
         assert self.key is not None

@@ -16,7 +16,7 @@ from headrace.core.pool import pool
 from headrace.ops.ahead import Pace
 from headrace.plan import checks
 from headrace.plan.cursor import Cursor, Source
-from headrace.plan.node import Node, Stage, arg, operator
+from headrace.plan.node import Node, RowWise, arg, operator
 from headrace.plan.protocol import Cancelled, Chunk, Chunks, Demand, Position
 from headrace.plan.run import Run
 
@@ -125,7 +125,7 @@ def _stop_all() -> None:
 
 
 @operator("prefetch")
-class Prefetch(Stage):
+class Prefetch(RowWise):
     buffer_size: int = arg(checks.at_least(0, AUTOTUNE=checks.AUTOTUNE), tuning=True)
 
     def share(self, count: int, index: int, grain: int) -> Node | None:

@@ -17,13 +17,16 @@ from headrace.core import nests, values
 from headrace.core.arrays import Array, objects
 from headrace.core.blocks import Block, Columns, Failure, Rows
 from headrace.core.errors import ArgumentError, StateError
-from headrace.ops.indexed import Indexed
+from headrace.core.specs import Spec
+from headrace.ops.indexed import Indexed, Range
 from headrace.plan import checks
 from headrace.plan.chance import Chance, key_of
 from headrace.plan.cursor import Cursor
-from headrace.plan.node import INFINITE, UNKNOWN, Node, Resume, Stage, arg, operator
+from headrace.plan.dealing import Dealt
+from headrace.plan.node import INFINITE, UNKNOWN, Node, Resume, RowWise, Stage, arg, operator
 from headrace.plan.protocol import ALL, After, Chunks, Demand, Mark, Position
 from headrace.plan.run import Run
+from headrace.plan.turns import Turns
 
 # A gathered block is read again at once, so it should stay in the processor's cache.
 _GATHER_SHARE = 4
@@ -50,6 +53,16 @@ class Shuffle(Stage):
     def share(self, count: int, index: int, grain: int) -> Node | None:
         return self.on_share(count, index, grain, part=(*self.part, count, index))
 
+    def select(self, turns: Turns) -> Node:
+        if not isinstance(self.source, Indexed):
+            return super().select(turns)
+        size = self.source.cardinality()
+        order = self.altered(source=Range(0, None if size == INFINITE else size))
+        return _Gathered(Dealt(order, turns), self.source)
+
+    def lifted(self) -> RowWise | None:
+        return self.under_lifted()
+
     def advice(self) -> str:
         return "Shuffle before the stages that make elements large, or use a smaller buffer_size."
 
@@ -61,6 +74,23 @@ class Shuffle(Stage):
         if isinstance(self.source, Indexed):
             return _by_index(self.source, run, key, slots, at or 0, demand)
         return _Stream(self.source, run, key, slots, at, demand).chunks()
+
+
+@operator("gathered", stored=False)
+class _Gathered(Stage):
+    """The rows of `whole` whose numbers the input gives."""
+
+    whole: Indexed
+
+    def spec(self, guess: bool) -> Spec:
+        return self.whole.spec(guess)
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        step = max(self.whole.step(run) // _GATHER_SHARE, 1)
+        with Cursor(self.source, run, at) as numbers:
+            while chunk := numbers.pull(demand.want, demand.most, step):
+                assert isinstance(chunk[0], Block)
+                yield self.whole.fetch(run, chunk[0].columns()), chunk[1]
 
 
 def _held(key: int, slots: int, consumed: int) -> Array:

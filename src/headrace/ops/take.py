@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import reduce
 
 from headrace.core import specs
@@ -11,9 +13,10 @@ from headrace.ops.agreement import Agreement
 from headrace.ops.indexed import Indexed
 from headrace.plan import checks
 from headrace.plan.cursor import Cursor, counting, tagged
-from headrace.plan.node import INFINITE, UNKNOWN, Node, Stage, arg, operator
+from headrace.plan.node import INFINITE, UNKNOWN, Node, RowWise, Stage, arg, operator
 from headrace.plan.protocol import ALL, Chunks, Demand, Position
 from headrace.plan.run import Run
+from headrace.plan.turns import Turns
 
 
 @operator("take")
@@ -27,6 +30,12 @@ class Take(Stage):
         if self.count < 0 or rows == UNKNOWN:
             return rows
         return self.count if rows == INFINITE else min(rows, self.count)
+
+    def select(self, turns: Turns) -> Node:
+        return self.source.select(turns if self.count < 0 else turns.until(self.count))
+
+    def lifted(self) -> RowWise | None:
+        return self.under_lifted()
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         upstream, taken = at or (None, 0)
@@ -52,6 +61,14 @@ class Skip(Stage):
         if rows < 0:
             return rows
         return 0 if self.count < 0 else max(rows - self.count, 0)
+
+    def select(self, turns: Turns) -> Node:
+        if self.count < 0:
+            return super().select(turns)
+        return self.source.select(turns.moved(min(self.count, ALL)))
+
+    def lifted(self) -> RowWise | None:
+        return self.under_lifted()
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         if self.count < 0:
@@ -89,6 +106,16 @@ class Repeat(Stage):
     def share(self, count: int, index: int, grain: int) -> Node | None:
         return self.on_share(count, index, grain)
 
+    def select(self, turns: Turns) -> Node:
+        return _Rounds(self, turns)
+
+    def lifted(self) -> RowWise | None:
+        last = self.under_lifted()
+        return None if last and last.is_random() else last
+
+    def rounds(self, run: Run, first: int) -> Iterable[tuple[Node, Run]]:
+        return ((self.source, run.repeating(done)) for done in range(first, self._passes))
+
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         upstream, first, fruitful = at or (None, 0, False)
         for done in range(first, self._passes):
@@ -120,6 +147,12 @@ class Concatenate(Node):
         parts = tuple(filter(None, (part.share(count, index, grain) for part in self.parts)))
         return self.altered(parts=parts) if len(parts) == len(self.parts) else None
 
+    def select(self, turns: Turns) -> Node:
+        return _Rounds(self, turns)
+
+    def rounds(self, run: Run, first: int) -> Iterable[tuple[Node, Run]]:
+        return ((part, run) for part in self.parts[first:])
+
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         upstream, first = at or (None, 0)
         agreement = Agreement(self)
@@ -129,3 +162,33 @@ class Concatenate(Node):
                     agreement.check(number, chunk[0])
                     yield chunk[0], tagged(chunk[1], number)
             upstream = None
+
+
+@operator("rounds", stored=False)
+class _Rounds(Node):
+    """Turns in streams that follow one another. Each goes on where the last left off."""
+
+    whole: Repeat | Concatenate
+    turns: Turns
+
+    def spec(self, guess: bool) -> Spec:
+        return self.whole.spec(guess)
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        upstream, first, before = at or (None, 0, 0)
+        agreement = Agreement(self.whole) if isinstance(self.whole, Concatenate) else None
+        endless = isinstance(self.whole, Repeat) and self.whole._passes == ALL
+        for number, (part, part_run) in enumerate(self.whole.rounds(run, first), first):
+            if before >= self.turns.end:
+                break
+            length: list[int] = []
+            selected = part.select(replace(self.turns.moved(-before), tally=length.append))
+            with Cursor(selected, part_run, upstream) as source:
+                while chunk := source.pull(demand.want, demand.most):
+                    if agreement:
+                        agreement.check(number, chunk[0])
+                    yield chunk[0], tagged(chunk[1], number, before)
+            if endless and not length[0]:
+                break
+            upstream, before = None, before + length[0]
+        self.turns.tell(before)

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from headrace.core import nests
+from headrace.core.arrays import Array
 from headrace.core.blocks import Block, Columns, Failure, Rows
 from headrace.core.specs import Spec, TensorSpec
+from headrace.ops.calls import ROWS_AT_HAND
 from headrace.ops.indexed import int64
 from headrace.plan.cursor import Cursor, counting
-from headrace.plan.node import INFINITE, UNKNOWN, Node, Stage, arg, operator
+from headrace.plan.node import INFINITE, UNKNOWN, Node, Resume, RowWise, Stage, arg, operator
 from headrace.plan.protocol import After, Chunks, Demand, Position
 from headrace.plan.run import Run
+from headrace.plan.turns import Turns
 
 
 def side_by_side(structure: Any, blocks: Sequence[Block]) -> Block:
@@ -49,6 +54,16 @@ class Zip(Node):
             return UNKNOWN
         return min((size for size in sizes if size != INFINITE), default=INFINITE)
 
+    def select(self, turns: Turns) -> Node:
+        if turns.tally:
+            if (size := self.cardinality()) == UNKNOWN:
+                return super().select(turns)
+            turns = turns if size == INFINITE else turns.until(size)
+            turns.tell(turns.end)
+        turns = replace(turns, tally=None)
+        selected = {part: part.select(turns) for part in dict.fromkeys(self.parts)}
+        return self.altered(parts=tuple(selected[part] for part in self.parts))
+
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         with ExitStack() as stack:
             starts = zip(self.parts, at or [None] * len(self.parts), strict=True)
@@ -77,14 +92,83 @@ class Enumerate(Stage):
     def spec(self, guess: bool) -> Spec:
         return TensorSpec((), np.int64), self.source.spec(guess)
 
+    def select(self, turns: Turns) -> Node:
+        return _EnumerateTurns(self.source.select(turns), self.start, turns=turns)
+
+    def lifted(self) -> RowWise | None:
+        last = self.source.lifted()
+        return last and _Beside(self.altered(source=last.source), last)
+
+    def _numbers(self, done: int, size: int) -> Array:
+        return np.arange(self.start + done, self.start + done + size, dtype=np.int64)
+
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         upstream, done = at or (None, 0)
         with Cursor(self.source, run, upstream) as source:
             while chunk := source.pull(demand.want, demand.most):
                 item, after = chunk
-                first, size = self.start + done, len(item)
+                size = len(item)
                 if isinstance(item, Block):
-                    numbers = Columns(np.arange(first, first + size, dtype=np.int64), size)
+                    numbers = Columns(self._numbers(done, size), size)
                     item = side_by_side((0, 1), [numbers, item])
                 yield item, counting(after, done)
                 done += size
+
+
+@operator("enumerate", stored=False)
+class _EnumerateTurns(Enumerate):
+    """Gives each row the number that it has in the whole stream."""
+
+    turns: Turns = field(kw_only=True)
+
+    def _numbers(self, done: int, size: int) -> Array:
+        return self.start + self.turns.positions(np.arange(done, done + size, dtype=np.int64))
+
+
+@operator("beside_numbers", stored=False)
+class _Beside(RowWise):
+    """Runs `stage` on rows that are numbered already, and keeps each number with its row."""
+
+    stage: RowWise
+
+    def spec(self, guess: bool) -> Spec:
+        return TensorSpec((), np.int64), self.stage.spec(guess)
+
+    def resume(self) -> Resume:
+        return self.stage.resume()
+
+    def is_random(self) -> bool:
+        return self.stage.is_random()
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        waiting: deque[int] = deque()
+        with Cursor(self.stage.altered(source=_Unnumbered(self.source, waiting)), run, at) as rows:
+            while chunk := rows.pull(demand.want, demand.most):
+                item, after = chunk
+                numbers = np.array([waiting.popleft() for _ in range(len(item))], np.int64)
+                if isinstance(item, Block):
+                    item = side_by_side((0, 1), [Columns(numbers), item])
+                yield item, after
+
+
+@operator("unnumbered", stored=False)
+class _Unnumbered(Stage):
+    numbers: deque[int]
+
+    def spec(self, guess: bool) -> Spec:
+        return self.source.spec(guess)[1]
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        with Cursor(self.source, run, at) as source:
+            while chunk := source.pull(demand.want, demand.most, ROWS_AT_HAND):
+                item, after = chunk
+                if isinstance(item, Failure):
+                    numbers = [0]
+                elif item.regular:
+                    numbers, columns = item.columns()
+                    item = Columns(columns, len(item), item.shared)
+                else:
+                    numbers, rows = map(list, zip(*item.elements(), strict=True))
+                    item = Rows(rows, item.shared)
+                self.numbers.extend(numbers)
+                yield item, after

@@ -15,6 +15,7 @@ from headrace.plan import checks
 from headrace.plan.chance import Chance
 from headrace.plan.protocol import Chunks, Demand, Position
 from headrace.plan.run import Run
+from headrace.plan.turns import Turns
 
 T = TypeVar("T")
 N = TypeVar("N", bound="Node")
@@ -110,6 +111,22 @@ class Node:
         """
         return None
 
+    def select(self, turns: Turns) -> Node:
+        """A plan for just these positions of the output, which skips the others' work if it can.
+
+        A process cannot know of a failure in work that it skips. So here a failure always takes
+        up one position, and stands for the whole of a batch. How far down the turns pass must not
+        depend on their period, or the output after a failure would.
+        """
+        from headrace.plan.dealing import Dealt
+
+        lifted = self.lifted()
+        return lifted.select(turns) if lifted else Dealt(self, turns, origin=self.origin)
+
+    def lifted(self) -> RowWise | None:
+        """An equal plan whose last stage makes one row of each row, wherever that row stands."""
+        return None
+
     def files(self) -> Sequence[str]:
         """The files that this stage names, which must not change under a saved state."""
         return ()
@@ -203,10 +220,30 @@ class Stage(Node):
             part = KINDS["shard"](self.source, count, index, origin=self.origin)
         return part and self.altered(source=part, **changes)
 
+    def under_lifted(self) -> RowWise | None:
+        """`lifted`, for a stage that picks and orders rows without looking at them."""
+        last = self.source.lifted()
+        return last and last.altered(source=self.altered(source=last.source))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RowWise(Stage):
+    """A stage that gives a row or a failure for each row, whatever the rows around it are."""
+
+    def select(self, turns: Turns) -> Node:
+        return self.altered(source=self.source.select(turns))
+
+    def lifted(self) -> RowWise:
+        return self
+
+    def is_random(self) -> bool:
+        """Whether it draws anew in each pass of a `repeat` around it."""
+        return False
+
 
 @dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
-def operator(kind: str) -> Callable[[type[N]], type[N]]:
-    """Makes a node class a frozen dataclass, known to plan JSON as `kind`."""
+def operator(kind: str, stored: bool = True) -> Callable[[type[N]], type[N]]:
+    """Makes a node class a frozen dataclass, known to plan JSON as `kind` if it is `stored`."""
 
     def register(cls: type[N]) -> type[N]:
         cls = dataclass(frozen=True, eq=False, repr=False)(cls)
@@ -214,7 +251,8 @@ def operator(kind: str) -> Callable[[type[N]], type[N]]:
         cls.kind = kind
         cls._checks = tuple((f.name, f.metadata["check"]) for f in given if "check" in f.metadata)
         cls._links = tuple(f.name for f in given if "Node" in str(f.type) or f.type == "Chance")
-        KINDS[kind] = cls
+        if stored:
+            KINDS[kind] = cls
         return cls
 
     return register

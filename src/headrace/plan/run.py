@@ -41,6 +41,8 @@ class Run:
     """Whether this only looks, and so must use up no pipe and write no file."""
     resumed: bool = False
     """Whether this goes on where another run stopped."""
+    twinned: bool = False
+    """Whether other processes make the same rows, and so none may use up a pipe."""
     check_files: bool = True
     recorder: Recorder | None = None
     kept: dict[object, Any] | None = None

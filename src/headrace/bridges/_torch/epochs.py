@@ -1,0 +1,116 @@
+"""Which epoch each pass is, agreed between a process and its DataLoader workers.
+
+A DataLoader tells a dataset nothing when a pass begins: each worker only calls `iter` on its own
+copy. So the count is kept in a nameless file that all of them have open.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import multiprocessing
+import os
+import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from multiprocessing.context import get_spawning_popen
+from multiprocessing.reduction import DupFd
+from typing import Any
+
+from torch.utils.data import get_worker_info
+
+Draws = list[list[int]]
+"""The seed and epoch of each random stage."""
+
+_OPEN_PASSES = 16
+
+
+class Epochs:
+    def __init__(self, draws: Draws, fixed: int | None = None, inherited: Any = None) -> None:
+        self._last: dict[str, Any] = {"draws": draws, "fixed": fixed}
+        """As this process last saw it, which is what a new process starts from."""
+        self._passes = 0
+        if inherited is None:
+            with tempfile.TemporaryFile() as file:
+                self._file = os.dup(file.fileno())
+        else:
+            self._file = inherited.detach()
+        weakref.finalize(self, os.close, self._file)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Any copy but that for a new process counts on its own."""
+        with self._record() as record:
+            shared = DupFd(self._file) if get_spawning_popen() else None
+            return Epochs, (record["draws"], record["fixed"], shared)
+
+    @contextmanager
+    def _record(self) -> Iterator[dict[str, Any]]:
+        """Ranks that were started with this dataset share the file, and have a record each."""
+        parent = multiprocessing.parent_process()
+        owner = str(parent.pid if parent and get_worker_info() else os.getpid())
+        fcntl.lockf(self._file, fcntl.LOCK_EX)
+        try:
+            stored = os.pread(self._file, os.fstat(self._file).st_size, 0)
+            records = json.loads(stored.partition(b"\n")[0] or "{}")
+            record = records.setdefault(owner, deepcopy(self._last) | {"open": []})
+            yield record
+            self._last = {"draws": record["draws"], "fixed": record["fixed"]}
+            os.pwrite(self._file, json.dumps(records).encode() + b"\n", 0)
+        finally:
+            fcntl.lockf(self._file, fcntl.LOCK_UN)
+
+    def fix(self, epoch: int) -> None:
+        with self._record() as record:
+            record["fixed"] = epoch
+
+    def follow(self, draws: Draws) -> None:
+        """Makes the next pass the one after that with these draws."""
+        with self._record() as record:
+            record["draws"] = _after(draws)
+
+    def begin(self) -> Draws:
+        """The first worker to begin a pass counts it, and leaves its draws for the others."""
+        worker = get_worker_info()
+        with self._record() as record:
+            if worker is None:
+                return _counted(record)
+            self._passes += 1
+            # The workers of one loader have consecutive seeds, and are numbered consecutively.
+            key = [worker.seed - worker.id, worker.num_workers, self._passes]
+            number = multiprocessing.current_process()._identity[-1] - worker.id
+            for begun in reversed(record["open"]):
+                if begun["key"] == key and worker.id in begun["awaited"] and _live(begun, number):
+                    break
+            else:
+                begun = {"key": key, "number": number, "pid": os.getpid()}
+                begun |= {"draws": _counted(record), "awaited": list(range(worker.num_workers))}
+                record["open"].append(begun)
+            begun["awaited"].remove(worker.id)
+            record["open"] = [each for each in record["open"] if each["awaited"]][-_OPEN_PASSES:]
+            draws: Draws = begun["draws"]
+            return draws
+
+
+def _after(draws: Draws) -> Draws:
+    return [[seed, epoch + 1] for seed, epoch in draws]
+
+
+def _counted(record: dict[str, Any]) -> Draws:
+    draws: Draws = record["draws"]
+    if record["fixed"] is not None:
+        return [[seed, record["fixed"]] for seed, _ in draws]
+    record["draws"] = _after(draws)
+    return draws
+
+
+def _live(begun: dict[str, Any], number: int) -> bool:
+    """False for an older pass with the same seed, whose workers were ended before all began."""
+    if begun["number"] == number:
+        return True
+    try:
+        os.kill(begun["pid"], 0)  # Another thread may have started a process in between.
+    except OSError:
+        return False
+    return True

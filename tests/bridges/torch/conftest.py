@@ -1,0 +1,11 @@
+import warnings
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def _more_workers_than_cores():
+    warnings.filterwarnings("ignore", "This DataLoader will create")
+    warnings.filterwarnings("ignore", "This process .* is multi-threaded")
+    warnings.filterwarnings("ignore", "os.fork.. was called")
+    warnings.filterwarnings("ignore", "'set_vital' is deprecated")
