@@ -19,6 +19,8 @@ with needing("jax", "to_jax"):
     import jax
     from jax.sharding import NamedSharding, PartitionSpec, Sharding
 
+_ALIGNMENT = 64
+_WORTH_ALIGNING = 1 << 17
 _X64 = 'set jax.config.update("jax_enable_x64", True)'
 
 
@@ -73,7 +75,7 @@ def _put(value: Any, sharding: Any, path: str) -> Any:
         ]
         return nests.rebuild(value, parts)
     if isinstance(value, np.ndarray | np.generic) and _is_held(value.dtype):
-        return _put_dense(_narrowed(np.asarray(value), path), sharding, path)
+        return _put_dense(_aligned(_narrowed(np.asarray(value), path)), sharding, path)
     if isinstance(value, SparseTensor) and _is_held(value.dtype):
         return _put_sparse(value, sharding, path)
     if isinstance(value, jax.Array):
@@ -105,23 +107,37 @@ def _narrowed(array: Array, path: str) -> Array:
     return narrow
 
 
+def _aligned(array: Array) -> Array:
+    """On the CPU, JAX takes over aligned memory. Its own copy of any other costs more than this."""
+    if (
+        array.nbytes < _WORTH_ALIGNING
+        or not array.ctypes.data % _ALIGNMENT
+        or jax.default_backend() != "cpu"
+    ):
+        return array
+    room = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
+    copy = np.ndarray(array.shape, array.dtype, room, -room.ctypes.data % _ALIGNMENT)
+    copy[...] = array
+    return copy
+
+
 def _put_dense(array: Any, sharding: Any, path: str) -> Any:
     if sharding is None:
         return jax.device_put(array)
     try:
-        if sharding.is_fully_addressable:
-            return jax.device_put(array, sharding)
+        if sharding.is_fully_addressable:  # This has half the overhead of `device_put`.
+            return jax.make_array_from_callback(array.shape, sharding, array.__getitem__)
         return jax.make_array_from_process_local_data(sharding, array)
-    except ValueError as error:
-        raise _misfit(array.shape, sharding, path, error) from None
+    except (ValueError, IndexError) as error:
+        raise _misfit(array.shape, sharding, path) from error
 
 
-def _misfit(shape: tuple[int, ...], sharding: Any, path: str, error: ValueError) -> SpecError:
+def _misfit(shape: tuple[int, ...], sharding: Any, path: str) -> SpecError:
     if shape and (count := _local_slices(sharding, len(shape))) and shape[0] % count:
         return indivisible(path, shape[0], count, "devices")
     return SpecError(
-        f"{nests.field_name(path)}, of shape {shape}, does not fit its sharding. "
-        f"sharding may be a nest, with one for each field. JAX says: {error}"
+        f"{nests.field_name(path)}, of shape {shape}, does not fit {sharding}. "
+        "sharding may be a nest, with one for each field"
     )
 
 
@@ -129,7 +145,7 @@ def _local_slices(sharding: Any, rank: int) -> int:
     """Into how many slices this process's devices cut the leading axis. 0 if `rank` is wrong."""
     try:
         cuts = sharding.addressable_devices_indices_map((sharding.num_devices,) * rank)
-    except ValueError:
+    except (ValueError, IndexError):
         return 0
     return len({index[0].start for index in cuts.values()})
 

@@ -49,7 +49,7 @@ class _Moved(Stage):
             return Failure(error)
 
 
-class _Iterator(DatasetIterator):
+class MovedIterator(DatasetIterator):
     def __init__(self, owner: OnDevices, epoch: int | None) -> None:
         self._owner = owner
         node = Prefetch(_Moved(owner._node, owner._mover()), _AHEAD)
@@ -81,7 +81,7 @@ class OnDevices(ABC):
 
     def iterator(self, epoch: int | None = None) -> DatasetIterator:
         """The next epoch, as `iter` gives; or the one named, which leaves the count as it is."""
-        return _Iterator(self, epoch)
+        return MovedIterator(self, epoch)
 
     def __iter__(self) -> DatasetIterator:
         return self.iterator()

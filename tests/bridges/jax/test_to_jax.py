@@ -54,6 +54,13 @@ def test_dtypes_are_kept(dtype):
     assert (got.dtype.name, got.tolist()) == (array.dtype.name, array.tolist())
 
 
+@pytest.mark.parametrize("sharded", [False, True])
+def test_large_batches_at_any_address(sharded):
+    rows = np.arange(32 * 9001, dtype=np.float32).reshape(32, 9001)
+    batches = hr.Dataset.from_tensor_slices(rows).batch(4).to_jax(over("data") if sharded else None)
+    np.testing.assert_array_equal(np.concatenate(list(batches)), rows, strict=True)
+
+
 def test_epochs_and_length():
     plain, moved = shuffled(), shuffled().to_jax()
     assert lists(moved.iterator(epoch=1)) == lists(plain.iterator(epoch=1))
