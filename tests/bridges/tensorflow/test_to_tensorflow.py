@@ -173,7 +173,7 @@ def test_a_late_none_names_its_field():
     late = Dataset.range(30).map(lambda n: {"x": None if n == 20 else n})
     found = attempts(late.to_tensorflow())
     assert "field ['x'] holds None" in found.pop(20).message
-    assert "cardinality 30" in found.pop().message
+    assert "expected to contain 30" in found.pop().message
     assert found == [{"x": n} for n in range(30) if n != 20]
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
-from tensorflow.python.data.ops.from_generator_op import _GeneratorDataset
 
 from headrace.bridges.tensorflow import _passes
-from headrace.bridges.tensorflow._layout import Layout, plain
+from headrace.bridges.tensorflow._layout import Layout
 from headrace.bridges.tensorflow._ops import local_cpu
 from headrace.bridges.tensorflow._source import FromTensorFlow, TensorFlowDataset
+from headrace.bridges.tensorflow._stages import flat_mapped, generated, plain
 from headrace.core.errors import ArgumentError, ArgumentTypeError
 from headrace.dataset.base import dataset_of
 from headrace.plan.handle import Handle
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from headrace.dataset import Dataset
 
 
-@plain  # type: ignore[untyped-decorator]
+@plain
 def to_tensorflow(dataset: Handle) -> Any:
     node = dataset._node
     layout = Layout(node)
@@ -33,17 +33,17 @@ def to_tensorflow(dataset: Handle) -> Any:
         return tuple(tensors)
 
     def packs(key: Any) -> Any:
-        return _GeneratorDataset(
+        return generated(
             key,
-            plain(lambda key: _passes.call(_passes.open_pass, key, [tf.int64])[0]),
-            plain(read),
-            plain(lambda number: _passes.call(_passes.close_pass, number, [tf.int64])[0]),
-            tuple(wires),
+            lambda key: _passes.call(_passes.open_pass, key, [tf.int64])[0],
+            read,
+            lambda number: _passes.call(_passes.close_pass, number, [tf.int64])[0],
         )
 
     with tf.device(local_cpu()):
         keys = tf.data.Dataset.from_tensors(_passes.register(node, layout))
-        elements = layout.unpacked(keys.flat_map(plain(packs)))
+        # TensorFlow can serialise a generator only inside a function.
+        elements = layout.unpacked(flat_mapped(keys, packs))
         if (size := node.cardinality()) == UNKNOWN:
             return elements
         # A pass that errors have left short fails the assertion at every later call, so that

@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from headrace.bridges._fit import Column, Fit
+from headrace.bridges.tensorflow._stages import flat_mapped, mapped
 from headrace.bridges.tensorflow._types import TIMES, crossing_dtype, missing, sanitize, sanitized
 from headrace.core import nests, specs
 from headrace.core.arrays import Array, encoded, objects
@@ -28,8 +29,6 @@ LARGE_BYTES = 128 << 10
 """From this size on, a call into Python costs less than the copy into a block."""
 _USUAL_SIZE = 32
 _INT64 = np.dtype(np.int64)
-
-plain = tf.autograph.experimental.do_not_convert
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +55,7 @@ class _Part:
         return [tf.TensorSpec([None], self.dtype), counts, counts, counts]
 
     def pack(self, column: Column) -> list[Array]:
-        """Stacked rows; or all cells and all sizes in a line, with where each row starts in them."""
+        """Stacked rows; or all cells and all sizes in a line, and each row's start in them."""
         if self.static:
             return [self.converted(_stacked(column))]
         if isinstance(column, np.ndarray):
@@ -161,10 +160,10 @@ class Layout:
             rows = packs
         elif all(part.static for part in self._parts):
             # Unlike `unbatch`, this copies no row that is aligned.
-            rows = packs.flat_map(plain(lambda *wires: tf.data.Dataset.from_tensor_slices(wires)))
+            rows = flat_mapped(packs, lambda *wires: tf.data.Dataset.from_tensor_slices(wires))
         else:
-            return _in_turn(packs.flat_map(plain(lambda *wires: self._rows(*wires))), self._cut)
-        return _in_turn(rows, self._element)
+            return mapped(flat_mapped(packs, self._rows), self._cut)
+        return mapped(rows, self._element)
 
     def _rows(self, *wires: Any) -> Any:
         """For each row, its static parts and the bounds of the others, beside their whole lines."""
@@ -212,11 +211,6 @@ class Layout:
             return tf.SparseTensor(indices, cells, shape)
 
         return nests.map_leaves(leaf, self._fit.spec)
-
-
-def _in_turn(dataset: Any, fn: Any) -> Any:
-    """A `map` that TensorFlow neither rewrites with AutoGraph nor moves to threads."""
-    return dataset.map(plain(lambda *row: fn(*row)), synchronous=True)
 
 
 def _split(column: Column) -> list[Column]:

@@ -15,8 +15,8 @@ import numpy as np
 import tensorflow as tf
 
 from headrace.bridges.tensorflow._graphs import Survey, survey
-from headrace.bridges.tensorflow._layout import plain
 from headrace.bridges.tensorflow._ops import local_cpu
+from headrace.bridges.tensorflow._stages import plain
 from headrace.core import nests, specs
 from headrace.core.blocks import Columns, Failure, Item, Rows
 from headrace.core.errors import ArgumentTypeError, SpecError, StateError
