@@ -67,8 +67,8 @@ def measure() -> Iterator[Speed]:
     draws, files = our_draws(folder), IDS * len(BUMPS)
     plain, cached = "a generator with loadtxt", "the generator with every file cached"
     peers = {
-        name: partial(generator, folder, draws, load)
-        for name, load in [(plain, parse), (cached, cache(parse))]
+        plain: partial(generator, folder, draws, parse),
+        cached: partial(generator, folder, draws, cache(parse)),
     }
     rate, rates = race(
         partial(ours, folder),
@@ -76,7 +76,7 @@ def measure() -> Iterator[Speed]:
         amount=files,
         content=lambda batches: joined(list(chain.from_iterable(batches))),
     )
-    work = f"An epoch of the reference job on {files:,} files, ten noisy copies of each"
+    work = f"An epoch of the reference job on {files:,} files, {IDS_PER_BATCH} ids in a batch"
     yield Speed(work, "files", rate, {plain: rates[plain]}, reach=20, aim=50)
     yield Speed(
         "The same, where only the peer keeps what it parsed", "files", rate, {cached: rates[cached]}
