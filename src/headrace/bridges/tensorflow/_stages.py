@@ -44,8 +44,8 @@ def _dataset(op: Function, spec: Any, **arguments: Any) -> Any:
 def generated(key: Any, start: Function, step: Function, end: Function) -> Any:
     """What `step(start(key))` gives at each call. `end` is called when an iterator is done."""
     takes = tf.TensorSpec.from_tensor(key)
-    starter, stepper, ender = (_Traced(fn, takes) for fn in (start, step, end))
-    return _dataset(
+    starter, stepper, ender = (_Traced(fn, takes) for fn in (start, lambda held: held, end))
+    repeated = _dataset(
         tf.raw_ops.GeneratorDataset,
         stepper.gives,
         init_func_other_args=[key],
@@ -55,9 +55,12 @@ def generated(key: Any, start: Function, step: Function, end: Function) -> Any:
         next_func=stepper.function,
         finalize_func=ender.function,
     )
+    # The generator would run `step` on TensorFlow's pool, whose threads then spin, taking CPU
+    # from the readers. A map runs it on the calling thread.
+    return mapped(repeated, step, may_end=True)
 
 
-def mapped(dataset: Any, fn: Function) -> Any:
+def mapped(dataset: Any, fn: Function, may_end: bool = False) -> Any:
     """TensorFlow never moves it to threads, which would read ahead."""
     traced = _Traced(fn, dataset.element_spec)
     return _dataset(
@@ -67,7 +70,7 @@ def mapped(dataset: Any, fn: Function) -> Any:
         other_arguments=[],
         f=traced.function,
         use_inter_op_parallelism=False,
-        preserve_cardinality=True,
+        preserve_cardinality=not may_end,
         force_synchronous=True,
     )
 

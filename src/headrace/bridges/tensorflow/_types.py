@@ -17,7 +17,10 @@ from headrace.core.sparse import SparseTensor
 TIMES = (dt.date, dt.timedelta, np.datetime64, np.timedelta64)
 
 _INT64 = np.dtype(np.int64)
-_WIDENED = {np.dtype(np.uint16): np.dtype(np.int32), np.dtype(np.uint32): _INT64}
+_WIDENED: dict[Any, np.dtype[Any]] = {
+    np.dtype(np.uint16): np.dtype(np.int32),
+    np.dtype(np.uint32): _INT64,
+}
 _EPOCH = dt.datetime(1970, 1, 1)
 # The default context would round to 28 digits.
 _EXACT = decimal.Context(decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
@@ -48,7 +51,7 @@ def crossing_dtype(dtype: np.dtype[Any], path: str | None = None) -> np.dtype[An
         return specs.string
     if dtype.kind in "mM":
         return _INT64
-    native = dtype if dtype.isnative else dtype.newbyteorder("=")
+    native: np.dtype[Any] = dtype if dtype.isnative else dtype.newbyteorder("=")
     if native != np.uint64 and not native.names:
         try:
             tf.as_dtype(native)
