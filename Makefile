@@ -11,6 +11,8 @@ KERNEL_TESTS := tests/records tests/table tests/text tests/literal tests/engine/
 
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
+# Packages are installed uncompiled, and without a cache each process compiles a framework again.
+unexport PYTHONDONTWRITEBYTECODE
 PIP_INSTALL := $(BIN)/python -m pip install -qq --disable-pip-version-check --no-compile
 # An isolated build has nanobind at a new path each time, and so compiles everything again.
 BUILD := $(PIP_INSTALL) --no-build-isolation --config-settings=cmake.define.HEADRACE_WERROR=$(WERROR)

@@ -8,4 +8,3 @@ def _more_workers_than_cores():
     warnings.filterwarnings("ignore", "This DataLoader will create")
     warnings.filterwarnings("ignore", "This process .* is multi-threaded")
     warnings.filterwarnings("ignore", "os.fork.. was called")
-    warnings.filterwarnings("ignore", "'set_vital' is deprecated")
