@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -17,10 +18,22 @@ PYTHON_NUMBERS = frozenset({bool, int, float, complex})
 
 _INT32 = range(-(2**31), 2**31)
 
+ALIGNMENT = 64
+WORTH_ALIGNING = 1 << 17
+
 
 def objects(values: Iterable[Any], count: int = -1) -> Array:
     """A 1-D array of these very objects, even if they are sequences."""
     return np.fromiter(values, object, count)
+
+
+def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """As `np.empty`. TensorFlow and JAX take a large one over without a copy."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < WORTH_ALIGNING or dtype.hasobject:
+        return np.empty(shape, dtype)
+    room = np.empty(size + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % ALIGNMENT)
 
 
 def encoded(array: Array) -> Array:

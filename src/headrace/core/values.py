@@ -287,4 +287,6 @@ def join(batches: Sequence[Any]) -> Any:
 def _join_leaves(parts: Sequence[Array], path: str) -> Array:
     if len({part.shape[1:] for part in parts}) > 1:
         raise _unequal([row for part in parts for row in part], path)
-    return np.concatenate(parts, dtype=common_dtype(parts, path))
+    dtype, first = common_dtype(parts, path), parts[0]
+    rows = sum(map(len, parts))
+    return np.concatenate(parts, out=arrays.aligned((rows, *first.shape[1:]), dtype))

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace._kernel import table as kernel
+from headrace.core.arrays import aligned
 from headrace.core.blocks import Columns, Failure, Item
 from headrace.core.errors import ArgumentError, FormatError, HeadraceError
 from headrace.core.pool import in_order, thread_count
@@ -115,7 +116,7 @@ def read_stack(
     paths: Sequence[str], format: TableFormat, shape: Shape, like: str, header: Header = None
 ) -> list[Item]:
     """The tables, with a `Failure` for each file that is bad or unlike the file `like`."""
-    tables = np.empty((len(paths), *shape), format.dtype)
+    tables = aligned((len(paths), *shape), format.dtype)
     items: list[Item] = []
     start = 0
     for index, error in sorted(_read_into(tables, paths, format, like, header).items()):
