@@ -13,6 +13,8 @@ from headrace.core.arrays import Array
 from headrace.core.errors import ArgumentError, ArgumentTypeError, SpecError
 from headrace.core.packages import needing
 from headrace.core.sparse import SparseTensor
+from headrace.core.values import Optional
+from headrace.ops import foreign
 from headrace.plan.handle import Handle
 
 with needing("jax", "to_jax"):
@@ -60,6 +62,8 @@ def _checked(sharding: Any) -> Any:
 
 
 def _put(value: Any, sharding: Any, path: str) -> Any:
+    if isinstance(value, Optional):
+        value = value.get_value() if value.has_value() else None
     if value is None:
         return None
     nested = isinstance(sharding, tuple | dict)
@@ -74,6 +78,10 @@ def _put(value: Any, sharding: Any, path: str) -> Any:
             for key in nests.keys_of(value)
         ]
         return nests.rebuild(value, parts)
+    if foreign.are_tensors(value, jax.Array):
+        value = foreign.stacked(value, jax.Array, jax.numpy.stack, path)
+    elif foreign.is_tensor(value) and not isinstance(value, jax.Array):
+        value = foreign.on_host(value, path)
     if isinstance(value, np.ndarray | np.generic) and _is_held(value.dtype):
         return _put_dense(_aligned(_narrowed(np.asarray(value), path)), sharding, path)
     if isinstance(value, SparseTensor) and _is_held(value.dtype):
@@ -135,9 +143,10 @@ def _put_dense(array: Any, sharding: Any, path: str) -> Any:
 def _misfit(shape: tuple[int, ...], sharding: Any, path: str) -> SpecError:
     if shape and (count := _local_slices(sharding, len(shape))) and shape[0] % count:
         return indivisible(path, shape[0], count, "devices")
+    advice = "sharding may be a nest, with one for each field"
     return SpecError(
         f"{nests.field_name(path)}, of shape {shape}, does not fit {sharding}. "
-        "sharding may be a nest, with one for each field"
+        + (advice if path else "Call batch() before to_jax(), or give a sharding that fits")
     )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -58,11 +57,6 @@ class MovedIterator(DatasetIterator):
     @property
     def element_spec(self) -> Any:
         return self._owner.element_spec
-
-    def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        # A framework can keep a script's globals alive until the standard library is torn down.
-        if hasattr(self, "_stop") and not finalizing():
-            self._shut()
 
 
 class OnDevices(ABC):

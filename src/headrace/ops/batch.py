@@ -11,6 +11,7 @@ from headrace.core import nests, specs
 from headrace.core.blocks import Block, Columns, Failure, Rows, batch_of, slices_of
 from headrace.core.errors import ArgumentError, SpecError
 from headrace.core.specs import Spec, TensorSpec
+from headrace.ops.foreign import in_rows
 from headrace.ops.indexed import Stored
 from headrace.plan import checks
 from headrace.plan.cursor import Cursor, fixed, replaying, replays
@@ -252,7 +253,7 @@ class Unbatch(Stage):
 
     def _sliced(self, batch: Any, shared: bool) -> Block | Failure:
         try:
-            return slices_of(batch, shared)
+            return slices_of(in_rows(batch), shared)
         except SpecError as error:
             return Failure(self.blame(error))
 

@@ -14,6 +14,7 @@ from headrace.core.arrays import to_array
 from headrace.core.blocks import Block, Columns, Failure, Item, Rows, alike_runs, slices_of
 from headrace.core.errors import ArgumentTypeError, SpecError
 from headrace.core.specs import Spec
+from headrace.ops.foreign import in_rows
 from headrace.plan.protocol import Demand
 
 ROWS_AT_HAND = 1024
@@ -148,4 +149,4 @@ def _sliced(result: Any, rows: int) -> Block:
             f"a vectorized function must return one row for each that it gets, but it got {rows} "
             f"and returned {specs.show(specs.spec_of(result))}"
         )
-    return slices_of(result)
+    return slices_of(in_rows(result))

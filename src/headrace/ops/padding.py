@@ -17,6 +17,7 @@ from headrace.core.errors import ArgumentError, ArgumentTypeError, SpecError
 from headrace.core.sparse import SparseTensor
 from headrace.core.specs import Shape, SparseTensorSpec, Spec, TensorSpec, string
 from headrace.ops.batch import Batch, Batching
+from headrace.ops.foreign import is_tensor, on_host
 from headrace.plan import checks
 from headrace.plan.node import Node, arg, operator
 
@@ -109,6 +110,8 @@ class _Leaves:
     __slots__ = ("dtype", "path", "rows", "sizes")
 
     def __init__(self, leaves: Sequence[Any], path: str) -> None:
+        if is_tensor(leaves[0]):
+            leaves = [on_host(leaf, path) for leaf in leaves]
         kinds = set(map(type, leaves))
         if SparseTensor in kinds:
             raise SpecError(f"{nests.field_name(path)} is sparse, and only arrays are padded")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import operator
+import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -175,5 +176,7 @@ class DatasetIterator:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __del__(self) -> None:
-        self._shut()
+    def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        # A framework can keep a script's globals alive until the standard library is torn down.
+        if hasattr(self, "_stop") and not finalizing():
+            self._shut()

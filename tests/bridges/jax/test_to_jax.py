@@ -224,7 +224,20 @@ from jax._src import xla_bridge
 assert not xla_bridge.backends_are_initialized()
 left_open = iter(batches)
 next(left_open)
+plain = iter(hr.Dataset.counter().map(lambda x: x, 2).batch(4).prefetch(2))
+next(plain)
 assert xla_bridge.backends_are_initialized()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_an_optional_becomes_its_value():
+    full, empty = one((hr.Optional.from_value(3), hr.Optional.empty(hr.TensorSpec((), np.int32))))
+    assert isinstance(full, jax.Array)
+    assert (full, empty) == (3, None)
+
+
+def test_rows_that_were_not_batched_say_so():
+    with pytest.raises(hr.SpecError, match=r"Call batch\(\)"):
+        one(3, over("data"))

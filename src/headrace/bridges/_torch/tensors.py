@@ -12,6 +12,7 @@ from headrace.core.arrays import Array
 from headrace.core.errors import SpecError
 from headrace.core.sparse import SparseTensor
 from headrace.core.values import DatasetValue, Optional
+from headrace.ops import foreign
 
 
 def tensors_of(element: Any) -> Any:
@@ -20,39 +21,47 @@ def tensors_of(element: Any) -> Any:
     except SpecError:
         pass
     # Only now, since keeping track of the fields' names takes time.
-    return nests.combine(lambda leaves, path: _named(leaves[0], path), [element])
+    return _named(element, "")
 
 
-def _named(leaf: Any, path: str) -> Any:
-    try:
-        return _leaf(leaf)
-    except SpecError as error:
-        raise SpecError(f"{nests.field_name(path)} cannot become a tensor: {error}") from None
+def _named(nest: Any, path: str) -> Any:
+    return nests.combine(lambda leaves, at: _leaf(leaves[0], at), [nest], path)
 
 
-def _leaf(leaf: Any) -> Any:
+def _leaf(leaf: Any, path: str = "") -> Any:
     if isinstance(leaf, np.ndarray | np.generic):
         array = np.asarray(leaf)
-        if array.dtype.kind in "OSUT":
-            return _objects(array.tolist())
-        return _tensor(array)
+        if array.dtype.kind not in "OSUT":
+            return _tensor(array, path)
+        if not foreign.are_tensors(array, torch.Tensor):
+            return _objects(array.tolist(), path)
+        whole = foreign.stacked(array, torch.Tensor, torch.stack, path)
+        return _tensor(whole, path) if isinstance(whole, np.ndarray) else whole
+    if isinstance(leaf, torch.Tensor):
+        return leaf.clone()  # A source or a cache may hold this very object.
+    if foreign.is_tensor(leaf):
+        return _leaf(foreign.on_host(leaf, path), path)
     if isinstance(leaf, SparseTensor):
-        parts = _tensor(leaf.indices.T), _tensor(leaf.values)
+        parts = _tensor(leaf.indices.T, path), _tensor(leaf.values, path)
         return torch.sparse_coo_tensor(*parts, leaf.shape, check_invariants=False)
     if isinstance(leaf, DatasetValue):
-        raise SpecError("it is a dataset. Make arrays of windows with flat_map and batch")
+        raise _refusal(path, "it is a dataset. Make arrays of windows with flat_map and batch")
     if isinstance(leaf, Optional):
-        return nests.map_leaves(_leaf, leaf.get_value()) if leaf.has_value() else None
+        return _named(leaf.get_value(), path) if leaf.has_value() else None
     return leaf
 
 
-def _objects(value: Any) -> Any:
+def _refusal(path: str, cause: str) -> SpecError:
+    return SpecError(f"{nests.field_name(path)} cannot become a tensor: {cause}")
+
+
+def _objects(value: Any, path: str) -> Any:
     if type(value) is bytes or type(value) is str:
         return value
-    return list(map(_objects, value)) if type(value) is list else nests.map_leaves(_leaf, value)
+    return [_objects(part, path) for part in value] if type(value) is list else _named(value, path)
 
 
-def _tensor(array: Array) -> Any:
+def _tensor(array: Array, path: str) -> Any:
     dtype, flags = array.dtype, array.flags
     usable = flags.c_contiguous or all(
         step >= 0 and step % dtype.itemsize == 0 for step in array.strides
@@ -61,7 +70,7 @@ def _tensor(array: Array) -> Any:
     if not (usable and flags.behaved and dtype.isnative) or min(array.strides, default=0) < 0:
         array = array.astype(dtype if dtype.isnative else dtype.newbyteorder("="), order="C")
     if dtype.kind in "mM":
-        return torch.from_numpy(_nanoseconds(array))
+        return torch.from_numpy(_nanoseconds(array, path))
     if (
         dtype.type.__module__ == "ml_dtypes"
         and "float" in dtype.name
@@ -71,15 +80,17 @@ def _tensor(array: Array) -> Any:
     try:
         return torch.from_numpy(array)
     except TypeError:
-        raise SpecError(f"PyTorch has no dtype for {dtype}. Convert it with map") from None
+        raise _refusal(path, f"PyTorch has no dtype for {dtype}. Convert it with map") from None
 
 
-def _nanoseconds(times: Array) -> Array:
+def _nanoseconds(times: Array, path: str) -> Array:
     try:
         fine = times.astype(f"{times.dtype.kind}8[ns]", copy=False)
         exact = np.array_equal(fine.astype(times.dtype), times, equal_nan=True)
     except OverflowError:
         exact = False
     if not exact:
-        raise SpecError(f"int64 nanoseconds cannot hold this {times.dtype}. Convert it with map")
+        raise _refusal(
+            path, f"int64 nanoseconds cannot hold this {times.dtype}. Convert it with map"
+        )
     return fine.view(np.int64)
