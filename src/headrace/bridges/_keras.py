@@ -121,7 +121,9 @@ def _adapter(x: Any, *others: Any, **options: Any) -> Any:
                 "(x, y, sample_weight)"
             )
     if keras.backend.backend() == "tensorflow":
-        return _keras_adapter(x._dataset.to_tensorflow(), **options | {"shuffle": False})
+        crossed = x._dataset.to_tensorflow()
+        nests.combine(_require_batch, [x._dataset.element_spec])
+        return _keras_adapter(crossed, **options | {"shuffle": False})
     return _Adapter(x._dataset, options.get("steps_per_epoch"), options.get("class_weight"))
 
 

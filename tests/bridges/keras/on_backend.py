@@ -148,6 +148,9 @@ def test_a_bad_cell_keeps_its_place(tmp_path):
 def test_refusals():
     with pytest.raises(hr.ArgumentError, match=r"field \[1\] is a scalar. Call batch"):
         hr.Dataset.from_tensor_slices((X, X[:, 0])).to_keras()
+    rows = hr.Dataset.from_tensor_slices(X).map(lambda x: (x, 1.0))
+    with pytest.raises(hr.ArgumentError, match=r"field \[1\] is a scalar. Call batch"):
+        compiled().fit(rows.to_keras(), verbose=0)
     with pytest.raises(hr.ArgumentError, match="y= has no use"):
         compiled().fit(shuffled().to_keras(), X, verbose=0)
 

@@ -169,6 +169,26 @@ def test_what_makes_no_tensor_is_refused_by_name():
         Dataset.from_tensors((hr.Optional.from_value(1),)).to_tensorflow()
 
 
+@pytest.mark.parametrize("read", [list, read])
+@pytest.mark.parametrize("odd", [np.array(["a", None], object), np.array([0, "NaT"], "M8[s]")])
+def test_a_missing_value_that_the_spec_hides_is_a_runtime_error(odd, read):
+    crossed = Dataset.from_tensor_slices({"x": odd}).to_tensorflow()
+    with pytest.raises(RuntimeError, match=r"^field \['x'\] holds N.*with filter$"):
+        read(crossed)
+
+
+def test_a_name_that_is_not_utf8_keeps_the_message(tmp_path):
+    (path := tmp_path / "b\udcff.txt").write_text("1 2\n" * 30 + "1 x\n")
+    with pytest.raises(tf.errors.OpError, match=r"b\\udcff\.txt:31"):
+        read(hr.TableDataset(path).to_tensorflow())
+
+
+def test_tensors_from_a_function_are_refused_with_the_cure():
+    squares = Dataset.range(3).map(lambda n: {"x": tf.square(n)})
+    with pytest.raises(tf.errors.OpError, match=r"\['x'\] holds TensorFlow's tensors.*numpy"):
+        read(squares.batch(2).to_tensorflow())
+
+
 def test_a_late_none_names_its_field():
     late = Dataset.range(30).map(lambda n: {"x": None if n == 20 else n})
     found = attempts(late.to_tensorflow())

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import tensorflow as tf
 
 from headrace.bridges.tensorflow import _passes
+from headrace.bridges.tensorflow._errors import Crossed
 from headrace.bridges.tensorflow._layout import Layout
 from headrace.bridges.tensorflow._ops import local_cpu
 from headrace.bridges.tensorflow._source import FromTensorFlow, TensorFlowDataset
@@ -44,11 +45,12 @@ def to_tensorflow(dataset: Handle) -> Any:
         keys = tf.data.Dataset.from_tensors(_passes.register(node, layout))
         # TensorFlow can serialise a generator only inside a function.
         elements = layout.unpacked(flat_mapped(keys, packs))
-        if (size := node.cardinality()) == UNKNOWN:
-            return elements
-        # A pass that errors have left short fails the assertion at every later call, so that
-        # TensorFlow's `ignore_errors` would never end. `zip` ends after the first.
-        return tf.data.Dataset.zip(elements.apply(tf.data.experimental.assert_cardinality(size)))
+        if (size := node.cardinality()) != UNKNOWN:
+            # A pass that errors have left short fails the assertion at every later call, so that
+            # TensorFlow's `ignore_errors` would never end. `zip` ends after the first.
+            counted = elements.apply(tf.data.experimental.assert_cardinality(size))
+            elements = tf.data.Dataset.zip(counted)
+        return Crossed(elements)
 
 
 def from_tensorflow(tf_dataset: Any) -> Dataset:

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context
 
+from headrace.bridges.tensorflow._errors import make_printable
 from headrace.core.arrays import Array
 from headrace.core.errors import ArgumentError, ArgumentTypeError
 from headrace.formats import lines
@@ -102,9 +103,7 @@ def _on_host(
         try:
             return call(*values)
         except Exception as error:
-            # TensorFlow drops a whole message that is not UTF-8, as a file's name need not be.
-            if (shown := str(error).encode(errors="backslashreplace").decode()) != str(error):
-                error.args = (shown,)
+            make_printable(error)
             raise
 
     with tf.device(local_cpu()):

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from headrace.bridges.tensorflow._errors import make_printable
 from headrace.bridges.tensorflow._layout import LARGE_BYTES, Layout
 from headrace.core.arrays import Array
 from headrace.core.blocks import Block, Failure, joined
@@ -74,9 +75,13 @@ def open_pass(key: Array) -> np.int64:
 
 def read_pass(number: Array) -> list[Array]:
     """TensorFlow takes `StopIteration` for the end, and goes on after any other error."""
-    pack = next(_passes[int(number)])
-    if isinstance(pack, Failure):
-        raise pack.release()
+    try:
+        pack = next(_passes[int(number)])
+        if isinstance(pack, Failure):
+            raise pack.release()
+    except Exception as error:
+        make_printable(error)
+        raise
     return pack
 
 

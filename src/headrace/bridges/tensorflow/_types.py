@@ -109,6 +109,12 @@ def sanitized(array: Array, path: str) -> Array:
     if all(issubclass(kind, str | bytes | decimal.Decimal) for kind in kinds):
         texts = (str(_EXACT.normalize(x)) if isinstance(x, decimal.Decimal) else x for x in items)
         return objects(texts, len(items)).reshape(array.shape)
+    if any(map(tf.is_tensor, items)):
+        raise SpecError(
+            f"{nests.field_name(path)} holds TensorFlow's tensors, which headrace passes on as "
+            "objects without a shape. Return NumPy arrays from the function that makes them, as "
+            "with .numpy(), or apply it after to_tensorflow()"
+        )
     raise SpecError(
         f"{nests.field_name(path)} holds objects of type "
         f"{' and '.join(sorted(kind.__name__ for kind in kinds))}, which make no tensor. "
