@@ -66,3 +66,11 @@ def test_writing_to_one_does_not_reach_a_cache():
 def test_random_keys_are_stacked():
     (keys,) = D.range(3).map(jax.random.key).batch(3).to_jax()
     assert jax.random.key_data(keys).tolist() == [[0, 0], [0, 1], [0, 2]]
+
+
+def test_a_tensor_that_is_written_to_changes_no_other_row_and_no_cache():
+    buffer = torch.zeros(())
+    filled = hr.Dataset.range(3).map(lambda x: buffer.fill_(int(x)))
+    assert next(iter(filled.batch(3).to_torch())).tolist() == [0, 1, 2]
+    raised = filled.cache().map(lambda tensor: tensor.add_(1))
+    assert [[float(x) for x in raised] for _ in range(2)] == [[1, 2, 3]] * 2

@@ -9,7 +9,7 @@ import numpy as np
 
 from headrace.bridges._moving import Move, OnDevices, indivisible
 from headrace.core import nests
-from headrace.core.arrays import Array
+from headrace.core.arrays import ALIGNMENT, WORTH_ALIGNING, Array, aligned
 from headrace.core.errors import ArgumentError, ArgumentTypeError, SpecError
 from headrace.core.packages import needing
 from headrace.core.sparse import SparseTensor
@@ -21,8 +21,6 @@ with needing("jax", "to_jax"):
     import jax
     from jax.sharding import NamedSharding, PartitionSpec, Sharding
 
-_ALIGNMENT = 64
-_WORTH_ALIGNING = 1 << 17
 _X64 = 'set jax.config.update("jax_enable_x64", True)'
 
 
@@ -118,13 +116,12 @@ def _narrowed(array: Array, path: str) -> Array:
 def _aligned(array: Array) -> Array:
     """On the CPU, JAX takes over aligned memory. Its own copy of any other costs more than this."""
     if (
-        array.nbytes < _WORTH_ALIGNING
-        or not array.ctypes.data % _ALIGNMENT
+        array.nbytes < WORTH_ALIGNING
+        or not array.ctypes.data % ALIGNMENT
         or jax.default_backend() != "cpu"
     ):
         return array
-    room = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
-    copy = np.ndarray(array.shape, array.dtype, room, -room.ctypes.data % _ALIGNMENT)
+    copy = aligned(array.shape, array.dtype)
     copy[...] = array
     return copy
 

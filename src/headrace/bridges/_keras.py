@@ -121,7 +121,7 @@ def _adapter(x: Any, *others: Any, **options: Any) -> Any:
                 "(x, y, sample_weight)"
             )
     if keras.backend.backend() == "tensorflow":
-        crossed = x._dataset.to_tensorflow()
+        crossed = x._dataset.to_tensorflow()._untuned
         nests.combine(_require_batch, [x._dataset.element_spec])
         return _keras_adapter(crossed, **options | {"shuffle": False})
     return _Adapter(x._dataset, options.get("steps_per_epoch"), options.get("class_weight"))

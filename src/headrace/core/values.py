@@ -152,6 +152,8 @@ def _copy_leaf(leaf: Any) -> Any:
         return leaf.copy()
     if isinstance(leaf, Optional):
         return Optional(copy(leaf._held), leaf._known)
+    if hasattr(type(leaf), "__torch_function__") and hasattr(leaf, "clone"):
+        return leaf.clone()  # The other frameworks' tensors cannot be written to.
     return leaf
 
 

@@ -38,7 +38,7 @@ def _leaf(leaf: Any, path: str = "") -> Any:
         whole = foreign.stacked(array, torch.Tensor, torch.stack, path)
         return _tensor(whole, path) if isinstance(whole, np.ndarray) else whole
     if isinstance(leaf, torch.Tensor):
-        return leaf.clone()  # A source or a cache may hold this very object.
+        return leaf
     if foreign.is_tensor(leaf):
         return _leaf(foreign.on_host(leaf, path), path)
     if isinstance(leaf, SparseTensor):

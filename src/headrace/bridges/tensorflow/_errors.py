@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import tensorflow as tf
@@ -45,8 +46,16 @@ class Crossed(tf.data.Dataset):  # type: ignore[misc]
     def element_spec(self) -> Any:
         return self._dataset.element_spec
 
+    @cached_property
+    def _untuned(self) -> Any:
+        """For a reader that adds no stage. There is then nothing to tune, and trying takes time."""
+        options = tf.data.Options()
+        options.autotune.enabled = False
+        with tf.init_scope(), tf.device(self._variant_tensor.device):
+            return self._dataset.with_options(options)
+
     def __iter__(self) -> Any:
         if not tf.executing_eagerly():
             return super().__iter__()
         with tf.device(self._variant_tensor.device):
-            return _Iterator(self)
+            return _Iterator(self._untuned)

@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from headrace.bridges.tensorflow._errors import make_printable
 from headrace.bridges.tensorflow._layout import LARGE_BYTES, Layout
-from headrace.core.arrays import Array
+from headrace.core.arrays import ALIGNMENT, Array
 from headrace.core.blocks import Block, Failure, joined
 from headrace.core.errors import HeadraceError, StateError
 from headrace.ops.ahead import Pace
@@ -25,7 +25,6 @@ from headrace.plan.run import Run
 
 # Long enough to hide the call from TensorFlow, and so how far a user's function runs ahead.
 _BLOCK_SECONDS = 0.01
-_ALIGNMENT = 64
 
 Pack = list[Array] | Failure
 
@@ -45,9 +44,9 @@ def register(node: Node, layout: Layout) -> Any:
         if not tf.executing_eagerly():
             weakref.finalize(tf.compat.v1.get_default_graph(), _plans.pop, key)
             return np.int64(key)
-        memory = np.full(_ALIGNMENT // 8, key, np.int64)
+        memory = np.full(ALIGNMENT // 8, key, np.int64)
         weakref.finalize(memory, _plans.pop, key)
-        aligned = memory[-memory.ctypes.data % _ALIGNMENT // 8, ...]
+        aligned = memory[-memory.ctypes.data % ALIGNMENT // 8, ...]
         return tf.experimental.dlpack.from_dlpack(aligned.__dlpack__())
 
 
