@@ -1,0 +1,1 @@
+"""The call signatures of other libraries, over our datasets."""

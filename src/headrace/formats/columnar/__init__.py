@@ -1,0 +1,1 @@
+"""What formats that store groups of rows by column have in common."""
