@@ -38,6 +38,13 @@ from headrace.plan.checks import AUTOTUNE
 from headrace.plan.iterator import DatasetIterator
 from headrace.plan.node import INFINITE as INFINITE_CARDINALITY
 from headrace.plan.node import UNKNOWN as UNKNOWN_CARDINALITY
+from headrace.schema.codecs import (
+    CompressedImageCodec,
+    CompressedNdarrayCodec,
+    NdarrayCodec,
+    ScalarCodec,
+)
+from headrace.schema.unischema import Unischema, UnischemaField
 from headrace.sources import (
     CsvDataset,
     FixedLengthRecordDataset,
@@ -53,6 +60,8 @@ __all__ = [
     "UNKNOWN_CARDINALITY",
     "ArgumentError",
     "ArgumentTypeError",
+    "CompressedImageCodec",
+    "CompressedNdarrayCodec",
     "CsvDataset",
     "Dataset",
     "DatasetIterator",
@@ -64,8 +73,10 @@ __all__ = [
     "HeadraceError",
     "MissingFileError",
     "MissingPackageError",
+    "NdarrayCodec",
     "Optional",
     "OptionalSpec",
+    "ScalarCodec",
     "SparseTensor",
     "SparseTensorSpec",
     "SpecError",
@@ -75,6 +86,8 @@ __all__ = [
     "TableDataset",
     "TensorSpec",
     "TextLineDataset",
+    "Unischema",
+    "UnischemaField",
     "VarLenFeature",
     "WorkerError",
     "encode_example",
