@@ -57,9 +57,20 @@ def binary_array(strings: Sequence[bytes]) -> Any:
     return pa.Array.from_buffers(pa.binary(), len(strings), buffers)
 
 
+def number_array(numbers: Array) -> Any:
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(numbers))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), buffers)
+
+
 def flag_array(flags: Array) -> Any:
     bits = pa.py_buffer(np.packbits(flags, bitorder="little"))
     return pa.Array.from_buffers(pa.bool_(), len(flags), [None, bits])
+
+
+def filtered(array: Any, mask: Any) -> Any:
+    if array.type in (pa.string_view(), pa.binary_view()):  # Arrow has no filter for these.
+        return array.cast(pa.large_binary()).filter(mask).cast(array.type)
+    return array.filter(mask)
 
 
 class Fields(Block):
