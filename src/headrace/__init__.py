@@ -44,6 +44,7 @@ from headrace.schema.codecs import (
     NdarrayCodec,
     ScalarCodec,
 )
+from headrace.schema.ngram import NGram
 from headrace.schema.unischema import Unischema, UnischemaField
 from headrace.sources import (
     CsvDataset,
@@ -73,6 +74,7 @@ __all__ = [
     "HeadraceError",
     "MissingFileError",
     "MissingPackageError",
+    "NGram",
     "NdarrayCodec",
     "Optional",
     "OptionalSpec",

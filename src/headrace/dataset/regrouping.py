@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from headrace.core.errors import ArgumentTypeError
 from headrace.dataset.base import dataset_of
 from headrace.dataset.transformations import Function
 from headrace.ops.batch import Batch, Rebatch, Unbatch
@@ -15,6 +16,8 @@ from headrace.ops.padding import PaddedBatch, SparseBatch
 from headrace.ops.window import Window
 from headrace.plan import checks
 from headrace.plan.handle import Handle
+from headrace.schema.ngram import NGram
+from headrace.schema.ngram_stage import NGrams
 
 if TYPE_CHECKING:
     from headrace.dataset import Dataset
@@ -87,6 +90,12 @@ class Regrouping(Handle):
         """
         shift = size if shift is None else shift
         return dataset_of(Window(self._node, size, shift, stride, drop_remainder, name=name), self)
+
+    def ngram(self, ngram: NGram, name: str | None = None) -> Dataset:
+        """Windows of consecutive dicts or namedtuples, each as `{offset: row}`. See `hr.NGram`."""
+        if not isinstance(ngram, NGram):
+            raise ArgumentTypeError(f"ngram must be an hr.NGram, not {type(ngram).__name__}")
+        return dataset_of(NGrams.of(self._node, ngram, name), self)
 
     def flat_map(self, map_func: Function, name: str | None = None) -> Dataset:
         """The elements of the dataset that `map_func` makes of each element, one after another."""

@@ -1,0 +1,268 @@
+"""`ngram`."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from functools import cached_property, partial
+from itertools import pairwise
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from headrace.core import nests, specs
+from headrace.core.arrays import Array
+from headrace.core.blocks import Block, Columns, Failure, Rows, joined
+from headrace.core.errors import ArgumentError, HeadraceError, SpecError
+from headrace.core.specs import Spec
+from headrace.plan.cursor import Cursor, replays
+from headrace.plan.node import UNKNOWN, Node, Stage, operator
+from headrace.plan.protocol import ALL, After, Chunk, Chunks, Demand, Position
+from headrace.plan.run import Run
+from headrace.schema.ngram import NGram, matching, name_of, not_one_timestamp
+from headrace.schema.ngram_steps import Steps, column_of, fallen, unusable, unusable_rows
+from headrace.schema.unischema import row_type
+
+Trail = Sequence[tuple[int, After]]
+"""Chunks of the input: the number of each one's first row, and its positions."""
+
+
+@operator("ngram")
+class NGrams(Stage):
+    """Resumes from the start of the last window given, which is made again and dropped.
+
+    It takes no share of its input, which would lose the windows across the seams.
+    """
+
+    fields: tuple[tuple[int, tuple[str, ...]], ...]
+    delta_threshold: Any
+    """A `Decimal` is held as its text, which plans can store."""
+    timestamp_field: str
+    timestamp_overlap: bool = True
+
+    @staticmethod
+    def of(source: Node, ngram: NGram, name: str | None) -> NGrams:
+        limit = ngram.delta_threshold
+        return NGrams(
+            source,
+            tuple((offset, tuple(ngram.names_at(offset))) for offset in ngram.fields),
+            str(limit) if isinstance(limit, Decimal) else limit,
+            name_of(ngram.timestamp_field),
+            ngram.timestamp_overlap,
+            name=name,
+        )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.ngram  # noqa: B018  It checks the arguments.
+        self.spec(guess=False)
+
+    @cached_property
+    def ngram(self) -> NGram:
+        limit = self.delta_threshold
+        limit = Decimal(limit) if isinstance(limit, str) else limit
+        return NGram(dict(self.fields), limit, self.timestamp_field, self.timestamp_overlap)
+
+    def spec(self, guess: bool) -> Spec:
+        row = self.source.spec(guess)
+        if specs.is_unseen(row):
+            return specs.UNSEEN
+        picker = _Picker(self.ngram, row)
+        return {offset: picker.part(row, at) for at, offset in enumerate(self.ngram.offsets)}
+
+    def cardinality(self) -> int:
+        return UNKNOWN if self.source.cardinality() else 0
+
+    @replays
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        upstream, read = at or (None, 0)
+        series = _Series(self, read, run.settings.block_bytes)
+        with Cursor(self.source, run, upstream) as source:
+            while count := source.ready(min(series.lacks() + demand.want - 1, ALL)):
+                marks = source.marks()
+                item, _ = source.take(count)
+                series.trail.append((read, marks))
+                read += count
+                if isinstance(item, Failure):
+                    yield series.broken(item, read)
+                else:
+                    yield from series.fed(item, read - count)
+
+
+def _keys(row: Any) -> tuple[Any, ...] | None:
+    return tuple(row) if isinstance(row, dict) else getattr(row, "_fields", None)
+
+
+class _Picker:
+    """What an NGram takes of rows with the same fields as `like`, be they values or columns."""
+
+    def __init__(self, ngram: NGram, like: Any) -> None:
+        keys = _keys(like)
+        if keys is None:
+            raise SpecError(
+                "ngram takes rows with named fields, as dicts or namedtuples, not "
+                f"{specs.show(like if _is_spec(like) else specs.spec_of(like))}. Name them with map"
+            )
+        pattern = name_of(ngram.timestamp_field)
+        if len(times := matching(pattern, keys)) != 1:
+            raise not_one_timestamp(pattern, times, keys)
+        self.timestamp = times[0]
+        place = {key: key if isinstance(like, dict) else at for at, key in enumerate(keys)}
+        self.time = place[self.timestamp]
+        self._parts: list[tuple[list[Any], Any]] = []
+        for offset in ngram.offsets:
+            wanted: set[str] = set()
+            for pattern in ngram.names_at(offset):
+                if not (found := matching(pattern, keys)):
+                    raise ArgumentError(f"fields[{offset}]: {pattern!r} matches none of {[*keys]}")
+                wanted.update(found)
+            names = [key for key in keys if key in wanted]
+            make = None if isinstance(like, dict) else row_type(type(like).__name__, names)._make
+            self._parts.append(([place[name] for name in names], make))
+
+    def part(self, row: Any, at: int) -> Any:
+        """Of the row that is number `at` in a window."""
+        keys, make = self._parts[at]
+        return make([row[key] for key in keys]) if make else {key: row[key] for key in keys}
+
+
+def _is_spec(value: Any) -> bool:
+    return any(isinstance(leaf, specs.LeafSpec) for leaf in nests.leaves(value))
+
+
+class _Series:
+    """The rows that a later window may still need. After any failure it starts afresh."""
+
+    def __init__(self, stage: NGrams, first: int, block_bytes: int) -> None:
+        self.trail: list[tuple[int, After]] = []
+        self._stage, self._ngram, self._block_bytes = stage, stage.ngram, block_bytes
+        self._offsets = stage.ngram.offsets
+        self._pickers: dict[Any, _Picker] = {}
+        self._held: list[Block] = []
+        self._first = first
+        """The number of the first row held."""
+        self._level = -1
+        """That at which the last window ended, where the first row held has level 0."""
+
+    def lacks(self) -> int:
+        return max(len(self._offsets) - sum(map(len, self._held)), 1)
+
+    def broken(self, failure: Failure, first: int) -> Chunk:
+        """The failure's chunk, after which the series begins anew at row `first`."""
+        self._held, self._first, self._level = [], first, -1
+        del self.trail[:-1]
+        return failure, partial(_position, tuple(self.trail), [first], 0)
+
+    def _refused(self, error: Exception, first: int) -> Chunk:
+        return self.broken(Failure(self._stage.blame(error)), first)
+
+    def fed(self, block: Block, first: int) -> Iterator[Chunk]:
+        """`first` is the number of the block's first row."""
+        done = 0
+        for row, error in self._faults(block, first):
+            if row > done:
+                yield from self._grown(block.cut(done, row))
+            done = row + 1
+            yield self._refused(error, first + done)
+        if done < len(block):
+            yield from self._grown(block.cut(done, len(block)) if done else block)
+
+    def _picker(self, like: Any) -> _Picker:
+        key = type(like), _keys(like)
+        if key not in self._pickers:
+            self._pickers[key] = _Picker(self._ngram, like)
+        return self._pickers[key]
+
+    def _times(self, block: Block) -> Array:
+        if block.regular:
+            columns = block.columns()
+            if isinstance(times := columns[self._picker(columns).time], np.ndarray):
+                return times
+        return column_of([row[self._picker(row).time] for row in block.elements()])
+
+    def _faults(self, block: Block, first: int) -> Iterator[tuple[int, Exception]]:
+        """The rows that can be in no window, and why."""
+        suspects: Any = range(len(block))
+        with suppress(HeadraceError):
+            suspects = unusable_rows(self._times(block)).tolist()
+        for at in suspects:
+            (row,) = block.cut(at, at + 1).elements()
+            try:
+                picker = self._picker(row)
+            except HeadraceError as error:
+                yield at, SpecError(f"row {first + at}: {error}")
+                continue
+            if len(unusable_rows(column_of([row[picker.time]]))):
+                yield at, unusable(picker.timestamp, first + at, row[picker.time])
+
+    def _grown(self, block: Block) -> Iterator[Chunk]:
+        held, length = sum(map(len, self._held)), len(self._offsets)
+        rows, first = joined([*self._held, block]), self._first
+        times = self._times(rows)
+        try:
+            steps = Steps.of(times, self._ngram.delta_threshold)
+        except SpecError as error:
+            if len(block) == 1:
+                yield self._refused(SpecError(f"row {first + held}: {error}"), first + held + 1)
+            else:
+                for at in range(len(block)):
+                    yield from self._grown(block.cut(at, at + 1))
+            return
+        for start, stop in pairwise([0, *np.flatnonzero(steps.falls).tolist(), len(rows)]):
+            if start:
+                name = self._picker(rows.cut(start, start + 1).elements()[0]).timestamp
+                fall = fallen(name, first + start, times[start - 1], times[start])
+                yield self._refused(fall, first + start)
+            # One row is held even for windows of one, and then it has had its turn.
+            starts = steps.starts(max(start, held - length + 1), stop, length)
+            if not self._ngram.timestamp_overlap:
+                starts = steps.apart(starts, length, self._level)
+                if len(starts):
+                    self._level = int(steps.levels[starts[-1] + length - 1])
+            if len(starts):
+                yield from self._chunks(rows, first, starts)
+        keep = max(start, len(rows) - max(length - 1, 1))
+        self._held, self._first = [rows.cut(keep, len(rows))], first + keep
+        self._level -= int(steps.levels[keep])
+        del self.trail[: _piece_of(self.trail, self._first)]
+
+    def _chunks(self, rows: Block, first: int, starts: Array) -> Iterator[Chunk]:
+        """A window holds a copy of each of its rows, so many may not fit in one block."""
+        span = rows.cut(int(starts[0]), int(starts[-1]) + len(self._offsets))
+        each = span.nbytes / len(span) * len(self._offsets)
+        count, trail = max(int(self._block_bytes / max(each, 1)), 1), tuple(self.trail)
+        for some in range(0, len(starts), count):
+            group = starts[some : some + count]
+            yield self._windows(rows, group), partial(_position, trail, group + first, 1)
+
+    def _windows(self, rows: Block, starts: Array) -> Block:
+        """Objects are in several windows at once, so a block that has any is marked as shared."""
+        offsets = list(enumerate(self._offsets))
+        if not rows.regular:
+            given = rows.elements()
+            windows = [
+                {key: self._picker(row := given[start + at]).part(row, at) for at, key in offsets}
+                for start in starts.tolist()
+            ]
+            return Rows(windows, shared=True)
+        columns = rows.columns()
+        part = self._picker(columns).part
+        taken = {
+            key: Columns(part(columns, at), len(rows), shared=True).take(starts + at)
+            for at, key in offsets
+        }
+        shared = any(block.shared for block in taken.values())
+        return Columns({key: block.data for key, block in taken.items()}, len(starts), shared)
+
+
+def _piece_of(trail: Trail, row: int) -> int:
+    return bisect_right(trail, row, key=itemgetter(0)) - 1
+
+
+def _position(trail: Trail, starts: Sequence[int] | Array, drops: int, count: int) -> Position:
+    start = int(starts[count - 1])
+    first, marks = trail[_piece_of(trail, start)]
+    return [[marks(start - first), start], drops]
