@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import threading
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 
-from headrace.core.errors import FormatError
+from headrace.core.errors import FormatError, MissingFileError
 from headrace.core.pool import in_order, thread_count
 from headrace.formats.columnar.catalog import Catalog, Group
 from headrace.formats.columnar.layout import Located, data_files, folder_cell, inferred_type
@@ -31,6 +32,10 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _COMMON = "_common_metadata"
+_HIDDEN_KEY = b"headrace.hidden_files.v1"
+
+Commons = Mapping[str, Mapping[bytes, bytes] | None]
+"""What `_common_metadata` holds in each folder that has one."""
 
 
 def _for_each(fn: Callable[[str], R], paths: Sequence[str]) -> dict[str, R]:
@@ -51,10 +56,26 @@ def _common_metadata(folder: str) -> Mapping[bytes, bytes] | None:
         raise
 
 
+def _listed(patterns: Sequence[str]) -> tuple[list[Located], Commons]:
+    """Without the files that an unfinished write has put there."""
+    located = data_files(patterns)
+    commons = _for_each(_common_metadata, list(dict.fromkeys(f for e in located for f in e.above)))
+    hidden = set()
+    for folder, metadata in commons.items():
+        try:
+            names = json.loads((metadata or {}).get(_HIDDEN_KEY, b"[]"))
+            hidden.update(os.path.normpath(join(folder, name)) for name in names)
+        except (ValueError, TypeError) as error:
+            raise FormatError(f"{join(folder, _COMMON)}: it is damaged: {error}") from None
+    if hidden and not (located := [e for e in located if os.path.normpath(e.path) not in hidden]):
+        raise MissingFileError(f"{patterns[0]}: its only files are those of an unfinished write")
+    return located, commons
+
+
 class _Table:
     """All that the footers tell."""
 
-    def __init__(self, located: Sequence[Located], int96_unit: str) -> None:
+    def __init__(self, located: Sequence[Located], commons: Commons, int96_unit: str) -> None:
         def opened(path: str) -> ParquetFile | Exception:
             try:
                 return ParquetFile(path, int96_unit)
@@ -69,7 +90,7 @@ class _Table:
         if not self.files:
             raise self.errors[located[0].path]
         located = [each for each in located if each.path in self.files]
-        self.metadata, self.unischema = _stored(located)
+        self.metadata, self.unischema = _stored(located, commons)
         types, self.conflicts = merged({path: file.schema for path, file in self.files.items()})
         fields = self.unischema.fields if self.unischema else {}
         self.groups: dict[str, list[Group]] = {}
@@ -102,9 +123,8 @@ class _Table:
         self.required = {name for name, field in fields.items() if not field.nullable}
 
 
-def _stored(located: Sequence[Located]) -> tuple[Mapping[bytes, bytes], Unischema | None]:
+def _stored(located: Sequence[Located], found: Commons) -> tuple[Mapping[bytes, bytes], Unischema | None]:
     """The nearest `_common_metadata` above each file. They must have one schema."""
-    found = _for_each(_common_metadata, list(dict.fromkeys(f for e in located for f in e.above)))
     owners = {next((f for f in e.above if found[f] is not None), ""): e.path for e in located}
     if not any(owners):
         return {}, None
@@ -153,16 +173,16 @@ class ParquetCatalog(Catalog):
         return made
 
     @property
-    def _located(self) -> list[Located]:
-        return self._once("located", lambda: data_files(self._patterns))
+    def _listing(self) -> tuple[list[Located], Commons]:
+        return self._once("listing", lambda: _listed(self._patterns))
 
     @property
     def _table(self) -> _Table:
-        return self._once("table", lambda: _Table(self._located, self._int96_unit))
+        return self._once("table", lambda: _Table(*self._listing, self._int96_unit))
 
     @property
     def files(self) -> Sequence[str]:
-        return self._once("files", lambda: [each.path for each in self._located])
+        return self._once("files", lambda: [each.path for each in self._listing[0]])
 
     @property
     def schema(self) -> Any:

@@ -41,6 +41,9 @@ class _Bytes(io.RawIOBase):
         self._held = listing.at_once(lambda span: file.twin().read(*span), ranges)
         self.failure: Exception | None = None
 
+    def readable(self) -> bool:
+        return True
+
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         self._at = offset + (0, self._at, self._file.size or 0)[whence]
         return self._at
