@@ -3,6 +3,7 @@
 from headrace.core.errors import (
     ArgumentError,
     ArgumentTypeError,
+    ExistingFileError,
     FileChangedError,
     FormatError,
     HeadraceError,
@@ -54,6 +55,8 @@ from headrace.sources import (
     TFRecordDataset,
     table_dataset_from_directory,
 )
+from headrace.sources.columnar import ParquetDataset
+from headrace.sources.writing import write_dataset
 
 __all__ = [
     "AUTOTUNE",
@@ -67,6 +70,7 @@ __all__ = [
     "Dataset",
     "DatasetIterator",
     "DatasetSpec",
+    "ExistingFileError",
     "FileChangedError",
     "FixedLenFeature",
     "FixedLengthRecordDataset",
@@ -78,6 +82,7 @@ __all__ = [
     "NdarrayCodec",
     "Optional",
     "OptionalSpec",
+    "ParquetDataset",
     "ScalarCodec",
     "SparseTensor",
     "SparseTensorSpec",
@@ -102,5 +107,6 @@ __all__ = [
     "spec_of",
     "string",
     "table_dataset_from_directory",
+    "write_dataset",
     "write_literal",
 ]

@@ -87,6 +87,10 @@ class Catalog(ABC):
         """An array of one cell for each column that the group's path gives."""
         return {}
 
+    def stamp(self, path: str) -> str | None:
+        """What a file was like when it was opened, as `plan.state.stamp_of` tells it."""
+        return None
+
     def bounds(self, group: Group, column: str) -> Bounds:
         return Bounds()
 

@@ -214,6 +214,9 @@ class ParquetCatalog(Catalog):
     def folders(self, group: Group) -> Mapping[str, Any]:
         return self._table.folders[group.path]
 
+    def stamp(self, path: str) -> str | None:
+        return self._table.files[path].stamp if path in self._table.files else None
+
     def bounds(self, group: Group, column: str) -> Bounds:
         return self._table.files[group.path].bounds(group.number, column, self._table.types[column])
 

@@ -18,6 +18,7 @@ from headrace.core.errors import FormatError, HeadraceError
 from headrace.formats import arrow
 from headrace.formats.columnar import kinds
 from headrace.formats.columnar.matching import Bounds
+from headrace.plan.state import stamp_of
 from headrace.storage.files import File
 from headrace.storage.remote import listing
 from headrace.storage.urls import Url
@@ -86,6 +87,7 @@ class ParquetFile:
     def __init__(self, path: str, int96_unit: str = "us") -> None:
         self.path, self._int96_unit = path, int96_unit
         self._file = File(path, "", whole=False)
+        self.stamp = stamp_of(self._file)
         if self._file.size is None:
             raise FormatError(f"{path}: Parquet is read from its end, which a pipe does not allow")
         source = _Bytes(self._file)
