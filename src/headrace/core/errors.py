@@ -29,6 +29,10 @@ class MissingFileError(HeadraceError, FileNotFoundError):
     """A path does not exist, or a pattern matches nothing."""
 
 
+class ExistingFileError(HeadraceError, FileExistsError):
+    """A write would replace something that it was not asked to."""
+
+
 class FileChangedError(HeadraceError, OSError):
     """A file was changed or replaced while it was being read."""
 

@@ -146,6 +146,16 @@ class Store:
     def require_writable(self) -> None:
         pass
 
+    def get(self, url: Url) -> bytes:
+        """All of a small object, as it is now."""
+        fs, path = self._find(url)
+        data: bytes = fs.cat_file(path)
+        return data
+
+    def remove(self, url: Url) -> None:
+        fs, path = self._find(url)
+        fs.rm_file(path)
+
     def put(self, source: str, url: Url) -> None:
         """Replaces the object with the local file `source`, or leaves it whole."""
         fs, path = self._find(url)

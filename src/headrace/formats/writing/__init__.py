@@ -1,0 +1,1 @@
+"""From a user's rows to checked row groups and a committed folder, whatever the file format."""

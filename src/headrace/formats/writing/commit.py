@@ -1,0 +1,77 @@
+"""Bringing staged files into a dataset, so that a reader sees all of them or none."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from headrace.storage.folder import Folder, folders_of
+from headrace.storage.staging import STAGED, Staging
+
+_NUMBERED = re.compile(r"(.*)part-(\d{5})", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """The manifest is the one file that tells readers which of the others count."""
+
+    manifest: str
+    before: Callable[[Collection[str]], bytes]
+    """The manifest of the dataset as it was, with these files hidden."""
+    after: Callable[[Collection[str]], bytes]
+    added: Sequence[str]
+    removed: Sequence[str]
+    """Data that is replaced, or that a killed write left."""
+    abandoned: Sequence[str]
+    """The part of `removed` that is hidden already."""
+    outdated: Sequence[str]
+    """Other files that describe the dataset as it was."""
+
+
+def commit(staging: Staging, target: Folder, change: Change, confirm: Callable[[], None]) -> None:
+    names = [name for name in target.names() if not STAGED.match(name)]
+    described = {change.manifest, *change.outdated}
+    checksums = {_checksum_of(name) for name in (*described, *change.removed)}.intersection(names)
+    gone = described | checksums | set(change.removed)
+    kept = {name for name in names if name not in gone} - folders_of(gone)
+    staging.sync(change.added)
+    staging.write(change.manifest, change.after(()))
+    if staging.exchange(sorted((kept | folders_of(kept)) - {""})):
+        return
+
+    # Each step leaves a whole dataset, and the second manifest is the commit.
+    target.remove([name for name in checksums if "/" not in name])
+    confirm()
+    target.write(change.manifest, change.before([*change.abandoned, *change.added]))
+    target.remove(change.outdated)
+    try:
+        target.take(staging.path, change.added)
+        confirm()
+    except BaseException:
+        with suppress(OSError):
+            target.remove(change.added)
+        raise
+    target.write(change.manifest, change.after(change.removed))
+    if change.removed:
+        with suppress(OSError):  # The write has succeeded, and the next one clears what is left.
+            target.remove([*checksums, *change.removed])
+            confirm()
+            target.write(change.manifest, change.after(()))
+
+
+def stem_after(names: Iterable[str]) -> str:
+    """A new start for file names, which sorts behind all of these."""
+    last = max(map(os.path.basename, names), default="")
+    stem = "part-00000"
+    if found := _NUMBERED.match(last):
+        stem = f"{found[1]}part-{int(found[2]) + 1:05}"
+    return f"{stem if stem > last else f'{last}.part-00000'}-{os.urandom(4).hex()}"
+
+
+def _checksum_of(name: str) -> str:
+    """Hadoop keeps one beside each file, and refuses a file that no longer matches it."""
+    folder, base = os.path.split(name)
+    return os.path.join(folder, f".{base}.crc")
