@@ -42,6 +42,11 @@ def flaky_inner(x):
     return inner(x).map(fail_some)
 
 
+def timed(x):
+    """With repeats and gaps."""
+    return {"t": x * 2 // 3 + x // 9, "x": x}
+
+
 def counting():
     yield from range(17)
 
@@ -95,6 +100,10 @@ STAGES = {
     "window sparse": lambda ds: ds.window(2, 5, drop_remainder=True),
     "window nest": lambda ds: (
         ds.enumerate().window(4, 1).flat_map(lambda a, b: D.zip(a, b).batch(4))
+    ),
+    "ngram": lambda ds: ds.map(timed).ngram(hr.NGram({-1: ["x"], 1: [".*"]}, 1, "t")),
+    "ngram apart": lambda ds: ds.map(timed, vectorized=True).ngram(
+        hr.NGram({0: ["x"], 1: ["x"]}, 1, "t", timestamp_overlap=False)
     ),
     "flat_map": lambda ds: ds.take(6).flat_map(flaky_inner),
     "flat_map shuffled": lambda ds: ds.take(4).flat_map(lambda x: inner(x).shuffle(3, seed=1)),
