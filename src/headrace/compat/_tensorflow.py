@@ -1,0 +1,148 @@
+"""A reader's items as TensorFlow's tensors. TensorFlow is imported by the first call."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from headrace.compat._feed import FromReader, blocks_of, dict_maker, schemas_of
+from headrace.core import specs
+from headrace.core.blocks import Block, Columns, Failure, Item, Rows
+from headrace.core.errors import ArgumentError, HeadraceError
+from headrace.core.specs import Spec, TensorSpec
+from headrace.dataset.base import dataset_of
+from headrace.plan import checks
+from headrace.plan.protocol import Demand
+from headrace.plan.run import Run
+from headrace.schema.unischema import Unischema, UnischemaField
+
+
+class _Form:
+    """The tensors that a reader's schema promises."""
+
+    def __init__(self, reader: Any) -> None:
+        from headrace.bridges.tensorflow._declared import fitted
+
+        self._fitted, self._batched = fitted, reader.batched_output
+        self._schemas = schemas_of(reader)
+        self._rows = {offset: self._row_spec(schema) for offset, schema in self._schemas.items()}
+        self.spec: Spec = self._rows.get(None, self._rows)
+
+    def _row_spec(self, schema: Unischema) -> Spec:
+        return schema.make_namedtuple(**{n: self._spec(f) for n, f in schema.fields.items()})
+
+    def _spec(self, field: UnischemaField) -> TensorSpec:
+        from headrace.bridges.tensorflow import tf_dtype
+
+        try:
+            dtype = tf_dtype(field.numpy_dtype)
+        except HeadraceError as error:
+            raise ArgumentError(
+                f"field {field.name!r} is of type {specs.as_dtype(field.numpy_dtype)}, which makes "
+                "no tensor. Leave it out with schema_fields=, or cast it with a TransformSpec"
+            ) from error
+        shape = (None, *field.shape) if self._batched and field.shape is not None else field.shape
+        return TensorSpec(shape, dtype)
+
+    def fit(self, item: dict[Any, Any], axes: int = 0) -> Any:
+        if None in self._rows:
+            return self._fit_row(None, item, axes)
+        return {offset: self._fit_row(offset, item[offset], axes) for offset in self._rows}
+
+    def _fit_row(self, offset: int | None, row: dict[str, Any], axes: int) -> Any:
+        spec, where = self._rows[offset], "" if offset is None else f" at offset {offset}"
+        pairs = zip(self._schemas[offset].fields, spec, strict=True)
+        return spec._make([self._fitted(row[n], leaf, f"{n!r}{where}", axes) for n, leaf in pairs])
+
+    def items(self, block: Block) -> Iterator[Item]:
+        """A row that makes no tensors costs only itself."""
+        try:
+            if block.regular:
+                yield Columns(self.fit(block.columns(), axes=1), len(block), block.shared)
+            else:
+                yield Rows(list(map(self.fit, block.elements())), block.shared)
+        except HeadraceError as error:
+            if len(block) == 1:
+                yield Failure(error)
+                return
+            yield from self.items(block.cut(0, len(block) // 2))
+            yield from self.items(block.cut(len(block) // 2, len(block)))
+
+
+def tf_tensors(reader: Any, shuffling_queue_capacity: int = 0, min_after_dequeue: int = 0) -> Any:
+    """A graph's namedtuple of tensors, which hold the reader's next item at each `Session.run`.
+
+    An NGram gives a dict of them by offset. With a capacity, each item is drawn from a pool of
+    that many. The pool needs no queue runners, and the end is an `OutOfRangeError`.
+    """
+    from headrace.bridges.tensorflow._declared import is_eager, pulled
+
+    capacity = checks.at_least(0)("shuffling_queue_capacity", shuffling_queue_capacity)
+    kept = checks.at_least(0)("min_after_dequeue", min_after_dequeue)
+    if capacity and reader.batched_output:
+        raise ArgumentError(
+            "shuffling_queue_capacity cannot be used with a batch reader (batched_output), whose "
+            "items are whole row groups. Use make_reader, or shuffle_rows=True, or "
+            "make_petastorm_dataset(reader).unbatch().shuffle(n)"
+        )
+    if capacity and is_eager():
+        raise ArgumentError(
+            "a shuffling queue needs graph mode. Call tf_tensors inside tf.Graph().as_default(), "
+            "or use make_petastorm_dataset(reader).shuffle(n)"
+        )
+    form, as_dicts = _Form(reader), dict_maker(reader)
+    pull = _shuffling(reader, max(capacity, kept + 1)) if capacity else None
+    return pulled(lambda: form.fit(pull() if pull else as_dicts(next(reader))), form.spec)
+
+
+def _shuffling(reader: Any, capacity: int) -> Callable[[], Any]:
+    shuffled = dataset_of(FromReader(partial(blocks_of, reader))).shuffle(capacity)
+    rows = iter(shuffled)
+
+    def pull() -> Any:
+        nonlocal rows
+        for row in rows:
+            return row
+        rows = iter(shuffled)  # The reader may have been reset.
+        return next(rows)
+
+    return pull
+
+
+class _Passes:
+    """A pass that is left early leaves the rest of its block to the next, as a reader would."""
+
+    def __init__(self, reader: Any, form: _Form, again: Callable[[Any], None]) -> None:
+        self._reader, self._form, self._again = reader, form, again
+        self._held: Block | None = None
+
+    def items(self, run: Run, demand: Demand) -> Iterator[Item]:
+        if self._held is None and self._reader.last_row_consumed:
+            self._again(self._reader)
+        blocks = blocks_of(self._reader, run, demand)
+        while (block := self._held or next(blocks, None)) is not None:
+            count = min(demand.want, len(block))
+            self._held = block.cut(count, len(block)) if count < len(block) else None
+            yield from self._form.items(block.cut(0, count))
+
+
+def _reset(reader: Any) -> None:
+    warnings.warn(
+        "another pass over the dataset resets its reader. Make the reader with num_epochs= "
+        "in place of repeat(), so that it reads ahead across the end of an epoch",
+        stacklevel=1,
+    )
+    reader.reset()
+
+
+def reader_dataset(reader: Any, again: Callable[[Any], None]) -> Any:
+    """`again` is called for a pass that finds the reader at its end."""
+    form = _Form(reader)
+    return dataset_of(FromReader(_Passes(reader, form, again).items, form.spec)).to_tensorflow()
+
+
+def make_petastorm_dataset(reader: Any) -> Any:
+    """A `tf.data.Dataset` of the reader's items. A second pass warns, and resets the reader."""
+    return reader_dataset(reader, _reset)
