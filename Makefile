@@ -7,7 +7,8 @@
 
 PYTHON ?= python3
 WERROR ?= OFF
-KERNEL_TESTS := tests/records tests/table tests/text tests/literal tests/engine/test_shuffle.py
+KERNEL_TESTS := tests/records tests/table tests/text tests/literal tests/engine/test_shuffle.py \
+  tests/schema/test_images.py
 
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)

@@ -126,6 +126,8 @@ print(sum(elements), flush=True)
 @pytest.mark.parametrize("options", ["", "num_parallel_calls=2", "processes=True"])
 def test_ctrl_c_ends_a_program_that_waits_for_a_function(options):
     script = f"""
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 slow = lambda x: (os.write(1, b"%d\\n" % os.getpid()), time.sleep(600))
 list(hr.Dataset.range(9).map(slow, {options}).prefetch(1))
 """

@@ -7,4 +7,3 @@ import pytest
 def _more_workers_than_cores():
     warnings.filterwarnings("ignore", "This DataLoader will create")
     warnings.filterwarnings("ignore", "This process .* is multi-threaded")
-    warnings.filterwarnings("ignore", "os.fork.. was called")

@@ -134,7 +134,7 @@ def _spec(spec: Any, path: str) -> Spec:
     )
 
 
-@operator("from_tensorflow")
+@operator("from_tensorflow", stored=False)
 class FromTensorFlow(Node):
     held: TensorFlowDataset
     identity: UUID = field(default_factory=uuid4)
