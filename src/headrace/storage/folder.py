@@ -43,8 +43,8 @@ class Folder:
         self.sync(folders_of(names))
 
     def remove(self, names: Sequence[str]) -> None:
-        """Removes the files, and then the folders that this leaves empty."""
-        for name in names:
+        """Removes the files, and then any folders among or above them that are empty."""
+        for name in _files(names):
             with suppress(FileNotFoundError):
                 os.unlink(join(self.path, name))
         for name in sorted(folders_of(names) - {""}, reverse=True):
@@ -91,7 +91,7 @@ class RemoteFolder(Folder):
             with suppress(MissingFileError), store_of(url := self.path.child(name)) as store:
                 store.remove(url)
 
-        listing.at_once(remove, names)
+        listing.at_once(remove, _files(names))
         listing.forget_recent()
 
 
@@ -106,6 +106,10 @@ def folder_at(path: str) -> Folder:
 def folders_of(names: Iterable[str]) -> set[str]:
     """Those that lead to the files, each with "/" at its end, and "" for the top."""
     return {"", *(name[: at + 1] for name in names for at, c in enumerate(name) if c == "/")}
+
+
+def _files(names: Iterable[str]) -> list[str]:
+    return [name for name in names if not name.endswith("/")]
 
 
 def _below(top: str, folder: str) -> Iterator[str]:

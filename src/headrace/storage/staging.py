@@ -16,7 +16,7 @@ from headrace.storage.folder import Folder, RemoteFolder, folders_of
 from headrace.storage.leases import leased
 from headrace.storage.urls import join
 
-STAGED = re.compile(r"\.headrace-[0-9a-f]{16}\.staged")
+_STAGED = re.compile(r"\.headrace-[0-9a-f]{16}\.staged")
 
 _AT_FDCWD, _EXCHANGE = -100, 2
 
@@ -60,9 +60,10 @@ class Staging(Folder):
 
     def exchange(self, kept: Iterable[str]) -> bool:
         """Gains the target's `kept` names and takes its place in one step, if that can be done."""
-        if not self._beside:
-            return False
         old = self._target.path
+        # A writer that has its files in there would lose them.
+        if not self._beside or any(map(_STAGED.fullmatch, os.listdir(old))):
+            return False
         try:
             for name in kept:
                 if name.endswith("/"):
@@ -142,7 +143,7 @@ def _release(descriptor: int) -> None:
 
 def _clear_litter(folder: str) -> None:
     with suppress(OSError):
-        for name in filter(STAGED.fullmatch, os.listdir(folder)):
+        for name in filter(_STAGED.fullmatch, os.listdir(folder)):
             with suppress(OSError), ExitStack() as stack:
                 descriptor = os.open(path := join(folder, name), os.O_RDONLY)
                 stack.callback(os.close, descriptor)

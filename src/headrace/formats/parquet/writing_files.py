@@ -10,9 +10,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-# A writer keeps its footer in memory until its file ends. These bound how much that comes to.
-_MOST_WRITERS = 1024
-_MOST_CHUNKS = 20_000
+from headrace.core.settings import settings
+
+# Until its file ends, a writer keeps its footer and the buffers of the last column that it wrote.
+_WRITER_BYTES = 16 << 10
+_FOOTER_BYTES_A_COLUMN = 1 << 10
 _FILE_BYTES = 512 << 20
 
 
@@ -46,7 +48,8 @@ class Files:
     def __init__(self, top: str, schema: Any, **options: Any) -> None:
         self._top, self._schema, self._options = top, schema, options
         self._open: dict[str, tuple[str, _Sink, Any]] = {}
-        self._chunks = 0
+        self._held: dict[str, int] = {}
+        self._room = settings().queue_bytes // 2
         self._counts: dict[str, int] = {}
 
     def add(self, folder: str, group: Any) -> None:
@@ -55,12 +58,15 @@ class Files:
         name, sink, writer = self._open[folder]
         writer.write_table(group, row_group_size=len(group))
         self._counts[name] += 1
-        self._chunks += len(self._schema)
         sink.rest()
-        if sink.size >= _FILE_BYTES:
+        footer = _FOOTER_BYTES_A_COLUMN * len(self._schema) * self._counts[name]
+        self._room += self._held.pop(folder, 0)
+        self._held[folder] = _WRITER_BYTES + footer + group.columns[-1].nbytes
+        self._room -= self._held[folder]
+        while self._room < 0 and len(self._held) > 1:
+            self._end(next(iter(self._held)))
+        if sink.size >= _FILE_BYTES or footer > settings().queue_bytes // 4:
             self._end(folder)
-        while len(self._open) > _MOST_WRITERS or self._chunks > _MOST_CHUNKS:
-            self._end(next(iter(self._open)))
 
     def is_empty(self) -> bool:
         return not self._counts
@@ -99,8 +105,8 @@ class Files:
         self._open[folder], self._counts[name] = (name, sink, writer), 0
 
     def _end(self, folder: str) -> None:
-        name, sink, writer = self._open[folder]
+        _, sink, writer = self._open[folder]
         writer.close()
         sink.rest()
         del self._open[folder]
-        self._chunks -= self._counts[name] * len(self._schema)
+        self._room += self._held.pop(folder, 0)

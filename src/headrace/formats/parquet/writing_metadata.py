@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from headrace.core.errors import FormatError
+from headrace.formats.writing.commit import is_data
 from headrace.schema.stored import COUNTS_KEY, SCHEMA_KEY
 from headrace.storage.folder import Folder
 from headrace.storage.urls import join
@@ -53,7 +54,7 @@ class Survey:
 
 def survey(folder: Folder) -> Survey:
     names = {name for name in folder.names() if not name.endswith("/")}
-    data = {name for name in names if not any(part[:1] in "._" for part in name.split("/"))}
+    data = set(filter(is_data, names))
     if COMMON not in names:
         return Survey(Metadata(), [], sorted(data | names & {SUMMARY}))
     footer = _footer(folder, COMMON)

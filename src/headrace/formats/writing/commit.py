@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from headrace.storage.folder import Folder, folders_of
-from headrace.storage.staging import STAGED, Staging
+from headrace.storage.staging import Staging
 
 _NUMBERED = re.compile(r"(.*)part-(\d{5})", re.DOTALL)
 
@@ -32,11 +32,13 @@ class Change:
 
 
 def commit(staging: Staging, target: Folder, change: Change, confirm: Callable[[], None]) -> None:
-    names = [name for name in target.names() if not STAGED.match(name)]
+    names = [name for name in target.names() if not name.startswith(".headrace-")]
+    # A killed write can leave a partition's folder empty. Those with files are made again.
+    folders = {name for name in names if name.endswith("/") and is_data(name)}
     described = {change.manifest, *change.outdated}
     checksums = {_checksum_of(name) for name in (*described, *change.removed)}.intersection(names)
     gone = described | checksums | set(change.removed)
-    kept = {name for name in names if name not in gone} - folders_of(gone)
+    kept = set(names) - gone - folders
     staging.sync(change.added)
     staging.write(change.manifest, change.after(()))
     if staging.exchange(sorted((kept | folders_of(kept)) - {""})):
@@ -55,11 +57,15 @@ def commit(staging: Staging, target: Folder, change: Change, confirm: Callable[[
             target.remove(change.added)
         raise
     target.write(change.manifest, change.after(change.removed))
-    if change.removed:
-        with suppress(OSError):  # The write has succeeded, and the next one clears what is left.
-            target.remove([*checksums, *change.removed])
+    with suppress(OSError):  # The write has succeeded, and the next one clears what is left.
+        target.remove([*checksums, *change.removed, *(folders - folders_of(kept))])
+        if change.removed:
             confirm()
             target.write(change.manifest, change.after(()))
+
+
+def is_data(name: str) -> bool:
+    return not any(part.startswith((".", "_")) for part in name.split("/"))
 
 
 def stem_after(names: Iterable[str]) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -23,8 +23,9 @@ from headrace.plan.cursor import Cursor
 from headrace.plan.handle import Handle
 from headrace.plan.node import INFINITE, Node
 from headrace.plan.run import Run
-from headrace.schema.columns import UnfitValue, encode_column
-from headrace.schema.unischema import Unischema
+from headrace.schema.columns import UnfitValue, arrow_type, encode_column
+from headrace.schema.dtypes import dtype_of
+from headrace.schema.unischema import Unischema, UnischemaField
 
 _MOST_ROWS = 4096
 # Values that cannot change once they are handed over, and are small.
@@ -60,7 +61,7 @@ def _encode(schema: Unischema, partition_by: Sequence[str], stored: Any, chunk: 
     cells, misfits = {}, []
     for field, values in zip(schema.fields.values(), chunk.columns, strict=True):
         try:
-            cells[field.name] = column = encode_column(field, values)
+            cells[field.name] = column = _column(field, values)
             if field.name in partition_by:
                 cells[field.name] = folders_of(field.name, column)
             elif column.type != (wanted := stored.field(field.name).type):
@@ -75,6 +76,20 @@ def _encode(schema: Unischema, partition_by: Sequence[str], stored: Any, chunk: 
     batch = pa.RecordBatch.from_arrays([cells[name] for name in stored.names], schema=stored)
     levels = [cells[name] for name in partition_by]
     return Encoded(batch, list(map("".join, zip(*levels, strict=True))) if levels else None)
+
+
+def _column(field: UnischemaField, values: Any) -> Any:
+    """A block's numbers need no look at each, if they have the field's and the column's type."""
+    if (
+        type(values) is np.ndarray
+        and values.ndim == 1
+        and values.dtype.kind in "iuf"
+        and values.dtype == field.numpy_dtype
+        and (kind := arrow_type(field)) == pa.from_numpy_dtype(values.dtype)
+        and not field.shape
+    ):
+        return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values.copy())])
+    return encode_column(field, values)
 
 
 def _cast(name: str, column: Any, wanted: Any) -> Any:
@@ -151,7 +166,10 @@ def _detach(values: list[Any]) -> int:
         elif isinstance(value, np.ndarray):
             values[at] = value.copy("K")
             size += value.nbytes
-        elif isinstance(value, list | bytearray):
+        elif hasattr(value, "__array__"):
+            values[at] = np.asarray(value).copy()
+            size += values[at].nbytes
+        elif isinstance(value, list | tuple | bytearray):
             values[at] = deepcopy(value)
             size += size_of(value)
     return size
@@ -165,8 +183,27 @@ def _of_plan(node: Node, schema: Unischema) -> Generator[_Chunk, None, None]:
         while pulled := source.pull(ROWS_AT_HAND):
             if isinstance(item := pulled[0], Failure):
                 raise item.release()
-            yield from _of_block(item, schema, first)
+            for chunk in _of_block(item, schema, first):
+                columns = list(map(_with_text, schema.fields.values(), chunk.columns))
+                yield replace(chunk, columns=columns)
             first += len(item)
+
+
+def _with_text(field: UnischemaField, values: Any) -> Any:
+    """A dataset holds text as UTF-8. Other bytes stay, for the field to refuse."""
+    if dtype_of(field).kind != "U":
+        return values
+
+    def decoded(value: Any) -> Any:
+        if isinstance(value, np.ndarray) and value.dtype.hasobject:
+            value = value.tolist()
+        if isinstance(value, list):
+            return list(map(decoded, value))
+        with suppress(UnicodeDecodeError):
+            return value.decode() if isinstance(value, bytes) else value
+        return value
+
+    return decoded(values)
 
 
 def _of_block(block: Block, schema: Unischema, first: int) -> Iterator[_Chunk]:

@@ -1,0 +1,119 @@
+"""`make_reader` beside the real petastorm's, and its memory."""
+
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import headrace as hr
+from benchmarks.data import generated
+from benchmarks.harness import OURS, Memory, Speed, peak_memory
+from benchmarks.real_petastorm import real_petastorm
+from benchmarks.real_petastorm.peer import digest, reader
+from headrace.core.pool import thread_count
+
+ROWS, IMAGES, GROUPS = 200_000, 4_000, 20
+SIDE = 128
+# petastorm takes many seconds for a pass, so its pools are tried on a part of the data.
+ROUNDS, TRIAL = 2, 10
+# What "flat" allows for: threads and the allocator vary from run to run.
+SLACK = 1.1
+
+ours = partial(reader, "headrace.compat.petastorm")
+
+
+def scalars(rows: int, group: int = ROWS // GROUPS) -> str:
+    def write(path: Path) -> None:
+        rng = np.random.default_rng(0)
+        columns: dict[str, Any] = {"time": np.arange(rows)}
+        columns |= {f"count{n}": rng.integers(50_000, size=rows, dtype=np.int32) for n in range(4)}
+        columns |= {f"value{n}": rng.normal(size=rows) for n in range(5)}
+        fields = [hr.UnischemaField(name, c.dtype.type, ()) for name, c in columns.items()]
+        table = hr.Dataset.from_tensor_slices(columns)
+        hr.write_dataset(path, table, hr.Unischema("Scalars", fields), row_group_rows=group)
+
+    return generated(f"petastorm-{rows}-scalars-by-{group}", write).as_uri()
+
+
+def images(rows: int, group: int = IMAGES // GROUPS) -> str:
+    """Slopes with some noise, which compress about as a photograph does."""
+    fields = [
+        hr.UnischemaField("time", np.int64, ()),
+        hr.UnischemaField("image", np.uint8, (SIDE, SIDE, 3), hr.CompressedImageCodec("png")),
+        hr.UnischemaField("array", np.float32, (32, 32), hr.NdarrayCodec()),
+    ]
+
+    def row(number: int) -> dict[str, Any]:
+        rng = np.random.default_rng(number)
+        slopes = np.tensordot(np.indices((SIDE, SIDE)), rng.uniform(0, 0.9, (2, 3)), (0, 0))
+        image = (slopes + rng.integers(16, size=slopes.shape)).astype(np.uint8)
+        return {"time": number, "image": image, "array": rng.random((32, 32), np.float32)}
+
+    def write(path: Path) -> None:
+        schema = hr.Unischema("Images", fields)
+        hr.write_dataset(path, map(row, range(rows)), schema, row_group_rows=group)
+
+    return generated(f"petastorm-{rows}-images-by-{group}", write).as_uri()
+
+
+def seconds(url: str, **options: Any) -> float:
+    """Of one pass. Unlike petastorm's, it includes opening the reader."""
+    start = time.perf_counter()
+    with ours(url, **options) as items:
+        deque(items, maxlen=0)
+    return time.perf_counter() - start
+
+
+def best_pool(petastorm: Callable[..., Any], url: str, steps: int) -> tuple[str, dict[str, Any]]:
+    cores, times = thread_count(), {}
+    for kind, count in {("dummy", 1), ("thread", cores), ("thread", 10), ("process", cores)}:
+        pool = {"reader_pool_type": kind, "workers_count": count}
+        times[kind, count] = petastorm("seconds", url, steps=steps, **pool)
+    for (kind, count), taken in sorted(times.items()):
+        print(f"  trial of {kind} x {count}: {taken:.3f} s", file=sys.stderr)
+    kind, count = min(times, key=times.__getitem__)
+    name = "no pool" if kind == "dummy" else f"a {kind} pool of {count}"
+    return f"petastorm with {name}", {"reader_pool_type": kind, "workers_count": count}
+
+
+def race(
+    petastorm: Callable[..., Any], data: Callable[..., str], rows: int, steps: int = 0
+) -> tuple[float, dict[str, float]]:
+    """As `harness.race`, for a peer that keeps its own time in another process."""
+    name, pool = best_pool(petastorm, data(rows // TRIAL, rows // TRIAL // GROUPS), steps)
+    url = data(rows)
+    with ours(url, steps) as items:
+        found = digest(items)
+    np.testing.assert_equal(found, petastorm("digested", url, steps=steps, **pool))
+
+    jobs = {OURS: seconds, name: partial(petastorm, "seconds", **pool)}
+    rounds = [{who: job(url, steps=steps) for who, job in jobs.items()} for _ in range(ROUNDS)]
+    print(f"  {rounds}", file=sys.stderr)
+    rates = {who: int(found.split()[0]) / min(times[who] for times in rounds) for who in jobs}
+    return rates.pop(OURS), rates
+
+
+def stream(url: str, rows: int, epochs: int) -> None:
+    with ours(url, num_epochs=epochs) as items:
+        assert sum(1 for _ in items) == rows * epochs
+
+
+def measure() -> Iterator[Speed | Memory]:
+    with real_petastorm() as petastorm:
+        work = "`make_reader`, 200,000 rows of ten scalars"
+        yield Speed(work, "rows", *race(petastorm, scalars, ROWS), reach=8, aim=25)
+        work = "The same with an NGram of three steps"
+        yield Speed(work, "windows", *race(petastorm, scalars, ROWS, steps=3), reach=20, aim=100)
+        work = f"`make_reader`, rows with a {SIDE} x {SIDE} colour PNG and an array"
+        yield Speed(work, "rows", *race(petastorm, images, IMAGES), reach=1.5, aim=3)
+
+    peak = peak_memory(stream, scalars(ROWS), ROWS, 1)
+    work = "`make_reader`, 10 epochs of 200,000 rows, against one"
+    yield Memory(work, peak_memory(stream, scalars(ROWS), ROWS, 10), SLACK * peak)
+    work = "`make_reader`, 2 million rows, against 200,000"
+    yield Memory(work, peak_memory(stream, scalars(10 * ROWS), 10 * ROWS, 1), SLACK * peak)
