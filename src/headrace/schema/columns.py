@@ -116,6 +116,8 @@ def _files(field: UnischemaField, spans: Spans) -> Decoded:
 
     def one(bounds: tuple[int, int]) -> Any:
         array = field.codec._unpack(buffer[bounds[0] : bounds[1]])
+        if len(shape_of(field)) == 2 and array.ndim == 3 and buffer[bounds[0]] == ord("R"):
+            array = _grey(array)
         return fitted(array, array.shape)
 
     try:
@@ -126,6 +128,11 @@ def _files(field: UnischemaField, spans: Spans) -> Decoded:
         pass  # One at a time tells which.
     buffer = memoryview(spans.buffer)
     return _each(one, list(zip(spans.starts.tolist(), spans.ends.tolist(), strict=True)))
+
+
+def _grey(image: Array) -> Array:
+    """WebP, whose files start with RIFF, keeps a grey image as three equal channels."""
+    return image[..., 0].copy() if (image == image[..., :1]).all() else image
 
 
 def _each(

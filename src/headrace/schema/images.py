@@ -33,6 +33,8 @@ def unpack(cell: bytes | memoryview) -> Array:
     name = next((name for marks, name in _PLUGINS.items() if top.startswith(marks)), None)
     if name is None:
         raise ValueError("the cell is not a PNG, JPEG, TIFF, BMP or WebP file")
+    if name == "WebP":  # Opening one already makes room for it.
+        check_claim("an image", 3 * _webp_pixels(bytes(cell[:30])), len(cell))
     opener = getattr(import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")
     try:
         if name == "Png":
@@ -42,7 +44,17 @@ def unpack(cell: bytes | memoryview) -> Array:
     except (ValueError, MemoryError):
         raise
     except Exception as error:  # Pillow raises many kinds.
-        raise ValueError(f"the {name.upper()} file is damaged: {error}") from None
+        raise ValueError(
+            f"the {name.upper()} file is damaged, or of a rare kind: {error}"
+        ) from None
+
+
+def _webp_pixels(top: bytes) -> int:
+    start, bits, gap, least = {b"VP8X": (24, 24, 24, 1), b"VP8L": (21, 14, 14, 1)}.get(
+        top[12:16], (26, 14, 16, 0)
+    )
+    sizes, mask = int.from_bytes(top[start:], "little"), (1 << bits) - 1
+    return ((sizes & mask) + least) * ((sizes >> gap & mask) + least)
 
 
 def _pixels(file: Any, stored: int) -> Array:

@@ -6,7 +6,8 @@ from dataclasses import astuple, dataclass
 from importlib import import_module
 from typing import Any
 
-from headrace.core.errors import ArgumentError, ArgumentTypeError, MissingPackageError
+from headrace.core.errors import ArgumentError, ArgumentTypeError
+from headrace.core.packages import needing
 
 
 @dataclass(frozen=True)
@@ -110,12 +111,8 @@ def from_plain(form: tuple[Any, ...]) -> DataType | None:
 
 
 def real_types() -> Any:
-    try:
+    with needing("pyspark", "as_spark_schema"):
         return import_module("pyspark.sql.types")
-    except ModuleNotFoundError as error:
-        raise MissingPackageError(
-            "a Spark schema needs pyspark: pip install pyspark. write_dataset does not"
-        ) from error
 
 
 def real(spark_type: DataType) -> Any:

@@ -24,7 +24,7 @@ COUNTS_KEY = b"dataset-toolkit.num_row_groups_per_file.v1"
 INDEX_KEY = b"dataset-toolkit.rowgroups_index.v1"
 
 MAX_SCHEMA_BYTES = 16 << 20
-MAX_INDEX_BYTES = 256 << 20
+MAX_INDEX_BYTES = 128 << 20
 _MAX_RANK = 64
 
 _SCALAR_TYPES = "_headrace_scalar_types_v1"
@@ -97,7 +97,7 @@ def _key(value: Any) -> Any:
     if isinstance(value, str):
         return value.encode("utf-8", "surrogatepass")
     # As text, since numbers are easily chosen to share a hash.
-    if isinstance(value, Decimal | int) and not (type(value) is not Decimal and abs(value) < 2**64):
+    if isinstance(value, Decimal) or (isinstance(value, int) and abs(value) >= 2**64):
         number = Decimal(value)
         if not number.is_finite() or abs(number.adjusted()) > 100:
             return "number", str(number)
@@ -113,7 +113,7 @@ class _Reading:
 
     def __init__(self, size: int) -> None:
         # A pickle can refer to one large part many times over.
-        self._left = 8 * size + 1000
+        self._left = 16 * size + 1000
 
     def _counted(self, items: Any) -> Any:
         self._left -= len(items)
@@ -145,7 +145,8 @@ class _Reading:
         return pairs
 
     def _named(self, value: Any) -> dict[str, Any]:
-        return {} if value is None else {expect(k, str): part for k, part in self._pairs(value)}
+        pairs = [] if value is None else self._pairs(value)
+        return {self._counted(expect(name, str)): part for name, part in pairs}
 
     def _sequence(self, value: Any) -> tuple[Any, ...]:
         return tuple(self._counted(value if type(value) is list else expect(value, tuple)))
@@ -229,6 +230,8 @@ class _Reading:
     def _value(self, value: Any) -> Any:
         if isinstance(value, str | bytes):
             return self._counted(value)
+        if isinstance(value, int) and value.bit_length() > 128:
+            raise ValueError("the pickle has an integer of more than 128 bits")
         if value is None or isinstance(value, int | float):
             return value
         made = self._object(value, _SCALAR, ("decimal", "Decimal"))
