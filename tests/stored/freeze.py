@@ -8,10 +8,13 @@ import json
 import os
 import shutil
 import tempfile
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from stored.elements import KINDS, Point, of_kind, plain
 
 import headrace as hr
@@ -34,6 +37,10 @@ def make_files():
         folder = Path("classes", "ab"[number % 2])
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"{number}.txt").write_text(f"{number} 1\n2 3\n")
+    for part in range(2):
+        Path(f"table/part={part}").mkdir(parents=True)
+        rows = pa.table({"n": range(part * 15, part * 15 + 15)})
+        pq.write_table(rows, f"table/part={part}/rows.parquet", row_group_size=4)
     shutil.copytree(SAMPLES / "sharded", "sharded")
 
 
@@ -47,6 +54,10 @@ def is_odd(x):
 
 def is_small(x):
     return x < 12
+
+
+def not_a_gap(x):
+    return x % 6 != 4
 
 
 def thirds(x):
@@ -120,6 +131,9 @@ def pipelines():
         "csv": hr.CsvDataset("d.csv"),
         "tfrecord": hr.TFRecordDataset("e.tfrecord"),
         "fixed-length records": hr.FixedLengthRecordDataset("a.txt", 1),
+        "parquet": hr.ParquetDataset("table", filters=[("n", "not in", {2, Decimal(5)})]),
+        "parquet of a dataset of paths": hr.ParquetDataset(Dataset.list_files("table/*/*", seed=0)),
+        "shuffled row groups": hr.ParquetDataset("table").partition(2, 1).shuffle_splits(seed=1),
         "class folders": hr.table_dataset_from_directory("classes", batch_size=None, seed=3),
         "shuffle_splits": lines.shuffle_splits(seed=1, split_bytes=16),
         "partition of files": lines.partition(2, 0),
@@ -152,6 +166,12 @@ def pipelines():
         "padded_batch": n.map(vector).padded_batch(3),
         "sparse_batch": n.map(vector).sparse_batch(3, [None]),
         "window": n.window(3, shift=2, stride=2),
+        "ngram": Dataset.zip({"t": n.filter(not_a_gap)}).ngram(
+            hr.NGram({0: ["t"], 1: ["t"]}, 1, "t")
+        ),
+        "ngram with no overlap": Dataset.zip({"t": n}).ngram(
+            hr.NGram({0: ["t"], 2: ["t"]}, 1, "t", False)
+        ),
         "group_by_window": n.group_by_window(thirds, whole, window_size=3),
         "bucket_by_sequence_length": n.map(vector).bucket_by_sequence_length(len, [3], [2, 3]),
         "flat_map": n.flat_map(some_shuffled),

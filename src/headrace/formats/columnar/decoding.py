@@ -42,7 +42,9 @@ class Decoder:
             and kinds.is_bytes(kinds.plain_type(self._types[name]))
         ]
         self.spec: Spec = {
-            name: spec_of_field(fields[name]) if name in fields else cells.spec_of_type(kind)
+            name: spec_of_field(fields[name], kinds.plain_type(kind))
+            if name in fields
+            else cells.spec_of_type(kind)
             for name, kind in self._types.items()
         }
         self._fills = fill if isinstance(fill, Mapping) else dict.fromkeys(self.columns, fill)

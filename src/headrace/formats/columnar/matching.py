@@ -93,7 +93,9 @@ class _Test:
     def _members(self, keys: list[Any]) -> set[Any]:
         if self._floats:
             with np.errstate(over="ignore"):  # As in pyarrow, the list takes the column's type.
-                return set(np.array([k for k in keys if k == k], kinds.dtype_of(self._kind)).tolist())
+                return set(
+                    np.array([k for k in keys if k == k], kinds.dtype_of(self._kind)).tolist()
+                )
         if kinds.is_bytes(self._kind):
             return set(keys)
         return {int(key) for key in keys if isinstance(key, Fraction) and key.denominator == 1}

@@ -92,7 +92,9 @@ class ReadColumns(ReadFiles):
         from headrace.formats.columnar.decoding import Decoder
 
         format = self.format
-        return self._kept("decoder", partial(Decoder, self.catalog, format.columns, format.fill_value))
+        return self._kept(
+            "decoder", partial(Decoder, self.catalog, format.columns, format.fill_value)
+        )
 
     def _patterns(self) -> Sequence[str]:
         if isinstance(paths := self.paths, tuple):
@@ -100,7 +102,9 @@ class ReadColumns(ReadFiles):
         while isinstance(paths, Repeat) and paths.count != 0:
             paths = paths.source
         if paths.cardinality() == INFINITE:
-            raise ArgumentError("the schema needs all the paths, which never end. Repeat afterwards")
+            raise ArgumentError(
+                "the schema needs all the paths, which never end. Repeat afterwards"
+            )
         with Run.looking(self.chances).scope() as run:
             found = ReadFiles.pieces(self.altered(paths=paths), run, None)
             return sorted({p.path for _, p in found if not isinstance(p, Failure)}, key=order_of)

@@ -123,7 +123,9 @@ class _Table:
         self.required = {name for name, field in fields.items() if not field.nullable}
 
 
-def _stored(located: Sequence[Located], found: Commons) -> tuple[Mapping[bytes, bytes], Unischema | None]:
+def _stored(
+    located: Sequence[Located], found: Commons
+) -> tuple[Mapping[bytes, bytes], Unischema | None]:
     """The nearest `_common_metadata` above each file. They must have one schema."""
     owners = {next((f for f in e.above if found[f] is not None), ""): e.path for e in located}
     if not any(owners):

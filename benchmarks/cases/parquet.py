@@ -1,0 +1,72 @@
+"""Numeric Parquet columns in batches."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import headrace as hr
+from benchmarks.data import generated
+from benchmarks.harness import Job, Memory, Speed, peak_memory, race
+
+ROWS, BATCH = 4 << 20, 4096
+NAMES = [f"c{number}" for number in range(10)]
+SLACK = 1.1
+
+
+def table(rows: int, group_rows: int) -> Path:
+    def write(path: Path) -> None:
+        rng = np.random.default_rng(0)
+        columns = [rng.normal(size=group_rows).astype(dtype) for dtype in ["f4"] * 4 + ["f8"] * 2]
+        columns += [rng.integers(10**digits, size=group_rows) for digits in (1, 3, 6, 9)]
+        group = pa.table(columns, NAMES)
+        with pq.ParquetWriter(path, group.schema) as writer:
+            for _ in range(rows // group_rows):
+                writer.write_table(group, group_rows)
+
+    return generated(f"{rows}-in-groups-of-{group_rows}.parquet", write)
+
+
+def batches(path: Path) -> hr.Dataset:
+    return hr.ParquetDataset(path).batch(BATCH)
+
+
+def stream(path: Path, rows: int, epochs: int = 1) -> None:
+    assert sum(len(batch["c0"]) for batch in batches(path).repeat(epochs)) == rows * epochs
+
+
+def peers(path: Path) -> dict[str, Job]:
+    import pyarrow.dataset as ds  # Not at the top, where it would count as our memory.
+
+    # pyarrow's batches stay Arrow's: it is not charged for making NumPy arrays, as we are.
+    return {
+        "iter_batches": lambda: pq.ParquetFile(path).iter_batches(BATCH),
+        "on one thread": lambda: pq.ParquetFile(path).iter_batches(BATCH, use_threads=False),
+        "dataset scan": lambda: ds.dataset(path).to_batches(batch_size=BATCH),
+    }
+
+
+def content(batches: list[Any]) -> Any:
+    return np.stack([np.concatenate([np.asarray(b[name]) for b in batches]) for name in NAMES])
+
+
+def measure() -> Iterator[Speed | Memory]:
+    for group_rows in (1 << 17, 1 << 20):
+        path = table(ROWS, group_rows)
+        rates = race(partial(batches, path), peers(path), amount=ROWS / 1e6, content=content)
+        work = f"`ParquetDataset(...).batch(4096)`, ten numeric columns, groups of {group_rows:,}"
+        yield Speed(work, "million rows", *rates, reach=0.8, aim=1)
+
+    path = table(ROWS, 1 << 17)
+    peak = peak_memory(stream, path, ROWS)
+    yield Memory("`ParquetDataset(...).batch(4096)`, 4 million rows", peak, 300e6)
+    limit = min(SLACK * peak, 300e6)
+    yield Memory("The same for ten epochs", peak_memory(stream, path, ROWS, 10), limit)
+    large = peak_memory(stream, table(10 * ROWS, 1 << 17), 10 * ROWS)
+    yield Memory("The same, 40 million rows", large, limit)
+    single = peak_memory(stream, table(ROWS, ROWS), ROWS)
+    yield Memory("The same, 4 million rows in one row group", single, 300e6)
