@@ -100,6 +100,11 @@ def test_a_grey_webp_is_grey():
     assert np.array_equal(values, [image])
 
 
+def test_the_shape_is_checked_before_the_pixels():
+    _, failed = decode_column(field_for(noise((2, 2))), pa.array([png_of(b"", 9, 9)] * 2))
+    assert failed == dict.fromkeys([0, 1], "expected the shape (2, 2), got (9, 9)")
+
+
 def test_a_palette_gives_its_colours():
     image = Image.fromarray(noise((6, 6, 3))).quantize(16)
     assert np.array_equal(decode(by_pillow(image, "png")), image.convert("RGB"))

@@ -108,26 +108,34 @@ _STACKERS: dict[type, Callable[[Spans], Array | None]] = {
 
 
 def _files(field: UnischemaField, spans: Spans) -> Decoded:
-    dtype = dtype_of(field)
+    dtype, buffer = dtype_of(field), memoryview(spans.buffer)
+    cells = list(zip(spans.starts.tolist(), spans.ends.tolist(), strict=True))
+
+    def cell_at(bounds: tuple[int, int]) -> memoryview:
+        """A PNG of the wrong shape is refused before room is made for it."""
+        cell = buffer[bounds[0] : bounds[1]]
+        if shape := png.shape_claimed(cell):
+            fitting.check_shape(field, shape)
+        return cell
 
     def fitted(array: Array, shape: tuple[int, ...]) -> Array:
         fitting.check_shape(field, shape)
         return array if is_of(array.dtype, dtype) else exactly(array, dtype, rounding=True)
 
     def one(bounds: tuple[int, int]) -> Any:
-        array = field.codec._unpack(buffer[bounds[0] : bounds[1]])
+        array = field.codec._unpack(cell_at(bounds))
         if len(shape_of(field)) == 2 and array.ndim == 3 and buffer[bounds[0]] == ord("R"):
             array = _grey(array)
         return fitted(array, array.shape)
 
     try:
+        cell_at(cells[0])
         stacker = _STACKERS.get(type(field.codec))
         if stacker is not None and (stacked := stacker(spans)) is not None:
             return fitted(stacked, stacked.shape[1:]), {}
     except ValueError:
         pass  # One at a time tells which.
-    buffer = memoryview(spans.buffer)
-    return _each(one, list(zip(spans.starts.tolist(), spans.ends.tolist(), strict=True)))
+    return _each(one, cells)
 
 
 def _grey(image: Array) -> Array:

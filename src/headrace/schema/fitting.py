@@ -96,7 +96,8 @@ def as_array(field: UnischemaField, value: Any) -> Array:
 
 
 def _from_lists(value: Any, dtype: np.dtype[Any]) -> Array:
-    shape, level = [], [value]
+    shape: list[int] = []
+    level = [value]
     while level and all(isinstance(item, list | tuple) or np.ndim(item) for item in level):
         if len(sizes := set(map(len, level))) > 1 or len(shape) == 64:
             raise ValueError("the lists are ragged, so they do not make an array")
@@ -107,7 +108,7 @@ def _from_lists(value: Any, dtype: np.dtype[Any]) -> Array:
         for item in level:
             if not isinstance(item, kind):
                 raise unfit(kind.__name__, item)
-            if item[-1:] == end:  # type: ignore[index]
+            if item[-1:] == end:
                 raise ValueError("an array of strings would lose a NUL at the end of one")
         return np.array(level, dtype.kind).reshape(shape)
     if dtype.kind in "Mm" and np.datetime_data(dtype)[0] == "generic":

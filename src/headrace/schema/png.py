@@ -93,6 +93,11 @@ def _unfilter(header: _Header, images: list[bytes], out: Array) -> None:
         raise ValueError("the PNG has a row with an unknown filter")
 
 
+def shape_claimed(cell: bytes | memoryview) -> tuple[int, ...] | None:
+    header = _header(cell)
+    return None if header is None else header.shape
+
+
 def unpack_alike(cells: Spans) -> Array | None:
     """Straight into one array, if all have the same header and it is one for this module."""
     header = _header(memoryview(cells.buffer)[int(cells.starts[0]) : int(cells.ends[0])])

@@ -51,10 +51,11 @@ def row_type(name: str, names: Iterable[str]) -> Any:
     key = (name, *names)
     if (cls := _row_types.get(key)) is None:
         word = re.sub(r"\W", "_", name, flags=re.ASCII)
+        make: Any = namedtuple
         try:
-            cls = namedtuple(word, key[1:], rename=True)  # type: ignore[misc]
+            cls = make(word, key[1:], rename=True, module=__name__)
         except ValueError:
-            cls = namedtuple(f"Row_{word}", key[1:], rename=True)  # type: ignore[misc]
+            cls = make(f"Row_{word}", key[1:], rename=True, module=__name__)
         cls.__reduce__ = lambda row: (_row, (key, tuple(row)))
         cls = _row_types.setdefault(key, cls)
     return cls
