@@ -79,7 +79,7 @@ def _inflated(cells: Spans, size: int) -> list[bytes]:
         inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB)
         try:
             images.append(inflater.decompress(data[start:end], size + 1))
-        except igzip_lib.IsalError as error:
+        except igzip_lib.IsalError as error:  # type: ignore[misc]
             raise ValueError(f"the PNG's data is damaged: {error}") from None
         if len(images[-1]) != size or not inflater.eof:
             raise ValueError("the PNG's data is not of the size that its header gives")
