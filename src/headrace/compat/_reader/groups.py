@@ -1,0 +1,124 @@
+"""The stored rows of one group, or of one slice of it, that a reader is to give."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from headrace.compat._reader.blocks import Stored, as_array
+from headrace.compat._reader.work import Choice
+from headrace.core.arrays import Array
+from headrace.formats.columnar.catalog import Catalog, Group
+from headrace.plan.chance import draws
+
+
+def permutation(key: int, count: int) -> Array:
+    return np.argsort(draws(key, 0, count))
+
+
+def in_folders(catalog: Catalog, names: Iterable[str]) -> bool:
+    """Whether the folders above each file tell these fields."""
+    wanted = set(names)
+    return all(group.partition.keys() >= wanted for group in catalog.groups)
+
+
+class Groups:
+    """`whole` asks for one block a group. A slice reaches `overlap` rows into the next."""
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        names: Sequence[str],
+        filters: Any,
+        choice: Choice | None,
+        *,
+        slices: int,
+        overlap: int,
+        whole: bool,
+        block_bytes: int,
+    ) -> None:
+        self.catalog, self.filters, self.slices = catalog, filters, slices
+        self._overlap, self._whole, self._block_bytes = overlap, whole, block_bytes
+        by_folder = choice and in_folders(catalog, choice.names)
+        self._by_folder, self._by_row = (choice, None) if by_folder else (None, choice)
+        self._names = list(dict.fromkeys([*names, *(self._by_row.names if self._by_row else ())]))
+        self._folders: dict[Any, bool] = {}
+
+    def wanted(self, group: Group) -> bool:
+        """A predicate on partition fields alone is asked once for each folder."""
+        if not group.rows or (choice := self._by_folder) is None:
+            return group.rows > 0
+        folder = tuple(group.partition[name] for name in choice.names)
+        if folder not in self._folders:
+            first = next(self._pieces(group, choice.names, None, self._block_bytes)).cut(0, 1)
+            self._folders[folder] = bool(choice.mask(first, self._block_bytes)[0])
+        return self._folders[folder]
+
+    def stored(self, group: Group, part: int = 0, shuffle: int | None = None) -> Iterator[Stored]:
+        """`shuffle` is the key of the rows' order, which all slices of the group must share."""
+        if self._whole or self.slices > 1 or shuffle is not None:
+            yield from self._at_once(group, part, shuffle)
+        elif self._by_row is None:
+            yield from self._pieces(group, self._names, self.filters, self._block_bytes)
+        else:
+            yield from self._chosen(group, self._by_row)
+
+    def _pieces(
+        self, group: Group, names: Sequence[str], filters: Any, block_bytes: int | None
+    ) -> Iterator[Stored]:
+        with closing(self.catalog.scan(group, names, filters, block_bytes)) as found:
+            for numbers, cells in found:
+                batch = pa.record_batch(cells or {"": pa.nulls(len(numbers))})
+                yield Stored(batch, range(len(numbers)), group, numbers)
+
+    def _chosen(self, group: Group, choice: Choice) -> Iterator[Stored]:
+        """Where no row is kept, the other columns are not read."""
+        pieces = self._pieces(group, choice.names, self.filters, self._block_bytes)
+        masks = [choice.mask(piece, self._block_bytes) for piece in pieces]
+        if any(mask.any() for mask in masks):
+            mask = np.concatenate(masks)
+            for piece in self._pieces(group, self._names, self.filters, self._block_bytes):
+                kept, mask = piece.kept(mask[: len(piece)]), mask[len(piece) :]
+                if len(kept):
+                    yield kept
+
+    def _at_once(self, group: Group, part: int, shuffle: int | None) -> Iterator[Stored]:
+        if not (pieces := list(self._pieces(group, self._names, self.filters, None))):
+            return
+        stored = pieces[0] if len(pieces) == 1 else _as_one(pieces)
+        del pieces
+        if shuffle is not None:
+            stored = replace(stored, rows=permutation(shuffle, len(stored)))
+        # Windows are made of the rows that are kept, so the overlap must count those.
+        stored = (
+            self._slice(self._kept(stored), part)
+            if self._overlap
+            else (self._kept(self._slice(stored, part)))
+        )
+        if len(stored):
+            yield stored
+
+    def _kept(self, stored: Stored) -> Stored:
+        if self._by_row is None or not len(stored):
+            return stored
+        return stored.kept(self._by_row.mask(stored, self._block_bytes))
+
+    def _slice(self, stored: Stored, part: int) -> Stored:
+        count = max(min(self.slices, len(stored)), 1)
+        start, stop = (-(-len(stored) * at // count) for at in (part, part + 1))
+        return stored.cut(start, stop + self._overlap)
+
+
+def _as_one(pieces: list[Stored]) -> Stored:
+    """With 64-bit offsets, since a column of a whole group may pass 2 GiB."""
+    wide = {pa.binary(): pa.large_binary(), pa.string(): pa.large_string()}
+    schema = pa.schema([f.with_type(wide.get(f.type, f.type)) for f in pieces[0].batch.schema])
+    table = pa.Table.from_batches([piece.batch.cast(schema) for piece in pieces])
+    (batch,) = table.combine_chunks().to_batches()
+    numbers = np.concatenate([as_array(piece.numbers) for piece in pieces])
+    return Stored(batch, range(len(batch)), pieces[0].group, numbers)

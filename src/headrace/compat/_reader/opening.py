@@ -1,0 +1,229 @@
+"""From a catalog and petastorm's arguments to a reader."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from headrace.compat._reader import predicates, selectors
+from headrace.compat._reader.cache import DiskCache
+from headrace.compat._reader.errors import NoDataAvailableError, ReaderError, UnsupportedError
+from headrace.compat._reader.groups import Groups, in_folders, permutation
+from headrace.compat._reader.reader import Reader
+from headrace.compat._reader.stages import GroupWindows, RowGroups
+from headrace.compat._reader.transform import TransformSpec, transform_schema
+from headrace.compat._reader.work import Choice, Work
+from headrace.core.errors import ArgumentError, ArgumentTypeError, FormatError
+from headrace.core.settings import settings
+from headrace.formats.columnar.catalog import Catalog
+from headrace.formats.columnar.filters import Filters
+from headrace.ops.take import Repeat
+from headrace.plan import checks
+from headrace.plan.chance import Chance, key_of
+from headrace.plan.node import Node
+from headrace.plan.stored.fingerprint import Fingerprint
+from headrace.schema.ngram import NGram, name_of
+from headrace.schema.stored import INDEX_KEY, load_indexes
+from headrace.schema.unischema import Unischema
+
+
+@dataclass(kw_only=True)
+class Options:
+    """The arguments that both readers have, checked as far as they can be without the data."""
+
+    schema_fields: Any = None
+    reader_pool_type: str = "thread"
+    workers_count: int = 10
+    seed: int | None = None
+    shuffle_rows: bool = False
+    shuffle_row_groups: bool = True
+    shuffle_row_drop_partitions: int = 1
+    predicate: Any = None
+    rowgroup_selector: Any = None
+    num_epochs: int | None = 1
+    cur_shard: int | None = None
+    shard_count: int | None = None
+    shard_seed: int | None = None
+    cache_type: str | None = "null"
+    cache_location: Any = None
+    cache_size_limit: int | None = None
+    cache_extra_settings: Mapping[str, Any] | None = None
+    transform_spec: TransformSpec | None = None
+    filters: Any = None
+
+    def __post_init__(self) -> None:
+        _one_of("reader_pool_type", self.reader_pool_type, ("thread", "process", "dummy"))
+        _one_of("cache_type", self.cache_type, ("null", None, "local-disk"))
+        _whole("shuffle_row_drop_partitions", self.shuffle_row_drop_partitions, 1)
+        if self.reader_pool_type != "dummy":
+            _whole("workers_count", self.workers_count, 1)
+        if self.num_epochs is not None:
+            _whole("num_epochs", self.num_epochs, 1)
+        if (self.cur_shard is None) != (self.shard_count is None):
+            raise ArgumentError("give both cur_shard and shard_count, or neither")
+        if self.shard_count is not None:
+            count = _whole("shard_count", self.shard_count, 1)
+            checks.index_below("cur_shard", _whole("cur_shard", self.cur_shard, 0), count)
+        if self.predicate is not None:
+            predicates.checked(self.predicate)
+        if not isinstance(self.transform_spec, TransformSpec | None):
+            raise ArgumentError("transform_spec must be a TransformSpec, as in TransformSpec(func)")
+        if not isinstance(self.schema_fields, NGram | Iterable | None):
+            raise ArgumentError("schema_fields must be a list of fields and regexes, or an NGram")
+        if self.cache_type == "local-disk" and self.cache_location is None:
+            raise ArgumentError('cache_type="local-disk" needs a folder as cache_location')
+
+
+def _one_of(name: str, value: Any, known: tuple[Any, ...]) -> None:
+    if value not in known:
+        raise ArgumentError(f"{name} must be one of {known}, not {value!r}")
+
+
+def _whole(name: str, value: Any, least: int) -> int:
+    try:
+        return checks.at_least(least)(name, value)
+    except ArgumentTypeError as error:
+        raise ArgumentError(str(error)) from None
+
+
+def open_reader(catalog: Catalog, stored: Unischema, options: Options, batched: bool) -> Reader:
+    """`stored` describes the catalog's columns, in the order that tuples are to have."""
+    ngram = _ngram(stored, options, batched)
+    view = _view(stored, options.schema_fields, ngram)
+    work = _work(view, options.transform_spec, batched)
+    filters = Filters.of(options.filters)
+    predicate, slices = options.predicate, options.shuffle_row_drop_partitions
+    by_row = predicate is not None and not in_folders(catalog, predicate.get_fields())
+    groups = Groups(
+        catalog,
+        list(work.read.fields),
+        filters,
+        None if predicate is None else Choice(predicate, stored, batched and by_row),
+        slices=slices,
+        overlap=ngram.length - 1 if ngram else 0,
+        whole=batched,
+        block_bytes=work.block_bytes,
+    )
+    numbers = _numbers(catalog, filters, options)
+    cache = _cache(options, (work, filters, str(catalog.schema)))
+    node: Node = RowGroups(
+        numbers,
+        (
+            f"{'batches' if batched else 'rows'} of {list(work.given.fields)}",
+            f"{slices} slices",
+            f"filters {filters and Fingerprint(filters).key()}",
+            "all" if predicate is None else predicates.outline(predicate),
+        ),
+        work.func,
+        bool(options.shuffle_row_groups),
+        bool(options.shuffle_rows),
+        Chance.of(options.shard_seed if options.seed is None else options.seed),
+        groups,
+        work,
+        cache,
+        options.reader_pool_type,
+        options.workers_count if options.reader_pool_type != "dummy" else 1,
+        _refusal(view, options, by_row),
+    )
+    if ngram:
+        node = _windows(node, ngram, work.given)
+    if options.num_epochs != 1:
+        node = Repeat(node, options.num_epochs)
+    diagnostics = {"row_groups": len(numbers), "reader_pool_type": options.reader_pool_type}
+    return Reader(node, work.given, ngram, batched, cache, diagnostics)
+
+
+def _ngram(stored: Unischema, options: Options, batched: bool) -> NGram | None:
+    if not isinstance(ngram := options.schema_fields, NGram):
+        return None
+    if batched:
+        raise UnsupportedError("a batch reader takes no NGram. Use the row reader")
+    if options.shuffle_row_drop_partitions > 1 and not ngram.timestamp_overlap:
+        raise UnsupportedError("shuffle_row_drop_partitions needs timestamp_overlap=True")
+    # Users go on to call the methods of their own NGram, as petastorm leaves it.
+    ngram.resolve_regex_field_names(stored)
+    return ngram.resolved(stored)
+
+
+def _view(stored: Unischema, wanted: Any, ngram: NGram | None) -> Unischema:
+    if ngram:
+        wanted = [*ngram.get_field_names_at_all_timesteps(), ngram.timestamp_field]
+    view = stored.create_schema_view(wanted) if wanted else stored
+    if not view.fields:
+        raise ReaderError(
+            f"no field matches {wanted!r}. A regex must match a whole name of {[*stored.fields]}"
+        )
+    return view
+
+
+def _work(view: Unischema, spec: TransformSpec | None, batched: bool) -> Work:
+    size = settings().block_bytes
+    if spec is None:
+        return Work(view, view, None, frozenset(), batched, size)
+    given = transform_schema(view, spec)
+    if spec.func is None:
+        view = Unischema(view._name, [f for n, f in view.fields.items() if n in given.fields])
+    return Work(view, given, spec.func, frozenset(spec.removed_fields), batched, size)
+
+
+def _numbers(catalog: Catalog, filters: Any, options: Options) -> tuple[int, ...]:
+    """Nothing renumbers the groups, so shards and indexes always mean the same ones."""
+    numbers: Any = range(len(catalog.groups))
+    if options.shard_count is not None:
+        if len(numbers) < options.shard_count:
+            raise NoDataAvailableError(
+                f"{options.shard_count} shards need as many row groups, and there are "
+                f"{len(numbers)}. ParquetDataset's for_rank shares out rows"
+            )
+        numbers = numbers[options.cur_shard :: options.shard_count]
+    if options.rowgroup_selector is not None:
+        chosen = selectors.selected(options.rowgroup_selector, indexes_of(catalog))
+        numbers = [number for number in numbers if number in chosen]
+    if filters is not None:
+        numbers = [n for n in numbers if catalog.may_match(catalog.groups[n], filters)]
+    if options.shard_count is not None and options.shard_seed is not None:
+        order = permutation(key_of(options.shard_seed, "shard"), len(numbers))
+        numbers = map(numbers.__getitem__, order.tolist())
+    return tuple(numbers)
+
+
+def indexes_of(catalog: Catalog) -> Mapping[str, Any]:
+    if INDEX_KEY not in catalog.metadata:
+        return {}
+    try:
+        return load_indexes(catalog.metadata[INDEX_KEY])
+    except FormatError as error:
+        raise FormatError(f"_common_metadata of {catalog.groups[0].path}: {error}") from None
+
+
+def _cache(options: Options, maker: Any) -> DiskCache | None:
+    if options.cache_type != "local-disk":
+        return None
+    cleanup = bool((options.cache_extra_settings or {}).get("cleanup"))
+    return DiskCache(os.fsdecode(options.cache_location), options.cache_size_limit, maker, cleanup)
+
+
+def _refusal(view: Unischema, options: Options, by_row: bool) -> Exception | None:
+    if options.predicate is not None:
+        names = set(options.predicate.get_fields())
+        if not names:
+            return ArgumentError("the predicate's get_fields() names no field")
+        if by_row and (unknown := sorted(names - set(view.fields))):
+            return ArgumentError(
+                f"the predicate needs {unknown}, and the fields being read are {[*view.fields]}"
+            )
+    if options.cache_type == "local-disk" and (by_row or options.shuffle_row_drop_partitions > 1):
+        return ReaderError(
+            "a cache holds whole row groups, so it cannot go with shuffle_row_drop_partitions, "
+            "or with a predicate on other than partition fields"
+        )
+    return None
+
+
+def _windows(rows: Node, ngram: NGram, schema: Unischema) -> Node:
+    if (name := name_of(ngram.timestamp_field)) not in schema.fields:
+        raise ArgumentError(f"the transform removes {name!r}, which is the NGram's timestamp")
+    steps = {offset: ngram.get_schema_at_timestep(schema, offset) for offset in ngram.offsets}
+    return GroupWindows(rows, repr(ngram), ngram, steps)

@@ -1,0 +1,115 @@
+"""What `make_reader` and `make_batch_reader` return."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from operator import length_hint
+from typing import Any, Self
+
+from headrace.compat._reader.cache import DiskCache
+from headrace.compat._reader.errors import ReaderError, UnsupportedError
+from headrace.plan.iterator import DatasetIterator
+from headrace.plan.node import Node
+from headrace.plan.protocol import ALL, After
+from headrace.plan.run import Run
+from headrace.schema.ngram import NGram
+from headrace.schema.unischema import Unischema
+
+
+class Reader(DatasetIterator):
+    """An iterator of namedtuples, or with an NGram of dicts of them, and a context manager."""
+
+    def __init__(
+        self,
+        node: Node,
+        schema: Unischema,
+        ngram: NGram | None,
+        batched_output: bool,
+        cache: DiskCache | None,
+        diagnostics: Mapping[str, Any],
+    ) -> None:
+        self.schema, self.ngram, self.batched_output = schema, ngram, batched_output
+        self.last_row_consumed = self.stopped = False
+        self._cache, self._diagnostics, self._made = cache, diagnostics, 0
+        super().__init__(node, Run.counted(node.chances), ALL)
+
+    def _place(self, after: After, elements: Any, size: int) -> None:
+        """`elements` is a block, whose rows are made as they are asked for."""
+        super()._place(after, [], size)
+        self._block, self._left = elements, self._ready
+        if elements:
+            self._ready, self._left = elements.tuples(self.schema)
+        self._made += size
+
+    def _now(self) -> tuple[After, int]:
+        taken = self._size - length_hint(self._left)
+        return (self._after, taken) if taken or not self._before else self._before
+
+    def __next__(self) -> Any:
+        for row in self._ready:
+            return row
+        try:
+            return super().__next__()
+        except StopIteration:
+            self._at_end()
+            raise
+
+    def _at_end(self) -> None:
+        if self.stopped:
+            raise ReaderError("this reader has been stopped. Make another to read again") from None
+        self.last_row_consumed = True
+
+    def _blocks(self) -> Iterator[tuple[dict[Any, Any], int]]:
+        """What is left of the pass, as columns and their length."""
+        self._leave_parent()
+        while True:
+            with self._lock:
+                if not (left := length_hint(self._left)):
+                    if self._ended:
+                        return self._at_end()
+                    if failure := self._refill():
+                        raise failure.release()
+                    continue
+                block = self._block.cut(self._size - left, self._size)
+                self._ready = self._left = iter(())
+            if self.batched_output:
+                columns = {name: block.data[name][0] for name in self.schema.fields}
+                yield columns, max(map(len, columns.values()), default=0)
+            elif self.ngram:
+                yield block.columns(), left
+            else:
+                yield {name: block.column(name) for name in self.schema.fields}, left
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        return {**self._diagnostics, "items_consumed": self._made - length_hint(self._left)}
+
+    def reset(self) -> None:
+        """After the last row, starts all the epochs again, with new orders."""
+        if not self.last_row_consumed:
+            raise UnsupportedError("a reader can be reset only after its last row has been read")
+        self.last_row_consumed = False
+        if not self.stopped:
+            super().__init__(self._node, Run.counted(self._node.chances), ALL)
+
+    def load_state_dict(self, state: Mapping[str, Any], *, check_files: bool = True) -> None:
+        """Continues from the `state_dict()` of a reader that was made with the same arguments."""
+        super().load_state_dict(state, check_files=check_files)
+        self.last_row_consumed = self.stopped = False
+
+    def stop(self) -> None:
+        """Frees the threads, processes and files."""
+        self.stopped = True
+        self._made -= length_hint(self._left)
+        self.close()
+        if self._cache:
+            self._cache.close()
+
+    def join(self) -> None:
+        """There is nothing to wait for: `stop` has done it all."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()

@@ -1,0 +1,93 @@
+"""Choosing whole row groups by a dataset's stored indexes."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from headrace.core.errors import ArgumentError
+
+
+class RowGroupSelectorBase(ABC):
+    @abstractmethod
+    def get_index_names(self) -> list[str]:
+        """The indexes that it needs."""
+
+    @abstractmethod
+    def select_row_groups(self, index_dict: Mapping[str, Any]) -> set[int]:
+        """The numbers of the groups to read."""
+
+
+class SingleIndexSelector(RowGroupSelectorBase):
+    """The groups that hold any of these values."""
+
+    def __init__(self, index_name: str, values_list: Iterable[Any]) -> None:
+        self._index_name, self._values = index_name, list(values_list)
+
+    def get_index_names(self) -> list[str]:
+        return [self._index_name]
+
+    def select_row_groups(self, index_dict: Mapping[str, Any]) -> set[int]:
+        return set().union(*map(index_dict[self._index_name].get_row_group_indexes, self._values))
+
+
+class _Joined(RowGroupSelectorBase):
+    def __init__(self, single_index_selectors: Iterable[RowGroupSelectorBase]) -> None:
+        self._selectors = list(map(_checked, single_index_selectors))
+        if not self._selectors:
+            raise ArgumentError(f"{type(self).__name__} needs one selector or more")
+
+    def get_index_names(self) -> list[str]:
+        return [name for selector in self._selectors for name in selector.get_index_names()]
+
+    def _each(self, index_dict: Mapping[str, Any]) -> list[set[int]]:
+        return [set(selector.select_row_groups(index_dict)) for selector in self._selectors]
+
+
+class IntersectIndexSelector(_Joined):
+    """The groups that all of these selectors choose."""
+
+    def select_row_groups(self, index_dict: Mapping[str, Any]) -> set[int]:
+        return set.intersection(*self._each(index_dict))
+
+
+class UnionIndexSelector(_Joined):
+    """The groups that any of these selectors chooses."""
+
+    def select_row_groups(self, index_dict: Mapping[str, Any]) -> set[int]:
+        return set.union(*self._each(index_dict))
+
+
+@dataclass(frozen=True)
+class Indexer:
+    """A stored index, under the names that a user's own selector calls."""
+
+    index_name: str
+    _index: Any
+
+    @property
+    def column_names(self) -> list[str]:
+        return [self._index.column]
+
+    def get_row_group_indexes(self, value_key: Any = None) -> set[int]:
+        return set(self._index.groups_of(value_key))
+
+
+def _checked(selector: Any) -> RowGroupSelectorBase:
+    if not isinstance(selector, RowGroupSelectorBase):
+        raise ArgumentError(
+            f"a selector must derive from RowGroupSelectorBase, and {selector!r} does not"
+        )
+    return selector
+
+
+def selected(selector: Any, indexes: Mapping[str, Any]) -> set[int]:
+    if absent := sorted(set(_checked(selector).get_index_names()) - set(indexes)):
+        raise ArgumentError(
+            f"the dataset has no index named {', '.join(map(repr, absent))}. "
+            f"It has {', '.join(map(repr, indexes)) or 'none'}"
+        )
+    known = {name: Indexer(name, index) for name, index in indexes.items()}
+    return set(selector.select_row_groups(known))

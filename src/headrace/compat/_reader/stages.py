@@ -1,0 +1,205 @@
+"""A reader's plan: the rows of its groups in an epoch's order, and the windows among them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from headrace.compat._reader.blocks import Decoded, Windows
+from headrace.compat._reader.cache import DiskCache
+from headrace.compat._reader.groups import Groups, permutation
+from headrace.compat._reader.work import Work, Worker
+from headrace.core.arrays import Array
+from headrace.core.blocks import Block, Failure, Item
+from headrace.core.specs import UNSEEN, Spec
+from headrace.ops.ahead import Pace, map_ahead, run_ahead
+from headrace.plan.chance import Chance
+from headrace.plan.cursor import Cursor, replaying, replays
+from headrace.plan.node import Node, Resume, Stage, operator
+from headrace.plan.protocol import ALL, After, Chunks, Demand, Position
+from headrace.plan.run import Run
+from headrace.schema.ngram import NGram, name_of
+from headrace.schema.ngram_steps import column_of
+from headrace.schema.unischema import Unischema
+from headrace.storage.urls import Url
+
+# Long enough to hide the hand-over to a thread, or to a process.
+_TASK_SECONDS = 0.02
+_FIRST_ROWS = 16
+_TUNING = {"tuning": True}
+
+
+@operator("row_groups", stored=False)
+class RowGroups(Node):
+    """A position is the place of a slice in the epoch's order, and a count of its rows."""
+
+    numbers: tuple[int, ...]
+    """Of the groups to read."""
+    outline: tuple[str, ...]
+    """What else decides the rows, for a saved state."""
+    func: Callable[[Any], Any] | None
+    shuffle_groups: bool
+    shuffle_rows: bool
+    chance: Chance
+    groups: Groups = field(metadata=_TUNING)
+    work: Work = field(metadata=_TUNING)
+    cache: DiskCache | None = field(metadata=_TUNING)
+    pool: str = field(metadata=_TUNING)
+    workers: int = field(metadata=_TUNING)
+    refusal: Exception | None = field(metadata=_TUNING)
+    """One that petastorm raises only when the rows are read."""
+
+    def spec(self, guess: bool) -> Spec:
+        return UNSEEN
+
+    def files(self) -> Sequence[str]:
+        return list(dict.fromkeys(self.groups.catalog.groups[n].path for n in self.numbers))
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        if self.refusal:
+            raise self.refusal
+        work, cores = self.work, min(self.workers, run.settings.threads)
+        with ExitStack() as stack:
+            worker: Worker = work.items
+            # A user's function, like a store, may spend its time waiting.
+            threads = self.workers if self.func else cores
+            if self.pool == "process" and work.costly:
+                from headrace.ops.workers import Workers, packed
+
+                processes = stack.enter_context(run.keep(self, Workers))
+                worker, threads = partial(processes.items, packed(work)), cores  # type: ignore[arg-type]
+            if self.pool == "dummy":
+                yield from _Slices(self, worker, 0).chunks(run, at, demand)
+            elif self.cache or work.batched or not work.costly:
+                yield from _Slices(self, worker, self._loaders(threads)).chunks(run, at, demand)
+            else:
+                # The rows of one group are shared among the threads, a few at a time.
+                source = stack.enter_context(Cursor(_Slices(self, None, self._loaders(2)), run, at))
+                pace = Pace(run.settings.block_bytes, _TASK_SECONDS)
+                yield from map_ahead(run, source, demand, worker, threads, pace, first=_FIRST_ROWS)
+
+    def _loaders(self, local: int) -> int:
+        remote = self.numbers and isinstance(self.groups.catalog.groups[self.numbers[0]].path, Url)
+        return self.workers if remote else local
+
+
+@dataclass(frozen=True)
+class _Slices:
+    """The slices of an epoch, loaded on this many threads. Without `worker` they stay stored."""
+
+    node: RowGroups
+    worker: Worker | None
+    threads: int
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        node, (first, skipped) = self.node, at or (0, 0)
+        count = len(node.numbers) * node.groups.slices
+        order: Any = range(count)
+        if node.shuffle_groups:
+            order = permutation(run.key(node.chance, "groups"), count)
+        jobs = (
+            self._job(run, int(order[place]), place, skipped if place == first else 0)
+            for place in range(first, count)
+        )
+        if self.threads:
+            yield from run_ahead(run, lambda _: next(jobs, None), self.threads)
+        else:
+            for job in jobs:
+                yield from job
+
+    def _job(self, run: Run, slot: int, place: int, done: int) -> Chunks:
+        for item in self._items(run, slot, done):
+            yield item, partial(_position, place, done)
+            done += len(item)
+
+    def _items(self, run: Run, slot: int, skipped: int) -> Iterator[Item]:
+        node, (index, part) = self.node, divmod(slot, self.node.groups.slices)
+        group = node.groups.catalog.groups[number := node.numbers[index]]
+        if not node.groups.wanted(group) or (skipped and node.work.batched):
+            return
+        shuffle = run.key(node.chance, "rows", number) if node.shuffle_rows else None
+        if node.cache:
+            kept = node.cache.rows(group, lambda: self._made(node.groups.stored(group)))
+            if kept is not None:
+                yield from _without(skipped, _shuffled(kept, shuffle, node.work.batched))
+                return
+        yield from self._made(_without(skipped, node.groups.stored(group, part, shuffle)))
+
+    def _made(self, blocks: Iterator[Any]) -> Iterator[Item]:
+        for stored in blocks:
+            yield from self.node.work.paced(self.worker, stored) if self.worker else (stored,)
+
+
+def _position(place: int, done: int, rows: int) -> Position:
+    return [place, done + rows]
+
+
+def _without(count: int, blocks: Iterator[Block]) -> Iterator[Block]:
+    for block in blocks:
+        if count < len(block):
+            yield block.cut(count, len(block)) if count else block
+        count = max(count - len(block), 0)
+
+
+def _shuffled(blocks: Iterator[Decoded], key: int | None, batched: bool) -> Iterator[Decoded]:
+    """Cached rows in the order that they would have had without a cache."""
+    if key is None:
+        yield from blocks
+    elif held := list(blocks):
+        rows = Decoded.joined(held)
+        if batched:
+            for column in rows.data.values():
+                column[0] = column[0][permutation(key, len(column[0]))]
+        yield rows.gathered(rows.data, permutation(key, len(rows)))
+
+
+@operator("row_group_windows", stored=False)
+class GroupWindows(Stage):
+    """Windows that cross no slice, and no row that failed."""
+
+    outline: str
+    ngram: NGram = field(metadata=_TUNING)
+    steps: Mapping[int, Unischema] = field(metadata=_TUNING)
+
+    def resume(self) -> Resume:
+        return Resume.REPLAY
+
+    @replays
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        place, done, seen = None, 0, 0
+        held: list[Decoded] = []
+        with Cursor(self.source, run, at) as source:
+            while chunk := source.pull(ALL):
+                item: Any = chunk[0]
+                if place != (now := chunk[1](1)[0]):
+                    place, done, held, seen = now, 0, [], 0
+                after: After = replaying(partial(_position, now, 0, 0), done)
+                if isinstance(item, Failure):
+                    held, seen = [], 0
+                else:
+                    rows = Decoded.joined([*held, item])
+                    times = self._times(rows)
+                    starts = self.ngram.starts(times)
+                    item = Windows(rows, starts[seen:], self.steps)
+                    keep, seen = self._needed(times, starts)
+                    held = [rows.cut(keep, len(rows))] * (keep < len(rows))
+                if len(item):
+                    yield item, after
+                    done += len(item)
+
+    def _times(self, rows: Decoded) -> Array:
+        times = rows.data[name_of(self.ngram.timestamp_field)]
+        return column_of(times.tolist()) if rows.verbatim else times
+
+    def _needed(self, times: Array, starts: Array) -> tuple[int, int]:
+        """The first row that later windows depend on, and how many windows from it are given."""
+        length = self.ngram.length
+        following = max(len(times) - length + 1, 0)
+        if not self.ngram.timestamp_overlap and len(starts):
+            last = int(starts[-1])
+            if times[min(following, len(times) - 1)] <= times[last + length - 1]:
+                return last, 1
+        return following, 0

@@ -1,0 +1,87 @@
+"""Drawing from several readers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
+from typing import Any, Self
+
+import numpy as np
+
+from headrace.core.errors import ArgumentError
+from headrace.plan import checks
+from headrace.plan.chance import Chance, key_of, uniform
+
+_DRAWS = 1024
+
+
+class WeightedSamplingReader:
+    """Draws a reader for each item, and ends when a drawn one has none left."""
+
+    def __init__(
+        self, readers: Sequence[Any], probabilities: Iterable[float], seed: int | None = None
+    ) -> None:
+        self._readers = list(readers)
+        weights = np.array(checks.each(checks.weight)("probabilities", probabilities))
+        if len(self._readers) < 2:
+            raise ArgumentError("a WeightedSamplingReader needs two readers or more")
+        if len(weights) != len(self._readers) or not weights.any():
+            raise ArgumentError("probabilities must have a weight for each reader, and not all 0")
+        first = self._readers[0]
+        for number, reader in enumerate(self._readers):
+            for what, alike in (
+                ("fields", set(reader.schema.fields) == set(first.schema.fields)),
+                ("NGram", reader.ngram == first.ngram),
+                ("batching", reader.batched_output == first.batched_output),
+            ):
+                if not alike:
+                    raise ArgumentError(f"reader {number} differs from reader 0 in its {what}")
+        self.schema, self.ngram = first.schema, first.ngram
+        self.batched_output = first.batched_output
+        self._in_order = [list(r.schema.fields) == list(self.schema.fields) for r in self._readers]
+        sums, key = np.cumsum(weights), key_of(Chance.of(seed).seed, "readers")
+        self._picks = _picks(sums / sums[-1], key)
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        pick = next(self._picks)
+        item = next(self._readers[pick])
+        if self._in_order[pick] or self.ngram:
+            return item
+        # The adapters go by position.
+        names = self._readers[pick].schema.fields
+        return self.schema.make_namedtuple(**dict(zip(names, item, strict=True)))
+
+    def next(self) -> Any:
+        return next(self)
+
+    @property
+    def last_row_consumed(self) -> bool:
+        return any(reader.last_row_consumed for reader in self._readers)
+
+    def reset(self) -> None:
+        """Starts the readers that have ended again. The others go on where they are."""
+        for reader in [r for r in self._readers if r.last_row_consumed] or self._readers:
+            reader.reset()
+
+    def stop(self) -> None:
+        for reader in self._readers:
+            reader.stop()
+
+    def join(self) -> None:
+        for reader in self._readers:
+            reader.join()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+        self.join()
+
+
+def _picks(bounds: Any, key: int) -> Iterator[int]:
+    for first in count(0, _DRAWS):
+        yield from np.searchsorted(bounds, uniform(key, first, _DRAWS), "right").tolist()

@@ -1,0 +1,193 @@
+"""Decoding and transforming stored rows. This is what a worker thread or process does."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from headrace.compat._reader import batches
+from headrace.compat._reader.blocks import Decoded, Stored
+from headrace.compat._reader.errors import DecodeFieldError
+from headrace.compat._reader.predicates import PredicateBase, mask_of
+from headrace.compat._reader.transform import mismatch
+from headrace.core.arrays import Array, objects
+from headrace.core.blocks import Failure, Item
+from headrace.core.errors import ArgumentError, ArgumentTypeError
+from headrace.ops.ahead import Pace
+from headrace.plan.protocol import Demand
+from headrace.schema.columns import decode_column
+from headrace.schema.unischema import Unischema, UnischemaField
+
+Worker = Callable[[Any], Iterator[Item]]
+
+
+@dataclass(frozen=True)
+class Work:
+    """Gives a row or a failure for each row. For a batch reader, it gives one for all of them."""
+
+    read: Unischema
+    given: Unischema
+    """After the transform."""
+    func: Callable[[Any], Any] | None
+    removed: frozenset[str]
+    batched: bool
+    block_bytes: int
+
+    @property
+    def costly(self) -> bool:
+        """Whether a row may take long, or grow much."""
+        return self.func is not None or (
+            not self.batched and any(field.shape != () for field in self.read.fields.values())
+        )
+
+    def items(self, stored: Any, demand: Demand | None = None) -> Iterator[Item]:
+        if self.func is None and self.read.fields.keys() != self.given.fields.keys():
+            raise self._mismatch(self.read.fields)
+        if self.batched:
+            yield self._batch(stored)
+            return
+        rows, errors = _decoded(stored, self.read.fields.values())
+        start = 0
+        for stop in (*sorted(errors), len(rows)):
+            if start < stop:
+                good = rows.cut(start, stop) if errors else rows
+                yield from self._transformed(good, self.func) if self.func else (good,)
+            if stop in errors:
+                yield Failure(errors.pop(stop))
+            start = stop + 1
+
+    def _mismatch(self, found: Iterable[str]) -> Exception:
+        kind = ArgumentError if self.batched else ArgumentTypeError
+        return kind(mismatch(found, self.given.fields))
+
+    def _transformed(self, rows: Decoded, func: Callable[[Any], Any]) -> Iterator[Item]:
+        results: list[list[Any]] = []
+        for row in rows.dicts():
+            try:
+                results.append(self._result(func(row)))
+            except Exception as error:
+                yield from self._verbatim(results)
+                yield Failure(error)
+                results = []
+        yield from self._verbatim(results)
+
+    def _result(self, row: Any) -> list[Any]:
+        if not hasattr(row, "keys"):
+            raise ArgumentTypeError(f"the transform must return a dict, not {type(row).__name__}")
+        names = self.given.fields
+        if row.keys() != names.keys() and (found := self._kept(row)) != names.keys():
+            raise self._mismatch(found)
+        # A function may reuse its buffer.
+        return [v.copy() if type(v) is np.ndarray else v for v in map(row.__getitem__, names)]
+
+    def _kept(self, names: Iterable[str]) -> set[str]:
+        return {name for name in names if name in self.given.fields or name not in self.removed}
+
+    def _verbatim(self, results: list[list[Any]]) -> Iterator[Decoded]:
+        if results:
+            columns = map(objects, zip(*results, strict=True))
+            yield Decoded(dict(zip(self.given.fields, columns, strict=True)), len(results), True)
+
+    def _batch(self, stored: Stored) -> Item:
+        try:
+            cells = stored.cells(self.read.fields)
+            if self.func is None:
+                columns = batches.columns_of(cells)
+            else:
+                frame = batches.checked_frame(self.func(batches.frame_of(cells)))
+                if (found := self._kept(frame.columns)) != self.given.fields.keys():
+                    raise self._mismatch(found)
+                columns = batches.columns_from(frame, self.given)
+        except Exception as error:
+            error.add_note(f"While reading row group {stored.group.number} of {stored.group.path}.")
+            return Failure(error)
+        return Decoded({name: objects([column]) for name, column in columns.items()}, 1, True)
+
+    def paced(self, worker: Worker, stored: Stored) -> Iterator[Item]:
+        """What `worker` makes of these rows, with about a block of them decoded at a time."""
+        if self.batched or not self.costly:
+            yield from worker(stored)
+            return
+        pace, start = Pace(self.block_bytes, math.inf), 0
+        while len(piece := stored.cut(start, start + pace.rows)):
+            size = 0
+            for item in worker(piece):
+                size += item.nbytes
+                yield item
+            pace.note(len(piece), size)
+            start += len(piece)
+
+
+def _decoded(
+    stored: Stored, fields: Iterable[UnischemaField]
+) -> tuple[Decoded, dict[int, Exception]]:
+    named = {field.name: field for field in fields}
+    cells = stored.cells(named)
+    data: dict[str, Array] = {}
+    errors: dict[int, Exception] = {}
+    for name, field in named.items():
+        data[name], reasons = decode_column(field, cells.column(name))
+        for row, reason in reasons.items():
+            message = f"{stored.where(row)}: field {name!r} cannot be decoded: {reason}"
+            errors.setdefault(row, DecodeFieldError(message))
+    return Decoded(data, len(stored)), errors
+
+
+class Choice:
+    """Which stored rows a predicate keeps. Only its own fields are decoded."""
+
+    def __init__(self, predicate: PredicateBase, schema: Unischema, batched: bool) -> None:
+        self.predicate, self._batched = predicate, batched
+        self.fields = [f for name, f in schema.fields.items() if name in predicate.get_fields()]
+        self.names = [field.name for field in self.fields]
+
+    def mask(self, stored: Stored, block_bytes: int) -> Array:
+        if self._batched:
+            return mask_of(self.predicate, _Frame(stored, self.fields))
+        scalars = all(field.shape == () for field in self.fields)
+        pace = Pace(block_bytes, math.inf, len(stored) if scalars else 1)
+        masks, start = [], 0
+        while len(piece := stored.cut(start, start + pace.rows)):
+            rows = _strictly(piece, self.fields)
+            masks.append(mask_of(self.predicate, _Dicts(rows)))
+            pace.note(len(piece), rows.nbytes)
+            start += len(piece)
+        return np.concatenate(masks)
+
+
+def _strictly(stored: Stored, fields: Iterable[UnischemaField]) -> Decoded:
+    rows, errors = _decoded(stored, fields)
+    if errors:
+        raise errors[min(errors)]
+    return rows
+
+
+class _Dicts:
+    def __init__(self, rows: Decoded) -> None:
+        self._rows, self.values = rows, rows.values
+
+    def ask(self, predicate: PredicateBase) -> Array:
+        return np.fromiter(map(bool, map(predicate.do_include, self._rows.dicts())), bool)
+
+
+class _Frame:
+    def __init__(self, stored: Stored, fields: list[UnischemaField]) -> None:
+        self._stored, self._fields = stored, {field.name: field for field in fields}
+
+    def values(self, name: str) -> Iterable[Any]:
+        return _strictly(self._stored, [self._fields[name]]).values(name)
+
+    def ask(self, predicate: PredicateBase) -> Array:
+        answers = np.asarray(
+            predicate.do_include(batches.frame_of(self._stored.cells(self._fields)))
+        )
+        if answers.dtype != bool or answers.shape != (len(self._stored),):
+            raise ArgumentTypeError(
+                f"in a batch reader a predicate gets a DataFrame, and must return a boolean for "
+                f"each of its {len(self._stored)} rows, not {answers.dtype}{list(answers.shape)}"
+            )
+        return answers

@@ -1,0 +1,17 @@
+"""How values are stored in cells."""
+
+from headrace.schema.codecs import (
+    CompressedImageCodec,
+    CompressedNdarrayCodec,
+    DataframeColumnCodec,
+    NdarrayCodec,
+    ScalarCodec,
+)
+
+__all__ = [
+    "CompressedImageCodec",
+    "CompressedNdarrayCodec",
+    "DataframeColumnCodec",
+    "NdarrayCodec",
+    "ScalarCodec",
+]

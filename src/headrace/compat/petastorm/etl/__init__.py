@@ -1,0 +1,1 @@
+"""What petastorm has for writing datasets, and for their metadata."""

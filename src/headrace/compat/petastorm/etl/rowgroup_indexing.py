@@ -1,0 +1,14 @@
+"""Stored indexes are read, by the selectors, but not built."""
+
+from typing import Any, NoReturn
+
+from headrace.compat._reader.errors import UnsupportedError
+
+__all__ = ["build_rowgroup_index"]
+
+
+def build_rowgroup_index(*arguments: Any, **options: Any) -> NoReturn:
+    raise UnsupportedError(
+        "headrace builds no row-group index. A reader's filters= skips groups by their folders "
+        "and statistics, so sort or partition the rows that you give to headrace.write_dataset"
+    )

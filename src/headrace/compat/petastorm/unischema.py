@@ -1,0 +1,30 @@
+"""Schemas, and petastorm's helpers for rows."""
+
+from typing import Any, NoReturn
+
+from headrace.compat._reader.errors import UnsupportedError
+from headrace.core.errors import ArgumentError
+from headrace.schema.unischema import Unischema, UnischemaField, match_unischema_fields
+
+__all__ = [
+    "Unischema",
+    "UnischemaField",
+    "dict_to_spark_row",
+    "insert_explicit_nulls",
+    "match_unischema_fields",
+]
+
+
+def insert_explicit_nulls(unischema: Unischema, row_dict: dict[str, Any]) -> None:
+    """Adds `None` for each nullable field that the row lacks."""
+    for name, field in unischema.fields.items():
+        if name not in row_dict and not field.nullable:
+            raise ArgumentError(f"the row lacks the field {name!r}, which is not nullable")
+        row_dict.setdefault(name, None)
+
+
+def dict_to_spark_row(unischema: Unischema, row_dict: dict[str, Any]) -> NoReturn:
+    raise UnsupportedError(
+        "headrace writes without Spark. Give the dicts as they are to "
+        "headrace.write_dataset(url, rows, schema), which checks and encodes them"
+    )

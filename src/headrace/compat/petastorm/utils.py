@@ -1,0 +1,5 @@
+"""Where petastorm keeps this error."""
+
+from headrace.compat._reader.errors import DecodeFieldError
+
+__all__ = ["DecodeFieldError"]
