@@ -171,7 +171,7 @@ class _StreamingLoader(_Loader):
 class DataLoader(_StreamingLoader):
     """Dicts of tensors, by offset for an NGram. Each new pass resets the reader.
 
-    With a capacity, each row is drawn from a pool of that many. A `collate_fn` gets a list of dicts.
+    With a capacity, each row is drawn from a pool of that many. `collate_fn` gets a list of dicts.
     """
 
     _lists = True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -13,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import nests, specs
+from headrace.core import nests, specs, values
 from headrace.core.arrays import Array
 from headrace.core.blocks import Block, Columns, Failure, Rows, joined
 from headrace.core.errors import ArgumentError, HeadraceError, SpecError
@@ -122,6 +123,7 @@ class _Picker:
             names = [key for key in keys if key in wanted]
             make = None if isinstance(like, dict) else row_type(type(like).__name__, names)._make
             self._parts.append(([place[name] for name in names], make))
+        self.uses = Counter(key for keys, _ in self._parts for key in keys)
 
     def part(self, row: Any, at: int) -> Any:
         """Of the row that is number `at` in a window."""
@@ -216,7 +218,7 @@ class _Series:
                 name = self._picker(rows.cut(start, start + 1).elements()[0]).timestamp
                 fall = fallen(name, first + start, times[start - 1], times[start])
                 yield self._refused(fall, first + start)
-            # One row is held even for windows of one, and then it has had its turn.
+            # The last row is always held, for the next step. It may have had its window.
             starts = steps.starts(max(start, held - length + 1), stop, length)
             if not self._ngram.timestamp_overlap:
                 starts = steps.apart(starts, length, self._level)
@@ -224,7 +226,7 @@ class _Series:
                     self._level = int(steps.levels[starts[-1] + length - 1])
             if len(starts):
                 yield from self._chunks(rows, first, starts)
-        keep = max(start, len(rows) - max(length - 1, 1))
+        keep = min(max(start, steps.first_open(length, self._level)), len(rows) - 1)
         self._held, self._first = [rows.cut(keep, len(rows))], first + keep
         self._level -= int(steps.levels[keep])
         del self.trail[: _piece_of(self.trail, self._first)]
@@ -232,7 +234,11 @@ class _Series:
     def _chunks(self, rows: Block, first: int, starts: Array) -> Iterator[Chunk]:
         """A window holds a copy of each of its rows, so many may not fit in one block."""
         span = rows.cut(int(starts[0]), int(starts[-1]) + len(self._offsets))
-        each = span.nbytes / len(span) * len(self._offsets)
+        if span.regular:
+            uses = self._picker(columns := span.columns()).uses.items()
+            each = sum(values.size_of(columns[key]) * times for key, times in uses) / len(span)
+        else:
+            each = span.nbytes * len(self._offsets) / len(span)
         count, trail = max(int(self._block_bytes / max(each, 1)), 1), tuple(self.trail)
         for some in range(0, len(starts), count):
             group = starts[some : some + count]

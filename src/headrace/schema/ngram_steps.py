@@ -91,6 +91,12 @@ class Steps:
         whole = self.gaps[first : first + count] == self.gaps[stop - count : stop]
         return np.flatnonzero(whole) + first
 
+    def first_open(self, length: int, level: int) -> int:
+        """The first row above `level` at which more rows could still complete a window."""
+        after_gap = np.searchsorted(self.gaps, self.gaps[-1])
+        above = np.searchsorted(self.levels, level, "right")
+        return max(len(self.gaps) - length + 1, int(after_gap), int(above))
+
     def apart(self, starts: Array, length: int, level: int = -1) -> Array:
         """Those that begin above `level`, and later than the last one kept has ended."""
         begins = self.levels[starts]
