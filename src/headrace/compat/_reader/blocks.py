@@ -134,7 +134,7 @@ class Decoded(_Unmade):
         if kinds.isdisjoint(_NUMPY_TEXTS):
             return items
         if len(kinds) == 1:
-            return map(_NUMPY_TEXTS[kinds.pop()], items)
+            return list(map(_NUMPY_TEXTS[kinds.pop()], items))
         return [cast(item) if (cast := _NUMPY_TEXTS.get(type(item))) else item for item in items]
 
     def dicts(self) -> Iterator[dict[str, Any]]:
@@ -211,7 +211,8 @@ class Windows(_Unmade):
             if view in shared:
                 steps.append(map(shared[view].__getitem__, (self.starts + shift - first).tolist()))
             else:
-                steps.append(self._step(view, shift).tuples(view)[0])
+                # Made now: the collector could let another thread in between two steps.
+                steps.append(iter(list(self._step(view, shift).tuples(view)[0])))
         left = repeat(tuple(self.steps), len(self))
         return map(dict, map(zip, left, zip(*steps, strict=False))), left
 

@@ -44,8 +44,8 @@ class Groups:
     ) -> None:
         self.catalog, self.filters, self.slices = catalog, filters, slices
         self._overlap, self._whole, self._block_bytes = overlap, whole, block_bytes
-        by_folder = choice and in_folders(catalog, choice.names)
-        self._by_folder, self._by_row = (choice, None) if by_folder else (None, choice)
+        self._by_folder = choice if choice and in_folders(catalog, choice.names) else None
+        self._by_row = None if self._by_folder else choice
         self._names = list(dict.fromkeys([*names, *(self._by_row.names if self._by_row else ())]))
         self._folders: dict[Any, bool] = {}
 

@@ -107,7 +107,8 @@ def open_reader(catalog: Catalog, stored: Unischema, options: Options, batched: 
         block_bytes=work.block_bytes,
     )
     numbers = _numbers(catalog, filters, options)
-    cache = _cache(options, (work, filters, str(catalog.schema)))
+    folder = os.path.dirname(catalog.files[0])
+    cache = _cache(options, (folder, str(catalog.schema), filters, work))
     node: Node = RowGroups(
         numbers,
         (
@@ -195,7 +196,7 @@ def indexes_of(catalog: Catalog) -> Mapping[str, Any]:
     try:
         return load_indexes(catalog.metadata[INDEX_KEY])
     except FormatError as error:
-        raise FormatError(f"_common_metadata of {catalog.groups[0].path}: {error}") from None
+        raise FormatError(f"the _common_metadata above {catalog.files[0]}: {error}") from None
 
 
 def _cache(options: Options, maker: Any) -> DiskCache | None:

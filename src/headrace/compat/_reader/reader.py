@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import repeat
 from operator import length_hint
 from typing import Any, Self
 
@@ -29,7 +30,7 @@ class Reader(DatasetIterator):
         diagnostics: Mapping[str, Any],
     ) -> None:
         self.schema, self.ngram, self.batched_output = schema, ngram, batched_output
-        self.last_row_consumed = self.stopped = False
+        self.last_row_consumed = self.stopped = self._by_block = False
         self._cache, self._diagnostics, self._made = cache, diagnostics, 0
         super().__init__(node, Run.counted(node.chances), ALL)
 
@@ -37,7 +38,9 @@ class Reader(DatasetIterator):
         """`elements` is a block, whose rows are made as they are asked for."""
         super()._place(after, [], size)
         self._block, self._left = elements, self._ready
-        if elements:
+        if elements and self._by_block:
+            self._left = repeat(None, size)
+        elif elements:
             self._ready, self._left = elements.tuples(self.schema)
         self._made += size
 
@@ -64,12 +67,10 @@ class Reader(DatasetIterator):
         self._leave_parent()
         while True:
             with self._lock:
-                if not (left := length_hint(self._left)):
+                while not (left := length_hint(self._left)):
                     if self._ended:
                         return self._at_end()
-                    if failure := self._refill():
-                        raise failure.release()
-                    continue
+                    self._next_block()
                 block = self._block.cut(self._size - left, self._size)
                 self._ready = self._left = iter(())
             if self.batched_output:
@@ -79,6 +80,14 @@ class Reader(DatasetIterator):
                 yield block.columns(), left
             else:
                 yield {name: block.column(name) for name in self.schema.fields}, left
+
+    def _next_block(self) -> None:
+        self._by_block = True
+        try:
+            if failure := self._refill():
+                raise failure.release()
+        finally:
+            self._by_block = False
 
     @property
     def diagnostics(self) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,7 +19,7 @@ from headrace.ops.ahead import Pace, map_ahead, run_ahead
 from headrace.plan.chance import Chance
 from headrace.plan.cursor import Cursor, replaying, replays
 from headrace.plan.node import Node, Resume, Stage, operator
-from headrace.plan.protocol import ALL, After, Chunks, Demand, Position
+from headrace.plan.protocol import ALL, Chunks, Demand, Position
 from headrace.plan.run import Run
 from headrace.schema.ngram import NGram, name_of
 from headrace.schema.ngram_steps import column_of
@@ -176,19 +176,25 @@ class GroupWindows(Stage):
                 item: Any = chunk[0]
                 if place != (now := chunk[1](1)[0]):
                     place, done, held, seen = now, 0, [], 0
-                after: After = replaying(partial(_position, now, 0, 0), done)
+                items: Iterable[Item] = (item,)
                 if isinstance(item, Failure):
                     held, seen = [], 0
                 else:
                     rows = Decoded.joined([*held, item])
                     times = self._times(rows)
                     starts = self.ngram.starts(times)
-                    item = Windows(rows, starts[seen:], self.steps)
+                    items = self._windows(rows, starts[seen:], run.settings.block_bytes)
                     keep, seen = self._needed(times, starts)
                     held = [rows.cut(keep, len(rows))] * (keep < len(rows))
-                if len(item):
-                    yield item, after
+                for item in items:
+                    yield item, replaying(partial(_position, now, 0, 0), done)
                     done += len(item)
+
+    def _windows(self, rows: Decoded, starts: Array, block_bytes: int) -> Iterator[Windows]:
+        """A few at a time, since each window gets its own copy of its rows' arrays."""
+        step = max(4 * block_bytes * len(rows) // max(rows.nbytes * self.ngram.length, 1), 1)
+        for first in range(0, len(starts), step):
+            yield Windows(rows, starts[first : first + step], self.steps)
 
     def _times(self, rows: Decoded) -> Array:
         times = rows.data[name_of(self.ngram.timestamp_field)]

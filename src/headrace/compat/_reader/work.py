@@ -54,7 +54,7 @@ class Work:
         start = 0
         for stop in (*sorted(errors), len(rows)):
             if start < stop:
-                good = rows.cut(start, stop) if errors else rows
+                good = rows.cut(start, stop)
                 yield from self._transformed(good, self.func) if self.func else (good,)
             if stop in errors:
                 yield Failure(errors.pop(stop))
@@ -109,7 +109,10 @@ class Work:
 
     def paced(self, worker: Worker, stored: Stored) -> Iterator[Item]:
         """What `worker` makes of these rows, with about a block of them decoded at a time."""
-        if self.batched or not self.costly:
+        if self.batched:  # A process would be asked again for all rows but the first.
+            yield next(worker(stored))
+            return
+        if not self.costly:
             yield from worker(stored)
             return
         pace, start = Pace(self.block_bytes, math.inf), 0
