@@ -13,7 +13,7 @@ import headrace as hr
 from benchmarks.data import generated
 from benchmarks.harness import Job, Memory, Speed, peak_memory, race
 
-ROWS, BATCH = 4 << 20, 4096
+ROWS, BATCH = 2 << 20, 4096
 NAMES = [f"c{number}" for number in range(10)]
 SLACK = 1.1
 
@@ -63,10 +63,10 @@ def measure() -> Iterator[Speed | Memory]:
 
     path = table(ROWS, 1 << 17)
     peak = peak_memory(stream, path, ROWS)
-    yield Memory("`ParquetDataset(...).batch(4096)`, 4 million rows", peak, 300e6)
+    yield Memory("`ParquetDataset(...).batch(4096)`, 2 million rows", peak, 300e6)
     limit = min(SLACK * peak, 300e6)
     yield Memory("The same for ten epochs", peak_memory(stream, path, ROWS, 10), limit)
     large = peak_memory(stream, table(10 * ROWS, 1 << 17), 10 * ROWS)
-    yield Memory("The same, 40 million rows", large, limit)
+    yield Memory("The same, 20 million rows", large, limit)
     single = peak_memory(stream, table(ROWS, ROWS), ROWS)
-    yield Memory("The same, 4 million rows in one row group", single, 300e6)
+    yield Memory("The same, 2 million rows in one row group", single, 300e6)

@@ -158,7 +158,7 @@ class Catalog(ABC):
         stop: int = ALL,
         threads: bool = False,
     ) -> Generator[tuple[range | Array, dict[str, Any]], None, None]:
-        """As `read`, from row `start` to `stop`: the rows' numbers, and an array for each column."""
+        """As `read`, from row `start` to `stop`: the rows' numbers, and each column's array."""
         matcher = self.matcher(filters) if filters else None
         tested = matcher.columns if matcher else []
         wanted = list(dict.fromkeys([*columns, *tested]))

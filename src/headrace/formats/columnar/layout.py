@@ -68,9 +68,9 @@ def _before_wildcard(parts: tuple[str, ...]) -> tuple[str, ...]:
 
 def _is_hidden(name: str) -> bool:
     """A partition's field may start with an underscore."""
-    return (
-        (name.startswith("_") and "=" not in name) or (name.startswith(".") and name.strip(".") != "")
-    )
+    if name.startswith("_"):
+        return "=" not in name
+    return name.startswith(".") and name not in (".", "..")
 
 
 def _folder(path: str, levels: int) -> str:

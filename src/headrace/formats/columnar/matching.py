@@ -133,7 +133,7 @@ class _Test:
         if keys.dtype.hasobject:
             return np.fromiter(map(set(self._keys).__contains__, keys), bool, len(keys))
         if self._floats:
-            return np.isin(keys, self._keys) | (self._nan & (keys != keys))
+            return np.where(keys != keys, self._nan, np.isin(keys, self._keys))
         limits = np.iinfo(keys.dtype)
         held = [key for key in self._keys if limits.min <= key <= limits.max]
         return np.isin(keys, np.array(held, keys.dtype))

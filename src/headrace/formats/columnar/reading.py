@@ -47,7 +47,8 @@ class Scan:
 
     def __init__(self, node: ReadColumns, run: Run, at: Position) -> None:
         self._node, self._run = node, run
-        self._row, self._stamp = at[1:] if at else (0, None)
+        self._row: int = at[1] if at else 0
+        self._stamp: str | None = at[2] if at else None
 
     def chunks(self, splits: Splits) -> Chunks:
         node, run = self._node, self._run

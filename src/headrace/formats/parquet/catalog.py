@@ -20,6 +20,7 @@ from headrace.formats.columnar.layout import Located, data_files, folder_cell, i
 from headrace.formats.columnar.matching import Bounds
 from headrace.formats.columnar.merging import conformed, merged
 from headrace.formats.parquet.file import ParquetFile
+from headrace.formats.parquet.writing_metadata import HIDDEN_KEY
 from headrace.storage.paths import as_patterns
 from headrace.storage.remote import listing
 from headrace.storage.remote.store import StoreError
@@ -32,7 +33,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _COMMON = "_common_metadata"
-_HIDDEN_KEY = b"headrace.hidden_files.v1"
 
 Commons = Mapping[str, Mapping[bytes, bytes] | None]
 """What `_common_metadata` holds in each folder that has one."""
@@ -60,10 +60,10 @@ def _listed(patterns: Sequence[str]) -> tuple[list[Located], Commons]:
     """Without the files that an unfinished write has put there."""
     located = data_files(patterns)
     commons = _for_each(_common_metadata, list(dict.fromkeys(f for e in located for f in e.above)))
-    hidden = set()
+    hidden: set[str] = set()
     for folder, metadata in commons.items():
         try:
-            names = json.loads((metadata or {}).get(_HIDDEN_KEY, b"[]"))
+            names = json.loads((metadata or {}).get(HIDDEN_KEY, b"[]"))
             hidden.update(os.path.normpath(join(folder, name)) for name in names)
         except (ValueError, TypeError) as error:
             raise FormatError(f"{join(folder, _COMMON)}: it is damaged: {error}") from None

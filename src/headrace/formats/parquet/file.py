@@ -139,8 +139,8 @@ class ParquetFile:
             return Bounds()
         nulls = known.null_count if known.has_null_count else None
         same_unit = own == kinds.plain_type(kind) or kinds.dtype_of(own).kind in "iuf"
-        ends = _ends(known, own) if known.has_min_max and same_unit else (None, None)
-        return Bounds(*ends, nulls=nulls != 0, values=nulls != self.rows[group])
+        low, high = _ends(known, own) if known.has_min_max and same_unit else (None, None)
+        return Bounds(low, high, nulls=nulls != 0, values=nulls != self.rows[group])
 
     def batches(
         self, group: int, columns: Sequence[str], block_bytes: int | None, threads: bool
