@@ -20,7 +20,9 @@ from headrace.core.pool import thread_count
 ROWS, IMAGES, GROUPS = 200_000, 4_000, 20
 SIDE = 128
 # petastorm takes many seconds for a pass, so its pools are tried on a part of the data.
-ROUNDS, TRIAL = 2, 10
+TRIAL = 10
+PEER_SECONDS = 6
+"""The two take turns until petastorm has run for this long."""
 # What "flat" allows for: threads and the allocator vary from run to run.
 SLACK = 1.1
 
@@ -85,16 +87,23 @@ def race(
     petastorm: Callable[..., Any], data: Callable[..., str], rows: int, steps: int = 0
 ) -> tuple[float, dict[str, float]]:
     """As `harness.race`, for a peer that keeps its own time in another process."""
-    name, pool = best_pool(petastorm, data(rows // TRIAL, rows // TRIAL // GROUPS), steps)
-    url = data(rows)
+    url, part = data(rows), data(rows // TRIAL, rows // TRIAL // GROUPS)
+    name, pool = best_pool(petastorm, part, steps)
+    # A pass over all windows takes petastorm half a minute, so those of the part are compared.
+    checked = part if steps else url
+    with ours(checked, steps) as items:
+        np.testing.assert_equal(digest(items), petastorm("digested", checked, steps=steps, **pool))
     with ours(url, steps) as items:
-        found = digest(items)
-    np.testing.assert_equal(found, petastorm("digested", url, steps=steps, **pool))
+        thousands = sum(1 for _ in items) / 1000
 
+    jobs: dict[str, Callable[..., float]]
     jobs = {OURS: seconds, name: partial(petastorm, "seconds", **pool)}
-    rounds = [{who: job(url, steps=steps) for who, job in jobs.items()} for _ in range(ROUNDS)]
-    print(f"  {rounds}", file=sys.stderr)
-    rates = {who: int(found.split()[0]) / min(times[who] for times in rounds) for who in jobs}
+    rounds: list[dict[str, float]] = []
+    while sum(times[name] for times in rounds) < PEER_SECONDS:
+        rounds.append({who: job(url, steps=steps) for who, job in jobs.items()})
+    for who in jobs:
+        print(f"  {who:36}", *(f"{times[who]:8.4f}" for times in rounds), "s", file=sys.stderr)
+    rates = {who: thousands / min(times[who] for times in rounds) for who in jobs}
     return rates.pop(OURS), rates
 
 
@@ -106,11 +115,13 @@ def stream(url: str, rows: int, epochs: int) -> None:
 def measure() -> Iterator[Speed | Memory]:
     with real_petastorm() as petastorm:
         work = "`make_reader`, 200,000 rows of ten scalars"
-        yield Speed(work, "rows", *race(petastorm, scalars, ROWS), reach=8, aim=25)
+        yield Speed(work, "thousand rows", *race(petastorm, scalars, ROWS), reach=8, aim=25)
         work = "The same with an NGram of three steps"
-        yield Speed(work, "windows", *race(petastorm, scalars, ROWS, steps=3), reach=20, aim=100)
+        yield Speed(
+            work, "thousand windows", *race(petastorm, scalars, ROWS, steps=3), reach=20, aim=100
+        )
         work = f"`make_reader`, rows with a {SIDE} x {SIDE} colour PNG and an array"
-        yield Speed(work, "rows", *race(petastorm, images, IMAGES), reach=1.5, aim=3)
+        yield Speed(work, "thousand rows", *race(petastorm, images, IMAGES), reach=1.5, aim=3)
 
     peak = peak_memory(stream, scalars(ROWS), ROWS, 1)
     work = "`make_reader`, 10 epochs of 200,000 rows, against one"

@@ -34,6 +34,7 @@ def real_petastorm() -> Iterator[Callable[..., Any]]:
     """Gives a function that calls one of `peer.py` by name, with plain values as arguments."""
     unset = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
     environment = {name: value for name, value in os.environ.items() if name not in unset}
+    environment["PYTHONWARNINGS"] = "ignore"
     command, pipe = [_python(), HERE / "peer.py"], subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment) as process:
 

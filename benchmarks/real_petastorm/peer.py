@@ -8,7 +8,6 @@ import pickle
 import sys
 import time
 import traceback
-import warnings
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from importlib import import_module
@@ -62,7 +61,7 @@ def rows(url: str, **options: Any) -> list[dict[str, Any]]:
 
 
 def serve() -> None:
-    warnings.simplefilter("ignore")
+    answer: tuple[Any, str | None]
     with os.fdopen(os.dup(1), "wb") as answers:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # petastorm prints as it closes a reader.
         while sys.stdin.buffer.peek():  # type: ignore[union-attr]

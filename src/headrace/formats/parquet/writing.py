@@ -55,6 +55,7 @@ def write(request: Request, rows: Iterable[Any]) -> None:
             with closing(encoded(rows, layout.schema, layout.partition_by, columns)) as batches:
                 for folder, group in grouped(batches, request.size):
                     files.add(folder, group)
+                    del group  # It is a slice, which would keep its whole table meanwhile.
             files.flush()
             with staging.turn() as confirm:
                 # Another writer may have come in between.

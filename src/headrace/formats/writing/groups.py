@@ -29,7 +29,8 @@ class GroupSize:
     def ends(self, sizes: Array) -> list[int]:
         """Where each full group ends, among rows of these sizes."""
         before = np.concatenate([[0], np.cumsum(sizes)])
-        ends, end = [], 0
+        ends: list[int] = []
+        end = 0
         while True:
             end = min(end + self.rows, int(before.searchsorted(before[end] + self.bytes)))
             if end > len(sizes):
@@ -87,7 +88,8 @@ class _Held:
         owners, sizes = np.concatenate(numbers), np.concatenate(lengths)
         del batches, numbers, lengths
         self._clear()
-        if len(folders) > 1:
+        if (owners[1:] < owners[:-1]).any():
+            table = table.combine_chunks()  # Else `take` would, and hold the rows three times.
             order = owners.argsort(kind="stable")
             indices = pa.Array.from_buffers(pa.int64(), len(order), [None, pa.py_buffer(order)])
             table = table.take(indices)
