@@ -2,6 +2,7 @@
 #   make demo [DATA=folder]   the main job, on generated tables or on class folders of yours
 #   make test [ARGS=...]      the tests; ARGS go to pytest
 #   make bench [ARGS=...]     the benchmarks beside their peers; ARGS are their names
+#   make petastorm            the real petastorm, in an environment of its own, reads what we write
 #   make lint                 ruff, mypy and the import layers
 #   make sanitize             the kernel's tests under the address and undefined-behaviour sanitizers
 
@@ -21,7 +22,7 @@ PYTEST := -m pytest -q --numprocesses=auto --maxprocesses=4 --dist=worksteal
 # Followed by an extra, the mark that headrace is installed with it.
 INSTALLED := .venv/installed-werror-$(WERROR)-with
 
-.PHONY: demo test bench lint sanitize clean
+.PHONY: demo test bench petastorm lint sanitize clean
 
 demo: $(INSTALLED)-all
 	@$(BIN)/python examples/demo.py $${DATA:+"$$DATA"}
@@ -31,6 +32,9 @@ test: $(INSTALLED)-dev
 
 bench: $(INSTALLED)-peers
 	@$(BIN)/python -m benchmarks $(ARGS)
+
+petastorm: $(INSTALLED)-all
+	@$(BIN)/python -m benchmarks.real_petastorm
 
 lint: $(INSTALLED)-dev
 	$(BIN)/ruff check .

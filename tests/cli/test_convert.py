@@ -190,9 +190,7 @@ def test_other_refusals(error):
     assert "must be a file" in error("convert", "a.tfrecord", "pipe.csv")
 
 
-@pytest.mark.parametrize(
-    ("name", "kind"), [("b.npy", "a .npy file"), ("b.npz", "a zip"), ("b.parquet", "Parquet")]
-)
+@pytest.mark.parametrize(("name", "kind"), [("b.npy", "a .npy file"), ("b.npz", "a zip")])
 def test_a_format_that_is_only_written_is_named_as_a_source(convert, error, name, kind):
     convert(write("a.txt", "1 2\n"), name)
     assert f"{name}: this is {kind}" in error("head", name)

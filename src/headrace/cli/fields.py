@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,12 +28,16 @@ class Ragged:
 
 
 Field: TypeAlias = Array | Ragged
-"""Text is `bytes` in an object array."""
+"""Text is `bytes` in an object array. A column with nulls is a masked array."""
 Batch: TypeAlias = dict[str, Field]
 
 WHOLE = "values"
 """The name of rows that are kept whole, because their columns have none."""
 RECORD = "record"
+
+
+class Numeral(bytes):
+    """A decimal with all its digits. It is text that a spreadsheet is to take for a number."""
 
 
 class CannotHold(ArgumentError):
@@ -47,7 +52,17 @@ def rows_in(batch: Batch) -> int:
     return len(next(iter(batch.values()), ()))
 
 
+def complete(name: str, field: Field) -> Field:
+    if isinstance(field, np.ma.MaskedArray):
+        raise CannotHold(f"the nulls in {name!r}. Parquet and CSV can")
+    return field
+
+
 def regular(name: str, field: Field) -> Array:
+    return _rectangular(name, complete(name, field))
+
+
+def _rectangular(name: str, field: Field) -> Array:
     if isinstance(field, Ragged):
         raise CannotHold(f"{name!r}, whose length varies. Parquet and TFRecord can")
     return field
@@ -65,7 +80,7 @@ def standard(array: Array) -> Array:
 def columns_of(batch: Batch) -> Iterator[tuple[str, Array]]:
     """A field of several values gives a column for each, named as in `box[0]`."""
     for name, field in batch.items():
-        array = regular(name, field)
+        array = _rectangular(name, field)
         for place in np.ndindex(array.shape[1:]):
             yield name + (str(list(place)).replace(" ", "") if place else ""), array[:, *place]
 
@@ -116,14 +131,22 @@ def plain(values: Any) -> Any:
     """An array or one of its items as JSON would have it."""
     if isinstance(values, bytes):
         return values.decode(errors="backslashreplace")
+    if values is None or isinstance(values, str | int | float):
+        return values if type(values) is not np.float64 else float(values)
+    if isinstance(values, dict):
+        return {str(plain(key)): plain(part) for key, part in values.items()}
+    if isinstance(values, list | tuple):
+        return list(map(plain, values))
+    if not isinstance(values, np.ndarray | np.generic):
+        return format(values, "f") if isinstance(values, Decimal) else str(values)
     kind = values.dtype.kind
     if kind in "iub":
         return values.tolist()
-    if values.ndim:
+    if isinstance(values, np.ndarray):
         return list(map(plain, values))
     if kind == "c":
         return [plain(values.real), plain(values.imag)]
-    if kind == "M":
+    if kind in "mM":
         return None if np.isnat(values) else str(values)
     # Through text, so that a float32 shows as 0.1 and not as 0.10000000149011612.
     return float(str(values))

@@ -42,9 +42,7 @@ def parse_storage_options(text: str) -> dict[str, Any]:
 
 def _open(
     *,
-    path: Annotated[
-        str, typer.Argument(help="A file, a folder of class folders, a URL, or - for stdin.")
-    ],
+    path: Annotated[str, typer.Argument(help="A file, a folder, a URL, or - for stdin.")],
     format: Annotated[FormatName | None, typer.Option(help="By default it is detected.")] = None,
     compression_type: Annotated[
         str | None, typer.Option(help="gzip, zlib, bz2, xz, zstd or ''. By default, the suffix's.")

@@ -90,18 +90,22 @@ class FieldSummary:
 
     def add(self, batch: Batch) -> None:
         for name, field in batch.items():
-            values = values_in(field).ravel()
+            cells = np.ma.asarray(values_in(field))
+            values = cells.compressed()
+            nulls = cells.size - len(values)
             if values.dtype.hasobject:
-                self._add(f"bytes in {name}", np.fromiter(map(len, values), np.int64))
+                sizes = np.fromiter(map(len, values), np.int64)
+                self._add(f"bytes in {name}", sizes).add_absent(nulls)
             elif values.dtype.kind == "c":
                 self._add(f"{name}, real", values.real)
                 self._add(f"{name}, imaginary", values.imag)
             elif values.dtype.kind == "M":
                 self._dates[name] = values.dtype
                 absent = np.isnat(values)
-                self._add(name, values[~absent].view(np.int64)).add_absent(int(absent.sum()))
+                nulls += int(absent.sum())
+                self._add(name, values[~absent].view(np.int64)).add_absent(nulls)
             else:
-                self._add(name, values)
+                self._add(name, values).add_absent(nulls)
 
     def _add(self, name: str, values: NDArray[Any]) -> Summary:
         if name not in self._summaries:

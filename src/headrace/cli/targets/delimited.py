@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from headrace.cli.fields import Batch, CannotHold, columns_of, is_number, rows_in, values_in
+from headrace.cli.fields import (
+    Batch,
+    CannotHold,
+    Numeral,
+    columns_of,
+    complete,
+    is_number,
+    rows_in,
+    values_in,
+)
 from headrace.cli.targets.job import Job
 from headrace.cli.targets.parquet import arrow
 from headrace.core.arrays import Array, encode, objects
@@ -50,7 +59,7 @@ def write(job: Job, delimiter: str, only_numbers: bool = False) -> None:
 
 def _numbers(batch: Batch) -> Batch:
     for name, field in batch.items():
-        values = values_in(field)
+        values = values_in(complete(name, field))
         if not is_number(values.dtype):
             raise CannotHold(f"{name!r}, which is not numbers. CSV can")
         if values.dtype == bool:
@@ -66,6 +75,8 @@ class _Speller:
         import pyarrow as pa
         import pyarrow.compute as pc
 
+        if isinstance(column, np.ma.MaskedArray):
+            return pc.if_else(pa.array(column.mask), '""', self.cells(name, column.data))
         if column.dtype.kind == "M":
             return pa.array(np.where(np.isnat(column), '""', column.astype(str)), pa.string())
         cells = arrow(name, column, utf8=True)
@@ -75,7 +86,7 @@ class _Speller:
             whole = pc.ascii_is_decimal(pc.ascii_ltrim(cells, "-"))
             cells = pc.if_else(whole, pc.binary_join_element_wise(cells, ".0", ""), cells)
             return pc.if_else(pc.equal(cells, "-inf"), " -inf", cells)
-        if not column.dtype.hasobject:
+        if not column.dtype.hasobject or isinstance(column[0], Numeral):
             return cells.cast(pa.string())
         if pc.any(pc.match_substring(cells, "\0")).as_py():
             raise CannotHold(f"the zero bytes in {name!r}. Parquet can")

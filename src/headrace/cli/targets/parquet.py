@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from headrace.cli.fields import Batch, CannotHold, Field, Ragged, standard, values_in
-from headrace.cli.targets.job import Job
+from headrace.cli.fields import CannotHold, Field, Ragged, standard, values_in
+from headrace.cli.targets.job import Job, as_float32
 from headrace.core.settings import settings
 
 _BLOCKS_IN_A_GROUP = 32
@@ -18,10 +19,7 @@ def write(job: Job) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    def table(batch: Batch) -> Any:
-        return pa.table({name: arrow(name, field, job.view.utf8) for name, field in batch.items()})
-
-    tables = map(table, job.batches())
+    tables = tables_of(job)
     first = next(tables)
     with pq.ParquetWriter(pa.PythonFile(job, "w"), first.schema, compression="zstd") as writer:
         group, size = [], 0
@@ -33,6 +31,25 @@ def write(job: Job) -> None:
                 group, size = [], 0
         if group:
             writer.write_table(pa.concat_tables(group))
+
+
+def tables_of(job: Job) -> Iterator[Any]:
+    import pyarrow as pa
+
+    stored = job.view.tables()
+    if stored is None:
+        for batch in job.batches():
+            yield pa.table({name: arrow(name, part, job.view.utf8) for name, part in batch.items()})
+        return
+    job.notes += job.view.left_behind()
+    for batch in stored:
+        table = pa.table(batch)
+        for at, column in enumerate(batch.columns):
+            if job.float32 and column.type == pa.float64():
+                rounded = as_float32(column.to_numpy(zero_copy_only=False))
+                absent = column.is_null().to_numpy(zero_copy_only=False)
+                table = table.set_column(at, table.field(at).name, pa.array(rounded, mask=absent))
+        yield table
 
 
 def arrow(name: str, field: Field, utf8: bool) -> Any:

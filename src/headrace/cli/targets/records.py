@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace._kernel import records as kernel
-from headrace.cli.fields import RECORD, Batch, CannotHold, Field, Ragged, array_of
+from headrace.cli.fields import RECORD, Batch, CannotHold, Field, Ragged, array_of, complete
 from headrace.cli.targets.job import Job, as_float32
 from headrace.core.arrays import Array
 from headrace.formats.example import encode_example
@@ -25,6 +25,7 @@ def _examples(batch: Batch) -> list[bytes]:
 
 
 def _stored(name: str, field: Field) -> Field:
+    field = complete(name, field)
     if isinstance(field, Ragged):
         return field
     if field.dtype.kind == "c":

@@ -10,6 +10,7 @@ from headrace.cli.views.classes import ClassFolders
 from headrace.cli.views.csv import Csv
 from headrace.cli.views.fixed import FixedLength
 from headrace.cli.views.literal import Literal
+from headrace.cli.views.parquet import Parquet
 from headrace.cli.views.table import TOP_BYTES, Table
 from headrace.cli.views.text import Text
 from headrace.cli.views.tfrecord import TFRecord
@@ -19,6 +20,7 @@ from headrace.storage.files import File
 
 # In the order in which they are asked to recognise a path.
 VIEWS: dict[str, type[View]] = {
+    "parquet": Parquet,
     "classes": ClassFolders,
     "fixed": FixedLength,
     "tfrecord": TFRecord,
@@ -30,7 +32,6 @@ VIEWS: dict[str, type[View]] = {
 # Read as a table, these would fail with advice about encodings.
 _UNREAD = {
     b"\x93NUMPY": "a .npy file",
-    b"PAR1\x15": "Parquet",
     b"PK\x03\x04": "a zip archive (.npz, .xlsx)",
 }
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -21,16 +20,13 @@ from headrace.cli.views.table import (
     open_table,
     precise,
 )
-from headrace.cli.views.view import Top, View, call
+from headrace.cli.views.view import Top, View, call, is_folder
 from headrace.core.arrays import encode, objects
-from headrace.core.errors import MissingFileError
 from headrace.core.settings import settings
 from headrace.sources import table_dataset_from_directory
 from headrace.sources.tables import ClassFolderDataset
-from headrace.storage.files import File
 from headrace.storage.paths import files_in
-from headrace.storage.remote.asking import IsFolder
-from headrace.storage.urls import Url, join
+from headrace.storage.urls import join
 
 
 class ClassFolders(View):
@@ -38,15 +34,7 @@ class ClassFolders(View):
     takes = Table.takes
 
     def recognises(self, top: Top) -> bool:
-        if not isinstance(self.path, Url):
-            return os.path.isdir(self.path)
-        if self.path.endswith("/"):
-            return True
-        try:
-            File(self.path, whole=False)
-        except (MissingFileError, IsFolder):
-            return True  # If it is no folder either, the error is the same.
-        return False
+        return is_folder(self.path)
 
     def inspect(self) -> Report:
         first = self._first_files()[0][1]

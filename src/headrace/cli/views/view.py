@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
@@ -13,11 +14,14 @@ from headrace.cli.output import Report, print_table, tracked
 from headrace.cli.summary import FieldSummary
 from headrace.core.arrays import Array
 from headrace.core.blocks import Block, Failure, Item
+from headrace.core.errors import MissingFileError
 from headrace.core.pool import in_order, thread_count
 from headrace.core.settings import settings
 from headrace.formats.reader import Reader
 from headrace.storage.files import File
-from headrace.storage.paths import compression_of
+from headrace.storage.paths import compression_of, files_in
+from headrace.storage.remote.asking import IsFolder
+from headrace.storage.urls import Url
 
 Top: TypeAlias = Callable[[], bytes]
 """Gives the start of the content. That of a pipe is empty, since it cannot be read twice."""
@@ -66,6 +70,14 @@ class View(ABC):
         """The records as they are stored, if it is a file of them."""
         return None
 
+    def tables(self) -> Iterator[Any] | None:
+        """The rows as they are stored, if that is in Arrow's types. There is at least one batch."""
+        return None
+
+    def left_behind(self) -> list[str]:
+        """What a copy of `tables` lacks."""
+        return []
+
     def stats(self) -> Report:
         return summarised(self.batches())
 
@@ -86,6 +98,23 @@ def summarised(batches: Iterable[Batch]) -> Report:
         summary.add(batch)
         rows += rows_in(batch)
     return {"rows": rows, "columns": summary.records()}
+
+
+def is_folder(path: str) -> bool:
+    if not isinstance(path, Url):
+        return os.path.isdir(path)
+    if path.endswith("/"):
+        return True
+    try:
+        File(path, whole=False)
+    except (MissingFileError, IsFolder):
+        return True  # If it is no folder either, the error is the same.
+    return False
+
+
+def files_under(path: str) -> list[str] | None:
+    """None if it is no folder."""
+    return files_in(path) if is_folder(path) else None
 
 
 def suffix_of(path: str) -> str:
