@@ -179,3 +179,16 @@ def test_building_imports_no_pyarrow_and_reading_no_pandas(write):
         assert "pandas" not in sys.modules
     """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_damaged_chunk_metadata_does_not_abort(write):
+    write({"id": [1, 2], "x": [[1], [2, 3]]}, store_schema=False)
+    code = """if True:
+        import contextlib, pathlib, headrace as hr
+        data = pathlib.Path("a.parquet").read_bytes()
+        for at in range(len(data) - 8 - int.from_bytes(data[-8:-4], "little"), len(data)):
+            pathlib.Path("b").write_bytes(data[:at] + bytes([data[at] ^ 2]) + data[at + 1 :])
+            with contextlib.suppress(hr.HeadraceError):
+                list(hr.ParquetDataset("b", filters=[("id", ">", 0)], num_parallel_reads=1))
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)

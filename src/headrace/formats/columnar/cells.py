@@ -81,6 +81,9 @@ def takes(fill: Any, kind: Any) -> bool:
 
 def column_of(array: Any, fill: Any = None, in_list: bool = False) -> Column:
     """`fill` takes the place of each null that can hold it. A null list then becomes empty."""
+    if _repeats_strings(array):  # Equal strings are then one object.
+        codes = arrow.values_of(array.indices, kinds.dtype_of(array.type.index_type))
+        return column_of(array.dictionary)[codes]
     declared, array = array.type, kinds.plain(array)
     kind = array.type
     if pa.types.is_null(kind):
@@ -103,6 +106,12 @@ def column_of(array: Any, fill: Any = None, in_list: bool = False) -> Column:
     values = values.copy()
     values[~valid] = objects([fitted(fill, kind)]) if values.dtype.hasobject else fitted(fill, kind)
     return values
+
+
+def _repeats_strings(array: Any) -> bool:
+    if not pa.types.is_dictionary(array.type) or not kinds.is_bytes(array.type.value_type):
+        return False
+    return len(array.dictionary) < len(array) and not array.null_count + array.dictionary.null_count
 
 
 def rows_of(column: Column, count: int) -> list[Any]:

@@ -71,7 +71,7 @@ class Scan:
         if asked == checks.AUTOTUNE and isinstance(self._node.catalog.files[0], Url):
             threads = max(threads, _REMOTE_THREADS)
         # A group that is read at one go keeps its thread busy while the one before it is used.
-        share = min(run.settings.queue_bytes // (16 * threads), 4 * run.settings.block_bytes)
+        share = min(run.settings.queue_bytes // (16 * threads), 2 * run.settings.block_bytes)
         ahead = replace(run, settings=replace(run.settings, block_bytes=max(share, 1)))
         with closing(splits):
             jobs = (self._job(*each, cores > 1) for each in splits)

@@ -7,7 +7,7 @@ import json
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -67,6 +67,15 @@ class _Bytes(io.RawIOBase):
         return data
 
 
+class _Reached(Exception):
+    pass
+
+
+class _NoBytes(_Bytes):
+    def read(self, size: int = -1) -> Any:
+        raise _Reached
+
+
 def _coalesced(ranges: list[tuple[int, int]]) -> list[tuple[int, int]]:
     merged: list[tuple[int, int]] = []
     for start, stop in sorted(ranges):
@@ -99,12 +108,12 @@ class ParquetFile:
                 self._leaves: dict[str, list[int]] = defaultdict(list)
                 for number, names in enumerate(reader.column_paths):
                     self._leaves[names[0]].append(number)
-                groups = map(self.footer.row_group, range(self.footer.num_row_groups))
+                groups = list(map(self.footer.row_group, range(self.footer.num_row_groups)))
                 self.rows: list[int] = [group.num_rows for group in groups]
         except FormatError as error:
             raise self._foreign() or error from None
-        if min(self.rows, default=0) < 0:
-            raise FormatError(f"{path}: its footer is damaged: a row count is negative")
+        if any(g.num_rows < 0 or g.num_columns != self.footer.num_columns for g in groups):
+            raise FormatError(f"{path}: its footer is damaged: a row group has impossible counts")
 
     def _foreign(self) -> FormatError | None:
         size = self._file.size or 0
@@ -127,6 +136,15 @@ class ParquetFile:
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise source.failure or FormatError(f"{self.path}: {what}: {error}".strip()) from None
 
+    def _chunks(self, group: int, leaves: list[int]) -> list[Any]:
+        """pyarrow aborts the process if it is asked to describe a damaged chunk. Its reader
+        raises instead, so that goes first, as far as its first read."""
+        source = _NoBytes(self._file)
+        with self._naming(source, f"row group {group} is damaged"), suppress(_Reached):
+            reader = self._reader(source, 64, self._int96_unit)
+            next(reader.iter_batches(1, [group], leaves, False), None)
+        return list(map(self.footer.row_group(group).column, leaves))
+
     def bounds(self, group: int, column: str, kind: Any) -> Bounds:
         """In the keys of `kind`, which the table has for this column."""
         if column not in self._leaves:
@@ -134,8 +152,14 @@ class ParquetFile:
         own = kinds.plain_type(self.schema.field(column).type)
         if pa.types.is_nested(own):
             return Bounds()
-        known = self.footer.row_group(group).column(self._leaves[column][0]).statistics
-        if known is None:
+        leaf = self._leaves[column][0]
+        try:
+            (chunk,) = self._chunks(group, [leaf])
+        except FormatError:  # Reading reports it.
+            return Bounds()
+        # Asking for statistics aborts too, where damage has made these differ.
+        sound = chunk.physical_type == self.footer.schema.column(leaf).physical_type
+        if not sound or (known := chunk.statistics) is None:
             return Bounds()
         nulls = known.null_count if known.has_null_count else None
         same_unit = own == kinds.plain_type(kind) or kinds.dtype_of(own).kind in "iuf"
@@ -147,12 +171,12 @@ class ParquetFile:
     ) -> Generator[Any, None, None]:
         """With those of the columns that it has, in any order."""
         leaves = [leaf for name in columns for leaf in self._leaves.get(name, ())]
-        rows, described = self.rows[group], self.footer.row_group(group)
+        rows = self.rows[group]
         if not rows:
             return
         what = f"row group {group} is damaged"
         with self._naming(_Bytes(self._file), what):
-            chunks = list(map(described.column, leaves))
+            chunks = self._chunks(group, leaves)
             size = sum(map(_size_of, chunks))
             step = min(max(rows * block_bytes // max(size, 1), 1), rows) if block_bytes else rows
             # The footer does not tell how long the strings are that a dictionary stands for.
