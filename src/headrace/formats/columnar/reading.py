@@ -74,7 +74,8 @@ class Scan:
         share = min(run.settings.queue_bytes // (16 * threads), 2 * run.settings.block_bytes)
         ahead = replace(run, settings=replace(run.settings, block_bytes=max(share, 1)))
         with closing(splits):
-            jobs = (self._job(*each, cores > 1) for each in splits)
+            # With two cores, one reads and the other consumes.
+            jobs = (self._job(*each, cores > 2) for each in splits)
             if threads > 1:
                 yield from run_ahead(ahead, lambda _: next(jobs, None), threads)
                 return

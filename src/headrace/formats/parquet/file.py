@@ -58,8 +58,10 @@ class _Bytes(io.RawIOBase):
         if at >= 0 and stop <= self._starts[at] + len(self._held[at]):
             data: Any = memoryview(self._held[at])[start - self._starts[at] :][:size]
         else:
+            # A twin keeps no bytes afterwards, and asks a store for no more than these.
+            file = self._file.twin() if isinstance(self._file.path, Url) else self._file
             try:
-                data = self._file.twin().read(start, stop)
+                data = file.read(start, stop)
             except OSError as error:  # pyarrow may keep only its text.
                 self.failure = error
                 raise
@@ -208,8 +210,8 @@ class ParquetFile:
         """And how much to read of each column at a time, where 0 is all of it."""
         remote = isinstance(self.path, Url)
         if sum(chunk.total_compressed_size for chunk in chunks) > _WHOLE_BYTES:
-            buffer = max(_WHOLE_BYTES // len(chunks), 1 << 18) if remote else 1 << 16
-            return _Bytes(self._file), buffer
+            buffer = max(_WHOLE_BYTES // len(chunks), 1 << 18)
+            return _Bytes(self._file), buffer if remote else buffer // 4
         return _Bytes(self._file, _coalesced(list(map(_range_of, chunks))) if remote else ()), 0
 
     def _reader(self, source: _Bytes, buffer: int, int96_unit: str) -> Any:
