@@ -72,7 +72,7 @@ def test_only_rows_that_pass_are_decoded_a_block_at_a_time(table, decoded):
 
 
 def test_a_worker_decodes_only_its_own_rows(table, decoded):
-    dataset = hr.ParquetDataset(table(row3=None)).shuffle(5, 1)
+    dataset = hr.ParquetDataset(table(row3=None)).shuffle_splits(1).shuffle(5, 1)
     rows = list(dataset_of(dataset._node.select(Turns(3, 1, 1))))
     assert sum(decoded) == 4
     np.testing.assert_equal(rows, list(dataset.iterator(epoch=0))[1::3])

@@ -173,7 +173,7 @@ def test_building_imports_no_pyarrow_and_reading_no_pandas(write):
     write({"id": [1, None], "text": ["a", "b"], "x": [[1], []]}, "t/k=1/a")
     code = """if True:
         import sys, headrace as hr
-        hr.ParquetDataset("missing").shuffle(3).batch(2).repeat().prefetch(1)
+        hr.ParquetDataset("missing").partition(2, 0).shuffle(3).batch(2).repeat().prefetch(1)
         assert "pyarrow" not in sys.modules
         assert len(list(hr.ParquetDataset("t", filters=[("text", ">", "a"), ("k", "=", 1)]))) == 1
         assert "pandas" not in sys.modules

@@ -97,7 +97,7 @@ def test_nulls_are_refused_in_a_batch_or_filled(write):
             "part": [{"day": date(2020, 1, 1)}, None],
         }
     )
-    with pytest.raises(hr.SpecError, match=r"\['n'\].*None"):
+    with pytest.raises(hr.SpecError, match=r"\['n'\].*None.*fill_value="):
         list(hr.ParquetDataset(path).batch(2))
     fills = {"n": -1, "text": "", "pair": 7, "price": 0, "part": np.datetime64("NaT", "D")}
     (batch,) = hr.ParquetDataset(path, fill_value=fills).batch(2)

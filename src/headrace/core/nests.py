@@ -116,6 +116,13 @@ def combine(fn: Callable[[Sequence[Any], str], Any], nests: Sequence[Any], path:
     """One nest of `fn(matching leaves, their path)`. Raises unless the structures agree."""
     first = nests[0]
     kinds = set(map(type, nests))
+    if path and len(kinds) > 1 and type(None) in kinds:
+        other = next(nest for nest in nests if nest is not None)
+        expected, found = (None, other) if first is None else (other, None)
+        raise SpecError(
+            f"{field_name(path)}: expected {_kind(expected)}, got {_kind(found)}. If that None is "
+            "a null in a file, give its reader fill_value=, or filter those rows out"
+        )
     if not is_nest(first):
         if len(kinds) > 1:
             for nest in nests:

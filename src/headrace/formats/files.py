@@ -25,7 +25,7 @@ from headrace.ops.partition import Partition
 from headrace.plan import checks
 from headrace.plan.chance import Chance
 from headrace.plan.cursor import Cursor, replays
-from headrace.plan.node import Node, Resume, Stage, arg, operator, walk
+from headrace.plan.node import Node, Resume, RowWise, Stage, arg, operator, walk
 from headrace.plan.protocol import ALL, Chunks, Demand, Position
 from headrace.plan.run import Run
 from headrace.storage.paths import STDIN, as_path, compression_of, expand
@@ -188,6 +188,9 @@ class ShuffleSplits(Stage):
 
     def share(self, count: int, index: int, grain: int) -> Node | None:
         return self.on_share(count, index, grain)
+
+    def lifted(self) -> RowWise | None:
+        return self.under_lifted()
 
     @replays
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:

@@ -126,7 +126,7 @@ class Partition(Stage):
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.index_below("index", self.index, self.count)
-        self.cardinality()  # This refuses a plan that cannot be shared out.
+        _ = self.pushed  # This refuses a plan that cannot be shared out.
 
     @cached_property
     def pushed(self) -> Node:
