@@ -114,3 +114,12 @@ def test_each_reader_warns_of_the_other_kind(url, tmp_path):
     assert batches[0].image[0].startswith(b"\x89PNG")
     with pytest.raises(ps.PetastormMetadataError):
         ps.get_schema_from_dataset_url(url)
+
+
+@pytest.mark.parametrize("cache", ["null", "local-disk"])
+def test_a_transform_that_keeps_no_row_gives_no_batch(url, cache, tmp_path):
+    edits = [ps.edit_field("pair", np.int64, (2,))]
+    spec = ps.TransformSpec(lambda frame: frame[frame["id"] > 2], edits)
+    options = {"cache_type": cache, "cache_location": tmp_path, "shuffle_rows": True}
+    batches = read(url, ["id", "pair"], transform_spec=spec, num_epochs=2, **options)
+    assert [batch.pair.tolist() for batch in batches] == [[[3, 4]]] * 2

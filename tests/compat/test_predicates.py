@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from petastorm_frames import IDS, ids, write
 
+import headrace as hr
 from headrace.compat import petastorm as ps
 
 
@@ -93,3 +94,27 @@ def test_splits_are_disjoint(url):
 def test_a_split_hashes_the_text_that_numpy_1_prints(value, text):
     share = int(hashlib.md5(text.encode()).hexdigest(), 16) % (2**63 - 1) / (2**63 - 2)
     assert ps.in_pseudorandom_split([share - 1e-9, 2e-9], 1, "x").do_include({"x": value})
+
+
+def split_of(text):
+    """The quarter in which petastorm puts a value that prints so."""
+    return int(hashlib.md5(text.encode()).hexdigest(), 16) % (2**63 - 1) * 4 // (2**63 - 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "texts"), [("x", ["nan", "1.5", "nan"]), ("zone", ["x%2Fy", "12%3A30", "a b"])]
+)
+@pytest.mark.filterwarnings("ignore:this dataset has a Unischema")
+def test_a_split_hashes_what_petastorm_reads(tmp_path, name, texts):
+    kinds = {"id": np.int64, "x": np.float32, "zone": np.str_}
+    schema = ps.Unischema("S", [ps.UnischemaField(n, k, (), None, True) for n, k in kinds.items()])
+    cells = [(0, None, "x/y"), (1, 1.5, "12:30"), (2, None, "a b")]
+    rows = [dict(zip(kinds, row, strict=True)) for row in cells]
+    hr.write_dataset(tmp_path, rows, schema, partition_by="zone")
+    for at in range(-1, 4):
+        expected = [n for n, text in enumerate(texts) if split_of(text) == at % 4]
+        split = ps.in_pseudorandom_split([0.25] * 4, at, name)
+        assert sorted(ids(tmp_path.as_uri(), predicate=split)) == expected
+        both = ps.in_reduce([split, ps.in_set(range(3), "id")], all)
+        with ps.make_batch_reader(tmp_path.as_uri(), predicate=both) as reader:
+            assert sorted(n for batch in reader for n in batch.id) == expected

@@ -314,3 +314,18 @@ def test_reading_imports_no_framework(url):
         "print({'tensorflow', 'torch', 'pandas', 'pyspark'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_threads_share_a_weighted_sampler(url):
+    readers = [ps.make_reader(url, ["id"], num_epochs=None) for _ in range(2)]
+    with ps.WeightedSamplingReader(readers, [1, 1]) as mixed, ThreadPoolExecutor(4) as threads:
+        counts = threads.map(lambda _: len(list(islice(mixed, 1500))), range(4))
+        assert sum(counts) == sum(r.diagnostics["items_consumed"] for r in readers) == 6000
+
+
+def test_a_falling_timestamp_names_its_row_and_group(url):
+    spec = ps.TransformSpec(lambda row: {"id": 0 if row["id"] == 47 else row["id"]})
+    with tuned(block_bytes=16), pytest.raises(NotImplementedError, match="at row 7") as caught:
+        read(url, ps.NGram({0: ["id"], 1: ["id"]}, 1, "id"), transform_spec=spec)
+    assert "row group 1 of" in caught.value.__notes__[0]
+    assert "zone=b" in caught.value.__notes__[0]

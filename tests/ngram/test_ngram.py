@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from pipelines import outcomes
 
 import headrace as hr
+from headrace.schema.ngram_steps import Steps
 from headrace.testing import assert_resumes
 
 D = hr.Dataset
@@ -304,3 +305,11 @@ def test_petastorms_windows_are_those_within_its_row_groups(shared):
         found = [[row.get("id") for row in w.values()] for p in parts for w in p.ngram(ngram)]
         assert found == case["windows"], case["name"]
     assert len(list(rows.ngram(hr.NGram({0: ["id"], 12: ["id"]}, 1, "id")))) == 48
+
+
+def test_rows_that_come_singly_need_no_arrays(monkeypatch):
+    calls, steps = [], Steps.of
+    monkeypatch.setattr(Steps, "of", lambda *given: calls.append(given) or steps(*given))
+    windows = rows_of(np.arange(50)).map(dict).ngram(ngram_of(3))
+    assert firsts(windows) == list(range(48))
+    assert len(calls) <= 3

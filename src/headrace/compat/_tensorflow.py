@@ -121,6 +121,18 @@ class _Passes:
     def items(self, run: Run, demand: Demand) -> Iterator[Item]:
         if self._held is None and self._reader.last_row_consumed:
             self._again(self._reader)
+        while True:
+            failures = getattr(self._reader, "_failures", 0)
+            try:
+                yield from self._rest(run, demand)
+                return
+            except Exception as error:
+                # Ending here would let `ignore_errors` lose the rest in silence.
+                if getattr(self._reader, "_failures", 0) == failures:
+                    raise
+                yield Failure(error)
+
+    def _rest(self, run: Run, demand: Demand) -> Iterator[Item]:
         blocks = blocks_of(self._reader, run, demand)
         while (block := self._held or next(blocks, None)) is not None:
             count = min(demand.want, len(block))

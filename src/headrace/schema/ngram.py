@@ -83,11 +83,11 @@ class NGram:
         fields = {at: self.convert_fields(schema, given) for at, given in self._fields.items()}
         return NGram(fields, self._delta_threshold, times[0], self.timestamp_overlap)
 
-    def starts(self, timestamps: Array) -> Array:
+    def starts(self, timestamps: Array, _first: int = 0) -> Array:
         """The first row of each window among consecutive rows with these timestamps."""
         times, name, length = np.asarray(timestamps), name_of(self._timestamp_field), self.length
         for row in unusable_rows(times)[:1]:
-            raise unusable(name, row, times[row])
+            raise unusable(name, _first + row, times[row])
         if len(times) < length or (length == 1 and self.timestamp_overlap):
             return np.arange(len(times) - length + 1)
         # A window of one row has no step that could fall.
@@ -95,7 +95,7 @@ class NGram:
             np.maximum.accumulate(times) if length == 1 else times, self._delta_threshold
         )
         for row in np.flatnonzero(steps.falls)[:1]:
-            raise fallen(name, row, times[row - 1], times[row])
+            raise fallen(name, _first + row, times[row - 1], times[row])
         starts = steps.starts(0, len(times), length)
         return starts if self.timestamp_overlap else steps.apart(starts, length)
 

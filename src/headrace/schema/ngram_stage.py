@@ -24,7 +24,14 @@ from headrace.plan.node import UNKNOWN, Node, Stage, operator
 from headrace.plan.protocol import ALL, After, Chunk, Chunks, Demand, Position
 from headrace.plan.run import Run
 from headrace.schema.ngram import NGram, matching, name_of, not_one_timestamp
-from headrace.schema.ngram_steps import Steps, column_of, fallen, unusable, unusable_rows
+from headrace.schema.ngram_steps import (
+    Steps,
+    column_of,
+    fallen,
+    plainly_near,
+    unusable,
+    unusable_rows,
+)
 from headrace.schema.unischema import row_type
 
 Trail = Sequence[tuple[int, After]]
@@ -89,6 +96,8 @@ class NGrams(Stage):
                 read += count
                 if isinstance(item, Failure):
                     yield series.broken(item, read)
+                elif count == 1 and (chunk := series.slid(item)):
+                    yield chunk
                 else:
                     yield from series.fed(item, read - count)
 
@@ -160,6 +169,25 @@ class _Series:
 
     def _refused(self, error: Exception, first: int) -> Chunk:
         return self.broken(Failure(self._stage.blame(error)), first)
+
+    def slid(self, block: Block) -> Chunk | None:
+        """The window that this one row plainly completes. A `map` gives its rows singly, for
+        which arrays cost far more than they save."""
+        if block.regular or not self._ngram.timestamp_overlap or not self._held:
+            return None
+        rows = [*self._held[0].elements(), *block.owned().elements()]
+        if len(rows) != len(self._offsets):
+            return None
+        try:
+            before, after = (row[self._picker(row).time] for row in rows[-2:])
+        except HeadraceError:
+            return None
+        if not plainly_near(before, after, self._ngram.delta_threshold):
+            return None
+        marks = partial(_position, tuple(self.trail), [self._first], 1)
+        self._held, self._first = [Rows(rows[1:], self._held[0].shared)], self._first + 1
+        del self.trail[: _piece_of(self.trail, self._first)]
+        return Rows([self._window(rows, 0)], shared=True), marks
 
     def fed(self, block: Block, first: int) -> Iterator[Chunk]:
         """`first` is the number of the block's first row."""
@@ -244,21 +272,20 @@ class _Series:
             group = starts[some : some + count]
             yield self._windows(rows, group), partial(_position, trail, group + first, 1)
 
+    def _window(self, rows: list[Any], start: int) -> dict[int, Any]:
+        offsets = enumerate(self._offsets)
+        return {key: self._picker(row := rows[start + at]).part(row, at) for at, key in offsets}
+
     def _windows(self, rows: Block, starts: Array) -> Block:
         """Objects are in several windows at once, so a block that has any is marked as shared."""
-        offsets = list(enumerate(self._offsets))
         if not rows.regular:
             given = rows.elements()
-            windows = [
-                {key: self._picker(row := given[start + at]).part(row, at) for at, key in offsets}
-                for start in starts.tolist()
-            ]
-            return Rows(windows, shared=True)
+            return Rows([self._window(given, start) for start in starts.tolist()], shared=True)
         columns = rows.columns()
         part = self._picker(columns).part
         taken = {
             key: Columns(part(columns, at), len(rows), shared=True).take(starts + at)
-            for at, key in offsets
+            for at, key in enumerate(self._offsets)
         }
         shared = any(block.shared for block in taken.values())
         return Columns({key: block.data for key, block in taken.items()}, len(starts), shared)

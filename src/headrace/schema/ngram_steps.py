@@ -108,6 +108,16 @@ class Steps:
         return starts[kept]
 
 
+def plainly_near(before: Any, after: Any, threshold: Any) -> bool:
+    """Whether one step is in bounds, for the types that need no array to tell."""
+    if type(before) is not type(after) or type(threshold) not in (int, float):
+        return False
+    if isinstance(after, float):
+        return bool(0 <= float(after) - float(before) <= threshold)
+    whole = isinstance(after, int | np.integer) and not isinstance(after, np.timedelta64)
+    return whole and bool(0 <= int(after) - int(before) <= threshold)
+
+
 def _compared(times: Array, threshold: Any) -> Any:
     """For each step: whether it rises, whether it falls, and whether it is above `threshold`."""
     if len(times) < 2:

@@ -211,3 +211,20 @@ def test_the_weighted_sampler(read, rows):
     assert len(found) >= 40
     for row in found:
         check_row(row)
+
+
+def failing_at_3(row):
+    if np.any(row["id"] == 3):
+        raise KeyError("three")
+    return row
+
+
+@pytest.mark.parametrize("kind", ["rows", "mixed", "batches"])
+def test_ignoring_an_error_loses_only_its_item(rows, batches, kind):
+    spec = petastorm.TransformSpec(failing_at_3)
+    reader = (batches if kind == "batches" else rows)(["id"], transform_spec=spec)
+    if kind == "mixed":
+        reader = petastorm.WeightedSamplingReader([reader, rows(["id"])], [1, 0])
+    found = np.hstack([item.id for item in make_petastorm_dataset(reader).ignore_errors()])
+    lost = range(20) if kind == "batches" else [3]
+    assert found.tolist() == [n for n in range(40) if n not in lost]

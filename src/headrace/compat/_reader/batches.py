@@ -96,8 +96,6 @@ def _from_series(field: UnischemaField, series: Any) -> Array:
     shape = tuple(field.shape or ())
     if not shape or not column.dtype.hasobject:
         return _dense(field.name, column)
-    if not len(column):
-        return np.empty((0, *(size or 0 for size in shape)), field.numpy_dtype)
     rows = [np.asarray(cell) if isinstance(cell, list | tuple) else cell for cell in column]
     for row in rows:
         if len(shape) > 1 and isinstance(row, np.ndarray) and row.shape != shape:

@@ -95,11 +95,10 @@ class Groups:
         if shuffle is not None:
             stored = replace(stored, rows=permutation(shuffle, len(stored)))
         # Windows are made of the rows that are kept, so the overlap must count those.
-        stored = (
-            self._slice(self._kept(stored), part)
-            if self._overlap
-            else (self._kept(self._slice(stored, part)))
-        )
+        if self._overlap:
+            stored = self._slice(self._kept(stored), part)
+        else:
+            stored = self._kept(self._slice(stored, part))
         if len(stored):
             yield stored
 

@@ -87,7 +87,7 @@ class in_pseudorandom_split(_OfOneField):
     def __init__(
         self, fraction_list: Sequence[float], subset_index: int, predicate_field: str
     ) -> None:
-        if not 0 <= subset_index < len(fraction_list):
+        if not -len(fraction_list) <= subset_index < len(fraction_list):
             raise ArgumentError(
                 f"subset_index must be from 0 to {len(fraction_list) - 1}, not {subset_index}"
             )
@@ -96,6 +96,7 @@ class in_pseudorandom_split(_OfOneField):
         sums: list[float] = [0]
         for fraction in fraction_list:
             sums.append(sums[-1] + fraction)
+        subset_index %= len(fraction_list)
         self._low, self._high = (sums[subset_index + end] * (_BUCKETS - 1) for end in (0, 1))
 
     def _keeps(self, values: Iterable[Any]) -> Array:
@@ -178,6 +179,9 @@ class Candidates(Protocol):
     def values(self, name: str) -> Iterable[Any]:
         """As the row reader gives them."""
 
+    def hashed(self, name: str) -> Iterable[Any]:
+        """As petastorm gives them, so that a split holds the same rows."""
+
     def ask(self, predicate: PredicateBase) -> Array:
         """The answers of `do_include`."""
 
@@ -186,7 +190,8 @@ def mask_of(predicate: PredicateBase, rows: Candidates) -> Array:
     """Which rows it keeps. A subclass that has its own `do_include` is asked through that."""
     method = type(predicate).do_include
     if isinstance(predicate, _OfOneField) and method is _OfOneField.do_include:
-        return predicate._keeps(rows.values(predicate._predicate_field))
+        values = rows.hashed if isinstance(predicate, in_pseudorandom_split) else rows.values
+        return predicate._keeps(values(predicate._predicate_field))
     if isinstance(predicate, in_negate) and method is in_negate.do_include:
         return ~mask_of(predicate._predicate, rows)
     if isinstance(predicate, in_reduce) and method is in_reduce.do_include:

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from headrace.compat._reader.cache import DiskCache
 from headrace.compat._reader.errors import ReaderError, UnsupportedError
+from headrace.core.blocks import Failure
 from headrace.plan.iterator import DatasetIterator
 from headrace.plan.node import Node
 from headrace.plan.protocol import ALL, After
@@ -29,9 +30,12 @@ class Reader(DatasetIterator):
         cache: DiskCache | None,
         diagnostics: Mapping[str, Any],
     ) -> None:
-        self.schema, self.ngram, self.batched_output = schema, ngram, batched_output
+        self.schema, self.ngram = schema, ngram
+        self.batched_output = self.is_batched_reader = batched_output
         self.last_row_consumed = self.stopped = self._by_block = False
         self._cache, self._diagnostics, self._made = cache, diagnostics, 0
+        self._failures = 0
+        """How many errors took an item's place, so that reading can go on behind them."""
         super().__init__(node, Run.counted(node.chances), ALL)
 
     def _place(self, after: After, elements: Any, size: int) -> None:
@@ -57,13 +61,18 @@ class Reader(DatasetIterator):
             self._at_end()
             raise
 
+    def _refill(self) -> Failure | None:
+        failure = super()._refill()
+        self._failures += failure is not None
+        return failure
+
     def _at_end(self) -> None:
         if self.stopped:
             raise ReaderError("this reader has been stopped. Make another to read again") from None
         self.last_row_consumed = True
 
     def _blocks(self) -> Iterator[tuple[dict[Any, Any], int]]:
-        """What is left of the pass, as columns and their length."""
+        """What is left of a row reader's pass, as columns and their length."""
         self._leave_parent()
         while True:
             with self._lock:
@@ -73,10 +82,7 @@ class Reader(DatasetIterator):
                     self._next_block()
                 block = self._block.cut(self._size - left, self._size)
                 self._ready = self._left = iter(())
-            if self.batched_output:
-                columns = {name: block.data[name][0] for name in self.schema.fields}
-                yield columns, max(map(len, columns.values()), default=0)
-            elif self.ngram:
+            if self.ngram:
                 yield block.columns(), left
             else:
                 yield {name: block.column(name) for name in self.schema.fields}, left
@@ -111,6 +117,10 @@ class Reader(DatasetIterator):
         self.stopped = True
         self._made -= length_hint(self._left)
         self.close()
+        self.cleanup_cache()
+
+    def cleanup_cache(self) -> None:
+        """Removes this reader's entries, if `cache_extra_settings` asks for that."""
         if self._cache:
             self._cache.close()
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from headrace.compat._reader.blocks import Decoded, Windows
 from headrace.compat._reader.cache import DiskCache
@@ -14,6 +14,7 @@ from headrace.compat._reader.groups import Groups, permutation
 from headrace.compat._reader.work import Work, Worker
 from headrace.core.arrays import Array
 from headrace.core.blocks import Block, Failure, Item
+from headrace.core.errors import SpecError
 from headrace.core.specs import UNSEEN, Spec
 from headrace.ops.ahead import Pace, map_ahead, run_ahead
 from headrace.plan.chance import Chance
@@ -81,6 +82,19 @@ class RowGroups(Node):
                 pace = Pace(run.settings.block_bytes, _TASK_SECONDS)
                 yield from map_ahead(run, source, demand, worker, threads, pace, first=_FIRST_ROWS)
 
+    def order(self, run: Run) -> Any:
+        """The slices of this epoch, numbered through the groups to read."""
+        count = len(self.numbers) * self.groups.slices
+        if self.shuffle_groups:
+            return permutation(run.key(self.chance, "groups"), count)
+        return range(count)
+
+    def describe(self, run: Run, place: int) -> str:
+        index, part = divmod(int(self.order(run)[place]), self.groups.slices)
+        group = self.groups.catalog.groups[self.numbers[index]]
+        whole = f"row group {group.number} of {group.path}"
+        return whole if self.groups.slices == 1 else f"slice {part} of {whole}"
+
     def _loaders(self, local: int) -> int:
         remote = self.numbers and isinstance(self.groups.catalog.groups[self.numbers[0]].path, Url)
         return self.workers if remote else local
@@ -96,13 +110,10 @@ class _Slices:
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         node, (first, skipped) = self.node, at or (0, 0)
-        count = len(node.numbers) * node.groups.slices
-        order: Any = range(count)
-        if node.shuffle_groups:
-            order = permutation(run.key(node.chance, "groups"), count)
+        order = node.order(run)
         jobs = (
             self._job(run, int(order[place]), place, skipped if place == first else 0)
-            for place in range(first, count)
+            for place in range(first, len(order))
         )
         if self.threads:
             yield from run_ahead(run, lambda _: next(jobs, None), self.threads)
@@ -169,20 +180,26 @@ class GroupWindows(Stage):
 
     @replays
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        place, done, seen = None, 0, 0
+        place, done, seen, read = None, 0, 0, 0
         held: list[Decoded] = []
         with Cursor(self.source, run, at) as source:
             while chunk := source.pull(ALL):
                 item: Any = chunk[0]
                 if place != (now := chunk[1](1)[0]):
-                    place, done, held, seen = now, 0, [], 0
+                    place, done, held, seen, read = now, 0, [], 0, 0
+                read += len(item)
                 items: Iterable[Item] = (item,)
                 if isinstance(item, Failure):
                     held, seen = [], 0
                 else:
                     rows = Decoded.joined([*held, item])
                     times = self._times(rows)
-                    starts = self.ngram.starts(times)
+                    try:
+                        starts = self.ngram.starts(times, read - len(rows))
+                    except SpecError as error:
+                        where = cast(RowGroups, self.source).describe(run, now)
+                        error.add_note(f"Among the rows that the reader takes from {where}.")
+                        raise
                     items = self._windows(rows, starts[seen:], run.settings.block_bytes)
                     keep, seen = self._needed(times, starts)
                     held = [rows.cut(keep, len(rows))] * (keep < len(rows))

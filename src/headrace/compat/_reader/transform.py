@@ -30,6 +30,11 @@ class TransformSpec:
         self.selected_fields = None if selected_fields is None else list(selected_fields)
 
 
+def edit_field(name: str, numpy_dtype: Any, shape: Any, nullable: bool = False) -> tuple[Any, ...]:
+    """One of `edit_fields`."""
+    return name, numpy_dtype, shape, nullable
+
+
 def transform_schema(schema: Unischema, transform_spec: TransformSpec) -> Unischema:
     """The schema of what the transform gives."""
     spec = transform_spec

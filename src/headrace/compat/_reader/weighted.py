@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import count
 from typing import Any, Self
 
 import numpy as np
@@ -39,14 +39,28 @@ class WeightedSamplingReader:
         self.schema, self.ngram = first.schema, first.ngram
         self.batched_output = first.batched_output
         self._in_order = [list(r.schema.fields) == list(self.schema.fields) for r in self._readers]
-        sums, key = np.cumsum(weights), key_of(Chance.of(seed).seed, "readers")
-        self._picks = _picks(sums / sums[-1], key)
+        sums = np.cumsum(weights)
+        self._bounds, self._key = sums / sums[-1], key_of(Chance.of(seed).seed, "readers")
+        self._lock, self._drawn = threading.Lock(), 0
+        self._picks: list[int] = []
+
+    def _pick(self) -> int:
+        with self._lock:
+            if not (at := self._drawn % _DRAWS):
+                draws = uniform(self._key, self._drawn, _DRAWS)
+                self._picks = np.searchsorted(self._bounds, draws, "right").tolist()
+            self._drawn += 1
+            return self._picks[at]
+
+    @property
+    def _failures(self) -> int:
+        return sum(getattr(reader, "_failures", 0) for reader in self._readers)
 
     def __iter__(self) -> Iterator[Any]:
         return self
 
     def __next__(self) -> Any:
-        pick = next(self._picks)
+        pick = self._pick()
         item = next(self._readers[pick])
         if self._in_order[pick] or self.ngram:
             return item
@@ -80,8 +94,3 @@ class WeightedSamplingReader:
     def __exit__(self, *exception: object) -> None:
         self.stop()
         self.join()
-
-
-def _picks(bounds: Any, key: int) -> Iterator[int]:
-    for first in count(0, _DRAWS):
-        yield from np.searchsorted(bounds, uniform(key, first, _DRAWS), "right").tolist()

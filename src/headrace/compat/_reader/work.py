@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from headrace.core.errors import ArgumentError, ArgumentTypeError
 from headrace.ops.ahead import Pace
 from headrace.plan.protocol import Demand
 from headrace.schema.columns import decode_column
+from headrace.schema.dtypes import dtype_of
 from headrace.schema.unischema import Unischema, UnischemaField
 
 Worker = Callable[[Any], Iterator[Item]]
@@ -110,7 +112,10 @@ class Work:
     def paced(self, worker: Worker, stored: Stored) -> Iterator[Item]:
         """What `worker` makes of these rows, with about a block of them decoded at a time."""
         if self.batched:  # A process would be asked again for all rows but the first.
-            yield next(worker(stored))
+            batch = next(worker(stored))
+            # As in petastorm, a transform that keeps no row gives no batch.
+            if not isinstance(batch, Decoded) or any(len(c[0]) for c in batch.data.values()):
+                yield batch
             return
         if not self.costly:
             yield from worker(stored)
@@ -156,7 +161,7 @@ class Choice:
         masks, start = [], 0
         while len(piece := stored.cut(start, start + pace.rows)):
             rows = _strictly(piece, self.fields)
-            masks.append(mask_of(self.predicate, _Dicts(rows)))
+            masks.append(mask_of(self.predicate, _Dicts(piece, self.fields, rows)))
             pace.note(len(piece), rows.nbytes)
             start += len(piece)
         return np.concatenate(masks)
@@ -169,21 +174,40 @@ def _strictly(stored: Stored, fields: Iterable[UnischemaField]) -> Decoded:
     return rows
 
 
-class _Dicts:
-    def __init__(self, rows: Decoded) -> None:
-        self._rows, self.values = rows, rows.values
-
-    def ask(self, predicate: PredicateBase) -> Array:
-        return np.fromiter(map(bool, map(predicate.do_include, self._rows.dicts())), bool)
-
-
-class _Frame:
+class _Candidates:
     def __init__(self, stored: Stored, fields: list[UnischemaField]) -> None:
         self._stored, self._fields = stored, {field.name: field for field in fields}
 
     def values(self, name: str) -> Iterable[Any]:
         return _strictly(self._stored, [self._fields[name]]).values(name)
 
+    def hashed(self, name: str) -> Iterable[Any]:
+        """petastorm leaves the text of a folder escaped, and makes NaN of a null float."""
+        field, group = self._fields[name], self._stored.group
+        kind = dtype_of(field).kind
+        if name in group.partition and kind in "US":
+            folders = (part.partition("=") for part in group.path.split("/")[:-1])
+            texts = [text for key, sign, text in folders if sign and unquote(key) == name]
+            if texts:
+                return [texts[-1] if kind == "U" else texts[-1].encode()] * len(self._stored)
+        if kind == "f" and field.shape == ():
+            return [math.nan if value is None else value for value in self.values(name)]
+        return self.values(name)
+
+
+class _Dicts(_Candidates):
+    def __init__(self, stored: Stored, fields: list[UnischemaField], rows: Decoded) -> None:
+        super().__init__(stored, fields)
+        self._rows = rows
+
+    def values(self, name: str) -> Iterable[Any]:
+        return self._rows.values(name)
+
+    def ask(self, predicate: PredicateBase) -> Array:
+        return np.fromiter(map(bool, map(predicate.do_include, self._rows.dicts())), bool)
+
+
+class _Frame(_Candidates):
     def ask(self, predicate: PredicateBase) -> Array:
         answers = np.asarray(
             predicate.do_include(batches.frame_of(self._stored.cells(self._fields)))

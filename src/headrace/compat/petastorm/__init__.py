@@ -56,7 +56,7 @@ from headrace.compat.petastorm.spark_types import (
     TimestampType,
 )
 from headrace.compat.petastorm.tf_utils import make_petastorm_dataset, tf_tensors
-from headrace.compat.petastorm.transform import TransformSpec
+from headrace.compat.petastorm.transform import TransformSpec, edit_field
 from headrace.compat.petastorm.unischema import (
     Unischema,
     UnischemaField,
@@ -105,6 +105,7 @@ __all__ = [
     "build_rowgroup_index",
     "decimal_friendly_collate",
     "dict_to_spark_row",
+    "edit_field",
     "get_schema_from_dataset_url",
     "in_intersection",
     "in_lambda",

@@ -1,5 +1,5 @@
 """Changing rows as they are read."""
 
-from headrace.compat._reader.transform import TransformSpec, transform_schema
+from headrace.compat._reader.transform import TransformSpec, edit_field, transform_schema
 
-__all__ = ["TransformSpec", "transform_schema"]
+__all__ = ["TransformSpec", "edit_field", "transform_schema"]
