@@ -130,3 +130,43 @@ def test_rows_can_be_written_to(write):
     path = write({"x": [[1, 2]], "y": [1.0]}, compression="none", use_dictionary=False)
     (batch,) = hr.ParquetDataset(path).batch(1)
     assert all(array.flags.writeable for array in batch.values())
+
+
+@pytest.mark.parametrize("second", [list(range(24, 48)), None])
+def test_a_tensor_stored_with_its_axes_in_another_order(write, second):
+    kind = pa.fixed_shape_tensor(pa.int16(), (2, 3, 4), permutation=(2, 0, 1))
+    cells = pa.array([list(range(24)), second], kind.storage_type)
+    dataset = hr.ParquetDataset(write({"x": pa.ExtensionArray.from_storage(kind, cells)}))
+    expected = np.arange(24).reshape(2, 3, 4).transpose(2, 0, 1)
+    assert dataset.element_spec["x"].shape == expected.shape
+    assert next(iter(dataset))["x"].tolist() == expected.tolist()
+
+
+def test_a_type_that_pyarrow_lacks_is_not_called_damage(tmp_path):
+    pl = pytest.importorskip("polars")
+    pl.DataFrame({"x": pl.Series([1], dtype=pl.Int128)}).write_parquet(tmp_path / "a")
+    with pytest.raises(hr.FormatError, match=r"a: pyarrow cannot read it: .*64 bits"):
+        list(hr.ParquetDataset(tmp_path / "a"))
+
+
+@pytest.mark.parametrize(
+    "keep",
+    [
+        lambda rows: rows.cache(),
+        lambda rows: rows.cache().shuffle(1),
+        lambda rows: rows.cache().skip(0).prefetch(1),
+    ],
+)
+def test_null_and_ragged_rows_are_kept_and_cannot_be_spoiled(write, keep):
+    rows = hr.ParquetDataset(write({"n": [1, None, 3], "x": [[1], [2, 3], []], "y": [[4]] * 3}))
+    expected, kept = repr(list(rows)), keep(rows)
+    for _ in range(3):
+        found = list(kept)
+        assert repr(found) == expected
+        for row in found:
+            row["x"][:] = row["y"][:] = -1
+
+
+def test_ragged_rows_make_windows(write):
+    windows = hr.ParquetDataset(write({"x": [[1], [2, 3], []]})).window(2)
+    assert [[row.tolist() for row in each["x"]] for each in windows] == [[[1], [2, 3]], [[]]]

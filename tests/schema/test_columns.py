@@ -163,3 +163,33 @@ def test_scalar_codec_alone():
     field = scalar(np.uint8, spark.ShortType())
     assert field.codec.encode(field, np.uint8(200)) == 200
     assert repr(field.codec.decode(field, 200)) == "np.uint8(200)"
+
+
+@pytest.mark.parametrize(
+    ("shape", "rows"),
+    [
+        ((None,), [[1, 2], [3, None]]),
+        ((None,), [[1, 2], [], [None], None, [2**40]]),
+        ((None, None), [[[1, 2]], [[3]]]),
+        ((None, None), [[[1, 2], [3, 4]], [], [None], [[5], []]]),
+    ],
+)
+def test_a_list_is_read_alike_whatever_rows_are_near_it(shape, rows):
+    field, cells = array(np.int32, shape, None), pa.array(rows)
+    together, _ = decode_column(field, cells)
+    alone = [decode_column(field, cells[at : at + 1])[0][0] for at in range(len(rows))]
+    assert list(map(repr, together)) == list(map(repr, alone))
+    assert (together[0].dtype, together[0].tolist()) == (np.int32, rows[0])
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        (scalar(np.float32), np.ma.masked),
+        (scalar(np.int64), np.ma.array(3, mask=True)),
+        (array(np.float64, (2,)), [1.0, np.ma.masked]),
+    ],
+)
+def test_a_masked_number_is_refused(field, value):
+    with pytest.raises(hr.SpecError, match=r"'x'.*masked"):
+        encode_column(field, [value])

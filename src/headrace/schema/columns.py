@@ -166,12 +166,21 @@ def _stacked(values: Array) -> Array:
 
 
 def _lists(field: UnischemaField, cells: Any) -> Decoded:
-    flat, bad = decode_column(field._replace(shape=shape_of(field)[1:]), cells.flatten())
+    """A row's dtype and shape never depend on the rows near it."""
+    inner, items = field._replace(shape=shape_of(field)[1:]), cells.flatten()
+    (flat, bad), (empty, _) = decode_column(inner, items), decode_column(inner, items[:0])
     sizes = values_of(cells.value_lengths().cast("int64"), np.int64)
-    if not bad and (sizes == sizes[0]).all():
+    alike = (flat.dtype, flat.ndim) == (empty.dtype, empty.ndim) and not items.null_count
+    if alike and not bad and sizes[0] and (sizes == sizes[0]).all():
         return flat.reshape(len(cells), int(sizes[0]), *flat.shape[1:]), {}
+
+    def row(start: int, stop: int) -> Array:
+        if start == stop:
+            return empty.copy()
+        return flat[start:stop] if alike else decode_column(inner, items[start:stop])[0]
+
     ends = np.cumsum(sizes)
-    values = objects((flat[a:b] for a, b in pairwise([0, *ends.tolist()])), len(cells))
+    values = objects((row(*span) for span in pairwise([0, *ends.tolist()])), len(cells))
     failed = {int(np.searchsorted(ends, place, "right")): why for place, why in bad.items()}
     values[list(failed)] = None
     return values, failed

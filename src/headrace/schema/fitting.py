@@ -34,6 +34,8 @@ def scalars(values: Sequence[Any], dtype: np.dtype[Any]) -> Array:
 
 
 def _alike(values: Sequence[Any], kind: type, dtype: np.dtype[Any]) -> Array:
+    if issubclass(kind, np.ma.MaskedArray) and any(map(np.ma.is_masked, values)):
+        raise ValueError("a masked value cannot be stored. Write None in a nullable field")
     if issubclass(kind, np.ndarray) and not any(v.ndim or v.dtype == object for v in values):
         return scalars([value[()] for value in values], dtype)
     if dtype.kind in "Mm":

@@ -16,11 +16,15 @@ from headrace.formats.columnar.cells import Column, Loose, rows_of
 class Mixed(Block):
     """Dicts in which some field is `Loose`. The other fields stay arrays."""
 
-    __slots__ = ("_length", "fields")
+    __slots__ = ("_length", "_shared", "fields")
     regular = False
 
-    def __init__(self, fields: dict[str, Column], length: int) -> None:
-        self.fields, self._length = fields, length
+    def __init__(self, fields: dict[str, Column], length: int, shared: bool = False) -> None:
+        self.fields, self._length, self._shared = fields, length, shared
+
+    @property
+    def shared(self) -> bool:
+        return self._shared
 
     def __len__(self) -> int:
         return self._length
@@ -36,18 +40,24 @@ class Mixed(Block):
         return mapped
 
     def cut(self, start: int, stop: int) -> Mixed:
-        return Mixed(self._map(lambda array: array[start:stop]), stop - start)
+        return Mixed(self._map(lambda array: array[start:stop]), stop - start, self._shared)
 
     def take(self, rows: Array) -> Block:
         # Copies, so that a few rows do not keep a whole block alive.
         taken = Mixed(self._map(lambda array: array[rows]), len(rows))
-        return Rows(values.all_detached(taken.elements()))
+        return Rows(values.all_detached(taken.elements()), self._shared)
 
     def elements(self) -> list[Any]:
         return rows_of(self.fields, self._length)
 
     def columns(self) -> Any:
         return values.stack(self.elements())
+
+    def owned(self) -> Mixed:
+        return Mixed(self._map(values.copy), self._length) if self._shared else self
+
+    def lent(self) -> Mixed:
+        return Mixed(self.fields, self._length, shared=True)
 
 
 def _size_of(leaf: Column) -> int:
@@ -67,7 +77,7 @@ def block_of(fields: dict[str, Column | Spans], length: int) -> Block:
 def fields_of(block: Block) -> dict[str, Column]:
     """The way back, after any stages that only pick and order rows."""
     if isinstance(block, Mixed):
-        return dict(block.fields)
+        return dict(block.owned().fields)
     if block.regular:
         return dict(block.owned().columns())
     rows = block.owned().elements()

@@ -34,10 +34,15 @@ def _is_tensor(kind: Any) -> bool:
     return isinstance(kind, pa.FixedShapeTensorType)
 
 
+def _axes(tensor: Any) -> list[int]:
+    """For each axis of a tensor, the one that it is stored as."""
+    return tensor.permutation or list(range(len(tensor.shape)))
+
+
 def spec_of_type(kind: Any) -> Spec:
     """A list of structs is a dict of lists, and a map is a list of `key` and `value`."""
     if _is_tensor(kind):
-        return TensorSpec(kind.shape, kinds.dtype_of(kind.value_type))
+        return TensorSpec([kind.shape[at] for at in _axes(kind)], kinds.dtype_of(kind.value_type))
     kind = kinds.plain_type(kind)
     if pa.types.is_null(kind):
         return TensorSpec((), object)
@@ -201,6 +206,10 @@ def _stacked(items: Array) -> Array:
 
 
 def _tensors(column: Column, kind: Any) -> Column:
+    def shaped(rows: Array) -> Array:
+        stored = rows.reshape(len(rows), *kind.shape)
+        return np.ascontiguousarray(stored.transpose(0, *(at + 1 for at in _axes(kind))))
+
     if isinstance(column, Loose):
-        return Loose(objects((row.reshape(kind.shape) for row in column.rows), len(column.rows)))
-    return column.reshape(len(column), *kind.shape)
+        return Loose(objects((shaped(row[None])[0] for row in column.rows), len(column.rows)))
+    return shaped(column)

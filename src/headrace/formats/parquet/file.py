@@ -135,6 +135,8 @@ class ParquetFile:
             yield
         except HeadraceError:
             raise
+        except pa.ArrowNotImplementedError as error:
+            raise FormatError(f"{self.path}: pyarrow cannot read it: {error}") from None
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise source.failure or FormatError(f"{self.path}: {what}: {error}".strip()) from None
 
