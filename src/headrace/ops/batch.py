@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from headrace.core import nests, specs
@@ -15,7 +15,7 @@ from headrace.ops.foreign import in_rows
 from headrace.ops.indexed import Stored
 from headrace.plan import checks
 from headrace.plan.cursor import Cursor, fixed, replaying, replays
-from headrace.plan.node import INFINITE, UNKNOWN, Node, RowWise, Stage, arg, operator
+from headrace.plan.node import INFINITE, UNKNOWN, Node, RowWise, Stage, arg, operator, walk
 from headrace.plan.protocol import ALL, After, Chunks, Demand, Mark, Position
 from headrace.plan.run import Run
 from headrace.plan.turns import Turns
@@ -101,7 +101,7 @@ class Batching(Stage):
                     continue
                 groups = min(count // size, demand.most) if reshapes and not rows else 0
                 if groups > 1 and source.kind is not Columns:
-                    groups = min(groups, _LAZY_ROWS // size) if source.kind is not Rows else 0
+                    groups = min(groups, _LAZY_ROWS // size) if source.peek(1).regular else 0
                 if groups > 1:
                     item, after = source.take(groups * size)
                     assert isinstance(item, Block)
@@ -123,11 +123,41 @@ class Batching(Stage):
     def _made(self, held: list[Block]) -> Block | Failure:
         """Empties `held`."""
         try:
-            return Rows([self.make(held)])
+            batch = self.make(held)
+            if self._reads_nulls and (paths := _nones(batch)):
+                self._refuse_nulls(paths)
+            return Rows([batch])
         except SpecError as error:
             return Failure(self.blame(error))
         finally:
             held.clear()
+
+    @cached_property
+    def _reads_nulls(self) -> bool:
+        return any(node.gives_nulls for node in walk(self.source))
+
+    @cached_property
+    def _always_none(self) -> list[str]:
+        try:
+            return _nones(self.source.spec(guess=True))
+        except SpecError:  # A function gave None for only some of its samples.
+            return []
+
+    def _refuse_nulls(self, paths: list[str]) -> None:
+        """Stacking finds a null only beside a value, and not one that is in every row."""
+        for path in paths:
+            if path not in self._always_none:
+                raise SpecError(
+                    f"{nests.field_name(path)} is None in every row of a batch. If that None is "
+                    "a null in a file, give its reader fill_value=, or filter those rows out"
+                )
+
+
+def _nones(nest: Any, path: str = "") -> list[str]:
+    if nest is None:
+        return [path]
+    keys = nests.keys_of(nest)
+    return [found for key in keys for found in _nones(nest[key], f"{path}[{key!r}]")]
 
 
 @operator("batches", stored=False)

@@ -61,6 +61,8 @@ class Node:
     kind: ClassVar[str]
     pins_epoch: ClassVar[bool] = False
     """Whether its input is always read as in the first epoch."""
+    gives_nulls: ClassVar[bool] = False
+    """Whether it may give None where its spec has a value."""
     _checks: ClassVar[tuple[tuple[str, checks.Check[Any]], ...]]
     _links: ClassVar[tuple[str, ...]]
 

@@ -44,6 +44,8 @@ class Decoder:
         self.spec: Spec = {
             name: spec_of_field(fields[name], kinds.plain_type(kind))
             if name in fields
+            else None
+            if pa.types.is_null(kind)
             else cells.spec_of_type(kind)
             for name, kind in self._types.items()
         }

@@ -69,6 +69,8 @@ class ColumnarFormat:
 class ReadColumns(ReadFiles):
     """Its pieces are `Split`s, which `shuffle_splits` keeps whole."""
 
+    gives_nulls = True
+
     format: ColumnarFormat = field(kw_only=True)  # type: ignore[assignment]
     cuts: tuple[tuple[int, int, int], ...] = ()
     """The count, index and grain of each share in turn."""
