@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from headrace.formats.columnar.decoding import Decoder
     from headrace.formats.columnar.source import ReadColumns, Splits
 
-_PIECE_BYTES = 4 << 20
+_PIECE_BYTES = 16 << 20
 """Not a setting, because it decides which rows come before the damage in a row group."""
 _REMOTE_THREADS = 8
 _DECODING_SECONDS = 0.02
