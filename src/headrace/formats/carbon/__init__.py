@@ -1,0 +1,1 @@
+"""Apache CarbonData, format V3."""
