@@ -1,0 +1,3 @@
+from typing import Any
+
+def parse(buffer: bytes | memoryview, at: int) -> tuple[dict[int, Any], int, str, bool]: ...
