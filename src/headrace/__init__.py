@@ -24,6 +24,7 @@ from headrace.core.specs import (
 )
 from headrace.core.values import Optional
 from headrace.dataset import Dataset
+from headrace.formats.carbon.format import read_carbon
 from headrace.formats.example import (
     FixedLenFeature,
     VarLenFeature,
@@ -55,7 +56,7 @@ from headrace.sources import (
     TFRecordDataset,
     table_dataset_from_directory,
 )
-from headrace.sources.columnar import ParquetDataset
+from headrace.sources.columnar import CarbonDataset, ParquetDataset
 from headrace.sources.writing import write_dataset
 
 __all__ = [
@@ -64,6 +65,7 @@ __all__ = [
     "UNKNOWN_CARDINALITY",
     "ArgumentError",
     "ArgumentTypeError",
+    "CarbonDataset",
     "CompressedImageCodec",
     "CompressedNdarrayCodec",
     "CsvDataset",
@@ -100,6 +102,7 @@ __all__ = [
     "encode_example",
     "parse_example",
     "parse_single_example",
+    "read_carbon",
     "read_literal",
     "read_table",
     "read_tables",

@@ -7,7 +7,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, Self, TypeVar
@@ -150,6 +150,34 @@ class Crew:
     def __exit__(self, *exception: object) -> None:
         """Drops the calls that have not begun. Those that have are left to end on their own."""
         self._waiting.clear()
+
+
+def spread(calls: Sequence[Callable[[], R]], threads: int) -> list[R | Exception]:
+    """What each call returns or raises. For short calls: the caller's thread takes part, and no
+    thread waits for another until the end."""
+    results: list[Any] = [None] * len(calls)
+    waiting = deque(enumerate(calls))
+
+    def work() -> None:
+        while True:
+            try:
+                number, call = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                results[number] = call()
+            except Exception as error:
+                results[number] = error
+
+    with Crew(threads) as crew:
+        try:
+            others = [crew.submit(work) for _ in range(min(threads, len(calls)) - 1)]
+            work()
+        finally:
+            waiting.clear()
+        for task in others:
+            task.result()
+    return results
 
 
 def in_order(fn: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R, None, None]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from headrace.formats.carbon.format import CarbonFormat
 from headrace.formats.columnar.source import ReadColumns
 from headrace.formats.parquet.format import ParquetFormat
 from headrace.sources.base import FileDataset
@@ -36,5 +37,27 @@ class ParquetDataset(FileDataset):
         name: str | None = None,
     ) -> None:
         format: Any = ParquetFormat(columns, filters, fill_value, int96_unit)
+        self._read(files, format, None, num_parallel_reads, name, storage_options)
+        self._node = ReadColumns(**self._node.arguments())
+
+
+class CarbonDataset(FileDataset):
+    """The rows of a CarbonData table, as dicts by column name. See docs/carbondata.md.
+
+    The options are those of `ParquetDataset`. Deleted rows and dead segments are left out.
+    """
+
+    def __init__(
+        self,
+        files: Any,
+        *,
+        columns: Sequence[str] | None = None,
+        filters: Any = None,
+        fill_value: Any = None,
+        num_parallel_reads: int | None = None,
+        storage_options: StorageOptions = None,
+        name: str | None = None,
+    ) -> None:
+        format: Any = CarbonFormat(columns, filters, fill_value)
         self._read(files, format, None, num_parallel_reads, name, storage_options)
         self._node = ReadColumns(**self._node.arguments())

@@ -9,9 +9,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from headrace.formats.carbon.thrift import Damage, Struct, field, items
+from headrace.formats.carbon.thrift import Damage, Struct, field, items, mapping
 
 MOST_DEPTH = 48
+NAME_KEY = b"headrace.name.v1"
+"""The property that keeps a name's capitals, since the format stores it in lower case."""
 
 
 class Kind(IntEnum):
@@ -142,7 +144,10 @@ def _column(
     if Encoding.DICTIONARY in encoders and kind != Kind.DATE and not children:
         refusal = f"column {name!r} has a global dictionary, which is not supported"
     dimension = field(entry, 6, bool, offset, "whether a column is a dimension")
-    sorts = b"sort_columns" in field(entry, 13, list, offset, "a column's properties", [])
+    properties = mapping(entry, 13, offset, "a column's properties")
+    sorts = properties.get(b"sort_columns") == b"true"
+    declared = properties.get(NAME_KEY, b"").decode(errors="replace")
+    name = declared if declared.lower() == name else name
     id = field(entry, 3, bytes, offset, "a column's id")
     return Column(
         name, kind, scale, precision, dimension, sorts, (*children,), index, arrow_type, id, refusal

@@ -57,3 +57,11 @@ def items(
     if values and not (type(values[0]) is type(values[-1]) is kind):
         raise Damage(offset, f"{name} is of the wrong type")
     return values
+
+
+def mapping(struct: Struct, id: int, offset: int, name: str) -> dict[bytes, bytes]:
+    """A map of strings, which may be absent."""
+    if id not in struct:
+        return {}
+    strings = items(struct, id, bytes, offset, name)
+    return dict(zip(strings[::2], strings[1::2], strict=False))

@@ -37,6 +37,23 @@ class Group:
     """The number of its first row within its file."""
 
 
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    """A format may leave out the rows that lie outside of this range, or that cannot match."""
+
+    start: int
+    stop: int
+    matcher: Matcher | None
+    block_bytes: int | None
+    """About how large a piece may be."""
+    threads: bool
+    """Whether a large group may be spread over several."""
+
+
+Pieces = Generator[tuple[int, int, dict[str, Any]], None, None]
+"""In order: the number of a row within its group, how many rows start there, and their arrays."""
+
+
 class Catalog(ABC):
     """A table as it was when it was first looked at. Making one reads nothing.
 
@@ -66,6 +83,11 @@ class Catalog(ABC):
     def unischema(self) -> Unischema | None: ...
 
     @property
+    def companions(self) -> Sequence[str]:
+        """The other files that decide which rows there are."""
+        return ()
+
+    @property
     def partition_names(self) -> Sequence[str]:
         return ()
 
@@ -74,14 +96,8 @@ class Catalog(ABC):
         """Raises if this file could not be opened, which spoils no other."""
 
     @abstractmethod
-    def batches(
-        self, group: Group, columns: Sequence[str], block_bytes: int | None, threads: bool
-    ) -> Generator[Any, None, None]:
-        """All rows, as record batches with the types of `schema`, of about `block_bytes` each.
-
-        There is at least one column, and none is among `folders`. With `threads`, the format may
-        spread a large group over several.
-        """
+    def pieces(self, group: Group, columns: Sequence[str], wanted: Wanted) -> Pieces:
+        """With the types of `schema`. There is at least one column, and none is among `folders`."""
 
     def folders(self, group: Group) -> Mapping[str, Any]:
         """An array of one cell for each column that the group's path gives."""
@@ -161,10 +177,9 @@ class Catalog(ABC):
         """As `read`, from row `start` to `stop`: the rows' numbers, and each column's array."""
         matcher = self.matcher(filters) if filters else None
         tested = matcher.columns if matcher else []
-        wanted = list(dict.fromkeys([*columns, *tested]))
-        done = 0
-        with closing(self._cells(group, wanted, block_bytes, threads)) as pieces:
-            for count, cells in pieces:
+        wanted = Wanted(start, stop, matcher, block_bytes, threads)
+        with closing(self._cells(group, [*dict.fromkeys([*columns, *tested])], wanted)) as pieces:
+            for done, count, cells in pieces:
                 low, high = max(start - done, 0), min(stop - done, count)
                 rows: range | Array = range(done + low, done + high)
                 if low < high and high - low < count:
@@ -177,23 +192,20 @@ class Catalog(ABC):
                         kept = {name: arrow.filtered(array, mask) for name, array in kept.items()}
                 if len(rows):
                     yield rows, kept
-                if (done := done + count) >= stop:
+                if done + count >= stop:
                     return
 
-    def _cells(
-        self, group: Group, columns: list[str], block_bytes: int | None, threads: bool
-    ) -> Generator[tuple[int, dict[str, Any]], None, None]:
+    def _cells(self, group: Group, columns: list[str], wanted: Wanted) -> Pieces:
         folders = {name: cell for name, cell in self.folders(group).items() if name in columns}
 
         def repeated(count: int) -> dict[str, Any]:
             return {name: pa.repeat(cell[0], count) for name, cell in folders.items()}
 
         if stored := [name for name in columns if name not in folders]:
-            with closing(self.batches(group, stored, block_bytes, threads)) as batches:
-                for batch in batches:
-                    cells = dict(zip(stored, batch.columns, strict=True))
-                    yield len(batch), cells | repeated(len(batch))
+            with closing(self.pieces(group, stored, wanted)) as pieces:
+                for done, count, cells in pieces:
+                    yield done, count, cells | repeated(count)
             return
-        step = max((block_bytes or ALL) // 32, 1)
+        step = max((wanted.block_bytes or ALL) // 32, 1)
         for done in range(0, group.rows, step):
-            yield (count := min(step, group.rows - done)), repeated(count)
+            yield done, (count := min(step, group.rows - done)), repeated(count)

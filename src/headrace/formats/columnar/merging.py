@@ -63,16 +63,17 @@ def _akin(one: Any, other: Any) -> bool:
     return all(test(one) == test(other) for test in (pa.types.is_floating, pa.types.is_decimal))
 
 
-def conformed(batch: Any, types: Mapping[str, Any], path: str) -> Any:
+def conformed(
+    found: Mapping[str, Any], count: int, types: Mapping[str, Any], path: str
+) -> dict[str, Any]:
     """With just these columns. One that the file lacks is null."""
-    found = dict(zip(batch.schema.names, batch.columns, strict=True))
     cells = {}
     for name, kind in types.items():
-        array = found[name] if name in found else pa.nulls(len(batch), kind)
+        array = found[name] if name in found else pa.nulls(count, kind)
         try:
             cells[name] = array if array.type == kind else array.cast(kind)
         except pa.ArrowException as error:
             raise FormatError(
                 f"{path}: column {name!r} does not fit the {kind} of the other files: {error}"
             ) from None
-    return pa.record_batch(cells)
+    return cells

@@ -112,7 +112,9 @@ class ReadColumns(ReadFiles):
             return sorted({p.path for _, p in found if not isinstance(p, Failure)}, key=order_of)
 
     def files(self) -> Sequence[str]:
-        return self.catalog.files if isinstance(self.paths, tuple) else ()
+        if isinstance(self.paths, Node):
+            return ()
+        return [*self.catalog.files, *self.catalog.companions]
 
     def advice(self) -> str:
         return "Read fewer columns with columns=. Row groups are read on all threads."

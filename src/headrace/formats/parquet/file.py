@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from headrace.core.errors import FormatError, HeadraceError
 from headrace.formats import arrow
 from headrace.formats.columnar import kinds
+from headrace.formats.columnar.files import coalesced
 from headrace.formats.columnar.matching import Bounds
 from headrace.plan.state import stamp_of
 from headrace.storage.files import File
@@ -76,15 +77,6 @@ class _Reached(Exception):
 class _NoBytes(_Bytes):
     def read(self, size: int = -1) -> Any:
         raise _Reached
-
-
-def _coalesced(ranges: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    merged: list[tuple[int, int]] = []
-    for start, stop in sorted(ranges):
-        if merged and start <= merged[-1][1] + _GAP_BYTES:
-            start, stop = merged[-1][0], max(stop, merged.pop()[1])
-        merged.append((start, stop))
-    return merged
 
 
 def _range_of(chunk: Any) -> tuple[int, int]:
@@ -150,7 +142,6 @@ class ParquetFile:
         return list(map(self.footer.row_group(group).column, leaves))
 
     def bounds(self, group: int, column: str, kind: Any) -> Bounds:
-        """In the keys of `kind`, which the table has for this column."""
         if column not in self._leaves:
             return Bounds(values=False)
         own = kinds.plain_type(self.schema.field(column).type)
@@ -214,7 +205,8 @@ class ParquetFile:
         if sum(chunk.total_compressed_size for chunk in chunks) > _WHOLE_BYTES:
             buffer = max(_WHOLE_BYTES // len(chunks), 1 << 18)
             return _Bytes(self._file), buffer if remote else buffer // 4
-        return _Bytes(self._file, _coalesced(list(map(_range_of, chunks))) if remote else ()), 0
+        ranges = coalesced(map(_range_of, chunks), _GAP_BYTES) if remote else ()
+        return _Bytes(self._file, ranges), 0
 
     def _reader(self, source: _Bytes, buffer: int, int96_unit: str) -> Any:
         reader = pq.ParquetReader()
