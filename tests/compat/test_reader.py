@@ -329,3 +329,63 @@ def test_a_falling_timestamp_names_its_row_and_group(url):
         read(url, ps.NGram({0: ["id"], 1: ["id"]}, 1, "id"), transform_spec=spec)
     assert "row group 1 of" in caught.value.__notes__[0]
     assert "zone=b" in caught.value.__notes__[0]
+
+
+@pytest.mark.parametrize("size", [16, 1 << 20])
+def test_windows_go_on_and_resume_behind_a_bad_timestamp(url, size):
+    bad = {13: 0, 14: -1, 29: 0, 34: None, 50: None}
+    spec = ps.TransformSpec(lambda row: {**row, "t": bad.get(row["id"], int(row["id"]))})
+    ngram = ps.NGram({0: ["id"], 2: ["id"]}, 99, "t")
+
+    def opened():
+        return ps.make_reader(url, ngram, shuffle_row_groups=False, transform_spec=spec)
+
+    def rest(reader):
+        found = []
+        while not reader.last_row_consumed:
+            try:
+                found.extend(int(window[0].id) for window in islice(reader, 1))
+            except hr.SpecError:
+                found.append("error")
+            states.append(reader.state_dict())
+        return found
+
+    states = []
+    wanted = [*range(8), 10, "error", "error", *range(14, 18), *range(20, 27), "error"]
+    wanted += [30, 31, "error", 35, 36, 37, *range(40, 48), "error", *range(51, 58)]
+    with tuned(block_bytes=size), opened() as reader:
+        assert rest(reader) == wanted
+        for taken in (9, 10, 11, 12, 26):
+            reader.load_state_dict(states[taken - 1])
+            assert rest(reader) == wanted[taken:]
+
+
+def test_the_switch_for_alphabetical_order(url, monkeypatch):
+    monkeypatch.setattr(ps.unischema, "_UNISCHEMA_FIELD_ORDER", "alphabetical")
+    assert list(ps.Unischema("A", SCHEMA.fields.values()).fields) == sorted(SCHEMA.fields)
+    assert read(url)[0]._fields == tuple(sorted(SCHEMA.fields))
+    assert read(url, [SCHEMA.zone, SCHEMA.id])[31] == (31, "b")
+    (window, *_) = read(url, ps.NGram({0: [SCHEMA.zone, SCHEMA.id]}, 1, "id"))
+    assert window[0] == (0, "a")
+
+
+def test_the_schema_of_a_pyarrow_dataset(url, tmp_path):
+    import fsspec
+
+    folder = url.removeprefix("file://")
+    for dataset in (
+        url,
+        pq.ParquetDataset(folder),
+        pq.ParquetDataset(folder, filesystem=fsspec.filesystem("file")),
+    ):
+        assert ps.get_schema(dataset) == ps.infer_or_load_unischema(dataset) == SCHEMA
+    pq.write_table(pa.table({"x": [1]}), tmp_path / "a.parquet")
+    assert ps.infer_or_load_unischema(pq.ParquetDataset(tmp_path)).x.numpy_dtype is np.int64
+    with pytest.raises(ps.PetastormMetadataError):
+        ps.get_schema(pq.ParquetDataset(tmp_path))
+
+
+@pytest.mark.parametrize("epochs", [1, 3, None])
+def test_a_reader_tells_its_epochs(url, epochs):
+    with ps.make_reader(url, num_epochs=epochs) as reader:
+        assert reader.num_epochs == epochs

@@ -16,6 +16,7 @@ from headrace.dataset.base import dataset_of
 from headrace.plan import checks
 from headrace.plan.protocol import Demand
 from headrace.plan.run import Run
+from headrace.schema.codecs import ScalarCodec
 from headrace.schema.unischema import Unischema, UnischemaField
 
 
@@ -26,6 +27,7 @@ class _Form:
         from headrace.bridges.tensorflow._declared import fitted
 
         self._fitted, self._batched = fitted, reader.batched_output
+        self._undecoded = getattr(reader, "_undecoded", False)
         self._schemas = schemas_of(reader)
         self._rows = {offset: self._row_spec(schema) for offset, schema in self._schemas.items()}
         self.spec: Spec = self._rows.get(None, self._rows)
@@ -36,6 +38,8 @@ class _Form:
     def _spec(self, field: UnischemaField) -> TensorSpec:
         from headrace.bridges.tensorflow import tf_dtype
 
+        if self._undecoded and not isinstance(field.codec, ScalarCodec | None):
+            return TensorSpec((None,), specs.string)
         try:
             dtype = tf_dtype(field.numpy_dtype)
         except HeadraceError as error:
@@ -83,14 +87,14 @@ def tf_tensors(reader: Any, shuffling_queue_capacity: int = 0, min_after_dequeue
     kept = checks.at_least(0)("min_after_dequeue", min_after_dequeue)
     if capacity and reader.batched_output:
         raise ArgumentError(
-            "shuffling_queue_capacity cannot be used with a batch reader (batched_output), whose "
-            "items are whole row groups. Use make_reader, or shuffle_rows=True, or "
-            "make_petastorm_dataset(reader).unbatch().shuffle(n)"
+            "a shuffling queue (shuffling_queue_capacity) cannot be used with a batch reader "
+            "(batched_output), whose items are whole row groups or blocklets. Use the row reader, "
+            "or make a tf.data.Dataset of this one and call unbatch().shuffle(n)"
         )
     if capacity and is_eager():
         raise ArgumentError(
             "a shuffling queue needs graph mode. Call tf_tensors inside tf.Graph().as_default(), "
-            "or use make_petastorm_dataset(reader).shuffle(n)"
+            "or make a tf.data.Dataset of the reader and call shuffle(n)"
         )
     form, as_dicts = _Form(reader), dict_maker(reader)
     pull = _shuffling(reader, max(capacity, kept + 1)) if capacity else None
@@ -128,9 +132,11 @@ class _Passes:
                 return
             except Exception as error:
                 # Ending here would let `ignore_errors` lose the rest in silence.
-                if getattr(self._reader, "_failures", 0) == failures:
-                    raise
+                fatal, why = getattr(self._reader, "_failures", 0) == failures, repr(error)
                 yield Failure(error)
+            if fatal:
+                warnings.warn(f"the dataset ends early: its reader is stuck at {why}", stacklevel=1)
+                return
 
     def _rest(self, run: Run, demand: Demand) -> Iterator[Item]:
         blocks = blocks_of(self._reader, run, demand)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import OrderedDict, namedtuple
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -39,6 +39,9 @@ class UnischemaField(NamedTuple):
     def __hash__(self) -> int:
         return hash(self.name)
 
+
+sorts_fields: Callable[[], bool] = bool
+"""Whether new schemas are sorted by name, which `compat.petastorm` has a switch for."""
 
 _row_types: WeakValueDictionary[tuple[str, ...], Any] = WeakValueDictionary()
 
@@ -91,6 +94,8 @@ class Unischema:
             _check(field)
             if self._fields.setdefault(field.name, field) != field:
                 raise ArgumentError(f"the schema {name!r} has two fields called {field.name!r}")
+        if _plain is None and sorts_fields():
+            self._fields = OrderedDict(sorted(self._fields.items()))
 
     @property
     def fields(self) -> OrderedDict[str, UnischemaField]:
@@ -172,12 +177,19 @@ record("unischema", Unischema)
 
 def match_unischema_fields(schema: Unischema, field_regex: Iterable[str]) -> list[UnischemaField]:
     """The fields whose whole name one of the regular expressions matches, in schema order."""
+    patterns = compiled([field_regex] if isinstance(field_regex, str) else field_regex or ())
+    return [f for name, f in schema.fields.items() if any(p.fullmatch(name) for p in patterns)]
+
+
+def compiled(regexes: Iterable[str]) -> list[re.Pattern[str]]:
     try:
-        given = [field_regex] if isinstance(field_regex, str) else field_regex or ()
-        patterns = list(map(re.compile, given))
+        return list(map(re.compile, regexes))
     except re.error as error:
         raise ArgumentError(f"{error.pattern!r} is not a regular expression: {error}") from None
-    return [f for name, f in schema.fields.items() if any(p.fullmatch(name) for p in patterns)]
+
+
+def sorted_by_name(schema: Unischema) -> Unischema:
+    return Unischema(schema._name, map(schema.fields.__getitem__, sorted(schema.fields)))
 
 
 def _check(field: Any) -> None:

@@ -228,3 +228,16 @@ def test_ignoring_an_error_loses_only_its_item(rows, batches, kind):
     found = np.hstack([item.id for item in make_petastorm_dataset(reader).ignore_errors()])
     lost = range(20) if kind == "batches" else [3]
     assert found.tolist() == [n for n in range(40) if n not in lost]
+
+
+def test_ignoring_a_falling_timestamp_loses_only_the_windows_over_it(rows):
+    spec = petastorm.TransformSpec(lambda row: {"id": row["id"] - 5 * (row["id"] >= 7)})
+    reader = rows(hr.NGram({0: ["id"], 1: ["id"]}, 1, "id"), transform_spec=spec)
+    found = [int(window[0].id) for window in make_petastorm_dataset(reader).ignore_errors()]
+    assert found == [*range(6), *range(2, 14), *range(15, 34)]
+
+
+def test_ignoring_an_error_that_stops_the_reader_warns(rows):
+    reader = rows(["id"], predicate=petastorm.in_lambda(["id"], lambda n: 1 // (int(n) - 30)))
+    with pytest.warns(UserWarning, match="ends early.*ZeroDivisionError"):
+        assert len(list(make_petastorm_dataset(reader).ignore_errors())) < 40

@@ -1,4 +1,4 @@
-"""`cache_type="local-disk"`: each group's rows after the transform, in a file of their own."""
+"""Keeping each group's rows after the transform, in memory or in a file of their own."""
 
 from __future__ import annotations
 
@@ -10,12 +10,14 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from headrace.compat._reader.blocks import Decoded
+from headrace.core import values
 from headrace.core.arrays import objects
 from headrace.core.blocks import Item
 from headrace.core.errors import ArgumentTypeError, FormatError
@@ -38,6 +40,28 @@ _TEXTUAL: dict[str, Callable[[str], Any]] = {
 }
 _AS_TEXT = frozenset({Decimal, datetime.date, datetime.datetime, datetime.time})
 _NESTS = frozenset({np.ndarray, list, dict})
+
+
+class MemoryCache:
+    """For one reader, and with no limit."""
+
+    def __init__(self) -> None:
+        self._kept: dict[tuple[str, int], list[Decoded]] = {}
+
+    def rows(self, group: Group, make: Callable[[], Iterator[Item]]) -> Iterator[Decoded] | None:
+        """None if a row of the group fails."""
+        if (blocks := self._kept.get(key := (group.path, group.number))) is None:
+            blocks = []
+            for item in make():
+                if not isinstance(item, Decoded):
+                    return None
+                blocks.append(item)
+            self._kept[key] = blocks
+        # Users may write to their rows.
+        return (replace(block, data=values.copy(block.data)) for block in blocks)
+
+    def close(self) -> None:
+        self._kept.clear()
 
 
 class DiskCache:
@@ -146,6 +170,9 @@ class DiskCache:
             for _, _, path in self._entries():
                 if self._is_own(path):
                     self._remove(path)
+
+
+Cache = MemoryCache | DiskCache
 
 
 def _stamp(path: str) -> str:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, TypeVar
 
 from headrace.compat._reader import predicates, selectors
-from headrace.compat._reader.cache import DiskCache
+from headrace.compat._reader.cache import Cache, DiskCache, MemoryCache
 from headrace.compat._reader.errors import NoDataAvailableError, ReaderError, UnsupportedError
 from headrace.compat._reader.groups import Groups, in_folders, permutation
 from headrace.compat._reader.reader import Reader
@@ -26,12 +26,20 @@ from headrace.plan.node import Node
 from headrace.plan.stored.fingerprint import Fingerprint
 from headrace.schema.ngram import NGram, name_of
 from headrace.schema.stored import INDEX_KEY, load_indexes
-from headrace.schema.unischema import Unischema
+from headrace.schema.unischema import Unischema, sorted_by_name
+
+R = TypeVar("R", bound=Reader)
 
 
 @dataclass(kw_only=True)
 class Options:
     """The arguments that both readers have, checked as far as they can be without the data."""
+
+    cache_types: ClassVar[tuple[str | None, ...]] = ("null", None, "local-disk")
+    by_name: ClassVar[bool] = False
+    """Whether tuples have their fields sorted, however those are stored or asked for."""
+    groups_word: ClassVar[str] = "row groups"
+    dataset_word: ClassVar[str] = "ParquetDataset"
 
     schema_fields: Any = None
     reader_pool_type: str = "thread"
@@ -55,7 +63,7 @@ class Options:
 
     def __post_init__(self) -> None:
         _one_of("reader_pool_type", self.reader_pool_type, ("thread", "process", "dummy"))
-        _one_of("cache_type", self.cache_type, ("null", None, "local-disk"))
+        _one_of("cache_type", self.cache_type, self.cache_types)
         _whole("shuffle_row_drop_partitions", self.shuffle_row_drop_partitions, 1)
         if self.reader_pool_type != "dummy":
             _whole("workers_count", self.workers_count, 1)
@@ -88,11 +96,15 @@ def _whole(name: str, value: Any, least: int) -> int:
         raise ArgumentError(str(error)) from None
 
 
-def open_reader(catalog: Catalog, stored: Unischema, options: Options, batched: bool) -> Reader:
+def open_reader(
+    kind: type[R], catalog: Catalog, stored: Unischema, options: Options, batched: bool
+) -> R:
     """`stored` describes the catalog's columns, in the order that tuples are to have."""
     ngram = _ngram(stored, options, batched)
     view = _view(stored, options.schema_fields, ngram)
     work = _work(view, options.transform_spec, batched)
+    if options.by_name:
+        work = replace(work, read=sorted_by_name(work.read), given=sorted_by_name(work.given))
     filters = Filters.of(options.filters)
     predicate, slices = options.predicate, options.shuffle_row_drop_partitions
     by_row = predicate is not None and not in_folders(catalog, predicate.get_fields())
@@ -133,7 +145,8 @@ def open_reader(catalog: Catalog, stored: Unischema, options: Options, batched: 
     if options.num_epochs != 1:
         node = Repeat(node, options.num_epochs)
     diagnostics = {"row_groups": len(numbers), "reader_pool_type": options.reader_pool_type}
-    return Reader(node, work.given, ngram, batched, cache, diagnostics)
+    undecoded = batched and work.func is None
+    return kind(node, work.given, ngram, batched, options.num_epochs, cache, diagnostics, undecoded)
 
 
 def _ngram(stored: Unischema, options: Options, batched: bool) -> NGram | None:
@@ -145,7 +158,11 @@ def _ngram(stored: Unischema, options: Options, batched: bool) -> NGram | None:
         raise UnsupportedError("shuffle_row_drop_partitions needs timestamp_overlap=True")
     # Users go on to call the methods of their own NGram, as petastorm leaves it.
     ngram.resolve_regex_field_names(stored)
-    return ngram.resolved(stored)
+    own = ngram.resolved(stored)
+    if options.by_name:
+        for fields in own.fields.values():
+            fields.sort(key=name_of)
+    return own
 
 
 def _view(stored: Unischema, wanted: Any, ngram: NGram | None) -> Unischema:
@@ -175,8 +192,8 @@ def _numbers(catalog: Catalog, filters: Any, options: Options) -> tuple[int, ...
     if options.shard_count is not None:
         if len(numbers) < options.shard_count:
             raise NoDataAvailableError(
-                f"{options.shard_count} shards need as many row groups, and there are "
-                f"{len(numbers)}. ParquetDataset's for_rank shares out rows"
+                f"{options.shard_count} shards need as many {options.groups_word}, and there are "
+                f"{len(numbers)}. {options.dataset_word}'s for_rank shares out rows"
             )
         numbers = numbers[options.cur_shard :: options.shard_count]
     if options.rowgroup_selector is not None:
@@ -199,7 +216,9 @@ def indexes_of(catalog: Catalog) -> Mapping[str, Any]:
         raise FormatError(f"the _common_metadata above {catalog.files[0]}: {error}") from None
 
 
-def _cache(options: Options, maker: Any) -> DiskCache | None:
+def _cache(options: Options, maker: Any) -> Cache | None:
+    if options.cache_type == "memory-cache":
+        return MemoryCache()
     if options.cache_type != "local-disk":
         return None
     cleanup = bool((options.cache_extra_settings or {}).get("cleanup"))
@@ -215,10 +234,11 @@ def _refusal(view: Unischema, options: Options, by_row: bool) -> Exception | Non
             return ArgumentError(
                 f"the predicate needs {unknown}, and the fields being read are {[*view.fields]}"
             )
-    if options.cache_type == "local-disk" and (by_row or options.shuffle_row_drop_partitions > 1):
+    cached = options.cache_type not in ("null", None)
+    if cached and (by_row or options.shuffle_row_drop_partitions > 1):
         return ReaderError(
-            "a cache holds whole row groups, so it cannot go with shuffle_row_drop_partitions, "
-            "or with a predicate on other than partition fields"
+            f"a cache holds whole {options.groups_word}, so it cannot go with "
+            "shuffle_row_drop_partitions, or with a predicate on other than partition fields"
         )
     return None
 

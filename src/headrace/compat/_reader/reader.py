@@ -7,7 +7,7 @@ from itertools import repeat
 from operator import length_hint
 from typing import Any, Self
 
-from headrace.compat._reader.cache import DiskCache
+from headrace.compat._reader.cache import Cache
 from headrace.compat._reader.errors import ReaderError, UnsupportedError
 from headrace.core.blocks import Failure
 from headrace.plan.iterator import DatasetIterator
@@ -27,10 +27,14 @@ class Reader(DatasetIterator):
         schema: Unischema,
         ngram: NGram | None,
         batched_output: bool,
-        cache: DiskCache | None,
+        num_epochs: int | None,
+        cache: Cache | None,
         diagnostics: Mapping[str, Any],
+        undecoded: bool,
     ) -> None:
-        self.schema, self.ngram = schema, ngram
+        self.schema, self.ngram, self.num_epochs = schema, ngram, num_epochs
+        self._undecoded = undecoded
+        """Whether arrays and images come as the bytes of their cells, whatever `schema` says."""
         self.batched_output = self.is_batched_reader = batched_output
         self.last_row_consumed = self.stopped = self._by_block = False
         self._cache, self._diagnostics, self._made = cache, diagnostics, 0
@@ -120,7 +124,7 @@ class Reader(DatasetIterator):
         self.cleanup_cache()
 
     def cleanup_cache(self) -> None:
-        """Removes this reader's entries, if `cache_extra_settings` asks for that."""
+        """Empties a cache in memory, and one on disk if `cache_extra_settings` asks for that."""
         if self._cache:
             self._cache.close()
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, cast
 
 from headrace.compat._reader.blocks import Decoded, Windows
-from headrace.compat._reader.cache import DiskCache
+from headrace.compat._reader.cache import Cache
 from headrace.compat._reader.groups import Groups, permutation
 from headrace.compat._reader.work import Work, Worker
 from headrace.core.arrays import Array
@@ -23,7 +23,7 @@ from headrace.plan.node import Node, Resume, Stage, operator
 from headrace.plan.protocol import ALL, Chunks, Demand, Position
 from headrace.plan.run import Run
 from headrace.schema.ngram import NGram, name_of
-from headrace.schema.ngram_steps import column_of
+from headrace.schema.ngram_steps import Steps, column_of, fallen, unusable, unusable_rows
 from headrace.schema.unischema import Unischema
 from headrace.storage.urls import Url
 
@@ -47,7 +47,7 @@ class RowGroups(Node):
     chance: Chance
     groups: Groups = field(metadata=_TUNING)
     work: Work = field(metadata=_TUNING)
-    cache: DiskCache | None = field(metadata=_TUNING)
+    cache: Cache | None = field(metadata=_TUNING)
     pool: str = field(metadata=_TUNING)
     workers: int = field(metadata=_TUNING)
     refusal: Exception | None = field(metadata=_TUNING)
@@ -169,7 +169,7 @@ def _shuffled(blocks: Iterator[Decoded], key: int | None, batched: bool) -> Iter
 
 @operator("row_group_windows", stored=False)
 class GroupWindows(Stage):
-    """Windows that cross no slice, and no row that failed."""
+    """Windows that cross no slice, no row that failed, and no fall of the timestamp."""
 
     outline: str
     ngram: NGram = field(metadata=_TUNING)
@@ -188,24 +188,54 @@ class GroupWindows(Stage):
                 if place != (now := chunk[1](1)[0]):
                     place, done, held, seen, read = now, 0, [], 0, 0
                 read += len(item)
-                items: Iterable[Item] = (item,)
-                if isinstance(item, Failure):
-                    held, seen = [], 0
-                else:
-                    rows = Decoded.joined([*held, item])
-                    times = self._times(rows)
-                    try:
-                        starts = self.ngram.starts(times, read - len(rows))
-                    except SpecError as error:
-                        where = cast(RowGroups, self.source).describe(run, now)
-                        error.add_note(f"Among the rows that the reader takes from {where}.")
-                        raise
-                    items = self._windows(rows, starts[seen:], run.settings.block_bytes)
-                    keep, seen = self._needed(times, starts)
-                    held = [rows.cut(keep, len(rows))] * (keep < len(rows))
-                for item in items:
-                    yield item, replaying(partial(_position, now, 0, 0), done)
-                    done += len(item)
+                parts: Iterable[Decoded | Failure] = (item,)
+                if not isinstance(item, Failure):
+                    held = [rows := Decoded.joined([*held, item])]
+                    if read < self.ngram.length:  # As in petastorm, too few rows are not checked.
+                        continue
+                    parts = self._series(rows, read - len(rows), partial(self._where, run, now))
+                for part in parts:
+                    items: Iterable[Item] = (part,)
+                    if isinstance(part, Failure):
+                        held, seen = [], 0
+                    else:
+                        starts = self.ngram.starts(times := self._times(part))
+                        items = self._windows(part, starts[seen:], run.settings.block_bytes)
+                        keep, seen = self._needed(times, starts)
+                        held = [part.cut(keep, len(part))] * (keep < len(part))
+                    for item in items:
+                        yield item, replaying(partial(_position, now, 0, 0), done)
+                        done += len(item)
+
+    def _series(
+        self, rows: Decoded, first: int, where: Callable[[], str]
+    ) -> Iterator[Decoded | Failure]:
+        """Runs of rows in the order of time, with a failure wherever one breaks off."""
+        start = 0
+        for stop, following, error in self._breaks(self._times(rows), first):
+            if start < stop:
+                yield rows.cut(start, stop)
+            error.add_note(where())
+            yield Failure(error)
+            start = following
+        if start < len(rows):
+            yield rows.cut(start, len(rows))
+
+    def _breaks(self, times: Array, first: int) -> Iterator[tuple[int, int, SpecError]]:
+        """Where a series ends, where the next begins, and why."""
+        name, start = name_of(self.ngram.timestamp_field), 0
+        for stop in (*unusable_rows(times).tolist(), len(times)):
+            if self.ngram.length > 1:
+                steps = Steps.of(times[start:stop], self.ngram.delta_threshold)
+                for row in (steps.falls.nonzero()[0] + start).tolist():
+                    yield row, row, fallen(name, first + row, times[row - 1], times[row])
+            if stop < len(times):
+                yield stop, stop + 1, unusable(name, first + stop, times[stop])
+            start = stop + 1
+
+    def _where(self, run: Run, place: int) -> str:
+        group = cast(RowGroups, self.source).describe(run, place)
+        return f"Among the rows that the reader takes from {group}."
 
     def _windows(self, rows: Decoded, starts: Array, block_bytes: int) -> Iterator[Windows]:
         """A few at a time, since each window gets its own copy of its rows' arrays."""

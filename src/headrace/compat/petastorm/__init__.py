@@ -13,7 +13,9 @@ from headrace.compat.petastorm.errors import (
     PetastormMetadataError,
 )
 from headrace.compat.petastorm.etl.dataset_metadata import (
+    get_schema,
     get_schema_from_dataset_url,
+    infer_or_load_unischema,
     materialize_dataset,
 )
 from headrace.compat.petastorm.etl.rowgroup_indexing import build_rowgroup_index
@@ -106,6 +108,7 @@ __all__ = [
     "decimal_friendly_collate",
     "dict_to_spark_row",
     "edit_field",
+    "get_schema",
     "get_schema_from_dataset_url",
     "in_intersection",
     "in_lambda",
@@ -113,6 +116,7 @@ __all__ = [
     "in_pseudorandom_split",
     "in_reduce",
     "in_set",
+    "infer_or_load_unischema",
     "insert_explicit_nulls",
     "make_batch_reader",
     "make_petastorm_dataset",

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
+from headrace.compat._reader.urls import with_slashes
 from headrace.core.errors import ArgumentError
 from headrace.formats.parquet.catalog import ParquetCatalog
 from headrace.storage.paths import as_path
@@ -17,7 +17,7 @@ def catalog_of(
     given = list(urls) if isinstance(urls, list | tuple) else [urls]
     if not given:
         raise ArgumentError("the list of dataset URLs is empty")
-    paths = [as_path(_with_slashes(url)) for url in given]
+    paths = [as_path(with_slashes(url)) for url in given]
     schemes = {path.scheme if isinstance(path, Url) else "file" for path in paths}
     if len(schemes) > 1:
         raise ArgumentError(f"the URLs must have one scheme, and they have {sorted(schemes)}")
@@ -27,20 +27,28 @@ def catalog_of(
     return ParquetCatalog(set(paths), storage_options, int96_unit)
 
 
-def _with_slashes(url: Any) -> str:
-    if isinstance(url, str) and "://" in url:
-        return url
-    if isinstance(url, str) and url.startswith("file:/"):
-        return "file://" + url.removeprefix("file:")
-    if isinstance(url, str | os.PathLike):
+def catalog_behind(dataset: Any) -> ParquetCatalog:
+    """Of the files that one of pyarrow's datasets has found, or of URLs."""
+    if not hasattr(dataset, "files"):
+        return catalog_of(dataset, None, None)
+    filesystem = dataset.filesystem
+    inner = _unwrapped(filesystem)
+    if hasattr(inner, "unstrip_protocol"):
+        return catalog_of(list(map(inner.unstrip_protocol, dataset.files)), None, filesystem)
+    if filesystem.type_name != "local":
         raise ArgumentError(
-            f"a dataset URL needs a scheme, as in {'file://' + os.path.abspath(url)!r}"
+            f"the dataset must be local or on one of fsspec's file systems, not on "
+            f"{type(filesystem).__name__}. Give its URL instead"
         )
-    raise ArgumentError(f"a dataset URL must be a string, not {type(url).__name__}")
+    return ParquetCatalog(set(dataset.files))
+
+
+def _unwrapped(filesystem: Any) -> Any:
+    return getattr(getattr(filesystem, "handler", None), "fs", filesystem)
 
 
 def _options_of(filesystem: Any) -> dict[str, Any]:
-    inner = getattr(getattr(filesystem, "handler", None), "fs", filesystem)
+    inner = _unwrapped(filesystem)
     if not hasattr(inner, "storage_options"):
         raise ArgumentError(
             f"filesystem must be one of fsspec's, not {type(filesystem).__name__}. "

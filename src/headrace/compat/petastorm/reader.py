@@ -103,4 +103,5 @@ def _opened(urls: Any, given: dict[str, Any], batched: bool) -> Reader:
             "plain Parquet",
             stacklevel=3,
         )
-    return open_reader(catalog, stored or Unischema.from_arrow_schema(catalog), options, batched)
+    schema = stored or Unischema.from_arrow_schema(catalog)
+    return open_reader(Reader, catalog, schema, options, batched)

@@ -4,6 +4,7 @@ from typing import Any, NoReturn
 
 from headrace.compat._reader.errors import UnsupportedError
 from headrace.core.errors import ArgumentError
+from headrace.schema import unischema as _schemas
 from headrace.schema.unischema import Unischema, UnischemaField, match_unischema_fields
 
 __all__ = [
@@ -13,6 +14,11 @@ __all__ = [
     "insert_explicit_nulls",
     "match_unischema_fields",
 ]
+
+_UNISCHEMA_FIELD_ORDER = "preserve_input_order"
+"""Set to "alphabetical", it sorts the fields of every schema that is made or opened afterwards."""
+
+_schemas.sorts_fields = lambda: _UNISCHEMA_FIELD_ORDER.lower() == "alphabetical"
 
 
 def insert_explicit_nulls(unischema: Unischema, row_dict: dict[str, Any]) -> None:

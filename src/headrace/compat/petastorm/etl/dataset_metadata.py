@@ -3,11 +3,18 @@
 from typing import Any, NoReturn
 
 from headrace.compat._reader.errors import PetastormMetadataError, UnsupportedError
-from headrace.compat.petastorm._urls import catalog_of
+from headrace.compat.petastorm._urls import catalog_behind, catalog_of
+from headrace.formats.columnar.catalog import Catalog
 from headrace.schema.unischema import Unischema
 from headrace.storage.urls import StorageOptions
 
-__all__ = ["PetastormMetadataError", "get_schema_from_dataset_url", "materialize_dataset"]
+__all__ = [
+    "PetastormMetadataError",
+    "get_schema",
+    "get_schema_from_dataset_url",
+    "infer_or_load_unischema",
+    "materialize_dataset",
+]
 
 
 def get_schema_from_dataset_url(
@@ -16,7 +23,21 @@ def get_schema_from_dataset_url(
     storage_options: StorageOptions = None,
     filesystem: Any = None,
 ) -> Unischema:
-    catalog = catalog_of(dataset_url_or_urls, storage_options, filesystem)
+    return _stored(catalog_of(dataset_url_or_urls, storage_options, filesystem))
+
+
+def get_schema(dataset: Any) -> Unischema:
+    """The stored schema of a `pyarrow.parquet.ParquetDataset`, or of a URL."""
+    return _stored(catalog_behind(dataset))
+
+
+def infer_or_load_unischema(dataset: Any) -> Unischema:
+    """As `get_schema`, but plain Parquet gets the schema that `make_batch_reader` infers."""
+    catalog = catalog_behind(dataset)
+    return catalog.unischema or Unischema.from_arrow_schema(catalog)
+
+
+def _stored(catalog: Catalog) -> Unischema:
     if catalog.unischema is None:
         raise PetastormMetadataError(
             f"{catalog.files[0]}: there is no _common_metadata with a Unischema above this file. "

@@ -1,0 +1,1 @@
+"""pycarbon's readers, their TensorFlow adapters, and the stored schema."""

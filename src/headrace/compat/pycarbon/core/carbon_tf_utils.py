@@ -1,0 +1,28 @@
+"""A reader's items as TensorFlow's tensors. TensorFlow is imported by the first call."""
+
+from typing import Any, NoReturn
+
+from headrace.compat._reader.errors import ReaderError
+from headrace.compat._tensorflow import reader_dataset, tf_tensors
+from headrace.schema.unischema import Unischema
+
+__all__ = ["make_pycarbon_dataset", "schema_to_tf_dtypes", "tf_tensors"]
+
+
+def make_pycarbon_dataset(reader: Any) -> Any:
+    """A `tf.data.Dataset` of the reader's items, for one pass."""
+    return reader_dataset(reader, _refuse)
+
+
+def _refuse(reader: Any) -> NoReturn:
+    raise ReaderError(
+        "the dataset's reader is at its end, so there is no second pass. Make the reader with "
+        "num_epochs= in place of repeat(), or call its reset()"
+    )
+
+
+def schema_to_tf_dtypes(schema: Unischema) -> list[Any]:
+    """The `tf.DType` of each field, in the order of their names."""
+    from headrace.bridges.tensorflow import tf_dtype
+
+    return [tf_dtype(schema.fields[name].numpy_dtype) for name in sorted(schema.fields)]

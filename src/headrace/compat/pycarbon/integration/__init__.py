@@ -1,0 +1,1 @@
+"""Where pycarbon keeps its PyTorch loader."""
