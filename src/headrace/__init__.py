@@ -57,7 +57,7 @@ from headrace.sources import (
     table_dataset_from_directory,
 )
 from headrace.sources.columnar import CarbonDataset, ParquetDataset
-from headrace.sources.writing import write_dataset
+from headrace.sources.writing import write_carbon, write_dataset
 
 __all__ = [
     "AUTOTUNE",
@@ -110,6 +110,7 @@ __all__ = [
     "spec_of",
     "string",
     "table_dataset_from_directory",
+    "write_carbon",
     "write_dataset",
     "write_literal",
 ]

@@ -11,10 +11,11 @@ import pyarrow as pa
 
 from headrace.core.errors import ArgumentError, ExistingFileError, FileChangedError, FormatError
 from headrace.formats.parquet.writing_files import Files
-from headrace.formats.parquet.writing_metadata import COMMON, SUMMARY, Metadata, Survey, survey
+from headrace.formats.parquet.writing_metadata import SUMMARY, Metadata, Survey, survey
 from headrace.formats.writing.agreement import difference
 from headrace.formats.writing.commit import Change, commit, stem_after
 from headrace.formats.writing.groups import GroupSize, grouped
+from headrace.formats.writing.metadata import COMMON
 from headrace.formats.writing.partitions import levels_of
 from headrace.formats.writing.rows import encoded
 from headrace.schema.columns import arrow_type

@@ -9,17 +9,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from headrace.core.errors import FormatError
 from headrace.formats.writing.commit import is_data
+from headrace.formats.writing.metadata import (
+    COMMON,
+    HIDDEN_KEY,
+    damaged_list,
+    dump_metadata,
+    footer_of,
+)
 from headrace.schema.stored import COUNTS_KEY, SCHEMA_KEY
 from headrace.storage.folder import Folder
-from headrace.storage.urls import join
 
-COMMON, SUMMARY = "_common_metadata", "_metadata"
-HIDDEN_KEY = b"headrace.hidden_files.v1"
-"""Files that a write has yet to commit or to remove. They count no groups, for petastorm."""
+SUMMARY = "_metadata"
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,15 +31,10 @@ class Metadata:
     counts: Mapping[str, int] = field(default_factory=dict)
 
     def dumps(self, hidden: Collection[str]) -> bytes:
+        """Hidden files count no groups, for petastorm."""
         counts = {**self.counts, **dict.fromkeys(hidden, 0)}
         keys = {**self.keys, COUNTS_KEY: json.dumps(counts).encode()}
-        if hidden:
-            keys[HIDDEN_KEY] = json.dumps(sorted(hidden)).encode()
-        sink = pa.BufferOutputStream()
-        # Stored with the Arrow schema, the keys would be there twice.
-        with pq.ParquetWriter(sink, self.columns.remove_metadata()) as writer:
-            writer.add_key_value_metadata(keys)
-        return bytes(sink.getvalue())
+        return dump_metadata(self.columns, keys, hidden)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +54,7 @@ def survey(folder: Folder) -> Survey:
     data = set(filter(is_data, names))
     if COMMON not in names:
         return Survey(Metadata(), [], sorted(data | names & {SUMMARY}))
-    footer = _footer(folder, COMMON)
+    footer = footer_of(folder, COMMON)
     keys = dict(footer.metadata or {})
     if SCHEMA_KEY not in keys and HIDDEN_KEY not in keys:
         return Survey(Metadata(), [], [*sorted(data), COMMON])
@@ -65,26 +62,16 @@ def survey(folder: Folder) -> Survey:
         hidden = data.intersection(json.loads(keys.pop(HIDDEN_KEY, b"[]")))
         counts = {name: int(n) for name, n in json.loads(keys.pop(COUNTS_KEY, b"{}")).items()}
     except (ValueError, TypeError, AttributeError):
-        raise FormatError(f"{join(folder.path, COMMON)}: its list of files is damaged") from None
-    if SUMMARY in names and (summary := _footer(folder, SUMMARY)).num_row_groups:
+        raise damaged_list(folder) from None
+    if SUMMARY in names and (summary := footer_of(folder, SUMMARY)).num_row_groups:
         groups = map(summary.row_group, range(summary.num_row_groups))
         counts = Counter(group.column(0).file_path for group in groups)
         # Spark leaves files without rows, which a summary has no way to list.
         unlisted = (name for name in data - hidden - set(counts) if name.endswith(".parquet"))
         for name in list(unlisted):
-            if not _footer(folder, name).num_row_groups:
+            if not footer_of(folder, name).num_row_groups:
                 counts[name] = 0
     keys.pop(b"ARROW:schema", None)
     counts = {name: counts[name] for name in sorted(data - hidden) if name in counts}
     metadata = Metadata(footer.schema.to_arrow_schema(), keys, counts)
     return Survey(metadata, sorted(hidden), sorted(data - hidden - set(counts)))
-
-
-def _footer(folder: Folder, name: str) -> Any:
-    data = folder.read(name)
-    try:
-        return pq.read_metadata(pa.BufferReader(data))
-    except (pa.ArrowException, OSError) as error:
-        raise FormatError(
-            f"{join(folder.path, name)}: this is not whole Parquet: {error}"
-        ) from None

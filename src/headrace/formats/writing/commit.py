@@ -22,6 +22,7 @@ class Change:
     before: Callable[[Collection[str]], bytes]
     """The manifest of the dataset as it was, with these files hidden."""
     after: Callable[[Collection[str]], bytes]
+    """Empty if the dataset needs no manifest."""
     added: Sequence[str]
     removed: Sequence[str]
     """Data that is replaced, or that a killed write left."""
@@ -40,7 +41,7 @@ def commit(staging: Staging, target: Folder, change: Change, confirm: Callable[[
     gone = described | checksums | set(change.removed)
     kept = set(names) - gone - folders
     staging.sync(change.added)
-    staging.write(change.manifest, change.after(()))
+    _publish(staging, change, ())
     if staging.exchange(sorted((kept | folders_of(kept)) - {""})):
         return
 
@@ -56,12 +57,19 @@ def commit(staging: Staging, target: Folder, change: Change, confirm: Callable[[
         with suppress(OSError):
             target.remove(change.added)
         raise
-    target.write(change.manifest, change.after(change.removed))
+    _publish(target, change, change.removed)
     with suppress(OSError):  # The write has succeeded, and the next one clears what is left.
         target.remove([*checksums, *change.removed, *(folders - folders_of(kept))])
         if change.removed:
             confirm()
-            target.write(change.manifest, change.after(()))
+            _publish(target, change, ())
+
+
+def _publish(folder: Folder, change: Change, hidden: Collection[str]) -> None:
+    if manifest := change.after(hidden):
+        folder.write(change.manifest, manifest)
+    else:
+        folder.remove([change.manifest])
 
 
 def is_data(name: str) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from headrace.core.arrays import Array
-from headrace.core.buffers import bounds_of
+from headrace.core.buffers import bounds_of, values_of
 from headrace.core.settings import settings
 from headrace.formats.writing.rows import Encoded
 
@@ -71,7 +71,7 @@ class _Held:
             owners = np.array(
                 [numbers.setdefault(f, len(numbers)) for f in batch.folders], np.int32
             )
-        self._parts.append((batch.cells, owners, sizes := _sizes(batch.cells)))
+        self._parts.append((batch.cells, owners, sizes := row_sizes(batch.cells.columns)))
         self._rows += count
         self._bytes += int(sizes.sum())
 
@@ -119,12 +119,25 @@ class _Held:
                 self.add(Encoded(rest, [folder] * len(rest) if folder else None))
 
 
-def _sizes(batch: Any) -> Array:
-    """The bytes of each row, before compression."""
-    sizes = np.zeros(len(batch), np.int64)
-    for column in batch.columns:
-        if column.type.num_buffers == 3:
+def row_sizes(columns: Sequence[Any]) -> Array:
+    """The bytes of each row of these arrays, before compression."""
+    sizes = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        if pa.types.is_struct(column.type):
+            sizes += 2 + row_sizes(column.flatten())
+        elif pa.types.is_large_list(column.type):
+            bounds = values_of(column.offsets, np.int64)
+            items = column.values[bounds[0] : bounds[-1]]
+            sizes += 8 + _sums(items, bounds - bounds[0])
+        elif column.type.num_buffers == 3:
             sizes += 4 + np.diff(bounds_of(column))
         else:
             sizes += max(column.type.bit_width // 8, 1)
     return sizes
+
+
+def _sums(items: Any, bounds: Array) -> Array:
+    if pa.types.is_primitive(items.type):
+        sums: Array = np.diff(bounds) * max(items.type.bit_width // 8, 1)
+        return sums
+    return np.diff(np.concatenate([[0], row_sizes([items]).cumsum()])[bounds])

@@ -1,0 +1,112 @@
+"""What a folder holds before a write, and whether new rows may join it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from headrace.core.errors import ArgumentError, ExistingFileError, FormatError
+from headrace.formats.carbon.columns import Column, Kind
+from headrace.formats.carbon.file import CarbonFile
+from headrace.formats.carbon.writing_columns import Plan, plans_of
+from headrace.formats.writing.agreement import difference
+from headrace.formats.writing.commit import is_data
+from headrace.formats.writing.metadata import COMMON, HIDDEN_KEY, damaged_list, footer_of
+from headrace.schema.stored import SCHEMA_KEY, load_schema
+from headrace.schema.unischema import Unischema
+from headrace.storage.folder import Folder
+from headrace.storage.urls import join
+
+_DATA = ".carbondata"
+_ENDINGS = (_DATA, ".carbonindex", ".carbonindexmerge", ".deletedelta")
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    files: list[str]
+    abandoned: list[str]
+    keys: Mapping[bytes, bytes]
+    """Those of `_common_metadata`."""
+
+    @property
+    def data(self) -> list[str]:
+        return [name for name in self.files if name.endswith(_DATA)]
+
+
+def survey(folder: Folder) -> Survey:
+    """Refuses a folder that holds anything but a table that can be written to."""
+    names = {name for name in folder.names() if not name.endswith("/")}
+    data = set(filter(is_data, names))
+    managed = any(name.startswith(("Metadata/", "Fact/")) for name in data)
+    if managed or "/Fact/Part0/" in f"{folder.path}/":
+        raise ExistingFileError(
+            f"{folder.path}: this is a transactional table or a part of one, which only "
+            "CarbonData itself may change. Write to another folder"
+        )
+    keys = dict(footer_of(folder, COMMON).metadata or {}) if COMMON in names else {}
+    ours = SCHEMA_KEY in keys or HIDDEN_KEY in keys
+    keys.pop(b"ARROW:schema", None)
+    try:
+        hidden = data.intersection(json.loads(keys.pop(HIDDEN_KEY, b"[]")))
+    except (ValueError, TypeError):
+        raise damaged_list(folder) from None
+    files = sorted(data - hidden)
+    # In a folder below, a table is another table.
+    strays = [name for name in files if "/" in name or not name.endswith(_ENDINGS)]
+    if strays := strays or ([COMMON] if COMMON in names and not ours else []):
+        raise ExistingFileError(
+            f"{folder.path}: this folder holds files that are no part of a CarbonData table "
+            f"there, such as {strays[0]}. Move them, or write to another folder"
+        )
+    return Survey(files, sorted(hidden), keys)
+
+
+def unischema_for(folder: Folder, found: Survey, given: Unischema | None) -> Unischema | None:
+    """The table's own, for an append."""
+    if SCHEMA_KEY not in found.keys:
+        if given is not None:
+            raise _cannot_append(folder, "it has no Unischema. Use write_carbon")
+        return None
+    if given is None:
+        raise _cannot_append(folder, 'it has a Unischema. Use write_dataset(format="carbon")')
+    try:
+        stored = load_schema(found.keys[SCHEMA_KEY])
+    except FormatError as error:
+        raise FormatError(f"{join(folder.path, COMMON)}: {error}") from None
+    if why := difference(stored, given):
+        raise _cannot_append(folder, why)
+    return stored
+
+
+def plans_for(folder: Folder, found: Survey, given: Sequence[Plan]) -> list[Plan]:
+    """The given columns in the order of the table's own, and with its choice of varchar."""
+    columns = CarbonFile(join(folder.path, found.data[0])).columns.values()
+    theirs = plans_of(pa.schema([(column.name, column.arrow_type) for column in columns]))
+    ours = {plan.declared: plan for plan in given}
+    for name in sorted(ours.keys() ^ {plan.declared for plan in theirs}):
+        whose = "the new rows have" if name in ours else "the table has"
+        raise _cannot_append(folder, f"only {whose} the column {name!r}")
+    plans = []
+    for column, plan in zip(columns, theirs, strict=True):
+        new = ours[plan.declared]
+        if [(p.kind, p.type) for p in plan.walk()] != [(p.kind, p.type) for p in _as_read(new)]:
+            why = f"its column {plan.declared!r} is {column.arrow_type}, and the new one is not"
+            raise _cannot_append(folder, why)
+        plans.append(_settled(plan, column))
+    return plans
+
+
+def _as_read(plan: Plan) -> list[Plan]:
+    return [replace(p, kind=Kind.STRING) if p.kind == Kind.VARCHAR else p for p in plan.walk()]
+
+
+def _settled(plan: Plan, column: Column) -> Plan:
+    children = tuple(map(_settled, plan.children, column.children))
+    return replace(plan, kind=column.kind, children=children, settled=True)
+
+
+def _cannot_append(folder: Folder, why: str) -> ArgumentError:
+    return ArgumentError(f"{folder.path}: cannot append to this table: {why}")
