@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from carbon.tables import data_file, delete
 from stored.elements import KINDS, Point, of_kind, plain
 
 import headrace as hr
@@ -134,6 +135,8 @@ def pipelines():
         "parquet": hr.ParquetDataset("table", filters=[("n", "not in", {2, Decimal(5)})]),
         "parquet of a dataset of paths": hr.ParquetDataset(Dataset.list_files("table/*/*", seed=0)),
         "shuffled row groups": hr.ParquetDataset("table").partition(2, 1).shuffle_splits(seed=1),
+        "carbon": hr.CarbonDataset(SAMPLES / "carbon", filters=[("n", "!=", 5)]),
+        "shuffled blocklets": hr.CarbonDataset(SAMPLES / "carbon").shuffle_splits(seed=1),
         "class folders": hr.table_dataset_from_directory("classes", batch_size=None, seed=3),
         "shuffle_splits": lines.shuffle_splits(seed=1, split_bytes=16),
         "partition of files": lines.partition(2, 0),
@@ -221,6 +224,9 @@ def main():
     ]:
         if not (SAMPLES / name).exists():
             dataset.save(SAMPLES / name, **options)
+    if not (SAMPLES / "carbon").exists():
+        hr.write_carbon(SAMPLES / "carbon", pa.table({"n": range(20)}), blocklet_rows=4)
+        delete(data_file(SAMPLES / "carbon"), {(0, 0): [1], (1, 0): [0, 3], (3, 0): [2]})
     make_files()
     if not (SAMPLES / "plan.json").exists():
         (SAMPLES / "plan.json").write_text(plan().to_json() + "\n")
