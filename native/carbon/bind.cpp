@@ -41,6 +41,13 @@ bool is_ascii(const Bytes& text) {
   return carbon::is_ascii(span_of(text));
 }
 
+void number_entries(const Bytes& bitmap, const Column<const bool>& nulls,
+                    const Column<std::int32_t>& table) {
+  require(table.size() >= 8 * bitmap.size());
+  nb::gil_scoped_release unlocked;
+  require(carbon::number_entries(span_of(bitmap), span_of(nulls), table.data()));
+}
+
 const char* look_up(const Bytes& keys, const Indexes& table, const Column<std::int32_t>& picks) {
   require(keys.size() == 3 * picks.size());
   nb::gil_scoped_release unlocked;
@@ -87,6 +94,12 @@ const char* tagged_decimals(const Bytes& text, const Indexes& bounds, unsigned p
                                       span_of(nulls), out.data()));
 }
 
+const char* expand_runs(const Bytes& runs, const Indexes& values, const Column<std::int32_t>& out) {
+  require(runs.size() == carbon::kRunBytes * values.size());
+  nb::gil_scoped_release unlocked;
+  return said(carbon::expand_runs(runs.data(), span_of(values), span_of(out)));
+}
+
 const char* row_places(const Bytes& block, const Column<std::int32_t>& places) {
   nb::gil_scoped_release unlocked;
   return said(carbon::row_places(span_of(block), span_of(places)));
@@ -99,6 +112,8 @@ NB_MODULE(carbon, m) {
   m.def("split", split, "page"_a.noconvert(), "length_bytes"_a, "bounds"_a.noconvert(),
         "nulls"_a.noconvert(), "out"_a.noconvert());
   m.def("is_ascii", is_ascii, "text"_a.noconvert());
+  m.def("number_entries", number_entries, "bitmap"_a.noconvert(), "nulls"_a.noconvert(),
+        "table"_a.noconvert());
   m.def("look_up", look_up, "keys"_a.noconvert(), "table"_a.noconvert(), "picks"_a.noconvert());
   m.def("measure", measure, "bounds"_a.noconvert(), "picks"_a.noconvert(),
         "out_bounds"_a.noconvert());
@@ -109,5 +124,7 @@ NB_MODULE(carbon, m) {
         "nulls"_a.noconvert(), "out"_a.noconvert());
   m.def("tagged_decimals", tagged_decimals, "text"_a.noconvert(), "bounds"_a.noconvert(),
         "precision"_a, "scale"_a, "nulls"_a.noconvert(), "out"_a.noconvert());
+  m.def("expand_runs", expand_runs, "runs"_a.noconvert(), "values"_a.noconvert(),
+        "out"_a.noconvert());
   m.def("row_places", row_places, "block"_a.noconvert(), "places"_a.noconvert());
 }

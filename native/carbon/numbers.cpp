@@ -93,6 +93,18 @@ Fault tagged_decimals(Bytes text, const std::int32_t* bounds, unsigned precision
   return nullptr;
 }
 
+Fault expand_runs(const std::uint8_t* runs, std::span<const std::int32_t> values,
+                  std::span<std::int32_t> out) noexcept {
+  for (const std::int32_t value : values) {
+    const std::size_t count = big_endian<2>(runs + 2);
+    if (count > out.size()) return "the runs add up to more values than the page has";
+    std::fill_n(out.begin(), count, value);
+    out = out.subspan(count);
+    runs += kRunBytes;
+  }
+  return out.empty() ? nullptr : "the runs add up to fewer values than the page has";
+}
+
 Fault row_places(Bytes block, std::span<std::int32_t> places) noexcept {
   constexpr Fault kMisshapen = "the row ids of the inverted index are out of shape";
   constexpr Fault kNoPermutation = "the inverted index does not name each row once";

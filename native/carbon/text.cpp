@@ -1,5 +1,6 @@
 #include "text.h"
 
+#include <bit>
 #include <cstring>
 
 namespace headrace::carbon {
@@ -55,6 +56,18 @@ bool is_ascii(Bytes text) noexcept {
   std::uint8_t all = 0;
   for (const std::uint8_t byte : text) all |= byte;
   return all < 0x80;
+}
+
+bool number_entries(Bytes bitmap, std::span<const bool> nulls, std::int32_t* table) noexcept {
+  std::size_t entry = 0;
+  for (const std::uint8_t byte : bitmap) {
+    for (unsigned bits = byte; bits; bits &= bits - 1, ++entry) {
+      if (entry == nulls.size()) return false;
+      table[std::countr_zero(bits)] = nulls[entry] ? 1 : static_cast<std::int32_t>(entry + 2);
+    }
+    table += 8;
+  }
+  return true;
 }
 
 Fault look_up(Bytes keys, std::span<const std::int32_t> table, std::int32_t* picks) noexcept {

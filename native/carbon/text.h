@@ -15,6 +15,10 @@ Fault split(Bytes page, std::size_t length_bytes, std::int32_t* bounds, std::spa
 
 bool is_ascii(Bytes text) noexcept;
 
+// Gives the entries of a dictionary, in turn, the keys that `bitmap` has: `table[key]` becomes 1
+// for a null, or else 2 more than the entry's place. False if there are more keys than entries.
+bool number_entries(Bytes bitmap, std::span<const bool> nulls, std::int32_t* table) noexcept;
+
 // Writes `table[key] - 2` for each key of 3 bytes. In the table, 0 is a key that has no entry.
 Fault look_up(Bytes keys, std::span<const std::int32_t> table, std::int32_t* picks) noexcept;
 

@@ -19,6 +19,13 @@ Data = bytes | memoryview
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _GZIP_FRAME_BYTES = 18
 
+EMPTY = {
+    "snappy": b"\0",
+    "zstd": _ZSTD_MAGIC + b"\x20\0\1\0\0",
+    "gzip": b"\x1f\x8b\x08" + bytes(7) + b"\3" + bytes(9),
+}
+"""What each usually makes of no bytes."""
+
 
 def _snappy_size(data: Data) -> int:
     size = 0
@@ -71,10 +78,23 @@ def decompress(codec: str, data: Data, size: int) -> Array:
     """`size` is what `size_of` gave."""
     if codec == "gzip":
         return np.frombuffer(_gunzip(data, size), np.uint8)
+    # Setting zstd up costs more than all else in a small page, whose parts it often left as is.
+    if (
+        codec == "zstd"
+        and size < 256
+        and data[4:9] == _raw_zstd_top(size)
+        and len(data) == 9 + size
+    ):
+        return np.frombuffer(data, np.uint8)[9:].copy()
     try:
         return np.frombuffer(pa.decompress(data, size, codec), np.uint8)
     except (OSError, pa.ArrowInvalid) as error:
         raise Undecodable(f"the {codec} data is damaged ({error})") from None
+
+
+def _raw_zstd_top(size: int) -> bytes:
+    """After the magic number: a single segment, its size, and the header of a last, raw block."""
+    return (0x20 | size << 8 | 1 << 16 | size << 19).to_bytes(5, "little")
 
 
 def _gunzip(data: Data, size: int) -> bytes:

@@ -31,7 +31,8 @@ _HANDLED = frozenset(_NAMES) - {
     Encoding.BOOL_BYTE,
 }
 _META = struct.Struct(">BBiiBix")
-_RUN = np.dtype([("start", ">u2"), ("count", ">u2")])
+_RUN_BYTES = 4
+_POOLED_COUNT = 1 << 13
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,10 +82,10 @@ class Budget:
         self._stored += stored
 
     def check(self, size: int) -> None:
-        most = min(max(FREE_BYTES, MOST_RATIO * self._stored), MOST_BYTES)
-        if self._spent + size > most:
+        total = self._spent + size
+        if total > FREE_BYTES and total > min(MOST_RATIO * self._stored, MOST_BYTES):
             raise Undecodable(
-                f"{self._stored:,} stored bytes would expand to {self._spent + size:,}, past the "
+                f"{self._stored:,} stored bytes would expand to {total:,}, past the "
                 f"limit of {FREE_BYTES >> 20} MiB or {MOST_RATIO} times their size (2 GiB at most)"
             )
 
@@ -94,7 +95,9 @@ class Budget:
 
 
 def room(count: int, dtype: Any) -> Array:
-    """Like `np.empty`, from Arrow's pool, whose memory need not be faulted in anew each time."""
+    """`np.empty`, but if large from Arrow's pool, whose memory is not faulted in each time."""
+    if count < _POOLED_COUNT:
+        return np.empty(count, dtype)
     return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
 
 
@@ -109,7 +112,7 @@ def arrow_array(type: Any, count: int, nulls: Array | None, *buffers: Array) -> 
 
 
 def validity(nulls: Array | None) -> Any:
-    if nulls is None or not nulls.any():
+    if nulls is None or not np.count_nonzero(nulls):
         return None
     return pa.py_buffer(~np.packbits(nulls, bitorder="little"))
 
@@ -155,6 +158,8 @@ class Page:
             raise Undecodable(
                 f"parts of {data}, {row_ids} and {runs} bytes do not make a page of {len(stored)}"
             )
+        if runs % _RUN_BYTES:
+            raise Undecodable("the run lengths are cut short")
         if count and bool(row_ids) != (Encoding.INVERTED_INDEX in self.encoders):
             raise Undecodable("the encoders and the lengths disagree about an inverted index")
         self._data = stored[:data]
@@ -165,7 +170,7 @@ class Page:
     @property
     def stored_count(self) -> int:
         """How many values the data holds: one for each run, if there are runs."""
-        return len(self._runs) // _RUN.itemsize if self._runs else self.count
+        return len(self._runs) // _RUN_BYTES if self._runs else self.count
 
     def content(self, width: int = 0) -> Array:
         """The data decompressed. With a `width`, every value must take that many bytes."""
@@ -179,10 +184,9 @@ class Page:
 
     def nulls(self) -> Array | None:
         """The rows that the bitmap flags, if it is not empty."""
-        size = codecs.size_of(self.codec, self._bitmap)
-        # An empty frame has no more bytes than these. A longer one has lost its size.
-        if not size and len(self._bitmap) <= _EMPTY_BYTES[self.codec]:
+        if self._bitmap == codecs.EMPTY.get(self.codec):
             return None
+        size = codecs.size_of(self.codec, self._bitmap)
         # Java may write a bitmap in whole words.
         if size > (self.count + 63) // 64 * 8:
             raise Undecodable(f"the null bitmap has {size} bytes, for {self.count} values")
@@ -190,7 +194,7 @@ class Page:
         if not size:
             return None
         flags = np.unpackbits(bits, count=max(self.count, 8 * size), bitorder="little").view(bool)
-        if flags[self.count :].any():
+        if np.count_nonzero(flags[self.count :]):
             raise Undecodable(f"the null bitmap goes past the last of {self.count} values")
         return flags[: self.count]
 
@@ -201,20 +205,19 @@ class Page:
     def by_row(self, values: Array) -> Array:
         """The stored `values`, with runs expanded and the sorting of an inverted index undone."""
         if self._runs:
-            if len(self._runs) % _RUN.itemsize:
-                raise Undecodable("the run lengths are cut short")
-            counts = np.frombuffer(self._runs, _RUN)["count"].astype(np.intp)
-            if (total := counts.sum()) != self.count:
-                raise Undecodable(f"the runs add up to {total} values, not {self.count}")
-            values = values.repeat(counts, axis=0)
+            values = self._expanded(values)
         if self._row_ids:
-            places = np.empty(self.count, np.int32)
+            places = room(self.count, np.int32)
             refuse(kernel.row_places(np.frombuffer(self._row_ids, np.uint8), places))
             values = values.take(places, axis=0)
         return values
 
-
-_EMPTY_BYTES = {"snappy": 1, "zstd": 9, "gzip": 20}
+    def _expanded(self, values: Array) -> Array:
+        if values.dtype != np.int32:
+            return values.take(self._expanded(np.arange(len(values), dtype=np.int32)), axis=0)
+        out = room(self.count, np.int32)
+        refuse(kernel.expand_runs(np.frombuffer(self._runs, np.uint8), values, out))
+        return out
 
 
 def codec_of(header: Struct, at: int) -> str:

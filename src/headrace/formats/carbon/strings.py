@@ -52,17 +52,17 @@ def dictionary_of(column: Column, stored: Struct, codec: str, at: int) -> Dictio
 
     if (size := codecs.size_of(codec, bitmap)) > 1 << 8 * _KEY_BYTES - 3:
         raise Undecodable(f"the local dictionary has keys of more than {_KEY_BYTES} bytes")
-    used = np.unpackbits(codecs.decompress(codec, bitmap, size), bitorder="little").view(bool)
-    count = int(np.count_nonzero(used))
+    used = codecs.decompress(codec, bitmap, size)
+    count = int.from_bytes(used.data).bit_count()
     budget = Budget()
     budget.earn(len(data))
-    # Each entry takes a bound, a flag, a key and a place in the table.
-    budget.spend((size := codecs.size_of(codec, data)) + 24 * count)
+    # Each entry takes a bound, a flag and a place in the table.
+    budget.spend((size := codecs.size_of(codec, data)) + 9 * count)
     content = codecs.decompress(codec, data, size)
     entries = _split(column, content, count, _LENGTH_BYTES_BY_ROLE[meta.role])
 
-    table = np.zeros(max(len(used), _NULL_KEY + 1), np.int32)
-    table[: len(used)][used] = np.where(entries.nulls, 1, np.arange(2, count + 2, dtype=np.int32))
+    table = np.zeros(8 * len(used) + _NULL_KEY + 1, np.int32)
+    kernel.number_entries(used, entries.nulls, table)
     table[_NULL_KEY] = 1
     return Dictionary(entries, table, len(data))
 
