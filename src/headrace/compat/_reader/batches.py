@@ -67,7 +67,8 @@ def _dense(name: str, column: Array) -> Array:
     if len(sizes := set(map(len, items))) > 1:
         raise ReaderError(
             f"the lists in {name!r} have from {min(sizes)} to {max(sizes)} items, and a batch "
-            "needs one length. Pad them in a TransformSpec, or use ParquetDataset and padded_batch"
+            "needs one length. Pad them in a TransformSpec, or use padded_batch on a "
+            "ParquetDataset or CarbonDataset"
         )
     if len({item.shape for item in items}) > 1:
         return column

@@ -1,9 +1,8 @@
 """A reader's items as TensorFlow's tensors. TensorFlow is imported by the first call."""
 
-from typing import Any, NoReturn
+from typing import Any
 
-from headrace.compat._reader.errors import ReaderError
-from headrace.compat._tensorflow import reader_dataset, tf_tensors
+from headrace.compat._tensorflow import tf_tensors
 from headrace.schema.unischema import Unischema
 
 __all__ = ["make_pycarbon_dataset", "schema_to_tf_dtypes", "tf_tensors"]
@@ -11,14 +10,9 @@ __all__ = ["make_pycarbon_dataset", "schema_to_tf_dtypes", "tf_tensors"]
 
 def make_pycarbon_dataset(reader: Any) -> Any:
     """A `tf.data.Dataset` of the reader's items, for one pass."""
-    return reader_dataset(reader, _refuse)
+    from headrace.compat.pycarbon._one_pass import OnePass
 
-
-def _refuse(reader: Any) -> NoReturn:
-    raise ReaderError(
-        "the dataset's reader is at its end, so there is no second pass. Make the reader with "
-        "num_epochs= in place of repeat(), or call its reset()"
-    )
+    return OnePass(reader)
 
 
 def schema_to_tf_dtypes(schema: Unischema) -> list[Any]:
