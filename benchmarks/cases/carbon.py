@@ -17,6 +17,8 @@ from benchmarks.harness import Job, Memory, Speed, peak_memory, race
 
 ROWS, BATCH, WIDTH = 1_000_000, 4096, 20
 SLACK = 1.1
+FEW = 4
+"""How many blocklets a stream may hold."""
 SDK_FOLDER = Path(__file__).parents[3] / "shared" / "fixtures" / "carbon"
 # All three are compressed with zstd, and are too small to time one read of.
 SDK_TABLES = ("multi_page", "local_dict_on", "array_embeddings")
@@ -46,13 +48,10 @@ def mixed() -> Any:
     return pa.table(columns)
 
 
-def as_carbon(name: str, make: Callable[[], Any], codec: str = "snappy", times: int = 1) -> Path:
-    def write(path: Path) -> None:
-        table = make()
-        batches = pa.RecordBatchReader.from_batches(table.schema, table.to_batches() * times)
-        hr.write_carbon(path, batches, compression=codec)
-
-    return generated(f"carbon-{name}-{codec}-{times}", write)
+def as_carbon(name: str, make: Callable[[], Any], codec: str = "snappy") -> Path:
+    return generated(
+        f"carbon-{name}-{codec}", lambda path: hr.write_carbon(path, make(), compression=codec)
+    )
 
 
 def speed(work: str, folder: Path, name: str, table: Any, codec: str, reads: int = 1) -> Speed:
@@ -95,9 +94,17 @@ def share_fetched() -> float:
 
 
 def stream(folder: Path, rows: int) -> None:
-    # Lists of differing lengths make no regular batch.
-    dataset = hr.CarbonDataset(folder, columns=["id", "count", "score", "flag", "time", "key"])
-    assert sum(len(batch["id"]) for batch in dataset.batch(BATCH)) == rows
+    assert sum(len(batch["id"]) for batch in hr.CarbonDataset(folder).batch(BATCH)) == rows
+
+
+def streaming_peak(times: int, blocklet_rows: int | None = None) -> int:
+    def write(path: Path) -> None:
+        table = mixed().select(["id", "count", "score", "flag", "time", "key"])
+        batches = pa.RecordBatchReader.from_batches(table.schema, table.to_batches() * times)
+        hr.write_carbon(path, batches, blocklet_rows=blocklet_rows)
+
+    folder = generated(f"carbon-{times}-million-in-blocklets-of-{blocklet_rows or '64MB'}", write)
+    return peak_memory(stream, folder, times * ROWS)
 
 
 def measure() -> Iterator[Speed | Memory]:
@@ -115,7 +122,8 @@ def measure() -> Iterator[Speed | Memory]:
 
     print(f"\nOne CarbonData column of {WIDTH} fetches {share_fetched():.2%} of the table's bytes.")
 
-    peak = peak_memory(stream, as_carbon("mixed", mixed), ROWS)
-    yield Memory("`CarbonDataset(...).batch(4096)`, six columns, a million rows", peak, 300e6)
-    large = peak_memory(stream, as_carbon("mixed", mixed, times=10), 10 * ROWS)
-    yield Memory("The same, 10 million rows", large, min(SLACK * peak, 300e6))
+    peak = streaming_peak(1, 64_000)
+    work = "`CarbonDataset(...).batch(4096)`, six columns, a million rows in blocklets of 64,000"
+    yield Memory(work, peak, 300e6)
+    yield Memory("The same, 10 million rows", streaming_peak(10, 64_000), min(SLACK * peak, 300e6))
+    yield Memory("The same in blocklets of 64 MB", streaming_peak(10), peak + FEW * (64 << 20))

@@ -91,7 +91,11 @@ REFUSED = {
     "cannot hold 3 values": (Kind.STRING, 3, chunk(page(b"\0\1ab", []))),
     # Together the two would be UTF-8.
     "text is not UTF-8": (Kind.STRING, 2, chunk(page(b"\0\1\xc3\0\1\xa9", []))),
-    "not UTF-8": (Kind.STRING, 1, chunk(page(b"\0\0\2", []), local=dictionary({2: b"\xff"}))),
+    "dictionary before here: the text is not UTF-8": (
+        Kind.STRING,
+        1,
+        chunk(page(b"\0\0\2", []), local=dictionary({2: b"\xff"})),
+    ),
     "key is not in": (Kind.STRING, 1, chunk(page(b"\0\0\2", []), local=dictionary({3: b"a"}))),
     "not in the local": (Kind.STRING, 1, chunk(page(b"\xff\0\0", []), local=dictionary({3: b""}))),
     "date is out of range": (Kind.DATE, 1, chunk(page(bytes(4), [0]))),

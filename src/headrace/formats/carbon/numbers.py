@@ -18,7 +18,7 @@ DECIMAL_BYTES = 16
 
 # Types as `encoder_meta` numbers them.
 _FLOAT, _DOUBLE, _DECIMAL, _TRIPLE = 6, 8, 10, 16
-_STORES = {
+_STORES: dict[int, np.dtype[Any]] = {
     number: np.dtype(name)
     for number, name in {
         3: "i1",
@@ -39,7 +39,7 @@ _WHOLE = (Encoding.DIRECT_COMPRESS, Encoding.ADAPTIVE_INTEGRAL, Encoding.ADAPTIV
 _LEAST_LONG, _MOST_LONG = -(1 << 63), (1 << 63) - 1
 _MOST_PLACES = 308
 
-_DTYPES = {
+_DTYPES: dict[Kind, np.dtype[Any]] = {
     Kind.BOOLEAN: np.dtype("i1"),
     Kind.BYTE: np.dtype("i1"),
     Kind.SHORT: np.dtype("i2"),

@@ -90,7 +90,11 @@ class ColumnReader:
                 if self._dictionary is None:
                     stored = field(header, 4, dict, at, "a local dictionary")
                     codec = codec_of(self._headers[0], at)
-                    self._dictionary = dictionary_of(self._column, stored, codec, at)
+                    try:
+                        self._dictionary = dictionary_of(self._column, stored, codec, at)
+                    except Undecodable as fault:
+                        where = f"column {self._column.name!r}, in the local dictionary before here"
+                        raise Damage(at, f"{where}: {fault}") from None
         return self._dictionary
 
 
