@@ -144,7 +144,7 @@ def test_a_bad_cell_names_its_file_row_and_field(error, pictures):
     table = pq.ParquetFile(path).read()
     images = pa.array([table["image"][0].as_py(), b"no picture"])
     pq.write_table(table.set_column(table.column_names.index("image"), "image", images), path)
-    assert f"{path.name}: row 1, field 'image'" in error("inspect", pictures)
+    assert f"{path.name}: row 1: field 'image'" in error("inspect", pictures)
 
 
 def test_a_cut_file_names_itself(error, mixed):

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 
 from headrace.cli.fields import CannotHold
-from headrace.cli.targets import arrays, delimited, parquet, records
+from headrace.cli.targets import arrays, carbon, delimited, parquet, records
 from headrace.cli.targets.job import Job
 from headrace.cli.views import tfrecord
 from headrace.cli.views.csv import typed
 from headrace.cli.views.view import View, suffix_of
 from headrace.core.errors import ArgumentError
-from headrace.storage.compressing import CompressingWrite
 
 TARGETS: dict[str, tuple[Callable[[Job], None], tuple[str, ...]]] = {
     "csv": (partial(delimited.write, delimiter=","), (".csv",)),
@@ -24,6 +24,7 @@ TARGETS: dict[str, tuple[Callable[[Job], None], tuple[str, ...]]] = {
     "npy": (arrays.write_npy, (".npy",)),
     "npz": (arrays.write_npz, (".npz",)),
     "parquet": (parquet.write, (".parquet",)),
+    "carbon": (carbon.write, (".carbon",)),
 }
 
 
@@ -34,8 +35,10 @@ def convert(view: View, path: str, format: str | None, float32: bool) -> list[st
     if format is None:
         raise ArgumentError(f"{path}: its suffix names no format. Pass --to {'|'.join(TARGETS)}")
     try:
-        with CompressingWrite(path) as out:
-            job = Job(typed(view), out, float32)
+        with ExitStack() as closing:
+            job = Job(typed(view), path, closing, float32)
+            if format != "carbon":
+                job.write(b"")  # A bad target is refused at once, and one with no rows is made.
             TARGETS[format][0](job)
     except CannotHold as error:
         raise ArgumentError(f"{path}: {format} cannot hold {error}") from None

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,10 +21,16 @@ class Job:
     """It is also a file that can only be written on, which is all that libraries need."""
 
     view: View
-    out: CompressingWrite
+    path: str
+    closing: ExitStack
     float32: bool
     notes: list[str] = field(default_factory=list)
     closed = False
+
+    @cached_property
+    def out(self) -> CompressingWrite:
+        """A target that is a folder has none."""
+        return self.closing.enter_context(CompressingWrite(self.path))
 
     def batches(self) -> Iterator[Batch]:
         return map(self._all_rounded, self.view.batches())

@@ -6,6 +6,7 @@ from contextlib import closing
 from functools import cache
 from typing import Any
 
+from headrace.cli.views.carbon import Carbon
 from headrace.cli.views.classes import ClassFolders
 from headrace.cli.views.csv import Csv
 from headrace.cli.views.fixed import FixedLength
@@ -20,6 +21,7 @@ from headrace.storage.files import File
 
 # In the order in which they are asked to recognise a path.
 VIEWS: dict[str, type[View]] = {
+    "carbon": Carbon,
     "parquet": Parquet,
     "classes": ClassFolders,
     "fixed": FixedLength,

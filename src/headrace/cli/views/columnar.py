@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, MutableSequence
 from contextlib import closing
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -59,6 +60,14 @@ class Columnar(View):
     def _chosen(self) -> dict[str, Any]:
         return {"columns": self._names} if "columns" in self.options else {}
 
+    def _rows(self, names: list[str], count: int, into: MutableSequence[Any]) -> None:
+        source: Callable[..., Dataset] = self.source
+        try:
+            into.extend(source(self.path, columns=names).take(count))
+        except FormatError as error:
+            error.__notes__ = []  # They name a stage of a pipeline that the user did not write.
+            raise
+
     def inspect(self) -> Report:
         catalog, rows = self._catalog, 0
         nulls = dict.fromkeys(self._names, 0)
@@ -82,8 +91,8 @@ class Columnar(View):
         }
 
     def head(self, count: int) -> Report:
-        source: Any = self.source
-        rows = source(self.path, **self._chosen).take(count)
+        rows: list[Any] = []
+        self._rows(self._names, count, rows)
         cells = [[plain(row[name]) for name in self._names] for row in rows]
         return {"columns": self._names, "rows": cells}
 
@@ -123,7 +132,7 @@ class Columnar(View):
     def left_behind(self) -> list[str]:
         if self._catalog.unischema is None:
             return []
-        return ["one file holds no Unischema, so its cells stay encoded. write_dataset keeps it"]
+        return ["the Unischema is not copied, so cells stay encoded. write_dataset keeps one"]
 
     def _stored(self, names: list[str]) -> Iterator[Any]:
         import pyarrow as pa
@@ -140,7 +149,7 @@ class Columnar(View):
         """Stored rows, and the values of those fields that a Unischema gives another type."""
         from headrace.schema.columns import decode_column
 
-        schema, done = self._catalog.unischema, 0
+        schema = self._catalog.unischema
         fields = [schema.fields[name] for name in self._names] if schema else []
         fields = [field for field in fields if field.shape or self._dtype(field.name).kind != "O"]
         for table in self.tables():
@@ -149,20 +158,10 @@ class Columnar(View):
                 part, decoded = table.slice(start, step), {}
                 for field in fields:
                     decoded[field.name], errors = decode_column(field, part[field.name])
-                    for row, reason in errors.items():
-                        raise self._bad_cell(done + row, field.name, reason)
-                done += len(part)
+                    for reason in errors.values():
+                        self._rows([field.name], -1, deque(maxlen=0))  # It knows the file and row.
+                        raise FormatError(f"{self.path}: field {field.name!r}: {reason}")
                 yield part, decoded
-
-    def _bad_cell(self, row: int, name: str, reason: str) -> FormatError:
-        before: dict[str, int] = {}
-        for group in self._catalog.groups:
-            if row < group.rows:
-                break
-            row -= group.rows
-            before[group.path] = before.get(group.path, 0) + group.rows
-        row += before.get(group.path, 0)
-        return FormatError(f"{group.path}: row {row}, field {name!r}: {reason}")
 
     def _dtype(self, name: str) -> np.dtype[Any]:
         assert self._catalog.unischema
