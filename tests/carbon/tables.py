@@ -12,6 +12,7 @@ from headrace.formats.carbon import thrift
 from headrace.formats.carbon import writing_thrift as out
 
 SAMPLES = Path(__file__).resolve().parent / "samples"
+FROM_THE_SDK = sorted(path.parent for path in SAMPLES.glob("*/expected.parquet"))
 
 
 def copied(source, folder):

@@ -6,7 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from carbon.tables import SAMPLES, data_file, delete
+from carbon.tables import FROM_THE_SDK, SAMPLES, data_file, delete
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -56,7 +56,7 @@ def check(table, tries):
 
 
 def test_samples():
-    for table in SAMPLES.glob("*/"):
+    for table in FROM_THE_SDK:
         check(table, range(4))
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from carbon.tables import SAMPLES, exactly, expected
+from carbon.tables import FROM_THE_SDK, SAMPLES, exactly, expected
 from stored.elements import plain
 
 import headrace as hr
@@ -20,7 +20,7 @@ def check(table):
     assert plain(ours.shard(step, 0)) == plain(theirs.shard(step, 0)), table
 
 
-@pytest.mark.parametrize("table", sorted(SAMPLES.glob("*/")), ids=lambda table: table.name)
+@pytest.mark.parametrize("table", FROM_THE_SDK, ids=lambda table: table.name)
 def test_samples(table):
     check(table)
 

@@ -66,6 +66,8 @@ def test_a_dead_segment_alone_says_so(table, monkeypatch):
     for named in [dead, data_file(dead), ".", f"{in_memory(table)}/Fact/Part0/Segment_1"]:
         with pytest.raises(hr.MissingFileError, match="live segment"):
             hr.read_carbon(named)
+    with pytest.raises(hr.MissingFileError, match="live segment"):
+        hr.read_carbon(shutil.copytree(dead, table / "any/where"))
     shutil.rmtree(table / "Metadata")
     with pytest.raises(hr.MissingFileError, match="tablestatus"):
         hr.read_carbon(table)

@@ -9,6 +9,7 @@ from stores.web import Web
 
 import headrace as hr
 from headrace.core.settings import tuned
+from headrace.formats.carbon import blocklets
 from headrace.formats.carbon.pages import ColumnReader
 from headrace.storage.files import File
 from headrace.testing import assert_resumes
@@ -136,6 +137,17 @@ def test_only_what_is_asked_for_is_fetched(wide, fetched, web):
     assert size / 21 < web.sent() < size / 15
 
 
+def test_a_large_blocklet_streams_page_by_page(long, fetched, web, monkeypatch):
+    monkeypatch.setattr(blocklets, "_WHOLE_BYTES", 1 << 17)
+    monkeypatch.setattr(blocklets, "_SMALL_REMOTE_BYTES", 1 << 17)
+    wanted = hr.read_carbon(long)["half"]
+    for place in long, serve(web, long):
+        fetched.clear()
+        (batch,) = hr.CarbonDataset(place).batch(128_000)
+        assert np.array_equal(batch["half"], wanted)
+        assert max(fetched) < data_file(long).stat().st_size / 3
+
+
 def test_streaming_reads_only_a_little_ahead(wide, fetched):
     with tuned(threads=2), iter(hr.CarbonDataset(wide)) as iterator:
         next(iterator)
@@ -152,5 +164,5 @@ def test_over_the_web(web, name):
 def test_a_server_that_lists_no_folders_could_hide_deletions(web):
     url = f"{serve(web, SAMPLES / 'deleted_rows')}/{data_file(SAMPLES / 'deleted_rows').name}"
     web.allows = lambda request: not request.path.endswith("/")
-    with pytest.raises((PermissionError, hr.FormatError)):
+    with pytest.raises(OSError, match="have been deleted"):
         hr.read_carbon(url)

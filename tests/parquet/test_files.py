@@ -192,3 +192,15 @@ def test_damaged_chunk_metadata_does_not_abort(write):
                 list(hr.ParquetDataset("b", filters=[("id", ">", 0)], num_parallel_reads=1))
     """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_statistics_of_the_wrong_length_do_not_abort(write):
+    path = Path(write({"n": [0x1122334455, 0x1122334466]}, compression="none"))
+    data = path.read_bytes()
+    start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    whole = (0x1122334466).to_bytes(8, "little")
+    footer = data[start:-8].replace(b"\x08" + whole, b"\x03" + whole[:3])
+    assert len(footer) < len(data[start:-8])
+    path.write_bytes(data[:start] + footer + len(footer).to_bytes(4, "little") + b"PAR1")
+    with pytest.raises(hr.FormatError, match="row group 0 is damaged"):
+        list(hr.ParquetDataset(path, filters=[("n", ">", 0)]))

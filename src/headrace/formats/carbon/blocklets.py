@@ -5,6 +5,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -25,49 +26,80 @@ from headrace.storage.remote.store import REQUESTS
 from headrace.storage.urls import Url
 
 _GAP_BYTES = 4 << 10
-_JOINED_BYTES = 128 << 10
-"""Larger chunks are fetched each on its own, so that threads share the work."""
+_SMALL_BYTES = 128 << 10
+"""A local chunk up to this size is read at one go, and a larger one page by page."""
+_SMALL_REMOTE_BYTES = 1 << 20
+_WHOLE_BYTES = 16 << 20
+"""A stream fetches no more than this of a remote blocklet at once, if its chunks are large."""
 _THREAD_WORK = 1 << 19
 """The least that is worth another thread, in stored bytes with four more for each cell."""
 
 
+@dataclass(frozen=True, slots=True)
+class _Unfetched:
+    """Stands for the bytes of a chunk, and reads each slice that is taken."""
+
+    file: CarbonFile
+    start: int
+    stop: int
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    def __getitem__(self, part: slice) -> memoryview:
+        return memoryview(self.file.read(self.start + part.start, self.start + part.stop))
+
+
 class _Reading:
-    def __init__(self, file: CarbonFile, number: int, threads: int) -> None:
-        self._file, self._number, self._threads = file, number, threads
+    def __init__(self, file: CarbonFile, number: int, threads: int, streams: bool) -> None:
+        self._file, self._number, self._threads, self._streams = file, number, threads, streams
         self._blocklet = file.blocklets[number]
         self._chunks: dict[int, Chunk] = {}
         self._readers: dict[str, ColumnReader] = {}
         self._bytes = 0
 
     def fetch(self, names: Iterable[str]) -> None:
-        file, edges = self._file, self._blocklet.edges
+        file, edges, header_bytes = self._file, self._blocklet.edges, self._blocklet.header_bytes
         columns = [file.columns[n] for n in names if n in file.columns and n not in self._readers]
-        spans = [(edges[column.index], edges[column.stop]) for column in columns]
-        size = sum(stop - start for start, stop in spans)
+        size = sum(edges[column.stop] - edges[column.index] for column in columns)
         self._bytes += size
-        remote = isinstance(file.path, Url)
-        apart = size > len(spans) * _JOINED_BYTES
-        ranges = sorted(spans) if apart else coalesced(spans, _GAP_BYTES * remote)
-        threads = REQUESTS if remote else self._threads if apart else 1
-        held = [_taken(data) for data in spread([partial(file.read, *r) for r in ranges], threads)]
-        starts = [start for start, _ in ranges]
+        small = _SMALL_BYTES
+        if remote := isinstance(file.path, Url):
+            small = _SMALL_REMOTE_BYTES if self._streams and size > _WHOLE_BYTES else size
+            if small < size:  # Pages then wait for the store, and not for a core.
+                self._threads = REQUESTS
+        spans = {}
+        for index in (index for column in columns for index in range(column.index, column.stop)):
+            start, stop = edges[index : index + 2]
+            spans[index] = start, stop if stop - start <= small else start + header_bytes[index]
+        ranges = sorted(spans.values())
+        if not remote or size < len(ranges) * _SMALL_REMOTE_BYTES:
+            ranges = coalesced(ranges, _GAP_BYTES if remote else 0)
+        fetched = spread([partial(file.read, *span) for span in ranges], REQUESTS if remote else 1)
+        held, starts = [memoryview(_taken(data)) for data in fetched], [at for at, _ in ranges]
+        for index, (start, stop) in spans.items():
+            at = bisect_right(starts, start) - 1
+            self._chunks[index] = self._chunk(
+                index, held[at][start - starts[at] : stop - starts[at]]
+            )
         for column in columns:
-            at = bisect_right(starts, edges[column.index]) - 1
-            for index in range(column.index, column.stop):
-                self._chunks[index] = self._chunk(index, memoryview(held[at]), starts[at])
             self._readers[column.name] = ColumnReader(column, self._chunks)
 
-    def _chunk(self, index: int, held: memoryview, base: int) -> Chunk:
+    def _chunk(self, index: int, held: memoryview) -> Chunk:
+        """`held` is all of it, or only its header."""
         blocklet = self._blocklet
         start, stop = blocklet.edges[index : index + 2]
         middle = start + blocklet.header_bytes[index]
-        header, end = parse(held[start - base : middle - base], 0, start, "a chunk's header")
+        header, end = parse(held[: middle - start], 0, start, "a chunk's header")
         if start + end != middle:
             raise Damage(start + end, f"a chunk's header ends here, and should at byte {middle}")
         count = len(items(header, 1, dict, start, "a chunk's list of pages"))
         if count != len(blocklet.pages):
             raise Damage(start, f"a chunk has {count} pages, its blocklet {len(blocklet.pages)}")
-        return Chunk(header, held[middle - base : stop - base], middle)
+        data: Any = (
+            held[end:] if len(held) == stop - start else _Unfetched(self._file, middle, stop)
+        )
+        return Chunk(header, data, middle)
 
     def bounds(self, page: int, types: Mapping[str, Any], name: str) -> Bounds:
         column: Column | None = self._file.columns.get(name)
@@ -120,7 +152,7 @@ def pieces_of(
         if count and firsts[page] < wanted.stop and firsts[page + 1] > wanted.start
     ]
     threads = thread_count() if wanted.threads else 1
-    reading = _Reading(file, number, threads)
+    reading = _Reading(file, number, threads, bool(wanted.block_bytes))
     try:
         if pages and (matcher := wanted.matcher):
             reading.fetch(matcher.columns)

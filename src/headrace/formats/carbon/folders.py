@@ -23,6 +23,7 @@ from headrace.storage.urls import WEB, Url
 _SEGMENT = re.compile(r"(|.*/)Fact/Part\d+/Segment_(?!null/)[^/]+/(?:[^/]+/)*", re.DOTALL)
 _PARTITION = re.compile(r"[^/]+=[^/]*/|[^/]+\.tmp/")
 _METADATA = re.compile(rf"(|.*/){METADATA}/(?:{STATUS}[^/]*|schema|segments/[^/]+)", re.DOTALL)
+_STATUS = f"{METADATA}/{STATUS}"
 _SIDECARS = (INDEX, MERGED, DELTA, ".lock", ".crc")
 
 
@@ -128,6 +129,9 @@ class _Folders:
             if segment := _SEGMENT.fullmatch(spelled):
                 ends.add(segment.end(1))
                 orphan = True
+            if not isinstance(spelled, Url):  # A store is asked only where the names suggest it.
+                slashes = (at + 1 for at, letter in enumerate(spelled) if letter == "/")
+                ends.update(at for at in slashes if os.access(spelled[:at] + _STATUS, os.F_OK))
             end = len(spelled)
             while _PARTITION.fullmatch(
                 _decoded(spelled, spelled[(start := spelled.rfind("/", 0, end - 1) + 1) : end])
@@ -139,7 +143,7 @@ class _Folders:
                     return table, tuple(part for part in parts if part not in ("", "."))
         if orphan:
             raise MissingFileError(
-                f"{folder or os.curdir}: this is a segment, and no {METADATA}/{STATUS} tells "
+                f"{folder or os.curdir}: this is a segment, and no {_STATUS} tells "
                 "whether it is live. To read it regardless, copy its files to a plain folder"
             )
         return None
@@ -149,7 +153,8 @@ class _Folders:
         names = [path]
         if not isinstance(path, Url) and os.path.islink(path):
             names.append(os.path.realpath(path))
-        deltas, table = [], None
+        deltas: list[str] = []
+        table = None
         for folder, name in map(_split, names):
             if name not in self._names_in(folder) and isinstance(path, Url):
                 raise FormatError(

@@ -21,7 +21,11 @@ _MOST_BYTES = 1 << 30
 def names_in(folder: str) -> set[str]:
     """A folder that is missing is empty."""
     if isinstance(folder, Url):
-        return set(map(listing.name_of, listing.entries(folder.folder)))
+        try:
+            return set(map(listing.name_of, listing.entries(folder.folder)))
+        except OSError as error:
+            error.add_note("Only a listing tells which rows of CarbonData have been deleted")
+            raise
     try:
         return set(os.listdir(folder or os.curdir))
     except (FileNotFoundError, NotADirectoryError):

@@ -8,6 +8,8 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ import pyarrow.parquet as pq
 
 from headrace.core.errors import FormatError, HeadraceError
 from headrace.formats import arrow
+from headrace.formats.carbon import thrift
 from headrace.formats.columnar import kinds
 from headrace.formats.columnar.files import coalesced
 from headrace.formats.columnar.matching import Bounds
@@ -31,6 +34,7 @@ _GAP_BYTES = 16 << 10
 """Unwanted bytes that cost less than another request."""
 _FIRST_ROWS = 256
 _WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
+_STORED_BYTES = _WIDTHS | {"INT64": 8, "DOUBLE": 8, "INT96": 12, "BYTE_ARRAY": 0}
 _UNITS = {"milliseconds": "ms", "microseconds": "us", "nanoseconds": "ns"}
 
 
@@ -154,12 +158,36 @@ class ParquetFile:
             return Bounds()
         # Asking for statistics aborts too, where damage has made these differ.
         sound = chunk.physical_type == self.footer.schema.column(leaf).physical_type
-        if not sound or (known := chunk.statistics) is None:
+        if (
+            not sound
+            or (group, leaf) in self._cut_statistics
+            or (known := chunk.statistics) is None
+        ):
             return Bounds()
         nulls = known.null_count if known.has_null_count else None
         same_unit = own == kinds.plain_type(kind) or kinds.dtype_of(own).kind in "iuf"
         low, high = _ends(known, own) if known.has_min_max and same_unit else (None, None)
         return Bounds(low, high, nulls=nulls != 0, values=nulls != self.rows[group])
+
+    @cached_property
+    def _cut_statistics(self) -> set[tuple[int, int]]:
+        """The groups and leaves whose least or greatest value is too short for its type, on which
+        pyarrow aborts as well."""
+        end = (self._file.size or 0) - 8
+        length = int.from_bytes(self._file.read(end, end + 4), "little")
+        leaves = map(self.footer.schema.column, range(self.footer.num_columns))
+        least = [_STORED_BYTES.get(leaf.physical_type, leaf.length) for leaf in leaves]
+        try:
+            footer, _ = thrift.parse(self._file.twin().read(end - length, end))
+            return {
+                (number, leaf)
+                for number, group in enumerate(footer[4])
+                for leaf, chunk in enumerate(group[1])
+                for id, value in chunk.get(3, {}).get(12, {}).items()
+                if id in (1, 2, 5, 6) and len(value) < least[leaf]
+            }
+        except (thrift.Damage, LookupError, TypeError, AttributeError):
+            return set(product(range(len(self.rows)), range(len(least))))
 
     def batches(
         self, group: int, columns: Sequence[str], block_bytes: int | None, threads: bool
