@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +14,9 @@ import pyarrow as pa
 
 from headrace.core.errors import ExistingFileError, FileChangedError, SpecError
 from headrace.formats.arrow import bounds_of
+from headrace.formats.carbon.blocklets import pieces_of
 from headrace.formats.carbon.columns import Kind
+from headrace.formats.carbon.file import CarbonFile
 from headrace.formats.carbon.writing_cells import fitted
 from headrace.formats.carbon.writing_columns import (
     MOST_STRING_BYTES,
@@ -24,7 +25,14 @@ from headrace.formats.carbon.writing_columns import (
     plans_of,
 )
 from headrace.formats.carbon.writing_files import Files
-from headrace.formats.carbon.writing_folder import Survey, plans_for, survey, unischema_for
+from headrace.formats.carbon.writing_folder import (
+    Survey,
+    plans_for,
+    refuse_inside_table,
+    survey,
+    unischema_for,
+)
+from headrace.formats.columnar.catalog import Wanted
 from headrace.formats.writing.commit import Change, commit
 from headrace.formats.writing.groups import GroupSize, grouped
 from headrace.formats.writing.metadata import COMMON, dump_metadata
@@ -48,107 +56,129 @@ class Request:
     file_bytes: int = 1 << 30
 
 
+@dataclass(frozen=True, slots=True)
+class _Layout:
+    found: Survey
+    appends: bool
+    unischema: Unischema | None
+    plans: Sequence[Plan]
+
+
 def write_batches(request: Request, schema: Any, batches: Iterable[Any]) -> None:
-    _write(request, None, lambda _: (schema, (batch for batch in batches)))
+    _write(request, schema, lambda _: _checked(schema, batches))
 
 
 def write_rows(request: Request, unischema: Unischema, rows: Iterable[Any]) -> None:
-    def source(stored: Any) -> tuple[Any, Generator[Any, None, None]]:
-        schema = pa.schema([(name, arrow_type(field)) for name, field in stored.fields.items()])
+    def batches(layout: _Layout) -> Generator[Any, None, None]:
+        stored = layout.unischema or unischema
+        with closing(encoded(rows, stored, (), _columns(stored))) as parts:
+            yield from (part.cells for part in parts)
 
-        def batches() -> Generator[Any, None, None]:
-            with closing(encoded(rows, stored, (), schema)) as parts:
-                yield from (part.cells for part in parts)
+    _write(request, unischema, batches)
 
-        return schema, batches()
 
-    _write(request, unischema, source)
+def _columns(unischema: Unischema) -> Any:
+    return pa.schema([(name, arrow_type(field)) for name, field in unischema.fields.items()])
 
 
 def _write(
-    request: Request,
-    given: Unischema | None,
-    source: Callable[[Unischema | None], tuple[Any, Generator[Any, None, None]]],
+    request: Request, schema: Any, source: Callable[[_Layout], Generator[Any, None, None]]
 ) -> None:
+    """`schema` is a Unischema or a `pyarrow.Schema`."""
     target = request.target
     if target.is_file():
         raise ExistingFileError(f"{target.path}: this is a file, and a table is a folder")
+    refuse_inside_table(target)
     with closing(Staging(target)) as staging:
-        found = _first_look(staging, target)
-        appends = _appends(request, found)
-        unischema = unischema_for(target, found, given) if appends else given
-        schema, batches = source(unischema)
-        keys = {}
-        if unischema is not None:
-            keys = {
-                SCHEMA_KEY: dump_schema(unischema),
-                _BLOCKLETS_KEY: json.dumps({".": 1}).encode(),
-            }
-        plans = plans_for(target, found, plans_of(schema)) if appends else plans_of(schema)
-        with closing(batches):
-            cells = _fitted(batches, schema, plans, "column" if given is None else "field")
-            files = _staged(request, staging.path, plans, cells)
+        layout, keys = _first_look(staging, request, schema), {}
+        if layout.unischema is not None:
+            keys = {SCHEMA_KEY: dump_schema(layout.unischema), _BLOCKLETS_KEY: b'{".": 1}'}
+        with closing(source(layout)) as batches:
+            cells = _fitted(batches, layout.plans, "field" if keys else "column")
+            files = _staged(request, staging.path, layout.plans, cells)
         with staging.turn() as confirm:
-            found = survey(target)  # Another writer may have come in between.
-            if appends := _appends(request, found):
-                _check_still_fits(target, found, given, files.plans)
+            now = _layout(request, schema)  # Another writer may have come in between.
+            if now.appends:
+                _require_same_kinds(target, now.plans, files.plans)
             elif not files.paths:
                 files.begin()  # It has no rows, and keeps the columns.
-            added = files.finish([*found.files, *found.abandoned])
+            found = now.found
             change = Change(
                 manifest=COMMON,
                 before=partial(_manifest, found.keys),
-                after=partial(_manifest, found.keys if appends else keys),
-                added=added,
-                removed=[*found.abandoned, *(() if appends else found.files)],
+                after=partial(_manifest, found.keys if now.appends else keys),
+                added=files.finish([*found.files, *found.abandoned]),
+                removed=[*found.abandoned, *(() if now.appends else found.files)],
                 abandoned=found.abandoned,
                 outdated=[],
             )
             commit(staging, target, change, confirm)
 
 
-def _manifest(keys: Any, hidden: Any) -> bytes:
+def _manifest(keys: Mapping[bytes, bytes], hidden: Collection[str]) -> bytes:
     return dump_metadata(pa.schema([]), keys, hidden) if keys or hidden else b""
 
 
-def _first_look(staging: Staging, target: Folder) -> Survey:
-    """Amid another writer's commit a folder can look damaged, so that is checked in turn."""
+def _first_look(staging: Staging, request: Request, schema: Any) -> _Layout:
+    """Amid another writer's commit files can vanish, so then the folder is looked at in turn."""
     with suppress(FileNotFoundError):
-        return survey(target)
+        return _layout(request, schema)
     with staging.turn():
-        return survey(target)
+        return _layout(request, schema)
 
 
-def _appends(request: Request, found: Survey) -> bool:
+def _layout(request: Request, schema: Any) -> _Layout:
+    target, found = request.target, survey(request.target)
     if found.files and request.mode == "error":
         raise ExistingFileError(
-            f'{request.target.path}: there is a table here. Pass mode="append" or mode="overwrite"'
+            f'{target.path}: there is a table here. Pass mode="append" or mode="overwrite"'
         )
-    return request.mode == "append" and bool(found.data)
+    unischema = schema if isinstance(schema, Unischema) else None
+    if appends := request.mode == "append" and bool(found.data):
+        unischema = unischema_for(target, found, unischema)
+    plans = plans_of(schema if unischema is None else _columns(unischema))
+    return _Layout(found, appends, unischema, plans_for(target, found, plans) if appends else plans)
 
 
-def _check_still_fits(
-    target: Folder, found: Survey, given: Unischema | None, plans: Sequence[Plan]
-) -> None:
-    unischema_for(target, found, given)
-    kinds = {each.name: each.kind for plan in plans for each in plan.walk()}
-    for each in (each for plan in plans_for(target, found, plans) for each in plan.walk()):
-        if each.kind != kinds[each.name]:
+def _require_same_kinds(target: Folder, stored: Sequence[Plan], staged: Sequence[Plan]) -> None:
+    """The SDK refuses a folder in which a column is a string here and a varchar there."""
+    ours = {plan.declared: plan for plan in staged}
+    for plan in stored:
+        if (plan.kind, plan.type) != (ours[plan.declared].kind, ours[plan.declared].type):
             raise FileChangedError(
-                f"{target.path}: another write came first, and stored the column {each.path!r} "
-                f"as {each.kind.name.lower()}. The rows were not added"
+                f"{target.path}: another write came first, and stored the column {plan.path!r} "
+                f"as {plan.kind.name.lower()}. The rows were not added"
             )
 
 
-def _fitted(batches: Iterable[Any], schema: Any, plans: Sequence[Plan], noun: str) -> Iterator[Any]:
+def _checked(schema: Any, batches: Iterable[Any]) -> Generator[Any, None, None]:
+    """Arrow lets a reader give batches of any schema."""
+    row, names, types = 0, schema.names, schema.types
+    for batch in batches:
+        if batch.schema.names != names or batch.schema.types != types:
+            raise SpecError(f"row {row}: its batch does not have the columns of the reader")
+        yield batch
+        row += len(batch)
+
+
+def _fitted(batches: Iterable[Any], plans: Sequence[Plan], noun: str) -> Iterator[Any]:
     first = 0
     for batch in batches:
-        if not batch.schema.equals(schema):
-            raise SpecError(f"row {first}: its batch does not have the schema of the reader")
-        step = min(max(len(batch) * _STEP_BYTES // max(batch.nbytes, 1), 1), _STEP_ROWS)
+        size = sum(map(_plain_bytes, batch.columns))
+        step = min(max(len(batch) * _STEP_BYTES // max(size, 1), 1), _STEP_ROWS)
         for start in range(0, len(batch), step):
-            yield fitted(batch.slice(start, step), plans, first + start, noun)
+            # A copy, since Arrow's cast of a slice also makes room for the rows before it.
+            part = pa.concat_batches([batch.slice(start, step)])
+            yield fitted(part, plans, first + start, noun)
         first += len(batch)
+
+
+def _plain_bytes(cells: Any) -> int:
+    """About what they take once dictionaries and runs are expanded."""
+    if isinstance(cells, pa.DictionaryArray | pa.RunEndEncodedArray):
+        values = cells.dictionary if isinstance(cells, pa.DictionaryArray) else cells.values
+        return len(cells) * _plain_bytes(values) // max(len(values), 1)
+    return int(cells.nbytes)
 
 
 def _staged(request: Request, top: str, plans: Sequence[Plan], batches: Iterable[Any]) -> Files:
@@ -156,12 +186,10 @@ def _staged(request: Request, top: str, plans: Sequence[Plan], batches: Iterable
     files = start(plans)
     for _, blocklet in grouped((Encoded(batch, None) for batch in batches), request.size):
         if long := {p.name for p in files.plans if _is_long(p, blocklet.column(p.declared))}:
-            # Once there are files to write again, all strings change, so that it happens once.
-            early = files
-            files = start(
-                [as_varchar(p) if early.paths or p.name in long else p for p in files.plans]
-            )
-            _copy(early, files)
+            # Where files must be written again, all strings change, so that this happens once.
+            early, changed = files, {p.name for p in plans} if files.paths else long
+            files = start([as_varchar(p) if p.name in changed else p for p in early.plans])
+            _move(early, files)
         files.add(blocklet)
         del blocklet  # It is a slice, which would keep its whole table meanwhile.
     files.flush()
@@ -174,8 +202,13 @@ def _is_long(plan: Plan, column: Any) -> bool:
     )
 
 
-def _copy(source: Files, target: Files) -> None:
+def _move(source: Files, target: Files) -> None:
     source.flush()
     for path in source.paths:
-        raise NotImplementedError
+        file = CarbonFile(path)
+        types = dict(zip(file.schema.names, file.schema.types, strict=True))
+        for number, rows in enumerate(file.rows):
+            pieces = pieces_of(file, number, types, {}, Wanted(0, rows, None, None, True))
+            batches = (pa.RecordBatch.from_arrays([*c.values()], [*c]) for _, _, c in pieces)
+            target.add(pa.Table.from_batches(_fitted(batches, target.plans, "column")))
         os.unlink(path)

@@ -10,11 +10,10 @@ import pyarrow as pa
 
 from headrace.core.errors import ArgumentError
 from headrace.formats.carbon import writing_thrift as t
-from headrace.formats.carbon.columns import Kind
+from headrace.formats.carbon.columns import NAME_KEY, Kind
 
 MOST_STRING_BYTES = 32000
 DAY_ZERO = 1073741823
-NAME_KEY = "headrace.name.v1"
 _MOST_DIGITS = 38
 _MOST_NAME_BYTES = 8000
 _MOST_DEPTH = 30
@@ -150,9 +149,7 @@ def _leaf(path: str, given: Any) -> tuple[Kind, Any]:
 
 
 def as_varchar(plan: Plan) -> Plan:
-    return (
-        replace(plan, kind=Kind.VARCHAR) if plan.kind == Kind.STRING and not plan.settled else plan
-    )
+    return replace(plan, kind=Kind.VARCHAR) if plan.kind == Kind.STRING else plan
 
 
 def stored_order(plans: Sequence[Plan]) -> list[Plan]:
@@ -174,13 +171,15 @@ def _schema(plan: Plan, ordinal: int) -> t.Value:
             2: t.binary(plan.name),
             3: t.binary(plan.name),
             4: t.flag(True),
-            5: t.items(t.I32, map(t.i32, (5, 0) if plan.kind == Kind.DATE else ())),
+            5: t.items(
+                t.I32, map(t.i32, (5, 0) if plan.kind == Kind.DATE and not plan.nested else ())
+            ),
             6: t.flag(not plan.is_measure),
             7: t.i32(-1),
             8: t.i32(scale),
             9: t.i32(precision),
             10: t.i32(len(plan.children)),
-            13: t.texts({NAME_KEY: plan.declared}) if renamed else None,
+            13: t.texts({NAME_KEY.decode(): plan.declared}) if renamed else None,
             14: t.flag(False),
             15: t.binary(plan.name),
             16: t.i32(ordinal),

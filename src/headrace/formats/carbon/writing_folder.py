@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pyarrow as pa
 
 from headrace.core.errors import ArgumentError, ExistingFileError, FormatError
 from headrace.formats.carbon.columns import Column, Kind
 from headrace.formats.carbon.file import CarbonFile
+from headrace.formats.carbon.segments import METADATA
+from headrace.formats.carbon.sidecars import DATA, DELTA, INDEX, MERGED, below, names_in
 from headrace.formats.carbon.writing_columns import Plan, plans_of
 from headrace.formats.writing.agreement import difference
 from headrace.formats.writing.commit import is_data
@@ -18,10 +22,10 @@ from headrace.formats.writing.metadata import COMMON, HIDDEN_KEY, damaged_list, 
 from headrace.schema.stored import SCHEMA_KEY, load_schema
 from headrace.schema.unischema import Unischema
 from headrace.storage.folder import Folder
-from headrace.storage.urls import join
+from headrace.storage.urls import Url, join
 
-_DATA = ".carbondata"
-_ENDINGS = (_DATA, ".carbonindex", ".carbonindexmerge", ".deletedelta")
+_SEGMENTS = re.compile(r"/Fact/Part\d+/")
+_PARTITIONS = re.compile(r"(?<=/)(?:[^/=]+=[^/]*/)+\Z")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,19 +37,31 @@ class Survey:
 
     @property
     def data(self) -> list[str]:
-        return [name for name in self.files if name.endswith(_DATA)]
+        return [name for name in self.files if name.endswith(DATA)]
+
+
+def refuse_inside_table(folder: Folder) -> None:
+    """A segment or a partition looks like a table of its own."""
+    root = _PARTITIONS.sub("", path := f"{folder.path.rstrip('/')}/")
+    if isinstance(folder.path, Url):
+        root = Url(root, folder.path.access)
+    if _SEGMENTS.search(path) or (root != path and names_in(below(root, METADATA))):
+        raise _transactional(folder)
+
+
+def _transactional(folder: Folder) -> ExistingFileError:
+    return ExistingFileError(
+        f"{folder.path}: this is a transactional table or a part of one, which only CarbonData "
+        "itself may change. Write to another folder"
+    )
 
 
 def survey(folder: Folder) -> Survey:
     """Refuses a folder that holds anything but a table that can be written to."""
     names = {name for name in folder.names() if not name.endswith("/")}
     data = set(filter(is_data, names))
-    managed = any(name.startswith(("Metadata/", "Fact/")) for name in data)
-    if managed or "/Fact/Part0/" in f"{folder.path}/":
-        raise ExistingFileError(
-            f"{folder.path}: this is a transactional table or a part of one, which only "
-            "CarbonData itself may change. Write to another folder"
-        )
+    if any(name.startswith((f"{METADATA}/", "Fact/")) for name in data):
+        raise _transactional(folder)
     keys = dict(footer_of(folder, COMMON).metadata or {}) if COMMON in names else {}
     ours = SCHEMA_KEY in keys or HIDDEN_KEY in keys
     keys.pop(b"ARROW:schema", None)
@@ -55,7 +71,9 @@ def survey(folder: Folder) -> Survey:
         raise damaged_list(folder) from None
     files = sorted(data - hidden)
     # In a folder below, a table is another table.
-    strays = [name for name in files if "/" in name or not name.endswith(_ENDINGS)]
+    strays = [
+        name for name in files if "/" in name or not name.endswith((DATA, INDEX, MERGED, DELTA))
+    ]
     if strays := strays or ([COMMON] if COMMON in names and not ours else []):
         raise ExistingFileError(
             f"{folder.path}: this folder holds files that are no part of a CarbonData table "
@@ -92,20 +110,21 @@ def plans_for(folder: Folder, found: Survey, given: Sequence[Plan]) -> list[Plan
     plans = []
     for column, plan in zip(columns, theirs, strict=True):
         new = ours[plan.declared]
-        if [(p.kind, p.type) for p in plan.walk()] != [(p.kind, p.type) for p in _as_read(new)]:
+        if _outline(plan) != _outline(new):
             why = f"its column {plan.declared!r} is {column.arrow_type}, and the new one is not"
             raise _cannot_append(folder, why)
         plans.append(_settled(plan, column))
     return plans
 
 
-def _as_read(plan: Plan) -> list[Plan]:
-    return [replace(p, kind=Kind.STRING) if p.kind == Kind.VARCHAR else p for p in plan.walk()]
+def _outline(plan: Plan) -> tuple[Any, list[bool]]:
+    return plan.type, [each.kind == Kind.MAP for each in plan.walk()]
 
 
 def _settled(plan: Plan, column: Column) -> Plan:
     children = tuple(map(_settled, plan.children, column.children))
-    return replace(plan, kind=column.kind, children=children, settled=True)
+    name = column.name if plan.nested else plan.name
+    return replace(plan, name=name, kind=column.kind, children=children, settled=True)
 
 
 def _cannot_append(folder: Folder, why: str) -> ArgumentError:

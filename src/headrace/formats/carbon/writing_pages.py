@@ -90,7 +90,8 @@ def _meta(plan: Plan, role: int, source: int, store: int, extremes: bytes = b"")
     # Java's UTF-8 spells each half of a surrogate pair.
     units = np.frombuffer(plan.name.encode("utf-16-le"), "<u2").tolist()
     name = "".join(map(chr, units)).encode("utf-8", "surrogatepass")
-    return sized(name) + struct.pack(">bbiibix", source, role, *plan.digits, store, 0) + extremes
+    digits = plan.digits if source == _DECIMAL else (-1, -1)
+    return sized(name) + struct.pack(">bbiibix", source, role, *digits, store, 0) + extremes
 
 
 def sized(data: bytes) -> bytes:
@@ -192,12 +193,11 @@ def _all_tagged(words: Array, scale: int, nulls: Array) -> Array:
 
 
 def _dates(plan: Plan, cells: Any) -> Page:
-    nulls = nulls_of(cells)
-    keys = np.where(nulls, 1, values_of(cells, np.int32).astype(np.int64) + DAY_ZERO)
+    keys = np.where(nulls_of(cells), 1, values_of(cells, np.int32).astype(np.int64) + DAY_ZERO)
     if not plan.nested:
         return Page(len(cells), (Encoding.DICTIONARY,), keys.astype(">i4"), bounds=_extremes(keys))
-    slots = np.stack([np.where(nulls, 0, 4), keys + 2**31], axis=1).astype(">u4")
-    return _nested(plan, _LEAF, len(cells), slots[np.stack([np.ones_like(nulls), ~nulls], axis=1)])
+    slots = np.stack([np.full_like(keys, 4), keys + 2**31], axis=1)
+    return _nested(plan, _LEAF, len(cells), slots.astype(">u4"))
 
 
 def _strings(plan: Plan, cells: Any) -> Page:
