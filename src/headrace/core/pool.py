@@ -169,9 +169,12 @@ def spread(calls: Sequence[Callable[[], R]], threads: int) -> list[R | Exception
             except Exception as error:
                 results[number] = error
 
+    if (threads := min(threads, len(calls))) < 2:
+        work()
+        return results
     with Crew(threads) as crew:
         try:
-            others = [crew.submit(work) for _ in range(min(threads, len(calls)) - 1)]
+            others = [crew.submit(work) for _ in range(threads - 1)]
             work()
         finally:
             waiting.clear()

@@ -58,13 +58,14 @@ class CarbonCatalog(FileCatalog[CarbonListing, CarbonFile]):
     def whole(self, columns: Sequence[str] | None, filters: Filters | None) -> Any:
         """All rows that pass, as a `pyarrow.Table`."""
         keep_freed_blocks()
-        names = list(columns or self.schema.names)
+        names = list(columns or self._table.types)
         self.require(names)
         if filters:
             self.matcher(filters)
         groups = [group for group in self.groups if self.may_match(group, filters) and group.rows]
         # Many blocklets fill the threads. Of a few, each is spread over them.
-        threads = thread_count() if len(groups) >= 2 * thread_count() else 1
+        threads = thread_count()
+        threads = threads if len(groups) >= 2 * threads else 1
         if isinstance(self.files[0], Url):
             threads = max(threads, min(len(groups), _REMOTE_THREADS))
 

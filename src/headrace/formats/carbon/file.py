@@ -55,7 +55,7 @@ class CarbonFile:
             self.blocklets = self._footer(start, size, len(stored))
         except Damage as damage:
             raise damage.within(path) from None
-        self.schema = pa.schema([(name, c.arrow_type) for name, c in self.columns.items()])
+        self.fields = [(name, column.arrow_type) for name, column in self.columns.items()]
         self.refused = {name for name, column in self.columns.items() if column.refusal}
         pages = [blocklet.pages for blocklet in self.blocklets]
         self.deleted: Deleted = deleted_rows(deltas, pages)
@@ -66,6 +66,10 @@ class CarbonFile:
             checksum = zlib.crc32(repr(place).encode() + rows.tobytes(), checksum)
         if self.deleted:
             self.stamp += f", deleted rows #{checksum:08x}"
+
+    @property
+    def schema(self) -> Any:
+        return pa.schema(self.fields)
 
     def read(self, start: int, stop: int) -> bytes:
         # A twin keeps no bytes afterwards, and asks a store for no more than these.

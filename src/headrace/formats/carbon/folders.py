@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from itertools import accumulate
+from typing import TypeVar
 from urllib.parse import unquote
 
 from headrace.core.errors import FormatError, MissingFileError
@@ -23,8 +24,23 @@ from headrace.storage.urls import WEB, Url
 _SEGMENT = re.compile(r"(|.*/)Fact/Part\d+/Segment_(?!null/)[^/]+/(?:[^/]+/)*", re.DOTALL)
 _PARTITION = re.compile(r"[^/]+=[^/]*/|[^/]+\.tmp/")
 _METADATA = re.compile(rf"(|.*/){METADATA}/(?:{STATUS}[^/]*|schema|segments/[^/]+)", re.DOTALL)
+_REDUNDANT = re.compile(r"(?<=/)(?:\.?/)+")
 _STATUS = f"{METADATA}/{STATUS}"
 _SIDECARS = (INDEX, MERGED, DELTA, ".lock", ".crc")
+
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+Place = tuple[Table, Parts]
+
+
+class _Memo(dict[K, V]):
+    def __init__(self, make: Callable[[K], V]) -> None:
+        self._make = make
+
+    def __missing__(self, key: K) -> V:
+        return self.setdefault(key, self._make(key))
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,8 +99,9 @@ def _spellings(folder: str) -> Iterator[str]:
         yield folder
         return
     if ".." not in folder.split("/"):
-        yield re.sub(r"(?<=/)(?:\.?/)+", "", folder)
-        yield os.path.join(os.path.abspath(folder), "")
+        yield _REDUNDANT.sub("", folder)
+        if not os.path.isabs(folder):
+            yield os.path.join(os.path.abspath(folder), "")
     yield os.path.join(os.path.realpath(folder), "")
 
 
@@ -92,37 +109,35 @@ class _Folders:
     """Each folder and each table is looked at once."""
 
     def __init__(self, paths: Sequence[str], data: Sequence[str]) -> None:
-        self._names = for_each(names_in, list(dict.fromkeys(_split(path)[0] for path in data)))
-        self._deltas = cache(lambda folder: deltas_by_file(folder, self._names_in(folder)))
-        self._table_at, self._around = cache(_table_at), cache(self._table_around)
-        self._live = cache(Table.live_in)
+        self._names = _Memo(names_in)
+        self._names.update(for_each(names_in, [*dict.fromkeys(_split(path)[0] for path in data)]))
+        self._deltas = _Memo[str, dict[str, list[str]]](
+            lambda folder: deltas_by_file(folder, self._names[folder])
+        )
+        self._tables, self._around = _Memo(_table_at), _Memo(self._table_around)
+        self._live = _Memo[Place, set[str]](lambda at: at[0].live_in(at[1], complete=False))
         self._roots: set[str] = set()
         """Those of the tables that were named whole."""
         for path in paths:
             if METADATA in path and (found := _METADATA.fullmatch(path)):
                 self._roots.add(_start(path, found.end(1)))
-        self._complete: set[tuple[Table, Parts]] = set()
         self._require_complete([path for path in paths if path.endswith((INDEX, MERGED))])
-
-    def _names_in(self, folder: str) -> set[str]:
-        if folder not in self._names:
-            self._names[folder] = names_in(folder)
-        return self._names[folder]
 
     def _require_complete(self, indexes: Sequence[str]) -> None:
         """Whoever names a table or an index means all of its files."""
+        complete: set[Place] = set()
         for root in sorted(self._roots):
-            if table := self._table_at(root):
-                self._complete.update((table, parts) for parts in table.folders)
-        places = {path: self._around(_split(path)[0]) for path in indexes}
-        self._complete.update(place for place in places.values() if place)
-        for table, parts in sorted(self._complete, key=lambda place: place[1]):
-            self._live(table, parts, True)
+            if table := self._tables[root]:
+                complete.update((table, parts) for parts in table.folders)
+        places = {path: self._around[_split(path)[0]] for path in indexes}
+        complete.update(place for place in places.values() if place)
+        for table, parts in sorted(complete, key=lambda place: place[1]):
+            self._live[table, parts] = table.live_in(parts, complete=True)
         for path, found in for_each(indexed, [p for p in places if not places[p]]).items():
             folder = _split(path)[0]
-            require_present(folder, set[str]().union(*found.values()), self._names_in(folder))
+            require_present(folder, set[str]().union(*found.values()), self._names[folder])
 
-    def _table_around(self, folder: str) -> tuple[Table, Parts] | None:
+    def _table_around(self, folder: str) -> Place | None:
         orphan = False
         for spelled in dict.fromkeys(_spellings(folder)):
             ends = {len(root) for root in self._roots if spelled.startswith(root)}
@@ -130,7 +145,7 @@ class _Folders:
                 ends.add(segment.end(1))
                 orphan = True
             if not isinstance(spelled, Url):  # A store is asked only where the names suggest it.
-                slashes = (at + 1 for at, letter in enumerate(spelled) if letter == "/")
+                slashes = accumulate(len(part) + 1 for part in spelled.split("/")[:-1])
                 ends.update(at for at in slashes if os.access(spelled[:at] + _STATUS, os.F_OK))
             end = len(spelled)
             while _PARTITION.fullmatch(
@@ -138,7 +153,7 @@ class _Folders:
             ) and not spelled[:start].endswith("://"):
                 ends.add(end := start)
             for end in sorted(ends, reverse=True):
-                if table := self._table_at(_start(spelled, end)):
+                if table := self._tables[_start(spelled, end)]:
                     parts = (_decoded(spelled, part) for part in spelled[end:].split("/"))
                     return table, tuple(part for part in parts if part not in ("", "."))
         if orphan:
@@ -156,16 +171,16 @@ class _Folders:
         deltas: list[str] = []
         table = None
         for folder, name in map(_split, names):
-            if name not in self._names_in(folder) and isinstance(path, Url):
+            if name not in self._names[folder] and isinstance(path, Url):
                 raise FormatError(
                     f"{path}: its folder does not list it, so its deleted rows cannot be known. "
                     "CarbonData needs a store that lists folders"
                 )
-            if place := self._around(folder):
-                if name not in self._live(*place, place in self._complete):
+            if place := self._around[folder]:
+                if name not in self._live[place]:
                     return None
                 table = table or place[0]
-            deltas += (below(folder, delta) for delta in self._deltas(folder).get(name, ()))
+            deltas += (below(folder, delta) for delta in self._deltas[folder].get(name, ()))
         return Context(deltas, table)
 
 

@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 
 
 class DataFile(Protocol):
-    schema: Any
+    fields: list[tuple[str, Any]]
+    """The name and Arrow type of each column."""
     stamp: str
     rows: list[int]
     """Of each group."""
@@ -51,6 +52,8 @@ L = TypeVar("L", bound=Listing)
 
 
 def for_each(fn: Callable[[str], T], paths: Sequence[str]) -> dict[str, T]:
+    if len(paths) < 2:
+        return {path: fn(path) for path in paths}
     if any(isinstance(path, Url) for path in paths):
         return dict(zip(paths, listing.at_once(fn, paths), strict=True))
     threads = thread_count() if len(paths) > 8 else 1
@@ -88,7 +91,7 @@ class _Table(Generic[F]):
             raise self.errors[located[0].path]
         located = [each for each in located if each.path in self.files]
         self.metadata, self.unischema = listing.stored(located)
-        types, self.conflicts = merged({path: file.schema for path, file in self.files.items()})
+        types, self.conflicts = merged({path: file.fields for path, file in self.files.items()})
         fields = self.unischema.fields if self.unischema else {}
         self.groups: dict[str, list[Group]] = {}
         partitions = {}
@@ -97,7 +100,7 @@ class _Table(Generic[F]):
             partitions[each.path] = partition = {
                 name: text
                 for name, text in each.partition.items()
-                if name not in file.schema.names and (not fields or name in fields)
+                if name not in dict(file.fields) and (not fields or name in fields)
             }
             spans = enumerate(zip(file.rows, accumulate(file.rows, initial=0), strict=False))
             self.groups[each.path] = [
@@ -111,8 +114,7 @@ class _Table(Generic[F]):
                 types[name] = arrow_type(fields[name])
             elif name not in types:
                 types[name] = inferred_type(p.get(name) for p in partitions.values())
-        self.schema = pa.schema(dict.fromkeys(self.partition_names) | types)
-        self.types = types
+        self.types: dict[str, Any] = dict.fromkeys(self.partition_names) | types
         self.folders = {
             path: {name: folder_cell(path, name, text, types[name]) for name, text in given.items()}
             for path, given in partitions.items()
@@ -161,7 +163,7 @@ class FileCatalog(Catalog, Generic[L, F]):
 
     @property
     def schema(self) -> Any:
-        return self._table.schema
+        return self._once("schema", lambda: pa.schema(self._table.types))
 
     @property
     def metadata(self) -> Mapping[bytes, bytes]:
@@ -181,10 +183,12 @@ class FileCatalog(Catalog, Generic[L, F]):
         return self._table.groups[path]
 
     def require(self, columns: Iterable[str]) -> None:
-        super().require(columns := list(columns))
+        table, columns = self._table, list(columns)
+        if unknown := [name for name in columns if name not in table.types]:
+            super().require(unknown)
         for name in columns:
-            if name in self._table.conflicts:
-                raise FormatError(self._table.conflicts[name])
+            if name in table.conflicts:
+                raise FormatError(table.conflicts[name])
 
     def folders(self, group: Group) -> Mapping[str, Any]:
         return self._table.folders[group.path]
@@ -199,7 +203,8 @@ class FileCatalog(Catalog, Generic[L, F]):
         """The group's file, and the table's type for each column."""
         table = self._table
         file = table.files[group.path]
-        if absent := table.required.intersection(columns).difference(file.schema.names):
+        required = table.required.intersection(columns)
+        if required and (absent := required.difference(dict(file.fields))):
             raise FormatError(
                 f"{group.path}: it has no column {min(absent)!r}, which the Unischema requires"
             )

@@ -19,6 +19,7 @@ from headrace.storage.paths import expand
 from headrace.storage.urls import WEB, Url
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
+_WILDCARD = re.compile(r"[*?[]")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
@@ -63,7 +64,7 @@ def _parts(path: str) -> tuple[str, ...]:
 
 
 def _before_wildcard(parts: tuple[str, ...]) -> tuple[str, ...]:
-    return parts[: next((at for at, p in enumerate(parts) if re.search(r"[*?[]", p)), len(parts))]
+    return parts[: next((at for at, p in enumerate(parts) if _WILDCARD.search(p)), len(parts))]
 
 
 def _is_hidden(name: str) -> bool:
@@ -74,7 +75,7 @@ def _is_hidden(name: str) -> bool:
 
 
 def _folder(path: str, levels: int) -> str:
-    text = "".join(f"{part}/" for part in path.split("/")[: -1 - levels])
+    text = "/".join([*path.split("/")[: -1 - levels], ""])
     return Url(text, path.access) if isinstance(path, Url) else text or os.curdir + "/"
 
 

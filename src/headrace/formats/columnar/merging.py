@@ -11,35 +11,35 @@ from headrace.core.errors import FormatError
 from headrace.formats.columnar import kinds
 
 
-def merged(schemas: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+def merged(files: Mapping[str, list[tuple[str, Any]]]) -> tuple[dict[str, Any], dict[str, str]]:
     """The type of each column that any of these files has, and why some cannot be read."""
     types: dict[str, Any] = {}
     origins: dict[str, str] = {}
     conflicts: dict[str, str] = {}
     last = None
-    for path, schema in schemas.items():
-        if last is not None and schema.equals(last):
+    for path, fields in files.items():
+        if fields == last:
             continue
-        last = schema
-        for field in schema:
-            name = field.name
-            known, origin = types.setdefault(name, field.type), origins.setdefault(name, path)
-            if schema.get_field_index(name) < 0:
+        last, seen = fields, set()
+        for name, kind in fields:
+            known, origin = types.setdefault(name, kind), origins.setdefault(name, path)
+            if name in seen:
                 conflicts[name] = f"{path}: several columns are named {name!r}. Leave them out"
-            elif (common := _common(known, field.type)) is not None:
+            elif (common := _common(known, kind)) is not None:
                 types[name] = common
             else:
                 conflicts.setdefault(
                     name,
-                    f"{path}: column {name!r} is {field.type}, but {known} in {origin}. "
+                    f"{path}: column {name!r} is {kind}, but {known} in {origin}. "
                     "Leave it out with columns=, or read the files as separate datasets",
                 )
+            seen.add(name)
     return types, conflicts
 
 
 def _common(one: Any, other: Any) -> Any:
     """A type that holds both, where they differ only in width or in how they are stored."""
-    if one == other:
+    if one is other or one == other:
         return one
     both = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in (one, other)]
     if not _akin(*both):

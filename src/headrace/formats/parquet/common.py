@@ -12,13 +12,11 @@ from headrace.core.errors import FormatError, MissingFileError
 from headrace.formats.columnar.files import Listing, for_each
 from headrace.formats.columnar.layout import Located, data_files
 from headrace.formats.parquet.file import ParquetFile
-from headrace.formats.parquet.writing_metadata import HIDDEN_KEY
+from headrace.formats.writing.metadata import COMMON, HIDDEN_KEY
 from headrace.storage.urls import Url, join
 
 if TYPE_CHECKING:
     from headrace.schema.unischema import Unischema
-
-_COMMON = "_common_metadata"
 
 Commons = Mapping[str, Mapping[bytes, bytes] | None]
 """What `_common_metadata` holds in each folder that has one."""
@@ -26,7 +24,7 @@ Commons = Mapping[str, Mapping[bytes, bytes] | None]
 
 def _common_metadata(folder: str) -> Mapping[bytes, bytes] | None:
     try:
-        return ParquetFile(join(folder, _COMMON)).footer.metadata or {}
+        return ParquetFile(join(folder, COMMON)).footer.metadata or {}
     except FileNotFoundError:
         return None
     except PermissionError:
@@ -45,7 +43,7 @@ def listed(patterns: Sequence[str]) -> Listing:
             names = json.loads((metadata or {}).get(HIDDEN_KEY, b"[]"))
             hidden.update(os.path.normpath(join(folder, name)) for name in names)
         except (ValueError, TypeError) as error:
-            raise FormatError(f"{join(folder, _COMMON)}: it is damaged: {error}") from None
+            raise FormatError(f"{join(folder, COMMON)}: it is damaged: {error}") from None
     if hidden and not (located := [e for e in located if os.path.normpath(e.path) not in hidden]):
         raise MissingFileError(f"{patterns[0]}: its only files are those of an unfinished write")
     return Listing(located, partial(_stored, found=commons))
@@ -66,12 +64,12 @@ def _stored(
         try:
             schemas[folder] = None if pickled is None else load_schema(pickled)
         except FormatError as error:
-            raise FormatError(f"{join(folder, _COMMON)}: {error}") from None
+            raise FormatError(f"{join(folder, COMMON)}: {error}") from None
     first, *others = schemas
     for other in others:
         if _outline(schemas[other]) != _outline(schemas[first]):
             raise FormatError(
-                f"{owners[other]}: the Unischema in its {_COMMON} is not that of {owners[first]}, "
+                f"{owners[other]}: the Unischema in its {COMMON} is not that of {owners[first]}, "
                 "or only one of the two has any. Read them as separate datasets"
             )
     return found.get(first) or {}, schemas[first]

@@ -103,6 +103,7 @@ class ParquetFile:
                 reader = pq.ParquetReader()
                 reader.open(source, coerce_int96_timestamp_unit=int96_unit)
                 self.footer, self.schema = reader.metadata, reader.schema_arrow
+                self.fields = [(field.name, field.type) for field in self.schema]
                 self._leaves: dict[str, list[int]] = defaultdict(list)
                 for number, names in enumerate(reader.column_paths):
                     self._leaves[names[0]].append(number)
