@@ -13,7 +13,7 @@ from headrace.formats.carbon.thrift import parse
 CASES = [
     *("minimal", "single_row", "primitives_no_dict", "all_null", "adaptive_integers", "decimals"),
     *("adaptive_floats", "arrays_no_dict", "structs", "nested", "complex_nulls", "array_sparse"),
-    *("multi_page"),
+    "multi_page",
 ]
 DECIMAL, FLOAT, BINARY = 5, 24, 26
 

@@ -206,7 +206,7 @@ def _move(source: Files, target: Files) -> None:
     source.flush()
     for path in source.paths:
         file = CarbonFile(path)
-        types = dict(zip(file.schema.names, file.schema.types, strict=True))
+        types = {name: column.arrow_type for name, column in file.columns.items()}
         for number, rows in enumerate(file.rows):
             pieces = pieces_of(file, number, types, {}, Wanted(0, rows, None, None, True))
             batches = (pa.RecordBatch.from_arrays([*c.values()], [*c]) for _, _, c in pieces)

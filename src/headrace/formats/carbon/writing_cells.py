@@ -5,7 +5,7 @@ The results have large strings and lists, so that no offset overflows, and maps 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,26 +39,26 @@ class _Unfit(Exception):
 
 def fitted(batch: Any, plans: Sequence[Plan], first: int, noun: str) -> Any:
     """`first` is the number of the batch's first row, and `noun` the word for a column."""
-    try:
-        columns = _all((plan, batch.column(plan.declared)) for plan in plans)
-    except _Unfit as unfit:
-        raise SpecError(f"row {first + unfit.row}, {noun} {unfit.name!r}: {unfit.why}") from None
+    columns, found = [], None
+    for plan in plans:
+        cells = batch.column(plan.declared)[: found.row if found else None]
+        while True:
+            try:
+                columns.append(_column(plan, cells))
+                break
+            except _Unfit as unfit:  # An earlier row may yet fail a later check.
+                found, cells = unfit, cells[: unfit.row]
+    if found:
+        raise SpecError(f"row {first + found.row}, {noun} {found.name!r}: {found.why}")
     return pa.RecordBatch.from_arrays(columns, [plan.declared for plan in plans])
 
 
-def _all(pairs: Iterable[tuple[Plan, Any]]) -> list[Any]:
-    columns, unfit = [], []
-    for plan, cells in pairs:
-        try:
-            columns.append(column := _fitted(plan, cells))
-            if not plan.nested and column.nbytes > _MOST_VALUE_BYTES // 8:
-                why = f"it is over {_MOST_VALUE_BYTES >> 20} MiB, which is the most for one value"
-                _refuse(plan, [(row_sizes([column]) > _MOST_VALUE_BYTES, why)])
-        except _Unfit as error:
-            unfit.append(error)
-    if unfit:
-        raise min(unfit, key=lambda error: error.row)
-    return columns
+def _column(plan: Plan, cells: Any) -> Any:
+    cells = _fitted(plan, cells)
+    if cells.nbytes > _MOST_VALUE_BYTES // 8:  # A bool grows from a bit to a byte.
+        why = f"it is over {_MOST_VALUE_BYTES >> 20} MiB, which is the most for one value"
+        _refuse(plan, row_sizes([cells]) > _MOST_VALUE_BYTES, why)
+    return cells
 
 
 def nulls_of(cells: Any) -> Array:
@@ -89,14 +89,14 @@ def _fitted(plan: Plan, cells: Any) -> Any:
         return _struct(plan, cells) if plan.kind == Kind.STRUCT else _list(plan, cells)
     cells = _cast(plan, cells)
     valid = ~nulls_of(cells)
-    _refuse(plan, ((bad & valid, why) for bad, why in _faults(plan, cells)))
+    for bad, why in _faults(plan, cells):
+        _refuse(plan, bad & valid, why)
     return cells
 
 
-def _refuse(plan: Plan, faults: Iterable[tuple[Array, str]]) -> None:
-    if found := [(int(bad.argmax()), why) for bad, why in faults if bad.any()]:
-        row, why = min(found)
-        raise _Unfit(row, plan.path, why)
+def _refuse(plan: Plan, bad: Array, why: str) -> None:
+    if bad.any():
+        raise _Unfit(int(bad.argmax()), plan.path, why)
 
 
 def _faults(plan: Plan, cells: Any) -> Iterator[tuple[Array, str]]:
@@ -116,6 +116,9 @@ def _faults(plan: Plan, cells: Any) -> Iterator[tuple[Array, str]]:
 
 
 def _cast(plan: Plan, cells: Any) -> Any:
+    if not len(cells):
+        return pa.nulls(0, plan.type)
+
     def cast(some: Any) -> Any:
         result = some.cast(plan.type)
         if plan.kind == Kind.DECIMAL:
@@ -137,9 +140,9 @@ def _cast(plan: Plan, cells: Any) -> Any:
 
 
 def _struct(plan: Plan, cells: Any) -> Any:
-    fields, nulls = _all(zip(plan.children, cells.flatten(), strict=True)), nulls_of(cells)
+    fields, nulls = list(map(_fitted, plan.children, cells.flatten())), nulls_of(cells)
     hollow = np.logical_and.reduce([~nulls, *map(nulls_of, fields)])
-    _refuse(plan, [(hollow, "CarbonData would read a struct whose fields are all null as null")])
+    _refuse(plan, hollow, "CarbonData would read a struct whose fields are all null as null")
     return pa.StructArray.from_arrays(fields, fields=list(plan.type), mask=flag_array(nulls))
 
 
@@ -159,5 +162,5 @@ def _list(plan: Plan, cells: Any) -> Any:
     if items.null_count:
         hollow = counts == 1
         hollow[hollow] = nulls_of(items)[bounds[:-1][hollow]]
-        _refuse(plan, [(hollow, "CarbonData would read a list of one null as null")])
+        _refuse(plan, hollow, "CarbonData would read a list of one null as null")
     return pa.LargeListArray.from_arrays(number_array(bounds), items, mask=flag_array(nulls))

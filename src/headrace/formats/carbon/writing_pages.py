@@ -206,7 +206,7 @@ def _strings(plan: Plan, cells: Any) -> Page:
         cells = pc.coalesce(cells, NULL_MARK)
     width = 2 if plan.kind == Kind.STRING and not plan.nested else 4
     lengths = np.diff(bounds_of(cells))
-    starts = np.arange(0, width * len(cells) + 1, width, np.int64)
+    starts = np.arange(0, width * len(cells) + 1, width, dtype=np.int64)
     buffers = [None, pa.py_buffer(starts), pa.py_buffer(lengths.astype(f">u{width}"))]
     prefixes = pa.Array.from_buffers(pa.large_binary(), len(cells), buffers)
     data = bytes_of(pc.binary_join_element_wise(prefixes, cells, _NOTHING))
