@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, TypeAlias
@@ -24,7 +24,7 @@ class Ragged:
         return len(self.bounds) - 1
 
     def __iter__(self) -> Iterator[Array]:
-        return iter(np.split(self.values, self.bounds[1:-1]))
+        return iter(np.split(self.values, self.bounds[1:])[:-1])
 
 
 Field: TypeAlias = Array | Ragged
@@ -46,6 +46,13 @@ class CannotHold(ArgumentError):
 
 def values_in(field: Field) -> Array:
     return field.values if isinstance(field, Ragged) else field
+
+
+def with_values(field: Field, change: Callable[[Array], Array]) -> Field:
+    """The same rows, whether or not their length varies."""
+    if isinstance(field, Ragged):
+        return Ragged(change(field.values), field.bounds)
+    return change(field)
 
 
 def rows_in(batch: Batch) -> int:

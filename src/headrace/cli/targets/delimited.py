@@ -11,10 +11,9 @@ from headrace.cli.fields import (
     CannotHold,
     Numeral,
     columns_of,
-    complete,
     is_number,
+    regular,
     rows_in,
-    values_in,
 )
 from headrace.cli.targets.job import Job
 from headrace.cli.targets.parquet import arrow
@@ -59,7 +58,7 @@ def write(job: Job, delimiter: str, only_numbers: bool = False) -> None:
 
 def _numbers(batch: Batch) -> Batch:
     for name, field in batch.items():
-        values = values_in(complete(name, field))
+        values = regular(name, field)
         if not is_number(values.dtype):
             raise CannotHold(f"{name!r}, which is not numbers. CSV can")
         if values.dtype == bool:

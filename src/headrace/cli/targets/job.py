@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.cli.fields import Batch, CannotHold, Ragged
+from headrace.cli.fields import Batch, CannotHold, with_values
 from headrace.cli.views.view import View
 from headrace.core.arrays import Array
 from headrace.storage.compressing import CompressingWrite
@@ -50,10 +50,7 @@ class Job:
         """Nothing shows before the end."""
 
     def _all_rounded(self, batch: Batch) -> Batch:
-        return {
-            name: part if isinstance(part, Ragged) else self._rounded(part)
-            for name, part in batch.items()
-        }
+        return {name: with_values(part, self._rounded) for name, part in batch.items()}
 
     def _rounded(self, array: Array) -> Array:
         return as_float32(array) if self.float32 and array.dtype == np.float64 else array

@@ -44,12 +44,41 @@ def tables_of(job: Job) -> Iterator[Any]:
     job.notes += job.view.left_behind()
     for batch in stored:
         table = pa.table(batch)
-        for at, column in enumerate(batch.columns):
-            if job.float32 and column.type == pa.float64():
-                rounded = as_float32(column.to_numpy(zero_copy_only=False))
-                absent = column.is_null().to_numpy(zero_copy_only=False)
-                table = table.set_column(at, table.field(at).name, pa.array(rounded, mask=absent))
-        yield table
+        yield _rounded(table) if job.float32 else table
+
+
+def _rounded(table: Any) -> Any:
+    import pyarrow as pa
+
+    from headrace.cli import leaves
+
+    schema = pa.schema(map(_narrowed, table.schema), table.schema.metadata)
+    for field, column in zip(schema, table.columns, strict=True):
+        for chunk in column.chunks if field.type != column.type else ():
+            for _, values in leaves.all_values(field.name, chunk):
+                if values.dtype == np.float64:
+                    as_float32(np.ma.filled(values, 0))  # Arrow would make infinities in silence.
+    return table.cast(schema)
+
+
+def _narrowed(field: Any) -> Any:
+    """With float32 for float64, at any depth."""
+    import pyarrow as pa
+
+    kind = field.type
+    if kind == pa.float64():
+        kind = pa.float32()
+    elif pa.types.is_struct(kind):
+        kind = pa.struct(map(_narrowed, kind))
+    elif pa.types.is_map(kind):
+        kind = pa.map_(kind.key_field, _narrowed(kind.item_field))  # Rounded keys could collide.
+    elif pa.types.is_fixed_size_list(kind):
+        kind = pa.list_(_narrowed(kind.value_field), kind.list_size)
+    elif pa.types.is_large_list(kind):
+        kind = pa.large_list(_narrowed(kind.value_field))
+    elif pa.types.is_list(kind):
+        kind = pa.list_(_narrowed(kind.value_field))
+    return field.with_type(kind)
 
 
 def arrow(name: str, field: Field, utf8: bool) -> Any:

@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from headrace._kernel import records as kernel
-from headrace.cli.fields import RECORD, Batch, CannotHold, Field, Ragged, array_of, complete
+from headrace.cli.fields import (
+    RECORD,
+    Batch,
+    CannotHold,
+    Field,
+    Ragged,
+    array_of,
+    complete,
+    with_values,
+)
 from headrace.cli.targets.job import Job, as_float32
 from headrace.core.arrays import Array
 from headrace.formats.example import encode_example
@@ -20,14 +30,11 @@ def write_tfrecord(job: Job) -> None:
 
 
 def _examples(batch: Batch) -> list[bytes]:
-    fields = [_stored(name, field) for name, field in batch.items()]
+    fields = [with_values(complete(n, field), partial(_stored, n)) for n, field in batch.items()]
     return [encode_example(dict(zip(batch, row, strict=True))) for row in zip(*fields, strict=True)]
 
 
-def _stored(name: str, field: Field) -> Field:
-    field = complete(name, field)
-    if isinstance(field, Ragged):
-        return field
+def _stored(name: str, field: Array) -> Array:
     if field.dtype.kind == "c":
         raise CannotHold("complex numbers. A literal and .npy can")
     if field.dtype.kind == "M":
