@@ -104,3 +104,15 @@ def test_the_sdks_statistics_rule_out_blocklets():
         )
     }
     assert ruled_out >= {"bool", "int16", "int32", "int64", "date32[day]", "timestamp[ms]"}
+
+
+def test_statistics_that_cannot_be_true_bound_nothing(tmp_path):
+    table = pa.table({"id": pa.array([1234, 5678], pa.int16())})
+    for number, wrong in enumerate([2**40, -(2**40), 7]):
+        hr.write_carbon(tmp_path / str(number), table)
+        file = data_file(tmp_path / str(number))
+        file.write_bytes(
+            file.read_bytes().replace((5678).to_bytes(8), wrong.to_bytes(8, signed=True))
+        )
+        for filters in [pc.field("id") > 1000, [("id", ">", 1000)]]:
+            assert hr.read_carbon(file, filters=filters) == table

@@ -3,6 +3,7 @@ import shutil
 import uuid
 
 import fsspec
+import numpy as np
 import pyarrow as pa
 import pytest
 from carbon.tables import SAMPLES, copied, data_file, delete, edit_file, edit_json, expected, ids
@@ -261,3 +262,15 @@ def test_dropped_columns_and_global_dictionaries(tmp_path):
     assert ids(table) == [0, 1, 2]
     edit_file(data_file(table), lambda header, _: header[2][0].update({14: True}))
     assert hr.read_carbon(table).equals(expected(table).drop_columns("name"))
+
+
+@pytest.mark.parametrize("nullable", [False, True])
+def test_a_unischema_finds_the_columns_that_the_sdk_put_in_lower_case(tmp_path, nullable):
+    fields = [hr.UnischemaField(name, np.int64, (), None, nullable) for name in ("id", "Label")]
+    schema, rows = hr.Unischema("S", fields), [{"id": n, "Label": n + 5} for n in range(3)]
+    hr.write_dataset(tmp_path, rows[:2], schema, format="carbon")
+    edit_file(data_file(tmp_path), lambda header, _: [c.pop(13, None) for c in header[2]])
+    assert list(hr.CarbonDataset(tmp_path)) == rows[:2]
+    hr.write_dataset(tmp_path, rows[2:], schema, format="carbon", mode="append")
+    assert hr.read_carbon(tmp_path).to_pylist() == rows
+    assert ids(tmp_path, filters=[("Label", ">", 5)]) == [1, 2]

@@ -342,3 +342,25 @@ FROZEN = pa.table(
 
 def test_the_frozen_sample_is_still_read():
     assert hr.read_carbon(Path(__file__).parent / "samples" / "written") == FROZEN
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_text_that_is_not_utf8_is_refused(tmp_path, nested):
+    cells = pa.array([b"a", None, "é".encode(), b"\xff", b"b"]).view(pa.string())
+    if nested:
+        cells = pa.StructArray.from_arrays([cells, pa.array(range(5))], ["f", "n"])
+    with pytest.raises(hr.SpecError, match=r"^row 3, column 'x.*not UTF-8"):
+        hr.write_carbon(tmp_path, pa.table({"x": cells}))
+    hr.write_carbon(tmp_path, pa.table({"x": cells[:3]}))
+
+
+def test_a_column_may_be_named_as_that_of_a_secondary_index(tmp_path):
+    table = pa.table({"positionReference": ["a"]})
+    assert back(tmp_path, table) == table
+
+
+@pytest.mark.parametrize("cell", ["", datetime.date(2020, 1, 1)], ids=repr)
+def test_a_list_that_reading_would_expand_too_far_is_refused(tmp_path, cell):
+    cells = pa.ListArray.from_arrays([0, 1, 5_000_000], pa.repeat(cell, 5_000_000))
+    with pytest.raises(hr.SpecError, match="row 1, column 'x': it is over 128 MiB"):
+        back(tmp_path, pa.table({"x": cells}))

@@ -35,6 +35,8 @@ class CarbonCatalog(FileCatalog[CarbonListing, CarbonFile]):
         if context.table:
             context.table.require_unaltered(path, file.columns.values())
             file.stamp += f", status #{context.table.checksum:08x}"
+        if self._listing.fields:
+            file.spell(self._listing.fields)
         return file
 
     @property

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -50,13 +50,12 @@ class CarbonFile:
             self.columns: dict[str, Column] = {c.name: c for c in columns_of(stored, 0)}
             if not self.columns:
                 raise Damage(0, "the header has no columns")
-            if "positionReference" in self.columns:
+            if any(entry[2] == b"positionReference" for entry in stored):
                 raise Damage(0, "this is a secondary index, which is not supported")
             self.blocklets = self._footer(start, size, len(stored))
         except Damage as damage:
             raise damage.within(path) from None
-        self.fields = [(name, column.arrow_type) for name, column in self.columns.items()]
-        self.refused = {name for name, column in self.columns.items() if column.refusal}
+        self.spell(())
         pages = [blocklet.pages for blocklet in self.blocklets]
         self.deleted: Deleted = deleted_rows(deltas, pages)
         self.rows = list(map(sum, pages))
@@ -66,6 +65,15 @@ class CarbonFile:
             checksum = zlib.crc32(repr(place).encode() + rows.tobytes(), checksum)
         if self.deleted:
             self.stamp += f", deleted rows #{checksum:08x}"
+
+    def spell(self, names: Collection[str]) -> None:
+        """Gives columns the capitals of these names, since the SDK stores all in lower case."""
+        spelled = {name.lower(): name for name in names if name.lower() not in names}
+        if spelled := {old: new for old, new in spelled.items() if new not in self.columns}:
+            columns = (replace(c, name=spelled.get(name, name)) for name, c in self.columns.items())
+            self.columns = {column.name: column for column in columns}
+        self.fields = [(name, column.arrow_type) for name, column in self.columns.items()]
+        self.refused = {name for name, column in self.columns.items() if column.refusal}
 
     @property
     def schema(self) -> Any:

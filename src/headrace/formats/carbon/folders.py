@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import TypeVar
@@ -53,6 +54,8 @@ class Context:
 class CarbonListing(Listing):
     contexts: dict[str, Context]
     companions: list[str]
+    fields: Collection[str]
+    """The names in its Unischema."""
 
 
 def live_files(patterns: Sequence[str]) -> CarbonListing:
@@ -70,7 +73,11 @@ def live_files(patterns: Sequence[str]) -> CarbonListing:
     for table in dict.fromkeys(context.table for context in contexts.values()):
         companions += table.companions if table else ()
     located = [each for each in listing.located if each.path in contexts]
-    return CarbonListing(located, listing.stored, contexts, companions)
+    unischema = None
+    with suppress(FormatError):  # It is raised once the files are open.
+        _, unischema = listing.stored(located)
+    fields = unischema.fields if unischema else ()
+    return CarbonListing(located, listing.stored, contexts, companions, fields)
 
 
 def _is_sidecar(path: str) -> bool:

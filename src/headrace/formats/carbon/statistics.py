@@ -38,8 +38,12 @@ def bounds_in(statistics: Any, at: int, column: Column, kind: Any, exact: bool =
         ends = _key(low, column, kind), _key(high, column, kind)
     except (Damage, IndexError, struct.error):
         return Bounds()
-    if None in ends or not high:
+    if None in ends or not high or not ends[0] <= ends[1]:
         return Bounds()
+    if column.kind in (Kind.SHORT, Kind.INT):  # A measure's are stored as longs.
+        limit = 1 << column.arrow_type.bit_width - 1
+        if ends[0] < -limit or ends[1] >= limit:
+            return Bounds()
     if column.kind in (Kind.FLOAT, Kind.DOUBLE) and not exact:
         # They bound what was written. Scaling can move that by a unit of its last decimal.
         slack = 0.1 + max(map(abs, ends)) / 2**20

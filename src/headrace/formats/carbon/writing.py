@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -33,7 +33,7 @@ from headrace.formats.carbon.writing_folder import (
     unischema_for,
 )
 from headrace.formats.columnar.catalog import Wanted
-from headrace.formats.writing.commit import Change, commit
+from headrace.formats.writing.commit import Change, commit, first_look
 from headrace.formats.writing.groups import GroupSize, grouped
 from headrace.formats.writing.metadata import COMMON, dump_metadata
 from headrace.formats.writing.rows import Encoded, encoded
@@ -90,7 +90,7 @@ def _write(
         raise ExistingFileError(f"{target.path}: this is a file, and a table is a folder")
     refuse_inside_table(target)
     with closing(Staging(target)) as staging:
-        layout, keys = _first_look(staging, request, schema), {}
+        layout, keys = first_look(staging, partial(_layout, request, schema)), {}
         if layout.unischema is not None:
             keys = {SCHEMA_KEY: dump_schema(layout.unischema), _BLOCKLETS_KEY: b'{".": 1}'}
         with closing(source(layout)) as batches:
@@ -117,14 +117,6 @@ def _write(
 
 def _manifest(keys: Mapping[bytes, bytes], hidden: Collection[str]) -> bytes:
     return dump_metadata(pa.schema([]), keys, hidden) if keys or hidden else b""
-
-
-def _first_look(staging: Staging, request: Request, schema: Any) -> _Layout:
-    """Amid another writer's commit files can vanish, so then the folder is looked at in turn."""
-    with suppress(FileNotFoundError):
-        return _layout(request, schema)
-    with staging.turn():
-        return _layout(request, schema)
 
 
 def _layout(request: Request, schema: Any) -> _Layout:

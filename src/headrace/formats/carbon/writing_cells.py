@@ -30,6 +30,9 @@ NULL_MARK = binary_array([b"@NU#LL$!"]).cast(pa.large_binary())[0]
 _FIRST_DAY, _LAST_DAY = 2 - DAY_ZERO, 2**31 - 1 - DAY_ZERO
 # Its page stays below what the reader lets any page expand to.
 _MOST_VALUE_BYTES = 128 << 20
+_STRING_BYTES = 24
+"""The most that reading takes for a nested byte string, beyond its size in Arrow."""
+_AS_STRINGS = (Kind.STRING, Kind.VARCHAR, Kind.BINARY, Kind.DATE, Kind.DECIMAL)
 
 
 class _Unfit(Exception):
@@ -55,10 +58,29 @@ def fitted(batch: Any, plans: Sequence[Plan], first: int, noun: str) -> Any:
 
 def _column(plan: Plan, cells: Any) -> Any:
     cells = _fitted(plan, cells)
-    if cells.nbytes > _MOST_VALUE_BYTES // 8:  # A bool grows from a bit to a byte.
+    # A bool grows from a bit to a byte, and by two more for each struct around it.
+    if cells.nbytes > _MOST_VALUE_BYTES // (
+        8 + 16 * sum(p.kind == Kind.STRUCT for p in plan.walk())
+    ):
+        sizes = row_sizes([cells]) + _STRING_BYTES * _string_counts(plan, cells)
         why = f"it is over {_MOST_VALUE_BYTES >> 20} MiB, which is the most for one value"
-        _refuse(plan, row_sizes([cells]) > _MOST_VALUE_BYTES, why)
+        _refuse(plan, sizes > _MOST_VALUE_BYTES, why)
     return cells
+
+
+def _string_counts(plan: Plan, cells: Any) -> Any:
+    """How many nested byte strings each row has. One number stands for all rows."""
+    if plan.kind == Kind.STRUCT:
+        return sum(map(_string_counts, plan.children, cells.flatten()))
+    if not plan.children:
+        return int(plan.nested and plan.kind in _AS_STRINGS)
+    bounds, inner = (
+        values_of(cells.offsets, np.int64),
+        _string_counts(plan.children[0], cells.values),
+    )
+    return np.diff(
+        np.concatenate([[0], inner.cumsum()])[bounds] if np.ndim(inner) else bounds * inner
+    )
 
 
 def nulls_of(cells: Any) -> Array:
@@ -118,11 +140,12 @@ def _faults(plan: Plan, cells: Any) -> Iterator[tuple[Array, str]]:
 def _cast(plan: Plan, cells: Any) -> Any:
     if not len(cells):
         return pa.nulls(0, plan.type)
+    text = plan.kind in (Kind.STRING, Kind.VARCHAR)
 
     def cast(some: Any) -> Any:
         result = some.cast(plan.type)
-        if plan.kind == Kind.DECIMAL:
-            result.validate(full=True)  # Arrow lets an array have more digits than its type.
+        if text or plan.kind == Kind.DECIMAL:
+            result.validate(full=True)  # Arrow lets in any bytes as text, and too many digits.
         return result
 
     try:
@@ -136,7 +159,7 @@ def _cast(plan: Plan, cells: Any) -> Any:
         except pa.ArrowInvalid:
             bad = middle
     why = f"CarbonData stores {cells.type} as {plan.type}, which cannot hold this value"
-    raise _Unfit(good, plan.path, why)
+    raise _Unfit(good, plan.path, "this text is not UTF-8" if text else why)
 
 
 def _struct(plan: Plan, cells: Any) -> Any:

@@ -10,16 +10,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from headrace.core.errors import ArgumentError, ExistingFileError, FormatError
+from headrace.core.errors import ArgumentError, ExistingFileError
 from headrace.formats.carbon.columns import Column, Kind
 from headrace.formats.carbon.file import CarbonFile
 from headrace.formats.carbon.segments import METADATA
 from headrace.formats.carbon.sidecars import DATA, DELTA, INDEX, MERGED, below, names_in
 from headrace.formats.carbon.writing_columns import Plan, plans_of
-from headrace.formats.writing.agreement import difference
+from headrace.formats.writing.agreement import difference, stored_schema
 from headrace.formats.writing.commit import is_data
 from headrace.formats.writing.metadata import COMMON, HIDDEN_KEY, damaged_list, footer_of
-from headrace.schema.stored import SCHEMA_KEY, load_schema
+from headrace.schema.stored import SCHEMA_KEY
 from headrace.schema.unischema import Unischema
 from headrace.storage.folder import Folder
 from headrace.storage.urls import Url, join
@@ -90,10 +90,7 @@ def unischema_for(folder: Folder, found: Survey, given: Unischema | None) -> Uni
         return None
     if given is None:
         raise _cannot_append(folder, 'it has a Unischema. Use write_dataset(format="carbon")')
-    try:
-        stored = load_schema(found.keys[SCHEMA_KEY])
-    except FormatError as error:
-        raise FormatError(f"{join(folder.path, COMMON)}: {error}") from None
+    stored = stored_schema(folder, found.keys)
     if why := difference(stored, given):
         raise _cannot_append(folder, why)
     return stored
@@ -101,7 +98,10 @@ def unischema_for(folder: Folder, found: Survey, given: Unischema | None) -> Uni
 
 def plans_for(folder: Folder, found: Survey, given: Sequence[Plan]) -> list[Plan]:
     """The given columns in the order of the table's own, and with its choice of varchar."""
-    columns = CarbonFile(join(folder.path, found.data[0])).columns.values()
+    file = CarbonFile(join(folder.path, found.data[0]))
+    if SCHEMA_KEY in found.keys:
+        file.spell({plan.declared for plan in given})
+    columns = file.columns.values()
     theirs = plans_of(pa.schema([(column.name, column.arrow_type) for column in columns]))
     ours = {plan.declared: plan for plan in given}
     for name in sorted(ours.keys() ^ {plan.declared for plan in theirs}):

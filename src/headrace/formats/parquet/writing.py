@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 
-from headrace.core.errors import ArgumentError, ExistingFileError, FileChangedError, FormatError
+from headrace.core.errors import ArgumentError, ExistingFileError, FileChangedError
 from headrace.formats.parquet.writing_files import Files
 from headrace.formats.parquet.writing_metadata import SUMMARY, Metadata, Survey, survey
-from headrace.formats.writing.agreement import difference
-from headrace.formats.writing.commit import Change, commit, stem_after
+from headrace.formats.writing.agreement import difference, stored_schema
+from headrace.formats.writing.commit import Change, commit, first_look, stem_after
 from headrace.formats.writing.groups import GroupSize, grouped
 from headrace.formats.writing.metadata import COMMON
 from headrace.formats.writing.partitions import levels_of
 from headrace.formats.writing.rows import encoded
 from headrace.schema.columns import arrow_type
-from headrace.schema.stored import INDEX_KEY, SCHEMA_KEY, dump_schema, load_schema
+from headrace.schema.stored import INDEX_KEY, SCHEMA_KEY, dump_schema
 from headrace.schema.unischema import Unischema
 from headrace.storage.folder import Folder
 from headrace.storage.staging import Staging
-from headrace.storage.urls import join
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +49,8 @@ def write(request: Request, rows: Iterable[Any]) -> None:
     if target.is_file():
         raise ExistingFileError(f"{target.path}: this is a file, and a dataset is a folder")
     with closing(Staging(target)) as staging:
-        layout = _layout(request, _first_look(staging, target))
+        found = first_look(staging, lambda: survey(target), lambda seen: not seen.strays)
+        layout = _layout(request, found)
         columns = layout.base.columns
         with closing(Files(staging.path, columns, **_options(request, layout))) as files:
             with closing(encoded(rows, layout.schema, layout.partition_by, columns)) as batches:
@@ -68,15 +68,6 @@ def write(request: Request, rows: Iterable[Any]) -> None:
                         "stores its fields as other types. The rows were not added"
                     )
                 commit(staging, target, _change(found, now, files), confirm)
-
-
-def _first_look(staging: Staging, target: Folder) -> Survey:
-    """Amid another writer's commit a folder can look damaged, so that is checked in turn."""
-    with suppress(FileNotFoundError):
-        if not (found := survey(target)).strays:
-            return found
-    with staging.turn():
-        return survey(target)
 
 
 def _change(found: Survey, layout: _Layout, files: Files) -> Change:
@@ -121,10 +112,7 @@ def _layout(request: Request, found: Survey) -> _Layout:
 
 def _appended(request: Request, old: Metadata) -> _Layout:
     path = request.target.path
-    try:
-        schema = load_schema(old.keys[SCHEMA_KEY])
-    except FormatError as error:
-        raise FormatError(f"{join(path, COMMON)}: {error}") from None
+    schema = stored_schema(request.target, old.keys)
     if why := difference(schema, request.schema):
         raise ArgumentError(f"{path}: cannot append to this dataset: {why}")
     if INDEX_KEY in old.keys and not request.drop_indexes:

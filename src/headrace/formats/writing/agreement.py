@@ -2,11 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from headrace.core.errors import FormatError
+from headrace.formats.writing.metadata import COMMON
+from headrace.schema.stored import SCHEMA_KEY, load_schema
 from headrace.schema.unischema import Unischema, UnischemaField
+from headrace.storage.folder import Folder
+from headrace.storage.urls import join
+
+
+def stored_schema(folder: Folder, keys: Mapping[bytes, bytes]) -> Unischema:
+    """`keys` are those of its `_common_metadata`."""
+    try:
+        return load_schema(keys[SCHEMA_KEY])
+    except FormatError as error:
+        raise FormatError(f"{join(folder.path, COMMON)}: {error}") from None
 
 
 def difference(stored: Unischema, given: Unischema) -> str | None:

@@ -7,9 +7,12 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
 from headrace.storage.folder import Folder, folders_of
 from headrace.storage.staging import Staging
+
+T = TypeVar("T")
 
 _NUMBERED = re.compile(r"(.*)part-(\d{5})", re.DOTALL)
 
@@ -30,6 +33,17 @@ class Change:
     """The part of `removed` that is hidden already."""
     outdated: Sequence[str]
     """Other files that describe the dataset as it was."""
+
+
+def first_look(
+    staging: Staging, look: Callable[[], T], is_sound: Callable[[T], bool] = lambda _: True
+) -> T:
+    """Amid another writer's commit a folder can look damaged, so then it is looked at in turn."""
+    with suppress(FileNotFoundError):
+        if is_sound(found := look()):
+            return found
+    with staging.turn():
+        return look()
 
 
 def commit(staging: Staging, target: Folder, change: Change, confirm: Callable[[], None]) -> None:
