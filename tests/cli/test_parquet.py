@@ -157,3 +157,10 @@ def test_no_rows(report, output):
     assert report("stats", "empty.parquet")["rows"] == 0
     output("convert", "empty.parquet", "b.csv", "--columns=id")
     assert Path("b.csv").read_text() == "id\n"
+
+
+def test_small_decimals_have_no_exponent(output):
+    texts = ["0.0000000000", "-0.0000000100", "1.5000000000"]
+    pq.write_table(pa.table({"x": list(map(Decimal, texts))}), "small.parquet")
+    output("convert", "small.parquet", "small.csv")
+    assert Path("small.csv").read_text().split() == ["x", *texts]

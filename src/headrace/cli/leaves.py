@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -82,8 +83,13 @@ def _array(column: Any) -> Array:
         spelled = pa.types.is_decimal(kind) or pa.types.is_time(kind)
         texts = (column.cast(pa.string()) if spelled else column).cast(pa.large_binary())
         cells = texts.fill_null(b"").to_pylist()
-        values = objects(map(Numeral, cells) if pa.types.is_decimal(kind) else cells)
+        values = objects(map(_numeral, cells) if pa.types.is_decimal(kind) else cells)
     return np.ma.masked_array(values, absent) if absent.any() else values
+
+
+def _numeral(text: bytes) -> Numeral:
+    """Arrow gives small decimals an exponent, as in 0E-10."""
+    return Numeral(format(Decimal(text.decode()), "f").encode() if b"E" in text else text)
 
 
 def _counts(durations: Any) -> list[int | None]:
