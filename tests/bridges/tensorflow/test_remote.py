@@ -1,14 +1,13 @@
 """A real worker in another process, which cannot see the client's files."""
 
 import json
-import os
-import platform
 import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from loopback import LOOPBACK, needs_glibc, pinned_environment
 
 import headrace as hr
 
@@ -20,9 +19,7 @@ CASES = [
     *("slices", "training", "resuming", "short_batch", "bad_row_in_a_batch"),
 ]
 
-pytestmark = pytest.mark.skipif(
-    platform.libc_ver()[0] != "glibc", reason="keeping the servers on loopback needs glibc"
-)
+pytestmark = needs_glibc
 
 
 @pytest.fixture(scope="module")
@@ -31,10 +28,7 @@ def seen(tmp_path_factory):
     (host / "data").mkdir()
     (host / "data/table.txt").write_text("1 2\n3 4\n5 6\n7 8\n")
     (host / "data/bad.txt").write_text("1 2\n3 4\n5 oops\n7 8\n")
-    library = host / "loopback.so"
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, HERE / "loopback.c"], check=True)
-    preload = f"{os.environ.get('LD_PRELOAD', '')} {library}"
-    env = {**os.environ, "LD_PRELOAD": preload, "no_grpc_proxy": "127.0.0.1"}
+    env = pinned_environment(host) | {"no_grpc_proxy": "127.0.0.1"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "env": env}
 
     with ExitStack() as stack:
@@ -52,7 +46,7 @@ def seen(tmp_path_factory):
 
 
 def test_the_servers_listen_only_on_loopback(seen):
-    assert seen["listening"] == ["0100007F"] * 2
+    assert seen["listening"] == [LOOPBACK] * 2
 
 
 @pytest.mark.parametrize("case", ["read_file", "read_file_under_cpu"])

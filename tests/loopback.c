@@ -1,5 +1,5 @@
-// TensorFlow's server listens on every interface, whatever address it is given.
-// Preloaded, this makes it listen on 127.0.0.1 alone.
+// The servers of TensorFlow and torchrun listen on every interface, whatever they are told.
+// Preloaded, this makes them listen on 127.0.0.1 alone.
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <sys/syscall.h>
