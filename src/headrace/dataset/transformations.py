@@ -12,6 +12,7 @@ from headrace.core.specs import Spec
 from headrace.dataset.base import dataset_of
 from headrace.formats.files import ShuffleSplits
 from headrace.ops.filter import Filter, IgnoreErrors, TakeWhile, Unique
+from headrace.ops.global_shuffle import GlobalShuffle, unshuffled
 from headrace.ops.map import Map, RandomMap
 from headrace.ops.partition import Partition, Shard, Split, warn_if_unseeded
 from headrace.ops.prefetch import Prefetch
@@ -207,6 +208,18 @@ class Transformations(Handle):
         return dataset_of(
             Shuffle(self._node, buffer_size, chance=Chance.of(seed, varies), name=name), self
         )
+
+    def global_shuffle(self, seed: int | None = None, name: str | None = None) -> Dataset:
+        """All the elements in a new order each epoch, with no buffer. It needs random access.
+
+        Arrays, ranges, class folders and fixed-length records have that. Uncompressed text,
+        tables and TFRecord files get it from an index, which is built once and cached.
+
+        >>> sorted(map(int, hr.Dataset.range(5).global_shuffle(seed=1)))
+        [0, 1, 2, 3, 4]
+        """
+        node = GlobalShuffle(unshuffled(self._node), chance=Chance.of(seed), name=name)
+        return dataset_of(node, self)
 
     def shuffle_splits(
         self, seed: int | None = None, name: str | None = None, *, split_bytes: int | None = None
