@@ -41,3 +41,19 @@ class Bridging(Handle):
         from headrace.bridges._jax import to_jax
 
         return to_jax(self, sharding)
+
+    def to_ray(self, partitions: int | None = None, *, epoch: int | None = None) -> Any:
+        """A Ray Data dataset of the same rows, with a read task for each of `partitions`.
+
+        It holds one epoch: the next, or the one named.
+        """
+        from headrace.bridges._ray import to_ray
+
+        return to_ray(self, partitions, epoch)
+
+    @staticmethod
+    def from_ray(ray_dataset: Any) -> Dataset:
+        """The rows of a Ray Data dataset, or of a Ray Train worker's shard of one."""
+        from headrace.bridges._ray import from_ray
+
+        return from_ray(ray_dataset)

@@ -1,0 +1,125 @@
+"""Which plans can be cut into parts that together have the very rows of the whole."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from stat import S_ISDIR, S_ISREG
+
+from headrace.core.errors import ArgumentError
+from headrace.formats.archive.saved import Load
+from headrace.formats.files import ReadFiles, ShuffleSplits
+from headrace.formats.folders import ReadTables
+from headrace.ops.batch import Unbatch
+from headrace.ops.cache import Cache
+from headrace.ops.choose import Sample
+from headrace.ops.filter import Filter, IgnoreErrors, TakeWhile
+from headrace.ops.indexed import Indexed
+from headrace.ops.map import Map, RandomMap
+from headrace.ops.nested import Nesting
+from headrace.ops.partition import Partition, Split
+from headrace.ops.prefetch import Prefetch
+from headrace.ops.shuffle import Shuffle
+from headrace.ops.take import Concatenate, Repeat, Take
+from headrace.plan.dealing import Dealt
+from headrace.plan.node import INFINITE, Node, Resume, walk
+from headrace.plan.turns import Turns
+from headrace.storage.paths import STDIN
+from headrace.storage.urls import Url
+
+# `partition` passes more than these, such as `batch` and `random_map`, but then makes other rows.
+_SOURCES = (Indexed, ReadFiles, Load)
+_BY_ROW = (Map, Filter, IgnoreErrors, Unbatch, Nesting, Split, ReadTables, Prefetch, Cache)
+_REORDERING = (Shuffle, ShuffleSplits, Repeat, Concatenate, Sample)
+
+
+def named(node: Node) -> str:
+    return f"{node.label()}, added at {node.origin},"
+
+
+def _unshared(node: Node) -> Node | None:
+    """The first stage whose rows would be others in a `partition`."""
+    if isinstance(node, Partition):
+        return _unshared(node.pushed)
+    if isinstance(node, Indexed) and node.cardinality() != INFINITE:
+        return None
+    if found := next(filter(None, map(_unshared, node.inputs)), None):
+        return found
+    known = isinstance(node, _SOURCES + _BY_ROW + _REORDERING) and not isinstance(node, RandomMap)
+    return None if known and node.share(2, 0, 1) else node
+
+
+def _stretch(node: Node, count: int, index: int) -> Node | None:
+    """Consecutive positions of the output. None if there are none for this part."""
+    size = node.cardinality()
+    start, stop = (size * at // count for at in (index, index + 1))
+    return (
+        node.select(Turns(period=size, start=start, width=stop - start)) if stop > start else None
+    )
+
+
+def _seeks(node: Node) -> bool:
+    """Whether a stretch skips the others' reading and the user's work on them."""
+    if node.cardinality() < 0:
+        return False
+    last = _stretch(node, 2, 1)
+    dealt = [stage.source for stage in walk(last) if isinstance(stage, Dealt)] if last else []
+    return all(isinstance(stage, Indexed | Shuffle) for whole in dealt for stage in walk(whole))
+
+
+def obstacle(node: Node) -> Node | None:
+    """The stage that keeps this plan in one part, if any does."""
+    found = _unshared(node)
+    return None if found is None or _seeks(node) else found
+
+
+def part_of(node: Node, count: int, index: int) -> Node | None:
+    """For a plan with no `obstacle`. None stands for an empty part."""
+    if count == 1:
+        return node
+    return _stretch(node, count, index) if _unshared(node) else Partition(node, count, index)
+
+
+def _endless(node: Node) -> bool:
+    """Also where a stage such as `filter` has made the length unknown."""
+    if (size := node.cardinality()) >= INFINITE:
+        return size == INFINITE
+    if isinstance(node, TakeWhile) or (isinstance(node, Take) and node.count >= 0):
+        return False
+    if isinstance(node, Concatenate):
+        return any(map(_endless, node.inputs))
+    if isinstance(node, Sample) and not (
+        node.stop_on_empty_dataset or isinstance(node.weights, Node)
+    ):
+        pairs = zip(node.datasets, node.weights, strict=True)
+        return any(_endless(part) for part, weight in pairs if weight)
+    return bool(node.inputs) and all(map(_endless, node.inputs))
+
+
+def _is_private(path: str) -> bool:
+    if isinstance(path, Url):
+        return path.scheme == "memory"
+    with suppress(OSError):  # Reading reports it.
+        mode = os.stat(path).st_mode
+        return path == STDIN or not (S_ISREG(mode) or S_ISDIR(mode))
+    return path == STDIN
+
+
+def require_readable(last: Node) -> None:
+    """Raises unless other processes can read this plan to its end, and do so again."""
+    for node in walk(last):
+        if path := next(filter(_is_private, node.files()), None):
+            raise ArgumentError(
+                f"{path}: Ray's workers cannot read a pipe, or this process's memory. "
+                "Write it to a file first"
+            )
+        if node.resume() is Resume.NEVER:
+            raise ArgumentError(
+                f"{named(node)} cannot repeat its output, as a task that Ray retries must. "
+                "Store it with save, and call to_ray on what load gives"
+            )
+    if _endless(last):
+        first = next(filter(_endless, walk(last)))
+        raise ArgumentError(
+            f"{named(first)} has no end, and a Ray dataset needs one. Give it a count, or use take"
+        )

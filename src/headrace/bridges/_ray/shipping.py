@@ -1,0 +1,94 @@
+"""A plan in the form in which it travels to Ray's workers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import ray
+
+from headrace.core.blocks import Block, Rows, in_order_of, joined
+from headrace.core.specs import Spec
+from headrace.ops.indexed import Indexed, Slices, Which, indices
+from headrace.plan.node import Node, operator, walk
+from headrace.plan.run import Run
+
+_WORTH_STORING = 1 << 16
+_PIECE_BYTES = 16 << 20
+
+
+@operator("stored_slices", stored=False)
+class _InStore(Indexed):
+    """Rows in Ray's object store, in pieces, of which a task fetches those that it reads."""
+
+    pieces: tuple[Any, ...]
+    piece_rows: int
+    length: int
+    bytes_each: int
+    element_spec: Spec
+
+    def spec(self, guess: bool) -> Spec:
+        return self.element_spec
+
+    def cardinality(self) -> int:
+        return self.length
+
+    def row_bytes(self) -> int:
+        return self.bytes_each
+
+    def _piece(self, number: int) -> Block:
+        fetched: dict[int, Block] = self.__dict__.setdefault("_fetched", {})
+        if number not in fetched:
+            fetched[number] = ray.get(self.pieces[number])
+        return fetched[number]
+
+    def rows(self, run: Run, which: Which) -> Block:
+        if not len(which):
+            return Rows([])
+        numbers, rows = np.divmod(indices(which), self.piece_rows)
+        parts = [self._piece(n).take(rows[numbers == n]) for n in np.unique(numbers).tolist()]
+        return parts[0] if len(parts) == 1 else in_order_of(numbers, joined(parts))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Ray's own pickler must see the references, or it would not count them.
+        return partial(_InStore, **self.arguments()), ()
+
+
+def _stored(node: Slices, count: int) -> Node:
+    block, size = node.block(), node.cardinality()
+    step = max(min(-(-size // count), _PIECE_BYTES // node.row_bytes()), 1)
+    pieces = tuple(ray.put(block.cut(at, min(at + step, size))) for at in range(0, size, step))
+    spec = node.spec(guess=False)
+    return _InStore(pieces, step, size, node.row_bytes(), spec, origin=node.origin)
+
+
+def _rewritten(last: Node, new: dict[Node, Node]) -> Node:
+    """With each key of `new` exchanged for its value, whose inputs are exchanged in turn."""
+    done: dict[Node, Node] = {}
+
+    def link(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(link, value))
+        return done[value] if isinstance(value, Node) else value
+
+    for node in walk(last):
+        made = new.get(node, node)
+        if any(done[part] is not part for part in made.inputs):
+            made = replace(made, **{name: link(getattr(made, name)) for name in made._links})
+        done[node] = made
+    return done[last]
+
+
+def in_fixed_order(last: Node) -> Node:
+    """Ray passes over the blocks that a failed task gave, so its retry must give the same."""
+    loose: Sequence[Any] = [n for n in walk(last) if getattr(n, "deterministic", None) is False]
+    return _rewritten(last, {node: replace(node, deterministic=True) for node in loose})
+
+
+def without_arrays(last: Node, count: int) -> Node:
+    """With the data of large in-memory sources stored once, and not in each of `count` tasks."""
+    held = (node for node in walk(last) if isinstance(node, Slices))
+    return _rewritten(last, {n: _stored(n, count) for n in held if n.held_bytes() > _WORTH_STORING})

@@ -1,0 +1,87 @@
+"""`from_ray`: Ray's blocks, streamed into a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import field
+from typing import TYPE_CHECKING, Any
+from uuid import UUID, uuid4
+
+import ray
+
+from headrace.bridges._ray.tables import blocks_of, columns_in, layout_of
+from headrace.core import specs
+from headrace.core.blocks import Item
+from headrace.core.errors import ArgumentError, ArgumentTypeError, SpecError
+from headrace.core.specs import Spec
+from headrace.dataset.base import dataset_of
+from headrace.plan.cursor import numbered
+from headrace.plan.infer import inferred
+from headrace.plan.node import Node, Resume, operator
+from headrace.plan.protocol import Chunks, Demand, Position
+from headrace.plan.run import Run
+
+if TYPE_CHECKING:
+    from headrace.dataset import Dataset
+
+
+class _Held:
+    """Keeps a plan from printing or comparing a Ray dataset, which could run it."""
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+
+    def __repr__(self) -> str:
+        return f"ray.data.{type(self.data).__name__}"
+
+
+@operator("from_ray", stored=False)
+class FromRay(Node):
+    gives_nulls = True
+
+    held: _Held
+    identity: UUID = field(default_factory=uuid4)
+    """What it holds cannot be seen, so no snapshot is taken for its own."""
+
+    def spec(self, guess: bool) -> Spec:
+        return inferred(self, self) if guess else specs.UNSEEN
+
+    def resume(self) -> Resume:
+        """Ray does not promise the same order twice, nor can its functions be looked into."""
+        return Resume.NEVER
+
+    def advice(self) -> str:
+        return "The Ray dataset's stats() tells where its time goes."
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        return numbered(self, self.blamed(self._items(run)), at, demand)
+
+    def _items(self, run: Run) -> Generator[Item, None, None]:
+        data = self.held.data
+        if not ray.is_initialized():
+            raise ArgumentError("from_ray needs a running Ray. Call ray.init first")
+        if run.trial and not isinstance(data, ray.data.Dataset):
+            raise SpecError(
+                "looking at a shard of a Ray dataset would use up an epoch of it. "
+                "Declare the spec with map(..., output_signature=)"
+            )
+        layout = None
+        with closing(iter(data.iter_batches(batch_size=None, batch_format="pyarrow"))) as tables:
+            for table in filter(len, tables):
+                layout = layout or layout_of(table)
+                if set(table.column_names) != set(columns_in(layout)):
+                    raise SpecError(
+                        f"some blocks of the Ray dataset have the columns {columns_in(layout)} "
+                        f"and others {table.column_names}. Choose some with select_columns"
+                    )
+                yield from blocks_of(table, layout)
+
+
+def from_ray(ray_dataset: Any) -> Dataset:
+    if not isinstance(ray_dataset, ray.data.Dataset | ray.data.DataIterator):
+        raise ArgumentTypeError(
+            "ray_dataset must be a ray.data.Dataset or DataIterator, "
+            f"not {type(ray_dataset).__name__}"
+        )
+    return dataset_of(FromRay(_Held(ray_dataset)))

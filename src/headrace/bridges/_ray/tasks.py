@@ -1,0 +1,162 @@
+"""`to_ray`: a read task for each part of a plan."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import chdir, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import ray
+from ray.data.block import BlockMetadata
+
+from headrace.bridges._ray.cutting import named, obstacle, part_of, require_readable
+from headrace.bridges._ray.shipping import in_fixed_order, without_arrays
+from headrace.bridges._ray.tables import table_of
+from headrace.core.blocks import Block, Failure
+from headrace.core.errors import ArgumentError, FileChangedError, SpecError
+from headrace.core.settings import Settings
+from headrace.formats.files import ReadFiles
+from headrace.formats.pieces import sizes_of
+from headrace.ops.indexed import Slices
+from headrace.plan import checks
+from headrace.plan.cursor import Cursor
+from headrace.plan.handle import Handle
+from headrace.plan.node import Node, walk
+from headrace.plan.run import Run
+
+_TASK_BYTES = 128 << 20
+_TABLE_BYTES = 4 << 20
+_FIRST_ROWS = 1024
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What all tasks share, which Ray's object store holds once."""
+
+    node: Node
+    count: int
+    draws: list[tuple[int, int]]
+    """The seed and epoch of each of the plan's chances."""
+    folder: str
+    listed: dict[Node, list[str]]
+    """What the patterns matched, so that no task lists them again or finds other files."""
+    sizes: dict[str, int]
+
+    def tables(self, index: int) -> Iterator[Any]:
+        # Relative paths may lie in the data or in a function, where no rewriting would find them.
+        with chdir(self.folder) if os.path.isdir(self.folder) else nullcontext():
+            for reader, paths in self.listed.items():
+                reader.__dict__["_found"] = paths
+            self._require_same_files()
+            if part := part_of(self.node, self.count, index):
+                draws = dict(zip(self.node.chances, self.draws, strict=True))
+                # Ray gives a task one core.
+                run = Run(
+                    draws, Settings(threads=1) if self.count > 1 else Settings(), twinned=True
+                )
+                with run.scope() as scoped, Cursor(part, scoped) as source:
+                    yield from _tables(source)
+
+    def _require_same_files(self) -> None:
+        """Each task works out its own bounds from the sizes, so all must see the same."""
+        now = _sizes(self.node)
+        if changed := now.items() ^ self.sizes.items():
+            raise FileChangedError(
+                f"{min(changed)[0]}: this worker does not see the file as it was when to_ray was "
+                "called. Every machine needs the same files at the same path, unchanged"
+            )
+
+
+def _sizes(last: Node) -> dict[str, int]:
+    paths = [path for node in walk(last) for path in node.files()]
+    return dict(zip(paths, sizes_of(paths), strict=True))
+
+
+def _tables(source: Cursor) -> Iterator[Any]:
+    """Where they are cut depends on the rows alone, so that a retried task cuts them alike."""
+    rows, layout = 0, None
+    while source.ready(max(rows, 1)):
+        if not rows:
+            first = 1 if source.failed else source.peek(1).nbytes
+            rows = max(min(_TABLE_BYTES // max(first, 1), _FIRST_ROWS), 1)
+        blocks: list[Block] = []
+        lacking = rows
+        while lacking and (chunk := source.pull(lacking, limit=lacking)):
+            if isinstance(item := chunk[0], Failure):
+                raise item.release()
+            blocks.append(item)
+            lacking -= len(item)
+        table = table_of(blocks)
+        layout = layout or table.column_names
+        if set(table.column_names) != set(layout):
+            raise SpecError(
+                f"some elements have the columns {layout} and others {table.column_names}, "
+                "but all rows of a Ray dataset need the same"
+            )
+        yield table
+        rows = max(min(rows * _TABLE_BYTES // max(table.nbytes, 1), rows * 16, 1 << 20), 1)
+
+
+def _read(job: Any, index: int) -> Iterator[Any]:
+    yield from ray.get(job).tables(index)
+
+
+class Headrace(ray.data.Datasource):  # type: ignore[misc]
+    """Ray shows this name in its plans."""
+
+    def __init__(self, job: _Job) -> None:
+        super().__init__()
+        self._job, self._count = ray.put(job), job.count
+
+    def estimate_inmemory_data_size(self) -> None:
+        return None
+
+    def get_read_tasks(self, parallelism: int, *_: Any, **__: Any) -> list[Any]:
+        # With no count of rows, since Ray would take it on trust and some might fail.
+        unknown = BlockMetadata(num_rows=None, size_bytes=None, exec_stats=None, input_files=None)
+        tasks = (partial(_read, self._job, index) for index in range(self._count))
+        return [ray.data.ReadTask(task, unknown) for task in tasks]
+
+
+def _default_count(node: Node, file_bytes: int) -> int:
+    """Whole rounds of the cluster's cores, with no more than `_TASK_BYTES` for each task."""
+    size = file_bytes + sum(n.held_bytes() for n in walk(node) if isinstance(n, Slices))
+    cores = max(int(ray.cluster_resources().get("CPU", 1)), 1)
+    count = cores * max(-(-size // (_TASK_BYTES * cores)), 1)
+    return count if (rows := node.cardinality()) < 0 else max(min(count, rows), 1)
+
+
+def to_ray(dataset: Handle, partitions: int | None, epoch: int | None) -> Any:
+    count = checks.optional(checks.positive)("partitions", partitions)
+    epoch = checks.optional(checks.at_least(0))("epoch", epoch)
+    node = in_fixed_order(dataset._node)
+    require_readable(node)
+    if count != 1 and (stage := obstacle(node)):
+        cause = f"{named(stage)} would give other rows if the data were cut into partitions"
+        if count:
+            raise ArgumentError(f"{cause}. Do that step in Ray, or pass partitions=1")
+        warnings.warn(
+            f"{cause}, so one task reads it all. Do that step in Ray, or pass partitions=1",
+            stacklevel=3,
+        )
+        count = 1
+    if not ray.is_initialized():
+        raise ArgumentError("to_ray needs a running Ray. Call ray.init first")
+    sizes = _sizes(node)
+    count = count or _default_count(node, sum(sizes.values()))
+    if epoch is None:
+        draws = list(Run.counted(node.chances).draws.values())
+    else:
+        draws = [(chance.seed, epoch) for chance in node.chances]
+    node = without_arrays(node, count)
+    listed: dict[Node, list[str]] = {
+        n: list(n.files()) for n in walk(node) if isinstance(n, ReadFiles) and not n.inputs
+    }
+    job = _Job(node, count, draws, os.getcwd(), listed, sizes)
+    made = ray.data.read_datasource(Headrace(job), override_num_blocks=count)
+    made.context.execution_options.preserve_order = True
+    return made
