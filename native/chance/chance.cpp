@@ -65,19 +65,34 @@ void permute(std::uint64_t key, std::uint64_t size, Ids ids) noexcept {
   const int low_bits = bits / 2;
   const std::uint64_t low_mask = (std::uint64_t{1} << low_bits) - 1;
   const std::uint64_t high_mask = (std::uint64_t{1} << (bits - low_bits)) - 1;
-  for (auto& id : ids) {
-    auto value = static_cast<std::uint64_t>(id);
-    if (value >= size) continue;  // Its cycle might never come back into range.
-    do {
-      std::uint64_t low = value & low_mask;
-      std::uint64_t high = value >> low_bits;
-      for (std::uint64_t round = 0; round < 8; round += 2) {
-        high ^= at(key, low << 3 | round) & high_mask;
-        low ^= at(key, high << 3 | (round + 1)) & low_mask;
+  // One id's rounds each wait for the last, so many ids take each round together.
+  constexpr std::size_t kLanes = 256;
+  std::uint64_t low[kLanes], high[kLanes];
+  std::size_t places[kLanes], open = 0;
+  for (std::size_t next = 0; next < ids.size() || open != 0;) {
+    for (; next < ids.size() && open < kLanes; ++next) {
+      // The cycle of one that is out of range might never come back into it.
+      if (static_cast<std::uint64_t>(ids[next]) < size) places[open++] = next;
+    }
+    for (std::size_t i = 0; i < open; ++i) {
+      const auto value = static_cast<std::uint64_t>(ids[places[i]]);
+      low[i] = value & low_mask;
+      high[i] = value >> low_bits;
+    }
+    for (std::uint64_t round = 0; round < 8; round += 2) {
+      for (std::size_t i = 0; i < open; ++i) high[i] ^= at(key, low[i] << 3 | round) & high_mask;
+      for (std::size_t i = 0; i < open; ++i) {
+        low[i] ^= at(key, high[i] << 3 | (round + 1)) & low_mask;
       }
-      value = high << low_bits | low;
-    } while (value >= size);
-    id = static_cast<std::int64_t>(value);
+    }
+    std::size_t left = 0;
+    for (std::size_t i = 0; i < open; ++i) {
+      const std::uint64_t value = high[i] << low_bits | low[i];
+      ids[places[i]] = static_cast<std::int64_t>(value);
+      places[left] = places[i];
+      left += value >= size;
+    }
+    open = left;
   }
 }
 

@@ -102,6 +102,17 @@ void bind_rows(nb::module_& m) {
       },
       "layout"_a, "text"_a.noconvert(), "start"_a, "out"_a.noconvert(), "most_bad"_a);
   m.def(
+      "row_starts",
+      [](const Layout& layout, const Text& text, std::size_t start) {
+        std::vector<std::int64_t> starts;
+        {
+          nb::gil_scoped_release unlocked;
+          starts = row_starts(layout, view(text), start);
+        }
+        return nb::bytes(starts.data(), starts.size() * sizeof(std::int64_t));
+      },
+      "layout"_a, "text"_a.noconvert(), "start"_a);
+  m.def(
       "line_end", [](const Text& text, std::size_t start) { return line_end(view(text), start); },
       "text"_a.noconvert(), "start"_a);
   m.def(

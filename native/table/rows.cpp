@@ -123,6 +123,26 @@ Parsed parse(const Layout& layout, std::string_view text, std::size_t start,
   return kDtypes[layout.dtype].read(layout, text, start, out, most_bad);
 }
 
+std::vector<std::int64_t> row_starts(const Layout& layout, std::string_view text,
+                                     std::size_t start) {
+  const std::string special = layout.markers + layout.syntax.options().delimiter;
+  std::vector<std::int64_t> starts;
+  Cells cells;
+  while (start < text.size()) {
+    const std::size_t end = line_end(text, start);
+    const char first = text[start];
+    bool row = (number::is_digit(first) || number::is_sign(first)) &&
+               special.find(first) == std::string::npos;
+    if (!row) {
+      layout.syntax.split(text.substr(start, end - start), kMostColumns + 1, cells);
+      row = !cells.empty();
+    }
+    if (row) starts.push_back(static_cast<std::int64_t>(start));
+    for (start = end; start < text.size() && is_line_end(text[start]);) ++start;
+  }
+  return starts;
+}
+
 std::vector<std::string> instruction_sets() {
   return {kWayNames, kWayNames + static_cast<int>(fastest_way()) + 1};
 }

@@ -64,6 +64,10 @@ struct Parsed {
 Parsed parse(const Layout& layout, std::string_view text, std::size_t start,
              std::span<std::byte> out, std::size_t most_bad);
 
+// Where each line from `start` on begins that `parse` takes for a row, good or bad.
+std::vector<std::int64_t> row_starts(const Layout& layout, std::string_view text,
+                                     std::size_t start);
+
 // The ways to parse that this CPU has, slowest first. All give the same results.
 std::vector<std::string> instruction_sets();
 // For tests. The fastest is used until this is called.

@@ -67,6 +67,9 @@ def parse(
 ) -> tuple[int, int, list[tuple[Fault, int, int, int, int]]]:
     """The rows written, where to go on, and `(fault, row, start, end, column)` of bad rows."""
 
+def row_starts(layout: Layout, text: _Text, start: int) -> bytes:
+    """Where the lines begin that `parse` takes for rows, good or bad, as int64."""
+
 def line_end(text: _Text, start: int) -> int: ...
 def count_line_ends(text: _Text) -> int: ...
 def read_files(

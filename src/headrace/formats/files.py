@@ -106,24 +106,28 @@ class ReadFiles(Node):
             return self.altered(paths=Partition(self.paths, count, index, origin=self.origin))
         return self.altered(part=(self.part[0] * count, self.part[1] * count + index))
 
-    def _own_pieces(self) -> list[Piece]:
+    def numbered_pieces(self) -> dict[int, Piece]:
+        """Those of this share, by the number of their file."""
         count, index = self.part
         if count == 1:
-            return [Piece(path) for path in self._listed]
+            return dict(enumerate(map(Piece, self._listed)))
         sizes = sizes_of(self._listed)
         low, high = (sum(sizes) * at // count for at in (index, index + 1))
-        return [
-            Piece(
+        return {
+            number: Piece(
                 path,
                 max(low - at, 0),
                 high - at if high < at + size else ALL,
                 low <= at + size // 2 < high,
             )
-            for path, size, at in zip(
-                self._listed, sizes, accumulate(sizes, initial=0), strict=False
+            for number, (path, size, at) in enumerate(
+                zip(self._listed, sizes, accumulate(sizes, initial=0), strict=False)
             )
             if max(low, at) < min(high, at + size)
-        ]
+        }
+
+    def _own_pieces(self) -> list[Piece]:
+        return list(self.numbered_pieces().values())
 
     def pieces(self, run: Run, at: Position, whole: bool = False) -> Pieces:
         if isinstance(self.paths, tuple):

@@ -123,8 +123,7 @@ class Reading:
                 yield _Job(_placed(iter([Failure(self._node.blame(error))]), nowhere), 0)
             return
         if reader and first is None and self._compares and reader.spec is not None:
-            names = reader.names if isinstance(reader, _TABLES) else None
-            self._first = [specs.show(reader.spec), reader.where(), names]
+            self._first = as_first(reader)
         now = stamp_of(file)
         if stamp not in (None, now) and self._run.check_files:
             raise changed_file(file.path, stamp, now)
@@ -143,14 +142,8 @@ class Reading:
 
     def _open(self, file: File, first: Any) -> Reader:
         reader = self._format.open(file)
-        if first and reader.spec is not None and specs.show(reader.spec) != first[0]:
-            raise FormatError(
-                f"{reader.where()}: its records are {specs.show(reader.spec)}, but those from "
-                f"{first[1]} are {first[0]}. Choose the same columns of each with columns=, "
-                "or read the files as separate datasets"
-            )
-        if first and isinstance(reader, _TABLES):
-            reader.refuse_reordered(first[2], first[1])
+        if first:
+            refuse_unlike(reader, first)
         return reader
 
     def _items(
@@ -177,6 +170,23 @@ class Reading:
             failure = Failure(self._node.blame(error))
         if owner or reader or isinstance(failure.error, StoreError):
             yield failure
+
+
+def as_first(reader: Reader) -> list[Any]:
+    """What later files are compared with."""
+    names = reader.names if isinstance(reader, _TABLES) else None
+    return [specs.show(reader.spec), reader.where(), names]
+
+
+def refuse_unlike(reader: Reader, first: list[Any]) -> None:
+    if reader.spec is not None and specs.show(reader.spec) != first[0]:
+        raise FormatError(
+            f"{reader.where()}: its records are {specs.show(reader.spec)}, but those from "
+            f"{first[1]} are {first[0]}. Choose the same columns of each with columns=, "
+            "or read the files as separate datasets"
+        )
+    if isinstance(reader, _TABLES):
+        reader.refuse_reordered(first[2], first[1])
 
 
 def _position(where: Mark, offset: int | list[int], stamp: str | None, first: Any) -> Position:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import field
+from functools import singledispatch
 
 import numpy as np
 
@@ -117,6 +118,7 @@ def _shuffled(node: GlobalShuffle) -> Access:
     )
 
 
+@singledispatch
 def unshuffled(node: Node) -> Node:
     """Without the shuffles whose order a permutation of the output would only undo."""
     if isinstance(node, Shuffle):

@@ -7,6 +7,7 @@ from typing import Any
 from headrace.core import specs
 from headrace.core.errors import ArgumentTypeError
 from headrace.dataset import Dataset
+from headrace.formats import indexed  # noqa: F401  It gives file readers random access.
 from headrace.formats.files import ReadFiles
 from headrace.formats.reader import Format
 from headrace.plan import checks

@@ -39,7 +39,7 @@ class File:
     of a small file unless `whole` is false.
     """
 
-    __slots__ = ("_by_suffix", "_inode", "_remote", "compression", "path", "size", "stamp")
+    __slots__ = ("_by_suffix", "_remote", "compression", "inode", "path", "size", "stamp")
 
     def __init__(
         self,
@@ -57,7 +57,7 @@ class File:
         self.size: int | None = None
         """The bytes as stored. None for a pipe, or anything else that can only be streamed."""
         self.stamp: Stamp | None = None
-        self._inode = 0
+        self.inode = 0
         self._remote: RemoteFile | None = None
         if type(path) is Url:
             sizes = sizes or settings()
@@ -76,7 +76,7 @@ class File:
             if status.st_blocks or _ends_at(path, status.st_size):
                 self.size = status.st_size
                 self.stamp = (status.st_size, status.st_mtime_ns)
-                self._inode = status.st_ino
+                self.inode = status.st_ino
         elif stat.S_ISDIR(status.st_mode):
             raise ArgumentError(f"{path}: this is a folder, and one file is needed")
 
@@ -220,12 +220,16 @@ class File:
         if (
             not complete
             or (now.st_size, now.st_mtime_ns) != self.stamp
-            or now.st_ino != self._inode
+            or now.st_ino != self.inode
         ):
-            raise FileChangedError(
-                f"{self.path}: it was changed or replaced while being read. "
-                "Wait until it is complete, or read a copy"
-            )
+            raise changed(self.path)
+
+
+def changed(path: str) -> FileChangedError:
+    return FileChangedError(
+        f"{path}: it was changed or replaced while being read. "
+        "Wait until it is complete, or read a copy"
+    )
 
 
 def stamps_of(paths: Sequence[str]) -> list[Stamp | Literal["pipe"] | None]:

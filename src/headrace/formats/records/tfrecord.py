@@ -71,6 +71,11 @@ class TFRecordReader:
                 yield from walk.through(memoryview(piece))
         walk.finish()
 
+    def end_of(self, offset: int) -> int:
+        """That of the record at `offset`, whose length is known to be intact."""
+        length = int.from_bytes(self.file.read(offset, offset + _LENGTH_BYTES), "little")
+        return offset + _HEADER_BYTES + length + _CHECKSUM_BYTES
+
     def _pieces(self, walk: _Walk, step: int) -> Generator[bytes, None, None]:
         file = self.file
         if file.ranged:

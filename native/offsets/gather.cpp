@@ -1,0 +1,146 @@
+#include "offsets/gather.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <numeric>
+#include <stdexcept>
+
+namespace headrace::offsets {
+namespace {
+
+// IOV_MAX, on Linux and macOS.
+constexpr std::size_t kMostParts = 1024;
+
+struct Range {
+  std::int64_t start;
+  iovec to;
+
+  std::int64_t end() const noexcept { return start + static_cast<std::int64_t>(to.iov_len); }
+};
+
+// Shuffled ranges lie evenly, so one pass into buckets does nearly all of the sorting.
+std::vector<Range> sorted(Offsets starts, Offsets ends, Offsets places,
+                          std::span<std::uint8_t> out) {
+  const auto room = static_cast<std::int64_t>(out.size());
+  for (std::size_t i = 0; i < starts.size(); ++i) {
+    if (starts[i] < 0 || ends[i] < starts[i] || places[i] < 0 ||
+        ends[i] - starts[i] > room - places[i]) {
+      throw std::out_of_range("a range leaves its buffer");
+    }
+  }
+  const auto [low, high] = std::ranges::minmax(starts);
+  const auto shift = std::bit_width(static_cast<std::size_t>(high - low) / starts.size());
+  const auto bucket = [&, least = low](std::int64_t start) {
+    return static_cast<std::size_t>(start - least) >> shift;
+  };
+  std::vector<std::size_t> next(bucket(high) + 2);
+  for (const std::int64_t start : starts) ++next[bucket(start) + 1];
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  std::vector<Range> ranges(starts.size());
+  for (std::size_t i = 0; i < starts.size(); ++i) {
+    ranges[next[bucket(starts[i])]++] = {
+        starts[i], {out.data() + places[i], static_cast<std::size_t>(ends[i] - starts[i])}};
+  }
+  Range* first = ranges.data();
+  for (const std::size_t end : next) {
+    Range* const last = ranges.data() + end;
+    if (last - first > 1) std::ranges::sort(first, last, {}, &Range::start);
+    first = last;
+  }
+  return ranges;
+}
+
+class Opened {
+ public:
+  explicit Opened(const File& file)
+      : file_(file), descriptor_(open(file.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {}
+  Opened(const Opened&) = delete;
+  Opened& operator=(const Opened&) = delete;
+  ~Opened() {
+    if (descriptor_ >= 0) close(descriptor_);
+  }
+
+  // Gives the `error` of a `Trouble`, if there is one.
+  std::optional<int> read(std::span<const Range> ranges) const {
+    if (descriptor_ < 0) return errno;
+#if defined(POSIX_FADV_RANDOM)
+    posix_fadvise(descriptor_, 0, 0, POSIX_FADV_RANDOM);
+#endif
+    iovec parts[kMostParts];
+    for (std::size_t i = 0; i < ranges.size();) {
+      const std::int64_t start = ranges[i].start;
+      std::size_t count = 0;
+      do {
+        parts[count++] = ranges[i++].to;
+      } while (i < ranges.size() && count < kMostParts && ranges[i].start == ranges[i - 1].end());
+      if (const auto error = fill({parts, count}, start - file_.base)) return error;
+    }
+    // Afterwards, so that a write during the reads is seen too.
+    return unchanged() ? std::nullopt : std::optional(0);
+  }
+
+ private:
+  std::optional<int> fill(std::span<iovec> parts, std::int64_t offset) const {
+    while (!parts.empty()) {
+      const ssize_t got =
+          parts.size() == 1
+              ? pread(descriptor_, parts[0].iov_base, parts[0].iov_len, offset)
+              : preadv(descriptor_, parts.data(), static_cast<int>(parts.size()), offset);
+      if (got < 0 && errno == EINTR) continue;
+      if (got < 0) return errno;
+      offset += got;
+      auto left = static_cast<std::size_t>(got);
+      for (; !parts.empty() && parts[0].iov_len <= left; parts = parts.subspan(1)) {
+        left -= parts[0].iov_len;
+      }
+      if (parts.empty()) break;
+      if (got == 0) return 0;
+      parts[0] = {static_cast<std::uint8_t*>(parts[0].iov_base) + left, parts[0].iov_len - left};
+    }
+    return std::nullopt;
+  }
+
+  bool unchanged() const noexcept {
+    struct stat now {};
+    if (fstat(descriptor_, &now) != 0) return false;
+#if defined(__APPLE__)
+    const timespec modified = now.st_mtimespec;
+#else
+    const timespec modified = now.st_mtim;
+#endif
+    return now.st_size == file_.size && now.st_ino == file_.inode &&
+           modified.tv_sec * 1'000'000'000 + modified.tv_nsec == file_.modified_ns;
+  }
+
+  const File& file_;
+  const int descriptor_;
+};
+
+}  // namespace
+
+std::optional<Trouble> gather(const std::vector<File>& files, Offsets starts, Offsets ends,
+                              Offsets places, std::span<std::uint8_t> out) {
+  if (starts.empty()) return std::nullopt;
+  const std::vector<Range> ranges = sorted(starts, ends, places, out);
+  for (auto first = ranges.begin(); first != ranges.end();) {
+    auto file = std::ranges::upper_bound(files, first->start, {}, &File::base);
+    if (file == files.begin()) throw std::out_of_range("a range lies before every file");
+    --file;
+    const std::int64_t end = file->base + file->size;
+    const auto last = std::find_if(first, ranges.end(), [&](Range r) { return r.end() > end; });
+    if (last == first) throw std::out_of_range("a range leaves its file");
+    if (const auto error = Opened(*file).read({first, last})) {
+      return Trouble{static_cast<std::size_t>(file - files.begin()), *error};
+    }
+    first = last;
+  }
+  return std::nullopt;
+}
+
+}  // namespace headrace::offsets

@@ -1,0 +1,36 @@
+// Many small ranges of local files, read in the order in which they lie.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace headrace::offsets {
+
+struct File {
+  std::string path;
+  // Where it starts, in the space that all the files share.
+  std::int64_t base;
+  std::int64_t size;
+  std::int64_t modified_ns;
+  std::uint64_t inode;
+};
+
+struct Trouble {
+  std::size_t file;
+  // An `errno`, or 0 if the file is not what it was.
+  int error;
+};
+
+using Offsets = std::span<const std::int64_t>;
+
+// Copies `[starts[i], ends[i])` to `out[places[i]]`. `files` ascend. Ranges that touch take one
+// call, and no byte between ranges is read. One file is open at a time.
+// Throws std::out_of_range if a range leaves its file or `out`.
+std::optional<Trouble> gather(const std::vector<File>& files, Offsets starts, Offsets ends,
+                              Offsets places, std::span<std::uint8_t> out);
+
+}  // namespace headrace::offsets

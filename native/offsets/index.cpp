@@ -1,0 +1,83 @@
+#include "offsets/index.h"
+
+#include <cstring>
+
+namespace headrace::offsets {
+namespace {
+
+constexpr std::size_t kLookAhead = 16;
+
+template <class T>
+T load(const std::uint8_t* at) noexcept {
+  T value;
+  std::memcpy(&value, at, sizeof value);
+  return value;
+}
+
+std::uint64_t mixed(std::uint64_t bits) noexcept {
+  bits *= 0x9E3779B97F4A7C15;
+  return bits ^ (bits >> 29);
+}
+
+std::uint32_t checksum(const std::uint8_t* group, std::uint64_t key, std::size_t place) noexcept {
+  std::uint64_t bits = mixed(key + place);
+  for (std::size_t at = 0; at + 8 <= kChecksumAt; at += 8) {
+    bits = mixed(bits ^ load<std::uint64_t>(group + at));
+  }
+  bits = mixed(bits ^ load<std::uint32_t>(group + kChecksumAt - 4));
+  return static_cast<std::uint32_t>(mixed(bits) >> 32);
+}
+
+template <class Length>
+bool locate_as(std::span<const std::uint8_t> groups, std::uint64_t key,
+               std::span<const std::int64_t> numbers, std::span<std::int64_t> starts,
+               std::span<std::int64_t> ends) noexcept {
+  constexpr std::size_t kRecords = (kChecksumAt - kLengthsAt) / sizeof(Length);
+  const std::size_t count = groups.size() / kGroupBytes;
+  for (std::size_t i = 0; i < numbers.size(); ++i) {
+    if (i + kLookAhead < numbers.size()) {
+      const std::size_t later = static_cast<std::size_t>(numbers[i + kLookAhead]) / kRecords;
+      if (later < count) __builtin_prefetch(&groups[later * kGroupBytes]);
+    }
+    const auto number = static_cast<std::size_t>(numbers[i]);
+    const std::size_t place = number / kRecords, within = number % kRecords;
+    if (place >= count) return false;
+    const std::uint8_t* const group = &groups[place * kGroupBytes];
+    if (checksum(group, key, place) != load<std::uint32_t>(group + kChecksumAt)) return false;
+    const std::uint8_t* const lengths = group + kLengthsAt;
+    auto start = load<std::uint64_t>(group);
+    for (std::size_t k = 0; k < within; ++k) start += load<Length>(lengths + k * sizeof(Length));
+    starts[i] = static_cast<std::int64_t>(start);
+    ends[i] = static_cast<std::int64_t>(start + load<Length>(lengths + within * sizeof(Length)));
+  }
+  return true;
+}
+
+}  // namespace
+
+void seal(std::span<std::uint8_t> groups, std::uint64_t key) noexcept {
+  for (std::size_t place = 0; place < groups.size() / kGroupBytes; ++place) {
+    std::uint8_t* const group = &groups[place * kGroupBytes];
+    const std::uint32_t sum = checksum(group, key, place);
+    std::memcpy(group + kChecksumAt, &sum, sizeof sum);
+  }
+}
+
+bool locate(std::span<const std::uint8_t> groups, std::size_t width, std::uint64_t key,
+            std::span<const std::int64_t> numbers, std::span<std::int64_t> starts,
+            std::span<std::int64_t> ends) noexcept {
+  switch (width) {
+    case 1:
+      return locate_as<std::uint8_t>(groups, key, numbers, starts, ends);
+    case 2:
+      return locate_as<std::uint16_t>(groups, key, numbers, starts, ends);
+    case 4:
+      return locate_as<std::uint32_t>(groups, key, numbers, starts, ends);
+    case 8:
+      return locate_as<std::uint64_t>(groups, key, numbers, starts, ends);
+    default:
+      return false;
+  }
+}
+
+}  // namespace headrace::offsets

@@ -1,0 +1,22 @@
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Bytes: TypeAlias = NDArray[np.uint8]
+_Integers: TypeAlias = NDArray[np.int64]
+
+def seal(groups: _Bytes, key: int) -> None:
+    """Writes each group's checksum. native/offsets/index.h has the layout."""
+
+def locate(
+    groups: _Bytes, width: int, key: int, numbers: _Integers, starts: _Integers, ends: _Integers
+) -> bool:
+    """Writes the bounds of these records. False if a group is damaged or missing."""
+
+class Files:
+    def add(self, path: bytes, base: int, size: int, modified_ns: int, inode: int) -> None: ...
+    def gather(
+        self, starts: _Integers, ends: _Integers, places: _Integers, out: _Bytes
+    ) -> tuple[int, int] | None:
+        """Reads each range to its place. Gives a file and its errno, which is 0 if it changed."""

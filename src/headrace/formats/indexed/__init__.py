@@ -1,0 +1,5 @@
+"""Random access to the records of local files."""
+
+from headrace.formats.indexed import source
+
+__all__ = ["source"]
