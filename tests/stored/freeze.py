@@ -20,6 +20,7 @@ from stored.elements import KINDS, Point, of_kind, plain
 
 import headrace as hr
 from headrace import Dataset
+from headrace.formats.indexed import offsets
 
 SAMPLES = Path(__file__).resolve().parent / "samples"
 STEPS = (3, 7)
@@ -158,6 +159,8 @@ def pipelines():
         "shuffle by index": n.shuffle(8, seed=6),
         "shuffle of a stream": n.map(double).shuffle(4, seed=7),
         "shuffle with no seed, repeated": Dataset.range(5).shuffle(5).repeat(3),
+        "global_shuffle by index": n.concatenate(other).global_shuffle(seed=10).partition(2, 1),
+        "global_shuffle of files": lines.global_shuffle(seed=11).batch(2).repeat(2),
         "shard by index": n.shard(2, 1),
         "shard of a stream": n.map(double).shard(2, 1),
         "split": n.split([0.5, 0.5], seed=8)[1],
@@ -206,6 +209,11 @@ def everything():
     return Dataset.zip({name: of_kind(name, 6) for name in KINDS})
 
 
+def offset_index():
+    """Its key is given, as a real one holds the inodes of the files."""
+    return offsets.packed(7, [np.arange(200) ** 2], 200**2, {"stops": {"0": 5}, "models": [0]})
+
+
 def following(iterator):
     return [plain(element) for element in islice(iterator, FOLLOWING)]
 
@@ -228,6 +236,9 @@ def main():
         hr.write_carbon(SAMPLES / "carbon", pa.table({"n": range(20)}), blocklet_rows=4)
         delete(data_file(SAMPLES / "carbon"), {(0, 0): [1], (1, 0): [0, 3], (3, 0): [2]})
     make_files()
+    if not (SAMPLES / "index.offsets").exists():
+        with (SAMPLES / "index.offsets").open("wb") as file:
+            offset_index().write(file)
     if not (SAMPLES / "plan.json").exists():
         (SAMPLES / "plan.json").write_text(plan().to_json() + "\n")
     with (SAMPLES / "states.jsonl").open("a+") as states:

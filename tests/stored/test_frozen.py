@@ -1,10 +1,12 @@
 import json
 
+import numpy as np
 import pytest
 from stored import freeze
 from stored.elements import plain
 
 import headrace as hr
+from headrace.formats.indexed import offsets
 from headrace.plan.node import KINDS, walk
 
 STOPS = list(map(json.loads, (freeze.SAMPLES / "states.jsonl").read_text().splitlines()))
@@ -41,3 +43,10 @@ def test_the_frozen_saves_load():
     assert plain(loaded) == plain(freeze.everything())
     assert loaded.element_spec["ragged"] == hr.TensorSpec([None], "int16")
     assert list(hr.Dataset.load("sharded")) == sorted(range(20), key=freeze.thirds)
+
+
+def test_the_frozen_offset_index_opens():
+    index, made = offsets.mapped(str(freeze.SAMPLES / "index.offsets"), 7), freeze.offset_index()
+    numbers = np.arange(index.count)
+    np.testing.assert_equal(index.locate(numbers), (np.arange(200) ** 2, np.arange(1, 201) ** 2))
+    assert index.notes == made.notes
