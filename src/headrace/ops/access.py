@@ -28,6 +28,13 @@ from headrace.plan.run import Run
 # A gathered block is read again at once, so it should stay in the processor's cache.
 _GATHER_SHARE = 4
 _MIXED_ROWS = 1 << 13
+# To move it before these would keep one order for ever, or mix rows that were held apart.
+_REMEDIES = {
+    "batch": "Put global_shuffle before batch (for class folders, with batch_size=None)",
+    "cache": "Leave cache out",
+    "snapshot": "Leave snapshot out",
+    "shuffle": "Leave shuffle out, and hold rows apart with split",
+}
 
 
 class Access(NamedTuple):
@@ -47,13 +54,15 @@ def no_access(what: str, remedy: str = "") -> ArgumentError:
     )
 
 
+def blocked_by(node: Node) -> ArgumentError:
+    remedy = _REMEDIES.get(node.kind, f"Put global_shuffle before {node.kind}")
+    return no_access(f"{node.label()}, added at {node.origin},", remedy if node.inputs else "")
+
+
 @singledispatch
 def access(node: Node) -> Access:
     """Raises if there is none. Nothing is read."""
-    remedy = f"Put global_shuffle before {node.kind}" if node.inputs else ""
-    if node.kind == "batch":
-        remedy += " (for class folders, with batch_size=None)"
-    raise no_access(f"{node.label()}, added at {node.origin},", remedy)
+    raise blocked_by(node)
 
 
 @operator("picked", stored=False)
@@ -91,7 +100,7 @@ def _indexed(node: Indexed) -> Access:
 
 @access.register
 def _random(node: Random) -> Access:
-    raise no_access(f"{node.label()}, added at {node.origin},")
+    raise blocked_by(node)
 
 
 @access.register

@@ -238,7 +238,7 @@ class Split(Stage):
         bits = hashed(b"%d:%b" % (self.seed, _key_bytes(call(self.key, element))))
         return low <= (bits >> 11) * 2.0**-53 < high
 
-    def _choose(self, first: int, count: int) -> Array:
+    def choose(self, first: int, count: int) -> Array:
         key, size = key_of(self.seed, "split"), self.source.cardinality()
         # Ranks in a permutation make the parts' sizes exact. There can be more items than the
         # length, where failures come between batches, and those are drawn as if it were unknown.
@@ -256,4 +256,4 @@ class Split(Stage):
         if self.key is not None:
             return self.stand_in(Filter(self.source, self._has)).chunks(run, at, demand)
         run = run.vetted_by(lambda inner: self._refuse(reordering(inner)))
-        return _by_number(self.source, run, at, self._choose, lambda _: demand.want)
+        return _by_number(self.source, run, at, self.choose, lambda _: demand.want)

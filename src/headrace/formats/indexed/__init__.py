@@ -1,5 +1,5 @@
 """Random access to the records of local files."""
 
-from headrace.formats.indexed import source
+from headrace.formats.indexed import source, splits
 
-__all__ = ["source"]
+__all__ = ["source", "splits"]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -16,6 +18,9 @@ from headrace.core.settings import settings
 from headrace.formats.indexed.kinds import Kind, Stretch
 from headrace.formats.indexed.offsets import Offsets, packed
 from headrace.formats.reading import FILES_IN_A_TASK
+from headrace.storage.files import File
+
+_FINE_TICK_SECONDS, _COARSE_TICK_SECONDS = 0.01, 2.0
 
 _Job = Callable[[], Stretch]
 
@@ -78,6 +83,14 @@ def _run(task: list[tuple[int, _Job]]) -> list[tuple[int, Stretch]]:
     return [(number, job()) for number, job in task]
 
 
+def _await_next_tick(files: Sequence[File]) -> None:
+    """Writes within one tick of a file system's clock have one time, so a second one is unseen."""
+    newest = max((os.stat(file.path).st_ctime_ns for file in files), default=0)
+    tick = _FINE_TICK_SECONDS if newest % 10**9 else _COARSE_TICK_SECONDS
+    time.sleep(min(max(newest / 1e9 + tick - time.time(), 0), tick))
+
+
 def scanned(kind: Kind, bases: Sequence[int], key: int) -> Offsets:
+    _await_next_tick(kind.files)
     scan = _Scan(kind, bases)
     return packed(key, scan.runs(), bases[-1], {"stops": scan.stops, "models": scan.models})
