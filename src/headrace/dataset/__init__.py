@@ -2,6 +2,7 @@
 
 from headrace.dataset.bridging import Bridging
 from headrace.dataset.constructors import Constructors
+from headrace.dataset.ranking import Ranking
 from headrace.dataset.reading import Reading
 from headrace.dataset.regrouping import Regrouping
 from headrace.dataset.storing import Storing
@@ -9,7 +10,7 @@ from headrace.dataset.transformations import Transformations
 from headrace.plan.handle import Handle
 
 
-class Dataset(Constructors, Transformations, Regrouping, Storing, Reading, Bridging):
+class Dataset(Constructors, Transformations, Regrouping, Ranking, Storing, Reading, Bridging):
     """A plan for a stream of elements. It does not change: each method gives a new dataset.
 
     >>> squares = hr.Dataset.range(5).map(lambda x: x * x).batch(3)

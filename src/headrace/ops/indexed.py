@@ -133,6 +133,9 @@ class _RowsInTurn(Indexed):
             return self.whole.fetch(run, range(first + which.start, first + which.stop, which.step))
         return self.whole.fetch(run, self.turns.positions(indices(which)))
 
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        return Indexed.chunks(self, run, None if self.turns.anew else at, demand)
+
 
 def int64(name: str, value: Any) -> int:
     number = checks.whole(name, value)

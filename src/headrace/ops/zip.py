@@ -124,6 +124,9 @@ class _EnumerateTurns(Enumerate):
     def _numbers(self, done: int, size: int) -> Array:
         return self.start + self.turns.positions(np.arange(done, done + size, dtype=np.int64))
 
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        return Enumerate.chunks(self, run, [at[0], 0] if at and self.turns.anew else at, demand)
+
 
 @operator("beside_numbers", stored=False)
 class _Beside(RowWise):

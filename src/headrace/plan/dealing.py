@@ -46,7 +46,7 @@ class Dealt(Stage):
                     break
                 item, after = chunk
                 size = len(item)
-                if isinstance(item, Failure) and done < turns.begin:
+                if isinstance(item, Failure) and done < turns.begin and not turns.anew:
                     # No one has this turn, and `skip` would not have counted the failure.
                     raise item.release()
                 kept = turns.count(done + size) - first

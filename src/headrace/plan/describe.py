@@ -24,7 +24,7 @@ _LONGEST = 120
 
 
 def describe(node: Node, exact: bool) -> str:
-    """With `exact`, data has a checksum, and what cannot change the output is left out."""
+    """With `exact`, data has a checksum, and what may change under a state is left out."""
     cached = f"_described_{exact}"
     if cached not in node.__dict__:
         node.__dict__[cached] = f"{node.kind}({', '.join(_arguments(node, exact))})"
@@ -35,7 +35,8 @@ def describe(node: Node, exact: bool) -> str:
 def _arguments(record: Any, exact: bool) -> Iterator[str]:
     """Those at their default are left out, so that a new option does not void older states."""
     for field in fields(record):
-        if not field.init or field.name == "origin" or (exact and field.metadata.get("tuning")):
+        free = field.metadata.get("tuning") or field.metadata.get("elastic")
+        if not field.init or field.name == "origin" or (exact and free):
             continue
         value = getattr(record, field.name)
         if isinstance(value, Chance):

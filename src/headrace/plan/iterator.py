@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -24,6 +24,8 @@ from headrace.plan.run import Run
 # Elements are Python objects, so only this many are made at a time.
 _ELEMENTS = 2048
 
+States = Mapping[str, Any] | Sequence[Mapping[str, Any]]
+
 
 class DatasetIterator:
     """One pass over a dataset. After an element's error, `next` goes on behind that element.
@@ -37,7 +39,7 @@ class DatasetIterator:
     np.int64(1)
     """
 
-    def __init__(self, node: Node, run: Run, want: int = 1) -> None:
+    def __init__(self, node: Node, run: Run, want: int = 1, at: Position = None) -> None:
         self._node, self._run, self._want = node, run, want
         self._lock = threading.RLock()
         self._life = pool.life
@@ -45,7 +47,7 @@ class DatasetIterator:
         self._stop: list[bool] = []
         self._ended = False
         self._files: Any = None
-        self._place(fixed(None), [], 0)
+        self._place(fixed(at), [], 0)
 
     def _place(self, after: After, elements: list[Any], size: int) -> None:
         self._before = self._now() if size else None
@@ -139,9 +141,10 @@ class DatasetIterator:
                 self._files = states.describe_files(self._node)
             return states.dump(self._node, self._run, self._files, self._position())
 
-    def load_state_dict(self, state: Mapping[str, Any], *, check_files: bool = True) -> None:
+    def load_state_dict(self, state: States, *, check_files: bool = True) -> None:
         """Continues from `state`. The dataset's later iterators give the epochs after that one.
 
+        After `for_rank`, it may be a list of the ranks' states.
         `check_files=False` accepts files whose size or time differs, such as a copy.
         """
         draws, position = states.load(self._node, state, check_files)

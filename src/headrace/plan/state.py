@@ -12,6 +12,7 @@ from types import CodeType
 from typing import Any
 
 from headrace.core.errors import StateError
+from headrace.plan import ranks
 from headrace.plan.chance import Chance
 from headrace.plan.cursor import unrepeatable
 from headrace.plan.describe import describe
@@ -25,6 +26,7 @@ _VERSION = 1
 # Past these counts a checksum stands for the rest, to keep the state small.
 _LISTED_STAGES = 40
 _LISTED_FILES = 16
+_OF_PLAN = ("plan", "python", "lambdas", "files")
 
 COPY_HINT = "If these are a copy of the same data, pass check_files=False to load_state_dict"
 
@@ -115,6 +117,8 @@ def dump(last: Node, run: Run, files: dict[str, str], position: Position) -> dic
         "draws": [run.draws[chance] for chance in last.chances],
         "position": position,
     }
+    if place := ranks.place_of(last):
+        state["rank"] = place
     plain: dict[str, Any] = json.loads(json.dumps(state))
     return plain | {"checksum": _crc(plain)}
 
@@ -122,8 +126,19 @@ def dump(last: Node, run: Run, files: dict[str, str], position: Position) -> dic
 def load(
     last: Node, state: Any, check_files: bool
 ) -> tuple[dict[Chance, tuple[int, int]], Position]:
-    state = _intact(state)
+    """`state` may be a list of the states of several ranks."""
+    several = isinstance(state, list | tuple) and ranks.place_of(last)
+    given = [_intact(each) for each in (state if several else [state])]
     require_resumable(last)
+    # Many ranks' states have one plan, which takes long to describe where it has many lanes.
+    for each in {_crc([s[key] for key in _OF_PLAN]): s for s in given}.values():
+        _same_plan(last, each, check_files)
+    state = ranks.joined(last, given)
+    pairs = zip(last.chances, state["draws"], strict=True)
+    return {chance: (seed, epoch) for chance, (seed, epoch) in pairs}, state["position"]
+
+
+def _same_plan(last: Node, state: dict[str, Any], check_files: bool) -> None:
     for number, (then, now) in enumerate(zip_longest(state["plan"], _plan(last)), 1):
         if then != now:
             raise StateError(
@@ -141,8 +156,6 @@ def load(
         raise StateError("the state is from another plan, which shares its random stages otherwise")
     if check_files:
         _same_files(state["files"], describe_files(last))
-    pairs = zip(last.chances, state["draws"], strict=True)
-    return {chance: (seed, epoch) for chance, (seed, epoch) in pairs}, state["position"]
 
 
 def _intact(state: Any) -> dict[str, Any]:

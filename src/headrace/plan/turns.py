@@ -23,6 +23,9 @@ class Turns:
     tally: Callable[[int], None] | None = None
     """To be told the length of the whole stream, up to `end`, by the time that these turns are
     over. A stage that goes on with another stream needs it to know whose turn is next."""
+    anew: bool = False
+    """Whether the position to resume from may have been reached in other turns. It lies no later
+    than `begin`, which says where to go on, so a count of kept rows in it means nothing."""
 
     @property
     def shared(self) -> bool:
@@ -63,6 +66,7 @@ class Turns:
             max(self.begin + by, 0),
             ALL if self.end == ALL else min(max(self.end + by, 0), ALL),
             self.tally and (lambda length: self.tell(max(length - by, 0))),
+            self.anew,
         )
 
     def of_rows(self, size: int, drops: bool) -> Turns:
@@ -74,4 +78,13 @@ class Turns:
             min(self.begin * size, ALL),
             min(self.end * size, ALL),
             self.tally and (lambda rows: self.tell(rows // size if drops else -(-rows // size))),
+            self.anew,
         )
+
+    def since(self, begin: int) -> Turns:
+        """The rest of these turns, for a run that resumes where any process stopped."""
+        return replace(self, begin=max(self.begin, begin), anew=True) if begin else self
+
+
+EVERY = Turns(1, 0, 1)
+"""All positions, counted as any other turns count them: a failure takes up one."""

@@ -30,6 +30,7 @@ from headrace.plan.cursor import fixed, tagged
 from headrace.plan.handle import wrap
 from headrace.plan.node import UNKNOWN, Node, Resume, Stage, arg, operator
 from headrace.plan.protocol import Chunks, Demand, Position
+from headrace.plan.ranks import place_of
 from headrace.plan.run import Run
 from headrace.plan.state import stages_of
 from headrace.plan.stored.fingerprint import Fingerprint
@@ -62,7 +63,7 @@ def _finished(path: str) -> Archive | None:
 def _maker(source: Node, run: Run) -> str:
     """Tells apart the passes that one file may come to hold, as of a shuffle with no seed."""
     seeds = (run.draws[chance][0] for chance in source.chances)
-    return f"{key_of(*map(ascii, stages_of(source)), *seeds):016x}"
+    return f"{key_of(*map(ascii, stages_of(source)), *seeds, *(place_of(source) or ())):016x}"
 
 
 @operator("first_pass")

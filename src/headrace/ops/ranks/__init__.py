@@ -1,0 +1,1 @@
+"""`for_rank` and `from_lanes`."""

@@ -1,0 +1,169 @@
+"""`from_lanes`: global batches that are joined from a batch of each of several pipelines."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import field, replace
+from functools import cached_property, partial, reduce
+
+from headrace.core import specs
+from headrace.core.blocks import Failure, Item, batch_of
+from headrace.core.errors import ArgumentError, SpecError
+from headrace.core.specs import Spec
+from headrace.ops.batch import Batching, Unbatch
+from headrace.ops.group import Buckets
+from headrace.ops.ranks.slicing import Seat, rows_of
+from headrace.plan.cursor import Cursor
+from headrace.plan.node import INFINITE, UNKNOWN, Node, Stage, operator
+from headrace.plan.protocol import ALL, After, Chunks, Demand, Position
+from headrace.plan.run import Run
+from headrace.plan.turns import EVERY, Turns
+
+
+def batchings(last: Node) -> list[Node]:
+    """The stages that cut the batches which `last` gives."""
+    if isinstance(last, Batching | Buckets | Lanes):
+        return [last]
+    if isinstance(last, Unbatch):
+        return []
+    return [found for part in last.inputs for found in batchings(part)]
+
+
+def batch_sizes(last: Node) -> list[int]:
+    """The sizes that its batches have unless they are short, in rising order."""
+    sizes: set[int] = set()
+    for stage in batchings(last):
+        if isinstance(stage, Lanes):
+            sizes.update(filter(None, [stage.full(range(len(stage.lanes)))]))
+        elif isinstance(stage, Buckets):
+            sizes.update(stage.bucket_batch_sizes)
+        elif isinstance(stage, Batching):
+            sizes.update(stage.sizes())
+    return sorted(sizes)
+
+
+@operator("from_lanes")
+class Lanes(Node):
+    """Ends with its shortest lane. A failure in a lane stands for the whole step."""
+
+    lanes: tuple[Node, ...]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for index, lane in enumerate(self.lanes):
+            try:
+                specs.unbatched(lane.spec(guess=False))
+            except SpecError as error:
+                raise ArgumentError(f"lane {index} must give batches, but {error}") from None
+        self.spec(guess=False)
+
+    def spec(self, guess: bool) -> Spec:
+        return _Joined(self, Seat(0, 1, False), True).spec(guess)
+
+    def cardinality(self) -> int:
+        return self._cardinality
+
+    @cached_property
+    def _cardinality(self) -> int:
+        sizes = [lane.cardinality() for lane in self.lanes]
+        if UNKNOWN in sizes:
+            return UNKNOWN
+        return min((size for size in sizes if size != INFINITE), default=INFINITE)
+
+    def full(self, which: range) -> int | None:
+        """The rows in a batch of each of these lanes together, where that is one number."""
+        sizes = [batch_sizes(self.lanes[index]) for index in which]
+        return sum(size[0] for size in sizes) if all(len(size) == 1 for size in sizes) else None
+
+    def for_seat(self, seat: Seat, watches: bool) -> Node:
+        return self.stand_in(_Joined(self, seat, watches))
+
+    def select(self, turns: Turns) -> Node:
+        return self.for_seat(Seat(0, 1, False), True).select(turns)
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        return self.select(EVERY).chunks(run, at, demand)
+
+
+@operator("rank_lanes", stored=False)
+class _Joined(Stage):
+    """A rank's lanes. A position is the steps so far, and the position of each lane it runs."""
+
+    seat: Seat
+    watches: bool
+    """Whether it runs the other ranks' lanes too, to end where the shortest does."""
+    turns: Turns = field(default=EVERY, kw_only=True)
+
+    @property
+    def _whole(self) -> Lanes:
+        assert isinstance(self.source, Lanes)
+        return self.source
+
+    @property
+    def _own(self) -> range:
+        count = len(self._whole.lanes) // self.seat.world_size
+        return range(self.seat.rank * count, (self.seat.rank + 1) * count)
+
+    def spec(self, guess: bool) -> Spec:
+        own = [self._whole.lanes[index].spec(guess) for index in self._own]
+        sizes = [specs.unbatched(spec)[0] for spec in own]
+        size = None if None in sizes else sum(filter(None, sizes))
+        if self.seat.pad:
+            size = size or self._whole.full(self._own)
+        return self.seat.spec(reduce(specs.widened, own), size)
+
+    def select(self, turns: Turns) -> Node:
+        return self.altered(turns=turns)
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        done, saved = at or (0, {"lanes": {}})
+        lanes, own, known = self._whole.lanes, self._own, self._whole.cardinality()
+        turns = self.turns.since(done).until(ALL if known < 0 else known)
+        steps = turns.count(turns.end)
+        full = (self.seat.pad and self._whole.full(own)) or 0
+        lengths = [turns.end]
+        with ExitStack() as stack:
+            cursors = {}
+            for index in range(len(lanes)) if self.watches else own:
+                lane = lanes[index].select(
+                    replace(turns, tally=lengths.append if self.turns.tally else None)
+                )
+                start = saved["lanes"].get(str(index))
+                cursors[index] = stack.enter_context(Cursor(lane, run, start))
+            for given in range(steps + 1):  # Once more, since a cache is complete only at the end.
+                chunks = {index: cursor.pull(1, ALL, 1) for index, cursor in cursors.items()}
+                found = {index: chunk for index, chunk in chunks.items() if chunk}
+                if len(found) < len(chunks):
+                    if given < steps and not self.watches:
+                        raise self._ended(min(chunks.keys() - found), turns.position(given))
+                    break
+                afters = {index: chunk[1] for index, chunk in found.items()}
+                item = self._slice([found[index][0] for index in own], full)
+                yield item, partial(_position, turns.position(given) + 1, afters)
+        turns.tell(min(lengths))
+
+    def _slice(self, items: Sequence[Item], full: int) -> Item:
+        try:
+            blocks = []
+            for item in items:
+                if isinstance(item, Failure):
+                    return item
+                blocks.append(rows_of(item.elements()[0], item.shared))
+            real = sum(map(len, blocks))
+            batch = batch_of(self.seat.filled(blocks, full))
+            return self.seat.element(batch, real, max(real, full))
+        except SpecError as error:
+            return Failure(self.blame(error))
+
+    def _ended(self, lane: int, step: int) -> Exception:
+        return self.blame(
+            ArgumentError(
+                f"lane {lane} has no batch for step {step}, so this rank would stop before the "
+                "others. Give each lane some rows and a repeat(), or take fewer steps"
+            )
+        )
+
+
+def _position(steps: int, afters: dict[int, After], _: int) -> Position:
+    return [steps, {"lanes": {str(index): after(1) for index, after in afters.items()}}]
