@@ -170,6 +170,27 @@ def test_a_listing_of_many_pages_gives_the_sizes(s3, monkeypatch):
     assert (calls.count("get_object"), calls.count("head_object")) == (11, 0)
 
 
+def test_the_shares_of_one_pass_ask_for_the_sizes_once(web):
+    web.files["a.txt"] = b"".join(b"%03d\n" % number for number in range(100))
+    lines = hr.TextLineDataset(f"{web.url}/a.txt")
+    shares = tuple(lines.partition(5, index).shuffle_splits(seed=0) for index in range(5))
+    together = hr.Dataset.zip(shares)
+    assert len(list(together)) == 20
+    web.log.clear()
+    web.files["a.txt"] *= 2
+    assert len(list(together)) == 40
+    assert len(web.log) == 1 + len(shares)
+
+
+def test_each_pass_of_a_shuffled_share_has_the_files_as_they_are_then(web):
+    web.files["a.txt"] = b"old\n" * 2
+    share = hr.TextLineDataset(f"{web.url}/a.txt").partition(2, 1).shuffle_splits(seed=0)
+    with iter(share.repeat(2)) as lines:
+        assert next(lines) == b"old"
+        web.files["a.txt"] = b"new\n" * 6
+        assert list(lines) == [b"new"] * 3
+
+
 def test_a_chain_of_stores(memory, tmp_path):
     with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
         archive.writestr("d/1.txt", "one\n")

@@ -18,7 +18,7 @@ from headrace.core import specs
 from headrace.core.blocks import Failure
 from headrace.core.errors import ArgumentError, HeadraceError, SpecError
 from headrace.core.specs import Spec
-from headrace.formats.pieces import Piece, Pieces, open_file, sizes_of
+from headrace.formats.pieces import KnownSizes, Piece, Pieces, open_file, sizes_of
 from headrace.formats.reader import Format
 from headrace.formats.reading import FILES_IN_A_TASK, Reading
 from headrace.ops.partition import Partition
@@ -106,12 +106,19 @@ class ReadFiles(Node):
             return self.altered(paths=Partition(self.paths, count, index, origin=self.origin))
         return self.altered(part=(self.part[0] * count, self.part[1] * count + index))
 
-    def numbered_pieces(self) -> dict[int, Piece]:
+    def sizes(self, run: Run | None) -> list[int]:
+        """Of all the listed files. The shares in one pass, such as lanes, ask the store once."""
+        if run is None:
+            return sizes_of(self._listed)
+        with run.keep(KnownSizes, KnownSizes) as known:
+            return known.of(getattr(self, "stands_for", self), run.passes, self._listed)
+
+    def numbered_pieces(self, run: Run | None = None) -> dict[int, Piece]:
         """Those of this share, by the number of their file."""
         count, index = self.part
         if count == 1:
             return dict(enumerate(map(Piece, self._listed)))
-        sizes = sizes_of(self._listed)
+        sizes = self.sizes(run)
         low, high = (sum(sizes) * at // count for at in (index, index + 1))
         return {
             number: Piece(
@@ -126,12 +133,9 @@ class ReadFiles(Node):
             if max(low, at) < min(high, at + size)
         }
 
-    def _own_pieces(self) -> list[Piece]:
-        return list(self.numbered_pieces().values())
-
     def pieces(self, run: Run, at: Position, whole: bool = False) -> Pieces:
         if isinstance(self.paths, tuple):
-            pieces = [Piece(path) for path in self._listed] if whole else self._own_pieces()
+            pieces = list(map(Piece, self._listed) if whole else self.numbered_pieces(run).values())
             for number in range(at or 0, len(pieces)):
                 yield partial(int, number), pieces[number]
             return
@@ -203,7 +207,12 @@ class ShuffleSplits(Stage):
 
     def _pieces(self, files: ReadFiles, run: Run, first: int) -> Pieces:
         whole = [piece for _, piece in files.pieces(run, None)]
-        sizes = iter(sizes_of([piece.path for piece in whole if isinstance(piece, Piece)]))
+        paths = [piece.path for piece in whole if isinstance(piece, Piece)]
+        if paths and files.part[0] > 1:
+            known = dict(zip(files.files(), files.sizes(run), strict=True))
+            sizes = iter([known[path] for path in paths])
+        else:
+            sizes = iter(sizes_of(paths))
         spans = [
             min(piece.stop, next(sizes)) - piece.start if isinstance(piece, Piece) else 1
             for piece in whole

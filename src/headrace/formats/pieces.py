@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import threading
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import chain
+from weakref import WeakKeyDictionary
 
 from headrace.core.blocks import Failure
 from headrace.core.errors import SpecError
@@ -46,6 +48,23 @@ Opening = tuple[Mark, Piece | Failure, Task[File] | None]
 def sizes_of(paths: Sequence[str]) -> list[int]:
     """An empty file, a pipe and a missing file take one byte, so that they fall to a share."""
     return [stamp[0] or 1 if isinstance(stamp, tuple) else 1 for stamp in stamps_of(paths)]
+
+
+class KnownSizes:
+    """The sizes of each reader's files, as they were when its latest pass began."""
+
+    def __init__(self) -> None:
+        self._known: WeakKeyDictionary[object, tuple[tuple[int, ...], list[int]]]
+        self._known, self._lock = WeakKeyDictionary(), threading.Lock()
+
+    def of(self, reader: object, passes: tuple[int, ...], paths: Sequence[str]) -> list[int]:
+        with self._lock:
+            if (known := self._known.get(reader)) is None or known[0] != passes:
+                known = self._known[reader] = passes, sizes_of(paths)
+            return known[1]
+
+    def close(self) -> None:
+        self._known.clear()
 
 
 def open_file(path: str, format: Format, run: Run) -> File:
