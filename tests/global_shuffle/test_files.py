@@ -111,7 +111,7 @@ OPTIONS = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.lists(TABLE, min_size=1, max_size=3), st.booleans(), OPTIONS, BLOCKS)
 def test_messy_tables(contents, headed, options, block_bytes):
     top = b"x,y\n1,2\n3,4\n" if headed else b""

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 
 import headrace as hr
 from headrace.core.settings import tuned
-from headrace.formats.indexed import offsets, records
+from headrace.formats.indexed import offsets, records, scanning
 
 LINES = [b"%d" % n**2 for n in range(600)]
 
@@ -64,6 +65,12 @@ def test_a_file_rewritten_at_the_same_size_and_time_is_indexed_anew():
         os.utime("data/a.txt", ns=(before.st_atime_ns, before.st_mtime_ns))
         assert sorted(dataset if turn % 2 else shuffled()) == sorted(lines)
         assert index().exists()
+
+
+def test_a_file_is_not_scanned_in_the_clock_tick_of_its_last_write(monkeypatch):
+    monkeypatch.setattr(scanning, "_FINE_TICK_SECONDS", 0.2)
+    assert len(shuffled()) == len(LINES)
+    assert time.time() - os.stat("data/a.txt").st_ctime > 0.19
 
 
 def test_other_options_have_their_own_index():

@@ -83,7 +83,8 @@ class Picked(Indexed):
         return self.numbers.cardinality()
 
     def row_bytes(self) -> int:
-        return _GATHER_SHARE * self.whole.row_bytes()
+        # A power of two, so that the usual batch sizes divide a block and no batch is joined.
+        return _GATHER_SHARE << (self.whole.row_bytes().bit_length() - 1)
 
     def rows(self, run: Run, which: Which) -> Block:
         return self.whole.fetch(run, self.numbers.rows(run, which).columns())
