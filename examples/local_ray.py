@@ -15,6 +15,9 @@ QUIET = {
     # Otherwise Ray swaps 127.0.0.1 for the address that routes to a public DNS server.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
+    # Otherwise its workers all but stop while anything else keeps the cores busy.
+    "RAY_worker_niceness": "0",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
 }
 
@@ -29,7 +32,8 @@ def local_ray(cpus: int | None = None) -> Iterator[None]:
 
     if ray._private.ray_constants.ENABLE_RAY_CLUSTER:
         raise RuntimeError("Ray was imported before local_ray could keep it on loopback")
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+    # Its sockets lie here, and their paths may have only about 100 bytes.
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
         try:
             # With the dashboard and usage statistics both off, this server still starts, and asks
             # the metadata addresses of three clouds which one it is in.

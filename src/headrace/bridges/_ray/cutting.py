@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 from stat import S_ISDIR, S_ISREG
+from typing import TypeGuard
 
 from headrace.core.errors import ArgumentError
 from headrace.formats.archive.saved import Load
@@ -22,7 +23,7 @@ from headrace.ops.prefetch import Prefetch
 from headrace.ops.shuffle import Shuffle
 from headrace.ops.take import Concatenate, Repeat, Take
 from headrace.plan.dealing import Dealt
-from headrace.plan.node import INFINITE, Node, Resume, walk
+from headrace.plan.node import INFINITE, Node, Resume, Stage, walk
 from headrace.plan.turns import Turns
 from headrace.storage.paths import STDIN
 from headrace.storage.urls import Url
@@ -37,16 +38,14 @@ def named(node: Node) -> str:
     return f"{node.label()}, added at {node.origin},"
 
 
-def _unshared(node: Node) -> Node | None:
-    """The first stage whose rows would be others in a `partition`."""
+def _shares(node: Node) -> bool:
+    """Whether the partitions of a plan have just its rows."""
     if isinstance(node, Partition):
-        return _unshared(node.pushed)
+        return _shares(node.pushed)
     if isinstance(node, Indexed) and node.cardinality() != INFINITE:
-        return None
-    if found := next(filter(None, map(_unshared, node.inputs)), None):
-        return found
+        return True
     known = isinstance(node, _SOURCES + _BY_ROW + _REORDERING) and not isinstance(node, RandomMap)
-    return None if known and node.share(2, 0, 1) else node
+    return known and all(map(_shares, node.inputs)) and node.share(2, 0, 1) is not None
 
 
 def _stretch(node: Node, count: int, index: int) -> Node | None:
@@ -67,17 +66,48 @@ def _seeks(node: Node) -> bool:
     return all(isinstance(stage, Indexed | Shuffle) for whole in dealt for stage in walk(whole))
 
 
+def _follows(node: Node) -> TypeGuard[Stage]:
+    """Whether it can run on a stretch of its input.
+
+    `ignore_errors` cannot, since in a stretch a failure stands for its whole batch.
+    """
+    return type(node) in (Map, Filter, Unbatch, Prefetch) or isinstance(node, Nesting)
+
+
+def _cuts(node: Node) -> bool:
+    return _shares(node) or _seeks(node) or (_follows(node) and _cuts(node.source))
+
+
 def obstacle(node: Node) -> Node | None:
     """The stage that keeps this plan in one part, if any does."""
-    found = _unshared(node)
-    return None if found is None or _seeks(node) else found
+    if _cuts(node):
+        return None
+    below = (obstacle(part) for part in node.inputs if part.cardinality() != INFINITE)
+    return next(filter(None, below), node)
 
 
 def part_of(node: Node, count: int, index: int) -> Node | None:
     """For a plan with no `obstacle`. None stands for an empty part."""
     if count == 1:
         return node
-    return _stretch(node, count, index) if _unshared(node) else Partition(node, count, index)
+    if _shares(node):
+        return Partition(node, count, index)
+    if _seeks(node):
+        return _stretch(node, count, index)
+    assert _follows(node)
+    part = part_of(node.source, count, index)
+    return part and node.altered(source=part)
+
+
+def require_own_draws(inner: Node) -> None:
+    """For what `flat_map` or `interleave` makes in a part, which numbers its elements from 0."""
+    for node in walk(inner) if inner.chances else ():
+        chance = getattr(node, "chance", None)
+        if chance and not (chance.drawn or chance.per_element) and not _shares(inner):
+            raise ArgumentError(
+                f"{named(node)} serves many elements of a flat_map or interleave, and would give "
+                "other rows in a partition. Add it inside the function, or pass partitions=1"
+            )
 
 
 def _endless(node: Node) -> bool:

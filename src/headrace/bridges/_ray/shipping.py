@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,12 +13,17 @@ import ray
 
 from headrace.core.blocks import Block, Rows, in_order_of, joined
 from headrace.core.specs import Spec
+from headrace.formats.files import Piece, ReadFiles
+from headrace.formats.reading import Reading
+from headrace.formats.table.reader import TableFormat
 from headrace.ops.indexed import Indexed, Slices, Which, indices
 from headrace.plan.node import Node, operator, walk
+from headrace.plan.protocol import Position
 from headrace.plan.run import Run
 
 _WORTH_STORING = 1 << 16
 _PIECE_BYTES = 16 << 20
+_FIRST_FILES = 4
 
 
 @operator("stored_slices", stored=False)
@@ -57,6 +63,19 @@ class _InStore(Indexed):
         return partial(_InStore, **self.arguments()), ()
 
 
+@operator(ReadFiles.kind, stored=False)
+class _Compared(ReadFiles):
+    """A share whose tables must be like the first of the whole, and not only like its own."""
+
+    def reading(self, run: Run, at: Position) -> Reading:
+        reading = super().reading(run, at)
+        if self.part[0] > 1:
+            # No row lies in these pieces. There are several, since the first files may be empty.
+            tops = (Piece(path, 0, 0, owner=False) for path in self.files()[:_FIRST_FILES])
+            deque(reading.chunks((int, top) for top in tops), maxlen=0)
+        return reading
+
+
 def _stored(node: Slices, count: int) -> Node:
     block, size = node.block(), node.cardinality()
     step = max(min(-(-size // count), _PIECE_BYTES // node.row_bytes()), 1)
@@ -92,3 +111,16 @@ def without_arrays(last: Node, count: int) -> Node:
     """With the data of large in-memory sources stored once, and not in each of `count` tasks."""
     held = (node for node in walk(last) if isinstance(node, Slices))
     return _rewritten(last, {n: _stored(n, count) for n in held if n.held_bytes() > _WORTH_STORING})
+
+
+def with_tables_compared(last: Node) -> Node:
+    """Files whose columns differ are then an error even if no task reads both."""
+    readers = (node for node in walk(last) if type(node) is ReadFiles and not node.inputs)
+    tables = (node for node in readers if isinstance(node.format, TableFormat))
+    return _rewritten(last, {node: _same_files(node) for node in tables})
+
+
+def _same_files(node: ReadFiles) -> Node:
+    compared = _Compared(**node.arguments())
+    compared.__dict__["_found"] = node.files()
+    return compared

@@ -8,21 +8,31 @@ from collections.abc import Iterator
 from contextlib import chdir, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import ray
 from ray.data.block import BlockMetadata
 
-from headrace.bridges._ray.cutting import named, obstacle, part_of, require_readable
-from headrace.bridges._ray.shipping import in_fixed_order, without_arrays
+from headrace.bridges._ray.cutting import (
+    named,
+    obstacle,
+    part_of,
+    require_own_draws,
+    require_readable,
+)
+from headrace.bridges._ray.shipping import in_fixed_order, with_tables_compared, without_arrays
 from headrace.bridges._ray.tables import table_of
 from headrace.core.blocks import Block, Failure
 from headrace.core.errors import ArgumentError, FileChangedError, SpecError
 from headrace.core.settings import Settings
 from headrace.formats.files import ReadFiles
+from headrace.formats.folders import Listing
 from headrace.formats.pieces import sizes_of
 from headrace.ops.indexed import Slices
+from headrace.ops.nested import Nesting
 from headrace.plan import checks
+from headrace.plan.chance import key_of
 from headrace.plan.cursor import Cursor
 from headrace.plan.handle import Handle
 from headrace.plan.node import Node, walk
@@ -42,37 +52,54 @@ class _Job:
     draws: list[tuple[int, int]]
     """The seed and epoch of each of the plan's chances."""
     folder: str
-    listed: dict[Node, list[str]]
+    matched: dict[Node, list[str]]
     """What the patterns matched, so that no task lists them again or finds other files."""
     sizes: dict[str, int]
+    listed_sizes: dict[str, int]
+    """Of the files of `list_files` and of class folders."""
 
     def tables(self, index: int) -> Iterator[Any]:
         # Relative paths may lie in the data or in a function, where no rewriting would find them.
         with chdir(self.folder) if os.path.isdir(self.folder) else nullcontext():
-            for reader, paths in self.listed.items():
+            for reader, paths in self.matched.items():
                 reader.__dict__["_found"] = paths
-            self._require_same_files()
+            self._require_same_files(index)
             if part := part_of(self.node, self.count, index):
-                draws = dict(zip(self.node.chances, self.draws, strict=True))
-                # Ray gives a task one core.
-                run = Run(
-                    draws, Settings(threads=1) if self.count > 1 else Settings(), twinned=True
-                )
-                with run.scope() as scoped, Cursor(part, scoped) as source:
+                with self._run(index).scope() as run, Cursor(part, run) as source:
                     yield from _tables(source)
 
-    def _require_same_files(self) -> None:
-        """Each task works out its own bounds from the sizes, so all must see the same."""
-        now = _sizes(self.node)
-        if changed := now.items() ^ self.sizes.items():
+    def _run(self, index: int) -> Run:
+        draws = dict(zip(self.node.chances, self.draws, strict=True))
+        if self.count == 1:
+            return Run(draws, Settings(), twinned=True)
+        # Or the unseeded stages inside a flat_map would draw the same in every task.
+        for chance in {n.inner_chance for n in walk(self.node) if isinstance(n, Nesting)}:
+            seed, epoch = draws[chance]
+            draws[chance] = key_of(seed, index), epoch
+        # Ray gives a task one core.
+        return Run(draws, Settings(threads=1), twinned=True, vets=(require_own_draws,))
+
+    def _require_same_files(self, index: int) -> None:
+        """Each task works out its own bounds from the readers' sizes, so all must see the same.
+
+        A list of paths is cut by position, so there the tasks share the checking.
+        """
+        then = self.sizes | dict(islice(self.listed_sizes.items(), index, None, self.count))
+        now = _sizes([*_files(self.node, listed=False), *then])
+        if changed := now.items() ^ then.items():
             raise FileChangedError(
                 f"{min(changed)[0]}: this worker does not see the file as it was when to_ray was "
                 "called. Every machine needs the same files at the same path, unchanged"
             )
 
 
-def _sizes(last: Node) -> dict[str, int]:
-    paths = [path for node in walk(last) for path in node.files()]
+def _files(last: Node, *, listed: bool) -> list[str]:
+    nodes = (node for node in walk(last) if isinstance(node, Listing) == listed)
+    return [path for node in nodes for path in node.files()]
+
+
+def _sizes(paths: list[str]) -> dict[str, int]:
+    paths = list(dict.fromkeys(paths))
     return dict(zip(paths, sizes_of(paths), strict=True))
 
 
@@ -146,17 +173,17 @@ def to_ray(dataset: Handle, partitions: int | None, epoch: int | None) -> Any:
         count = 1
     if not ray.is_initialized():
         raise ArgumentError("to_ray needs a running Ray. Call ray.init first")
-    sizes = _sizes(node)
-    count = count or _default_count(node, sum(sizes.values()))
+    sizes, listed_sizes = (_sizes(_files(node, listed=listed)) for listed in (False, True))
+    count = count or _default_count(node, sum((sizes | listed_sizes).values()))
     if epoch is None:
         draws = list(Run.counted(node.chances).draws.values())
     else:
         draws = [(chance.seed, epoch) for chance in node.chances]
-    node = without_arrays(node, count)
-    listed: dict[Node, list[str]] = {
+    node = with_tables_compared(without_arrays(node, count))
+    matched: dict[Node, list[str]] = {
         n: list(n.files()) for n in walk(node) if isinstance(n, ReadFiles) and not n.inputs
     }
-    job = _Job(node, count, draws, os.getcwd(), listed, sizes)
+    job = _Job(node, count, draws, os.getcwd(), matched, sizes, listed_sizes)
     made = ray.data.read_datasource(Headrace(job), override_num_blocks=count)
     made.context.execution_options.preserve_order = True
     return made
