@@ -51,15 +51,15 @@ def learn(model: nn.Module, optimizer: torch.optim.Optimizer, rows: torch.Tensor
     optimizer.step()
 
 
-@torch.no_grad()
 def validate(model: nn.Module, batches: hr.Dataset) -> list[int]:
     """How many rows are classed right, and how many there are, on all ranks together."""
     counts = torch.zeros(2, dtype=torch.int64)
     for rows, mask in batches.to_torch():
-        right = model(rows[:, :-1]).argmax(1) == rows[:, -1]
+        with torch.no_grad():
+            right = model(rows[:, :-1]).argmax(1) == rows[:, -1]
         counts += torch.stack([right[mask].sum(), mask.sum()])
     distributed.all_reduce(counts)
-    return counts.tolist()
+    return [int(count) for count in counts]
 
 
 def save(checkpoint: Path, **parts: Any) -> None:
