@@ -167,6 +167,14 @@ def pipelines():
         "split by key": n.split([0.5, 0.5], seed=8, key=halved)[0],
         "rejection_resample": n.rejection_resample(thirds, [0.5, 0.25, 0.25], seed=9),
         "batch": n.batch(3),
+        "for_rank by index": n.random_map(jitter, seed=5).repeat().batch(4).for_rank(1, 2),
+        "for_rank of a stream": n.filter(is_odd).batch(2).repeat(2).for_rank(0, 1, pad=True),
+        "for_rank across passes": n.take(9).batch(4).repeat().skip(1).for_rank(1, 2),
+        "for_rank of whole batches": n.batch(2).shuffle(3, seed=12).for_rank(0, 1),
+        "from_lanes": Dataset.from_lanes(2, lambda at: n.partition(2, at).batch(2)),
+        "for_rank of lanes": Dataset.from_lanes(
+            4, lambda at: lines.partition(4, at).repeat().batch(2)
+        ).for_rank(1, 2),
         "unbatch": n.batch(4).unbatch(),
         "rebatch": n.batch(4).rebatch([1, 3]),
         "padded_batch": n.map(vector).padded_batch(3),
