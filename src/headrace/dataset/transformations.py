@@ -25,6 +25,7 @@ from headrace.plan import checks
 from headrace.plan.chance import Chance
 from headrace.plan.handle import Handle, node_of
 from headrace.plan.node import reordering, walk
+from headrace.plan.ranks import dropping
 
 if TYPE_CHECKING:
     from headrace.dataset import Dataset
@@ -129,15 +130,15 @@ class Transformations(Handle):
         self, predicate: Function, name: str | None = None, *, vectorized: bool = False
     ) -> Dataset:
         """The elements for which `predicate` is true. If `vectorized`, it returns a mask."""
-        return dataset_of(Filter(self._node, predicate, vectorized, name=name), self)
+        return dataset_of(dropping(Filter(self._node, predicate, vectorized, name=name)), self)
 
     def take_while(self, predicate: Function, name: str | None = None) -> Dataset:
         """The elements before the first for which `predicate` is false."""
-        return dataset_of(TakeWhile(self._node, predicate, name=name), self)
+        return dataset_of(dropping(TakeWhile(self._node, predicate, name=name)), self)
 
     def unique(self, name: str | None = None) -> Dataset:
         """The first of each value. All that it has seen is held in memory."""
-        return dataset_of(Unique(self._node, name=name), self)
+        return dataset_of(dropping(Unique(self._node, name=name)), self)
 
     def ignore_errors(
         self,
@@ -155,7 +156,9 @@ class Transformations(Handle):
         >>> len(dropped)
         1
         """
-        return dataset_of(IgnoreErrors(self._node, log_warning, on_error, name=name), self)
+        return dataset_of(
+            dropping(IgnoreErrors(self._node, log_warning, on_error, name=name)), self
+        )
 
     def take(self, count: int, name: str | None = None) -> Dataset:
         """The first `count` elements, or all for -1."""

@@ -15,13 +15,14 @@ from headrace.plan import checks
 from headrace.plan.cursor import Cursor, counting, tagged
 from headrace.plan.node import INFINITE, UNKNOWN, Node, RowWise, Stage, arg, operator
 from headrace.plan.protocol import ALL, Chunks, Demand, Position
+from headrace.plan.ranks import ranked
 from headrace.plan.run import Run
 from headrace.plan.turns import Turns
 
 
 @operator("take")
 class Take(Stage):
-    """A failure is not counted, here or in `skip`."""
+    """A failure is not counted, here or in `skip`, unless it is a step that other ranks take."""
 
     count: int = arg(checks.whole)
 
@@ -45,7 +46,7 @@ class Take(Stage):
                 chunk := source.pull(demand.want, min(demand.most, limit - taken))
             ):
                 item, after = chunk
-                if isinstance(item, Failure):
+                if isinstance(item, Failure) and not ranked(self):
                     yield item, tagged(after, taken)
                 else:
                     yield item, counting(after, taken)
@@ -81,7 +82,7 @@ class Skip(Stage):
                 left or demand.want, min(left + demand.most, ALL), left or ALL
             ):
                 item, after = chunk
-                if left and isinstance(item, Block):
+                if left and (isinstance(item, Block) or ranked(self)):
                     left -= len(item)
                 else:
                     yield item, tagged(after, left)

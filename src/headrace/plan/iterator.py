@@ -136,8 +136,8 @@ class DatasetIterator:
         """Plain JSON values that describe the position after the last element received."""
         self._leave_parent()
         with self._lock:
-            states.require_resumable(self._node)
             if self._files is None:
+                states.require_resumable(self._node)
                 self._files = states.describe_files(self._node)
             return states.dump(self._node, self._run, self._files, self._position())
 

@@ -6,6 +6,7 @@ any rank can go on from it. `{"lanes": {index: ...}}` has the position of each l
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -41,6 +42,17 @@ def ranked(last: Node) -> Ranked | None:
 def place_of(last: Node) -> list[int] | None:
     node = ranked(last)
     return None if node is None else [node.rank, node.world_size]
+
+
+def dropping(stage: Stage) -> Stage:
+    """Warns if `stage`, which leaves out elements, would leave out steps of one rank."""
+    if (node := ranked(stage.source)) and node.world_size > 1:
+        warnings.warn(
+            f"{stage.kind} after for_rank can leave one rank with fewer steps than the others, "
+            "which hangs the job. Put it before batch",
+            stacklevel=3,
+        )
+    return stage
 
 
 def stepping(after: After, turns: Turns, done: int, **more: int) -> After:

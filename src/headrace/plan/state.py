@@ -107,12 +107,15 @@ def describe_files(last: Node) -> dict[str, str]:
 
 
 def dump(last: Node, run: Run, files: dict[str, str], position: Position) -> dict[str, Any]:
+    if "_outlined" not in last.__dict__:  # A loader asks at every step, and lanes are many.
+        last.__dict__["_outlined"] = _plan(last), [digest for _, digest in _lambdas(last)]
+    plan, lambdas = last.__dict__["_outlined"]
     state = {
         "format": _FORMAT,
         "version": _VERSION,
-        "plan": _plan(last),
+        "plan": plan,
         "python": _python(),
-        "lambdas": [digest for _, digest in _lambdas(last)],
+        "lambdas": lambdas,
         "files": files,
         "draws": [run.draws[chance] for chance in last.chances],
         "position": position,
@@ -127,7 +130,12 @@ def load(
     last: Node, state: Any, check_files: bool
 ) -> tuple[dict[Chance, tuple[int, int]], Position]:
     """`state` may be a list of the states of several ranks."""
-    several = isinstance(state, list | tuple) and ranks.place_of(last)
+    several = isinstance(state, list | tuple)
+    if several and not ranks.place_of(last):
+        raise StateError(
+            "a list is not a state. Only a dataset with for_rank takes the states of all ranks, "
+            "so in one process add for_rank(0, 1)"
+        )
     given = [_intact(each) for each in (state if several else [state])]
     require_resumable(last)
     # Many ranks' states have one plan, which takes long to describe where it has many lanes.

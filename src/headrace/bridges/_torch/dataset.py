@@ -9,13 +9,15 @@ from typing import Any, Self
 from torch.utils.data import IterableDataset, get_worker_info
 
 from headrace.bridges._torch.epochs import Epochs
+from headrace.bridges._torch.ranks import RankWorker, resumed
 from headrace.bridges._torch.tensors import tensors_of
 from headrace.core.settings import settings
 from headrace.plan import checks
 from headrace.plan.handle import Handle
-from headrace.plan.iterator import DatasetIterator
+from headrace.plan.iterator import DatasetIterator, States
 from headrace.plan.node import UNKNOWN, Stage, operator
 from headrace.plan.protocol import Chunks, Demand, Position
+from headrace.plan.ranks import ranked
 from headrace.plan.run import Run
 from headrace.plan.turns import Turns
 
@@ -49,9 +51,9 @@ class TorchIterator:
     def state_dict(self) -> dict[str, Any]:
         return self._elements.state_dict()
 
-    def load_state_dict(self, state: Mapping[str, Any], *, check_files: bool = True) -> None:
+    def load_state_dict(self, state: States, *, check_files: bool = True) -> None:
         self._elements.load_state_dict(state, check_files=check_files)
-        self._epochs.follow(state["draws"])
+        self._epochs.follow((state if isinstance(state, Mapping) else self.state_dict())["draws"])
 
     def close(self) -> None:
         self._elements.close()
@@ -70,14 +72,28 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
         """Makes every pass from now on this epoch. Until then, each pass is the next epoch."""
         self._epochs.fix(checks.at_least(0)("epoch", epoch))
 
+    def resume(self, state: States, *, check_files: bool = True) -> None:
+        """After `for_rank`: makes the next pass go on from `state`, with any number of workers.
+
+        It is the `state_dict()` of a `StatefulDataLoader` or of `iter(self)`, from a world of any
+        size, or a list with that of each rank.
+        """
+        draws, position = resumed(self._dataset._node, state, check_files)
+        self._epochs.resume(draws, [position, check_files])
+
     def __iter__(self) -> TorchIterator:
         node, worker = self._dataset._node, get_worker_info()
         count, index = (worker.num_workers, worker.id) if worker else (1, 0)
         if worker:
             os.environ.setdefault("HEADRACE_THREADS", str(max(settings().threads // count, 1)))
-        draws = zip(node.chances, self._epochs.begin(), strict=True)
-        run = Run({chance: (seed, epoch) for chance, (seed, epoch) in draws})
-        return TorchIterator(DatasetIterator(Worker(node, count, index), run), self._epochs)
+        draws, rest = self._epochs.begin()
+        position, check_files = rest or (None, True)
+        pairs = zip(node.chances, draws, strict=True)
+        run = Run(
+            {chance: (seed, epoch) for chance, (seed, epoch) in pairs}, check_files=check_files
+        )
+        own = (RankWorker if ranked(node) else Worker)(node, count, index)
+        return TorchIterator(DatasetIterator(own, run, at=position), self._epochs)
 
 
 class SizedTorchDataset(TorchDataset):

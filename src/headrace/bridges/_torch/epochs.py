@@ -24,6 +24,9 @@ from torch.utils.data import get_worker_info
 Draws = list[list[int]]
 """The seed and epoch of each random stage."""
 
+Start = tuple[Draws, Any]
+"""Those of a pass, and what `Epochs.resume` left for it, or None."""
+
 _OPEN_PASSES = 16
 
 
@@ -70,8 +73,13 @@ class Epochs:
         with self._record() as record:
             record["draws"] = _after(draws)
 
-    def begin(self) -> Draws:
-        """The first worker to begin a pass counts it, and leaves its draws for the others."""
+    def resume(self, draws: Draws, rest: Any) -> None:
+        """Makes the next pass one with these draws, and hands it `rest`, which is plain JSON."""
+        with self._record() as record:
+            record["resumed"] = draws, rest
+
+    def begin(self) -> Start:
+        """The first worker to begin a pass counts it, and leaves its start for the others."""
         worker = get_worker_info()
         with self._record() as record:
             if worker is None:
@@ -85,24 +93,24 @@ class Epochs:
                     break
             else:
                 begun = {"key": key, "number": number, "pid": os.getpid()}
-                begun |= {"draws": _counted(record), "awaited": list(range(worker.num_workers))}
+                begun |= {"start": _counted(record), "awaited": list(range(worker.num_workers))}
                 record["open"].append(begun)
             begun["awaited"].remove(worker.id)
             record["open"] = [each for each in record["open"] if each["awaited"]][-_OPEN_PASSES:]
-            draws: Draws = begun["draws"]
-            return draws
+            draws, rest = begun["start"]
+            return draws, rest
 
 
 def _after(draws: Draws) -> Draws:
     return [[seed, epoch + 1] for seed, epoch in draws]
 
 
-def _counted(record: dict[str, Any]) -> Draws:
-    draws: Draws = record["draws"]
-    if record["fixed"] is not None:
-        return [[seed, record["fixed"]] for seed, _ in draws]
+def _counted(record: dict[str, Any]) -> Start:
+    draws, rest = record.pop("resumed", (record["draws"], None))
+    if rest is None and record["fixed"] is not None:
+        return [[seed, record["fixed"]] for seed, _ in draws], None
     record["draws"] = _after(draws)
-    return draws
+    return draws, rest
 
 
 def _live(begun: dict[str, Any], number: int) -> bool:

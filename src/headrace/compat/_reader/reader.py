@@ -10,7 +10,7 @@ from typing import Any, Self
 from headrace.compat._reader.cache import Cache
 from headrace.compat._reader.errors import ReaderError, UnsupportedError
 from headrace.core.blocks import Failure
-from headrace.plan.iterator import DatasetIterator
+from headrace.plan.iterator import DatasetIterator, States
 from headrace.plan.node import Node
 from headrace.plan.protocol import ALL, After
 from headrace.plan.run import Run
@@ -111,7 +111,7 @@ class Reader(DatasetIterator):
         if not self.stopped:
             super().__init__(self._node, Run.counted(self._node.chances), ALL)
 
-    def load_state_dict(self, state: Mapping[str, Any], *, check_files: bool = True) -> None:
+    def load_state_dict(self, state: States, *, check_files: bool = True) -> None:
         """Continues from the `state_dict()` of a reader that was made with the same arguments."""
         super().load_state_dict(state, check_files=check_files)
         self.last_row_consumed = self.stopped = False

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import nests
-from headrace.core.errors import ArgumentError
+from headrace.core import nests, specs
+from headrace.core.errors import ArgumentError, SpecError
 from headrace.core.specs import SparseTensorSpec, Spec, TensorSpec
 from headrace.ops.batch import Batch, Batching, Rebatch
 from headrace.ops.map import Map
@@ -47,6 +47,12 @@ class ForRank(Ranked):
         if earlier := ranked(self.source):
             raise ArgumentError(f"these batches are a rank's already, since {earlier.origin}")
         self._require_dividing()
+        try:
+            specs.unbatched((base := self._layers[0]).spec(guess=False))
+        except SpecError as error:
+            raise ArgumentError(
+                f"for_rank cannot slice what {base.label()} gives: {error}. Put it after for_rank"
+            ) from None
         _require_alike(self.source)
 
     def _require_dividing(self) -> None:
@@ -77,7 +83,9 @@ class ForRank(Ranked):
         """Whether only running all lanes tells how many steps there are."""
         base, counting, _ = self._layers
         first = next((stage for stage in counting if not isinstance(stage, Skip)), None)
-        return base.cardinality() == UNKNOWN and not (isinstance(first, Take) and first.count >= 0)
+        assert isinstance(base, Lanes)
+        steps = base.for_seat(Seat(0, 1, self.pad), False).cardinality()
+        return steps == UNKNOWN and not (isinstance(first, Take) and first.count >= 0)
 
     def waste(self) -> str | None:
         """Why this rank does other ranks' work too, if it does."""
@@ -111,7 +119,7 @@ class ForRank(Ranked):
         marks = False
         node: Node
         if isinstance(base, Lanes):
-            node = base.for_seat(seat, self._watches() or self.world_size == 1)
+            node = base.for_seat(seat, self._watches() or (self.world_size == 1 and not self.pad))
         elif isinstance(base, Batching) and _divides(base):
             # Where batches are counted across passes, so is one that ends a pass and is dropped.
             repeats = [isinstance(stage, Repeat) for stage in counting]
@@ -122,7 +130,7 @@ class ForRank(Ranked):
             node = self.stand_in((Counted if counted else Streamed)(rows, base, seat, marks))
         else:
             marks = self._may_drop()
-            node = self.stand_in(Sliced(base, seat, batch_sizes(base)))
+            node = self.stand_in(Sliced(base, seat, batch_sizes(base), marks))
         for stage in counting:
             node = stage.altered(source=node)
         if marks:
@@ -162,6 +170,8 @@ class ForRank(Ranked):
 
     def cardinality(self) -> int:
         batches = self.source.cardinality()
+        if self.pad and isinstance(self._layers[0], Lanes):
+            return self.pushed.cardinality()
         if batches < 0 or self.pad or self.world_size == 1:
             return batches
         dropped = self._dropped(self.source, batches)
@@ -221,7 +231,8 @@ def _require_alike(last: Node) -> None:
         chance = getattr(node, "chance", None)
         if chance and chance.drawn:
             raise ArgumentError(
-                f"for_rank needs the same draws on all ranks. Pass seed= to {_where(node)}"
+                f"for_rank needs the same draws on all ranks, but the {node.label()} made at "
+                f"{node.origin} has no seed. Pass seed= there"
             )
         if node.resume() is Resume.NEVER:
             raise ArgumentError(

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import field, replace
-from functools import cached_property, partial, reduce
+from functools import cache, cached_property, partial, reduce
 
 from headrace.core import specs
-from headrace.core.blocks import Failure, Item, batch_of
+from headrace.core.blocks import Block, Failure, Item, batch_of
 from headrace.core.errors import ArgumentError, SpecError
 from headrace.core.specs import Spec
 from headrace.ops.batch import Batching, Unbatch
@@ -16,7 +16,7 @@ from headrace.ops.group import Buckets
 from headrace.ops.ranks.slicing import Seat, rows_of
 from headrace.plan.cursor import Cursor
 from headrace.plan.node import INFINITE, UNKNOWN, Node, Stage, operator
-from headrace.plan.protocol import ALL, After, Chunks, Demand, Position
+from headrace.plan.protocol import ALL, Chunks, Demand, Mark, Position
 from headrace.plan.run import Run
 from headrace.plan.turns import EVERY, Turns
 
@@ -88,11 +88,14 @@ class Lanes(Node):
 
 @operator("rank_lanes", stored=False)
 class _Joined(Stage):
-    """A rank's lanes. A position is the steps so far, and the position of each lane it runs."""
+    """A rank's lanes. A position is the steps so far, and the position of each lane it runs.
+
+    With `pad` it ends with the longest lane, so that every row counts.
+    """
 
     seat: Seat
     watches: bool
-    """Whether it runs the other ranks' lanes too, to end where the shortest does."""
+    """Whether it runs the other ranks' lanes too, to learn where they end."""
     turns: Turns = field(default=EVERY, kw_only=True)
 
     @property
@@ -110,40 +113,49 @@ class _Joined(Stage):
         sizes = [specs.unbatched(spec)[0] for spec in own]
         size = None if None in sizes else sum(filter(None, sizes))
         if self.seat.pad:
-            size = size or self._whole.full(self._own)
+            size = self._whole.full(self._own)
         return self.seat.spec(reduce(specs.widened, own), size)
+
+    def cardinality(self) -> int:
+        if not self.seat.pad:
+            return self._whole.cardinality()
+        sizes = [lane.cardinality() for lane in self._whole.lanes]
+        return INFINITE if INFINITE in sizes else UNKNOWN if UNKNOWN in sizes else max(sizes)
 
     def select(self, turns: Turns) -> Node:
         return self.altered(turns=turns)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        done, saved = at or (0, {"lanes": {}})
-        lanes, own, known = self._whole.lanes, self._own, self._whole.cardinality()
+        done, saved = (at[0], at[1]["lanes"]) if at else (0, {})
+        lanes, own, known, pad = self._whole.lanes, self._own, self.cardinality(), self.seat.pad
         turns = self.turns.since(done).until(ALL if known < 0 else known)
         steps = turns.count(turns.end)
-        full = (self.seat.pad and self._whole.full(own)) or 0
-        lengths = [turns.end]
+        full = (pad and self._whole.full(own)) or 0
+        spare = cache(partial(self._spare, run))
+        lengths: list[int] = []
+        in_lane = replace(turns, tally=lengths.append if turns.tally and self.watches else None)
         with ExitStack() as stack:
-            cursors = {}
-            for index in range(len(lanes)) if self.watches else own:
-                lane = lanes[index].select(
-                    replace(turns, tally=lengths.append if self.turns.tally else None)
+            cursors = {
+                index: stack.enter_context(
+                    Cursor(lanes[index].select(in_lane), run, saved.get(str(index)))
                 )
-                start = saved["lanes"].get(str(index))
-                cursors[index] = stack.enter_context(Cursor(lane, run, start))
+                for index in (range(len(lanes)) if self.watches else own)
+            }
             for given in range(steps + 1):  # Once more, since a cache is complete only at the end.
                 chunks = {index: cursor.pull(1, ALL, 1) for index, cursor in cursors.items()}
-                found = {index: chunk for index, chunk in chunks.items() if chunk}
-                if len(found) < len(chunks):
-                    if given < steps and not self.watches:
-                        raise self._ended(min(chunks.keys() - found), turns.position(given))
+                ended = [index for index, chunk in chunks.items() if not chunk]
+                over = len(ended) == len(chunks) if pad else bool(ended)
+                if given == steps or (over and self.watches):
                     break
-                afters = {index: chunk[1] for index, chunk in found.items()}
-                item = self._slice([found[index][0] for index in own], full)
-                yield item, partial(_position, turns.position(given) + 1, afters)
-        turns.tell(min(lengths))
+                if over and not pad:
+                    raise self._ended(ended[0], turns.position(given))
+                items = [chunk[0] for index in own if (chunk := chunks[index])]
+                marks = {index: cursor.mark() for index, cursor in cursors.items()}
+                after = partial(_position, turns.position(given) + 1, marks)
+                yield self._slice(items, full, spare), after
+        turns.tell((max if pad else min)(lengths, default=turns.end))
 
-    def _slice(self, items: Sequence[Item], full: int) -> Item:
+    def _slice(self, items: Sequence[Item], full: int, spare: Callable[[], Block]) -> Item:
         try:
             blocks = []
             for item in items:
@@ -151,10 +163,20 @@ class _Joined(Stage):
                     return item
                 blocks.append(rows_of(item.elements()[0], item.shared))
             real = sum(map(len, blocks))
-            batch = batch_of(self.seat.filled(blocks, full))
-            return self.seat.element(batch, real, max(real, full))
+            blocks = self.seat.filled(blocks or [spare()], full)
+            return self.seat.element(batch_of(blocks), real, sum(map(len, blocks)))
         except SpecError as error:
             return Failure(self.blame(error))
+
+    def _spare(self, run: Run) -> Block:
+        """A row to pad with, once all of this rank's lanes have ended."""
+        lanes, first = self._whole.lanes, self._own.start
+        for lane in lanes[first:] + lanes[:first]:
+            with Cursor(lane, replace(run, trial=True)) as batches:
+                while chunk := batches.pull(1, 1, 1):
+                    if isinstance(chunk[0], Block):
+                        return rows_of(chunk[0].elements()[0], shared=True).cut(0, 1)
+        raise SpecError("no lane has a row to pad with")
 
     def _ended(self, lane: int, step: int) -> Exception:
         return self.blame(
@@ -165,5 +187,5 @@ class _Joined(Stage):
         )
 
 
-def _position(steps: int, afters: dict[int, After], _: int) -> Position:
-    return [steps, {"lanes": {str(index): after(1) for index, after in afters.items()}}]
+def _position(steps: int, marks: dict[int, Mark], _: int) -> Position:
+    return [steps, {"lanes": {str(index): mark() for index, mark in marks.items()}}]

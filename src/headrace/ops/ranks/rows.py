@@ -23,7 +23,7 @@ from headrace.ops.take import _Rounds
 from headrace.ops.zip import side_by_side
 from headrace.plan.cursor import Cursor
 from headrace.plan.dealing import Dealt
-from headrace.plan.node import INFINITE, UNKNOWN, Node, Stage, operator, walk
+from headrace.plan.node import INFINITE, UNKNOWN, Node, RowWise, Stage, operator, walk
 from headrace.plan.protocol import ALL, After, Chunks, Demand, Mark, Position
 from headrace.plan.run import Run
 from headrace.plan.turns import EVERY, Turns
@@ -94,10 +94,9 @@ class Slices(Stage):
         if failure := _failure_in(items):
             return failure
         blocks = self.seat.filled([item for item in items if isinstance(item, Block)], self._size)
-        try:
-            return self.seat.element(self.whole.make(blocks), real, self._size)
-        except SpecError as error:
-            return Failure(self.whole.blame(error))
+        if isinstance(made := self.whole._made(blocks), Failure):
+            return made
+        return self.seat.element(made.elements()[0], real, self._size)
 
 
 def _next_rows(rows: Cursor, count: int) -> list[Item]:
@@ -164,7 +163,7 @@ class Streamed(Slices):
     """For rows that must all be read. The functions that come last see only the rank's own."""
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        stream, stages = self.source, []
+        stream, stages = self.source, list[RowWise]()
         while stage := stream.lifted():
             stream, stages = stage.source, [stage, *stages]
         cuts: deque[_Cut] = deque()

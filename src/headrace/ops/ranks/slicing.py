@@ -68,6 +68,8 @@ class Sliced(RowWise):
     seat: Seat
     sizes: Sequence[int]
     """Those that a batch has unless it is short, in rising order."""
+    marks_dropped: bool
+    """Whether short batches are expected, so that one which does not divide is no error."""
 
     def spec(self, guess: bool) -> Spec:
         whole = self.source.spec(guess)
@@ -95,7 +97,7 @@ class Sliced(RowWise):
     def _slice(self, rows: Block) -> Block:
         seat, count = self.seat, len(rows)
         full = next((size for size in self.sizes if size >= count), None)
-        if not count or (full is None and not seat.keeps(count)):
+        if not count or not (seat.keeps(count) or (full and self.marks_dropped)):
             raise SpecError(
                 f"a batch of {count} rows does not divide among world_size={seat.world_size} "
                 "ranks. Pass pad=True, or put rebatch before for_rank"
