@@ -49,3 +49,13 @@ def local_ray(cpus: int | None = None) -> Iterator[None]:
             yield
         finally:
             ray.shutdown()
+
+
+@contextmanager
+def local_train() -> Iterator[None]:
+    """For Ray Train in a `local_ray`, where its cleaner would wait in vain for the API server."""
+    from ray.train.v2._internal.execution.callback import ControllerCallback
+    from ray.train.v2.api import data_parallel_trainer as trainer
+
+    with mock.patch.object(trainer, "PlacementGroupCleanerCallback", ControllerCallback):
+        yield

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import headrace as hr
-from examples.local_ray import local_ray
+from examples.local_ray import local_ray, local_train
 
 WEIGHTS = [2.0, -1.0, 0.5]
 FILES, ROWS, EPOCHS = 4, 1000, 2
@@ -29,7 +29,7 @@ def on_each_worker(config: dict[str, Any]) -> None:
 
     context = ray.train.get_context()
     rank, workers = context.get_world_rank(), context.get_world_size()
-    # On a cluster, TorchTrainer does this. Its store listens on every interface, and a file on none.
+    # On a cluster, use TorchTrainer, which does this through a store on every interface.
     torch.distributed.init_process_group("gloo", config["store"], rank=rank, world_size=workers)
     linear = torch.nn.Linear(len(WEIGHTS), 1, bias=False)
     model = torch.nn.parallel.DistributedDataParallel(linear)
@@ -73,5 +73,5 @@ def train(folder: Path) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    with local_ray(cpus=2), tempfile.TemporaryDirectory() as name:
+    with local_ray(cpus=2), local_train(), tempfile.TemporaryDirectory() as name:
         print(train(Path(name)))

@@ -31,7 +31,7 @@ _TIMES = frozenset(
     np.dtype(f"{kind}8[{unit}]") for kind in "mM" for unit in ("s", "ms", "us", "ns")
 )
 _SCALARS = _NUMBERS | _TIMES | {np.dtype("M8[D]")}
-_TEXTS = {bytes: pa.large_binary(), str: pa.large_string()}
+_TEXTS: dict[type, Any] = {bytes: pa.large_binary(), str: pa.large_string()}
 
 Column = Array | list[Any]
 """A list where the rows are not alike."""

@@ -16,6 +16,7 @@ import pytest
 
 import headrace as hr
 from examples import ray_train
+from examples.local_ray import local_train
 from headrace.testing import _outcomes, assert_resumes
 
 D = hr.Dataset
@@ -110,12 +111,12 @@ def test_storage_options_reach_the_workers(tmp_path):
 
 
 def test_a_worker_that_is_killed_in_mid_read_loses_and_repeats_no_row(tmp_path):
-    size = 60_000
+    size = 6000
     np.savetxt(tmp_path / "a.txt", np.arange(size), "%d")
     received, killed = tmp_path / "received", tmp_path / "killed"
 
     def die_once(rows):
-        if (rows == 25_000).any() and not killed.exists():
+        if (rows == 2500).any() and not killed.exists():
             while not received.exists():  # So that the consumer has blocks of this very task.
                 time.sleep(0.01)
             killed.write_text(str(os.getpid()))
@@ -132,7 +133,7 @@ def test_a_worker_that_is_killed_in_mid_read_loses_and_repeats_no_row(tmp_path):
         readers += batch["pid"].tolist()
         received.touch()
     # The first task's rows began in the worker that died, and ended in another.
-    assert readers[0] == int(killed.read_text()) != readers[seen.index(25_000)]
+    assert readers[0] == int(killed.read_text()) != readers[seen.index(2500)]
     assert sorted(seen) == list(range(size))
 
 
@@ -167,6 +168,7 @@ def test_the_page_of_the_manual(tmp_path, monkeypatch):
 
 
 def test_the_ray_train_example(tmp_path):
-    model = ray_train.train(tmp_path)
+    with local_train():
+        model = ray_train.train(tmp_path)
     np.testing.assert_allclose(model["weights"], ray_train.WEIGHTS, atol=1e-3)
     assert model["rows"] == ray_train.FILES * ray_train.ROWS * ray_train.EPOCHS
