@@ -84,12 +84,13 @@ def train(out: Path, epochs: int, save_every: int) -> None:
     validation = validation.for_rank(rank, world_size, pad=True)
 
     model, optimizer = make_model()
-    first, step, position = 0, 0, None
+    first, step = 0, 0
     if checkpoint.exists():
         saved = torch.load(checkpoint)
         model.load_state_dict(saved["model"])
         optimizer.load_state_dict(saved["optimizer"])
-        first, step, position = saved["epoch"], saved["step"], saved["position"]
+        loader.resume(saved["position"])
+        first, step = saved["epoch"], saved["step"]
         if rank == 0:
             print(f"continuing after step {step} on {world_size} ranks", flush=True)
     parallel = nn.parallel.DistributedDataParallel(model)
@@ -97,8 +98,6 @@ def train(out: Path, epochs: int, save_every: int) -> None:
     for epoch in range(first, epochs):
         loader.set_epoch(epoch)  # So that the ranks agree, whatever else each has iterated.
         batches = iter(loader)
-        if position and epoch == first:
-            batches.load_state_dict(position)
         for rows in batches:
             learn(parallel, optimizer, rows)
             step += 1
