@@ -195,6 +195,12 @@ def test_a_lane_that_ends_early_is_an_error():
         list(batches.take(3).for_rank(1, 2))
 
 
+def test_an_empty_lane_that_repeats_is_an_error_in_one_process_too():
+    batches = Dataset.from_lanes(2, lambda index: stream(1 - index).repeat().batch(2))
+    with pytest.raises(hr.ArgumentError, match=r"lane 1 has no batch for step 0\. It has no rows"):
+        list(batches.take(3))
+
+
 def test_ranks_keep_their_snapshots_apart(tmp_path):
     for _ in range(2):
         ranks = [rank.snapshot(tmp_path) for rank in world(numbers(8).batch(4), 2)]

@@ -144,11 +144,13 @@ class _Joined(Stage):
             for given in range(steps + 1):  # Once more, since a cache is complete only at the end.
                 chunks = {index: cursor.pull(1, ALL, 1) for index, cursor in cursors.items()}
                 ended = [index for index, chunk in chunks.items() if not chunk]
-                over = len(ended) == len(chunks) if pad else bool(ended)
-                if given == steps or (over and self.watches):
+                if given == steps:
                     break
-                if over and not pad:
-                    raise self._ended(ended[0], turns.position(given))
+                for index in () if pad else ended:
+                    if not self.watches or lanes[index].cardinality() == INFINITE:
+                        raise self._ended(index, turns.position(given))
+                if self.watches and (len(ended) == len(chunks) if pad else ended):
+                    break
                 items = [chunk[0] for index in own if (chunk := chunks[index])]
                 marks = {index: cursor.mark() for index, cursor in cursors.items()}
                 after = partial(_position, turns.position(given) + 1, marks)
@@ -179,12 +181,13 @@ class _Joined(Stage):
         raise SpecError("no lane has a row to pad with")
 
     def _ended(self, lane: int, step: int) -> Exception:
-        return self.blame(
-            ArgumentError(
-                f"lane {lane} has no batch for step {step}, so this rank would stop before the "
-                "others. Give each lane some rows and a repeat(), or take fewer steps"
-            )
+        remedy = (
+            "Put repeat() in each lane, or take fewer steps, so that no rank stops early"
+            if self._whole.lanes[lane].cardinality() != INFINITE
+            else "It has no rows. Compressed and TFRecord files are dealt out whole, so use no "
+            "more lanes than there are such files"
         )
+        return self.blame(ArgumentError(f"lane {lane} has no batch for step {step}. {remedy}"))
 
 
 def _position(steps: int, marks: dict[int, Mark], _: int) -> Position:
