@@ -10,7 +10,7 @@ PYTHON ?= python3
 WERROR ?= OFF
 KERNEL_TESTS := tests/records tests/table tests/text tests/literal tests/engine/test_shuffle.py \
   tests/schema/test_images.py tests/carbon/test_pages.py tests/carbon/test_pages_damage.py \
-  tests/carbon/test_damage.py
+  tests/carbon/test_damage.py tests/global_shuffle/test_files.py tests/global_shuffle/test_index.py
 
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
