@@ -10,6 +10,10 @@ from typing import Any
 
 import numpy as np
 import torch
+
+# The optimizer would import this later, and its default arguments would then keep the process
+# group alive past destroy_process_group. Gloo's threads can abort a process that exits under them.
+import torch.distributed.nn
 from torch import distributed, nn
 
 import headrace as hr

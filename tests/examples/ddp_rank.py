@@ -7,7 +7,9 @@ import ctypes
 import json
 import os
 import signal
+from contextlib import suppress
 from itertools import count
+from pathlib import Path
 
 from examples import ddp
 
@@ -28,8 +30,16 @@ def watched_learn(model, optimizer, rows):
         signal.pause()
 
 
+def thread_names():
+    for name in Path("/proc/self/task").glob("*/comm"):
+        with suppress(OSError):  # It has just ended.
+            yield name.read_text()
+
+
 if __name__ == "__main__":
     # torchrun gives each rank a session of its own, so a rank would outlive it.
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     ddp.learn = watched_learn
     ddp.main()
+    # One of gloo's that is left can abort the interpreter as it exits, though only now and then.
+    assert not [name for name in thread_names() if "gloo" in name]
