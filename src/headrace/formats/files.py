@@ -78,6 +78,9 @@ class ReadFiles(Node):
     def advice(self) -> str:
         return "Put cache() after it. Uncompressed files are read on all threads, in splits."
 
+    def shuffled_advice(self) -> str:
+        return "Where random reads are slow, replace global_shuffle by shuffle_splits and shuffle."
+
     def spec(self, guess: bool) -> Spec:
         if self.format.spec is not None:
             return self.format.spec

@@ -81,6 +81,9 @@ class ReadTables(RowWise):
             "then cache(), shuffle and batch."
         )
 
+    def shuffled_advice(self) -> str:
+        return "If the tables fit in memory, replace global_shuffle by cache() and shuffle."
+
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         threads = self.format.threads or run.settings.threads
         pace, first = Pace(run.settings.block_bytes, _TASK_SECONDS, rows=16), 16

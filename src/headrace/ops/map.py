@@ -81,6 +81,9 @@ class Map(RowWise):
             return f"{stack}If it holds the GIL, as plain Python does, pass processes=True."
         return f"{stack}Pass num_parallel_calls=hr.AUTOTUNE, with processes=True for plain Python."
 
+    def shuffled_advice(self) -> str:
+        return "Raise num_parallel_calls." if self.processes else self.advice()
+
     def _as_read(self, element: Any) -> Any:
         return element
 

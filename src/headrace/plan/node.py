@@ -141,6 +141,10 @@ class Node:
         """What to try when this stage is the slowest."""
         return ""
 
+    def shuffled_advice(self) -> str:
+        """The same before a `global_shuffle`, which cannot follow `cache`."""
+        return self.advice()
+
     def held_bytes(self) -> int:
         """About how much data this keeps alive, for when a dataset is an element."""
         return sum(node.held_bytes() for node in self.inputs)

@@ -124,7 +124,8 @@ def profile(last: Node, count: int | None, seconds: float) -> Profile:
         n: StageProfile(n.label(), n.origin, recorder.rows[n], recorder.seconds[n]) for n in nodes
     }
     slowest = max(nodes, key=lambda node: stages[node].seconds)
-    advice = slowest.advice() or (
+    shuffled = any(n.kind == "global_shuffle" and slowest in walk(n)[:-1] for n in nodes)
+    advice = (slowest.shuffled_advice() if shuffled else slowest.advice()) or (
         "It runs no code of yours. Batch earlier, so that it handles fewer elements, and end the "
         "pipeline with prefetch, so that it runs while your model does."
     )
