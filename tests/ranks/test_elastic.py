@@ -147,3 +147,15 @@ def test_a_list_is_no_state_without_ranks():
     iterator = iter(Dataset.range(3))
     with pytest.raises(hr.StateError, match=r"add for_rank\(0, 1\)"):
         iterator.load_state_dict([iterator.state_dict()])
+
+
+def test_a_repeat_after_for_rank_keeps_ranks_in_step_when_one_has_only_failed():
+    batches = hr.Dataset.range(4).map(lambda x: 12 // int(x)).batch(4)
+    ranks = [iter(batches.for_rank(rank, 2).repeat()) for rank in range(2)]
+    for _ in range(3):
+        with pytest.raises(ZeroDivisionError):
+            next(ranks[0])
+        assert next(ranks[1]).tolist() == [6, 4]
+    resumed = iter(batches.for_rank(1, 4).repeat())
+    resumed.load_state_dict([rank.state_dict() for rank in ranks])
+    assert next(resumed).tolist() == [12]

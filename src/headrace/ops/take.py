@@ -122,7 +122,8 @@ class Repeat(Stage):
         for done in range(first, self._passes):
             with Cursor(self.source, run.repeating(done), upstream) as source:
                 while chunk := source.pull(demand.want, demand.most):
-                    fruitful = fruitful or isinstance(chunk[0], Block)
+                    # A failure on one rank is a step on the others, and all must agree.
+                    fruitful = fruitful or isinstance(chunk[0], Block) or bool(ranked(self))
                     yield chunk[0], tagged(chunk[1], done, fruitful)
             if not fruitful and self._passes == ALL:
                 return
