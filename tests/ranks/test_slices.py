@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -265,3 +266,29 @@ def test_worker_processes_and_a_profile():
     rank = numbers(9).batch(4).map(np.negative, 1, processes=True).for_rank(0, 2, pad=True)
     assert joined([rank]) == [[0, -1], [-4, -5], [-8]]
     assert "for_rank" in str(rank.profile())
+
+
+@pytest.mark.parametrize("stage", [Dataset.cache, lambda batches: batches.rebatch(BATCH)])
+def test_pad_is_refused_where_the_longer_lanes_are_cut_off_before_it(stage):
+    for rows in (numbers(25), stream(48)):
+        with pytest.raises(hr.ArgumentError, match="when the shortest lane ends"):
+            stage(lanes(rows)).for_rank(0, 1, pad=True)
+    even = joined(world(stage(lanes(numbers(48))), 2, pad=True))
+    assert sorted(np.concatenate(even)) == list(range(48))
+
+
+@pytest.mark.parametrize("fn", [np.sum, lambda batch: {"odd": batch[batch % 2 > 0]}])
+def test_a_map_that_the_mask_no_longer_fits_is_an_error(fn):
+    with pytest.raises(hr.SpecError, match="mask no longer fits"):
+        list(numbers(8).batch(4).map(fn).for_rank(0, 2, pad=True))
+
+
+def test_dropping_more_batches_than_the_last_warns():
+    def steps(batches):
+        return joined(world(batches.cache(), 2))
+
+    with pytest.warns(UserWarning, match="dropping batches besides the last"):
+        assert steps(stream(11).batch(4).map(lambda batch: batch[1:])) == [[9, 10]]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert len(steps(stream(7).batch(4).repeat(3))) == 3

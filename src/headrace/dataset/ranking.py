@@ -23,7 +23,8 @@ class Ranking(Handle):
         """This rank's slice of every global batch. All ranks take equally many steps.
 
         A last batch that does not divide is dropped. With `pad` it is filled, and each element is
-        `(batch, mask)`. A `map` between `batch` and this sees only the slice.
+        `(batch, mask)`. A `map` between `batch` and this sees only the slice, so it must treat
+        each row by itself.
 
         >>> list(hr.Dataset.range(9).batch(4).for_rank(1, 2))
         [array([2, 3]), array([6, 7])]
@@ -31,7 +32,8 @@ class Ranking(Handle):
         [(array([2, 2]), array([ True, False]))]
         """
         node = ForRank(self._node, rank, world_size, pad, name=name)
-        if node.world_size > 1 and (waste := node.waste()):
+        node.require_whole()
+        if node.world_size > 1 and (waste := node.sketch.waste()):
             warnings.warn(f"for_rank cannot be pushed down: {waste}", stacklevel=2)
         return dataset_of(node, self)
 

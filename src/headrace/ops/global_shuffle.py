@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import field
 from functools import singledispatch
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +18,14 @@ from headrace.ops.indexed import Indexed, Selection, Which
 from headrace.ops.shuffle import Shuffle
 from headrace.plan.chance import Chance
 from headrace.plan.cursor import Cursor
-from headrace.plan.node import INFINITE, Node, RowWise, Stage, operator, reordering
+from headrace.plan.node import INFINITE, Node, RowWise, Stage, operator, reordering, walk
 from headrace.plan.protocol import ALL, Chunks, Demand, Position
 from headrace.plan.run import Run
 from headrace.plan.turns import Turns
 
 # Little is made that a reader who has just resumed, or stops soon, does not use.
 _NUMBERS_SHARE = 4
+_SKETCHED_ROWS = 1 << 24
 
 
 @operator("permutation", stored=False)
@@ -61,7 +64,7 @@ class GlobalShuffle(Stage):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.__dict__["_access"] = access(self.source)
-        if self.source.cardinality() == INFINITE:
+        if sketched(self.source).cardinality() == INFINITE:
             raise ArgumentError("global_shuffle cannot permute a dataset that has no end")
 
     @property
@@ -116,6 +119,38 @@ def _shuffled(node: GlobalShuffle) -> Access:
     return Access(
         node.cardinality, lambda numbers: node._below.rows(Picked(node._order(), numbers))
     )
+
+
+@operator("unread", stored=False)
+class _Unread(Indexed):
+    spec_of: Callable[[bool], Spec]
+
+    def spec(self, guess: bool) -> Spec:
+        return self.spec_of(guess)
+
+    def cardinality(self) -> int:
+        return _SKETCHED_ROWS
+
+
+def sketched(last: Node) -> Node:
+    """A plan of the same form that cannot be run, and whose known lengths are made up.
+
+    It answers what is asked while a plan is built, when the real lengths would cost an index.
+    """
+    made: dict[Node, Node] = {}
+
+    def swapped(link: Any) -> Any:
+        if isinstance(link, tuple):
+            return tuple(map(swapped, link))
+        return made.get(link, link) if isinstance(link, Node) else link
+
+    for node in walk(last):
+        if isinstance(node, GlobalShuffle):
+            made[node] = _Unread(node.spec)
+        elif any(part in made for part in node.inputs):
+            links = {name: swapped(getattr(node, name)) for name in node._links}
+            made[node] = node.altered(**links)
+    return made.get(last, last)
 
 
 @singledispatch

@@ -17,6 +17,8 @@ from headrace.core import nests, specs
 from headrace.core.errors import ArgumentError, SpecError
 from headrace.core.specs import SparseTensorSpec, Spec, TensorSpec
 from headrace.ops.batch import Batch, Batching, Rebatch
+from headrace.ops.global_shuffle import sketched
+from headrace.ops.group import Buckets
 from headrace.ops.map import Map
 from headrace.ops.padding import PaddedBatch
 from headrace.ops.prefetch import Prefetch
@@ -54,6 +56,25 @@ class ForRank(Ranked):
                 f"for_rank cannot slice what {base.label()} gives: {error}. Put it after for_rank"
             ) from None
         _require_alike(self.source)
+
+    def require_whole(self) -> None:
+        """That `pad` counts every row, which it cannot once lanes have ended with the shortest."""
+        base = self._layers[0]
+        for node in walk(base)[:-1] if self.pad else ():
+            if not isinstance(node, Lanes):
+                continue
+            lengths = {lane.cardinality() for lane in node.lanes}
+            if UNKNOWN in lengths or len(lengths) > 1:
+                raise ArgumentError(
+                    "pad=True cannot count the rows that are left when the shortest lane ends, "
+                    f"because of {_where(base)} Put that in each lane, or after for_rank"
+                )
+
+    @cached_property
+    def sketch(self) -> ForRank:
+        made = sketched(self)
+        assert isinstance(made, ForRank)
+        return made
 
     def _require_dividing(self) -> None:
         if not (found := batchings(self.source)):
@@ -130,7 +151,7 @@ class ForRank(Ranked):
             node = self.stand_in((Counted if counted else Streamed)(rows, base, seat, marks))
         else:
             marks = self._may_drop()
-            node = self.stand_in(Sliced(base, seat, batch_sizes(base), marks))
+            node = self.stand_in(Sliced(base, seat, batch_sizes(base), marks, _short(base)))
         for stage in counting:
             node = stage.altered(source=node)
         if marks:
@@ -166,7 +187,7 @@ class ForRank(Ranked):
         }
 
     def spec(self, guess: bool) -> Spec:
-        return self.pushed.spec(guess)
+        return (self if guess else self.sketch).pushed.spec(guess)
 
     def cardinality(self) -> int:
         batches = self.source.cardinality()
@@ -254,6 +275,16 @@ def _is_fixed(shapes: Any) -> bool:
     return shapes is not None and shapes >= 0
 
 
+def _short(node: Node) -> int:
+    """How many short batches the stages that cut them can leave in a pass."""
+    if batchings(node) == [node]:
+        if isinstance(node, Lanes):
+            return len(node.lanes)
+        return len(node.bucket_batch_sizes) if isinstance(node, Buckets) else 1
+    each = sum(map(_short, node.inputs)) if batchings(node) else 0
+    return each * node._passes if isinstance(node, Repeat) else each
+
+
 def _last_rows(batch: Batching) -> int | None:
     """Those of a short last batch: 0 if there is none, and None if only reading tells."""
     rows = 0 if batch.drops() else rows_before(batch).cardinality()
@@ -267,4 +298,13 @@ class _BesideMask:
     func: Callable[..., Any]
 
     def __call__(self, batch: Any, mask: Any) -> Any:
-        return (self.func(*batch) if type(batch) is tuple else self.func(batch)), mask
+        made = self.func(*batch) if type(batch) is tuple else self.func(batch)
+        rows = mask.shape[-1]
+        shapes = [getattr(leaf, "shape", None) for leaf in nests.leaves(made)]
+        if shapes and not any(shape is None or rows in shape for shape in shapes):
+            raise SpecError(
+                f"a map between batch and for_rank made shape {tuple(shapes[0] or ())} of a slice "
+                f"of {rows} rows, so the mask no longer fits. Put it after for_rank, where it "
+                "gets (batch, mask)"
+            )
+        return made, mask

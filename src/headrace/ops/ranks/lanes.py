@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import field, replace
-from functools import cache, cached_property, partial, reduce
+from functools import cache, partial, reduce
 
 from headrace.core import specs
 from headrace.core.blocks import Block, Failure, Item, batch_of
@@ -62,10 +62,7 @@ class Lanes(Node):
         return _Joined(self, Seat(0, 1, False), True).spec(guess)
 
     def cardinality(self) -> int:
-        return self._cardinality
-
-    @cached_property
-    def _cardinality(self) -> int:
+        # Never kept, since the files under a `global_shuffle` may change between epochs.
         sizes = [lane.cardinality() for lane in self.lanes]
         if UNKNOWN in sizes:
             return UNKNOWN

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -70,6 +71,8 @@ class Sliced(RowWise):
     """Those that a batch has unless it is short, in rising order."""
     marks_dropped: bool
     """Whether short batches are expected, so that one which does not divide is no error."""
+    short: int
+    """The most short batches that are expected in a pass."""
 
     def spec(self, guess: bool) -> Spec:
         whole = self.source.spec(guess)
@@ -79,13 +82,22 @@ class Sliced(RowWise):
         return self.seat.spec(whole, size and -(-size // self.seat.world_size))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        dropped = 0
         with Cursor(self.source, run, at) as source:
             while chunk := source.pull(demand.want, demand.most):
                 item, after = chunk
                 if isinstance(item, Failure):
                     yield chunk
-                else:
-                    yield from placed(self.blamed(self._slices(item)), after)
+                    continue
+                for chunk in placed(self.blamed(self._slices(item)), after):
+                    if chunk[0] is DROPPED and (dropped := dropped + 1) == self.short + 1:
+                        warnings.warn(
+                            "for_rank is dropping batches besides the last, since their rows do "
+                            f"not divide among world_size={self.seat.world_size} ranks. Pass "
+                            "pad=True, or put rebatch before for_rank",
+                            stacklevel=1,
+                        )
+                    yield chunk
 
     def _slices(self, batches: Block) -> Iterator[Item]:
         for batch in batches.elements():
