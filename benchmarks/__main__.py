@@ -9,7 +9,7 @@ from pkgutil import iter_modules
 
 from benchmarks import cases
 from benchmarks.harness import Memory, Speed
-from headrace.core.pool import thread_count
+from headrace._core.pool import thread_count
 
 
 def main() -> None:

@@ -8,8 +8,8 @@ from itertools import accumulate, groupby
 import numpy as np
 import pyarrow as pa
 
-from headrace.formats.carbon.columns import Kind, columns_of
-from headrace.formats.carbon.pages import Chunk, ColumnReader
+from headrace._formats.carbon.columns import Kind, columns_of
+from headrace._formats.carbon.pages import Chunk, ColumnReader
 
 MARK = b"@NU#LL$!"
 CODECS = ("snappy", "zstd", "gzip")

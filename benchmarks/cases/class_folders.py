@@ -13,7 +13,7 @@ import headrace as hr
 from benchmarks.data import generated
 from benchmarks.harness import Speed, labelled_rows, race
 from benchmarks.tfdata import settings_of
-from headrace.core.pool import thread_count
+from headrace._core.pool import thread_count
 
 FILES, CLASSES, SHAPE, BATCH = 3000, 5, (500, 5), 64
 

@@ -15,7 +15,7 @@ from benchmarks.data import generated
 from benchmarks.harness import OURS, Memory, Speed, peak_memory
 from benchmarks.real_petastorm import real_petastorm
 from benchmarks.real_petastorm.peer import digest, reader
-from headrace.core.pool import thread_count
+from headrace._core.pool import thread_count
 
 ROWS, IMAGES, GROUPS = 200_000, 4_000, 20
 SIDE = 128

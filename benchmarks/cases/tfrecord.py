@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 import headrace as hr
 from benchmarks.data import generated
 from benchmarks.harness import Job, Memory, Speed, peak_memory, race
-from headrace.core.pool import thread_count
+from headrace._core.pool import thread_count
 
 RECORDS, DISTINCT, BATCH = 1_000_000, 50_000, 1024
 SHAPES = {"x": ([32], np.float32), "ids": ([16], np.int64), "label": ([], np.int64)}

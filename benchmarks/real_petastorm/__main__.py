@@ -14,9 +14,9 @@ import numpy as np
 
 import headrace as hr
 from benchmarks.real_petastorm import real_petastorm
-from headrace.schema import spark
-from headrace.storage.folder import Folder
-from headrace.storage.staging import Staging
+from headrace._schema import spark
+from headrace._storage.folder import Folder
+from headrace._storage.staging import Staging
 
 Row = dict[str, Any]
 Field = hr.UnischemaField

@@ -1,6 +1,6 @@
 """Carries data from files to tensors."""
 
-from headrace.core.errors import (
+from headrace._core.errors import (
     ArgumentError,
     ArgumentTypeError,
     ExistingFileError,
@@ -13,8 +13,8 @@ from headrace.core.errors import (
     StateError,
     WorkerError,
 )
-from headrace.core.sparse import SparseTensor
-from headrace.core.specs import (
+from headrace._core.sparse import SparseTensor
+from headrace._core.specs import (
     DatasetSpec,
     OptionalSpec,
     SparseTensorSpec,
@@ -22,33 +22,33 @@ from headrace.core.specs import (
     spec_of,
     string,
 )
-from headrace.core.values import Optional
-from headrace.dataset import Dataset
-from headrace.formats.carbon.format import read_carbon
-from headrace.formats.example import (
+from headrace._core.values import Optional
+from headrace._dataset import Dataset
+from headrace._formats.carbon.format import read_carbon
+from headrace._formats.example import (
     FixedLenFeature,
     VarLenFeature,
     encode_example,
     parse_example,
     parse_single_example,
 )
-from headrace.formats.lines import read_text
-from headrace.formats.literal import read_literal, write_literal
-from headrace.formats.records.writer import TFRecordWriter
-from headrace.formats.table import read_table, read_tables
-from headrace.plan.checks import AUTOTUNE
-from headrace.plan.iterator import DatasetIterator
-from headrace.plan.node import INFINITE as INFINITE_CARDINALITY
-from headrace.plan.node import UNKNOWN as UNKNOWN_CARDINALITY
-from headrace.schema.codecs import (
+from headrace._formats.lines import read_text
+from headrace._formats.literal import read_literal, write_literal
+from headrace._formats.records.writer import TFRecordWriter
+from headrace._formats.table import read_table, read_tables
+from headrace._plan.checks import AUTOTUNE
+from headrace._plan.iterator import DatasetIterator
+from headrace._plan.node import INFINITE as INFINITE_CARDINALITY
+from headrace._plan.node import UNKNOWN as UNKNOWN_CARDINALITY
+from headrace._schema.codecs import (
     CompressedImageCodec,
     CompressedNdarrayCodec,
     NdarrayCodec,
     ScalarCodec,
 )
-from headrace.schema.ngram import NGram
-from headrace.schema.unischema import Unischema, UnischemaField
-from headrace.sources import (
+from headrace._schema.ngram import NGram
+from headrace._schema.unischema import Unischema, UnischemaField
+from headrace._sources import (
     CsvDataset,
     FixedLengthRecordDataset,
     TableDataset,
@@ -56,8 +56,8 @@ from headrace.sources import (
     TFRecordDataset,
     table_dataset_from_directory,
 )
-from headrace.sources.columnar import CarbonDataset, ParquetDataset
-from headrace.sources.writing import write_carbon, write_dataset
+from headrace._sources.columnar import CarbonDataset, ParquetDataset
+from headrace._sources.writing import write_carbon, write_dataset
 
 __all__ = [
     "AUTOTUNE",

@@ -1,6 +1,6 @@
 """`python -m headrace`, the same as the `headrace` command."""
 
-from headrace.cli import main
+from headrace._cli import main
 
 if __name__ == "__main__":
     main()

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import nests
-from headrace.core.errors import StateError
-from headrace.core.sparse import SparseTensor
-from headrace.core.values import Optional
-from headrace.dataset import Dataset
+from headrace._core import nests
+from headrace._core.errors import StateError
+from headrace._core.sparse import SparseTensor
+from headrace._core.values import Optional
+from headrace._dataset import Dataset
 
 __all__ = ["assert_resumes"]
 

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import headrace as hr
-from headrace.formats.carbon.catalog import CarbonCatalog
-from headrace.formats.columnar.filters import Filters
+from headrace._formats.carbon.catalog import CarbonCatalog
+from headrace._formats.columnar.filters import Filters
 
 COMPARISONS = {
     "=": pc.equal,

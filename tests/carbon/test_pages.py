@@ -23,9 +23,9 @@ from carbon_pages import (
     tagged,
 )
 
-from headrace.formats.carbon import pages
-from headrace.formats.carbon.columns import Kind
-from headrace.formats.carbon.pages import ColumnReader
+from headrace._formats.carbon import pages
+from headrace._formats.carbon.columns import Kind
+from headrace._formats.carbon.pages import ColumnReader
 
 
 @pytest.mark.parametrize(("depth", "cases"), [(0, 600), (1, 200), (2, 80), (4, 25)])

@@ -22,10 +22,10 @@ from carbon_pages import (
 )
 from compressors import zstd
 
-from headrace.formats.carbon import page as limits
-from headrace.formats.carbon.columns import Kind
-from headrace.formats.carbon.pages import Chunk, ColumnReader
-from headrace.formats.carbon.thrift import Damage
+from headrace._formats.carbon import page as limits
+from headrace._formats.carbon.columns import Kind
+from headrace._formats.carbon.pages import Chunk, ColumnReader
+from headrace._formats.carbon.thrift import Damage
 
 BYTES = meta(15, 15)
 INTS = meta(5, 14)

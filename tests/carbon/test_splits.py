@@ -8,10 +8,10 @@ from carbon.tables import SAMPLES, data_file, delete, expected, ids
 from stores.web import Web
 
 import headrace as hr
-from headrace.core.settings import tuned
-from headrace.formats.carbon import blocklets
-from headrace.formats.carbon.pages import ColumnReader
-from headrace.storage.files import File
+from headrace._core.settings import tuned
+from headrace._formats.carbon import blocklets
+from headrace._formats.carbon.pages import ColumnReader
+from headrace._storage.files import File
 from headrace.testing import assert_resumes
 
 LIVE = [n for n in range(40) if n not in (0, 7, *range(8, 16), 19)]

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import headrace as hr
-from headrace.schema.stored import SCHEMA_KEY
+from headrace._schema.stored import SCHEMA_KEY
 
 OLD, NEW = [0, 1, 2], [3, 4, 5]
 AFTER = {"error": NEW, "append": OLD + NEW, "overwrite": NEW}
@@ -66,7 +66,7 @@ def test_appends_at_once_all_arrive(tmp_path):
 KILLER = """
 import itertools, os, shutil, signal, sys
 import numpy as np, pyarrow as pa, headrace as hr
-from headrace.formats.arrow import number_array
+from headrace._formats.arrow import number_array
 
 top = sys.argv[1]
 CHANGES = {"os.rename", "os.remove", "os.rmdir", "os.link", "ctypes.dlopen"}
@@ -261,7 +261,7 @@ def test_a_unischema_row_that_does_not_fit_is_named(tmp_path):
 
 
 def test_a_dataset_of_pycarbon_is_appended_to(shared, tmp_path):
-    from headrace.formats.carbon.catalog import CarbonCatalog
+    from headrace._formats.carbon.catalog import CarbonCatalog
 
     path = copied(shared, "pycarbon_unischema", tmp_path)
     old, schema = list(hr.CarbonDataset(path)), CarbonCatalog(path).unischema

@@ -13,8 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import headrace as hr
-from headrace.formats.carbon.columns import Kind
-from headrace.formats.carbon.file import CarbonFile
+from headrace._formats.carbon.columns import Kind
+from headrace._formats.carbon.file import CarbonFile
 
 MARK = "@NU#LL$!"
 FIRST_DAY, LAST_DAY = -1073741821, 1073741824

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from headrace.cli import run
+from headrace._cli import run
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.core.settings import tuned
+from headrace._core.settings import tuned
 
 CSV = b"Run 7\nx,y,z\n1,2.5,-3\n4,0.1,6\n7,8,2450000.1234\n"
 

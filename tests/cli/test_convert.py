@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import headrace as hr
-from headrace.cli import run
-from headrace.core.settings import tuned
+from headrace._cli import run
+from headrace._core.settings import tuned
 
 TOWNS = (
     "town,zip,id,area,day\n"

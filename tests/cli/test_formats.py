@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.core.settings import tuned
+from headrace._core.settings import tuned
 
 
 def write_records(path, records):

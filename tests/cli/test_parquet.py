@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import headrace as hr
-from headrace.cli import run
+from headrace._cli import run
 
 MIXED = pa.table(
     {

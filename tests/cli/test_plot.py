@@ -7,7 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 from matplotlib.image import imread
 
-from headrace.core.settings import tuned
+from headrace._core.settings import tuned
 
 
 @pytest.fixture

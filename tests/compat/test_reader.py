@@ -12,9 +12,9 @@ import pytest
 from petastorm_frames import IDS, SCHEMA, TIMES, ids, read, row, write
 
 import headrace as hr
+from headrace._core.settings import tuned
 from headrace.compat import petastorm as ps
 from headrace.compat._reader import work
-from headrace.core.settings import tuned
 
 
 @pytest.fixture(scope="module")

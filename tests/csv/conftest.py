@@ -1,7 +1,7 @@
 import pytest
 
 import headrace as hr
-from headrace.core.settings import tuned
+from headrace._core.settings import tuned
 
 
 @pytest.fixture

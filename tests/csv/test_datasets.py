@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.formats.csv.evidence import Evidence
+from headrace._formats.csv.evidence import Evidence
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.formats.csv import sheets, stretches, syntax
+from headrace._formats.csv import sheets, stretches, syntax
 from headrace.testing import assert_resumes
 
 TEXT = {"dtypes": bytes, "header": True, "delimiter": ","}
@@ -144,6 +144,6 @@ def test_it_resumes(write, name):
         write(gzip.compress(text) if name.endswith("gz") else text, name),
         write(text, "u.csv"),
     ]
-    with hr.core.settings.tuned(block_bytes=12):
+    with hr._core.settings.tuned(block_bytes=12):
         assert_resumes(lambda: hr.CsvDataset(files))
         assert_resumes(hr.CsvDataset(files).ignore_errors().shuffle(3, seed=0).batch(2))

@@ -9,7 +9,7 @@ import threading
 import pytest
 
 import headrace as hr
-from headrace.core.settings import tuned
+from headrace._core.settings import tuned
 
 D = hr.Dataset
 

@@ -10,7 +10,7 @@ import pytest
 from pipelines import flaky, stream
 
 import headrace as hr
-from headrace.storage.files import File
+from headrace._storage.files import File
 
 D = hr.Dataset
 

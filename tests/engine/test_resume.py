@@ -8,8 +8,8 @@ import pytest
 from pipelines import PIPELINES, STAGES, flaky, numbers, outcomes, stream
 
 import headrace as hr
-from headrace.core.settings import tuned
-from headrace.plan.node import KINDS, walk
+from headrace._core.settings import tuned
+from headrace._plan.node import KINDS, walk
 from headrace.testing import _outcomes, assert_resumes
 
 D = hr.Dataset
@@ -74,7 +74,7 @@ def test_a_state_resumes_under_other_settings(name, files):
 
 def test_the_pipelines_cover_every_operator(files):
     used = {node.kind for make in PIPELINES.values() for node in walk(make(files)._node)}
-    operators = {kind for kind, cls in KINDS.items() if cls.__module__.startswith("headrace.ops")}
+    operators = {kind for kind, cls in KINDS.items() if cls.__module__.startswith("headrace._ops")}
     assert operators - used == {"selection", "rows"}, "only other stages make these two"
 
 

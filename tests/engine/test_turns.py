@@ -8,10 +8,10 @@ import pytest
 from pipelines import PIPELINES, D, flaky, outcomes, stream
 
 import headrace as hr
-from headrace.core.settings import tuned
-from headrace.plan.handle import wrap
-from headrace.plan.node import Stage, operator
-from headrace.plan.turns import Turns
+from headrace._core.settings import tuned
+from headrace._plan.handle import wrap
+from headrace._plan.node import Stage, operator
+from headrace._plan.turns import Turns
 from headrace.testing import _outcomes, assert_resumes
 
 

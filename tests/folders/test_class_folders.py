@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.core.settings import tuned
+from headrace._core.settings import tuned
 from headrace.testing import assert_resumes
 
 SIZES = {"b": 7, "a": 10, "C": 5}

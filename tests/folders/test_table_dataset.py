@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.core.settings import tuned
+from headrace._core.settings import tuned
 from headrace.testing import assert_resumes
 
 SIZES = [5, 0, 40, 1, 12, 9]

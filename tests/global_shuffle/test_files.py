@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from pipelines import outcomes
 
 import headrace as hr
-from headrace.core.settings import tuned
-from headrace.formats.indexed import records, scanning
+from headrace._core.settings import tuned
+from headrace._formats.indexed import records, scanning
 
 
 @pytest.fixture(autouse=True)
@@ -133,7 +133,7 @@ def test_files_of_several_dialects_and_widths():
 
 
 def test_more_files_than_may_be_open_or_kept(monkeypatch):
-    monkeypatch.setattr("headrace.formats.indexed.kinds._KEPT_READERS", 8)
+    monkeypatch.setattr("headrace._formats.indexed.kinds._KEPT_READERS", 8)
     paths = written(*(b"x y\n%d 1\n%d 2" % (n, n) for n in range(150)))
     assert len(check(hr.TableDataset(paths))) == 300
 
@@ -190,7 +190,7 @@ def test_records_that_touch_are_read_together():
     if not counts.exists():
         pytest.skip("needs Linux to count the reads")
     (path,) = written(b"".join(b"%d\n" % n for n in range(5000)))
-    source = records.Records([str(path)], hr.formats.lines.LineFormat())
+    source = records.Records([str(path)], hr._formats.lines.LineFormat())
     numbers = np.random.default_rng(0).permutation(5000)
     before = int(counts.read_text().split()[5])
     (block,) = source.read(numbers, 1 << 20)

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.core.settings import tuned
-from headrace.formats.indexed import offsets, records, scanning
+from headrace._core.settings import tuned
+from headrace._formats.indexed import offsets, records, scanning
 
 LINES = [b"%d" % n**2 for n in range(600)]
 

@@ -8,7 +8,7 @@ from pipelines import fail_some, outcomes
 
 import headrace as hr
 from headrace import Dataset
-from headrace.core.settings import tuned
+from headrace._core.settings import tuned
 from headrace.testing import assert_resumes
 
 

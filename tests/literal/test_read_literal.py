@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import headrace as hr
-from headrace.core.settings import tuned
+from headrace._core.settings import tuned
 
 NAN = np.nan
 CLEAN = "f32[2,3]{1,0}\n(0, 0): 1.5\n(1, 2): -inf\n(1, 0): 0x1.8p3\n"

@@ -8,7 +8,7 @@ import pytest
 from compressors import COMPRESSORS
 
 import headrace as hr
-from headrace.core.settings import tuned
+from headrace._core.settings import tuned
 
 DTYPES = [*map(np.dtype, "?bhilBHILefdFD"), ml_dtypes.bfloat16]
 

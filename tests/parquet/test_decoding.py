@@ -7,13 +7,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import headrace as hr
-from headrace.core.settings import tuned
-from headrace.dataset.base import dataset_of
-from headrace.formats.columnar import decoding
-from headrace.plan.turns import Turns
-from headrace.schema.codecs import CompressedNdarrayCodec
-from headrace.schema.stored import SCHEMA_KEY, dump_schema
-from headrace.schema.unischema import Unischema, UnischemaField
+from headrace._core.settings import tuned
+from headrace._dataset.base import dataset_of
+from headrace._formats.columnar import decoding
+from headrace._plan.turns import Turns
+from headrace._schema.codecs import CompressedNdarrayCodec
+from headrace._schema.stored import SCHEMA_KEY, dump_schema
+from headrace._schema.unischema import Unischema, UnischemaField
 from headrace.testing import assert_resumes
 
 SCHEMA = Unischema(

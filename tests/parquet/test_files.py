@@ -13,8 +13,8 @@ import pytest
 from stores.web import Web
 
 import headrace as hr
-from headrace.core.settings import tuned
-from headrace.formats.parquet.catalog import ParquetCatalog
+from headrace._core.settings import tuned
+from headrace._formats.parquet.catalog import ParquetCatalog
 from headrace.testing import assert_resumes
 
 

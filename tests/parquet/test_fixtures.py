@@ -2,7 +2,7 @@ import pytest
 from petastorm_cases import CASES, Case
 
 import headrace as hr
-from headrace.core.settings import tuned
+from headrace._core.settings import tuned
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import headrace as hr
-from headrace.core import specs
+from headrace._core import specs
 
 
 def objects(*items):

@@ -66,7 +66,7 @@ def test_specs_pickles_and_plans(name, pad):
     rank = for_rank(PLANS[name](44), 1, 2, pad)
     elements = list(rank.iterator(0))
     spec = rank.element_spec
-    assert all(hr.core.specs.compatible(spec, hr.spec_of(element)) for element in elements)
+    assert all(hr._core.specs.compatible(spec, hr.spec_of(element)) for element in elements)
     for copy in (
         pickle.loads(pickle.dumps(rank)),
         Dataset.from_json(rank.to_json(), allow_code=True),

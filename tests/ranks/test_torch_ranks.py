@@ -20,9 +20,9 @@ from torch.utils.data import DataLoader
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 import headrace as hr
+from headrace._plan.iterator import DatasetIterator
+from headrace._plan.run import Run
 from headrace.bridges._torch.ranks import RankWorker, resumed
-from headrace.plan.iterator import DatasetIterator
-from headrace.plan.run import Run
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:This process")
 

@@ -6,7 +6,7 @@ from compressors import COMPRESSORS
 from records.wire import outcomes
 
 import headrace as hr
-from headrace.core.settings import tuned
+from headrace._core.settings import tuned
 from headrace.testing import assert_resumes
 
 RECORDS = [bytes([n, 255 - n, 10, 0, 0]) for n in range(12)]

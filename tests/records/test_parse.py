@@ -9,8 +9,8 @@ import pytest
 from records.wire import entry, example, field, floats, integers, mutated, strings, varint
 
 import headrace as hr
+from headrace._formats.example import decode_example
 from headrace._kernel import records as kernel
-from headrace.formats.example import decode_example
 from headrace.testing import assert_resumes
 
 Fixed, Var = hr.FixedLenFeature, hr.VarLenFeature

@@ -13,8 +13,8 @@ from compressors import COMPRESSORS
 from records.wire import crc32c, framed, header, mutated, outcomes
 
 import headrace as hr
+from headrace._core.settings import tuned
 from headrace._kernel import records as kernel
-from headrace.core.settings import tuned
 from headrace.testing import assert_resumes
 
 RECORDS = [b"a", b"", b"ends in zeros\0\0", framed(b"inner"), bytes(range(40)), b"", b"\0", b"z"]

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 
 import headrace as hr
-from headrace.schema import spark
-from headrace.schema.columns import decode_column, encode_column
+from headrace._schema import spark
+from headrace._schema.columns import decode_column, encode_column
 
 NPY, NPZ = hr.NdarrayCodec(), hr.CompressedNdarrayCodec()
 

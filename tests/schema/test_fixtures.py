@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from headrace.schema import stored
-from headrace.schema.columns import decode_column, encode_column
+from headrace._schema import stored
+from headrace._schema.columns import decode_column, encode_column
 
 CASES = ["rich", "timeseries", "nulls", "summary", "pyspark-3.2", "pyspark-4"]
 CASES += ["legacy-0.4.0", "legacy-0.7.6"]

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import headrace as hr
-from headrace.schema.columns import decode_column
+from headrace._schema.columns import decode_column
 
 RANDOM = np.random.default_rng(0)
 PASSES = ["0088", "0488", "4084", "0244", "2042", "0122", "1021"]

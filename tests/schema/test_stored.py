@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.schema import spark
-from headrace.schema.stored import dump_schema, load_indexes, load_schema
+from headrace._schema import spark
+from headrace._schema.stored import dump_schema, load_indexes, load_schema
 
 F = hr.UnischemaField
 SCHEMA = hr.Unischema(

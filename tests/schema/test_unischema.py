@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import headrace as hr
-from headrace.schema import spark
+from headrace._schema import spark
 
 F = hr.UnischemaField
 FIELDS = [

@@ -9,9 +9,9 @@ import zlib
 import pytest
 from compressors import COMPRESSORS
 
-from headrace.core.errors import ArgumentError, ArgumentTypeError, FormatError
-from headrace.storage.compression import SUFFIXES, decompress
-from headrace.storage.files import File
+from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
+from headrace._storage.compression import SUFFIXES, decompress
+from headrace._storage.files import File
 
 TEXT = b"".join(b"%d %d\n" % (i, i * i) for i in range(60))
 

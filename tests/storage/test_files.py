@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from headrace.core.errors import ArgumentError, ArgumentTypeError, FileChangedError, HeadraceError
-from headrace.storage.files import File
+from headrace._core.errors import ArgumentError, ArgumentTypeError, FileChangedError, HeadraceError
+from headrace._storage.files import File
 
 DATA = b"0123456789abcdefghijklm"
 

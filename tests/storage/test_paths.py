@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from headrace.core.errors import ArgumentError, ArgumentTypeError
-from headrace.storage.paths import as_patterns, compression_of, expand
+from headrace._core.errors import ArgumentError, ArgumentTypeError
+from headrace._storage.paths import as_patterns, compression_of, expand
 
 
 @pytest.fixture

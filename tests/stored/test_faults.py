@@ -10,8 +10,8 @@ import pytest
 from stored.elements import numbers, output_of, python
 
 from headrace import Dataset
-from headrace.core.settings import tuned
-from headrace.storage.atomic import AtomicWrite
+from headrace._core.settings import tuned
+from headrace._storage.atomic import AtomicWrite
 
 WRITES = {
     "save": "dataset.save('out')",
@@ -74,7 +74,7 @@ for limit in 5, 1 << 20, 8 * 300_000 + 300:
 
 def test_writers_at_once_and_a_reader_between_them():
     code = """
-from headrace.core.settings import tuned
+from headrace._core.settings import tuned
 with tuned(block_bytes=800):
     for _ in range(30):
         hr.Dataset.counter(int(sys.argv[1]), 0).take(1000).save("out")

@@ -6,8 +6,8 @@ from stored import freeze
 from stored.elements import plain
 
 import headrace as hr
-from headrace.formats.indexed import offsets
-from headrace.plan.node import KINDS, walk
+from headrace._formats.indexed import offsets
+from headrace._plan.node import KINDS, walk
 
 STOPS = list(map(json.loads, (freeze.SAMPLES / "states.jsonl").read_text().splitlines()))
 

@@ -10,7 +10,7 @@ from stored.elements import KINDS, numbers, of_kind, plain
 
 import headrace as hr
 from headrace import Dataset
-from headrace.core.settings import tuned
+from headrace._core.settings import tuned
 from headrace.testing import assert_resumes
 
 FILE = Path("saved", "data.headrace")

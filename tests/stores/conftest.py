@@ -7,8 +7,8 @@ import fsspec
 import pytest
 from stores.web import Web
 
-from headrace.core.settings import tuned
-from headrace.storage.remote import store as stores
+from headrace._core.settings import tuned
+from headrace._storage.remote import store as stores
 
 
 @pytest.fixture(autouse=True)

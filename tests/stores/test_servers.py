@@ -6,7 +6,7 @@ import os
 import pytest
 
 import headrace as hr
-from headrace.core.settings import tuned
+from headrace._core.settings import tuned
 
 LINES = [b"%07d" % number for number in range(100_000)]
 TEXT = b"\n".join(LINES) + b"\n"

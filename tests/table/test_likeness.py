@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.core.blocks import Failure
-from headrace.formats.table import TableFormat, TableReader, read_stack, reader
-from headrace.formats.table.whole import table_of
-from headrace.storage.files import File
+from headrace._core.blocks import Failure
+from headrace._formats.table import TableFormat, TableReader, read_stack, reader
+from headrace._formats.table.whole import table_of
+from headrace._storage.files import File
 
 
 @pytest.mark.parametrize("suffix", [".txt", ".txt.gz"])

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.core.blocks import Failure
-from headrace.formats.table import TableFormat
-from headrace.storage.files import File
+from headrace._core.blocks import Failure
+from headrace._formats.table import TableFormat
+from headrace._storage.files import File
 
 FLOATS = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]

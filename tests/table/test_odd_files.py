@@ -10,7 +10,7 @@ from numpy import inf, nan
 from numpy.testing import assert_array_equal
 
 import headrace as hr
-from headrace.core.settings import tuned
+from headrace._core.settings import tuned
 
 SQUARE = [[1, 2], [3, 4]]
 BOM = "\ufeff"

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.core.specs import TensorSpec
-from headrace.formats.table import TableFormat
+from headrace._core.specs import TensorSpec
+from headrace._formats.table import TableFormat
 
 
 @pytest.mark.parametrize(

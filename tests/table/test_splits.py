@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.core.blocks import Failure
-from headrace.core.settings import tuned
-from headrace.core.specs import TensorSpec
-from headrace.formats.table import Dialect, TableFormat, TableReader, text
-from headrace.storage.files import File
+from headrace._core.blocks import Failure
+from headrace._core.settings import tuned
+from headrace._core.specs import TensorSpec
+from headrace._formats.table import Dialect, TableFormat, TableReader, text
+from headrace._storage.files import File
 
 
 def plain(items):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.core.settings import tuned
-from headrace.formats.table import TableFormat, common_shape, read_stack
+from headrace._core.settings import tuned
+from headrace._formats.table import TableFormat, common_shape, read_stack
 
 
 def test_read_tables(tmp_path):

@@ -13,10 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import headrace as hr
-from headrace.core.blocks import Failure
-from headrace.core.settings import tuned
-from headrace.formats import lines
-from headrace.storage.files import File
+from headrace._core.blocks import Failure
+from headrace._core.settings import tuned
+from headrace._formats import lines
+from headrace._storage.files import File
 
 CASES = [
     (b"", []),

@@ -3,8 +3,8 @@ import sys
 import numpy as np
 import pytest
 
+from headrace._core.spans import Spans
 from headrace._kernel import lines as kernel
-from headrace.core.spans import Spans
 
 
 def spans(buffer, *bounds):

@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import headrace as hr
-from headrace.formats.writing.commit import stem_after
-from headrace.schema.stored import COUNTS_KEY, SCHEMA_KEY
-from headrace.storage import leases
-from headrace.storage.remote.store import Store
+from headrace._formats.writing.commit import stem_after
+from headrace._schema.stored import COUNTS_KEY, SCHEMA_KEY
+from headrace._storage import leases
+from headrace._storage.remote.store import Store
 
 SCHEMA = hr.Unischema(
     "S", [hr.UnischemaField("id", np.int64, ()), hr.UnischemaField("k", np.int32, ())]

@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import headrace as hr
-from headrace.core.settings import tuned
-from headrace.schema.stored import INDEX_KEY, SCHEMA_KEY, load_schema
+from headrace._core.settings import tuned
+from headrace._schema.stored import INDEX_KEY, SCHEMA_KEY, load_schema
 
 Field = hr.UnischemaField
 ID = Field("id", np.int32, ())

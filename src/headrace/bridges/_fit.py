@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import nests, specs, values
-from headrace.core.arrays import Array
-from headrace.core.blocks import Block
-from headrace.core.errors import SpecError
-from headrace.core.specs import LeafSpec, TensorSpec
-from headrace.plan.node import Node
+from headrace._core import nests, specs, values
+from headrace._core.arrays import Array
+from headrace._core.blocks import Block
+from headrace._core.errors import SpecError
+from headrace._core.specs import LeafSpec, TensorSpec
+from headrace._plan.node import Node
 
 Column = Array | Sequence[Any]
 """One leaf of each row of a block: stacked, or as they came."""

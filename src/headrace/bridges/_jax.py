@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from headrace._core import nests
+from headrace._core.arrays import ALIGNMENT, WORTH_ALIGNING, Array, aligned
+from headrace._core.errors import ArgumentError, ArgumentTypeError, SpecError
+from headrace._core.packages import needing
+from headrace._core.sparse import SparseTensor
+from headrace._core.values import Optional
+from headrace._ops import foreign
+from headrace._plan.handle import Handle
 from headrace.bridges._moving import Move, OnDevices, indivisible
-from headrace.core import nests
-from headrace.core.arrays import ALIGNMENT, WORTH_ALIGNING, Array, aligned
-from headrace.core.errors import ArgumentError, ArgumentTypeError, SpecError
-from headrace.core.packages import needing
-from headrace.core.sparse import SparseTensor
-from headrace.core.values import Optional
-from headrace.ops import foreign
-from headrace.plan.handle import Handle
 
 with needing("jax", "to_jax"):
     import jax

@@ -12,10 +12,10 @@ from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from headrace.core import nests, specs
-from headrace.core.errors import ArgumentError
-from headrace.core.packages import needing
-from headrace.core.sparse import SparseTensor
+from headrace._core import nests, specs
+from headrace._core.errors import ArgumentError
+from headrace._core.packages import needing
+from headrace._core.sparse import SparseTensor
 
 with needing("keras", "to_keras"):
     import keras
@@ -23,7 +23,7 @@ with needing("keras", "to_keras"):
     from keras.src.trainers.data_adapters.py_dataset_adapter import PyDatasetAdapter
 
 if TYPE_CHECKING:
-    from headrace.dataset import Dataset
+    from headrace._dataset import Dataset
 
 
 class KerasDataset:

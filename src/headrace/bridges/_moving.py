@@ -7,16 +7,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from headrace.core.blocks import Failure, Item, Rows
-from headrace.core.errors import SpecError
-from headrace.core.nests import field_name
-from headrace.ops.prefetch import Prefetch
-from headrace.plan.cursor import Cursor
-from headrace.plan.handle import Handle, wrap
-from headrace.plan.iterator import DatasetIterator
-from headrace.plan.node import Stage
-from headrace.plan.protocol import Chunks, Demand, Position
-from headrace.plan.run import Run
+from headrace._core.blocks import Failure, Item, Rows
+from headrace._core.errors import SpecError
+from headrace._core.nests import field_name
+from headrace._ops.prefetch import Prefetch
+from headrace._plan.cursor import Cursor
+from headrace._plan.handle import Handle, wrap
+from headrace._plan.iterator import DatasetIterator
+from headrace._plan.node import Stage
+from headrace._plan.protocol import Chunks, Demand, Position
+from headrace._plan.run import Run
 
 Move: TypeAlias = Callable[[Any], Any]
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import nests, specs, values
-from headrace.core.blocks import Block, Columns, Failure, Item, Rows
-from headrace.core.specs import Spec
-from headrace.plan.cursor import unresumable
-from headrace.plan.node import Node, Resume, operator
-from headrace.plan.protocol import Chunks, Demand, Position
-from headrace.plan.run import Run
-from headrace.schema.unischema import Unischema
+from headrace._core import nests, specs, values
+from headrace._core.blocks import Block, Columns, Failure, Item, Rows
+from headrace._core.specs import Spec
+from headrace._plan.cursor import unresumable
+from headrace._plan.node import Node, Resume, operator
+from headrace._plan.protocol import Chunks, Demand, Position
+from headrace._plan.run import Run
+from headrace._schema.unischema import Unischema
 
 WORDS = (str, bytes, Decimal)
 """The scalars that are stacked as objects."""

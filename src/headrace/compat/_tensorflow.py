@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from headrace._core import specs
+from headrace._core.blocks import Block, Columns, Failure, Item, Rows
+from headrace._core.errors import ArgumentError, HeadraceError
+from headrace._core.specs import Spec, TensorSpec
+from headrace._dataset.base import dataset_of
+from headrace._plan import checks
+from headrace._plan.protocol import Demand
+from headrace._plan.run import Run
+from headrace._schema.codecs import ScalarCodec
+from headrace._schema.unischema import Unischema, UnischemaField
 from headrace.compat._feed import FromReader, blocks_of, dict_maker, schemas_of
-from headrace.core import specs
-from headrace.core.blocks import Block, Columns, Failure, Item, Rows
-from headrace.core.errors import ArgumentError, HeadraceError
-from headrace.core.specs import Spec, TensorSpec
-from headrace.dataset.base import dataset_of
-from headrace.plan import checks
-from headrace.plan.protocol import Demand
-from headrace.plan.run import Run
-from headrace.schema.codecs import ScalarCodec
-from headrace.schema.unischema import Unischema, UnischemaField
 
 
 class _Form:

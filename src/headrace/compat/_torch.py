@@ -7,16 +7,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from headrace._core.arrays import objects
+from headrace._core.blocks import Block, Columns, joined
+from headrace._core.errors import ArgumentTypeError, HeadraceError
+from headrace._dataset.base import dataset_of
+from headrace._ops.batch import Batch
+from headrace._plan import checks
+from headrace._plan.node import operator
+from headrace._plan.protocol import Demand
+from headrace._plan.run import Run
 from headrace.compat._feed import WORDS, FromReader, block_of, blocks_of, each_field
-from headrace.core.arrays import objects
-from headrace.core.blocks import Block, Columns, joined
-from headrace.core.errors import ArgumentTypeError, HeadraceError
-from headrace.dataset.base import dataset_of
-from headrace.ops.batch import Batch
-from headrace.plan import checks
-from headrace.plan.node import operator
-from headrace.plan.protocol import Demand
-from headrace.plan.run import Run
 
 Function = Callable[[Any], Any]
 

@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 import headrace as hr
-from headrace.core.settings import settings
+from headrace._core.settings import settings
 
 D = hr.Dataset
 

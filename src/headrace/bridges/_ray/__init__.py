@@ -1,6 +1,6 @@
 """Into Ray Data, and back."""
 
-from headrace.core.packages import needing
+from headrace._core.packages import needing
 
 with needing("ray", "Ray Data", '"ray[data]"'):
     from headrace.bridges._ray.source import from_ray

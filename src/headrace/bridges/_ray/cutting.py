@@ -7,26 +7,26 @@ from contextlib import suppress
 from stat import S_ISDIR, S_ISREG
 from typing import TypeGuard
 
-from headrace.core.errors import ArgumentError
-from headrace.formats.archive.saved import Load
-from headrace.formats.files import ReadFiles, ShuffleSplits
-from headrace.formats.folders import ReadTables
-from headrace.ops.batch import Unbatch
-from headrace.ops.cache import Cache
-from headrace.ops.choose import Sample
-from headrace.ops.filter import Filter, IgnoreErrors, TakeWhile
-from headrace.ops.indexed import Indexed
-from headrace.ops.map import Map, RandomMap
-from headrace.ops.nested import Nesting
-from headrace.ops.partition import Partition, Split
-from headrace.ops.prefetch import Prefetch
-from headrace.ops.shuffle import Shuffle
-from headrace.ops.take import Concatenate, Repeat, Take
-from headrace.plan.dealing import Dealt
-from headrace.plan.node import INFINITE, Node, Resume, Stage, walk
-from headrace.plan.turns import Turns
-from headrace.storage.paths import STDIN
-from headrace.storage.urls import Url
+from headrace._core.errors import ArgumentError
+from headrace._formats.archive.saved import Load
+from headrace._formats.files import ReadFiles, ShuffleSplits
+from headrace._formats.folders import ReadTables
+from headrace._ops.batch import Unbatch
+from headrace._ops.cache import Cache
+from headrace._ops.choose import Sample
+from headrace._ops.filter import Filter, IgnoreErrors, TakeWhile
+from headrace._ops.indexed import Indexed
+from headrace._ops.map import Map, RandomMap
+from headrace._ops.nested import Nesting
+from headrace._ops.partition import Partition, Split
+from headrace._ops.prefetch import Prefetch
+from headrace._ops.shuffle import Shuffle
+from headrace._ops.take import Concatenate, Repeat, Take
+from headrace._plan.dealing import Dealt
+from headrace._plan.node import INFINITE, Node, Resume, Stage, walk
+from headrace._plan.turns import Turns
+from headrace._storage.paths import STDIN
+from headrace._storage.urls import Url
 
 # `partition` passes more than these, such as `batch` and `random_map`, but then makes other rows.
 _SOURCES = (Indexed, ReadFiles, Load)

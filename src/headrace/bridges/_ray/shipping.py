@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 import ray
 
-from headrace.core.blocks import Block, Rows, in_order_of, joined
-from headrace.core.specs import Spec
-from headrace.formats.files import Piece, ReadFiles
-from headrace.formats.reading import Reading
-from headrace.formats.table.reader import TableFormat
-from headrace.ops.indexed import Indexed, Slices, Which, indices
-from headrace.plan.node import Node, operator, walk
-from headrace.plan.protocol import Position
-from headrace.plan.run import Run
+from headrace._core.blocks import Block, Rows, in_order_of, joined
+from headrace._core.specs import Spec
+from headrace._formats.files import Piece, ReadFiles
+from headrace._formats.reading import Reading
+from headrace._formats.table.reader import TableFormat
+from headrace._ops.indexed import Indexed, Slices, Which, indices
+from headrace._plan.node import Node, operator, walk
+from headrace._plan.protocol import Position
+from headrace._plan.run import Run
 
 _WORTH_STORING = 1 << 16
 _PIECE_BYTES = 16 << 20

@@ -10,20 +10,20 @@ from uuid import UUID, uuid4
 
 import ray
 
+from headrace._core import specs
+from headrace._core.blocks import Item
+from headrace._core.errors import ArgumentError, ArgumentTypeError, SpecError
+from headrace._core.specs import Spec
+from headrace._dataset.base import dataset_of
+from headrace._plan.cursor import numbered
+from headrace._plan.infer import inferred
+from headrace._plan.node import Node, Resume, operator
+from headrace._plan.protocol import Chunks, Demand, Position
+from headrace._plan.run import Run
 from headrace.bridges._ray.tables import blocks_of, columns_in, layout_of
-from headrace.core import specs
-from headrace.core.blocks import Item
-from headrace.core.errors import ArgumentError, ArgumentTypeError, SpecError
-from headrace.core.specs import Spec
-from headrace.dataset.base import dataset_of
-from headrace.plan.cursor import numbered
-from headrace.plan.infer import inferred
-from headrace.plan.node import Node, Resume, operator
-from headrace.plan.protocol import Chunks, Demand, Position
-from headrace.plan.run import Run
 
 if TYPE_CHECKING:
-    from headrace.dataset import Dataset
+    from headrace._dataset import Dataset
 
 
 class _Held:

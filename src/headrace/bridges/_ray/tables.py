@@ -18,10 +18,10 @@ from ray.data.extensions import (
     ArrowVariableShapedTensorArray,
 )
 
-from headrace.core import nests, values
-from headrace.core.arrays import Array, objects
-from headrace.core.blocks import Block, Columns, Rows, joined
-from headrace.core.errors import SpecError
+from headrace._core import nests, values
+from headrace._core.arrays import Array, objects
+from headrace._core.blocks import Block, Columns, Rows, joined
+from headrace._core.errors import SpecError
 
 _LAYOUT = b"headrace.layout.1"
 """In a schema's metadata: the nest that the columns came from, as JSON."""

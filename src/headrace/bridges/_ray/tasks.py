@@ -14,6 +14,20 @@ from typing import Any
 import ray
 from ray.data.block import BlockMetadata
 
+from headrace._core.blocks import Block, Failure
+from headrace._core.errors import ArgumentError, FileChangedError, SpecError
+from headrace._core.settings import Settings
+from headrace._formats.files import ReadFiles
+from headrace._formats.folders import Listing
+from headrace._formats.pieces import sizes_of
+from headrace._ops.indexed import Slices
+from headrace._ops.nested import Nesting
+from headrace._plan import checks
+from headrace._plan.chance import key_of
+from headrace._plan.cursor import Cursor
+from headrace._plan.handle import Handle
+from headrace._plan.node import Node, walk
+from headrace._plan.run import Run
 from headrace.bridges._ray.cutting import (
     named,
     obstacle,
@@ -23,20 +37,6 @@ from headrace.bridges._ray.cutting import (
 )
 from headrace.bridges._ray.shipping import in_fixed_order, with_tables_compared, without_arrays
 from headrace.bridges._ray.tables import table_of
-from headrace.core.blocks import Block, Failure
-from headrace.core.errors import ArgumentError, FileChangedError, SpecError
-from headrace.core.settings import Settings
-from headrace.formats.files import ReadFiles
-from headrace.formats.folders import Listing
-from headrace.formats.pieces import sizes_of
-from headrace.ops.indexed import Slices
-from headrace.ops.nested import Nesting
-from headrace.plan import checks
-from headrace.plan.chance import key_of
-from headrace.plan.cursor import Cursor
-from headrace.plan.handle import Handle
-from headrace.plan.node import Node, walk
-from headrace.plan.run import Run
 
 _TASK_BYTES = 128 << 20
 _TABLE_BYTES = 4 << 20

@@ -1,6 +1,6 @@
 """Into PyTorch."""
 
-from headrace.core.packages import needing
+from headrace._core.packages import needing
 
 with needing("torch", "to_torch"):
     from headrace.bridges._torch.dataset import to_torch

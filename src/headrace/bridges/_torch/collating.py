@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.utils.data import default_collate
 
-from headrace.core.arrays import Array
+from headrace._core.arrays import Array
 
 
 def collate(batch: Sequence[Any]) -> Any:

@@ -8,18 +8,18 @@ from typing import Any, Self
 
 from torch.utils.data import IterableDataset, get_worker_info
 
+from headrace._core.settings import settings
+from headrace._plan import checks
+from headrace._plan.handle import Handle
+from headrace._plan.iterator import DatasetIterator, States
+from headrace._plan.node import UNKNOWN, Stage, operator
+from headrace._plan.protocol import Chunks, Demand, Position
+from headrace._plan.ranks import ranked
+from headrace._plan.run import Run
+from headrace._plan.turns import Turns
 from headrace.bridges._torch.epochs import Epochs
 from headrace.bridges._torch.ranks import RankWorker, resumed
 from headrace.bridges._torch.tensors import tensors_of
-from headrace.core.settings import settings
-from headrace.plan import checks
-from headrace.plan.handle import Handle
-from headrace.plan.iterator import DatasetIterator, States
-from headrace.plan.node import UNKNOWN, Stage, operator
-from headrace.plan.protocol import Chunks, Demand, Position
-from headrace.plan.ranks import ranked
-from headrace.plan.run import Run
-from headrace.plan.turns import Turns
 
 
 @operator("worker", stored=False)

@@ -6,16 +6,16 @@ from collections.abc import Mapping
 from dataclasses import field
 from typing import Any
 
+from headrace._core.errors import ArgumentError, StateError
+from headrace._plan import state as states
+from headrace._plan.cursor import Cursor
+from headrace._plan.iterator import States
+from headrace._plan.node import UNKNOWN, Node, Stage, operator
+from headrace._plan.protocol import Chunks, Demand, Position
+from headrace._plan.ranks import ranked, step_of, stepping
+from headrace._plan.run import Run
+from headrace._plan.turns import Turns
 from headrace.bridges._torch.epochs import Draws
-from headrace.core.errors import ArgumentError, StateError
-from headrace.plan import state as states
-from headrace.plan.cursor import Cursor
-from headrace.plan.iterator import States
-from headrace.plan.node import UNKNOWN, Node, Stage, operator
-from headrace.plan.protocol import Chunks, Demand, Position
-from headrace.plan.ranks import ranked, step_of, stepping
-from headrace.plan.run import Run
-from headrace.plan.turns import Turns
 
 
 @operator("rank_worker", stored=False)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from headrace.core import nests
-from headrace.core.arrays import Array
-from headrace.core.errors import SpecError
-from headrace.core.sparse import SparseTensor
-from headrace.core.values import DatasetValue, Optional
-from headrace.ops import foreign
+from headrace._core import nests
+from headrace._core.arrays import Array
+from headrace._core.errors import SpecError
+from headrace._core.sparse import SparseTensor
+from headrace._core.values import DatasetValue, Optional
+from headrace._ops import foreign
 
 
 def tensors_of(element: Any) -> Any:

@@ -1,6 +1,6 @@
 """TensorFlow: the type rules of the bridge, and reading on the host for a remote worker."""
 
-from headrace.core.packages import needing as _needing
+from headrace._core.packages import needing as _needing
 
 with _needing("tensorflow", "the TensorFlow bridge"):
     from headrace.bridges.tensorflow._distribute import distribute

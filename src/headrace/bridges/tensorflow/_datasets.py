@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
+from headrace._core.errors import ArgumentError, ArgumentTypeError
+from headrace._dataset.base import dataset_of
+from headrace._plan.handle import Handle
+from headrace._plan.node import UNKNOWN
 from headrace.bridges.tensorflow import _passes
 from headrace.bridges.tensorflow._errors import Crossed
 from headrace.bridges.tensorflow._layout import Layout
 from headrace.bridges.tensorflow._ops import local_cpu
 from headrace.bridges.tensorflow._source import FromTensorFlow, TensorFlowDataset
 from headrace.bridges.tensorflow._stages import flat_mapped, generated, plain
-from headrace.core.errors import ArgumentError, ArgumentTypeError
-from headrace.dataset.base import dataset_of
-from headrace.plan.handle import Handle
-from headrace.plan.node import UNKNOWN
 
 if TYPE_CHECKING:
-    from headrace.dataset import Dataset
+    from headrace._dataset import Dataset
 
 
 @plain

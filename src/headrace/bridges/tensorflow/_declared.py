@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from headrace._core import nests, specs
+from headrace._core.arrays import Array, encoded
+from headrace._core.errors import SpecError
+from headrace._core.specs import Spec, TensorSpec
 from headrace.bridges.tensorflow._errors import make_printable
 from headrace.bridges.tensorflow._layout import _as_array
 from headrace.bridges.tensorflow._types import missing, sanitized
-from headrace.core import nests, specs
-from headrace.core.arrays import Array, encoded
-from headrace.core.errors import SpecError
-from headrace.core.specs import Spec, TensorSpec
 
 
 def fitted(value: Any, spec: TensorSpec, path: str, axes: int = 0) -> Array:

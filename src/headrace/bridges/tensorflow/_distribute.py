@@ -9,17 +9,17 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.distribute.values import PerReplica, PerReplicaSpec
 
+from headrace._core import nests
+from headrace._core.arrays import Array, encoded
+from headrace._core.blocks import Rows
+from headrace._core.errors import ArgumentError, ArgumentTypeError, SpecError
+from headrace._core.sparse import SparseTensor
+from headrace._plan.handle import Handle, node_of
 from headrace.bridges._fit import Fit
 from headrace.bridges._moving import Move, MovedIterator, OnDevices, indivisible
 from headrace.bridges.tensorflow._datasets import to_tensorflow
 from headrace.bridges.tensorflow._ops import local_cpu
 from headrace.bridges.tensorflow._types import sanitize
-from headrace.core import nests
-from headrace.core.arrays import Array, encoded
-from headrace.core.blocks import Rows
-from headrace.core.errors import ArgumentError, ArgumentTypeError, SpecError
-from headrace.core.sparse import SparseTensor
-from headrace.plan.handle import Handle, node_of
 
 
 def distribute(ds: Handle, strategy: Any) -> DistributedDataset:

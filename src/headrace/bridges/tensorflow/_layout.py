@@ -12,18 +12,18 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from headrace._core import nests, specs
+from headrace._core.arrays import Array, encoded, objects
+from headrace._core.blocks import Block, Failure
+from headrace._core.errors import SpecError
+from headrace._core.sparse import SparseTensor
+from headrace._core.specs import Shape, SparseTensorSpec, TensorSpec
+from headrace._ops.indexed import InMemory
+from headrace._plan.infer import SAMPLES, first_elements
+from headrace._plan.node import Node, walk
 from headrace.bridges._fit import Column, Fit
 from headrace.bridges.tensorflow._stages import flat_mapped, mapped
 from headrace.bridges.tensorflow._types import TIMES, crossing_dtype, missing, sanitize, sanitized
-from headrace.core import nests, specs
-from headrace.core.arrays import Array, encoded, objects
-from headrace.core.blocks import Block, Failure
-from headrace.core.errors import SpecError
-from headrace.core.sparse import SparseTensor
-from headrace.core.specs import Shape, SparseTensorSpec, TensorSpec
-from headrace.ops.indexed import InMemory
-from headrace.plan.infer import SAMPLES, first_elements
-from headrace.plan.node import Node, walk
 
 LARGE_BYTES = 128 << 10
 """From this size on, a call into Python costs less than the copy into a block."""

@@ -10,14 +10,14 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context
 
+from headrace._core.arrays import Array
+from headrace._core.errors import ArgumentError, ArgumentTypeError
+from headrace._formats import lines
+from headrace._formats.table import whole
+from headrace._formats.table.reader import TableFormat
+from headrace._storage.paths import as_path
+from headrace._storage.urls import StorageOptions
 from headrace.bridges.tensorflow._errors import make_printable
-from headrace.core.arrays import Array
-from headrace.core.errors import ArgumentError, ArgumentTypeError
-from headrace.formats import lines
-from headrace.formats.table import whole
-from headrace.formats.table.reader import TableFormat
-from headrace.storage.paths import as_path
-from headrace.storage.urls import StorageOptions
 
 _MAY_BE_TENSORS = ("columns", "skip_rows", "max_rows")
 

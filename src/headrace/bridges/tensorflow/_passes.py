@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from headrace._core.arrays import ALIGNMENT, Array
+from headrace._core.blocks import Block, Failure, joined
+from headrace._core.errors import HeadraceError, StateError
+from headrace._ops.ahead import Pace
+from headrace._plan.cursor import Cursor
+from headrace._plan.node import Node
+from headrace._plan.protocol import ALL
+from headrace._plan.run import Run
 from headrace.bridges.tensorflow._errors import make_printable
 from headrace.bridges.tensorflow._layout import LARGE_BYTES, Layout
-from headrace.core.arrays import ALIGNMENT, Array
-from headrace.core.blocks import Block, Failure, joined
-from headrace.core.errors import HeadraceError, StateError
-from headrace.ops.ahead import Pace
-from headrace.plan.cursor import Cursor
-from headrace.plan.node import Node
-from headrace.plan.protocol import ALL
-from headrace.plan.run import Run
 
 # Long enough to hide the call from TensorFlow, and so how far a user's function runs ahead.
 _BLOCK_SECONDS = 0.01

@@ -14,18 +14,18 @@ from uuid import UUID, uuid4
 import numpy as np
 import tensorflow as tf
 
+from headrace._core import nests, specs
+from headrace._core.blocks import Columns, Failure, Item, Rows
+from headrace._core.errors import ArgumentTypeError, SpecError, StateError
+from headrace._core.sparse import SparseTensor
+from headrace._core.specs import SparseTensorSpec, Spec, TensorSpec
+from headrace._plan.cursor import dropping
+from headrace._plan.node import Node, Resume, operator
+from headrace._plan.protocol import Chunks, Demand, Position
+from headrace._plan.run import Run
 from headrace.bridges.tensorflow._graphs import Survey, survey
 from headrace.bridges.tensorflow._ops import local_cpu
 from headrace.bridges.tensorflow._stages import plain
-from headrace.core import nests, specs
-from headrace.core.blocks import Columns, Failure, Item, Rows
-from headrace.core.errors import ArgumentTypeError, SpecError, StateError
-from headrace.core.sparse import SparseTensor
-from headrace.core.specs import SparseTensorSpec, Spec, TensorSpec
-from headrace.plan.cursor import dropping
-from headrace.plan.node import Node, Resume, operator
-from headrace.plan.protocol import Chunks, Demand, Position
-from headrace.plan.run import Run
 
 _BLOCK_ROWS = 256
 _BLOCK_BYTES = 256 << 10

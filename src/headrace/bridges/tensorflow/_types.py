@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from headrace.core import nests, specs, values
-from headrace.core.arrays import Array, objects
-from headrace.core.errors import HeadraceError, SpecError
-from headrace.core.sparse import SparseTensor
+from headrace._core import nests, specs, values
+from headrace._core.arrays import Array, objects
+from headrace._core.errors import HeadraceError, SpecError
+from headrace._core.sparse import SparseTensor
 
 TIMES = (dt.date, dt.timedelta, np.datetime64, np.timedelta64)
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from headrace._core.arrays import Array, objects
+from headrace._core.errors import ArgumentError, ArgumentTypeError
+from headrace._core.packages import needing
+from headrace._formats.columnar import kinds
+from headrace._schema.columns import decode_column
+from headrace._schema.unischema import Unischema, UnischemaField
 from headrace.compat._reader.errors import DecodeFieldError, ReaderError
-from headrace.core.arrays import Array, objects
-from headrace.core.errors import ArgumentError, ArgumentTypeError
-from headrace.core.packages import needing
-from headrace.formats.columnar import kinds
-from headrace.schema.columns import decode_column
-from headrace.schema.unischema import Unischema, UnischemaField
 
 
 def columns_of(batch: Any) -> dict[str, Array]:

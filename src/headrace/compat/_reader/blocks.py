@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from headrace.core import values
-from headrace.core.arrays import Array, objects
-from headrace.core.blocks import Block
-from headrace.formats.columnar.catalog import Group
-from headrace.schema.unischema import Unischema
+from headrace._core import values
+from headrace._core.arrays import Array, objects
+from headrace._core.blocks import Block
+from headrace._formats.columnar.catalog import Group
+from headrace._schema.unischema import Unischema
 
 _NUMPY_TEXTS: dict[type, type] = {str: np.str_, bytes: np.bytes_}
 

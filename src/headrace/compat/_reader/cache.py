@@ -16,18 +16,18 @@ from typing import Any
 
 import numpy as np
 
+from headrace._core import values
+from headrace._core.arrays import objects
+from headrace._core.blocks import Item
+from headrace._core.errors import ArgumentTypeError, FormatError
+from headrace._formats.archive.packing import pack, unpack
+from headrace._formats.columnar.catalog import Group
+from headrace._plan.stored.decoding import reporting
+from headrace._plan.stored.fingerprint import Fingerprint
+from headrace._storage.files import stamps_of
+from headrace._storage.frames import Frame, FrameReader, FrameWriter
+from headrace._storage.urls import Url
 from headrace.compat._reader.blocks import Decoded
-from headrace.core import values
-from headrace.core.arrays import objects
-from headrace.core.blocks import Item
-from headrace.core.errors import ArgumentTypeError, FormatError
-from headrace.formats.archive.packing import pack, unpack
-from headrace.formats.columnar.catalog import Group
-from headrace.plan.stored.decoding import reporting
-from headrace.plan.stored.fingerprint import Fingerprint
-from headrace.storage.files import stamps_of
-from headrace.storage.frames import Frame, FrameReader, FrameWriter
-from headrace.storage.urls import Url
 
 _VERSION = 1
 _ENTRY = re.compile(r"[0-9a-f]{32}-[0-9a-f]{32}\.rows")

@@ -1,6 +1,6 @@
 """petastorm's own errors, and the built-in ones that its readers raise."""
 
-from headrace.core.errors import HeadraceError
+from headrace._core.errors import HeadraceError
 
 
 class DecodeFieldError(HeadraceError, RuntimeError):

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from headrace._core.arrays import Array
+from headrace._formats.columnar.catalog import Catalog, Group
+from headrace._plan.chance import draws
 from headrace.compat._reader.blocks import Stored, as_array
 from headrace.compat._reader.work import Choice
-from headrace.core.arrays import Array
-from headrace.formats.columnar.catalog import Catalog, Group
-from headrace.plan.chance import draws
 
 
 def permutation(key: int, count: int) -> Array:

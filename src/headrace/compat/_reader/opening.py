@@ -7,6 +7,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeVar
 
+from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
+from headrace._core.settings import settings
+from headrace._formats.columnar.catalog import Catalog
+from headrace._formats.columnar.filters import Filters
+from headrace._ops.take import Repeat
+from headrace._plan import checks
+from headrace._plan.chance import Chance, key_of
+from headrace._plan.node import Node
+from headrace._plan.stored.fingerprint import Fingerprint
+from headrace._schema.ngram import NGram, name_of
+from headrace._schema.stored import INDEX_KEY, load_indexes
+from headrace._schema.unischema import Unischema, sorted_by_name
 from headrace.compat._reader import predicates, selectors
 from headrace.compat._reader.cache import Cache, DiskCache, MemoryCache
 from headrace.compat._reader.errors import NoDataAvailableError, ReaderError, UnsupportedError
@@ -15,18 +27,6 @@ from headrace.compat._reader.reader import Reader
 from headrace.compat._reader.stages import GroupWindows, RowGroups
 from headrace.compat._reader.transform import TransformSpec, transform_schema
 from headrace.compat._reader.work import Choice, Work
-from headrace.core.errors import ArgumentError, ArgumentTypeError, FormatError
-from headrace.core.settings import settings
-from headrace.formats.columnar.catalog import Catalog
-from headrace.formats.columnar.filters import Filters
-from headrace.ops.take import Repeat
-from headrace.plan import checks
-from headrace.plan.chance import Chance, key_of
-from headrace.plan.node import Node
-from headrace.plan.stored.fingerprint import Fingerprint
-from headrace.schema.ngram import NGram, name_of
-from headrace.schema.stored import INDEX_KEY, load_indexes
-from headrace.schema.unischema import Unischema, sorted_by_name
 
 R = TypeVar("R", bound=Reader)
 

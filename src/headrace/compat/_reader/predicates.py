@@ -10,9 +10,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from headrace.core.arrays import Array
-from headrace.core.errors import ArgumentError
-from headrace.plan.node import function_name
+from headrace._core.arrays import Array
+from headrace._core.errors import ArgumentError
+from headrace._plan.node import function_name
 
 _BUCKETS = 2**63 - 1
 

@@ -7,15 +7,15 @@ from itertools import repeat
 from operator import length_hint
 from typing import Any, Self
 
+from headrace._core.blocks import Failure
+from headrace._plan.iterator import DatasetIterator, States
+from headrace._plan.node import Node
+from headrace._plan.protocol import ALL, After
+from headrace._plan.run import Run
+from headrace._schema.ngram import NGram
+from headrace._schema.unischema import Unischema
 from headrace.compat._reader.cache import Cache
 from headrace.compat._reader.errors import ReaderError, UnsupportedError
-from headrace.core.blocks import Failure
-from headrace.plan.iterator import DatasetIterator, States
-from headrace.plan.node import Node
-from headrace.plan.protocol import ALL, After
-from headrace.plan.run import Run
-from headrace.schema.ngram import NGram
-from headrace.schema.unischema import Unischema
 
 
 class Reader(DatasetIterator):

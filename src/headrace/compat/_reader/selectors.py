@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from headrace.core.errors import ArgumentError
+from headrace._core.errors import ArgumentError
 
 
 class RowGroupSelectorBase(ABC):

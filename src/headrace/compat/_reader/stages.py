@@ -8,24 +8,24 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, cast
 
+from headrace._core.arrays import Array
+from headrace._core.blocks import Block, Failure, Item
+from headrace._core.errors import SpecError
+from headrace._core.specs import UNSEEN, Spec
+from headrace._ops.ahead import Pace, map_ahead, run_ahead
+from headrace._plan.chance import Chance
+from headrace._plan.cursor import Cursor, replaying, replays
+from headrace._plan.node import Node, Resume, Stage, operator
+from headrace._plan.protocol import ALL, Chunks, Demand, Position
+from headrace._plan.run import Run
+from headrace._schema.ngram import NGram, name_of
+from headrace._schema.ngram_steps import Steps, column_of, fallen, unusable, unusable_rows
+from headrace._schema.unischema import Unischema
+from headrace._storage.urls import Url
 from headrace.compat._reader.blocks import Decoded, Windows
 from headrace.compat._reader.cache import Cache
 from headrace.compat._reader.groups import Groups, permutation
 from headrace.compat._reader.work import Work, Worker
-from headrace.core.arrays import Array
-from headrace.core.blocks import Block, Failure, Item
-from headrace.core.errors import SpecError
-from headrace.core.specs import UNSEEN, Spec
-from headrace.ops.ahead import Pace, map_ahead, run_ahead
-from headrace.plan.chance import Chance
-from headrace.plan.cursor import Cursor, replaying, replays
-from headrace.plan.node import Node, Resume, Stage, operator
-from headrace.plan.protocol import ALL, Chunks, Demand, Position
-from headrace.plan.run import Run
-from headrace.schema.ngram import NGram, name_of
-from headrace.schema.ngram_steps import Steps, column_of, fallen, unusable, unusable_rows
-from headrace.schema.unischema import Unischema
-from headrace.storage.urls import Url
 
 # Long enough to hide the hand-over to a thread, or to a process.
 _TASK_SECONDS = 0.02
@@ -68,7 +68,7 @@ class RowGroups(Node):
             # A user's function, like a store, may spend its time waiting.
             threads = self.workers if self.func else cores
             if self.pool == "process" and work.costly:
-                from headrace.ops.workers import Workers, packed
+                from headrace._ops.workers import Workers, packed
 
                 processes = stack.enter_context(run.keep(self, Workers))
                 worker, threads = partial(processes.items, packed(work)), cores  # type: ignore[arg-type]

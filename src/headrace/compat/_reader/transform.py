@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from headrace.core.errors import ArgumentError
-from headrace.schema.unischema import Unischema, UnischemaField
+from headrace._core.errors import ArgumentError
+from headrace._schema.unischema import Unischema, UnischemaField
 
 
 class TransformSpec:

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from headrace.core.errors import ArgumentError
+from headrace._core.errors import ArgumentError
 
 
 def with_slashes(url: Any) -> str:

@@ -8,9 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from headrace.core.errors import ArgumentError
-from headrace.plan import checks
-from headrace.plan.chance import Chance, key_of, uniform
+from headrace._core.errors import ArgumentError
+from headrace._plan import checks
+from headrace._plan.chance import Chance, key_of, uniform
 
 _DRAWS = 1024
 

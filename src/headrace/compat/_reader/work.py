@@ -10,19 +10,19 @@ from urllib.parse import unquote
 
 import numpy as np
 
+from headrace._core.arrays import Array, objects
+from headrace._core.blocks import Failure, Item
+from headrace._core.errors import ArgumentError, ArgumentTypeError
+from headrace._ops.ahead import Pace
+from headrace._plan.protocol import Demand
+from headrace._schema.columns import decode_column
+from headrace._schema.dtypes import dtype_of
+from headrace._schema.unischema import Unischema, UnischemaField
 from headrace.compat._reader import batches
 from headrace.compat._reader.blocks import Decoded, Stored
 from headrace.compat._reader.errors import DecodeFieldError
 from headrace.compat._reader.predicates import PredicateBase, mask_of
 from headrace.compat._reader.transform import mismatch
-from headrace.core.arrays import Array, objects
-from headrace.core.blocks import Failure, Item
-from headrace.core.errors import ArgumentError, ArgumentTypeError
-from headrace.ops.ahead import Pace
-from headrace.plan.protocol import Demand
-from headrace.schema.columns import decode_column
-from headrace.schema.dtypes import dtype_of
-from headrace.schema.unischema import Unischema, UnischemaField
 
 Worker = Callable[[Any], Iterator[Item]]
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from headrace._core.errors import ArgumentError
+from headrace._formats.parquet.catalog import ParquetCatalog
+from headrace._storage.paths import as_path
+from headrace._storage.urls import StorageOptions, Url
 from headrace.compat._reader.urls import with_slashes
-from headrace.core.errors import ArgumentError
-from headrace.formats.parquet.catalog import ParquetCatalog
-from headrace.storage.paths import as_path
-from headrace.storage.urls import StorageOptions, Url
 
 
 def catalog_of(

@@ -1,6 +1,6 @@
 """How values are stored in cells."""
 
-from headrace.schema.codecs import (
+from headrace._schema.codecs import (
     CompressedImageCodec,
     CompressedNdarrayCodec,
     DataframeColumnCodec,

@@ -1,5 +1,5 @@
 """Windows of consecutive rows."""
 
-from headrace.schema.ngram import NGram
+from headrace._schema.ngram import NGram
 
 __all__ = ["NGram"]

@@ -6,12 +6,12 @@ import warnings
 from dataclasses import fields
 from typing import Any
 
+from headrace._schema.unischema import Unischema
+from headrace._storage.urls import StorageOptions
 from headrace.compat._reader.opening import Options, open_reader
 from headrace.compat._reader.reader import Reader
 from headrace.compat._reader.transform import TransformSpec
 from headrace.compat.petastorm._urls import catalog_of
-from headrace.schema.unischema import Unischema
-from headrace.storage.urls import StorageOptions
 
 __all__ = ["Reader", "make_batch_reader", "make_reader"]
 

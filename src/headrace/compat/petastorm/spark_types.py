@@ -1,6 +1,6 @@
 """In the place of `pyspark.sql.types`, for `ScalarCodec`."""
 
-from headrace.schema.spark import (
+from headrace._schema.spark import (
     BinaryType,
     BooleanType,
     ByteType,

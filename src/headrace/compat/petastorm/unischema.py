@@ -2,10 +2,10 @@
 
 from typing import Any, NoReturn
 
+from headrace._core.errors import ArgumentError
+from headrace._schema import unischema as _schemas
+from headrace._schema.unischema import Unischema, UnischemaField, match_unischema_fields
 from headrace.compat._reader.errors import UnsupportedError
-from headrace.core.errors import ArgumentError
-from headrace.schema import unischema as _schemas
-from headrace.schema.unischema import Unischema, UnischemaField, match_unischema_fields
 
 __all__ = [
     "Unischema",

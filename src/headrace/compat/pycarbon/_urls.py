@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from headrace._core.errors import ArgumentError
+from headrace._formats.carbon.catalog import CarbonCatalog
+from headrace._storage.paths import as_path
+from headrace._storage.urls import PLAIN, Url, is_url
 from headrace.compat._reader.errors import UnsupportedError
 from headrace.compat._reader.urls import with_slashes
-from headrace.core.errors import ArgumentError
-from headrace.formats.carbon.catalog import CarbonCatalog
-from headrace.storage.paths import as_path
-from headrace.storage.urls import PLAIN, Url, is_url
 
 _SCHEMES = PLAIN | {"file", "hdfs"}
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any
 
+from headrace._core.errors import ArgumentError
 from headrace.compat._reader.errors import UnsupportedError
 from headrace.compat.pycarbon._urls import settings_of
 from headrace.compat.pycarbon.core.carbon_reader import (
@@ -16,7 +17,6 @@ from headrace.compat.pycarbon.core.carbon_reader import (
 from headrace.compat.pycarbon.core.carbon_tf_utils import make_pycarbon_dataset as make_dataset
 from headrace.compat.pycarbon.core.carbon_tf_utils import tf_tensors as make_tensor
 from headrace.compat.pycarbon.integration.pytorch import DataLoader, decimal_friendly_collate
-from headrace.core.errors import ArgumentError
 
 __all__ = ["make_data_loader", "make_dataset", "make_reader", "make_tensor"]
 

@@ -12,7 +12,7 @@ import pytest
 from pipelines import PIPELINES, write_files
 
 import headrace as hr
-from headrace.core import nests
+from headrace._core import nests
 from headrace.testing import _outcomes
 
 D = hr.Dataset
@@ -151,7 +151,7 @@ def compared(rows, in_order):
 @pytest.mark.parametrize("name", PLANS)
 def test_the_rows_are_those_of_plain_iteration(name, folder, tasks_of):
     dataset = PLANS[name](folder)
-    kinds = {node.kind for node in hr.plan.node.walk(dataset._node)}
+    kinds = {node.kind for node in hr._plan.node.walk(dataset._node)}
     in_order = not kinds & MIXING
     refusal = None
     try:

@@ -2,11 +2,11 @@
 
 from typing import Any, NoReturn
 
+from headrace._formats.columnar.catalog import Catalog
+from headrace._schema.unischema import Unischema
+from headrace._storage.urls import StorageOptions
 from headrace.compat._reader.errors import PetastormMetadataError, UnsupportedError
 from headrace.compat.petastorm._urls import catalog_behind, catalog_of
-from headrace.formats.columnar.catalog import Catalog
-from headrace.schema.unischema import Unischema
-from headrace.storage.urls import StorageOptions
 
 __all__ = [
     "PetastormMetadataError",

@@ -2,10 +2,10 @@
 
 from typing import Any, NoReturn
 
+from headrace._core.errors import HeadraceError
+from headrace._schema.unischema import Unischema, sorted_by_name
 from headrace.compat._reader.errors import UnsupportedError
 from headrace.compat.pycarbon._urls import catalog_of
-from headrace.core.errors import HeadraceError
-from headrace.schema.unischema import Unischema, sorted_by_name
 
 __all__ = [
     "PycarbonMetadataError",

@@ -6,14 +6,14 @@ import warnings
 from dataclasses import fields
 from typing import Any
 
+from headrace._core.errors import ArgumentError
+from headrace._schema.ngram import NGram
+from headrace._schema.unischema import Unischema, UnischemaField, compiled
 from headrace.compat._reader.errors import ReaderError, UnsupportedError
 from headrace.compat._reader.opening import Options, open_reader
 from headrace.compat._reader.reader import Reader
 from headrace.compat._reader.transform import TransformSpec
 from headrace.compat.pycarbon._urls import catalog_of
-from headrace.core.errors import ArgumentError
-from headrace.schema.ngram import NGram
-from headrace.schema.unischema import Unischema, UnischemaField, compiled
 
 __all__ = ["CarbonDataReader", "make_batch_carbon_reader", "make_carbon_reader"]
 

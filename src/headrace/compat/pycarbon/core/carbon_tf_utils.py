@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from headrace._schema.unischema import Unischema
 from headrace.compat._tensorflow import tf_tensors
-from headrace.schema.unischema import Unischema
 
 __all__ = ["make_pycarbon_dataset", "schema_to_tf_dtypes", "tf_tensors"]
 

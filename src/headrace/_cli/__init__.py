@@ -1,0 +1,31 @@
+"""The `headrace` command."""
+
+import signal
+import sys
+
+import typer
+
+from headrace._cli.commands import app
+from headrace._cli.output import printable
+from headrace._core.errors import HeadraceError
+
+
+def main() -> None:
+    # End silently when the reader goes away, as in `headrace head -n 1000 a.txt | head`.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    """Returns the exit status."""
+    try:
+        return app(arguments or ["--help"], "headrace", standalone_mode=False) or 0
+    except typer.BadParameter as error:
+        message, status = error.format_message(), 2
+    except typer.TyperException as error:
+        message, status = f"{error} (see --help)", 2
+    except (HeadraceError, OSError) as error:
+        message, status = ". ".join([str(error), *getattr(error, "__notes__", ())]), 1
+    print(f"headrace: {printable(message)}", file=sys.stderr)
+    return status

@@ -1,0 +1,159 @@
+"""Rows with named fields, which is how one format hands its content to another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from headrace._core.arrays import Array
+from headrace._core.errors import ArgumentError
+
+
+@dataclass(frozen=True, slots=True)
+class Ragged:
+    """Row `i` is `values[bounds[i] : bounds[i + 1]]`."""
+
+    values: Array
+    bounds: Array
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter(np.split(self.values, self.bounds[1:])[:-1])
+
+
+Field: TypeAlias = Array | Ragged
+"""Text is `bytes` in an object array. A column with nulls is a masked array."""
+Batch: TypeAlias = dict[str, Field]
+
+WHOLE = "values"
+"""The name of rows that are kept whole, because their columns have none."""
+RECORD = "record"
+
+
+class Numeral(bytes):
+    """A decimal with all its digits. It is text that a spreadsheet is to take for a number."""
+
+
+class CannotHold(ArgumentError):
+    """The target would lose something. The message goes on from "it cannot hold"."""
+
+
+def values_in(field: Field) -> Array:
+    return field.values if isinstance(field, Ragged) else field
+
+
+def with_values(field: Field, change: Callable[[Array], Array]) -> Field:
+    """The same rows, whether or not their length varies."""
+    if isinstance(field, Ragged):
+        return Ragged(change(field.values), field.bounds)
+    return change(field)
+
+
+def rows_in(batch: Batch) -> int:
+    return len(next(iter(batch.values()), ()))
+
+
+def complete(name: str, field: Field) -> Field:
+    if isinstance(field, np.ma.MaskedArray):
+        raise CannotHold(f"the nulls in {name!r}. Parquet and CSV can")
+    return field
+
+
+def regular(name: str, field: Field) -> Array:
+    return _rectangular(name, complete(name, field))
+
+
+def _rectangular(name: str, field: Field) -> Array:
+    if isinstance(field, Ragged):
+        raise CannotHold(f"{name!r}, whose length varies. Parquet and TFRecord can")
+    return field
+
+
+def is_number(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind not in "OMm"
+
+
+def standard(array: Array) -> Array:
+    """float32 holds every 16-bit float, and all formats know it."""
+    return array.astype(np.float32) if array.dtype.name in ("float16", "bfloat16") else array
+
+
+def columns_of(batch: Batch) -> Iterator[tuple[str, Array]]:
+    """A field of several values gives a column for each, named as in `box[0]`."""
+    for name, field in batch.items():
+        array = _rectangular(name, field)
+        for place in np.ndindex(array.shape[1:]):
+            yield name + (str(list(place)).replace(" ", "") if place else ""), array[:, *place]
+
+
+def batch_of(rows: Array, names: Sequence[str] | None = None) -> Batch:
+    """The columns of a table. A repeated name gets a number, as in `x.2`, from its place."""
+    if rows.ndim != 2:
+        return whole(rows)
+    batch: Batch = {}
+    for index, column in enumerate(rows.T):
+        name = names[index] if names else str(index)
+        while name in batch:
+            name += f".{index}"
+        batch[name] = column
+    return batch
+
+
+def whole(rows: Array) -> Batch:
+    return {WHOLE: np.atleast_1d(rows)}
+
+
+def array_of(batch: Batch) -> Array:
+    """The fields side by side, in a dtype that changes none of their values."""
+    arrays = {name: regular(name, field) for name, field in batch.items()}
+    for name, array in arrays.items():
+        if not is_number(array.dtype):
+            raise CannotHold(
+                f"{name!r}, which is not numbers. Leave it out with --columns, or write Parquet"
+            )
+    if len(arrays) < 2:
+        only = next(iter(arrays.values()), np.empty((0, 0)))
+        return only[:, None] if only.ndim == 1 else only
+    dtype = np.result_type(*arrays.values())
+    for name, array in arrays.items():
+        if array.ndim > 2:
+            raise CannotHold(f"the tables in {name!r} beside other fields. Write .npz or Parquet")
+        if array.dtype.kind in "iu" and dtype.kind == "f":
+            for value in array[(array > 2**53) | (array < -(2**53))].tolist():
+                if float(value) != value:
+                    raise CannotHold(
+                        f"{value} of {name!r} beside floats, since one array has one dtype. "
+                        "Write .npz or Parquet"
+                    )
+    return np.column_stack([array.astype(dtype) for array in arrays.values()])
+
+
+def plain(values: Any) -> Any:
+    """An array or one of its items as JSON would have it."""
+    if isinstance(values, bytes):
+        return values.decode(errors="backslashreplace")
+    if values is None or isinstance(values, str | int | float):
+        return values if type(values) is not np.float64 else float(values)
+    if isinstance(values, dict):
+        return {str(plain(key)): plain(part) for key, part in values.items()}
+    if isinstance(values, list | tuple):
+        return list(map(plain, values))
+    if not isinstance(values, np.ndarray | np.generic):
+        return format(values, "f") if isinstance(values, Decimal) else str(values)
+    kind = values.dtype.kind
+    if kind in "iub":
+        return values.tolist()
+    if isinstance(values, np.ndarray):
+        return list(map(plain, values))
+    if kind == "c":
+        return [plain(values.real), plain(values.imag)]
+    if kind in "mM":
+        return None if np.isnat(values) else str(values)
+    # Through text, so that a float32 shows as 0.1 and not as 0.10000000149011612.
+    return float(str(values))

@@ -1,0 +1,107 @@
+"""Formats whose shape stands ahead of their cells: literals, .npy and .npz."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from typing import IO, Any
+
+import numpy as np
+
+from headrace._cli.fields import CannotHold, regular, standard
+from headrace._cli.output import tracked
+from headrace._cli.targets.job import Job
+from headrace._core.arrays import Array, objects
+from headrace._core.settings import settings
+from headrace._formats.literal.shape import Shape
+from headrace._formats.literal.writing import write_cells
+
+
+class _Spooled:
+    """An array whose parts wait in a temporary file until its length is known."""
+
+    def __init__(self, spool: IO[bytes]) -> None:
+        self._spool = spool
+        self._parts: list[tuple[int, int]] = []
+        self._text = False
+        self.shape: tuple[int, ...] = ()
+        self.dtype: np.dtype[Any] = np.dtype("S1")
+
+    def add(self, part: Array) -> None:
+        self.shape = (self.shape[0] + len(part), *part.shape[1:]) if self._parts else part.shape
+        self._parts.append((self._spool.seek(0, os.SEEK_END), part.size))
+        if part.dtype.hasobject:
+            sizes = np.fromiter(map(len, part.flat), np.int64)
+            self._text = True
+            self.dtype = np.dtype(f"S{sizes.max(initial=self.dtype.itemsize)}")
+            self._spool.writelines([sizes.tobytes(), *part.flat])
+        else:
+            self.dtype = part.dtype
+            self._spool.write(part.tobytes())
+
+    def cells(self) -> Iterator[Array]:
+        """In C order."""
+        total = sum(count for _, count in self._parts)
+        for offset, count in tracked(self._parts, total, "cells", lambda part: part[1], "Writing"):
+            self._spool.seek(offset)
+            if not self._text:
+                yield np.frombuffer(self._spool.read(count * self.dtype.itemsize), self.dtype)
+                continue
+            sizes = np.frombuffer(self._spool.read(count * 8), np.int64).tolist()
+            step = settings().block_bytes // self.dtype.itemsize + 1
+            for start in range(0, count, step):
+                yield objects(map(self._spool.read, sizes[start : start + step])).astype(self.dtype)
+
+    def write_npy(self, file: Any) -> None:
+        header = {"descr": self.dtype.str, "fortran_order": False, "shape": self.shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        for cells in self.cells():
+            file.write(cells.tobytes())
+
+
+def write_literal(job: Job) -> None:
+    with tempfile.TemporaryFile() as spool:
+        array = _Spooled(spool)
+        for part in job.arrays():
+            array.add(part)
+        write_cells(job.out, Shape.of(array.dtype, array.shape), array.cells())
+
+
+def write_npy(job: Job) -> None:
+    with tempfile.TemporaryFile() as spool:
+        array = _Spooled(spool)
+        for part in job.arrays():
+            array.add(_known_to_numpy(part))
+        array.write_npy(job)
+
+
+def write_npz(job: Job) -> None:
+    with tempfile.TemporaryFile() as spool:
+        arrays: dict[str, _Spooled] = {}
+        for batch in job.features():
+            for name, field in batch.items():
+                part = regular(name, field)
+                if part.dtype.hasobject and any(text[-1:] == b"\0" for text in part.flat):
+                    raise CannotHold(f"the zero bytes that end a value of {name!r}. Parquet can")
+                if name not in arrays:
+                    _check_name(name)
+                    arrays[name] = _Spooled(spool)
+                arrays[name].add(_known_to_numpy(part))
+        sink: Any = job
+        with zipfile.ZipFile(sink, "w") as archive:
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    array.write_npy(member)
+
+
+def _known_to_numpy(part: Array) -> Array:
+    return standard(part) if part.dtype.name == "bfloat16" else part
+
+
+def _check_name(name: str) -> None:
+    """An .npz is a zip file, in which a name is a path that someone may unpack."""
+    steps = name.replace("\\", "/").split("/")
+    if ".." in steps[:-1] or (not steps[0] and name) or not name.replace("\n", "").isprintable():
+        raise CannotHold(f"the name {name!r}. Parquet can")

@@ -1,0 +1,96 @@
+"""CSV and tables in text, with every digit, and with no cell that starts a formula."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from headrace._cli.fields import (
+    Batch,
+    CannotHold,
+    Numeral,
+    columns_of,
+    is_number,
+    regular,
+    rows_in,
+)
+from headrace._cli.targets.job import Job
+from headrace._cli.targets.parquet import arrow
+from headrace._core.arrays import Array, encode, objects
+
+# Spreadsheets pass over blanks, and some take the full-width signs too.
+_FORMULA = r"^([\s\pZ\pC]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|[\t\r])"
+_NEEDS_QUOTES = r'[",;|#\t\r\n]|^\s|\s$|^$'
+
+
+def write_table(job: Job) -> None:
+    write(job, "\t", only_numbers=True)
+
+
+def write(job: Job, delimiter: str, only_numbers: bool = False) -> None:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    speller = _Speller()
+    for index, batch in enumerate(job.batches()):
+        columns = list(columns_of(_numbers(batch) if only_numbers else batch))
+        if not columns:
+            continue
+        if not index and (job.view.named or len(columns) != len(batch)):
+            names = speller.cells("the header", objects(encode(name) for name, _ in columns))
+            job.write(f"{delimiter.join(names.to_pylist())}\n".encode())
+        if rows_in(batch):
+            cells = [speller.cells(name, column) for name, column in columns]
+            lines = pc.binary_join_element_wise(*cells, delimiter)
+            job.write(
+                pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[
+                    0
+                ].as_buffer()
+            )
+            job.write(b"\n")
+    if speller.marked:
+        job.notes.append(
+            f"a ' was put before {speller.marked:,} of its texts, "
+            "which a spreadsheet would otherwise run as formulas"
+        )
+
+
+def _numbers(batch: Batch) -> Batch:
+    for name, field in batch.items():
+        values = regular(name, field)
+        if not is_number(values.dtype):
+            raise CannotHold(f"{name!r}, which is not numbers. CSV can")
+        if values.dtype == bool:
+            batch[name] = values.astype(np.uint8)
+    return batch
+
+
+class _Speller:
+    def __init__(self) -> None:
+        self.marked = 0
+
+    def cells(self, name: str, column: Array) -> Any:
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        if isinstance(column, np.ma.MaskedArray):
+            return pc.if_else(pa.array(column.mask), '""', self.cells(name, column.data))
+        if column.dtype.kind == "M":
+            return pa.array(np.where(np.isnat(column), '""', column.astype(str)), pa.string())
+        cells = arrow(name, column, utf8=True)
+        if pa.types.is_floating(cells.type):
+            cells = cells.cast(pa.string())
+            # With a point it reads back as a float. With a blank, -inf is no formula.
+            whole = pc.ascii_is_decimal(pc.ascii_ltrim(cells, "-"))
+            cells = pc.if_else(whole, pc.binary_join_element_wise(cells, ".0", ""), cells)
+            return pc.if_else(pc.equal(cells, "-inf"), " -inf", cells)
+        if not column.dtype.hasobject or isinstance(column[0], Numeral):
+            return cells.cast(pa.string())
+        if pc.any(pc.match_substring(cells, "\0")).as_py():
+            raise CannotHold(f"the zero bytes in {name!r}. Parquet can")
+        formulas = pc.match_substring_regex(cells, _FORMULA)
+        self.marked += formulas.true_count
+        cells = pc.if_else(formulas, pc.binary_join_element_wise("'", cells, ""), cells)
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
+        return pc.if_else(pc.match_substring_regex(cells, _NEEDS_QUOTES), quoted, cells)

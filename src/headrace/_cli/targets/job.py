@@ -1,0 +1,64 @@
+"""One conversion, as its target sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from headrace._cli.fields import Batch, CannotHold, with_values
+from headrace._cli.views.view import View
+from headrace._core.arrays import Array
+from headrace._storage.compressing import CompressingWrite
+
+
+@dataclass
+class Job:
+    """It is also a file that can only be written on, which is all that libraries need."""
+
+    view: View
+    path: str
+    closing: ExitStack
+    float32: bool
+    notes: list[str] = field(default_factory=list)
+    closed = False
+
+    @cached_property
+    def out(self) -> CompressingWrite:
+        """A target that is a folder has none."""
+        return self.closing.enter_context(CompressingWrite(self.path))
+
+    def batches(self) -> Iterator[Batch]:
+        return map(self._all_rounded, self.view.batches())
+
+    def features(self) -> Iterator[Batch]:
+        return map(self._all_rounded, self.view.features())
+
+    def arrays(self) -> Iterator[Array]:
+        return map(self._rounded, self.view.arrays())
+
+    def write(self, data: Any) -> int:
+        view = memoryview(data)
+        self.out.write(view)
+        return view.nbytes
+
+    def flush(self) -> None:
+        """Nothing shows before the end."""
+
+    def _all_rounded(self, batch: Batch) -> Batch:
+        return {name: with_values(part, self._rounded) for name, part in batch.items()}
+
+    def _rounded(self, array: Array) -> Array:
+        return as_float32(array) if self.float32 and array.dtype == np.float64 else array
+
+
+def as_float32(array: Array) -> Array:
+    with np.errstate(all="ignore"):
+        rounded = array.astype(np.float32)
+    for value in array[np.isinf(rounded) & np.isfinite(array)][:1]:
+        raise CannotHold(f"{value} as a float32, whose range ends at 3.4e+38")
+    return rounded

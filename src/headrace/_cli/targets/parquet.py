@@ -1,0 +1,103 @@
+"""Parquet, a row group at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from headrace._cli.fields import CannotHold, Field, Ragged, standard, values_in
+from headrace._cli.targets.job import Job, as_float32
+from headrace._core.settings import settings
+
+_BLOCKS_IN_A_GROUP = 32
+
+
+def write(job: Job) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    tables = tables_of(job)
+    first = next(tables)
+    with pq.ParquetWriter(pa.PythonFile(job, "w"), first.schema, compression="zstd") as writer:
+        group, size = [], 0
+        for part in chain([first], tables):
+            group.append(part)
+            size += part.nbytes
+            if size >= _BLOCKS_IN_A_GROUP * settings().block_bytes:
+                writer.write_table(pa.concat_tables(group))
+                group, size = [], 0
+        if group:
+            writer.write_table(pa.concat_tables(group))
+
+
+def tables_of(job: Job) -> Iterator[Any]:
+    import pyarrow as pa
+
+    stored = job.view.tables()
+    if stored is None:
+        for batch in job.batches():
+            yield pa.table({name: arrow(name, part, job.view.utf8) for name, part in batch.items()})
+        return
+    job.notes += job.view.left_behind()
+    for batch in stored:
+        table = pa.table(batch)
+        yield _rounded(table) if job.float32 else table
+
+
+def _rounded(table: Any) -> Any:
+    import pyarrow as pa
+
+    from headrace._cli import leaves
+
+    schema = pa.schema(map(_narrowed, table.schema), table.schema.metadata)
+    for field, column in zip(schema, table.columns, strict=True):
+        for chunk in column.chunks if field.type != column.type else ():
+            for _, values in leaves.all_values(field.name, chunk):
+                if values.dtype == np.float64:
+                    as_float32(np.ma.filled(values, 0))  # Arrow would make infinities in silence.
+    return table.cast(schema)
+
+
+def _narrowed(field: Any) -> Any:
+    """With float32 for float64, at any depth."""
+    import pyarrow as pa
+
+    kind = field.type
+    if kind == pa.float64():
+        kind = pa.float32()
+    elif pa.types.is_struct(kind):
+        kind = pa.struct(map(_narrowed, kind))
+    elif pa.types.is_map(kind):
+        kind = pa.map_(kind.key_field, _narrowed(kind.item_field))  # Rounded keys could collide.
+    elif pa.types.is_fixed_size_list(kind):
+        kind = pa.list_(_narrowed(kind.value_field), kind.list_size)
+    elif pa.types.is_large_list(kind):
+        kind = pa.large_list(_narrowed(kind.value_field))
+    elif pa.types.is_list(kind):
+        kind = pa.list_(_narrowed(kind.value_field))
+    return field.with_type(kind)
+
+
+def arrow(name: str, field: Field, utf8: bool) -> Any:
+    import pyarrow as pa
+
+    values = standard(values_in(field).ravel())
+    if values.dtype.kind == "c":
+        raise CannotHold("complex numbers. A literal and .npy can")
+    try:
+        name.encode()
+        array = pa.array(values, pa.binary() if values.dtype.hasobject else None)
+        if values.dtype.hasobject and utf8:
+            array = array.cast(pa.string())
+    except (pa.ArrowInvalid, UnicodeEncodeError):
+        raise CannotHold(f"{name!r} as text, since it is not UTF-8") from None
+    if isinstance(field, Ragged):
+        return pa.ListArray.from_arrays(field.bounds.astype(np.int32), array)
+    if 0 in field.shape[1:]:
+        raise CannotHold(f"rows of the empty shape {field.shape[1:]}")
+    for size in reversed(field.shape[1:]):
+        array = pa.FixedSizeListArray.from_arrays(array, size)
+    return array

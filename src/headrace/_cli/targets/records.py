@@ -1,0 +1,86 @@
+"""TFRecord files and fixed-length records."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from headrace._cli.fields import (
+    RECORD,
+    Batch,
+    CannotHold,
+    Field,
+    Ragged,
+    array_of,
+    complete,
+    with_values,
+)
+from headrace._cli.targets.job import Job, as_float32
+from headrace._core.arrays import Array
+from headrace._formats.example import encode_example
+from headrace._kernel import records as kernel
+
+
+def write_tfrecord(job: Job) -> None:
+    for records in job.view.records() or map(_examples, job.features()):
+        job.write(b"".join(map(kernel.frame, records)))
+
+
+def _examples(batch: Batch) -> list[bytes]:
+    fields = [with_values(complete(n, field), partial(_stored, n)) for n, field in batch.items()]
+    return [encode_example(dict(zip(batch, row, strict=True))) for row in zip(*fields, strict=True)]
+
+
+def _stored(name: str, field: Array) -> Array:
+    if field.dtype.kind == "c":
+        raise CannotHold("complex numbers. A literal and .npy can")
+    if field.dtype.kind == "M":
+        return np.where(np.isnat(field), "", field.astype(str)).astype(object)
+    return _same_digits(name, field) if field.dtype == np.float64 else field
+
+
+def _same_digits(name: str, array: Array) -> Array:
+    """0.1 prints the same as a float32, and so may become one. A whole number must be exact."""
+    rounded = as_float32(array)
+    changed = (rounded != array) & ~np.isnan(array)
+    values = array[changed]
+    whole = (values == np.rint(values)) & (np.abs(values) <= 2.0**53)
+    for value in values[whole | (rounded[changed].astype(bytes).astype(float) != values)][:1]:
+        raise CannotHold(
+            f"all the digits of {value} in {name!r}, since its floats are float32. "
+            "Pass --float32 to round them"
+        )
+    return rounded
+
+
+def write_fixed(job: Job) -> None:
+    sizes: set[int] = set()
+    flags = ""
+    for part in _rows_or_records(job):
+        if part.dtype.hasobject:
+            sizes.update(map(len, part))
+            job.write(b"".join(part))
+        elif len(part := np.atleast_1d(part)):
+            sizes.add(part[:1].nbytes)
+            flags = f" --dtype {part.dtype.name}"
+            job.write(part.tobytes())
+        if len(sizes) > 1 or 0 in sizes:
+            found = " and ".join(map(str, sorted(sizes)[:2]))
+            raise CannotHold(f"records of {found} bytes. TFRecord can")
+    job.notes += [f"read it with --record-bytes {size}{flags}" for size in sizes]
+
+
+def _rows_or_records(job: Job) -> Iterator[Any]:
+    if job.view.records() is None:
+        return job.arrays()
+    return (
+        batch[RECORD] if list(batch) == [RECORD] and _is_bytes(batch[RECORD]) else array_of(batch)
+        for batch in job.batches()
+    )
+
+
+def _is_bytes(field: Field) -> bool:
+    return not isinstance(field, Ragged) and field.dtype.hasobject and field.ndim == 1

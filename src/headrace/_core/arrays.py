@@ -1,0 +1,122 @@
+"""Python numbers, strings and lists as arrays, by tf.data's rules."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import chain
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from headrace._core.errors import SpecError
+
+Array: TypeAlias = np.ndarray[Any, Any]
+
+PYTHON_NUMBERS = frozenset({bool, int, float, complex})
+
+_INT32 = range(-(2**31), 2**31)
+
+ALIGNMENT = 64
+WORTH_ALIGNING = 1 << 17
+
+
+def objects(values: Iterable[Any], count: int = -1) -> Array:
+    """A 1-D array of these very objects, even if they are sequences."""
+    return np.fromiter(values, object, count)
+
+
+def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """As `np.empty`. TensorFlow and JAX take a large one over without a copy."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < WORTH_ALIGNING or dtype.hasobject:
+        return np.empty(shape, dtype)
+    room = np.empty(size + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % ALIGNMENT)
+
+
+def encoded(array: Array) -> Array:
+    """An object array in which each `str` has become UTF-8 `bytes`."""
+    items = array.ravel().tolist()
+    return objects(map(encode, items), len(items)).reshape(array.shape)
+
+
+def encode(value: Any) -> Any:
+    return value.encode("utf-8", "surrogateescape") if isinstance(value, str) else value
+
+
+def to_array(value: Any) -> Array:
+    """A new array from a number, or from a list nested to any depth."""
+    shape: list[int] = []
+    level = [value]
+    while True:
+        kinds = set(map(type, level))
+        if not any(issubclass(kind, list | tuple) for kind in kinds):
+            flat = _flat(level, kinds)
+            return flat.reshape(*shape, *flat.shape[1:]) if shape else flat.reshape(())
+        sizes = {len(item) if _has_rows(item) else -1 for item in level}
+        if len(sizes) > 1:
+            raise _ragged(sorted(sizes))
+        shape.append(sizes.pop())
+        level = list(chain.from_iterable(level))
+
+
+def _has_rows(item: Any) -> bool:
+    return isinstance(item, list | tuple) or (isinstance(item, np.ndarray) and item.ndim > 0)
+
+
+def _ragged(sizes: Sequence[Any]) -> SpecError:
+    told = " and ".join("none" if size == -1 else str(size) for size in sizes[:2])
+    return SpecError(
+        f"a list becomes one array, but this one is ragged: its items have the sizes {told}. "
+        "Pad them, use a tuple, or give them one at a time through from_generator"
+    )
+
+
+def _flat(items: list[Any], kinds: set[type]) -> Array:
+    if kinds <= PYTHON_NUMBERS:
+        return _from_numbers(items, kinds)
+    if any(issubclass(kind, np.ndarray) for kind in kinds):
+        shapes = {np.shape(item) for item in items}
+        if len(shapes) > 1:
+            raise _ragged(sorted(shapes))
+        stacked = _typed(items, kinds)
+        return encoded(stacked) if stacked.dtype.kind in "SUT" else stacked
+    texts = {kind for kind in kinds if issubclass(kind, str | bytes)}
+    numbers = {k for k in kinds - texts if issubclass(k, int | float | complex | np.generic)}
+    if numbers == kinds:
+        return _typed(items, kinds)
+    if numbers and (texts or type(None) in kinds):
+        other = "text" if texts else "None"
+        raise SpecError(
+            f"a list becomes one array, but this one mixes numbers and {other}. Use a tuple"
+        )
+    return objects(items, len(items))
+
+
+def _typed(items: list[Any], kinds: set[type]) -> Array:
+    """Python numbers take the dtype of the NumPy values beside them, where they fit in it."""
+    if weak := kinds & PYTHON_NUMBERS:
+        dtypes = {np.asarray(item).dtype for item in items if type(item) not in weak}
+        with suppress(OverflowError, TypeError):
+            return np.array(items, np.result_type(*dtypes, *(kind() for kind in weak)))
+    return np.array(items)
+
+
+def _from_numbers(items: list[Any], kinds: set[type]) -> Array:
+    if complex in kinds:
+        return np.array(items, np.complex128)
+    if float in kinds or not items:
+        with np.errstate(over="ignore"):
+            return np.array(items, np.float32)
+    if kinds == {bool}:
+        return np.array(items, np.bool_)
+    low, high = min(items), max(items)
+    if int(low) in _INT32 and int(high) in _INT32:
+        return np.array(items, np.int32)
+    if low >= -(2**63) and high < 2**63:
+        return np.array(items, np.int64)
+    if low >= 0 and high < 2**64:
+        return np.array(items, np.uint64)
+    raise SpecError("an integer does not fit in 64 bits. Make it a float, or a string")

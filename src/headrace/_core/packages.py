@@ -1,0 +1,19 @@
+"""Packages that only some users need."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from headrace._core.errors import MissingPackageError
+
+
+@contextmanager
+def needing(module: str, purpose: str, install: str | None = None) -> Iterator[None]:
+    """Around an import of `module`. One that is there but broken keeps its own error."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] != module:
+            raise
+        raise MissingPackageError(
+            f"{purpose} needs {module}: pip install {install or module}", name=module
+        ) from None

@@ -1,0 +1,351 @@
+"""Specs: what is known of an element before it is read."""
+
+from __future__ import annotations
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from headrace._core import nests
+from headrace._core.arrays import PYTHON_NUMBERS, to_array
+from headrace._core.errors import ArgumentError, ArgumentTypeError, SpecError
+
+string: np.dtype[Any] = np.dtype(object)
+"""The dtype of strings, and of any object that is not a number."""
+
+Shape: TypeAlias = tuple[int | None, ...] | None
+Spec: TypeAlias = Any
+"""A nest of `LeafSpec`s."""
+
+
+class Described(ABC):
+    """A leaf other than an array, which knows its own spec."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def _spec(self) -> LeafSpec: ...
+
+
+class LeafSpec:
+    __slots__ = ()
+
+    def is_compatible_with(self, other: Any) -> bool:
+        """Whether some value could have both this spec and `other`, a spec or a value's."""
+        return compatible(self, other if isinstance(other, LeafSpec) else spec_of(other))
+
+    def _fits(self, other: Self) -> bool:
+        return True
+
+    def _widened(self, other: Self, path: str) -> Self:
+        return self
+
+    def _batched(self, size: int | None) -> LeafSpec:
+        return Stacked(self, size)
+
+    def _unbatched(self, path: str) -> tuple[int | None, LeafSpec]:
+        """The leading size, and the spec of one slice."""
+        raise no_leading_axis(path, self)
+
+
+def as_dtype(dtype: Any, name: str = "dtype") -> np.dtype[Any]:
+    if isinstance(dtype, str) and dtype.startswith(("bfloat16", "float8")):
+        import ml_dtypes  # noqa: F401  It tells NumPy these names.
+    if isinstance(dtype, LeafSpec):
+        raise ArgumentTypeError(f"{name} takes a dtype, not a spec. Is this output_signature=?")
+    # NumPy would read None as float64, and a list as the fields of a record.
+    if dtype is not None and not isinstance(dtype, list):
+        with suppress(TypeError, ValueError):
+            # TensorFlow's dtypes have this attribute.
+            known = np.dtype(getattr(dtype, "as_numpy_dtype", dtype))
+            return string if known.kind in "SUT" else known
+    raise ArgumentTypeError(f"{name} must be a NumPy dtype or hr.string, not {dtype!r}")
+
+
+def as_shape(shape: Any, name: str = "shape") -> Shape:
+    # TensorFlow's shapes have a rank, which may be unknown.
+    if shape is None or getattr(shape, "rank", 0) is None:
+        return None
+    try:
+        given = shape if isinstance(shape, Iterable) else (shape,)
+        sizes = [-1 if size is None else operator.index(size) for size in given]
+    except TypeError:
+        raise ArgumentTypeError(f"{name} must hold integers and None, unlike {shape!r}") from None
+    if min(sizes, default=0) < -1:
+        raise ArgumentError(f"{name} must hold sizes of 0 or more, or None, unlike {shape!r}")
+    return tuple(None if size == -1 else size for size in sizes)
+
+
+def shapes_agree(one: Shape, other: Shape) -> bool:
+    if one is None or other is None or one == other:
+        return True
+    return len(one) == len(other) and all(
+        a is None or b is None or a == b for a, b in zip(one, other, strict=True)
+    )
+
+
+@dataclass(frozen=True, slots=True, init=False, repr=False)
+class _ArraySpec(LeafSpec):
+    shape: Shape
+    dtype: np.dtype[Any]
+
+    def __init__(self, shape: Any = None, dtype: Any = np.float32) -> None:
+        object.__setattr__(self, "shape", as_shape(shape))
+        object.__setattr__(self, "dtype", as_dtype(dtype))
+
+    @property
+    def _dtype_name(self) -> str:
+        return "string" if self.dtype == string else str(self.dtype)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(shape={self.shape}, dtype={self._dtype_name})"
+
+    def __str__(self) -> str:
+        sizes = ["..."] if self.shape is None else ["?" if n is None else n for n in self.shape]
+        return f"{self._dtype_name}[{','.join(map(str, sizes))}]"
+
+    def _fits(self, other: Self) -> bool:
+        return self.dtype == other.dtype and shapes_agree(self.shape, other.shape)
+
+    def _widened(self, other: Self, path: str) -> Self:
+        if self.dtype != other.dtype:
+            raise mismatch(path, self, other)
+        if self.shape is None or other.shape is None or len(self.shape) != len(other.shape):
+            return type(self)(None, self.dtype)
+        sizes = zip(self.shape, other.shape, strict=True)
+        return type(self)([a if a == b else None for a, b in sizes], self.dtype)
+
+    def _batched(self, size: int | None) -> Self:
+        return self if self.shape is None else type(self)((size, *self.shape), self.dtype)
+
+    def _unbatched(self, path: str) -> tuple[int | None, Self]:
+        if self.shape is None:
+            return None, self
+        if not self.shape:
+            raise no_leading_axis(path, self)
+        return self.shape[0], type(self)(self.shape[1:], self.dtype)
+
+
+class TensorSpec(_ArraySpec):
+    """An array or a scalar. `None` in `shape` is an unknown size; as `shape`, an unknown rank.
+
+    >>> hr.TensorSpec((None, 3), np.float32).is_compatible_with(np.zeros((5, 3), np.float32))
+    True
+    """
+
+    __slots__ = ()
+
+
+class SparseTensorSpec(_ArraySpec):
+    """A `SparseTensor`, by its dense shape and the dtype of its values."""
+
+    __slots__ = ()
+
+    def __str__(self) -> str:
+        return f"sparse {super().__str__()}"
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class _HolderSpec(LeafSpec):
+    element_spec: Spec
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "element_spec", check_spec("element_spec", self.element_spec))
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, _HolderSpec)
+            and type(other) is type(self)
+            and nests.frozen(self.element_spec) == nests.frozen(other.element_spec)
+        )
+
+    def __hash__(self) -> int:
+        return hash((type(self), nests.frozen(self.element_spec)))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.element_spec!r})"
+
+    def __str__(self) -> str:
+        return f"{type(self).__name__.removesuffix('Spec').lower()} of {show(self.element_spec)}"
+
+    def _fits(self, other: Self) -> bool:
+        return compatible(self.element_spec, other.element_spec)
+
+    def _widened(self, other: Self, path: str) -> Self:
+        return type(self)(widened(self.element_spec, other.element_spec, path))
+
+
+class DatasetSpec(_HolderSpec):
+    """A dataset as an element, by the spec of its own elements."""
+
+    __slots__ = ()
+
+
+class OptionalSpec(_HolderSpec):
+    """An `Optional`, by the spec of the value that it may hold."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Unseen(LeafSpec):
+    """Stands for any nest, where only running a function or reading a file would tell."""
+
+    def __str__(self) -> str:
+        return "?"
+
+    def _unbatched(self, path: str) -> tuple[int | None, LeafSpec]:
+        return None, self
+
+
+UNSEEN = Unseen()
+
+
+@dataclass(frozen=True, slots=True)
+class Stacked(LeafSpec):
+    """A batch of leaves that are not arrays."""
+
+    inner: LeafSpec
+    size: int | None
+
+    def __str__(self) -> str:
+        return f"{self.size or '?'} x {self.inner}"
+
+    def _fits(self, other: Self) -> bool:
+        return shapes_agree((self.size,), (other.size,)) and compatible(self.inner, other.inner)
+
+    def _widened(self, other: Self, path: str) -> Self:
+        size = self.size if self.size == other.size else None
+        return type(self)(widened(self.inner, other.inner, path), size)
+
+    def _unbatched(self, path: str) -> tuple[int | None, LeafSpec]:
+        return self.size, self.inner
+
+
+def is_unseen(spec: Spec) -> bool:
+    """Whether `spec` itself may stand for any nest."""
+    return is_unseen(spec.inner) if isinstance(spec, Stacked) else isinstance(spec, Unseen)
+
+
+def is_known(spec: Spec) -> bool:
+    """Whether no part of `spec` is unseen."""
+    return all(
+        is_known(leaf.element_spec) if isinstance(leaf, _HolderSpec) else not is_unseen(leaf)
+        for leaf in nests.leaves(spec)
+    )
+
+
+def check_spec(name: str, spec: Any) -> Spec:
+    """Gives a copy, since the user may go on to change a dict."""
+
+    def checked(leaf: Any) -> LeafSpec:
+        if not isinstance(leaf, LeafSpec):
+            raise ArgumentTypeError(
+                f"{name} is a spec such as hr.TensorSpec, or a tuple or dict of them. "
+                f"It holds {leaf!r}"
+            )
+        return leaf
+
+    return nests.map_leaves(checked, spec)
+
+
+def show(spec: Spec) -> str:
+    """The short form, as in `(float32[?,4], int32[?])`."""
+    if isinstance(spec, dict):
+        return "{" + ", ".join(f"{key!r}: {show(part)}" for key, part in spec.items()) + "}"
+    if isinstance(spec, tuple):
+        name = type(spec).__name__ if hasattr(spec, "_fields") else ""
+        return f"{name}({', '.join(map(show, spec))}{',' * (len(spec) == 1)})"
+    return str(spec)
+
+
+def mismatch(path: str, expected: Spec, found: Spec) -> SpecError:
+    return SpecError(f"{nests.field_name(path)}: expected {show(expected)}, got {show(found)}")
+
+
+def no_leading_axis(path: str, found: LeafSpec) -> SpecError:
+    return SpecError(f"{nests.field_name(path)} is {found}, which has no leading axis to slice")
+
+
+def _pairs(one: Spec, other: Spec, path: str) -> list[tuple[Spec, Spec, str]]:
+    """The direct parts of two nests, side by side. Leaves have none."""
+    nests.check_level(one, other, path)
+    return [(one[key], other[key], f"{path}[{key!r}]") for key in nests.keys_of(one)]
+
+
+def require_compatible(expected: Spec, found: Spec, path: str = "") -> None:
+    if is_unseen(expected) or is_unseen(found):
+        return
+    for pair in _pairs(expected, found, path):
+        require_compatible(*pair)
+    if nests.is_nest(expected):
+        return
+    if type(expected) is not type(found) or not expected._fits(found):
+        raise mismatch(path, expected, found)
+
+
+def compatible(one: Spec, other: Spec) -> bool:
+    try:
+        require_compatible(one, other)
+    except SpecError:
+        return False
+    return True
+
+
+def widened(one: Spec, other: Spec, path: str = "") -> Spec:
+    """The narrowest spec that covers both. Raises if nests or dtypes differ."""
+    if is_unseen(one) or is_unseen(other):
+        return UNSEEN
+    pairs = _pairs(one, other, path)
+    if one is None:
+        return None
+    if nests.is_nest(one):
+        return nests.rebuild(one, [widened(*pair) for pair in pairs])
+    if type(one) is not type(other):
+        raise mismatch(path, one, other)
+    return one._widened(other, path)
+
+
+def batched(spec: Spec, size: int | None) -> Spec:
+    return nests.map_leaves(lambda leaf: leaf._batched(size), spec)
+
+
+def unbatched(spec: Spec) -> tuple[int | None, Spec]:
+    """The leading size, if any leaf fixes it, and the spec of one slice."""
+    sizes: dict[int, str] = {}
+
+    def cut(found: Sequence[LeafSpec], path: str) -> LeafSpec:
+        size, rest = found[0]._unbatched(path)
+        if size is not None:
+            sizes.setdefault(size, path)
+        return rest
+
+    sliced = nests.combine(cut, [spec])
+    if len(sizes) > 1:
+        told = ", ".join(f"{nests.field_name(path)} has {size}" for size, path in sizes.items())
+        raise SpecError(f"all leaves need the same leading size to be sliced, but {told}")
+    return next(iter(sizes), None), sliced
+
+
+def spec_of(value: Any) -> Spec:
+    """The spec of any element or dataset.
+
+    >>> hr.spec_of({"x": [1.0, 2.0]})
+    {'x': TensorSpec(shape=(2,), dtype=float32)}
+    """
+    return nests.map_leaves(_leaf_spec, value)
+
+
+def _leaf_spec(leaf: Any) -> LeafSpec:
+    if isinstance(leaf, Described):
+        return leaf._spec()
+    if type(leaf) in PYTHON_NUMBERS or isinstance(leaf, list):
+        leaf = to_array(leaf)
+    if isinstance(leaf, np.ndarray | np.generic):
+        return TensorSpec(leaf.shape, leaf.dtype)
+    return TensorSpec((), string)

@@ -1,0 +1,294 @@
+"""The leaves that are not arrays, and how a Python value becomes an element."""
+
+from __future__ import annotations
+
+import sys
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace._core import arrays, nests
+from headrace._core.arrays import Array, encode, encoded, objects, to_array
+from headrace._core.errors import ArgumentError, SpecError
+from headrace._core.sparse import SparseTensor
+from headrace._core.specs import (
+    DatasetSpec,
+    Described,
+    OptionalSpec,
+    Spec,
+    TensorSpec,
+    check_spec,
+    mismatch,
+    require_compatible,
+    spec_of,
+    string,
+)
+
+SCALARS = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefdgFDGmM")
+"""The types that cannot be written to, and need no converting."""
+PYTHON_NUMBERS = arrays.PYTHON_NUMBERS
+_UNITLESS = SCALARS - {np.datetime64, np.timedelta64}
+_TEXTS = frozenset({bytes, str})
+_ATOMS = SCALARS | _TEXTS
+_MAY_BE_VIEWS = (np.ndarray, np.void)
+
+
+class DatasetValue(Described):
+    """What makes a value count as a dataset."""
+
+    __slots__ = ()
+
+    @property
+    @abstractmethod
+    def element_spec(self) -> Spec: ...
+
+    @abstractmethod
+    def _held_bytes(self) -> int: ...
+
+    def _spec(self) -> DatasetSpec:
+        return DatasetSpec(self.element_spec)
+
+
+class Optional(Described):
+    """An element, or its absence, with a spec in both cases.
+
+    >>> hr.Optional.from_value(3).get_value()
+    np.int32(3)
+    >>> hr.Optional.empty(hr.TensorSpec((), np.int32)).has_value()
+    False
+    """
+
+    __slots__ = ("_held", "_known")
+
+    def __init__(self, held: tuple[Any, ...], known: Spec | Callable[[], Spec] = None) -> None:
+        """`known` is the spec of an empty one, or a function where learning that takes a run."""
+        self._held = held
+        self._known = known
+
+    @staticmethod
+    def from_value(value: Any) -> Optional:
+        return Optional((convert(value),))
+
+    @staticmethod
+    def empty(element_spec: Spec) -> Optional:
+        return Optional((), check_spec("element_spec", element_spec))
+
+    def has_value(self) -> bool:
+        return bool(self._held)
+
+    def get_value(self) -> Any:
+        if not self._held:
+            raise ArgumentError("this Optional is empty. Ask has_value() first")
+        return self._held[0]
+
+    @property
+    def element_spec(self) -> Spec:
+        if self._held:
+            return spec_of(self._held[0])
+        return self._known() if callable(self._known) else self._known
+
+    def _spec(self) -> OptionalSpec:
+        return OptionalSpec(self.element_spec)
+
+    def __repr__(self) -> str:
+        if self._held:
+            return f"Optional.from_value({self._held[0]!r})"
+        return f"Optional.empty({self.element_spec!r})"
+
+
+def convert(value: Any) -> Any:
+    """A user's argument as an element that shares no memory with it."""
+    return nests.map_leaves(_argument, value)
+
+
+def _argument(leaf: Any) -> Any:
+    leaf = _result(leaf)
+    if isinstance(leaf, np.ndarray) and leaf.dtype == string:
+        return encoded(leaf)
+    return encode(leaf)
+
+
+def convert_result(value: Any) -> Any:
+    """As `convert`, but a `str` stays one. The copy is needed: a function may reuse its buffer."""
+    return nests.map_leaves(_result, value)
+
+
+def _result(leaf: Any) -> Any:
+    kind = type(leaf)
+    if kind is np.ndarray or kind is np.memmap:
+        array = encoded(leaf) if leaf.dtype.kind in "SUT" else np.array(leaf, order="C")
+        return array if array.ndim else array[()]
+    if kind in SCALARS or kind in _TEXTS:
+        return leaf
+    if kind is int and -(2**31) <= leaf < 2**31:
+        return np.int32(leaf)
+    if kind in PYTHON_NUMBERS:
+        return to_array(leaf)[()]
+    if isinstance(leaf, list):
+        return to_array(leaf)
+    if kind is np.str_ or kind is np.bytes_:
+        return leaf.item()
+    return _copy_leaf(leaf)
+
+
+def copy(element: Any) -> Any:
+    """An element that can be written to without changing this one."""
+    kind = type(element)
+    if kind is np.ndarray and not element.dtype.hasobject:
+        return element.copy()
+    if kind in _ATOMS:
+        return element
+    return nests.map_leaves(copy, element) if nests.is_nest(element) else _copy_leaf(element)
+
+
+def _copy_leaf(leaf: Any) -> Any:
+    if isinstance(leaf, np.ndarray):
+        if leaf.dtype == string and not _TEXTS.issuperset(map(type, leaf.flat)):
+            return objects(map(copy, leaf.flat), leaf.size).reshape(leaf.shape)
+        return leaf.copy()
+    if isinstance(leaf, SparseTensor | np.void):
+        return leaf.copy()
+    if isinstance(leaf, Optional):
+        return Optional(copy(leaf._held), leaf._known)
+    if hasattr(type(leaf), "__torch_function__") and hasattr(leaf, "clone"):
+        return leaf.clone()  # The other frameworks' tensors cannot be written to.
+    return leaf
+
+
+def detached(element: Any) -> Any:
+    """With a copy for each view, since a row of an array keeps its whole block alive."""
+    if isinstance(element, _MAY_BE_VIEWS):
+        return element if element.base is None else element.copy()
+    if nests.is_nest(element):
+        return nests.map_leaves(detached, element)
+    return element
+
+
+def all_detached(elements: list[Any]) -> list[Any]:
+    if _ATOMS.issuperset(map(type, elements)):
+        return elements
+    return list(map(detached, elements))
+
+
+def size_of(element: Any) -> int:
+    """About how many bytes an element keeps alive."""
+    if isinstance(element, np.ndarray):
+        if not element.dtype.hasobject:
+            return element.nbytes
+        items = element.ravel().tolist()
+        if _TEXTS.issuperset(map(type, items)):
+            return sum(map(len, items)) + 48 * len(items)
+        return sum(map(size_of, items))
+    if type(element) in SCALARS:
+        return 40
+    if type(element) in _TEXTS:
+        return len(element) + 48
+    if nests.is_nest(element):
+        return 64 + sum(map(size_of, nests.parts_of(element)))
+    if isinstance(element, Optional):
+        return size_of(element._held)
+    if isinstance(element, DatasetValue):
+        return 512 + element._held_bytes()
+    # Sparse tensors and other libraries' tensors have `nbytes`.
+    told = getattr(element, "nbytes", None)
+    return told + 32 if isinstance(told, int) else sys.getsizeof(element)
+
+
+def conform(spec: Spec, value: Any, exact: bool, path: str = "") -> Any:
+    """`value` as a new element cast to `spec`. Raises if its nest or a shape differs, or with
+    `exact`, if a cast to integers would change it."""
+    if isinstance(spec, TensorSpec) and value is not None and not isinstance(value, dict):
+        return _cast(spec, value, exact, path)
+    if isinstance(spec, tuple) and isinstance(value, list | tuple) and len(value) == len(spec):
+        pairs = enumerate(zip(spec, value, strict=True))
+        return nests.rebuild(spec, [conform(*pair, exact, f"{path}[{at}]") for at, pair in pairs])
+    nests.check_level(spec, value, path)
+    if isinstance(spec, dict):
+        return {
+            key: conform(part, value[key], exact, f"{path}[{key!r}]") for key, part in spec.items()
+        }
+    if isinstance(spec, DatasetSpec) and isinstance(value, DatasetValue):
+        return value  # Its spec might take a run to learn.
+    require_compatible(spec, spec_of(value), path)
+    return copy(value)
+
+
+def _cast(spec: TensorSpec, value: Any, exact: bool, path: str) -> Any:
+    if isinstance(value, Described):
+        raise mismatch(path, spec, spec_of(value))
+    if spec.dtype == string:
+        cast = _result(list(value) if isinstance(value, tuple) else value)
+        if isinstance(cast, np.ndarray | np.generic) and cast.dtype != string:
+            if cast.size:
+                raise mismatch(path, spec, spec_of(cast))
+            cast = cast.astype(object)
+        shape = cast.shape if isinstance(cast, np.ndarray) else ()
+    else:
+        try:
+            array = np.array(value, spec.dtype, order="C")
+        except (TypeError, ValueError, OverflowError) as error:
+            raise SpecError(f"{nests.field_name(path)} cannot become {spec}: {error}") from None
+        if exact and spec.dtype.kind in "iub" and not np.array_equal(array, value):
+            raise mismatch(path, spec, spec_of(np.asarray(value)))
+        cast, shape = array if array.ndim else array[()], array.shape
+    if shape != spec.shape:
+        require_compatible(spec, TensorSpec(shape, spec.dtype), path)
+    return cast
+
+
+def stack(elements: Sequence[Any]) -> Any:
+    """One batch. Raises `SpecError` unless the elements' nests, shapes and dtypes agree."""
+    return nests.combine(stack_leaves, elements)
+
+
+def stack_leaves(leaves: Sequence[Any], path: str) -> Any:
+    kinds = set(map(type, leaves))
+    if len(kinds) == 1 and kinds <= _UNITLESS:
+        return np.fromiter(leaves, kinds.pop(), len(leaves))
+    if kinds == {SparseTensor}:
+        return SparseTensor._stack(leaves, path)
+    if not any(issubclass(kind, np.generic | SparseTensor) or kind is np.ndarray for kind in kinds):
+        return objects(leaves, len(leaves))
+    if not all(issubclass(kind, np.generic) or kind is np.ndarray for kind in kinds):
+        raise _unequal(leaves, path)
+    if len({leaf.shape for leaf in leaves}) > 1:
+        raise _unequal(leaves, path)
+    return np.array(leaves, common_dtype(leaves, path))
+
+
+def common_dtype(leaves: Sequence[Any], path: str) -> np.dtype[Any]:
+    dtypes: set[np.dtype[Any]] = {leaf.dtype for leaf in leaves}
+    if len(dtypes) == 1:
+        return dtypes.pop()
+    # Which of the two a Python int becomes depends on its value.
+    if dtypes == {np.dtype(np.int32), np.dtype(np.int64)}:
+        return np.dtype(np.int64)
+    found = " and ".join(sorted(map(str, dtypes)))
+    raise SpecError(
+        f"{nests.field_name(path)} has the dtypes {found} in one batch. "
+        "Give it one dtype where it is made; an empty list, for one, is float32"
+    )
+
+
+def _unequal(leaves: Sequence[Any], path: str) -> SpecError:
+    first = spec_of(leaves[0])
+    at, other = next((at, s) for at, s in enumerate(map(spec_of, leaves)) if s != first)
+    return SpecError(
+        f"{nests.field_name(path)} is {first} in the batch's first element, but {other} in its "
+        f"element {at}. padded_batch takes elements of several shapes"
+    )
+
+
+def join(batches: Sequence[Any]) -> Any:
+    """Batches of dense leaves as one."""
+    return nests.combine(_join_leaves, batches)
+
+
+def _join_leaves(parts: Sequence[Array], path: str) -> Array:
+    if len({part.shape[1:] for part in parts}) > 1:
+        raise _unequal([row for part in parts for row in part], path)
+    dtype, first = common_dtype(parts, path), parts[0]
+    rows = sum(map(len, parts))
+    return np.concatenate(parts, out=arrays.aligned((rows, *first.shape[1:]), dtype))

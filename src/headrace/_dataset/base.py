@@ -1,0 +1,16 @@
+"""What the parts of `Dataset` share."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from headrace._plan.handle import Handle, wrap
+from headrace._plan.node import Node
+
+if TYPE_CHECKING:
+    from headrace._dataset import Dataset
+
+
+def dataset_of(node: Node, *inputs: Handle) -> Dataset:
+    made: Dataset = wrap(node, inputs)
+    return made

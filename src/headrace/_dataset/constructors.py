@@ -1,0 +1,216 @@
+"""The static methods of `Dataset`."""
+
+from __future__ import annotations
+
+import builtins
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from headrace._core import nests, values
+from headrace._core.arrays import objects
+from headrace._core.errors import ArgumentError, ArgumentTypeError, MissingFileError
+from headrace._core.sparse import SparseTensor
+from headrace._core.specs import Spec, TensorSpec, as_dtype, as_shape
+from headrace._dataset.base import dataset_of
+from headrace._formats.folders import Listing
+from headrace._ops.choose import Choose, Sample
+from headrace._ops.indexed import (
+    Random,
+    Range,
+    Slices,
+    SparseSlices,
+    Tensors,
+    int64,
+    numeric,
+    sliceable,
+)
+from headrace._ops.scan import FromGenerator
+from headrace._ops.shuffle import Shuffle
+from headrace._ops.zip import Zip
+from headrace._plan import checks
+from headrace._plan.chance import Chance
+from headrace._plan.handle import Handle, node_of
+from headrace._plan.node import UNKNOWN, Node
+from headrace._storage.paths import as_patterns, matches, order_of
+from headrace._storage.urls import StorageOptions, Url
+
+if TYPE_CHECKING:
+    from headrace._dataset import Dataset
+
+
+class Constructors(Handle):
+    @staticmethod
+    def range(*args: int, output_type: Any = np.int64, name: str | None = None) -> Dataset:
+        """The integers of Python's `range(stop)` or `range(start, stop, step)`."""
+        if not 1 <= len(args) <= 3:
+            raise ArgumentError(
+                f"range takes stop, or start, stop and step, not {len(args)} values"
+            )
+        start, stop, step = (0, *args, 1) if len(args) == 1 else (*args, 1)[:3]
+        node = Range(start, int64("stop", stop), int64("step", step), output_type, name=name)
+        return dataset_of(node)
+
+    @staticmethod
+    def counter(
+        start: int = 0, step: int = 1, dtype: Any = np.int64, name: str | None = None
+    ) -> Dataset:
+        """Counts from `start` without end."""
+        return dataset_of(
+            Range(start, None, int64("step", step), numeric("dtype", dtype), name=name)
+        )
+
+    @staticmethod
+    def random(
+        seed: int | None = None,
+        rerandomize_each_iteration: bool | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Endless int64 values in [0, 2**32). With a seed, each pass is the same unless told."""
+        return dataset_of(Random(_chance(seed, rerandomize_each_iteration), name=name))
+
+    @staticmethod
+    def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
+        """One element."""
+        return dataset_of(Tensors(values.convert(tensors), name=name))
+
+    @staticmethod
+    def from_tensor_slices(tensors: Any, name: str | None = None) -> Dataset:
+        """The slices of a nest along its leading axis.
+
+        Arrays are copied, except for a memory map and an array that is read-only.
+
+        >>> list(hr.Dataset.from_tensor_slices(([1.5, 2.5], ["a", "b"])))
+        [(np.float32(1.5), b'a'), (np.float32(2.5), b'b')]
+        """
+        return dataset_of(Slices(sliceable(tensors), name=name))
+
+    @staticmethod
+    def from_sparse_tensor_slices(sparse_tensor: SparseTensor, name: str | None = None) -> Dataset:
+        """Each row as a tuple `(indices, values, dense_shape)`."""
+        if not isinstance(sparse_tensor, SparseTensor):
+            raise ArgumentTypeError(
+                f"sparse_tensor must be an hr.SparseTensor, not {type(sparse_tensor).__name__}"
+            )
+        return dataset_of(SparseSlices(sparse_tensor.copy(), name=name))
+
+    @staticmethod
+    def from_generator(
+        generator: Callable[..., Iterable[Any]],
+        output_types: Any = None,
+        output_shapes: Any = None,
+        args: Sequence[Any] | None = None,
+        output_signature: Spec = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """What `generator(*args)` yields, cast to the signature. Each pass calls it anew."""
+        if output_signature is not None and not (output_types is None and output_shapes is None):
+            raise ArgumentError(
+                "give output_signature, or output_types and output_shapes, not both"
+            )
+        if output_types is not None:
+            output_signature = _signature(output_types, output_shapes)
+        elif output_shapes is not None:
+            raise ArgumentError("output_shapes needs output_types")
+        given = () if args is None else tuple(map(values.convert, _listed("args", args)))
+        return dataset_of(FromGenerator(generator, output_signature, given, name=name))
+
+    @staticmethod
+    def list_files(
+        file_pattern: Any,
+        shuffle: bool | None = None,
+        seed: int | None = None,
+        name: str | None = None,
+        *,
+        storage_options: StorageOptions = None,
+    ) -> Dataset:
+        """The paths that the globs match now, as `bytes`. Shuffled, unless told to sort them."""
+        paths: list[str] = []
+        for pattern in as_patterns(file_pattern, storage_options):
+            if not (found := matches(pattern)):
+                raise MissingFileError(f"{pattern}: no file matches this pattern")
+            paths += found
+        if not paths:
+            raise ArgumentError("file_pattern holds no pattern")
+        paths.sort(key=order_of)
+        kept = [path if isinstance(path, Url) else os.fsencode(path) for path in paths]
+        node: Node = Listing(objects(kept), name=name)
+        if shuffle is None or checks.flag("shuffle", shuffle):
+            node = Shuffle(node, UNKNOWN, chance=Chance.of(seed))
+        return dataset_of(node)
+
+    @staticmethod
+    def zip(*args: Any, datasets: Any = None, name: str | None = None) -> Dataset:
+        """Elements side by side, in the nest that the datasets are given in, until one ends."""
+        if bool(args) == (datasets is not None):
+            raise ArgumentTypeError(
+                "zip takes datasets as its arguments, or one nest of them as datasets="
+            )
+        nest = (args[0] if len(args) == 1 else args) if args else datasets
+        if isinstance(nest, list):
+            raise ArgumentTypeError(
+                "datasets must be a tuple or dict, not a list. Write zip(*datasets)"
+            )
+        numbered = nests.with_leaves(nest, builtins.range(len(handles := nests.leaves(nest))))
+        order = nests.sorted_leaves(numbered)
+        if not order:
+            raise ArgumentError("datasets must hold at least one dataset")
+        inputs = [handles[at] for at in order]
+        parts = tuple(node_of("each of datasets", dataset) for dataset in inputs)
+        return dataset_of(Zip(parts, nests.map_leaves(order.index, numbered), name=name), *inputs)
+
+    @staticmethod
+    def choose_from_datasets(
+        datasets: Sequence[Dataset],
+        choice_dataset: Dataset,
+        stop_on_empty_dataset: bool = True,
+        name: str | None = None,
+    ) -> Dataset:
+        """The next element of `datasets[i]`, for each `i` in `choice_dataset`."""
+        inputs = _listed("datasets", datasets)
+        parts = checks.each(node_of)("datasets", inputs)
+        choices = node_of("choice_dataset", choice_dataset)
+        node = Choose(parts, stop_on_empty_dataset, choice_dataset=choices, name=name)
+        return dataset_of(node, choice_dataset, *inputs)
+
+    @staticmethod
+    def sample_from_datasets(
+        datasets: Sequence[Dataset],
+        weights: Sequence[float] | Dataset | None = None,
+        seed: int | None = None,
+        stop_on_empty_dataset: bool = False,
+        rerandomize_each_iteration: bool | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Each element from a dataset picked at random. `weights` may be a dataset of weights."""
+        inputs = _listed("datasets", datasets)
+        parts = checks.each(node_of)("datasets", inputs)
+        given: Any = (1.0,) * len(parts) if weights is None else weights
+        if isinstance(weights, Handle):
+            given, inputs = weights._node, (weights, *inputs)
+        chance = _chance(seed, rerandomize_each_iteration)
+        node = Sample(parts, stop_on_empty_dataset, given, chance=chance, name=name)
+        return dataset_of(node, *inputs)
+
+
+def _listed(name: str, value: Any) -> tuple[Any, ...]:
+    if isinstance(value, Handle):  # It is iterable too, and may have no end.
+        raise ArgumentTypeError(f"{name} must be a list, not one dataset")
+    return checks.each(lambda _, item: item)(name, value)
+
+
+def _chance(seed: int | None, rerandomize: bool | None) -> Chance:
+    if rerandomize is None:
+        return Chance.of(seed, varies=seed is None)
+    return Chance.of(seed, checks.flag("rerandomize_each_iteration", rerandomize))
+
+
+def _signature(types: Any, shapes: Any) -> Spec:
+    if not isinstance(types, tuple | dict):
+        return TensorSpec(as_shape(shapes, "output_shapes"), as_dtype(types, "output_types"))
+    if shapes is not None and not nests.mirrors(shapes, types):
+        raise ArgumentError(f"output_shapes must have the nest of output_types, unlike {shapes!r}")
+    keys = nests.keys_of(types)
+    return nests.rebuild(types, [_signature(types[key], shapes and shapes[key]) for key in keys])

@@ -1,0 +1,109 @@
+"""The methods of `Dataset` that iterate over it or look at its plan."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Callable
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from headrace._core import specs, values
+from headrace._core.errors import ArgumentError, ArgumentTypeError
+from headrace._ops.calls import ROWS_AT_HAND
+from headrace._ops.scan import next_state
+from headrace._plan import checks
+from headrace._plan.explain import Printed, explain
+from headrace._plan.handle import Handle
+from headrace._plan.iterator import DatasetIterator
+from headrace._plan.node import INFINITE, walk
+from headrace._plan.profile import Profile, profile
+from headrace._plan.run import Run
+
+if TYPE_CHECKING:
+    from headrace._dataset import Dataset
+
+
+class Reading(Handle):
+    def iterator(self, epoch: int | None = None) -> DatasetIterator:
+        """The next epoch, as `iter` gives; or the one named, which leaves the count as it is."""
+        chances = self._node.chances
+        if epoch is None:
+            return DatasetIterator(self._node, Run.counted(chances))
+        epoch = checks.at_least(0)("epoch", epoch)
+        return DatasetIterator(
+            self._node, Run({chance: (chance.seed, epoch) for chance in chances})
+        )
+
+    def __iter__(self) -> DatasetIterator:
+        return self.iterator()
+
+    def as_numpy_iterator(self) -> DatasetIterator:
+        """The same as `iter`: elements are NumPy values already."""
+        return self.iterator()
+
+    def reduce(
+        self, initial_state: Any, reduce_func: Callable[[Any, Any], Any], name: str | None = None
+    ) -> Any:
+        """The last of `state = reduce_func(state, element)`."""
+        checks.function("reduce_func", reduce_func)
+        state = values.convert(initial_state)
+        with DatasetIterator(self._node, Run.counted(self._node.chances), ROWS_AT_HAND) as elements:
+            for element in elements:
+                state = next_state(state, reduce_func(state, element))
+        return state
+
+    def get_single_element(self, name: str | None = None) -> Any:
+        """The one element. Raises if there are none or more."""
+        with self.iterator() as elements:
+            found = list(islice(elements, 2))
+        if len(found) != 1:
+            raise ArgumentError(
+                f"get_single_element found {'more than one' if found else 'no'} element"
+            )
+        return found[0]
+
+    def cardinality(self) -> int:
+        """The length, `hr.INFINITE_CARDINALITY` or `hr.UNKNOWN_CARDINALITY`. Reads nothing."""
+        return self._node.cardinality()
+
+    def __len__(self) -> int:
+        size = self._node.cardinality()
+        if size < 0:
+            why = (
+                "has no end" if size == INFINITE else "has a length that only reading it would tell"
+            )
+            raise ArgumentTypeError(f"this dataset {why}")
+        return size
+
+    def __bool__(self) -> bool:
+        return True
+
+    @property
+    def inputs(self) -> tuple[Dataset, ...]:
+        """The very datasets that this one was built from."""
+        return self._inputs
+
+    @property
+    def functions(self) -> tuple[Callable[..., Any], ...]:
+        """The user's functions in the whole plan, from its sources on."""
+        return tuple(fn for node in walk(self._node) for fn in node.functions())
+
+    def explain(self) -> str:
+        """Prints each stage with its spec, its cardinality and how it resumes, and returns that."""
+        text = explain(self._node)
+        print(text)
+        return Printed(text)
+
+    def profile(self, count: int | None = None, seconds: float = 5.0) -> Profile:
+        """Runs for at most `count` elements and about `seconds`, and times each stage."""
+        return profile(
+            self._node,
+            checks.optional(checks.positive)("count", count),
+            checks.weight("seconds", seconds),
+        )
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self._node.label()} of {specs.show(self._node.spec(guess=False))}>"
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(explain(self._node))}</pre>"

@@ -1,0 +1,165 @@
+"""The methods of `Dataset` that make one element of several, or several of one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from headrace._core.errors import ArgumentTypeError
+from headrace._dataset.base import dataset_of
+from headrace._dataset.transformations import Function
+from headrace._ops.batch import Batch, Rebatch, Unbatch
+from headrace._ops.group import Buckets, Groups
+from headrace._ops.interleave import DEFAULT_CYCLE, Interleave
+from headrace._ops.nested import FlatMap
+from headrace._ops.padding import PaddedBatch, SparseBatch
+from headrace._ops.window import Window
+from headrace._plan import checks
+from headrace._plan.handle import Handle
+from headrace._schema.ngram import NGram
+from headrace._schema.ngram_stage import NGrams
+
+if TYPE_CHECKING:
+    from headrace._dataset import Dataset
+
+
+class Regrouping(Handle):
+    def batch(
+        self,
+        batch_size: int,
+        drop_remainder: bool = False,
+        num_parallel_calls: int | None = None,
+        deterministic: bool | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Consecutive elements stacked on a new leading axis.
+
+        A batch is a slice of a block, so `num_parallel_calls` and `deterministic` have no effect.
+        """
+        checks.parallelism("num_parallel_calls", num_parallel_calls)
+        checks.optional(checks.flag)("deterministic", deterministic)
+        return dataset_of(Batch(self._node, batch_size, drop_remainder, name=name), self)
+
+    def padded_batch(
+        self,
+        batch_size: int,
+        padded_shapes: Any = None,
+        padding_values: Any = None,
+        drop_remainder: bool = False,
+        name: str | None = None,
+    ) -> Dataset:
+        """`batch`, with each axis padded at its end. A size of None is the batch's longest.
+
+        >>> next(iter(hr.Dataset.range(1, 3).map(np.arange).padded_batch(2, padding_values=-1)))
+        array([[ 0, -1],
+               [ 0,  1]])
+        """
+        node = PaddedBatch(
+            self._node, batch_size, drop_remainder, padded_shapes, padding_values, name=name
+        )
+        return dataset_of(node, self)
+
+    def sparse_batch(self, batch_size: int, row_shape: Any, name: str | None = None) -> Dataset:
+        """Arrays of several shapes as one `SparseTensor` that stores all their cells."""
+        return dataset_of(SparseBatch(self._node, batch_size, row_shape, name=name), self)
+
+    def unbatch(self, name: str | None = None) -> Dataset:
+        """The slices of each element along its leading axis."""
+        return dataset_of(Unbatch(self._node, name=name), self)
+
+    def rebatch(
+        self, batch_size: int | Sequence[int], drop_remainder: bool = False, name: str | None = None
+    ) -> Dataset:
+        """`unbatch`, then `batch`. A list of sizes is used in a cycle."""
+        sizes: Any = batch_size
+        return dataset_of(Rebatch(self._node, sizes, drop_remainder, name=name), self)
+
+    def window(
+        self,
+        size: int,
+        shift: int | None = None,
+        stride: int = 1,
+        drop_remainder: bool = False,
+        name: str | None = None,
+    ) -> Dataset:
+        """Windows of the input, each a dataset, or a nest of datasets.
+
+        >>> windows = hr.Dataset.range(4).window(3, shift=1, drop_remainder=True)
+        >>> list(windows.flat_map(lambda window: window.batch(3)))
+        [array([0, 1, 2]), array([1, 2, 3])]
+        """
+        shift = size if shift is None else shift
+        return dataset_of(Window(self._node, size, shift, stride, drop_remainder, name=name), self)
+
+    def ngram(self, ngram: NGram, name: str | None = None) -> Dataset:
+        """Windows of consecutive dicts or namedtuples, each as `{offset: row}`. See `hr.NGram`."""
+        if not isinstance(ngram, NGram):
+            raise ArgumentTypeError(f"ngram must be an hr.NGram, not {type(ngram).__name__}")
+        return dataset_of(NGrams.of(self._node, ngram, name), self)
+
+    def flat_map(self, map_func: Function, name: str | None = None) -> Dataset:
+        """The elements of the dataset that `map_func` makes of each element, one after another."""
+        return dataset_of(FlatMap(self._node, map_func, name=name), self)
+
+    def interleave(
+        self,
+        map_func: Function,
+        cycle_length: int | None = None,
+        block_length: int | None = None,
+        num_parallel_calls: int | None = None,
+        deterministic: bool | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """As `flat_map`, but takes `block_length` (1) elements in turn from `cycle_length` (8)."""
+        cycle = checks.parallelism("cycle_length", cycle_length)
+        node = Interleave(
+            self._node,
+            map_func,
+            DEFAULT_CYCLE if cycle is None or cycle == checks.AUTOTUNE else cycle,
+            1 if block_length is None else block_length,
+            num_parallel_calls,
+            deterministic,
+            name=name,
+        )
+        return dataset_of(node, self)
+
+    def group_by_window(
+        self,
+        key_func: Function,
+        reduce_func: Function,
+        window_size: int | None = None,
+        window_size_func: Function | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """The elements of `reduce_func(key, window)`, for windows of elements with one key."""
+        groups = Groups(self._node, key_func, window_size, window_size_func, name=name)
+        return dataset_of(FlatMap(groups, checks.function("reduce_func", reduce_func)), self)
+
+    def bucket_by_sequence_length(
+        self,
+        element_length_func: Function,
+        bucket_boundaries: Sequence[int],
+        bucket_batch_sizes: Sequence[int],
+        padded_shapes: Any = None,
+        padding_values: Any = None,
+        pad_to_bucket_boundary: bool = False,
+        no_padding: bool = False,
+        drop_remainder: bool = False,
+        name: str | None = None,
+    ) -> Dataset:
+        """Padded batches of elements of like length. A length on a boundary goes above it."""
+        boundaries: Any = bucket_boundaries
+        sizes: Any = bucket_batch_sizes
+        node = Buckets(
+            self._node,
+            element_length_func,
+            boundaries,
+            sizes,
+            padded_shapes,
+            padding_values,
+            pad_to_bucket_boundary,
+            no_padding,
+            drop_remainder,
+            name=name,
+        )
+        return dataset_of(node, self)

@@ -1,0 +1,297 @@
+"""The methods of `Dataset` that change, choose or reorder single elements."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from headrace._core import values
+from headrace._core.errors import ArgumentError
+from headrace._core.specs import Spec
+from headrace._dataset.base import dataset_of
+from headrace._formats.files import ShuffleSplits
+from headrace._ops.filter import Filter, IgnoreErrors, TakeWhile, Unique
+from headrace._ops.global_shuffle import GlobalShuffle, unshuffled
+from headrace._ops.map import Map, RandomMap
+from headrace._ops.partition import Partition, Shard, Split, warn_if_unseeded
+from headrace._ops.prefetch import Prefetch
+from headrace._ops.resample import Resample
+from headrace._ops.scan import Scan
+from headrace._ops.shuffle import Shuffle
+from headrace._ops.take import Concatenate, Repeat, Skip, Take
+from headrace._ops.zip import Enumerate
+from headrace._plan import checks
+from headrace._plan.chance import Chance
+from headrace._plan.handle import Handle, node_of
+from headrace._plan.node import reordering, walk
+from headrace._plan.ranks import dropping
+
+if TYPE_CHECKING:
+    from headrace._dataset import Dataset
+
+Function: TypeAlias = Callable[..., Any]
+
+
+class Transformations(Handle):
+    def apply(
+        self, transformation_func: Callable[[Any], Dataset], name: str | None = None
+    ) -> Dataset:
+        """`transformation_func(self)`, which must be a dataset."""
+        result: Dataset = checks.function("transformation_func", transformation_func)(self)
+        node_of("the result of transformation_func", result)
+        return result
+
+    def map(
+        self,
+        map_func: Function,
+        num_parallel_calls: int | None = None,
+        deterministic: bool | None = None,
+        synchronous: bool | None = None,
+        use_unbounded_threadpool: bool = False,
+        name: str | None = None,
+        *,
+        output_signature: Spec = None,
+        vectorized: bool = False,
+        processes: bool = False,
+    ) -> Dataset:
+        """`map_func` of each element. A plain tuple is unpacked into its arguments.
+
+        With `vectorized`, it gets many elements stacked on a leading axis, and must treat each row
+        on its own. With `processes`, the parallel calls run in worker processes. Results are cast
+        to `output_signature`, the spec of one element. `use_unbounded_threadpool` has no effect:
+        the threads are never limited by other stages.
+
+        >>> list(hr.Dataset.range(3).map(lambda rows: rows * 2, vectorized=True))
+        [np.int64(0), np.int64(2), np.int64(4)]
+        """
+        if synchronous and (processes or num_parallel_calls is not None):
+            raise ArgumentError("synchronous=True rules out num_parallel_calls and processes")
+        node = Map(
+            self._node,
+            map_func,
+            num_parallel_calls,
+            deterministic,
+            output_signature,
+            vectorized,
+            processes,
+            name=name,
+        )
+        return dataset_of(node, self)
+
+    def random_map(
+        self,
+        map_func: Function,
+        seed: int | None = None,
+        num_parallel_calls: int | None = None,
+        deterministic: bool | None = None,
+        name: str | None = None,
+        *,
+        output_signature: Spec = None,
+        processes: bool = False,
+    ) -> Dataset:
+        """`map`, with a last argument `rng`: a NumPy `Generator` keyed on seed, epoch and position.
+
+        >>> noisy = hr.Dataset.range(3).random_map(lambda x, rng: x + rng.normal(), seed=0)
+        >>> list(noisy.iterator(epoch=1)) == list(noisy.iterator(epoch=1))
+        True
+        """
+        node = RandomMap(
+            self._node,
+            map_func,
+            num_parallel_calls,
+            deterministic,
+            output_signature,
+            processes=processes,
+            chance=Chance.of(seed),
+            name=name,
+        )
+        return dataset_of(node, self)
+
+    def scan(
+        self,
+        initial_state: Any,
+        scan_func: Function,
+        name: str | None = None,
+        *,
+        output_signature: Spec = None,
+    ) -> Dataset:
+        """The outputs of `state, output = scan_func(state, element)`."""
+        return dataset_of(
+            Scan(self._node, values.convert(initial_state), scan_func, output_signature, name=name),
+            self,
+        )
+
+    def enumerate(self, start: int = 0, name: str | None = None) -> Dataset:
+        """Pairs `(number, element)`."""
+        return dataset_of(Enumerate(self._node, start, name=name), self)
+
+    def filter(
+        self, predicate: Function, name: str | None = None, *, vectorized: bool = False
+    ) -> Dataset:
+        """The elements for which `predicate` is true. If `vectorized`, it returns a mask."""
+        return dataset_of(dropping(Filter(self._node, predicate, vectorized, name=name)), self)
+
+    def take_while(self, predicate: Function, name: str | None = None) -> Dataset:
+        """The elements before the first for which `predicate` is false."""
+        return dataset_of(dropping(TakeWhile(self._node, predicate, name=name)), self)
+
+    def unique(self, name: str | None = None) -> Dataset:
+        """The first of each value. All that it has seen is held in memory."""
+        return dataset_of(dropping(Unique(self._node, name=name)), self)
+
+    def ignore_errors(
+        self,
+        log_warning: bool = False,
+        name: str | None = None,
+        *,
+        on_error: Callable[[Exception], Any] | None = None,
+    ) -> Dataset:
+        """Drops the elements that fail. Each error can be logged, or passed to `on_error`.
+
+        >>> dropped = []
+        >>> numbers = hr.Dataset.from_tensor_slices(["1", "x"]).map(int)
+        >>> list(numbers.ignore_errors(on_error=dropped.append))
+        [np.int32(1)]
+        >>> len(dropped)
+        1
+        """
+        return dataset_of(
+            dropping(IgnoreErrors(self._node, log_warning, on_error, name=name)), self
+        )
+
+    def take(self, count: int, name: str | None = None) -> Dataset:
+        """The first `count` elements, or all for -1."""
+        node = Take(self._node, count, name=name)
+        self._note_cut("take", node.count)
+        return dataset_of(node, self)
+
+    def skip(self, count: int, name: str | None = None) -> Dataset:
+        """All but the first `count` elements, or none for -1."""
+        node = Skip(self._node, count, name=name)
+        self._note_cut("skip", node.count)
+        return dataset_of(node, self)
+
+    def _note_cut(self, kind: str, count: int) -> None:
+        if count <= 0 or not self._node.chances or not (moving := reordering(self._node)):
+            return
+        cuts = self._node.__dict__.setdefault("_cuts", set())
+        if kind not in cuts and cuts:
+            warnings.warn(
+                f"take and skip are both cut from a dataset that {moving.label()} reorders in each "
+                "epoch, so the two parts overlap and validation rows leak into training. "
+                "Use split, before the shuffle",
+                stacklevel=3,
+            )
+        cuts.add(kind)
+
+    def repeat(self, count: int | None = None, name: str | None = None) -> Dataset:
+        """`count` passes, or endless ones for None or -1. A shuffle before it differs in each."""
+        return dataset_of(Repeat(self._node, count, name=name), self)
+
+    def concatenate(self, dataset: Dataset, name: str | None = None) -> Dataset:
+        """These elements, then those of `dataset`, which must have the same nest and dtypes."""
+        # One stage for a whole chain, which may be longer than Python's stack is deep.
+        first = self._node.parts if isinstance(self._node, Concatenate) else (self._node,)
+        return dataset_of(
+            Concatenate((*first, node_of("dataset", dataset)), name=name), self, dataset
+        )
+
+    def shuffle(
+        self,
+        buffer_size: int,
+        seed: int | None = None,
+        reshuffle_each_iteration: bool | None = True,
+        name: str | None = None,
+    ) -> Dataset:
+        """Draws each element from a sliding buffer. `hr.UNKNOWN_CARDINALITY` holds all."""
+        varies = reshuffle_each_iteration is None or checks.flag(
+            "reshuffle_each_iteration", reshuffle_each_iteration
+        )
+        return dataset_of(
+            Shuffle(self._node, buffer_size, chance=Chance.of(seed, varies), name=name), self
+        )
+
+    def global_shuffle(self, seed: int | None = None, name: str | None = None) -> Dataset:
+        """All the elements in a new order each epoch, with no buffer. It needs random access.
+
+        Arrays, ranges, class folders and fixed-length records have that. Uncompressed text,
+        tables and TFRecord files get it from an index, which is built once and cached.
+
+        >>> sorted(map(int, hr.Dataset.range(5).global_shuffle(seed=1)))
+        [0, 1, 2, 3, 4]
+        """
+        node = GlobalShuffle(unshuffled(self._node), chance=Chance.of(seed), name=name)
+        return dataset_of(node, self)
+
+    def shuffle_splits(
+        self, seed: int | None = None, name: str | None = None, *, split_bytes: int | None = None
+    ) -> Dataset:
+        """A file reader's splits in a new order each epoch. Follow it with `shuffle`.
+
+        By default a split is 1/256 of the data, and from 4 KiB to 8 MiB.
+        """
+        return dataset_of(
+            ShuffleSplits(self._node, split_bytes, chance=Chance.of(seed), name=name), self
+        )
+
+    def rejection_resample(
+        self,
+        class_func: Function,
+        target_dist: Sequence[float],
+        initial_dist: Sequence[float] | None = None,
+        seed: int | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Pairs `(class, element)`, with elements dropped so that classes follow `target_dist`."""
+        node = Resample(
+            self._node,
+            class_func,
+            checks.shares("target_dist", target_dist),
+            checks.optional(checks.shares)("initial_dist", initial_dist),
+            chance=Chance.of(seed),
+            name=name,
+        )
+        return dataset_of(node, self)
+
+    def shard(self, num_shards: int, index: int, name: str | None = None) -> Dataset:
+        """Every `num_shards`th element, from `index` on. `partition` reads less."""
+        node = Shard(self._node, num_shards, index, name=name)
+        if node.num_shards > 1:
+            warn_if_unseeded(node.source)
+        return dataset_of(node, self)
+
+    def partition(self, count: int, index: int, name: str | None = None) -> Dataset:
+        """One of `count` disjoint shares, which reads only its own part of the source.
+
+        >>> list(hr.Dataset.range(6).partition(3, 1))
+        [np.int64(2), np.int64(3)]
+        """
+        node = Partition(self._node, count, index, name=name)
+        for stage in set(walk(node.pushed)).difference(walk(self._node)):
+            if isinstance(stage, Shard):
+                warn_if_unseeded(stage.source)
+        return dataset_of(node, self)
+
+    def split(
+        self,
+        fractions: Sequence[float],
+        seed: int = 0,
+        key: Function | None = None,
+        name: str | None = None,
+    ) -> tuple[Dataset, ...]:
+        """Random parts that are disjoint in every epoch. Elements with one `key` stay together.
+
+        >>> train, validation = hr.Dataset.range(100).split([0.8, 0.2])
+        >>> len(train), len(validation)
+        (80, 20)
+        """
+        parts = checks.shares("fractions", fractions)
+        return tuple(
+            dataset_of(Split(self._node, parts, at, seed, key, name=name), self)
+            for at in range(len(parts))
+        )
+
+    def prefetch(self, buffer_size: int, name: str | None = None) -> Dataset:
+        """Reads up to `buffer_size` elements ahead on a thread. `hr.AUTOTUNE` picks the number."""
+        return dataset_of(Prefetch(self._node, buffer_size, name=name), self)

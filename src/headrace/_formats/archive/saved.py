@@ -1,0 +1,219 @@
+"""`save` and `load`."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+from headrace._core import specs
+from headrace._core.blocks import Failure, Rows
+from headrace._core.errors import (
+    ArgumentError,
+    FormatError,
+    MissingFileError,
+    SpecError,
+    StateError,
+)
+from headrace._core.specs import Spec
+from headrace._formats.archive.file import SUFFIX, Archive, Writer
+from headrace._ops.calls import ROWS_AT_HAND
+from headrace._plan import checks
+from headrace._plan.cursor import Cursor, fixed
+from headrace._plan.handle import wrap
+from headrace._plan.node import INFINITE, Node, arg, operator
+from headrace._plan.protocol import After, Chunks, Demand, Position
+from headrace._plan.run import Run
+from headrace._storage.files import identity
+from headrace._storage.paths import as_path
+from headrace._storage.urls import join
+
+_FAILED = "failed"
+"""The position in an archive that could not be opened, once that has been reported."""
+
+
+def named_path(name: str, value: Any) -> str:
+    if not (path := as_path(value, trusted=False)):
+        raise ArgumentError(f"{name} must not be empty")
+    return path
+
+
+def archive_in(folder: str) -> str:
+    return join(named_path("path", folder), f"data{SUFFIX}")
+
+
+def wait_for(path: str) -> None:
+    while not identity(path):
+        time.sleep(0.05)
+
+
+def save(
+    node: Node,
+    run: Run,
+    path: str,
+    compress: bool,
+    shard_func: Callable[..., Any] | None,
+    maker: str = "",
+) -> None:
+    if node.cardinality() == INFINITE:
+        raise ArgumentError("this dataset has no end, so it cannot be stored. Put take before it")
+    spec = node.spec(guess=False)
+    known = specs.is_known(spec)
+    writer = Writer(path, run.settings, compress, shard_func, maker, observe=not known)
+    with closing(writer):
+        with run.scope() as scoped, Cursor(node, scoped) as source:
+            while chunk := source.pull(ROWS_AT_HAND):
+                if isinstance(item := chunk[0], Failure):
+                    raise item.release()
+                writer.add(item)
+        writer.flush()
+        writer.commit(spec if known else _learnt_spec(node, writer.observed))
+
+
+def _learnt_spec(node: Node, observed: list[Spec]) -> Spec:
+    """The rows tell what a guess from the first few missed. The guess tells which sizes are open
+    although the rows agree, as a batch's is. It comes last, lest it use up a one-shot source."""
+    with suppress(Exception):
+        guess = node.spec(guess=True)
+        return reduce(specs.widened, observed, guess)
+    return observed[0] if observed else specs.UNSEEN
+
+
+def rows_of(archive: Archive, start: int, stop: int) -> Chunks:
+    """A position is `[the next row, the archive's identity]`."""
+    for item, end in archive.read(start, stop):
+        yield item, _after(end - len(item), archive.identity)
+
+
+def _after(first: int, mark: str) -> After:
+    return lambda rows: [first + rows, mark]
+
+
+def resumed_at(at: Position, path: str, mark: str) -> int:
+    if at[1] != mark:
+        raise StateError(
+            f"the files have changed since the state was saved: {path} was written again, with "
+            "other elements. Restore it, or start the epoch anew"
+        )
+    row: int = at[0]
+    return row
+
+
+def shards_of(archive: Archive, at: Position, origin: str, spec: Spec = None) -> Chunks:
+    """A dataset for each shard. They all read the file that is open now."""
+    bounds, mark = archive.shard_bounds, archive.identity
+    for number in range(resumed_at(at, archive.path, mark) if at else 0, len(bounds) - 1):
+        shard = Load(archive.path, spec, shard=number, origin=origin)
+        shard.__dict__["_open"] = archive
+        yield Rows([wrap(shard)]), _after(number, mark)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Loading(Node):
+    # A state knows the file by its own list, so that it can be moved with it.
+    path: str = field(metadata={"tuning": True, "check": named_path})
+    element_spec: Spec = arg(checks.optional(specs.check_spec), None)
+
+    def files(self) -> Sequence[str]:
+        return (self.path,)
+
+    def open(self) -> Archive:
+        try:
+            archive: Archive = self.__dict__.get("_open") or Archive(self.path)
+        except MissingFileError:
+            raise MissingFileError(
+                f"{self.path}: no such file. load reads the folder of a headrace save that has "
+                "finished, and not that of tf.data's"
+            ) from None
+        if self.element_spec is not None:
+            try:
+                specs.require_compatible(self.element_spec, archive.spec)
+            except SpecError as error:
+                raise SpecError(
+                    f"{self.path}: element_spec does not fit what was saved: {error}. Leave it out"
+                ) from None
+        return archive
+
+    def saved_spec(self, guess: bool) -> Spec:
+        if self.element_spec is not None:
+            return self.element_spec
+        if not guess:
+            return specs.UNSEEN
+        if not specs.is_known(spec := (archive := self.open()).spec):
+            why = "its elements share none" if archive.rows else "it is empty and declared none"
+            raise SpecError(f"{self.path}: it has no spec, since {why}. Pass element_spec=")
+        return spec
+
+    def read(self, archive: Archive, at: Position) -> Chunks:
+        raise NotImplementedError
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        if at == _FAILED:
+            return
+        try:
+            archive = self.open()
+        except (FormatError, OSError) as error:
+            failure = Failure(self.blame(error))
+        else:
+            yield from self.read(archive, at)
+            return
+        yield failure, fixed(_FAILED)
+
+
+@operator("load")
+class Load(_Loading):
+    shard: int | None = arg(checks.optional(checks.at_least(0)), None)
+    shares: tuple[tuple[int, ...], ...] = arg(checks.each(checks.each(checks.whole)), ())
+    """The count, index and grain of each `partition`, in turn."""
+
+    def _bounds(self, archive: Archive) -> tuple[int, int]:
+        start, stop = 0, archive.rows
+        if self.shard is not None:
+            start, stop = archive.shard_bounds[self.shard : self.shard + 2]
+        for count, index, grain in self.shares:
+            grains = -((start - stop) // grain)
+            cuts = [start - (-grains * at // count) * grain for at in (index, index + 1)]
+            start, stop = min(cuts[0], stop), min(cuts[1], stop)
+        return start, stop
+
+    def spec(self, guess: bool) -> Spec:
+        return self.saved_spec(guess)
+
+    def cardinality(self) -> int:
+        # Some stages ask for each block, so the index is read again only if the file is another.
+        stamp = identity(self.path)
+        known = self.__dict__.get("_counted")
+        if known is None or known[0] != stamp:
+            known = self.__dict__["_counted"] = stamp, len(range(*self._bounds(self.open())))
+        count: int = known[1]
+        return count
+
+    def share(self, count: int, index: int, grain: int) -> Node:
+        share = self.altered(shares=(*self.shares, (count, index, grain)))
+        share.__dict__["_open"] = self.__dict__.get("_open")
+        return share
+
+    def advice(self) -> str:
+        return "Save it without compression, or put prefetch after it."
+
+    def read(self, archive: Archive, at: Position) -> Chunks:
+        start, stop = self._bounds(archive)
+        start = resumed_at(at, self.path, archive.identity) if at else start
+        return rows_of(archive, start, stop)
+
+
+@operator("load_shards")
+class LoadShards(_Loading):
+    """What a `reader_func` is given."""
+
+    def spec(self, guess: bool) -> Spec:
+        return specs.DatasetSpec(self.saved_spec(guess))
+
+    def cardinality(self) -> int:
+        return len(self.open().shard_bounds) - 1
+
+    def read(self, archive: Archive, at: Position) -> Chunks:
+        return shards_of(archive, at, self.origin, self.element_spec)

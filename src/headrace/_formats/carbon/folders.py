@@ -1,0 +1,198 @@
+"""From what a user names to the live data files, each with what removes rows from it.
+
+However a file is named, its own folder is listed, and the table around it is looked for.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import TypeVar
+from urllib.parse import unquote
+
+from headrace._core.errors import FormatError, MissingFileError
+from headrace._formats.carbon.deletions import deltas_by_file
+from headrace._formats.carbon.segments import METADATA, STATUS, Parts, Table, require_present
+from headrace._formats.carbon.sidecars import DATA, DELTA, INDEX, MERGED, below, indexed, names_in
+from headrace._formats.columnar.files import Listing, for_each
+from headrace._formats.parquet.common import listed
+from headrace._storage.urls import WEB, Url
+
+_SEGMENT = re.compile(r"(|.*/)Fact/Part\d+/Segment_(?!null/)[^/]+/(?:[^/]+/)*", re.DOTALL)
+_PARTITION = re.compile(r"[^/]+=[^/]*/|[^/]+\.tmp/")
+_METADATA = re.compile(rf"(|.*/){METADATA}/(?:{STATUS}[^/]*|schema|segments/[^/]+)", re.DOTALL)
+_REDUNDANT = re.compile(r"(?<=/)(?:\.?/)+")
+_STATUS = f"{METADATA}/{STATUS}"
+_SIDECARS = (INDEX, MERGED, DELTA, ".lock", ".crc")
+
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+Place = tuple[Table, Parts]
+
+
+class _Memo(dict[K, V]):
+    def __init__(self, make: Callable[[K], V]) -> None:
+        self._make = make
+
+    def __missing__(self, key: K) -> V:
+        return self.setdefault(key, self._make(key))
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    deltas: list[str]
+    table: Table | None
+
+
+@dataclass(frozen=True)
+class CarbonListing(Listing):
+    contexts: dict[str, Context]
+    companions: list[str]
+    fields: Collection[str]
+    """The names in its Unischema."""
+
+
+def live_files(patterns: Sequence[str]) -> CarbonListing:
+    listing = listed(patterns)
+    paths = [each.path for each in listing.located]
+    named = set(patterns)
+    data = [p for p in paths if p.endswith(DATA) or (p in named and not _is_sidecar(p))]
+    folders = _Folders(paths, data)
+    contexts = {path: context for path in data if (context := folders.context_of(path))}
+    if not contexts:
+        where = f"{patterns[0]}: " if len(patterns) == 1 else ""
+        what = "no file here is in a live segment" if data else f"there are no {DATA} files"
+        raise MissingFileError(where + what)
+    companions = [delta for context in contexts.values() for delta in context.deltas]
+    for table in dict.fromkeys(context.table for context in contexts.values()):
+        companions += table.companions if table else ()
+    located = [each for each in listing.located if each.path in contexts]
+    unischema = None
+    with suppress(FormatError):  # It is raised once the files are open.
+        _, unischema = listing.stored(located)
+    fields = unischema.fields if unischema else ()
+    return CarbonListing(located, listing.stored, contexts, companions, fields)
+
+
+def _is_sidecar(path: str) -> bool:
+    return path.endswith(_SIDECARS) or bool(_METADATA.fullmatch(path))
+
+
+def _start(path: str, length: int) -> str:
+    return Url(path[:length], path.access) if isinstance(path, Url) else path[:length]
+
+
+def _decoded(path: str, part: str) -> str:
+    return unquote(part) if isinstance(path, Url) and path.scheme in WEB else part
+
+
+def _split(path: str) -> tuple[str, str]:
+    """The folder keeps its slash, or is empty."""
+    at = path.rfind("/") + 1
+    return _start(path, at), _decoded(path, path[at:])
+
+
+def _spellings(folder: str) -> Iterator[str]:
+    """A relative path or a link may hide that a folder is within a table."""
+    if isinstance(folder, Url):
+        if {".", ".."}.intersection(folder.decoded.split("/")):
+            raise FormatError(f"{folder}: . or .. in a URL hides which table it is in")
+        yield folder
+        return
+    if ".." not in folder.split("/"):
+        yield _REDUNDANT.sub("", folder)
+        if not os.path.isabs(folder):
+            yield os.path.join(os.path.abspath(folder), "")
+    yield os.path.join(os.path.realpath(folder), "")
+
+
+class _Folders:
+    """Each folder and each table is looked at once."""
+
+    def __init__(self, paths: Sequence[str], data: Sequence[str]) -> None:
+        self._names = _Memo(names_in)
+        self._names.update(for_each(names_in, [*dict.fromkeys(_split(path)[0] for path in data)]))
+        self._deltas = _Memo[str, dict[str, list[str]]](
+            lambda folder: deltas_by_file(folder, self._names[folder])
+        )
+        self._tables, self._around = _Memo(_table_at), _Memo(self._table_around)
+        self._live = _Memo[Place, set[str]](lambda at: at[0].live_in(at[1], complete=False))
+        self._roots: set[str] = set()
+        """Those of the tables that were named whole."""
+        for path in paths:
+            if METADATA in path and (found := _METADATA.fullmatch(path)):
+                self._roots.add(_start(path, found.end(1)))
+        self._require_complete([path for path in paths if path.endswith((INDEX, MERGED))])
+
+    def _require_complete(self, indexes: Sequence[str]) -> None:
+        """Whoever names a table or an index means all of its files."""
+        complete: set[Place] = set()
+        for root in sorted(self._roots):
+            if table := self._tables[root]:
+                complete.update((table, parts) for parts in table.folders)
+        places = {path: self._around[_split(path)[0]] for path in indexes}
+        complete.update(place for place in places.values() if place)
+        for table, parts in sorted(complete, key=lambda place: place[1]):
+            self._live[table, parts] = table.live_in(parts, complete=True)
+        for path, found in for_each(indexed, [p for p in places if not places[p]]).items():
+            folder = _split(path)[0]
+            require_present(folder, set[str]().union(*found.values()), self._names[folder])
+
+    def _table_around(self, folder: str) -> Place | None:
+        orphan = False
+        for spelled in dict.fromkeys(_spellings(folder)):
+            ends = {len(root) for root in self._roots if spelled.startswith(root)}
+            if segment := _SEGMENT.fullmatch(spelled):
+                ends.add(segment.end(1))
+                orphan = True
+            if not isinstance(spelled, Url):  # A store is asked only where the names suggest it.
+                slashes = accumulate(len(part) + 1 for part in spelled.split("/")[:-1])
+                ends.update(at for at in slashes if os.access(spelled[:at] + _STATUS, os.F_OK))
+            end = len(spelled)
+            while _PARTITION.fullmatch(
+                _decoded(spelled, spelled[(start := spelled.rfind("/", 0, end - 1) + 1) : end])
+            ) and not spelled[:start].endswith("://"):
+                ends.add(end := start)
+            for end in sorted(ends, reverse=True):
+                if table := self._tables[_start(spelled, end)]:
+                    parts = (_decoded(spelled, part) for part in spelled[end:].split("/"))
+                    return table, tuple(part for part in parts if part not in ("", "."))
+        if orphan:
+            raise MissingFileError(
+                f"{folder or os.curdir}: this is a segment, and no {_STATUS} tells "
+                "whether it is live. To read it regardless, copy its files to a plain folder"
+            )
+        return None
+
+    def context_of(self, path: str) -> Context | None:
+        """None for a file that is in a table, and in none of its live segments."""
+        names = [path]
+        if not isinstance(path, Url) and os.path.islink(path):
+            names.append(os.path.realpath(path))
+        deltas: list[str] = []
+        table = None
+        for folder, name in map(_split, names):
+            if name not in self._names[folder] and isinstance(path, Url):
+                raise FormatError(
+                    f"{path}: its folder does not list it, so its deleted rows cannot be known. "
+                    "CarbonData needs a store that lists folders"
+                )
+            if place := self._around[folder]:
+                if name not in self._live[place]:
+                    return None
+                table = table or place[0]
+            deltas += (below(folder, delta) for delta in self._deltas[folder].get(name, ()))
+        return Context(deltas, table)
+
+
+def _table_at(root: str) -> Table | None:
+    names = names_in(below(root, METADATA))
+    if "schema" in names or any(name.startswith(STATUS) for name in names):
+        return Table(root, names)
+    return None

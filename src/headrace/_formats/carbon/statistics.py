@@ -1,0 +1,80 @@
+"""The statistics that can be trusted, as bounds. Any that look wrong bound nothing."""
+
+from __future__ import annotations
+
+import struct
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+from headrace._formats.carbon.columns import Column, Encoding, Kind
+from headrace._formats.carbon.thrift import Damage, Struct, field, items
+from headrace._formats.columnar.matching import Bounds
+
+_DAY_ZERO = 2**30 - 1
+_TEXTS = (Kind.STRING, Kind.VARCHAR, Kind.BINARY)
+_DIMENSION_BYTES = {Kind.SHORT: 2, Kind.INT: 4, Kind.LONG: 8, Kind.TIMESTAMP: 8}
+_MEASURES = {
+    Kind.BOOLEAN: ">b",
+    Kind.BYTE: ">b",
+    Kind.SHORT: ">q",
+    Kind.INT: ">q",
+    Kind.LONG: ">q",
+    Kind.FLOAT: ">f4x",
+    Kind.DOUBLE: ">d",
+}
+_EMPTY_BYTES = {b"snappy": 1, b"zstd": 9, b"gzip": 20}
+"""Nothing else compresses to so few."""
+
+
+def bounds_in(statistics: Any, at: int, column: Column, kind: Any, exact: bool = False) -> Bounds:
+    """From entry `at` of a MinMax, in the keys of `kind`. `exact` says that no float is scaled."""
+    if not isinstance(statistics, dict):
+        return Bounds()
+    try:
+        low, high = (items(statistics, id, bytes, 0, "")[at] for id in (1, 2))
+        if 3 in statistics and not items(statistics, 3, bool, 0, "")[at]:
+            return Bounds()
+        ends = _key(low, column, kind), _key(high, column, kind)
+    except (Damage, IndexError, struct.error):
+        return Bounds()
+    if None in ends or not high or not ends[0] <= ends[1]:
+        return Bounds()
+    if column.kind in (Kind.SHORT, Kind.INT):  # A measure's are stored as longs.
+        limit = 1 << column.arrow_type.bit_width - 1
+        if ends[0] < -limit or ends[1] >= limit:
+            return Bounds()
+    if column.kind in (Kind.FLOAT, Kind.DOUBLE) and not exact:
+        # They bound what was written. Scaling can move that by a unit of its last decimal.
+        slack = 0.1 + max(map(abs, ends)) / 2**20
+        return Bounds(ends[0] - slack, ends[1] + slack)
+    return Bounds(*ends)
+
+
+def page_bounds(page: Struct, column: Column, kind: Any) -> Bounds:
+    """From a DataChunk2."""
+    try:
+        exact = items(page, 8, int, 0, "")[:1] == [Encoding.DIRECT_COMPRESS]
+        codec = field(field(page, 1, dict, 0, ""), 4, bytes, 0, "", b"snappy")
+        bitmap = field(field(page, 6, dict, 0, ""), 2, bytes, 0, "")
+    except Damage:
+        return Bounds()
+    bounds = bounds_in(page.get(10), 0, column, kind, exact)
+    numeric = column.kind in _MEASURES or column.kind in (Kind.TIMESTAMP, Kind.DECIMAL)
+    return replace(bounds, nulls=not (numeric and len(bitmap) == _EMPTY_BYTES.get(codec)))
+
+
+def _key(stored: bytes, column: Column, kind: Any) -> Any:
+    if column.kind in _TEXTS:
+        return stored
+    if column.kind == Kind.DATE:
+        return int.from_bytes(stored) - _DAY_ZERO if len(stored) == 4 else None
+    if column.dimension:
+        if len(stored) != _DIMENSION_BYTES.get(column.kind):
+            return None
+        return int.from_bytes(stored) - 2 ** (8 * len(stored) - 1)
+    if column.kind == Kind.DECIMAL and 1 < len(stored) <= 18 and stored[0] <= column.scale:
+        return int.from_bytes(stored[1:], signed=True) * Fraction(10) ** (kind.scale - stored[0])
+    if column.kind in _MEASURES:
+        return struct.unpack(_MEASURES[column.kind], stored)[0]
+    return None

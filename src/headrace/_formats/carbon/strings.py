@@ -1,0 +1,148 @@
+"""Pages of byte strings, plain or by a local dictionary, and the values that are stored so."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from headrace._core.arrays import Array
+from headrace._formats.carbon import codecs
+from headrace._formats.carbon.codecs import Undecodable
+from headrace._formats.carbon.columns import Column, Encoding, Kind
+from headrace._formats.carbon.numbers import DECIMAL_BYTES
+from headrace._formats.carbon.page import Budget, Page, arrow_array, either, meta_of, refuse, room
+from headrace._formats.carbon.thrift import Struct, field, items
+from headrace._kernel import carbon as kernel
+
+_TEXT = (Kind.STRING, Kind.VARCHAR)
+_LONG_LENGTHS = frozenset(
+    (Encoding.DIRECT_COMPRESS_VARCHAR, Encoding.INT_LENGTH_COMPLEX_CHILD_BYTE_ARRAY)
+)
+_LENGTH_BYTES_BY_ROLE = {2: 2, 8: 4}
+_KEY_BYTES = 3
+_NULL_KEY = 1
+_EPOCH_KEY = (1 << 30) - 1
+
+
+class Strings(NamedTuple):
+    text: Array
+    """All of them end to end, and then the slack that the kernel needs."""
+    bounds: Array
+    nulls: Array
+
+
+class Dictionary(NamedTuple):
+    entries: Strings
+    table: Array
+    """By key: 0 if it is not used, 1 if it is null, or else 2 more than its entry's place."""
+    stored: int
+    """Its size in the file."""
+
+
+def dictionary_of(column: Column, stored: Struct, codec: str, at: int) -> Dictionary:
+    """From a LocalDictionaryChunk."""
+    description = field(stored, 1, dict, at, "the description of a local dictionary")
+    meta = meta_of(items(description, 2, bytes, at, "a local dictionary's encoder_meta"))
+    if meta is None or meta.role not in _LENGTH_BYTES_BY_ROLE:
+        raise Undecodable("the local dictionary is of a kind that is not supported")
+    data = field(stored, 2, bytes, at, "the list of a local dictionary's entries")
+    bitmap = field(stored, 3, bytes, at, "the list of a local dictionary's keys")
+
+    if (size := codecs.size_of(codec, bitmap)) > 1 << 8 * _KEY_BYTES - 3:
+        raise Undecodable(f"the local dictionary has keys of more than {_KEY_BYTES} bytes")
+    used = codecs.decompress(codec, bitmap, size)
+    count = int.from_bytes(used.data).bit_count()
+    budget = Budget()
+    budget.earn(len(data))
+    # Each entry takes a bound, a flag and a place in the table.
+    budget.spend((size := codecs.size_of(codec, data)) + 9 * count)
+    content = codecs.decompress(codec, data, size)
+    entries = _split(column, content, count, _LENGTH_BYTES_BY_ROLE[meta.role])
+
+    table = np.zeros(8 * len(used) + _NULL_KEY + 1, np.int32)
+    kernel.number_entries(used, entries.nulls, table)
+    table[_NULL_KEY] = 1
+    return Dictionary(entries, table, len(data))
+
+
+def read_strings(column: Column, page: Page, dictionary: Dictionary | None) -> Any:
+    """Text or binary, or the decimals or dates of a nested column."""
+    page.budget.spend(page.count * (DECIMAL_BYTES if column.kind == Kind.DECIMAL else 8))
+    if dictionary is not None:
+        page.budget.earn(dictionary.stored)
+        keys = page.content(_KEY_BYTES)
+        picks = room(page.stored_count, np.int32)
+        refuse(kernel.look_up(keys, dictionary.table, picks))
+        strings = _picked(dictionary.entries, page.by_row(picks), page.budget)
+    else:
+        length_bytes = 2 if _LONG_LENGTHS.isdisjoint(page.encoders) else 4
+        strings = _split(column, page.content(), page.stored_count, length_bytes)
+        if page.in_row_order:
+            page.budget.spend(int(strings.bounds[-1]))
+        else:
+            picks = np.where(strings.nulls, -1, np.arange(page.stored_count, dtype=np.int32))
+            strings = _picked(strings, page.by_row(picks), page.budget)
+
+    text, bounds, nulls = strings
+    text, nulls = text[: bounds[-1]], either(nulls, page.nulls())
+    if column.kind == Kind.DECIMAL:
+        out = room(page.count * DECIMAL_BYTES, np.uint8)
+        refuse(kernel.tagged_decimals(text, bounds, column.precision, column.scale, nulls, out))
+        return arrow_array(column.arrow_type, page.count, nulls, out)
+    if column.kind == Kind.DATE:
+        return _dates(_nested_keys(text, bounds), nulls)
+    return arrow_array(column.arrow_type, page.count, nulls, bounds, text)
+
+
+def read_dates(page: Page) -> Any:
+    page.budget.spend(4 * page.count)
+    return _dates(page.by_row(page.content(4).view(">i4")), page.nulls())
+
+
+def _split(column: Column, content: Array, count: int, length_bytes: int) -> Strings:
+    size = len(content) - count * length_bytes
+    if size < 0:
+        raise Undecodable(f"{len(content)} bytes cannot hold {count} values")
+    text, bounds = room(size + kernel.SLACK, np.uint8), room(count + 1, np.int32)
+    nulls = np.empty(count, bool)
+    refuse(kernel.split(content, length_bytes, bounds, nulls, text))
+    if column.kind not in _TEXT:
+        nulls |= bounds[1:] == bounds[:-1]
+    elif not kernel.is_ascii(text[: bounds[-1]]):
+        try:
+            arrow_array(pa.string(), count, None, bounds, text).validate(full=True)
+        except pa.ArrowInvalid:
+            raise Undecodable("the text is not UTF-8") from None
+    return Strings(text, bounds, nulls)
+
+
+def _picked(entries: Strings, picks: Array, budget: Budget) -> Strings:
+    """The entries at `picks`, where -1 is null."""
+    bounds = room(len(picks) + 1, np.int32)
+    size = kernel.measure(entries.bounds, picks, bounds)
+    budget.spend(size)
+    text = room(size + kernel.SLACK, np.uint8)
+    kernel.gather(entries.text, entries.bounds, picks, text)
+    return Strings(text, bounds, picks < 0)
+
+
+def _nested_keys(text: Array, bounds: Array) -> Array:
+    sizes = np.diff(bounds)
+    present = sizes != 0
+    if (sizes[present] != 4).any():
+        raise Undecodable("a date does not have 4 bytes")
+    keys = np.full(len(sizes), _NULL_KEY, np.int32)
+    keys[present] = text.view(">i4") ^ np.int32(-1 << 31)
+    return keys
+
+
+def _dates(keys: Array, nulls: Array | None) -> Any:
+    days = np.subtract(keys, _EPOCH_KEY, out=room(len(keys), np.int32))
+    # A key whose top bit is set has wrapped round, or lies below that of null.
+    if len(days) and not _NULL_KEY - _EPOCH_KEY < days.min() <= days.max() <= _EPOCH_KEY + 1:
+        nulls = either(keys == _NULL_KEY, nulls)
+        if ((keys < _NULL_KEY) & ~nulls).any():
+            raise Undecodable("a date is out of range")
+    return arrow_array(pa.date32(), len(days), nulls, days)

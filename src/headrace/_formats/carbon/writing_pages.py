@@ -1,0 +1,219 @@
+"""Arrays as the pages of a column and of its descendants."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from headrace._core.arrays import Array
+from headrace._formats.arrow import binary_array, bounds_of, bytes_of, flags_of, values_of
+from headrace._formats.carbon.columns import Encoding, Kind
+from headrace._formats.carbon.writing_cells import NULL_MARK, nulls_of
+from headrace._formats.carbon.writing_columns import DAY_ZERO, Plan
+
+_DIRECT, _INTEGRAL = Encoding.DIRECT_COMPRESS, Encoding.ADAPTIVE_INTEGRAL
+_VARCHAR = Encoding.DIRECT_COMPRESS_VARCHAR
+_LONG_LENGTHS = Encoding.INT_LENGTH_COMPLEX_CHILD_BYTE_ARRAY
+_DIMENSION, _MEASURE, _STRUCT, _ARRAY, _LEAF = 2, 4, 5, 6, 7
+_INT, _LONG, _DECIMAL, _BYTES = 5, 7, 10, 15
+# The source type, the store type, and the letter for `struct` and NumPy.
+_NUMBERS = {
+    Kind.BOOLEAN: (3, 14, "b"),
+    Kind.BYTE: (14, 14, "b"),
+    Kind.SHORT: (4, 4, "h"),
+    Kind.INT: (5, 5, "i"),
+    Kind.LONG: (7, 7, "q"),
+    Kind.TIMESTAMP: (2, 7, "q"),
+    Kind.FLOAT: (6, 6, "f"),
+    Kind.DOUBLE: (8, 8, "d"),
+}
+_MOST_BOUND_BYTES = 200
+_NOTHING = binary_array([b""]).cast(pa.large_binary())[0]
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """Nothing in it is compressed yet."""
+
+    rows: int
+    encoders: Sequence[int]
+    data: Array
+    meta: bytes = b""
+    """`encoder_meta`, up to the compressor's name."""
+    nulls: bytes = b""
+    bounds: tuple[Any, Any] | None = None
+
+
+def pages_of(plan: Plan, cells: Any) -> Iterator[Page]:
+    """One for each of `plan.walk()`."""
+    if plan.kind == Kind.STRUCT:
+        yield _nested(plan, _STRUCT, len(cells), np.full(len(cells), len(plan.children), ">i2"))
+        for child, field in zip(plan.children, cells.flatten(), strict=True):
+            yield from pages_of(child, field)
+    elif plan.children:
+        entries, items = _entries(cells)
+        yield _nested(plan, _ARRAY, len(cells), entries)
+        yield from pages_of(plan.children[0], items)
+    elif plan.kind in _NUMBERS:
+        yield _numbers(plan, cells)
+    elif plan.kind == Kind.DECIMAL:
+        yield _decimals(plan, cells)
+    elif plan.kind == Kind.DATE:
+        yield _dates(plan, cells)
+    else:
+        yield _strings(plan, cells)
+
+
+def bound_bytes(plan: Plan, bound: Any) -> bytes:
+    """A minimum or a maximum, as statistics spell it."""
+    if plan.kind == Kind.DECIMAL:
+        return _tagged(bound, plan.type.scale)
+    if plan.kind == Kind.TIMESTAMP:
+        return struct.pack(">Q", bound + 2**63)
+    forms = {
+        Kind.BOOLEAN: "b",
+        Kind.BYTE: "b",
+        Kind.FLOAT: ">f4x",
+        Kind.DOUBLE: ">d",
+        Kind.DATE: ">i",
+    }
+    return bound if isinstance(bound, bytes) else struct.pack(forms.get(plan.kind, ">q"), bound)
+
+
+def _meta(plan: Plan, role: int, source: int, store: int, extremes: bytes = b"") -> bytes:
+    # Java's UTF-8 spells each half of a surrogate pair.
+    units = np.frombuffer(plan.name.encode("utf-16-le"), "<u2").tolist()
+    name = "".join(map(chr, units)).encode("utf-8", "surrogatepass")
+    digits = plan.digits if source == _DECIMAL else (-1, -1)
+    return sized(name) + struct.pack(">bbiibix", source, role, *digits, store, 0) + extremes
+
+
+def sized(data: bytes) -> bytes:
+    return struct.pack(">H", len(data)) + data
+
+
+def _nested(plan: Plan, role: int, rows: int, data: Array) -> Page:
+    return Page(rows, (_DIRECT, _LONG_LENGTHS), data, _meta(plan, role, _BYTES, _BYTES))
+
+
+def _entries(cells: Any) -> tuple[Array, Any]:
+    """A null list is stored as a list of one null."""
+    counts, items = np.diff(values_of(cells.offsets, np.int64)), cells.flatten()
+    nulls = nulls_of(cells)
+    if cells.null_count:
+        counts[nulls] = 1
+        real = ~nulls.repeat(counts)
+        buffers = [
+            pa.py_buffer(np.packbits(real, bitorder="little")),
+            pa.py_buffer(real.cumsum() - 1),
+        ]
+        items = items.take(pa.Array.from_buffers(pa.int64(), len(real), buffers))
+    entries = np.stack([counts, np.where(counts, counts.cumsum() - counts, 0)], axis=1)
+    return entries.astype(">i4"), items
+
+
+def _zeroed(values: Array, cells: Any) -> tuple[Array, bytes]:
+    """With zeros for the nulls, which the statistics count too, and the bitmap of those."""
+    if not cells.null_count:
+        return values, b""
+    nulls, values = nulls_of(cells), values.copy()
+    values[nulls] = 0
+    return values, np.packbits(nulls, bitorder="little").tobytes().rstrip(b"\0")
+
+
+def _extremes(values: Array) -> tuple[Any, Any]:
+    if not len(values):
+        return 0, 0
+    low, high = values.min().item(), values.max().item()
+    if high != high:  # To Java and Spark, NaN is above every number.
+        low, high = np.fmin.reduce(values, initial=np.inf).item(), np.inf
+    if values.dtype.kind == "f" and low == 0:  # And -0.0 is below 0.0.
+        low = -0.0 if np.signbit(values).any() else 0.0
+    return low, high + 0
+
+
+def _numbers(plan: Plan, cells: Any) -> Page:
+    source, store, letter = _NUMBERS[plan.kind]
+    values = (
+        flags_of(cells).view(np.int8) if plan.kind == Kind.BOOLEAN else values_of(cells, letter)
+    )
+    values, nulls = _zeroed(values, cells)
+    low, high = _extremes(values)
+    extremes = struct.pack(f">2{letter}{4 if letter == 'f' else 8}x", high, low)
+    if not plan.nested:
+        meta = _meta(plan, _MEASURE if plan.is_measure else _DIMENSION, source, store, extremes)
+        return Page(len(cells), (_DIRECT,), values, meta, nulls, (low, high))
+    encoders = _DIRECT if letter in "fd" else _INTEGRAL, _LONG_LENGTHS
+    return Page(len(cells), encoders, values, _meta(plan, _LEAF, source, store, extremes), nulls)
+
+
+def _tagged(unscaled: int, scale: int) -> bytes:
+    size = max(unscaled, ~unscaled).bit_length() // 8 + 1
+    return bytes([scale]) + unscaled.to_bytes(size, "big", signed=True)
+
+
+def _decimals(plan: Plan, cells: Any) -> Page:
+    scale, precision = plan.digits
+    words, nulls = _zeroed(values_of(cells, "V16").view("<i8").reshape(-1, 2), cells)
+    if plan.nested:
+        return _nested(plan, _LEAF, len(cells), _all_tagged(words, scale, nulls_of(cells)))
+    if precision <= 18:
+        encoder, store = _INTEGRAL, _INT if precision <= 9 else _LONG
+        data = words[:, 0].astype("<i4" if store == _INT else "<i8")
+        low, high = _extremes(data)
+    else:
+        encoder, store = _DIRECT, _DECIMAL
+        width = (10**precision).bit_length() // 8 + 1
+        data = np.ascontiguousarray(words.view(np.uint8)[:, width - 1 :: -1])
+        bottoms, tops = words[:, 0].view("<u8"), words[:, 1]
+        low, high = (
+            (int(top := pick(tops)) << 64) + int(pick(bottoms[tops == top]))
+            for pick in (np.min, np.max)
+        )
+    extremes = b"".join(map(sized, (_tagged(high, scale), _tagged(low, scale), _tagged(0, 0))))
+    meta = _meta(plan, _MEASURE, _DECIMAL, store, extremes + struct.pack(">ii", scale, precision))
+    return Page(len(cells), (encoder,), data, meta, nulls, (low, high))
+
+
+def _all_tagged(words: Array, scale: int, nulls: Array) -> Array:
+    """Each behind its length, without the bytes that only repeat its sign."""
+    digits = words.view(np.int8)[:, ::-1]
+    spare = np.logical_and.accumulate(digits[:, :-1] == digits[:, 1:] >> 7, axis=1)
+    slots, kept = np.zeros((len(words), 21), np.int8), np.ones((len(words), 21), bool)
+    slots[:, 3], slots[:, 4], slots[:, 5:] = np.where(nulls, 0, 17 - spare.sum(1)), scale, digits
+    kept[:, 5:20] = ~spare
+    kept[nulls, 4:] = False
+    return slots[kept]
+
+
+def _dates(plan: Plan, cells: Any) -> Page:
+    keys = np.where(nulls_of(cells), 1, values_of(cells, np.int32).astype(np.int64) + DAY_ZERO)
+    if not plan.nested:
+        return Page(len(cells), (Encoding.DICTIONARY,), keys.astype(">i4"), bounds=_extremes(keys))
+    slots = np.stack([np.full_like(keys, 4), keys + 2**31], axis=1)
+    return _nested(plan, _LEAF, len(cells), slots.astype(">u4"))
+
+
+def _strings(plan: Plan, cells: Any) -> Page:
+    cells = cells.view(pa.large_binary())
+    if cells.null_count:
+        cells = pc.coalesce(cells, NULL_MARK)
+    width = 2 if plan.kind == Kind.STRING and not plan.nested else 4
+    lengths = np.diff(bounds_of(cells))
+    starts = np.arange(0, width * len(cells) + 1, width, dtype=np.int64)
+    buffers = [None, pa.py_buffer(starts), pa.py_buffer(lengths.astype(f">u{width}"))]
+    prefixes = pa.Array.from_buffers(pa.large_binary(), len(cells), buffers)
+    data = bytes_of(pc.binary_join_element_wise(prefixes, cells, _NOTHING))
+    if plan.nested:
+        return _nested(plan, _LEAF, len(cells), data)
+    bounds = None
+    if lengths.max() <= _MOST_BOUND_BYTES:
+        found = pc.min_max(cells)
+        bounds = found["min"].as_py(), found["max"].as_py()
+    return Page(len(cells), () if width == 2 else (_VARCHAR,), data, bounds=bounds)

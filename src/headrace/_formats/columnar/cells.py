@@ -1,0 +1,215 @@
+"""Arrow arrays of every type as NumPy values. A row's value never depends on the rows near it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from headrace._core import nests
+from headrace._core.arrays import Array, objects
+from headrace._core.specs import Spec, TensorSpec
+from headrace._formats import arrow
+from headrace._formats.columnar import kinds
+
+
+@dataclass(frozen=True, slots=True)
+class Loose:
+    """A column whose rows may be unlike, as a 1-D array of objects. A null is None."""
+
+    rows: Array
+
+
+Column = Any
+"""An array with a leading axis of rows, a `Loose`, or a dict of columns."""
+
+
+def _is_tensor(kind: Any) -> bool:
+    return isinstance(kind, pa.FixedShapeTensorType)
+
+
+def _axes(tensor: Any) -> list[int]:
+    """For each axis of a tensor, the one that it is stored as."""
+    return tensor.permutation or list(range(len(tensor.shape)))
+
+
+def spec_of_type(kind: Any) -> Spec:
+    """A list of structs is a dict of lists, and a map is a list of `key` and `value`."""
+    if _is_tensor(kind):
+        return TensorSpec([kind.shape[at] for at in _axes(kind)], kinds.dtype_of(kind.value_type))
+    kind = kinds.plain_type(kind)
+    if pa.types.is_null(kind):
+        return TensorSpec((), object)
+    if pa.types.is_struct(kind):
+        return {field.name: spec_of_type(field.type) for field in kind}
+    if not kinds.is_list(kind):
+        return TensorSpec((), kinds.dtype_of(kind))
+    inner = spec_of_type(kind.field(0).type)
+    return nests.map_leaves(lambda leaf: leaf._batched(getattr(kind, "list_size", None)), inner)
+
+
+def fitted(fill: Any, kind: Any) -> Any:
+    """A packed value as a cell of a type that is not nested. None if that cannot hold it."""
+    if fill is None or (isinstance(fill, str) and not kinds.is_bytes(kind)):
+        return None
+    dtype, key = kinds.dtype_of(kind), kinds.key_of(fill, kind)
+    if dtype.kind in "Mm" and fill != fill:
+        return np.array("NaT", dtype)[()]
+    if key is None or isinstance(key, bytes):
+        return key
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            cell = dtype.type(key)
+        return None if np.isinf(cell) and np.isfinite(key) else cell
+    if not isinstance(key, Fraction) or key.denominator != 1:
+        return None
+    if dtype.kind == "O":
+        return Decimal(f"{key}E{-kind.scale}")
+    limits = np.iinfo(dtype if dtype.kind in "iu" else np.int64)
+    fits = key in (0, 1) if dtype.kind == "b" else limits.min <= key <= limits.max
+    return np.array(int(key), dtype)[()] if fits else None
+
+
+def takes(fill: Any, kind: Any) -> bool:
+    """Whether some part of this type can hold `fill`."""
+    kind = kinds.plain_type(kind)
+    if pa.types.is_nested(kind):
+        return any(takes(fill, kind.field(at).type) for at in range(kind.num_fields))
+    return fitted(fill, kind) is not None
+
+
+def column_of(array: Any, fill: Any = None, in_list: bool = False) -> Column:
+    """`fill` takes the place of each null that can hold it. A null list then becomes empty."""
+    if _repeats_strings(array):  # Equal strings are then one object.
+        codes = arrow.values_of(array.indices, kinds.dtype_of(array.type.index_type))
+        return column_of(array.dictionary)[codes]
+    declared, array = array.type, kinds.plain(array)
+    kind = array.type
+    if pa.types.is_null(kind):
+        return Loose(np.full(len(array), None))
+    filled = array.null_count and fill is not None and takes(fill, kind)
+    if pa.types.is_struct(kind):
+        if array.null_count and not (filled or in_list):
+            return _with_nulls(array, _struct(array.drop_null(), fill, False), rows=True)
+        return _struct(array, fill, in_list)
+    if kinds.is_list(kind):
+        if array.null_count and not filled:
+            return _with_nulls(array, _lists(array.drop_null(), declared, fill), rows=not in_list)
+        return _lists(array, declared, fill)
+    values = _scalars(array)
+    if not array.null_count:
+        return values
+    valid = arrow.flags_of(array.is_valid())
+    if not filled:
+        return _with_nulls(array, values[valid], rows=True)
+    values = values.copy()
+    values[~valid] = objects([fitted(fill, kind)]) if values.dtype.hasobject else fitted(fill, kind)
+    return values
+
+
+def _repeats_strings(array: Any) -> bool:
+    if not pa.types.is_dictionary(array.type) or not kinds.is_bytes(array.type.value_type):
+        return False
+    return len(array.dictionary) < len(array) and not array.null_count + array.dictionary.null_count
+
+
+def rows_of(column: Column, count: int) -> list[Any]:
+    return nests.transpose(column, count, lambda c: list(c.rows if isinstance(c, Loose) else c))
+
+
+def scattered(values: list[Any], where: Array) -> Loose:
+    rows = np.full(len(where), None)
+    rows[where] = objects(values, len(values))
+    return Loose(rows)
+
+
+def _with_nulls(array: Any, others: Column, rows: bool) -> Column:
+    """Within a list, a dict stays a dict, and each of its parts has the nulls."""
+    valid, count = arrow.flags_of(array.is_valid()), len(array) - array.null_count
+    if rows:
+        return scattered(rows_of(others, count), valid)
+    return nests.map_leaves(lambda leaf: scattered(rows_of(leaf, count), valid), others)
+
+
+def _scalars(array: Any) -> Array:
+    kind, dtype = array.type, kinds.dtype_of(array.type)
+    if kinds.is_bytes(kind):
+        return arrow.spans_of(array).columns() if len(array) else objects(())
+    if dtype.kind == "b":
+        return arrow.flags_of(array)
+    if dtype.kind == "O":
+        return objects(array.to_pylist(), len(array))
+    if dtype.itemsize != kind.byte_width:
+        return arrow.values_of(array, np.int32).astype(dtype)
+    values = arrow.values_of(array, dtype)
+    return values if values.flags.writeable else values.copy()
+
+
+def _struct(array: Any, fill: Any, in_list: bool) -> Column:
+    parts = zip(array.type, array.flatten(), strict=True)
+    return {field.name: column_of(part, fill, in_list) for field, part in parts}
+
+
+def _lists(array: Any, declared: Any, fill: Any) -> Column:
+    """Any nulls that are left are to be filled."""
+    kind = array.type
+    if pa.types.is_map(kind):
+        array = array.view(pa.list_(kind.field(0)))
+    if pa.types.is_fixed_size_list(kind):
+        sizes = np.full(len(array), kind.list_size)
+        items = array.flatten()
+        if array.null_count:
+            valid = np.repeat(arrow.flags_of(array.is_valid()), kind.list_size)
+            padded = pa.concat_arrays([pa.nulls(1, items.type), items])
+            items = padded.take(arrow.number_array(np.cumsum(valid) * valid))
+    else:
+        lengths = pc.list_value_length(array)
+        sizes = arrow.values_of(lengths, kinds.dtype_of(lengths.type))
+        sizes = sizes * arrow.flags_of(array.is_valid()) if array.null_count else sizes
+        items = array.flatten()
+
+    def cut(parts: Any, path: str) -> Column:
+        return _cut(parts[0], sizes, parts[1])
+
+    column = nests.combine(cut, [column_of(items, fill, True), spec_of_type(items.type)])
+    return _tensors(column, declared) if _is_tensor(declared) else column
+
+
+def _cut(items: Column, sizes: Array, spec: TensorSpec) -> Column:
+    if not isinstance(items, Loose) and len(items) and (sizes == sizes[0]).all():
+        return items.reshape(len(sizes), sizes[0], *items.shape[1:])
+    empty = (0, *(size or 0 for size in spec.shape or ()))
+    rows = (
+        np.empty(empty, spec.dtype)
+        if start == stop
+        else _stacked(items.rows[start:stop])
+        if isinstance(items, Loose)
+        else items[start:stop]
+        for start, stop in pairwise([0, *np.cumsum(sizes).tolist()])
+    )
+    return Loose(objects(rows, len(sizes)))
+
+
+def _stacked(items: Array) -> Array:
+    """One array if the items are alike, and otherwise an array of them."""
+    layouts = {(getattr(item, "shape", None), getattr(item, "dtype", None)) for item in items}
+    shape, dtype = next(iter(layouts))
+    if len(layouts) > 1 or shape is None:
+        return items.copy()
+    return np.stack(list(items)) if shape else np.array(list(items), dtype)
+
+
+def _tensors(column: Column, kind: Any) -> Column:
+    def shaped(rows: Array) -> Array:
+        stored = rows.reshape(len(rows), *kind.shape)
+        return np.ascontiguousarray(stored.transpose(0, *(at + 1 for at in _axes(kind))))
+
+    if isinstance(column, Loose):
+        return Loose(objects((shaped(row[None])[0] for row in column.rows), len(column.rows)))
+    return shaped(column)

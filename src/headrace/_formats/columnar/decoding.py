@@ -1,0 +1,152 @@
+"""Stored cells as rows. Images and arrays come last, so that no one decodes a row in vain."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from headrace._core.arrays import Array, objects
+from headrace._core.blocks import Block, Item
+from headrace._core.errors import ArgumentError, FormatError
+from headrace._core.specs import Spec
+from headrace._formats import arrow
+from headrace._formats.columnar import cells, kinds
+from headrace._formats.columnar.blocks import around, block_of, fields_of
+from headrace._formats.columnar.catalog import Catalog, Group
+from headrace._formats.columnar.cells import Column, Loose
+from headrace._formats.columnar.literals import shown
+from headrace._schema.codecs import NdarrayCodec, ScalarCodec
+from headrace._schema.columns import decode_column, spec_of_field
+
+_PATH, _ROW = "\0path", "\0row"
+"""The fields that tell where a row is from, for as long as it is not decoded."""
+_UNKNOWN_ROWS = 8
+"""How many rows to decode at once where only decoding tells their size."""
+
+
+class Decoder:
+    def __init__(self, catalog: Catalog, columns: Sequence[str] | None, fill: Any) -> None:
+        fields = catalog.unischema.fields if catalog.unischema else {}
+        self.columns = list(columns or fields or catalog.schema.names)
+        catalog.require(self.columns)
+        self._types = {name: catalog.schema.field(name).type for name in self.columns}
+        self._fields = {name: fields[name] for name in self.columns if name in fields}
+        self.late = [
+            name
+            for name, field in self._fields.items()
+            if not isinstance(field.codec, ScalarCodec | None)
+            and kinds.is_bytes(kinds.plain_type(self._types[name]))
+        ]
+        self.spec: Spec = {
+            name: spec_of_field(fields[name], kinds.plain_type(kind))
+            if name in fields
+            else None
+            if pa.types.is_null(kind)
+            else cells.spec_of_type(kind)
+            for name, kind in self._types.items()
+        }
+        self._fills = fill if isinstance(fill, Mapping) else dict.fromkeys(self.columns, fill)
+        self._fillers = {name: self._filler(name) for name in self._fields}
+        if isinstance(fill, Mapping):
+            catalog.require(fill)
+            self._require_fit([name for name in fill if name in self._types])
+
+    def _require_fit(self, names: list[str]) -> None:
+        for name in names:
+            fill = self._fills[name]
+            if name in self._fields:
+                kind, fits = self.spec[name], self._fillers[name] is not None
+            else:
+                kind, fits = self._types[name], cells.takes(fill, self._types[name])
+            if fill is not None and not fits:
+                raise ArgumentError(f"fill_value: {name!r} is {kind}, and cannot be {shown(fill)}")
+
+    def _filler(self, name: str) -> Any:
+        """The value of a Unischema field where it is null."""
+        fill, spec = self._fills.get(name), self.spec[name]
+        if fill is None:
+            return None
+        kind = kinds.plain_type(self._types[name])
+        if spec.dtype.kind in "biuf":
+            kind = pa.from_numpy_dtype(spec.dtype)
+        if (cell := cells.fitted(fill, kind)) is None:
+            return None
+        if isinstance(cell, bytes) and self._fields[name].numpy_dtype in (str, np.str_):
+            cell = cell.decode()
+        if spec.shape:
+            return np.full([size or 0 for size in spec.shape], cell, spec.dtype)
+        return cell if spec.dtype.hasobject else cell.astype(spec.dtype)
+
+    def early(self, group: Group, rows: range | Array, stored: Mapping[str, Any]) -> Iterator[Item]:
+        """An item for each row. The `late` fields are still bytes."""
+        fields: dict[str, Any] = {}
+        errors: dict[int, Exception] = {}
+        for name, array in stored.items():
+            if name in self._fields and name not in self.late:
+                values, problems = decode_column(self._fields[name], kinds.plain(array))
+                fields[name] = self._column(name, values)
+                for at, why in problems.items():
+                    errors.setdefault(at, _bad(group.path, group.first + rows[at], name, why))
+            elif kinds.is_bytes(array.type) and not array.null_count:
+                fields[name] = arrow.spans_of(kinds.plain(array))
+            else:
+                fill = None if name in self.late else self._fills.get(name)
+                fields[name] = cells.column_of(array, fill)
+        if self.late:
+            fields[_PATH] = objects([str(group.path)]).repeat(len(rows))
+            fields[_ROW] = np.asarray(rows) + group.first
+        return around(block_of(fields, len(rows)), errors)
+
+    def rows_at_once(self, block_bytes: int) -> int:
+        size, most = 1, block_bytes
+        for name in self.late:
+            spec = self.spec[name]
+            if spec.shape is not None and None not in spec.shape:
+                size += math.prod(spec.shape) * spec.dtype.itemsize
+            elif not isinstance(self._fields[name].codec, NdarrayCodec):
+                most = _UNKNOWN_ROWS
+        return max(min(block_bytes // size, most), 1)
+
+    def finish(self, block: Block, step: int) -> Iterator[Item]:
+        """An item for each row of what `early` gave, `step` at a time."""
+        for start in range(0, len(block), step):
+            piece = block.cut(start, min(start + step, len(block)))
+            fields = fields_of(piece)
+            paths, rows = (_flat(fields.pop(name)) for name in (_PATH, _ROW))
+            errors: dict[int, Exception] = {}
+            for name in self.late:
+                values, problems = decode_column(self._fields[name], _binary(_flat(fields[name])))
+                fields[name] = self._column(name, values)
+                for at, why in problems.items():
+                    errors.setdefault(at, _bad(paths[at], rows[at], name, why))
+            yield from around(block_of(fields, len(piece)), errors)
+
+    def _column(self, name: str, values: Array) -> Column:
+        if values.ndim > 1 or not values.dtype.hasobject:
+            return values
+        if (filler := self._fillers[name]) is not None:
+            own = filler.copy if isinstance(filler, np.ndarray) else lambda: filler
+            values = objects((own() if v is None else v for v in values), len(values))
+        spec = self.spec[name]
+        alike = spec.shape == () and spec.dtype.hasobject and not any(v is None for v in values)
+        return values if alike else Loose(values)
+
+
+def _flat(column: Column) -> Array:
+    flat: Array = column.rows if isinstance(column, Loose) else column
+    return flat
+
+
+def _binary(strings: Array) -> Any:
+    array = arrow.binary_array([each or b"" for each in strings])
+    valid = np.fromiter((each is not None for each in strings), bool, len(strings))
+    buffers = [arrow.flag_array(valid).buffers()[1], *array.buffers()[1:]]
+    return array if valid.all() else pa.Array.from_buffers(array.type, len(array), buffers)
+
+
+def _bad(path: str, row: int, name: str, why: str) -> FormatError:
+    return FormatError(f"{path}: row {row}: field {name!r}: {why}")

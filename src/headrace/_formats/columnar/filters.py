@@ -1,0 +1,77 @@
+"""Filters as `pyarrow.parquet` takes them, as plain data. `matching.py` applies them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Set
+from dataclasses import dataclass
+from typing import Any
+
+from headrace._core.errors import ArgumentError, ArgumentTypeError
+from headrace._formats.columnar.literals import packed
+from headrace._plan.stored.kinds import record
+
+Condition = tuple[str, str, Any]
+
+_OPERATORS = ("==", "!=", "<", "<=", ">", ">=", "in", "not in")
+_FORM = 'a list of conditions such as ("year", ">=", 2020), a list of such lists, or an Expression'
+
+
+@dataclass(frozen=True, slots=True)
+class Filters:
+    any_of: tuple[tuple[Condition, ...], ...] = ()
+    """A row is kept if it meets all the conditions of one of these."""
+    expression: bytes | None = None
+    """In their place, a `pyarrow.compute.Expression` as Arrow serialises it."""
+
+    def __post_init__(self) -> None:
+        any_of = tuple(tuple(map(_condition, _listed(all_of))) for all_of in self.any_of)
+        if not all(any_of) or bool(any_of) == isinstance(self.expression, bytes):
+            raise ArgumentError(f"filters must be {_FORM}, and no list may be empty")
+        object.__setattr__(self, "any_of", any_of)
+
+    @staticmethod
+    def of(given: Any) -> Filters | None:
+        """None for no filter."""
+        if given is None or isinstance(given, Filters):
+            return given
+        if type(given).__name__ == "Expression":
+            return Filters(expression=given.__reduce__()[1][0].to_pybytes())
+        if not (given := _listed(given)):
+            return None
+        if _is_condition(given):
+            given = [given]
+        return Filters((given,) if _is_condition(given[0]) else given)
+
+
+record("filters", Filters)
+
+
+def _listed(given: Any) -> Any:
+    if not isinstance(given, list | tuple):
+        raise ArgumentTypeError(f"filters must be {_FORM}. It has {given!r}")
+    return given
+
+
+def _is_condition(given: Any) -> bool:
+    return isinstance(given, list | tuple) and bool(given) and isinstance(given[0], str)
+
+
+def _condition(given: Any) -> Condition:
+    if not _is_condition(given) or len(given) != 3:
+        raise ArgumentTypeError(f"filters must be {_FORM}. It has {given!r}")
+    column, operator, value = given
+    operator, name = "==" if operator == "=" else operator, f"the filter on {column!r}"
+    if operator not in _OPERATORS:
+        raise ArgumentError(f"{name} must use one of {', '.join(_OPERATORS)}, not {operator!r}")
+    if not operator.endswith("in"):
+        if value is None:
+            raise ArgumentError(
+                f'{name} compares with None, which no row passes. Use ({column!r}, "in", [None]) '
+                'for the nulls, or "not in" for the rest'
+            )
+        return column, operator, packed(f"the value of {name}", value)
+    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+        raise ArgumentTypeError(f"{name} needs a list or a set for {operator!r}, not {value!r}")
+    values = [packed(f"each value of {name}", each) for each in value]
+    # A set's order differs from one process to the next.
+    return column, operator, tuple(sorted(values, key=repr) if isinstance(value, Set) else values)

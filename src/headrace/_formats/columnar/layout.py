@@ -1,0 +1,103 @@
+"""Which files of a folder are data, and the columns that its `field=value` folders stand for."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from headrace._core.arrays import encode
+from headrace._core.errors import FormatError, MissingFileError
+from headrace._formats import arrow
+from headrace._formats.columnar import kinds
+from headrace._storage.paths import expand
+from headrace._storage.urls import WEB, Url
+
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_WILDCARD = re.compile(r"[*?[]")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+
+
+@dataclass(frozen=True, slots=True)
+class Located:
+    path: str
+    partition: dict[str, str | None]
+    above: list[str]
+    """The folders that may be the table's own, nearest first, each with its slash."""
+
+
+def data_files(patterns: Sequence[str]) -> list[Located]:
+    """The folders that count are those below a named folder, and any `field=value` just above."""
+    paths = expand(patterns)
+    named = {_parts(pattern) for pattern in patterns}
+    bases = set(map(_before_wildcard, named))
+    found = []
+    for path in paths:
+        parts = _parts(path)
+        last = top = len(parts) - 1
+        if parts not in named:
+            starts = [at for at in range(len(parts)) if parts[:at] in named]
+            starts = starts or [at for at in range(len(parts)) if parts[:at] in bases]
+            top = max(starts, default=last)
+        if any(map(_is_hidden, parts[top:])) and patterns != (path,):
+            continue
+        while top and "=" in parts[top - 1]:
+            top -= 1
+        above = [_folder(path, last - at) for at in range(last, top - 1, -1)]
+        pairs = (part.partition("=") for part in parts[top:last] if "=" in part[1:])
+        partition = {_text(name): None if text == _NULL else _text(text) for name, _, text in pairs}
+        found.append(Located(path, partition, above))
+    if not found:
+        where = f"{patterns[0]}: there are" if patterns else "the list has"
+        raise MissingFileError(f"{where} no data files. Names that start with _ or . are not data")
+    return found
+
+
+def _parts(path: str) -> tuple[str, ...]:
+    parts = path.rstrip("/").split("/")
+    return tuple(map(unquote, parts) if isinstance(path, Url) and path.scheme in WEB else parts)
+
+
+def _before_wildcard(parts: tuple[str, ...]) -> tuple[str, ...]:
+    return parts[: next((at for at, p in enumerate(parts) if _WILDCARD.search(p)), len(parts))]
+
+
+def _is_hidden(name: str) -> bool:
+    """A partition's field may start with an underscore."""
+    if name.startswith("_"):
+        return "=" not in name
+    return name.startswith(".") and name not in (".", "..")
+
+
+def _folder(path: str, levels: int) -> str:
+    text = "/".join([*path.split("/")[: -1 - levels], ""])
+    return Url(text, path.access) if isinstance(path, Url) else text or os.curdir + "/"
+
+
+def _text(escaped: str) -> str:
+    return unquote(escaped, errors="surrogateescape")
+
+
+def inferred_type(texts: Iterable[str | None]) -> Any:
+    """Integers only if they would be written the same again, which `007` would not."""
+    given = {text for text in texts if text is not None}
+    whole = all(_INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 for text in given)
+    return pa.int64() if given and whole else pa.string()
+
+
+def folder_cell(path: str, name: str, text: str | None, kind: Any) -> Any:
+    """An array of that one value."""
+    if text is None:
+        return pa.nulls(1, kind)
+    cell = arrow.binary_array([encode(text)])
+    try:
+        if pa.types.is_timestamp(kind) and kind.tz:
+            return cell.cast(pa.string()).cast(pa.timestamp(kind.unit)).cast(kind)
+        return (cell if kinds.is_bytes(kind) else cell.cast(pa.string())).cast(kind)
+    except pa.ArrowException:
+        raise FormatError(f"{path}: its folder gives {name!r} as {text!r}, not as {kind}") from None

@@ -1,0 +1,148 @@
+"""One pass over row groups, which are read on the shared threads and given in order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from headrace._core.arrays import Array
+from headrace._core.blocks import Block, Failure, Item
+from headrace._core.errors import FormatError
+from headrace._core.heap import keep_freed_blocks
+from headrace._ops.ahead import Pace, map_ahead, run_ahead, threads_for
+from headrace._plan import checks
+from headrace._plan.cursor import Cursor
+from headrace._plan.node import Node
+from headrace._plan.protocol import ALL, Chunks, Demand, Mark, Position
+from headrace._plan.run import Run
+from headrace._plan.state import changed_file
+from headrace._storage.urls import Url
+
+if TYPE_CHECKING:
+    from headrace._formats.columnar.catalog import Group
+    from headrace._formats.columnar.decoding import Decoder
+    from headrace._formats.columnar.source import ReadColumns, Splits
+
+_PIECE_BYTES = 16 << 20
+"""Not a setting, because it decides which rows come before the damage in a row group."""
+_REMOTE_THREADS = 8
+_DECODING_SECONDS = 0.02
+
+
+@dataclass(frozen=True, slots=True)
+class Split:
+    """Some rows of a group. With no group, it is the one failure of a file that does not open."""
+
+    path: str
+    group: Group | None
+    start: int
+    stop: int
+
+
+class Scan:
+    """A position is that of a split, the next row of its group, and what its file was like."""
+
+    def __init__(self, node: ReadColumns, run: Run, at: Position) -> None:
+        self._node, self._run = node, run
+        self._row: int = at[1] if at else 0
+        self._stamp: str | None = at[2] if at else None
+
+    def chunks(self, splits: Splits) -> Chunks:
+        node, run = self._node, self._run
+        keep_freed_blocks()
+        try:
+            late = node.decodes()
+            stored = self._stored(splits)
+            if not late:
+                yield from stored
+                return
+            with Cursor(_Running(stored), replace(run, recorder=None)) as source:
+                yield from decoded(node, node.decoder, node.threads, run, source, Demand())
+        except Exception as error:
+            node.blame(error)
+            raise
+
+    def _stored(self, splits: Splits) -> Chunks:
+        run, asked = self._run, self._node.threads or checks.AUTOTUNE
+        threads = cores = threads_for(run, asked)
+        if asked == checks.AUTOTUNE and isinstance(self._node.catalog.files[0], Url):
+            threads = max(threads, _REMOTE_THREADS)
+        # A group that is read at one go keeps its thread busy while the one before it is used.
+        share = min(run.settings.queue_bytes // (16 * threads), 2 * run.settings.block_bytes)
+        ahead = replace(run, settings=replace(run.settings, block_bytes=max(share, 1)))
+        with closing(splits):
+            # With two cores, one reads and the other consumes.
+            jobs = (self._job(*each, cores > 2) for each in splits)
+            if threads > 1:
+                yield from run_ahead(ahead, lambda _: next(jobs, None), threads)
+                return
+            for job in jobs:
+                yield from job
+
+    def _job(self, where: Mark, split: Split | Failure, threads: bool) -> Chunks:
+        row, then = self._row, self._stamp
+        self._row, self._stamp = 0, None
+        if isinstance(split, Failure):
+            return _only(split if not row else None, where, None)
+        stamp = self._node.catalog.stamp(split.path)
+        if then not in (None, stamp) and self._run.check_files:
+            raise changed_file(split.path, then, stamp or "unreadable")
+        return self._rows(where, stamp, replace(split, start=max(split.start, row)), threads)
+
+    def _rows(self, where: Mark, stamp: str | None, split: Split, threads: bool) -> Chunks:
+        node, group = self._node, split.group
+        if split.start >= split.stop:
+            return
+        decoder, filters = node.decoder, node.format.filters
+        try:
+            if group is None:
+                node.catalog.groups_in(split.path)
+                return
+            found = node.catalog.scan(
+                group, decoder.columns, filters, _PIECE_BYTES, split.start, split.stop, threads
+            )
+            with closing(found):
+                for rows, cells in found:
+                    done = 0
+                    for item in node.blamed(decoder.early(group, rows, cells)):
+                        size = len(item)
+                        yield item, partial(_after, where, stamp, rows[done : done + size])
+                        done += size
+            return
+        except (FormatError, OSError) as error:
+            failure = Failure(node.blame(error))
+        yield from _only(failure, where, stamp)
+
+
+def _only(failure: Failure | None, where: Mark, stamp: str | None) -> Chunks:
+    """It stands for all that is left of its split."""
+    if failure:
+        yield failure, partial(_after, where, stamp, range(ALL, ALL + 1))
+
+
+def _after(where: Mark, stamp: str | None, rows: range | Array, count: int) -> Position:
+    return [[where(), min(int(rows[count - 1]) + 1, 2**53), stamp], 0]
+
+
+@dataclass(frozen=True, slots=True)
+class _Running:
+    running: Chunks
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        return self.running
+
+
+def decoded(
+    node: Node, decoder: Decoder, threads: int | None, run: Run, source: Cursor, demand: Demand
+) -> Chunks:
+    step = decoder.rows_at_once(run.settings.block_bytes)
+
+    def work(block: Block) -> Iterator[Item]:
+        return node.blamed(decoder.finish(block, step))
+
+    pace = Pace(4 * run.settings.block_bytes, _DECODING_SECONDS)
+    count = threads_for(run, threads or checks.AUTOTUNE)
+    return map_ahead(run, source, demand, work, count, pace, first=min(step, 8))

@@ -1,0 +1,248 @@
+"""The source that reads any `Catalog`. Only reading imports pyarrow."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from headrace._core import specs
+from headrace._core.blocks import Failure
+from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
+from headrace._core.specs import Spec
+from headrace._formats.columnar.filters import Filters
+from headrace._formats.columnar.literals import packed
+from headrace._formats.columnar.reading import Scan, Split, decoded
+from headrace._formats.files import ReadFiles
+from headrace._ops.take import Repeat
+from headrace._plan import checks
+from headrace._plan.cursor import Cursor
+from headrace._plan.node import INFINITE, UNKNOWN, Node, RowWise, operator
+from headrace._plan.protocol import Chunks, Demand, Mark, Position
+from headrace._plan.run import Run
+from headrace._storage.paths import order_of
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from headrace._formats.columnar.catalog import Catalog
+    from headrace._formats.columnar.decoding import Decoder
+
+T = TypeVar("T")
+
+Splits = Generator[tuple[Mark, Split | Failure], None, None]
+
+
+@dataclass(frozen=True)
+class ColumnarFormat:
+    """What to read. A format subclasses it, and gives its `catalog`."""
+
+    columns: Sequence[str] | None = None
+    filters: Filters | None = None
+    fill_value: Any = None
+
+    def __post_init__(self) -> None:
+        columns = checks.optional(checks.each(checks.text))("columns", self.columns)
+        if isinstance(self.columns, set | frozenset):
+            columns = tuple(sorted(self.columns))
+        if columns is not None and not 0 < len(columns) == len(set(columns)):
+            raise ArgumentError(f"columns must name one or more, each once, unlike {list(columns)}")
+        fill = self.fill_value
+        if isinstance(fill, Mapping):
+            fill = {name: packed(f"fill_value[{name!r}]", value) for name, value in fill.items()}
+        else:
+            fill = packed("fill_value", fill)
+        self.__dict__.update(columns=columns, filters=Filters.of(self.filters), fill_value=fill)
+
+    @property
+    def compression(self) -> str:
+        return ""
+
+    def catalog(self, patterns: Sequence[str]) -> Catalog:
+        raise NotImplementedError
+
+
+@operator("read_columns")
+class ReadColumns(ReadFiles):
+    """Its pieces are `Split`s, which `shuffle_splits` keeps whole."""
+
+    gives_nulls = True
+
+    format: ColumnarFormat = field(kw_only=True)  # type: ignore[assignment]
+    cuts: tuple[tuple[int, int, int], ...] = ()
+    """The count, index and grain of each share in turn."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.format, ColumnarFormat):
+            raise ArgumentTypeError("format must be that of a columnar file")
+
+    def _kept(self, key: object, make: Callable[[], T]) -> T:
+        """Shares and epochs have one view of the files."""
+        kept: dict[object, T] = getattr(self, "stands_for", self).__dict__.setdefault("_views", {})
+        return kept[key] if key in kept else kept.setdefault(key, make())
+
+    @property
+    def catalog(self) -> Catalog:
+        return self._kept("catalog", lambda: self.format.catalog(self._patterns()))
+
+    @property
+    def decoder(self) -> Decoder:
+        from headrace._formats.columnar.decoding import Decoder
+
+        format = self.format
+        return self._kept(
+            "decoder", partial(Decoder, self.catalog, format.columns, format.fill_value)
+        )
+
+    def _patterns(self) -> Sequence[str]:
+        if isinstance(paths := self.paths, tuple):
+            return paths
+        while isinstance(paths, Repeat) and paths.count != 0:
+            paths = paths.source
+        if paths.cardinality() == INFINITE:
+            raise ArgumentError(
+                "the schema needs all the paths, which never end. Repeat afterwards"
+            )
+        with Run.looking(self.chances).scope() as run:
+            found = ReadFiles.pieces(self.altered(paths=paths), run, None)
+            return sorted({p.path for _, p in found if not isinstance(p, Failure)}, key=order_of)
+
+    def files(self) -> Sequence[str]:
+        if isinstance(self.paths, Node):
+            return ()
+        return [*self.catalog.files, *self.catalog.companions]
+
+    def advice(self) -> str:
+        return "Read fewer columns with columns=. Row groups are read on all threads."
+
+    def spec(self, guess: bool) -> Spec:
+        return self.decoder.spec if guess else specs.UNSEEN
+
+    def cardinality(self) -> int:
+        if isinstance(self.paths, Node):
+            return UNKNOWN
+        try:
+            splits = self._splits()
+        except (FormatError, OSError):  # Reading reports it.
+            return UNKNOWN
+        filters = self.format.filters
+        tested = self.catalog.matcher(filters).columns if filters else ()
+        for split in splits:
+            if not split.group or any(name not in split.group.partition for name in tested):
+                return UNKNOWN
+        return sum(split.stop - split.start for split in splits)
+
+    def share(self, count: int, index: int, grain: int) -> Node | None:
+        part = self.part[0] * count, self.part[1] * count + index
+        return self.altered(part=part, cuts=(*self.cuts, (count, index, grain)))
+
+    def lifted(self) -> RowWise | None:
+        if not self.decodes():
+            return None
+        coded = _Coded(**self.arguments())
+        coded.__dict__["stands_for"] = getattr(self, "stands_for", self)
+        return self.stand_in(_Decode(coded, self.decoder, self.threads, origin=self.origin))
+
+    def decodes(self) -> bool:
+        return bool(self.decoder.late)
+
+    def _splits(self) -> list[Split]:
+        """This share of the groups that the filters leave."""
+        return self._kept(self.cuts, lambda: _shared(self._kept("all", self._unpruned), self.cuts))
+
+    def _unpruned(self) -> list[Split]:
+        catalog, filters = self.catalog, self.format.filters
+        catalog.require(self.format.columns or ())
+        splits = []
+        for path in catalog.files:
+            try:
+                groups = catalog.groups_in(path)
+            except (FormatError, OSError):
+                splits.append(Split(path, None, 0, 1))
+                continue
+            splits += (
+                Split(path, group, 0, group.rows)
+                for group in groups
+                if group.rows and catalog.may_match(group, filters)
+            )
+        return splits
+
+    def pieces(self, run: Run, at: Position, whole: bool = False) -> Splits:  # type: ignore[override]
+        splits = self._splits()
+        if isinstance(self.paths, tuple):
+            for number in range(at or 0, len(splits)):
+                yield partial(int, number), splits[number]
+            return
+        by_path: dict[str, list[Split]] = {path: [] for path in self.catalog.files}
+        for split in splits:
+            by_path[split.path].append(split)
+        known = set(self._kept("patterns", self._patterns))
+        upstream, first = at or (None, 0)
+        with closing(super().pieces(run, upstream)) as paths:
+            for where, piece in paths:
+                if isinstance(piece, Failure):
+                    yield partial(_within, where, 0), piece
+                    continue
+                if piece.path not in known:
+                    raise ArgumentError(
+                        f"{piece.path}: the dataset of paths did not give this at first. It must "
+                        "give the same files in each epoch, since they decide the schema"
+                    )
+                own = by_path.get(piece.path) or _below(piece.path, by_path)
+                for number in range(first, len(own)):
+                    yield partial(_within, where, number), own[number]
+                first = 0
+
+    def reading(self, run: Run, at: Position) -> Scan:  # type: ignore[override]
+        return Scan(self, run, at)
+
+
+def _within(where: Mark, number: int) -> Position:
+    return [where(), number]
+
+
+def _below(folder: str, by_path: Mapping[str, list[Split]]) -> list[Split]:
+    if folder in by_path:
+        return []
+    top = folder.rstrip("/") + "/"
+    return list(chain.from_iterable(own for path, own in by_path.items() if path.startswith(top)))
+
+
+def _shared(splits: list[Split], cuts: Sequence[tuple[int, int, int]]) -> list[Split]:
+    """Shares are equal in rows, so one group at each border is read by both sides."""
+    low, high = 0, sum(split.stop for split in splits)
+    for count, index, grain in cuts:
+        grains = -((low - high) // grain)
+        low, high = (min(low + grains * at // count * grain, high) for at in (index, index + 1))
+    own, first = [], 0
+    for split in splits:
+        start, stop = max(low - first, 0), min(high - first, split.stop)
+        if start < stop:
+            own.append(Split(split.path, split.group, start, stop))
+        first += split.stop
+    return own
+
+
+@operator("read_coded_columns", stored=False)
+class _Coded(ReadColumns):
+    """Leaves images and arrays to a `_Decode` further on."""
+
+    def decodes(self) -> bool:
+        return False
+
+
+@operator("decode", stored=False)
+class _Decode(RowWise):
+    decoder: Decoder
+    threads: int | None
+
+    def spec(self, guess: bool) -> Spec:
+        return self.decoder.spec
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        with Cursor(self.source, run, at) as source:
+            yield from decoded(self, self.decoder, self.threads, run, source, demand)

@@ -1,0 +1,272 @@
+"""Cells as values. Arrow casts a column whose cells are all plain, and Python reads the others.
+
+Python accepts all that Arrow is given here, with the same value. So what a cell becomes does not
+depend on which cells share its block.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from decimal import Decimal, InvalidOperation
+from functools import lru_cache
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from headrace._core.arrays import Array
+from headrace._core.errors import ArgumentError
+from headrace._core.spans import Spans
+from headrace._formats.arrow import (
+    binary_array,
+    bounds_of,
+    bytes_of,
+    flag_array,
+    flags_of,
+    spans_of,
+    values_of,
+)
+from headrace._formats.csv import spelling
+from headrace._formats.csv.options import DType, Options
+from headrace._formats.csv.spelling import NANOSECONDS, SPECIAL_NUMBER, STYLES, Style, text_of
+from headrace._formats.csv.syntax import shown
+from headrace._formats.csv.top import not_encoded
+from headrace._formats.table.options import _fill_value
+
+T = TypeVar("T")
+Faults: TypeAlias = dict[int, str]
+"""What is wrong with the cells of some rows."""
+
+_GROUP_CELLS = 1 << 14
+_DECLARED_TRUTH = spelling.TRUTH | {"1": True, "0": False, "on": True, "off": False}
+_ROW_OF_SUMS = "marks a row of sums. If the row starts with it, comments=%r leaves the row out"
+_ACCOUNTING = re.compile(r"\(([\d.,][^()]*)\)|([\d.,].*)-")
+
+
+class _BadCell(Exception):
+    """Its text goes on from the cell: "is not a number"."""
+
+
+def in_groups(columns: Sequence[T], rows: int) -> Iterator[Sequence[T]]:
+    """Short columns are handled many at a time, or a wide file would pay for calls, not cells."""
+    size = max(_GROUP_CELLS // max(rows, 1), 1)
+    return (columns[at : at + size] for at in range(0, len(columns) if rows else 0, size))
+
+
+def end_to_end(columns: Sequence[Any]) -> Any:
+    return columns[0] if len(columns) == 1 else pa.concat_arrays(columns)
+
+
+@lru_cache(maxsize=64)
+def _missing_cells(na_values: tuple[str, ...]) -> Any:
+    return binary_array([word.encode() for word in (*spelling.MISSING, *na_values)])
+
+
+def without_missing(cells: Any, na_values: tuple[str, ...]) -> tuple[Any, Array | None]:
+    """The cells that hold a value, and which rows those are, unless it is all of them."""
+    if not na_values and bytes_of(cells).max(initial=0) <= ord("9"):
+        bounds = bounds_of(cells)
+        present = bounds[1:] != bounds[:-1]
+    else:
+        present = ~flags_of(pc.is_in(cells, value_set=_missing_cells(na_values)))
+    return (cells, None) if present.all() else (cells.filter(flag_array(present)), present)
+
+
+def cast(cells: Any, dtype: DType) -> Array | None:
+    """None unless Arrow reads every cell."""
+    if dtype.kind in "iu" and bytes_of(cells).max(initial=0) > ord("9"):
+        return None  # It would read 0x10.
+    if dtype.kind != "M":
+        kinds = [pa.from_numpy_dtype(dtype)]
+    elif (unit := np.datetime_data(dtype)[0]) == "D":
+        kinds = [pa.date32()]
+    else:
+        kinds = [pa.timestamp(unit), pa.timestamp(unit, "UTC")]
+    text = cells.view(pa.string())
+    for kind in kinds:
+        # A cast that fails still words an error for every bad cell, so the first one goes ahead.
+        with suppress(pa.ArrowInvalid, UnicodeDecodeError):
+            if dtype.kind == "M":
+                text[:1].cast(kind)
+            if kind == pa.date32():
+                return values_of(text.cast(kind), np.int32).astype(dtype)
+            return values_of(text.cast(kind), dtype)
+    return None
+
+
+def holds(dtype: DType, fill: Any) -> bool:
+    if isinstance(fill, bytes) or dtype.kind == "b":
+        return fill in (0, 1)
+    try:
+        _fill_value(+fill, dtype, needed=True)
+    except ArgumentError:
+        return False
+    return True
+
+
+@dataclass(frozen=True)
+class Column:
+    """Two are equal if they read their cells alike."""
+
+    key: str = field(compare=False)
+    dtype: DType
+    options: Options = field(compare=False)
+    fill: float | bytes
+    style: Style = STYLES[0]
+    dayfirst: bool | None = None
+    date_format: str | None = None
+    words: bool = False
+    """Whether its cells are booleans, though its dtype may be a number's, to hold NaN."""
+
+    def convert(self, cells: Any) -> tuple[Array | Spans, Faults]:
+        if self.dtype.hasobject:
+            return self._text(cells)
+        count = len(cells)
+        given, present = without_missing(cells, self.options.na_values)
+        values, faults = self._values(given)
+        if present is None:
+            return values, faults
+        filled = np.zeros(count, self.dtype)
+        filled[present] = values
+        faults = dict(
+            zip(np.flatnonzero(present)[list(faults)].tolist(), faults.values(), strict=True)
+        )
+        if self.dtype.kind == "M":
+            filled[~present] = np.array("NaT", self.dtype)
+        elif holds(self.dtype, self.fill):
+            filled[~present] = self.fill
+        else:
+            advice = (
+                f"marks a missing value, and {self.dtype} cannot hold fill_value={self.fill!r}. "
+                "Pass a fill_value that it can hold, or a float in dtypes"
+            )
+            for row in np.flatnonzero(~present).tolist():
+                cell = cells[row].as_py()
+                faults[row] = f"{shown(cell) if cell else 'the empty cell'} {advice}"
+        return filled, faults
+
+    def _text(self, cells: Any) -> tuple[Spans, Faults]:
+        if isinstance(self.fill, bytes):
+            absent = binary_array([b"", *(word.encode() for word in self.options.na_values)])
+            cells = pc.if_else(pc.is_in(cells, absent), binary_array([self.fill])[0], cells)
+        spans, faults = spans_of(cells), {}
+        try:
+            if bytes_of(cells).max(initial=0) > 127:
+                cells.cast(pa.string())
+        except pa.ArrowInvalid:
+            for row, cell in enumerate(spans.elements()):
+                try:
+                    cell.decode()
+                except UnicodeDecodeError:
+                    faults[row] = not_encoded(cell, self.options.encoding)
+        return spans, faults
+
+    def _values(self, cells: Any) -> tuple[Array, Faults]:
+        if self.words or self.dtype.kind == "b":
+            return self._each(cells, self._boolean, self.dtype)
+        if self.dtype.kind == "M":
+            values = None if self.date_format else cast(cells, self.dtype)
+            if values is not None:
+                return values, {}
+            ticks, faults = self._each(cells, self._date, np.dtype(np.int64))
+            return ticks.view(self.dtype), faults
+        plain = self._plain_numbers(cells)
+        if self.dtype.kind in "iu":
+            values = None if plain is None else cast(plain, self.dtype)
+            return self._each(cells, self._integer, self.dtype) if values is None else (values, {})
+        return self._floats(cells, plain)
+
+    def _plain_numbers(self, cells: Any) -> Any:
+        """As programs write them. None if a cell is not in the column's style."""
+        decimal, thousands = self.style
+        if thousands:
+            matches = pc.match_substring_regex(cells.view(pa.string()), f"^{self.style.pattern()}$")
+            if not flags_of(matches).all():
+                return None
+            cells = pc.replace_substring(cells, thousands, "")
+        if decimal == ",":
+            if (bytes_of(cells) == ord(".")).any():
+                return None
+            cells = pc.replace_substring(cells, ",", ".")
+        return cells
+
+    def _floats(self, cells: Any, plain: Any) -> tuple[Array, Faults]:
+        wide = self.dtype if self.dtype.itemsize >= 4 else np.dtype(np.float64)
+        values = None if plain is None else cast(plain, wide)
+        faults: Faults = {}
+        if values is None:
+            texts, faults = self._each(cells, self._float_text, np.dtype(object))
+            values = cast(binary_array([text or b"0" for text in texts.tolist()]), wide)
+            assert values is not None
+        with np.errstate(over="ignore"):
+            values = values.astype(self.dtype, copy=False)
+        for row in np.flatnonzero(np.isinf(values)).tolist():
+            if not SPECIAL_NUMBER.fullmatch(text_of(cell := cells[row].as_py())):
+                faults[row] = f"{shown(cell)} is too large for {self.dtype}. Change it in dtypes"
+        return values, faults
+
+    def _each(self, cells: Any, read: Callable[[str], Any], dtype: DType) -> tuple[Array, Faults]:
+        coded = pc.dictionary_encode(cells)
+        distinct, codes = coded.dictionary.to_pylist(), values_of(coded.indices, np.int32)
+        values, causes = np.zeros(len(distinct), dtype), {}
+        for code, cell in enumerate(distinct):
+            try:
+                values[code] = read(text_of(cell))
+            except _BadCell as bad:
+                cause = _ROW_OF_SUMS % cell.decode() if cell.lower() in spelling.TOTALS else bad
+                causes[code] = f"{shown(cell)} {cause}"
+        rows = np.flatnonzero(np.isin(codes, list(causes))).tolist() if causes else []
+        return values[codes], {row: causes[int(codes[row])] for row in rows}
+
+    def _float_text(self, text: str) -> bytes:
+        return (text if SPECIAL_NUMBER.fullmatch(text) else self._number(text)).encode()
+
+    def _integer(self, text: str) -> int:
+        limits = np.iinfo(self.dtype)
+        with suppress(InvalidOperation):
+            number = Decimal(text if SPECIAL_NUMBER.fullmatch(text) else self._number(text))
+            if number.is_finite() and number == number.to_integral_value():
+                if limits.min <= number <= limits.max:
+                    return int(number)
+                raise _BadCell(f"does not fit in {self.dtype}. Change it in dtypes")
+        raise _BadCell(f"is not a whole number, as {self.dtype} needs. Change it in dtypes")
+
+    def _number(self, text: str) -> str:
+        if negative := _ACCOUNTING.fullmatch(text):
+            text = "-" + (negative[1] or negative[2])
+        if self.style.match(text):
+            return self.style.plain(text)
+        styles = [style for style in STYLES if style.match(text)]
+        if not styles:
+            raise _BadCell("is not a number. If it marks a missing value, list it in na_values")
+        decimal, thousands = styles[0]
+        other = next((s.thousands for s in styles if s.decimal != decimal), "")
+        options = [f"decimal={decimal!r}"] + [f"thousands={thousands!r}"] * bool(thousands)
+        either = f", or thousands={other!r}" * (bool(other) and not thousands)
+        raise _BadCell(f"is a number only with {' and '.join(options)}{either}")
+
+    def _boolean(self, text: str) -> bool:
+        if (truth := _DECLARED_TRUTH.get(text.lower())) is None:
+            raise _BadCell("is not a boolean. If it marks a missing value, list it in na_values")
+        return truth
+
+    def _date(self, text: str) -> int:
+        if self.date_format:
+            time = spelling.formatted_nanoseconds(text, self.date_format)
+            if time is None:
+                raise _BadCell(f"is not a date in date_format={self.date_format!r}")
+        elif (parts := spelling.date_parts(text)) is None:
+            raise _BadCell("is not a date in a known spelling. Pass date_format, or na_values")
+        elif "first" in parts and self.dayfirst is None:
+            raise _BadCell("may start with the day or the month. Pass dayfirst=True or False")
+        elif (time := spelling.nanoseconds(parts, bool(self.dayfirst))) is None:
+            order = f" with dayfirst={self.dayfirst}" * ("first" in parts)
+            raise _BadCell(f"is no day or time that exists{order}")
+        ticks, rest = divmod(time, NANOSECONDS[np.datetime_data(self.dtype)[0]])
+        if rest or abs(ticks) >= 2**63:
+            raise _BadCell(f"does not fit in {self.dtype}. Choose another unit in dtypes")
+        return ticks

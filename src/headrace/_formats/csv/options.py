@@ -1,0 +1,205 @@
+"""The options of a CSV file, checked and normalised."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
+from headrace._core.specs import string
+from headrace._formats.table import options as table
+from headrace._formats.table.names import _folded
+from headrace._plan import checks
+from headrace._storage.compression import check_compression
+
+DType: TypeAlias = np.dtype[Any]
+
+UNREADABLE = (FormatError, ArgumentError, FileNotFoundError, PermissionError)
+"""A file with such a fault tells nothing of the types, and fails in its turn. A fault that may
+pass, such as a store's, is not among them: two processes would find different types."""
+
+DATE_UNITS = ("D", "s", "ms", "us", "ns")
+THOUSANDS = (",", ".", " ", "\N{NO-BREAK SPACE}", "\N{NARROW NO-BREAK SPACE}", "'", "\u2019")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Each is described in docs/csv.md. They accept more than the types they are kept as."""
+
+    columns: tuple[int | str, ...] | None = None
+    dtypes: DType | tuple[DType | None, ...] | dict[str, DType] | None = None
+    delimiter: str | None = None
+    header: bool | Literal["auto"] = "auto"
+    names: tuple[str, ...] | None = None
+    skip_rows: int = 0
+    comments: tuple[str, ...] = ()
+    quotes: bool = True
+    multiline: bool = True
+    decimal: str | None = None
+    thousands: str | None = None
+    na_values: tuple[str, ...] = ()
+    fill_value: float | dict[str, float | bytes] = math.nan
+    dayfirst: bool | None = None
+    date_format: str | dict[str, str] | None = None
+    encoding: str = "utf-8"
+    compression_type: str | None = None
+
+    def __post_init__(self) -> None:
+        def choice(name: str, *allowed: object) -> object:
+            value = getattr(self, name)
+            return None if value is None else table._one_of(name, value, allowed)
+
+        na_values = table._texts("na_values", self.na_values, numbers=True)
+        checked = {
+            "columns": table._columns(self.columns),
+            "dtypes": _dtypes(self.dtypes),
+            "delimiter": _delimiter(self.delimiter),
+            "header": table._one_of("header", self.header, ("auto", True, False)),
+            "names": None if self.names is None else _names(self.names),
+            "skip_rows": table._count("skip_rows", self.skip_rows, 0),
+            "comments": table._texts("comments", self.comments),
+            "quotes": checks.flag("quotes", self.quotes),
+            "multiline": checks.flag("multiline", self.multiline),
+            "decimal": choice("decimal", ".", ","),
+            "thousands": choice("thousands", *THOUSANDS),
+            "na_values": tuple(text.strip(" \t") for text in na_values),
+            "fill_value": _fill_values(self.fill_value),
+            "dayfirst": choice("dayfirst", True, False),
+            "date_format": _by_column(
+                "date_format", self.date_format, checks.optional(_date_format)
+            ),
+            "encoding": table._encoding(self.encoding),
+            "compression_type": check_compression(self.compression_type),
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+        self._check_together()
+
+    def _check_together(self) -> None:
+        if self.decimal and self.decimal == self.thousands:
+            raise ArgumentError(f"decimal and thousands cannot both be {self.decimal!r}")
+        for marker in self.comments:
+            if not marker or marker[0] in ' \t"' or marker == self.delimiter:
+                raise ArgumentError(
+                    f"comments cannot be {marker!r}: a marker is not empty, does not start with a "
+                    "blank or a quote, and is not the delimiter"
+                )
+        if self.columns and len(set(self.columns)) < len(self.columns):
+            raise ArgumentError("columns lists a column twice, and a dict has each key once")
+
+    @property
+    def spelt_names(self) -> list[str]:
+        """The column names that the options use. Rows have them in this spelling."""
+        by_column = (self.dtypes, self.fill_value, self.date_format)
+        return [
+            *(column for column in self.columns or () if isinstance(column, str)),
+            *(name for given in by_column if isinstance(given, dict) for name in given),
+        ]
+
+    @property
+    def known_keys(self) -> list[str]:
+        """The keys of a row if the options alone fix them, and otherwise none."""
+        named = [column for column in self.columns or () if isinstance(column, str)]
+        return named if len(named) == len(self.columns or ()) else []
+
+    def dtypes_of(self, keys: Sequence[str]) -> list[DType | None]:
+        """None for a column whose type is to be found."""
+        if not isinstance(self.dtypes, tuple):
+            return for_each(self.dtypes, keys, None)
+        if len(self.dtypes) != len(keys):
+            raise ArgumentError(
+                f"dtypes lists {len(self.dtypes)} types for {len(keys)} columns. "
+                "Give one for each, or a dict by name"
+            )
+        return list(self.dtypes)
+
+
+def for_each(given: Any, keys: Sequence[str], default: Any) -> list[Any]:
+    """An option that is one value for all columns, or a dict by name."""
+    if not isinstance(given, dict):
+        return [given] * len(keys)
+    loosely = {_folded(name): value for name, value in given.items() if name not in keys}
+    return [given[key] if key in given else loosely.get(_folded(key), default) for key in keys]
+
+
+def _by_column(name: str, given: Any, check: Callable[[str, Any], Any]) -> Any:
+    if not isinstance(given, Mapping):
+        return check(name, given)
+    return {
+        checks.text(f"a key of {name}", key): check(f"{name}[{key!r}]", value)
+        for key, value in given.items()
+    }
+
+
+def _dtypes(dtypes: Any) -> Any:
+    if isinstance(dtypes, list | tuple):
+        return tuple(_dtype("dtypes", dtype) for dtype in dtypes)
+    return _by_column("dtypes", dtypes, _dtype)
+
+
+def _dtype(name: str, given: Any) -> DType | None:
+    if given is None:
+        return None
+    try:
+        # A spec has a `dtype`, so that the `element_spec` of one dataset can type another.
+        dtype: DType = np.dtype(
+            given if isinstance(given, type) else getattr(given, "dtype", given)
+        )
+        if dtype.kind in "OSUT" and not (dtype.kind in "SU" and dtype.itemsize):
+            return string
+        if dtype.kind == "b" or (dtype.isnative and dtype.name in _DATE_NAMES):
+            return dtype
+    except (TypeError, ValueError):
+        dtype = given
+    try:
+        return table._dtype(dtype)
+    except (ArgumentError, ArgumentTypeError) as error:
+        raise type(error)(
+            f"{name} takes integer and float dtypes, bool, bytes for text, and datetime64 with a "
+            f"unit of {', '.join(DATE_UNITS)}, not {given!r}"
+        ) from None
+
+
+_DATE_NAMES = [f"datetime64[{unit}]" for unit in DATE_UNITS]
+
+
+def _delimiter(delimiter: object) -> str | None:
+    checked = table._delimiter(delimiter)
+    if checked is not None and not (len(checked) == 1 and checked.isascii()):
+        raise ArgumentError(
+            f"delimiter is one ASCII character, not {delimiter!r}. TableDataset takes longer ones"
+        )
+    return checked
+
+
+def _names(names: Any) -> tuple[str, ...]:
+    if not isinstance(names, list | tuple | np.ndarray):
+        raise ArgumentTypeError(f"names is a list with a name for every column, not {names!r}")
+    checked = table._texts("names", names)
+    if not checked or len(set(checked)) < len(checked):
+        raise ArgumentError(f"names must have a name of its own for every column, not {names!r}")
+    return checked
+
+
+def _fill_values(given: Any) -> Any:
+    def check(name: str, value: Any) -> float | bytes:
+        value = value.item() if isinstance(value, np.generic) else value
+        if isinstance(value, str | bytes) and isinstance(given, Mapping):
+            return value.encode() if isinstance(value, str) else value
+        if not isinstance(value, int | float):
+            raise ArgumentTypeError(
+                f"{name} is a number, not {value!r}. A dict by column name may also hold text"
+            )
+        return value if value == value else math.nan
+
+    return _by_column("fill_value", given, check)
+
+
+def _date_format(name: str, value: Any) -> str:
+    if "%" not in checks.text(name, value):
+        raise ArgumentError(f'{name} is a format for strptime, such as "%d/%m/%y", not {value!r}')
+    return str(value)

@@ -1,0 +1,101 @@
+"""The format, and the node that shows it all the files before it reads one."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from headrace._core.specs import Spec, TensorSpec
+from headrace._formats.csv.options import UNREADABLE, Options
+from headrace._formats.files import ReadFiles
+from headrace._formats.pieces import Piece, Pieces, opened_ahead
+from headrace._plan.node import Node, operator
+from headrace._plan.protocol import Position
+from headrace._plan.run import Run
+from headrace._plan.stored.kinds import record
+from headrace._storage.files import File
+
+if TYPE_CHECKING:
+    from headrace._formats.csv.reader import CsvReader
+    from headrace._formats.csv.schema import Schema
+
+# A dataset of paths may never end. It is followed while new paths keep coming, up to this many.
+# A file that it brings later is checked against the types when it is opened.
+_MOST_UNCOUNTED_PATHS = 100_000
+_SPARE_REPEATS = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class CsvFormat(Options):
+    """Rows as dicts. It keeps what it learns of one dataset's files, so datasets share none."""
+
+    @property
+    def compression(self) -> str | None:
+        return self.compression_type
+
+    @property
+    def spec(self) -> Spec | None:
+        keys = self.known_keys
+        dtypes = self.dtypes_of(keys) if keys else [None]
+        if any(dtype is None for dtype in dtypes):
+            return None
+        return {key: TensorSpec((), dtype) for key, dtype in zip(keys, dtypes, strict=True)}
+
+    @cached_property
+    def schema(self) -> Schema:
+        from headrace._formats.csv.schema import Schema
+
+        return Schema(self)
+
+    def open(self, file: File) -> CsvReader:
+        return self.schema.open(file)
+
+
+record("csv", CsvFormat)
+
+
+@operator("read_csv")
+class ReadCsv(ReadFiles):
+    def label(self) -> str:
+        return self.kind
+
+    def pieces(self, run: Run, at: Position, whole: bool = False) -> Pieces:
+        assert isinstance(self.format, CsvFormat)
+        if self.format.spec is None:
+            # A share has the types of the whole.
+            every: ReadCsv = getattr(self, "stands_for", self)
+            self.format.schema.learn(every._opened(run))
+        yield from super().pieces(run, at, whole)
+
+    def _opened(self, run: Run) -> Generator[File, None, None]:
+        pieces = ((int, Piece(path)) for path in self._paths(run))
+        with closing(opened_ahead(pieces, self.format, run.settings)) as openings:
+            for _, piece, opening in openings:
+                assert isinstance(piece, Piece)
+                try:
+                    file = (
+                        opening.result() if opening else File(piece.path, self.format.compression)
+                    )
+                except UNREADABLE:
+                    continue
+                if file.size is not None:
+                    yield file
+
+    def _paths(self, run: Run) -> Sequence[str]:
+        if not isinstance(self.paths, Node):
+            return self.files()
+        counted = self.paths.cardinality() >= 0
+        paths: set[str] = set()
+        with closing(super().pieces(replace(run, trial=True), None)) as pieces:
+            for count, (_, piece) in enumerate(pieces):
+                if isinstance(piece, Piece):
+                    paths.add(piece.path)
+                if not counted and count > min(
+                    2 * len(paths) + _SPARE_REPEATS, _MOST_UNCOUNTED_PATHS
+                ):
+                    break
+        # Sorted, so that the first header is the same however the paths are shuffled.
+        return sorted(paths)

@@ -1,0 +1,220 @@
+"""Where records and cells end.
+
+Arrow lets an unclosed quote take the rest of its input, and tells no line numbers. So it gets only
+text whose quotes are regular, and the grammar here cuts all other text.
+"""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from headrace._core.arrays import Array
+from headrace._kernel import table as kernel
+
+MOST_ROW_BYTES = 32 << 20
+
+BOM = codecs.BOM_UTF8
+QUOTE = b'"'
+_CTRL_Z = b"\x1a"
+
+
+class Record(NamedTuple):
+    start: int
+    end: int
+    cells: list[bytes]
+    """With their quotes and without their padding. None at all for a comment or an empty row."""
+    fault: str = ""
+
+
+def too_long() -> str:
+    return (
+        f"this row is longer than the limit of {MOST_ROW_BYTES:,} bytes. "
+        "Is a quote left open, or is the file not text?"
+    )
+
+
+def unquoted(cell: bytes) -> bytes:
+    return cell[1:-1].replace(b'""', QUOTE) if cell.startswith(QUOTE) else cell
+
+
+def after_line(text: bytes, at: int, final: bool) -> int | None:
+    """The offset behind the first line end from `at` on. None if that takes more text."""
+    end = kernel.line_end(text, min(at, len(text)))
+    end += 1 + text.startswith(b"\r\n", end)
+    if end > len(text) or (end == len(text) and text.endswith(b"\r")):
+        return len(text) if final else None
+    return end
+
+
+def line_start(text: bytes, at: int, least: int = 0) -> int:
+    feed = text.rfind(b"\n", least, at) + 1
+    return max(least, feed, text.rfind(b"\r", max(feed, least), at) + 1)
+
+
+def _among(members: bytes) -> Array:
+    return np.isin(np.arange(256), list(members))
+
+
+class Syntax:
+    def __init__(self, delimiter: str, comments: Sequence[str], quotes: bool, multiline: bool):
+        self.delimiter = delimiter.encode()
+        self.blanks = b" \t".replace(self.delimiter, b"")
+        self.quotes = quotes
+        self.multiline = quotes and multiline
+        self._comments = [marker.encode() for marker in comments]
+        self._beside_quote = _among(self.delimiter + b'"\r\n')
+        self._before_cell = _among(self.delimiter + b"\r\n" + BOM[-1:])
+        self._before_padding = self._before_cell | _among(self.blanks)
+
+        between, pad = re.escape(self.delimiter), b"[%s]*+" % self.blanks
+        inside = rb'(?:[^"%s]++|"")*+' % (b"" if multiline else rb"\r\n")
+        cell = plain = rb"(?:[^%s\r\n]*+)" % between
+        if quotes:
+            cell = rb'(?:%s"%s"%s(?![^%s\r\n])|(?!%s")%s)' % (pad, inside, pad, between, pad, plain)
+        comment = b"|".join(map(re.escape, self._comments)) or b"(?!)"
+        # The second group is the rest of the line from a quote that does not close as it should.
+        self._record = re.compile(
+            rb"(?:%s)*+(?:%s(?:%s)[^\r\n]*+|((?:%s%s)*+%s?+)([^\r\n]*+))(?:\r\n?|\n|\Z)"
+            % (BOM, pad, comment, cell, between, cell)
+        )
+        self._cell = re.compile(b"(%s)%s" % (cell, between))
+        self._open_quote = re.compile(rb'%s"%s"?%s' % (pad, inside, pad))
+        ends = rb"%s\r\n" % between
+        self._padding = re.compile(
+            rb"[%s](?:(?<![^%s].)%s|(?<![%s].)%s(?![^%s]))"
+            % (self.blanks, ends, pad, self.blanks, pad, ends)
+        )
+
+    def records(self, text: bytes, start: int = 0, final: bool = True) -> Iterator[Record]:
+        """Unless the text is `final`, this stops before a record that more text could change."""
+        while start < len(text) and (found := self._match(text, start, final)):
+            end = found.end()
+            if end - start >= MOST_ROW_BYTES:
+                end = after_line(text, start + MOST_ROW_BYTES - 1, True) or 0
+                yield Record(start, end, [b""], too_long())
+            elif found[2]:
+                cells = (found[1] + found[2]).split(self.delimiter)
+                yield Record(start, end, cells, self._open_quote_fault(found[2]))
+            else:
+                yield Record(start, end, self._cells(found[1] or b""))
+            start = end
+
+    def _match(self, text: bytes, start: int, final: bool) -> re.Match[bytes] | None:
+        found = self._record.match(text, start, start + MOST_ROW_BYTES)
+        assert found
+        undecided = not final and len(text) - start < MOST_ROW_BYTES
+        if undecided and (
+            found.end() == len(text)
+            or (found[2] and self._open_quote.fullmatch(text, found.start(2)))
+        ):
+            return None
+        return found
+
+    def _cells(self, row: bytes) -> list[bytes]:
+        if row.strip(self.blanks + self.delimiter) in (b"", _CTRL_Z):
+            return []
+        if self.quotes and QUOTE in row:
+            cells: list[bytes] = self._cell.findall(row + self.delimiter)
+        else:
+            cells = row.split(self.delimiter)
+        if b" " in row or b"\t" in row:
+            return [cell.strip(self.blanks) for cell in cells]
+        return cells
+
+    def _open_quote_fault(self, rest: bytes) -> str:
+        within = "" if self.multiline else " on its line, as multiline=False asks"
+        return (
+            f"the quote that opens {shown(rest.strip())} is not closed at the end of a "
+            f"cell{within}. "
+            'A quote inside quotes is written twice (""). If quotes are plain text in this file, '
+            "pass quotes=False"
+        )
+
+    def boundary(self, text: bytes, at: int, final: bool) -> int | None:
+        """The start of the first record from `at` on, in text that starts with one.
+
+        It is less than `at` if a record that is too long starts there, and None if more text is
+        needed to tell.
+        """
+        end = after_line(text, at - 1, final) if at else 0
+        start = 0
+        if end is not None and end < MOST_ROW_BYTES:
+            if not self.multiline or text.find(QUOTE, 0, end) < 0:
+                return end
+            if (quotes := self._regular_quotes(text, end)) is not None:
+                start = end
+                while (before := int(np.searchsorted(quotes, start))) % 2:
+                    start = line_start(text, int(quotes[before - 1]))
+        while start < min(at, len(text)):
+            if (found := self._match(text, start, final)) is None:
+                return None
+            if found.end() - start >= MOST_ROW_BYTES:
+                return start
+            start = found.end()
+        return start if start >= at or final else None
+
+    def _regular_quotes(self, text: bytes, end: int) -> Array | None:
+        """The offsets of the quotes, if they take turns to open and close cells, or none does."""
+        if self._has_comments(text):
+            return None
+        data = np.frombuffer(text, np.uint8, end)
+        quotes = np.flatnonzero(data == ord(QUOTE))
+        # At either end of the text, a quote is its own neighbour.
+        before = data.take(quotes[::2] - 1, mode="clip")
+        behind = data.take(quotes[1::2] + 1, mode="clip")
+        if self._beside_quote[before].all() and self._beside_quote[behind].all():
+            return quotes
+        # As in 5" or in: he said "no". Such quotes are plain text to Arrow too.
+        before, further = data[quotes - 1], data.take(quotes - 2, mode="clip")
+        after_blank = np.isin(before, list(self.blanks))
+        starts = self._before_cell[before] | (after_blank & self._before_padding[further])
+        return None if quotes[0] < 2 or starts.any() else quotes[:0]
+
+    def _has_comments(self, text: bytes) -> bool:
+        return any(marker in text for marker in self._comments)
+
+    def for_arrow(self, text: bytes) -> tuple[bytes, bool] | None:
+        """The text, if Arrow cuts it as `records` does, and whether its cells are to be trimmed."""
+        if (
+            len(text) >= MOST_ROW_BYTES
+            or (BOM[:1] in text and BOM in text)
+            or _CTRL_Z in text
+            or self._has_comments(text)
+        ):
+            return None
+        padded = any(blank in text for blank in self.blanks)
+        if not self.quotes or QUOTE not in text:
+            return text, padded
+        quotes = self._regular_quotes(text, len(text))
+        if quotes is None or len(quotes) % 2:
+            return None
+        data = np.frombuffer(text, np.uint8)
+        if not self.multiline:
+            line_ends = np.flatnonzero((data == ord("\n")) | (data == ord("\r")))
+            if (np.searchsorted(quotes, line_ends) % 2).any():
+                return None
+        if padded and any(
+            (data[inner] == blank).any()
+            for inner in (quotes[::2] + 1, quotes[1::2] - 1)
+            for blank in self.blanks
+        ):
+            # Blanks inside quotes are data, and Arrow does not tell which cells had quotes.
+            parts = text.split(QUOTE)
+            parts[::2] = self._padding.sub(b"", QUOTE.join(parts[::2])).split(QUOTE)
+            return QUOTE.join(parts), False
+        return text, padded
+
+
+@lru_cache(maxsize=64)
+def syntax_of(delimiter: str, comments: tuple[str, ...], quotes: bool, multiline: bool) -> Syntax:
+    return Syntax(delimiter, comments, quotes, multiline)
+
+
+def shown(cell: bytes) -> str:
+    return repr(cell[:60].decode(errors="backslashreplace")) + "..." * (len(cell) > 60)

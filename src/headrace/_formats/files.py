@@ -1,0 +1,234 @@
+"""The source that reads files of any format in splits, on the shared threads."""
+
+from __future__ import annotations
+
+import os
+from bisect import bisect_right
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import field
+from functools import cached_property, partial
+from itertools import accumulate, chain, islice
+from typing import Any
+
+import numpy as np
+
+from headrace._core import specs
+from headrace._core.blocks import Failure
+from headrace._core.errors import ArgumentError, HeadraceError, SpecError
+from headrace._core.specs import Spec
+from headrace._formats.pieces import KnownSizes, Piece, Pieces, open_file, sizes_of
+from headrace._formats.reader import Format
+from headrace._formats.reading import FILES_IN_A_TASK, Reading
+from headrace._kernel import chance as kernel
+from headrace._ops.partition import Partition
+from headrace._plan import checks
+from headrace._plan.chance import Chance
+from headrace._plan.cursor import Cursor, replays
+from headrace._plan.node import Node, Resume, RowWise, Stage, arg, operator, walk
+from headrace._plan.protocol import ALL, Chunks, Demand, Position
+from headrace._plan.run import Run
+from headrace._storage.paths import STDIN, as_path, compression_of, expand
+from headrace._storage.urls import Access, Url
+
+__all__ = ["Piece", "Pieces", "ReadFiles", "ShuffleSplits"]
+
+
+@operator("read_files")
+class ReadFiles(Node):
+    # A state knows the files by their own list, so that it can be moved with them.
+    paths: Node | tuple[str, ...] = field(metadata={"tuning": True})
+    format: Format = field(kw_only=True)
+    threads: int | None = arg(checks.parallelism, None, tuning=True)
+    part: tuple[int, int] = (1, 0)
+    """How many shares there are, and which one this is."""
+    access: Access | None = field(default=None, kw_only=True, metadata={"tuning": True})
+    """For the URLs among a dataset of paths."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.access, Access | None):  # Only a plan that may run code has one.
+            raise ArgumentError("access must come from storage_options")
+
+    @property
+    def _listed(self) -> list[str]:
+        """Patterns are matched once, so that every epoch has the same files."""
+        assert isinstance(self.paths, tuple)
+        whole = getattr(self, "stands_for", self)
+        # Not cached_property, whose one lock in Python 3.11 lets one reader list at a time.
+        kept: dict[str, list[str]] = whole.__dict__
+        if "_found" not in kept:
+            kept.setdefault("_found", expand(self.paths))
+        return kept["_found"]
+
+    def files(self) -> Sequence[str]:
+        return self._listed if isinstance(self.paths, tuple) else ()
+
+    def label(self) -> str:
+        return f"{self.kind}({type(self.format).__name__})"
+
+    def resume(self) -> Resume:
+        if isinstance(self.paths, Node):
+            return Resume.SEEK
+        if STDIN in self.paths:
+            return Resume.NEVER
+        packed = self.format.compression or any(map(compression_of, self.paths))
+        return Resume.REPLAY if packed else Resume.SEEK
+
+    def advice(self) -> str:
+        return "Put cache() after it. Uncompressed files are read on all threads, in splits."
+
+    def shuffled_advice(self) -> str:
+        return "Where random reads are slow, replace global_shuffle by shuffle_splits and shuffle."
+
+    def spec(self, guess: bool) -> Spec:
+        if self.format.spec is not None:
+            return self.format.spec
+        return self._first_spec if guess else specs.UNSEEN
+
+    @cached_property
+    def _first_spec(self) -> Spec:
+        error = None
+        with (
+            Run.looking(self.chances).scope() as run,
+            closing(self.pieces(run, None, whole=True)) as pieces,
+        ):
+            for _, piece in islice(pieces, 1000):
+                try:
+                    if isinstance(piece, Failure):
+                        raise piece.release()
+                    file = open_file(piece.path, self.format, run)
+                    if (spec := self.format.open(file).spec) is not None:
+                        return spec
+                except (HeadraceError, OSError) as failure:
+                    error = error or failure
+        raise error or SpecError("the files hold no record from which to tell a spec")
+
+    def share(self, count: int, index: int, grain: int) -> Node | None:
+        if isinstance(self.paths, Node):
+            return self.altered(paths=Partition(self.paths, count, index, origin=self.origin))
+        return self.altered(part=(self.part[0] * count, self.part[1] * count + index))
+
+    def sizes(self, run: Run | None) -> list[int]:
+        """Of all the listed files. The shares in one pass, such as lanes, ask the store once."""
+        if run is None:
+            return sizes_of(self._listed)
+        with run.keep(KnownSizes, KnownSizes) as known:
+            return known.of(getattr(self, "stands_for", self), run.passes, self._listed)
+
+    def numbered_pieces(self, run: Run | None = None) -> dict[int, Piece]:
+        """Those of this share, by the number of their file."""
+        count, index = self.part
+        if count == 1:
+            return dict(enumerate(map(Piece, self._listed)))
+        sizes = self.sizes(run)
+        low, high = (sum(sizes) * at // count for at in (index, index + 1))
+        return {
+            number: Piece(
+                path,
+                max(low - at, 0),
+                high - at if high < at + size else ALL,
+                low <= at + size // 2 < high,
+            )
+            for number, (path, size, at) in enumerate(
+                zip(self._listed, sizes, accumulate(sizes, initial=0), strict=False)
+            )
+            if max(low, at) < min(high, at + size)
+        }
+
+    def pieces(self, run: Run, at: Position, whole: bool = False) -> Pieces:
+        if isinstance(self.paths, tuple):
+            pieces = list(map(Piece, self._listed) if whole else self.numbered_pieces(run).values())
+            for number in range(at or 0, len(pieces)):
+                yield partial(int, number), pieces[number]
+            return
+        with Cursor(self.paths, run, at) as source:
+            while count := source.ready(1):
+                marks = source.marks()
+                item, _ = source.take(min(count, FILES_IN_A_TASK))
+                for number, path in enumerate(
+                    [item] if isinstance(item, Failure) else item.elements()
+                ):
+                    yield (
+                        partial(marks, number),
+                        path if isinstance(path, Failure) else Piece(self._located(path)),
+                    )
+
+    @cached_property
+    def _listed_before(self) -> dict[bytes, Url]:
+        """The URLs that `list_files` found, with their options and sizes, by their element."""
+        assert isinstance(self.paths, Node)
+        paths = chain.from_iterable(node.files() for node in walk(self.paths))
+        return {os.fsencode(path.address): path for path in paths if isinstance(path, Url)}
+
+    def _located(self, element: Any) -> str:
+        if type(element) is bytes and b"://" in element and self.access is None:
+            element = self._listed_before.get(element, element)
+        return as_path(element, self.access.options if self.access else None, trusted=False)
+
+    def reading(self, run: Run, at: Position) -> Reading:
+        return Reading(self, self.format, self.threads, run, at)
+
+    @replays
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        return self.reading(run, at).chunks(self.pieces(run, at and at[0]))
+
+
+@operator("shuffle_splits")
+class ShuffleSplits(Stage):
+    split_bytes: int | None = arg(checks.optional(checks.positive), None)
+    chance: Chance = field(kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        source = self.source
+        while isinstance(source, Partition):
+            source = source.pushed
+        if not isinstance(source, ReadFiles):
+            raise ArgumentError(
+                f"shuffle_splits must follow a file reader or its partition, not {source.label()}. "
+                "Move it up, or use shuffle"
+            )
+        self.__dict__["_files"] = source
+
+    def reorders(self) -> bool:
+        return True
+
+    def resume(self) -> Resume:
+        return self.source.resume()
+
+    def share(self, count: int, index: int, grain: int) -> Node | None:
+        return self.on_share(count, index, grain)
+
+    def lifted(self) -> RowWise | None:
+        return self.under_lifted()
+
+    @replays
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        files: ReadFiles = self.__dict__["_files"]
+        return files.reading(run, at).chunks(self._pieces(files, run, at[0] if at else 0))
+
+    def _pieces(self, files: ReadFiles, run: Run, first: int) -> Pieces:
+        whole = [piece for _, piece in files.pieces(run, None)]
+        paths = [piece.path for piece in whole if isinstance(piece, Piece)]
+        if paths and files.part[0] > 1:
+            known = dict(zip(files.files(), files.sizes(run), strict=True))
+            sizes = iter([known[path] for path in paths])
+        else:
+            sizes = iter(sizes_of(paths))
+        spans = [
+            min(piece.stop, next(sizes)) - piece.start if isinstance(piece, Piece) else 1
+            for piece in whole
+        ]
+        # Enough splits to mix well, of a size that only the data decides.
+        step = self.split_bytes or min(max(sum(spans) // 256, 4 << 10), 8 << 20)
+        firsts = [0, *accumulate(-(-span // step) for span in spans)]
+        key = run.key(self.chance, "shuffle_splits", *files.part)
+        for number in range(first, firsts[-1]):
+            kernel.permute(key, firsts[-1], chosen := np.array([number], np.int64))
+            piece = whole[at := bisect_right(firsts, int(chosen[0])) - 1]
+            if isinstance(piece, Piece):
+                start = piece.start + (int(chosen[0]) - firsts[at]) * step
+                owner = piece.owner and start == piece.start
+                piece = Piece(piece.path, start, min(start + step, piece.stop), owner)
+            yield partial(int, number), piece

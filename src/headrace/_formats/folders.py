@@ -1,0 +1,152 @@
+"""Lists of files, and class folders of tables."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import field
+from functools import cached_property
+
+import numpy as np
+
+from headrace._core.arrays import Array, objects
+from headrace._core.blocks import Block, Columns, Failure, Item
+from headrace._core.errors import ArgumentError, MissingFileError
+from headrace._core.specs import Spec, TensorSpec, string
+from headrace._formats.table import TableFormat, common_shape, read_stack
+from headrace._formats.table.stack import Header, Shape, header_of, requests_for
+from headrace._ops.ahead import Pace, map_ahead
+from headrace._ops.indexed import InMemory
+from headrace._plan.chance import key_of
+from headrace._plan.cursor import Cursor
+from headrace._plan.node import Node, RowWise, operator
+from headrace._plan.protocol import Chunks, Demand, Position
+from headrace._plan.run import Run
+from headrace._storage.paths import files_in, folders_in, order_of
+from headrace._storage.remote.listing import at_once
+from headrace._storage.urls import Url, address_of, join
+
+_TASK_SECONDS = 0.01
+
+
+@operator("list_files")
+class Listing(InMemory):
+    # A state knows the files by their own list, so that it can be moved with them.
+    paths: Array = field(metadata={"tuning": True})
+    """As bytes, or as str where there are labels. URLs stay what they are."""
+    labels: Array | None = None
+
+    def spec(self, guess: bool) -> Spec:
+        path = TensorSpec((), string)
+        return path if self.labels is None else (path, TensorSpec((), self.labels.dtype))
+
+    @cached_property
+    def _elements(self) -> Array:
+        return objects([os.fsencode(address_of(path)) for path in self.paths])
+
+    def block(self) -> Block:
+        data = self._elements if self.labels is None else (self.paths, self.labels)
+        return Columns(data, len(self.paths), shared=True)
+
+    def files(self) -> Sequence[str]:
+        return [path if isinstance(path, str) else os.fsdecode(path) for path in self.paths]
+
+
+@operator("read_tables")
+class ReadTables(RowWise):
+    """Turns `(path, label)` into `(table, label)`."""
+
+    format: TableFormat
+    examples: tuple[str, ...] = field(metadata={"tuning": True})
+    """The files that decide the shape, which are the same for every subset and share."""
+
+    @cached_property
+    def _model(self) -> tuple[Shape, str, Header]:
+        if whole := getattr(self, "stands_for", None):
+            model: tuple[Shape, str, Header] = whole._model
+            return model
+        shape, like = common_shape(self.examples, self.format)
+        return shape, like, header_of(like, self.format)
+
+    def spec(self, guess: bool) -> Spec:
+        shape = self._model[0] if guess else (None, None)
+        return TensorSpec(shape, self.format.dtype), self.source.spec(guess)[1]
+
+    def share(self, count: int, index: int, grain: int) -> Node | None:
+        return self.on_share(count, index, grain)
+
+    def advice(self) -> str:
+        return (
+            "If the tables fit in memory, read them with shuffle=False and batch_size=None, "
+            "then cache(), shuffle and batch."
+        )
+
+    def shuffled_advice(self) -> str:
+        return "If the tables fit in memory, replace global_shuffle by cache() and shuffle."
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        threads = self.format.threads or run.settings.threads
+        pace, first = Pace(run.settings.block_bytes, _TASK_SECONDS, rows=16), 16
+        with Cursor(self.source, run, at) as source:
+            if source.ready(1):
+                shape, like, _ = self._model  # Here, so that the threads do not each work it out.
+                if isinstance(like, Url):  # A task for each file, since it mostly waits.
+                    threads, pace, first = requests_for(shape, run.settings), Pace(0, 0), 1
+                yield from map_ahead(run, source, demand, self._read, threads, pace, first=first)
+
+    def _read(self, block: Block) -> Iterator[Item]:
+        paths, labels = block.columns()
+        done = 0
+        for item in self.blamed(iter(read_stack(paths.tolist(), self.format, *self._model))):
+            start, done = done, done + len(item)
+            if isinstance(item, Failure):
+                yield item
+            else:
+                yield Columns((item.columns(), labels[start:done].copy()), len(item))
+
+
+def class_files(directory: str, class_names: Sequence[str] | None) -> dict[str, list[str]]:
+    """The files of each class, in the order of the labels."""
+    found = folders_in(directory)
+    if not found:
+        raise MissingFileError(
+            f"{directory}: there are no class folders here. Each class needs a folder of its own, "
+            "as in train/cat/1.txt. read_tables reads files that have no class"
+        )
+    if class_names is not None:
+        if missing := [name for name in class_names if name not in found]:
+            raise ArgumentError(
+                f"class_names has {missing}, but the folders in {directory} are {found}"
+            )
+        if not class_names or len(set(class_names)) < len(class_names):
+            raise ArgumentError(
+                f"class_names must name each class once, unlike {list(class_names)}"
+            )
+    names = class_names or found
+    folders = [join(directory, name) for name in names]
+    listed = at_once(files_in, folders) if isinstance(directory, Url) else map(files_in, folders)
+    classes = dict(zip(names, listed, strict=True))
+    if not any(classes.values()):
+        raise MissingFileError(f"{directory}: the class folders hold no files")
+    return classes
+
+
+def for_validation(directory: str, classes: dict[str, list[str]], share: float, seed: int) -> Array:
+    """A mask over all the files, with the same share of each class as near as can be.
+
+    Only the names within a class and `seed` decide it, so separate calls agree, and classes that
+    have the same names hold out the same ones.
+    """
+    places = []
+    for name, paths in classes.items():
+        prefix = len(order_of(join(join(directory, name), "")))
+        within = (os.fsdecode(order_of(path)[prefix:]) for path in paths)
+        keys = np.array([key_of(seed, ascii(path)) for path in within], np.uint64)
+        places.append((np.argsort(np.argsort(keys)) + 0.5) / max(len(paths), 1))
+    order = np.argsort(np.concatenate(places), kind="stable")
+    count = int(share * len(order) + 1e-9)
+    if not 0 < count < len(order):
+        raise ArgumentError(f"validation_split={share} of {len(order)} files leaves a subset empty")
+    mask = np.zeros(len(order), bool)
+    mask[order[:count]] = True
+    return mask

@@ -1,0 +1,60 @@
+"""Keeping an offset index in the cache folder, where any number of processes share it."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from headrace._core.arrays import Array
+from headrace._formats.indexed.offsets import Offsets, mapped
+from headrace._storage.atomic import AtomicWrite
+
+
+def _folder() -> str:
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    root = os.environ.get("HEADRACE_CACHE") or os.path.join(home, "headrace")
+    return os.path.abspath(os.path.join(root, "offsets"))
+
+
+class CachedOffsets:
+    """`name` stays the same when the files change, so that a new index replaces a stale one."""
+
+    def __init__(self, name: int, key: int, build: Callable[[], Offsets]) -> None:
+        self._path = os.path.join(_folder(), f"{name:016x}.offsets")
+        self._key, self._build = key, build
+        self.offsets = mapped(self._path, key) or self._renewed(lambda _: True)
+
+    def locate(self, numbers: Array) -> tuple[Array, Array]:
+        while not (found := self.offsets.locate(numbers)):
+            if not self.offsets.mapped:
+                raise IndexError("the offset index has no such record")
+            self.offsets = self._renewed(lambda stored: stored.locate(numbers) is not None)
+        return found
+
+    def _renewed(self, serves: Callable[[Offsets], bool]) -> Offsets:
+        with _alone(self._path + ".lock"):
+            # Another may have built it while this one waited.
+            if (stored := mapped(self._path, self._key)) and serves(stored):
+                return stored
+            built = self._build()
+            with suppress(OSError), AtomicWrite(self._path) as file:
+                built.write(file)
+            stored = mapped(self._path, self._key)
+        return stored if stored and serves(stored) else built
+
+
+@contextmanager
+def _alone(path: str) -> Iterator[None]:
+    """Only saves work: where there is no lock, each builds the same index and replaces it whole."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            lock = stack.enter_context(open(path, "ab"))
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            # Closing would not be enough, if a child that was forked meanwhile has it open.
+            stack.callback(fcntl.flock, lock, fcntl.LOCK_UN)
+        yield
+        with suppress(OSError):
+            os.unlink(path)

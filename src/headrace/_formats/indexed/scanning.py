@@ -1,0 +1,96 @@
+"""One pass over files, on the shared threads, that finds where each record starts."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from headrace._core.arrays import Array
+from headrace._core.errors import ArgumentError, FileChangedError, FormatError
+from headrace._core.pool import in_order, thread_count
+from headrace._core.settings import settings
+from headrace._formats.indexed.kinds import Kind, Stretch
+from headrace._formats.indexed.offsets import Offsets, packed
+from headrace._formats.reading import FILES_IN_A_TASK
+from headrace._storage.files import File
+
+_FINE_TICK_SECONDS, _COARSE_TICK_SECONDS = 0.01, 2.0
+
+_Job = Callable[[], Stretch]
+
+
+@dataclass(slots=True)
+class _Scan:
+    kind: Kind
+    bases: Sequence[int]
+    stops: dict[str, int] = field(default_factory=dict)
+    """For each file whose records end before it does, where."""
+    models: list[int] = field(default_factory=list)
+    """For each file, the first that is decoded in the same way."""
+    _ways: dict[object, int] = field(default_factory=dict)
+
+    def runs(self) -> Iterator[Array]:
+        limit, number, left = self.kind.most_records, -1, 0
+        with closing(in_order(_run, self._tasks(), thread_count())) as tasks:
+            for owner, (starts, stop, way) in (each for task in tasks for each in task):
+                if owner != number:
+                    number, left = owner, limit
+                    self.models.append(self._ways.setdefault(way, number))
+                if left < 0:
+                    continue
+                if len(starts) > left:
+                    starts, stop, left = starts[:left], int(starts[left]), -1
+                else:
+                    left -= len(starts)
+                if stop is not None:
+                    self.stops[str(number)] = stop
+                yield starts.astype(np.int64, copy=False) + self.bases[number]
+
+    def _tasks(self) -> Iterator[list[tuple[int, _Job]]]:
+        step = settings().block_bytes
+        task: list[tuple[int, _Job]] = []
+        held = 0
+        for number, file in enumerate(self.kind.files):
+            size = file.size or 0
+            stride = step if self.kind.scans_in_pieces else size + 1
+            for start in range(0, size or 1, stride):
+                if str(number) in self.stops:
+                    break
+                task.append((number, partial(self._found, number, start, start + stride)))
+                held += min(stride, size - start)
+                if held >= step or len(task) == FILES_IN_A_TASK:
+                    yield task
+                    task, held = [], 0
+        yield task
+
+    def _found(self, number: int, start: int, stop: int) -> Stretch:
+        try:
+            reader = self.kind.reader(number)
+        except FileChangedError:
+            raise
+        except (FormatError, ArgumentError):  # It is one record, which fails when it is read.
+            return Stretch(np.zeros(0 if start else 1, np.int64), 0)
+        return self.kind.scan(reader, start, stop)
+
+
+def _run(task: list[tuple[int, _Job]]) -> list[tuple[int, Stretch]]:
+    return [(number, job()) for number, job in task]
+
+
+def _await_next_tick(files: Sequence[File]) -> None:
+    """Writes within one tick of a file system's clock have one time, so a second one is unseen."""
+    newest = max((os.stat(file.path).st_ctime_ns for file in files), default=0)
+    tick = _FINE_TICK_SECONDS if newest % 10**9 else _COARSE_TICK_SECONDS
+    time.sleep(min(max(newest / 1e9 + tick - time.time(), 0), tick))
+
+
+def scanned(kind: Kind, bases: Sequence[int], key: int) -> Offsets:
+    _await_next_tick(kind.files)
+    scan = _Scan(kind, bases)
+    return packed(key, scan.runs(), bases[-1], {"stops": scan.stops, "models": scan.models})

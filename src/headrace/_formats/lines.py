@@ -1,0 +1,214 @@
+"""Lines of text, as bytes."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+from headrace._core.blocks import Failure, Item
+from headrace._core.errors import FormatError
+from headrace._core.pool import in_order, thread_count
+from headrace._core.settings import settings
+from headrace._core.spans import Spans
+from headrace._core.specs import TensorSpec, string
+from headrace._kernel import lines as kernel
+from headrace._plan.stored.kinds import record
+from headrace._storage.compression import MAGIC_BYTES, check_compression
+from headrace._storage.files import File
+from headrace._storage.paths import PathLike, as_path
+from headrace._storage.urls import StorageOptions
+
+MAX_LINE_BYTES = 256 << 20
+
+# Read beyond a split, so that its last line rarely needs a second read.
+_SLACK_BYTES = 1 << 12
+_SCAN_BYTES = 1 << 20
+_SPEC = TensorSpec((), string)
+
+
+def read_text(
+    path: PathLike, offset: int = 0, length: int = -1, *, storage_options: StorageOptions = None
+) -> NDArray[np.object_]:
+    r"""The lines whose first byte lies in `[offset, offset + length)`, as an array of `bytes`.
+
+    A line loses its `\n` or `\r\n`. Ranges that tile a file give each line exactly once.
+    `length=-1` reads to the end. A compressed file, and `"-"` for standard input, are read whole.
+
+    >>> import pathlib, headrace as hr
+    >>> _ = pathlib.Path("words.txt").write_bytes(b"one\r\ntwo\nthree")
+    >>> hr.read_text("words.txt")
+    array([b'one', b'two', b'three'], dtype=object)
+    >>> hr.read_text("words.txt", offset=1, length=5)
+    array([b'two'], dtype=object)
+    """
+    file = File(as_path(path, storage_options), whole=(offset, length) == (0, -1))
+    blocks: deque[Spans] = deque()
+    with closing(LineReader(file).within(*file.byte_range(offset, length))) as items:
+        for item in items:
+            if isinstance(item, Failure):
+                raise item.release()
+            blocks.append(item)
+    lines = np.empty(sum(map(len, blocks)), string)
+    done = 0
+    while blocks:  # Each buffer is freed as soon as its lines are made.
+        block = blocks.popleft()
+        block.write_to(lines[done : done + len(block)])
+        done += len(block)
+    return lines
+
+
+@dataclass(frozen=True, slots=True)
+class LineFormat:
+    compression: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "compression", check_compression(self.compression))
+
+    @property
+    def spec(self) -> TensorSpec:
+        return _SPEC
+
+    def open(self, file: File) -> LineReader:
+        return LineReader(file)
+
+
+record("lines", LineFormat)
+
+
+@dataclass(frozen=True, slots=True)
+class LineReader:
+    file: File
+
+    @property
+    def splittable(self) -> bool:
+        return self.file.ranged
+
+    @property
+    def spec(self) -> TensorSpec:
+        return _SPEC
+
+    def where(self) -> str:
+        return f"{self.file.path}:1"
+
+    def read(self, start: int, stop: int) -> list[Item]:
+        return list(self._split(start, stop))
+
+    def within(self, start: int, stop: int) -> Generator[Spans | Failure, None, None]:
+        """The lines of a range of any size, a block at a time."""
+        step = settings().block_bytes
+        if not self.splittable:
+            yield from self.stream(step)
+            return
+        self.file.expect(start, stop)
+        starts = range(start, stop, step)
+        threads = thread_count() if len(starts) > 1 else 1
+        splits = in_order(lambda at: self._split(at, min(at + step, stop)), starts, threads)
+        with closing(splits):
+            yield from chain.from_iterable(splits)
+
+    def stream(self, block_bytes: int) -> Generator[Spans | Failure, None, None]:
+        seen = 0
+
+        def lines_before() -> int:
+            return seen
+
+        with closing(self.file.stream(block_bytes)) as pieces:
+            for text in _whole_lines(pieces):
+                if text is None:
+                    seen += 1
+                    yield self._too_long(seen)
+                else:
+                    lines = _find_lines(text)
+                    yield from self._checked(lines, lines_before)
+                    seen += len(lines)
+
+    def _split(self, start: int, stop: int) -> list[Spans | Failure]:
+        if start >= stop:
+            return []
+        # A line starts at `start` only if the byte before is a newline.
+        base = max(start - 1, 0)
+        data = self.file.read(base, stop + _SLACK_BYTES)
+        self.file.refuse_compressed(self.file.read(0, MAGIC_BYTES) if base else data)
+        last = stop - 1 - base
+        first = data.find(b"\n", 0, last) + 1 if start else 0
+        if start and not first:
+            return []
+        end = data.find(b"\n", last) + 1
+        if end or base + len(data) == self.file.size:
+            return self._lines_at(base + first, memoryview(data)[first : end or None])
+
+        end = data.rfind(b"\n") + 1
+        items = self._lines_at(base + first, memoryview(data)[first:end])
+        return items + self._long_line(base + end, base + len(data))
+
+    def _long_line(self, start: int, scanned: int) -> list[Spans | Failure]:
+        """The line at `start`, which has no newline before `scanned`. Found before it is held."""
+        while scanned - start <= MAX_LINE_BYTES + len(b"\r"):
+            piece = self.file.read(scanned, scanned + _SCAN_BYTES)
+            end = piece.find(b"\n") + 1
+            if end or not piece:
+                return self._lines_at(start, self.file.read(start, scanned + end))
+            scanned += len(piece)
+        return [self._too_long(self._lines_before(start) + 1)]
+
+    def _lines_at(self, offset: int, text: bytes | memoryview) -> list[Spans | Failure]:
+        return list(self._checked(_find_lines(text), lambda: self._lines_before(offset)))
+
+    def _lines_before(self, offset: int) -> int:
+        pieces = range(0, offset, _SCAN_BYTES)
+        return sum(self.file.read(at, min(at + _SCAN_BYTES, offset)).count(b"\n") for at in pieces)
+
+    def _checked(self, lines: Spans, lines_before: Callable[[], int]) -> Iterator[Spans | Failure]:
+        done = 0
+        if len(lines.buffer) > MAX_LINE_BYTES:
+            for index in np.flatnonzero(lines.ends - lines.starts > MAX_LINE_BYTES).tolist():
+                if done < index:
+                    yield lines.cut(done, index)
+                yield self._too_long(lines_before() + index + 1)
+                done = index + 1
+        if done < len(lines):
+            yield lines.cut(done, len(lines))
+
+    def _too_long(self, line: int) -> Failure:
+        return Failure(
+            FormatError(
+                f"{self.file.path}:{line}: this line is longer than the limit of "
+                f"{MAX_LINE_BYTES:,} bytes. Only \\n ends a line, so the file may not be text, "
+                "or its lines may end in a lone \\r"
+            )
+        )
+
+
+def _find_lines(text: bytes | memoryview) -> Spans:
+    starts, ends = np.empty((2, kernel.count_lines(text)), np.int64)
+    kernel.find_lines(text, starts, ends)
+    return Spans(text, starts, ends)
+
+
+def _whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes | None]:
+    """Regroups `pieces` to end at line ends. None stands for a line that grew past the limit."""
+    held = bytearray()
+    dropping = False
+    for piece in pieces:
+        first = piece.find(b"\n") + 1 if dropping else 0
+        if dropping and not first:
+            continue
+        dropping = False
+        end = max(piece.rfind(b"\n") + 1, first)
+        if end > first:
+            text = b"".join((held, memoryview(piece)[first:end]))
+            held.clear()
+            yield text
+        held += memoryview(piece)[end:]
+        if len(held) > MAX_LINE_BYTES + len(b"\r"):
+            held.clear()
+            dropping = True
+            yield None
+    if held:
+        yield bytes(held)

@@ -1,0 +1,194 @@
+"""Reading a literal. Threads parse its blocks, which are then placed in the order of the file."""
+
+from __future__ import annotations
+
+import codecs
+import math
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from itertools import chain
+
+import numpy as np
+
+from headrace._core.arrays import Array
+from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
+from headrace._core.pool import in_order, thread_count
+from headrace._core.settings import settings
+from headrace._formats.literal.shape import Shape, shown
+from headrace._kernel import literal as kernel
+from headrace._kernel.literal import Fault
+from headrace._storage.files import File
+from headrace._storage.paths import PathLike, as_path
+from headrace._storage.urls import StorageOptions
+
+MAX_BYTES = 2 << 30
+
+_FIRST_LINE = re.compile(rb"(\s*)([^\r\n]*)(?:\r\n?|\n)?")
+# Fewer are parsed sooner than a thread starts.
+_THREADED_CELLS = 50_000
+_FILL_CELLS = 1 << 20
+
+
+def read_literal(
+    path: PathLike,
+    *,
+    fill_value: complex | None = None,
+    max_bytes: int = MAX_BYTES,
+    compression_type: str | None = None,
+    storage_options: StorageOptions = None,
+) -> Array:
+    r"""The array in an XLA text literal.
+
+    A cell that is not listed is `fill_value`. Without one it is NaN, and for integers and `pred`
+    an error. A shape whose array would take more than `max_bytes` is refused.
+
+    >>> import pathlib, headrace as hr
+    >>> _ = pathlib.Path("small.txt").write_text("f32[2,2]\n(0, 0): 1.5\n(1, 1): -inf\n")
+    >>> hr.read_literal("small.txt")
+    array([[ 1.5,  nan],
+           [ nan, -inf]], dtype=float32)
+    """
+    if isinstance(max_bytes, bool) or not isinstance(max_bytes, int | float | np.integer):
+        raise ArgumentTypeError(f"max_bytes is a number of bytes, not {max_bytes!r}")
+    if not max_bytes >= 0:
+        raise ArgumentError(f"max_bytes must be 0 or more, not {max_bytes}")
+    file = File(as_path(path, storage_options), compression_type)
+    with closing(file.stream(settings().block_bytes)) as pieces:
+        texts = _whole_lines(pieces)
+        shape, top, rest = _top(file.path, texts)
+        where = f"{file.path}:{top}"
+        _check_size(shape, max_bytes, where)
+        fill = _fill(shape, fill_value)
+        array = np.empty(math.prod(shape.sizes), shape.dtype)
+        listed = np.zeros(-(-array.size // 64), np.uint64)
+        unlisted, line = array.size, top + 1
+        threads = thread_count() if array.size > _THREADED_CELLS else 1
+        blocks = in_order(
+            lambda text: kernel.parse(text, shape.type, shape.sizes), chain([rest], texts), threads
+        )
+        with closing(blocks):
+            for cells in blocks:
+                line += cells.lines
+                if cells.problem:
+                    raise FormatError(f"{file.path}:{line}: {_explain(cells.problem, shape)}")
+                unlisted -= cells.place(array.view(np.uint8), listed)
+    for start in range(0, array.size if unlisted else 0, _FILL_CELLS):
+        part = array[start : start + _FILL_CELLS]
+        bits = listed.view(np.uint8)[start // 8 :][: _FILL_CELLS // 8]
+        gaps = np.unpackbits(bits, count=part.size, bitorder="little") == 0
+        if fill is not None:
+            np.putmask(part, gaps, fill)
+        elif gaps.any():
+            raise _unlisted(where, shape, unlisted, start + int(gaps.argmax()))
+    return array.reshape(shape.sizes)
+
+
+def _whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes | memoryview]:
+    """Regroups `pieces` to end at line ends, copying only the lines that lie across two.
+
+    A line that outgrows the limit comes unfinished, to be refused.
+    """
+    held = b""
+    for piece in pieces:
+        if end := piece.rfind(b"\n") + 1:
+            first = piece.find(b"\n") + 1
+            yield held + piece[:first]
+            yield memoryview(piece)[first:end]
+            held = piece[end:]
+            continue
+        held += piece
+        # A CR at the very end may be half of a CRLF.
+        end = held.rfind(b"\r", 0, -1) + 1
+        if len(held) - end > kernel.MOST_LINE_BYTES + len(b"\r"):
+            end = len(held)
+        if end:
+            yield held[:end]
+            held = held[end:]
+    yield held
+
+
+def _top(path: str, texts: Iterator[bytes | memoryview]) -> tuple[Shape, int, memoryview]:
+    """The shape, the number of its line, and what is left of the text that held it."""
+    line = 1
+    for text in chain([bytes(next(texts)).removeprefix(codecs.BOM_UTF8)], texts):
+        found = _FIRST_LINE.match(text)
+        assert found
+        empty = found[1].replace(b"\r\n", b"\n")
+        line += empty.count(b"\n") + empty.count(b"\r")
+        if found[2]:
+            shape = Shape.parse(found[2].rstrip(), f"{path}:{line}")
+            return shape, line, memoryview(text)[found.end() :]
+    raise FormatError(f"{path}:1: expected a shape such as f32[2,3], and the file is empty")
+
+
+def _check_size(shape: Shape, max_bytes: float, where: str) -> None:
+    size = math.prod(shape.sizes) * shape.dtype.itemsize
+    if size > max_bytes:
+        raise FormatError(
+            f"{where}: {shape} takes {size:,} bytes, and the limit is {max_bytes:,}. "
+            "If the shape is right, pass a larger max_bytes"
+        )
+    if math.prod(filter(None, shape.sizes)) * shape.dtype.itemsize > sys.maxsize:
+        raise FormatError(f"{where}: {shape} is larger than any array can be")
+
+
+def _fill(shape: Shape, value: complex | None) -> Array | None:
+    exact = shape.dtype.kind in "biu"
+    if value is None:
+        nan = complex(math.nan, math.nan) if shape.dtype.kind == "c" else math.nan
+        return None if exact else np.array(nan, shape.dtype)
+    number = value.item() if isinstance(value, np.generic) else value
+    if not isinstance(number, int | float | complex):
+        raise ArgumentTypeError(f"fill_value is a number, not {value!r}")
+    with suppress(OverflowError, TypeError, ValueError), np.errstate(all="ignore"):
+        fill = np.array(number, shape.dtype)
+        if fill.item() == number if exact else np.isinf(fill) == np.isinf(complex(number)):
+            return fill
+    raise ArgumentError(f"fill_value={value!r} is not a value of the literal's type, {shape.type}")
+
+
+def _unlisted(where: str, shape: Shape, count: int, first: int) -> FormatError:
+    place = []
+    for size in reversed(shape.sizes):
+        first, coordinate = divmod(first, size)
+        place.append(str(coordinate))
+    others = f" and {count - 1:,} more are" if count > 1 else " is"
+    return FormatError(
+        f"{where}: the cell ({', '.join(reversed(place))}){others} not listed, and {shape} has no "
+        "NaN to put there. The file may be cut short. If it is not, pass fill_value"
+    )
+
+
+def _explain(problem: kernel.Problem, shape: Shape) -> str:
+    rank, kind = len(shape.sizes), shape.dtype.kind
+    value = {"b": "true", "c": "(1.5, -2)", "i": "7", "u": "7"}.get(kind, "1.5")
+    example = f"as in ({', '.join('0' * rank)}): {value}"
+    found = shown(problem.found)
+    match problem.fault:
+        case Fault.LONG:
+            expected, found = "one cell", f"a line of over {kernel.MOST_LINE_BYTES:,} bytes"
+        case Fault.NO_OPEN:
+            expected = f"'(' to start a cell, {example}"
+        case Fault.NO_CLOSE:
+            expected = f"')' after the coordinates, {example}"
+        case Fault.NO_COLON:
+            expected = f"':' after the ')', {example}"
+        case Fault.COORDINATE:
+            expected = f"an integer as the coordinate in dimension {problem.axis}"
+        case Fault.RANK:
+            expected = f"{rank} coordinate{'s' * (rank != 1)} for {shape}, with commas between"
+            found = shown(b"(%b)" % problem.found)
+        case Fault.RANGE if size := shape.sizes[problem.axis]:
+            expected = f"a coordinate from 0 to {size - 1} in dimension {problem.axis} of {shape}"
+        case Fault.RANGE:
+            expected, found = f"no cell, as {shape} is empty", "one"
+        case _ if kind in "iu":
+            limits = np.iinfo(shape.dtype)
+            expected = f"a value of {shape.type}, an integer from {limits.min} to {limits.max}"
+        case Fault.OVERFLOW:
+            expected = f"a value within the range of {shape.type}"
+        case _:
+            expected = f"a value of {shape.type}, such as {value}"
+    return f"expected {expected}, and found {found}"

@@ -1,0 +1,297 @@
+"""One Parquet file: its footer, its statistics, and the columns of a row group."""
+
+from __future__ import annotations
+
+import io
+import json
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from headrace._core.errors import FormatError, HeadraceError
+from headrace._formats import arrow
+from headrace._formats.carbon import thrift
+from headrace._formats.columnar import kinds
+from headrace._formats.columnar.files import coalesced
+from headrace._formats.columnar.matching import Bounds
+from headrace._plan.state import stamp_of
+from headrace._storage.files import File
+from headrace._storage.remote import listing
+from headrace._storage.urls import Url
+
+_MAGIC = b"PAR1"
+_WHOLE_BYTES = 16 << 20
+"""The most that is fetched of a row group at once."""
+_GAP_BYTES = 16 << 10
+"""Unwanted bytes that cost less than another request."""
+_FIRST_ROWS = 256
+_WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
+_STORED_BYTES = _WIDTHS | {"INT64": 8, "DOUBLE": 8, "INT96": 12, "BYTE_ARRAY": 0}
+_UNITS = {"milliseconds": "ms", "microseconds": "us", "nanoseconds": "ns"}
+
+
+class _Bytes(io.RawIOBase):
+    """A `File` as pyarrow reads one, with some ranges that are fetched beforehand."""
+
+    def __init__(self, file: File, ranges: Sequence[tuple[int, int]] = ()) -> None:
+        self._file, self._at = file, 0
+        self._starts = [start for start, _ in ranges]
+        self._held = listing.at_once(lambda span: file.twin().read(*span), ranges)
+        self.failure: Exception | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._at = offset + (0, self._at, self._file.size or 0)[whence]
+        return self._at
+
+    def tell(self) -> int:
+        return self._at
+
+    def read(self, size: int = -1) -> Any:
+        start, stop = self._at, self._at + size
+        at = bisect_right(self._starts, start) - 1
+        if at >= 0 and stop <= self._starts[at] + len(self._held[at]):
+            data: Any = memoryview(self._held[at])[start - self._starts[at] :][:size]
+        else:
+            # A twin keeps no bytes afterwards, and asks a store for no more than these.
+            file = self._file.twin() if isinstance(self._file.path, Url) else self._file
+            try:
+                data = file.read(start, stop)
+            except OSError as error:  # pyarrow may keep only its text.
+                self.failure = error
+                raise
+        self._at += len(data)
+        return data
+
+
+class _Reached(Exception):
+    pass
+
+
+class _NoBytes(_Bytes):
+    def read(self, size: int = -1) -> Any:
+        raise _Reached
+
+
+def _range_of(chunk: Any) -> tuple[int, int]:
+    start = chunk.data_page_offset
+    if chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < start:
+        start = chunk.dictionary_page_offset
+    return max(start, 0), max(start + chunk.total_compressed_size, 0)
+
+
+class ParquetFile:
+    def __init__(self, path: str, int96_unit: str = "us") -> None:
+        self.path, self._int96_unit = path, int96_unit
+        self._file = File(path, "", whole=False)
+        self.stamp = stamp_of(self._file)
+        if self._file.size is None:
+            raise FormatError(f"{path}: Parquet is read from its end, which a pipe does not allow")
+        source = _Bytes(self._file)
+        try:
+            with self._naming(source, "its footer is damaged"):
+                reader = pq.ParquetReader()
+                reader.open(source, coerce_int96_timestamp_unit=int96_unit)
+                self.footer, self.schema = reader.metadata, reader.schema_arrow
+                self.fields = [(field.name, field.type) for field in self.schema]
+                self._leaves: dict[str, list[int]] = defaultdict(list)
+                for number, names in enumerate(reader.column_paths):
+                    self._leaves[names[0]].append(number)
+                groups = list(map(self.footer.row_group, range(self.footer.num_row_groups)))
+                self.rows: list[int] = [group.num_rows for group in groups]
+        except FormatError as error:
+            raise self._foreign() or error from None
+        if any(g.num_rows < 0 or g.num_columns != self.footer.num_columns for g in groups):
+            raise FormatError(f"{path}: its footer is damaged: a row group has impossible counts")
+
+    def _foreign(self) -> FormatError | None:
+        size = self._file.size or 0
+        top, end = self._file.read(0, 4), self._file.read(max(size - 4, 0), size)
+        if end == _MAGIC and size > 8:
+            return None
+        problem = f"this is not a Parquet file: it starts with {top!r}" if size else "it is empty"
+        if top == _MAGIC:
+            problem = f"byte {size}: it ends with no footer. It was cut short, or is being written"
+        elif top == b"PARE":
+            problem = "it is encrypted, which is not supported"
+        return FormatError(f"{self.path}: {problem}")
+
+    @contextmanager
+    def _naming(self, source: _Bytes, what: str) -> Iterator[None]:
+        try:
+            yield
+        except HeadraceError:
+            raise
+        except pa.ArrowNotImplementedError as error:
+            raise FormatError(f"{self.path}: pyarrow cannot read it: {error}") from None
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            raise source.failure or FormatError(f"{self.path}: {what}: {error}".strip()) from None
+
+    def _chunks(self, group: int, leaves: list[int]) -> list[Any]:
+        """pyarrow aborts the process if it is asked to describe a damaged chunk. Its reader
+        raises instead, so that goes first, as far as its first read."""
+        source = _NoBytes(self._file)
+        with self._naming(source, f"row group {group} is damaged"), suppress(_Reached):
+            reader = self._reader(source, 64, self._int96_unit)
+            next(reader.iter_batches(1, [group], leaves, False), None)
+        return list(map(self.footer.row_group(group).column, leaves))
+
+    def bounds(self, group: int, column: str, kind: Any) -> Bounds:
+        if column not in self._leaves:
+            return Bounds(values=False)
+        own = kinds.plain_type(self.schema.field(column).type)
+        if pa.types.is_nested(own):
+            return Bounds()
+        leaf = self._leaves[column][0]
+        try:
+            (chunk,) = self._chunks(group, [leaf])
+        except FormatError:  # Reading reports it.
+            return Bounds()
+        # Asking for statistics aborts too, where damage has made these differ.
+        sound = chunk.physical_type == self.footer.schema.column(leaf).physical_type
+        if (
+            not sound
+            or (group, leaf) in self._cut_statistics
+            or (known := chunk.statistics) is None
+        ):
+            return Bounds()
+        nulls = known.null_count if known.has_null_count else None
+        same_unit = own == kinds.plain_type(kind) or kinds.dtype_of(own).kind in "iuf"
+        low, high = _ends(known, own) if known.has_min_max and same_unit else (None, None)
+        return Bounds(low, high, nulls=nulls != 0, values=nulls != self.rows[group])
+
+    @cached_property
+    def _cut_statistics(self) -> set[tuple[int, int]]:
+        """The groups and leaves whose least or greatest value is too short for its type, on which
+        pyarrow aborts as well."""
+        end = (self._file.size or 0) - 8
+        length = int.from_bytes(self._file.read(end, end + 4), "little")
+        leaves = map(self.footer.schema.column, range(self.footer.num_columns))
+        least = [_STORED_BYTES.get(leaf.physical_type, leaf.length) for leaf in leaves]
+        try:
+            footer, _ = thrift.parse(self._file.twin().read(end - length, end))
+            return {
+                (number, leaf)
+                for number, group in enumerate(footer[4])
+                for leaf, chunk in enumerate(group[1])
+                for id, value in chunk.get(3, {}).get(12, {}).items()
+                if id in (1, 2, 5, 6) and len(value) < least[leaf]
+            }
+        except (thrift.Damage, LookupError, TypeError, AttributeError):
+            return set(product(range(len(self.rows)), range(len(least))))
+
+    def batches(
+        self, group: int, columns: Sequence[str], block_bytes: int | None, threads: bool
+    ) -> Generator[Any, None, None]:
+        """With those of the columns that it has, in any order."""
+        leaves = [leaf for name in columns for leaf in self._leaves.get(name, ())]
+        rows = self.rows[group]
+        if not rows:
+            return
+        what = f"row group {group} is damaged"
+        with self._naming(_Bytes(self._file), what):
+            chunks = self._chunks(group, leaves)
+            size = sum(map(_size_of, chunks))
+            step = min(max(rows * block_bytes // max(size, 1), 1), rows) if block_bytes else rows
+            # The footer does not tell how long the strings are that a dictionary stands for.
+            adapts = block_bytes and rows > _FIRST_ROWS and any(map(_may_swell, chunks))
+            step = min(step, _FIRST_ROWS) if adapts else step
+            old = [n for n, c in zip(leaves, chunks, strict=True) if c.physical_type == "INT96"]
+        source, buffer = self._source(chunks)
+        done = 0
+        with self._naming(source, what):
+            reader = self._reader(source, buffer, self._int96_unit)
+            batches = reader.iter_batches(step, [group], leaves, threads and size > _WHOLE_BYTES)
+            if old:
+                other = self._reader(source, buffer, "ns" if self._int96_unit == "us" else "us")
+                twins = other.iter_batches(step, [group], old, False)
+            for batch in batches:
+                if old:
+                    self._require_exact(batch, next(twins))
+                if (done := done + len(batch)) > rows:
+                    break
+                if adapts and block_bytes:
+                    step = min(len(batch) * block_bytes // max(batch.nbytes, 1), 16 * step) or 1
+                    for each in (reader, other) if old else (reader,):
+                        each.set_batch_size(step)
+                yield batch
+        if done != rows:
+            raise FormatError(f"{self.path}: {what}: it has {done} rows, and should have {rows}")
+
+    def _source(self, chunks: list[Any]) -> tuple[_Bytes, int]:
+        """And how much to read of each column at a time, where 0 is all of it."""
+        remote = isinstance(self.path, Url)
+        if sum(chunk.total_compressed_size for chunk in chunks) > _WHOLE_BYTES:
+            buffer = max(_WHOLE_BYTES // len(chunks), 1 << 18)
+            return _Bytes(self._file), buffer if remote else buffer // 4
+        ranges = coalesced(map(_range_of, chunks), _GAP_BYTES) if remote else ()
+        return _Bytes(self._file, ranges), 0
+
+    def _reader(self, source: _Bytes, buffer: int, int96_unit: str) -> Any:
+        reader = pq.ParquetReader()
+        reader.open(
+            source,
+            metadata=self.footer,
+            buffer_size=buffer,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit=int96_unit,
+            page_checksum_verification=True,
+        )
+        return reader
+
+    def _require_exact(self, batch: Any, twin: Any) -> None:
+        """INT96 holds more than any one unit does, and Arrow cuts or wraps it without a word."""
+        for name in twin.schema.names:
+            for ours, theirs in zip(_times(batch[name]), _times(twin[name]), strict=False):
+                if self._int96_unit == "us" and (ours * 1000 != theirs).any():
+                    problem = 'has nanoseconds. Pass int96_unit="ns"'
+                elif self._int96_unit == "ns" and (ours // 1000 != theirs).any():
+                    problem = 'lies outside of the years 1678 to 2261. Pass int96_unit="us"'
+                else:
+                    continue
+                raise FormatError(f"{self.path}: a timestamp in column {name!r} {problem}")
+
+
+def _times(array: Any) -> Iterator[Any]:
+    if pa.types.is_timestamp(array.type):
+        yield arrow.values_of(array.drop_null(), np.int64)
+    elif pa.types.is_struct(array.type):
+        for child in array.flatten():
+            yield from _times(child)
+    elif kinds.is_list(array.type):
+        yield from _times(array.values)
+
+
+def _size_of(chunk: Any) -> int:
+    """About what its values take in memory."""
+    flat: int = chunk.num_values * _WIDTHS.get(chunk.physical_type, 8)
+    return max(flat, int(chunk.total_uncompressed_size))
+
+
+def _may_swell(chunk: Any) -> bool:
+    return bool(chunk.physical_type.endswith("BYTE_ARRAY"))
+
+
+def _ends(known: Any, kind: Any) -> tuple[Any, Any]:
+    """Arrow has dropped the statistics that a writer is known to have sorted wrongly."""
+    ends, dtype = (known.min_raw, known.max_raw), kinds.dtype_of(kind)
+    stored = known.physical_type
+    if pa.types.is_decimal(kind) and stored.endswith("BYTE_ARRAY"):
+        return int.from_bytes(ends[0], signed=True), int.from_bytes(ends[1], signed=True)
+    if dtype.kind == "u":
+        return ends[0] % 2 ** int(stored[3:]), ends[1] % 2 ** int(stored[3:])
+    if dtype.kind in "Mm" and not pa.types.is_duration(kind):
+        told = json.loads(known.logical_type.to_json())
+        unit = "D" if told["Type"] == "Date" else _UNITS.get(told.get("timeUnit"))
+        return ends if unit == np.datetime_data(dtype)[0] else (None, None)
+    return (None, None) if dtype == np.float16 or pa.types.is_null(kind) else ends

@@ -1,0 +1,112 @@
+"""Writing row groups to the Parquet files of many folders, with one file open at a time."""
+
+from __future__ import annotations
+
+import io
+import os
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from headrace._core.settings import settings
+
+# Until its file ends, a writer keeps its footer and the buffers of the last column that it wrote.
+_WRITER_BYTES = 16 << 10
+_FOOTER_BYTES_A_COLUMN = 1 << 10
+_FILE_BYTES = 512 << 20
+
+
+class _Sink(io.RawIOBase):
+    """A file that holds no descriptor between row groups."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._file: io.BufferedWriter | None = None
+        self.dropped = False
+        self.size = 0
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        if not self.dropped:
+            self._file = self._file or open(self.path, "ab")  # noqa: SIM115
+            self.size += self._file.write(data)
+        return len(data)
+
+    def rest(self) -> None:
+        file, self._file = self._file, None
+        if file:
+            file.close()
+
+
+class Files:
+    """Writes into the local folder `top`, with these options of `ParquetWriter`."""
+
+    def __init__(self, top: str, schema: Any, **options: Any) -> None:
+        self._top, self._schema, self._options = top, schema, options
+        self._open: dict[str, tuple[str, _Sink, Any]] = {}
+        self._held: dict[str, int] = {}
+        self._room = settings().queue_bytes // 2
+        self._counts: dict[str, int] = {}
+
+    def add(self, folder: str, group: Any) -> None:
+        if folder not in self._open:
+            self._begin(folder)
+        name, sink, writer = self._open[folder]
+        writer.write_table(group, row_group_size=len(group))
+        self._counts[name] += 1
+        sink.rest()
+        footer = _FOOTER_BYTES_A_COLUMN * len(self._schema) * self._counts[name]
+        self._room += self._held.pop(folder, 0)
+        self._held[folder] = _WRITER_BYTES + footer + group.columns[-1].nbytes
+        self._room -= self._held[folder]
+        while self._room < 0 and len(self._held) > 1:
+            self._end(next(iter(self._held)))
+        if sink.size >= _FILE_BYTES or footer > settings().queue_bytes // 4:
+            self._end(folder)
+
+    def is_empty(self) -> bool:
+        return not self._counts
+
+    def add_empty(self, schema: Any) -> None:
+        self._schema = schema
+        self._begin("")
+
+    def finish(self, stem: str) -> dict[str, int]:
+        """Gives the files names that start with `stem`. Returns the row groups in each."""
+        self.flush()
+        counts, digits = {}, len(str(len(self._counts)))
+        for number, (name, count) in enumerate(self._counts.items()):
+            final = os.path.join(os.path.dirname(name), f"{stem}-{number:0{digits}}.parquet")
+            os.rename(os.path.join(self._top, name), os.path.join(self._top, final))
+            counts[final] = count
+        return counts
+
+    def flush(self) -> None:
+        for folder in list(self._open):
+            self._end(folder)
+
+    def close(self) -> None:
+        for _, sink, writer in self._open.values():
+            sink.dropped = True
+            with suppress(OSError):
+                sink.rest()
+            with suppress(OSError, pa.ArrowException):
+                writer.close()
+
+    def _begin(self, folder: str) -> None:
+        os.makedirs(os.path.join(self._top, folder), exist_ok=True)
+        name = f"{folder}{len(self._counts)}"
+        sink = _Sink(os.path.join(self._top, name))
+        writer = pq.ParquetWriter(pa.PythonFile(sink, "w"), self._schema, **self._options)
+        self._open[folder], self._counts[name] = (name, sink, writer), 0
+
+    def _end(self, folder: str) -> None:
+        _, sink, writer = self._open[folder]
+        writer.close()
+        sink.rest()
+        del self._open[folder]
+        self._room += self._held.pop(folder, 0)

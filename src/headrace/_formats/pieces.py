@@ -1,0 +1,156 @@
+"""Byte ranges of files, and opening them: remote ones many at a time, ahead of their turn."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import chain
+from weakref import WeakKeyDictionary
+
+from headrace._core.blocks import Failure
+from headrace._core.errors import SpecError
+from headrace._core.pool import Crew, Task
+from headrace._core.settings import Settings
+from headrace._formats.reader import Format
+from headrace._plan.protocol import ALL, Mark
+from headrace._plan.run import Run
+from headrace._storage.files import File, stamps_of
+from headrace._storage.remote.objects import first_bytes, unit_bytes
+from headrace._storage.remote.store import REQUESTS
+from headrace._storage.urls import Url
+
+_FIRST_ROOM = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """A byte range of a file."""
+
+    path: str
+    start: int = 0
+    stop: int = ALL
+    owner: bool = True
+    """Whether the file falls to this piece if it cannot be split, or cannot be opened."""
+
+
+Pieces = Generator[tuple[Mark, Piece | Failure], None, None]
+"""Each with the position from which it comes next."""
+
+
+Opening = tuple[Mark, Piece | Failure, Task[File] | None]
+"""A piece, and the request that opens it if one is under way."""
+
+
+def sizes_of(paths: Sequence[str]) -> list[int]:
+    """An empty file, a pipe and a missing file take one byte, so that they fall to a share."""
+    return [stamp[0] or 1 if isinstance(stamp, tuple) else 1 for stamp in stamps_of(paths)]
+
+
+class KnownSizes:
+    """The sizes of each reader's files, as they were when its latest pass began."""
+
+    def __init__(self) -> None:
+        self._known: WeakKeyDictionary[object, tuple[tuple[int, ...], list[int]]]
+        self._known, self._lock = WeakKeyDictionary(), threading.Lock()
+
+    def of(self, reader: object, passes: tuple[int, ...], paths: Sequence[str]) -> list[int]:
+        with self._lock:
+            if (known := self._known.get(reader)) is None or known[0] != passes:
+                known = self._known[reader] = passes, sizes_of(paths)
+            return known[1]
+
+    def close(self) -> None:
+        self._known.clear()
+
+
+def open_file(path: str, format: Format, run: Run) -> File:
+    file = File(path, format.compression)
+    if run.trial and file.size is None:
+        raise SpecError(
+            f"{path}: a pipe can be read only once, so its records cannot be looked at. "
+            "Declare the spec with map(..., output_signature=)"
+        )
+    if run.twinned and file.size is None:
+        raise SpecError(
+            f"{path}: a pipe can be read only once, so several workers cannot share it. "
+            "Use at most one worker"
+        )
+    return file
+
+
+def opened_ahead(pieces: Pieces, format: Format, sizes: Settings) -> Generator[Opening, None, None]:
+    """Local files are passed on as they come, since opening one takes no waiting."""
+    with closing(pieces):
+        for where, piece in pieces:
+            if isinstance(piece, Piece) and isinstance(piece.path, Url):
+                with Crew(REQUESTS) as crew:
+                    yield from _Window(crew, format, sizes).over(chain([(where, piece)], pieces))
+                return
+            yield where, piece, None
+
+
+class _Window:
+    def __init__(self, crew: Crew, format: Format, sizes: Settings) -> None:
+        self._crew, self._format, self._sizes = crew, format, sizes
+        self._openings: deque[tuple[Opening, int]] = deque()
+        self._held, self._room = 0, _FIRST_ROOM
+        self._last: Task[File] | None = None
+        # The splits of a file, in whatever order, are of one version and need one look at its top.
+        self._shared = lru_cache(REQUESTS)(
+            lambda url: crew.submit(partial(File, url, format.compression, False, sizes))
+        )
+
+    def over(self, pieces: Iterator[tuple[Mark, Piece | Failure]]) -> Iterator[Opening]:
+        fatal = None
+        try:
+            for where, piece in pieces:
+                self._add(where, piece)
+                while self._full():
+                    yield self._pop()
+        except Exception as error:  # It waits its turn, behind the files before it.
+            fatal = error
+        while self._openings:
+            yield self._pop()
+        if fatal:
+            raise fatal
+
+    def _add(self, where: Mark, piece: Piece | Failure) -> None:
+        task, size = None, 0
+        if isinstance(piece, Piece) and isinstance(url := piece.path, Url):
+            whole = piece.start == 0 and piece.stop >= (url.facts.size if url.facts else ALL)
+            task = self._crew.submit(
+                partial(self._open, piece, None if whole else self._shared(url))
+            )
+            size = first_bytes(url, self._sizes)
+            if not url.facts or url.facts.size > size:
+                size += unit_bytes(self._sizes)
+        self._openings.append(((where, piece, task), size))
+        self._held += size
+
+    def _full(self) -> bool:
+        if self._last and self._last.done():
+            with suppress(Exception):  # Its reader has reported that.
+                file = self._last.result()
+                # Each file from a server with no ranges arrives whole.
+                fit = self._sizes.queue_bytes // (file.size or 1) if file.spooled else REQUESTS
+                self._room = min(2 * self._room, max(fit, 1), REQUESTS)
+            self._last = None
+        return len(self._openings) > self._room or self._held > self._sizes.queue_bytes
+
+    def _pop(self) -> Opening:
+        opening, size = self._openings.popleft()
+        self._held, self._last = self._held - size, opening[2]
+        return opening
+
+    def _open(self, piece: Piece, shared: Task[File] | None) -> File:
+        if shared:
+            file = shared.result().twin()
+        else:
+            file = File(piece.path, self._format.compression, sizes=self._sizes)
+        if file.ranged or not shared:
+            file.expect(piece.start, piece.stop, now=True)
+        return file

@@ -1,0 +1,219 @@
+"""One pass over pieces of files: their splits, read on the shared threads and given in order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from headrace._core import specs
+from headrace._core.blocks import Failure, Item
+from headrace._core.errors import ArgumentError, FormatError
+from headrace._core.pool import Task
+from headrace._formats.pieces import Piece, Pieces, open_file, opened_ahead
+from headrace._formats.reader import Format, Reader
+from headrace._formats.records.places import Place
+from headrace._formats.records.tfrecord import TFRecordReader
+from headrace._formats.table.reader import SmallTable, TableFormat, TableReader
+from headrace._ops.ahead import run_ahead, threads_for
+from headrace._plan import checks
+from headrace._plan.cursor import replaying, unresumable
+from headrace._plan.node import Node
+from headrace._plan.protocol import Chunks, Mark, Position
+from headrace._plan.run import Run
+from headrace._plan.state import changed_file, stamp_of
+from headrace._storage.files import File
+from headrace._storage.remote.store import StoreError
+
+FILES_IN_A_TASK = 128
+_TABLES = (TableReader, SmallTable)
+
+
+@dataclass(slots=True)
+class _Job:
+    chunks: Chunks
+    size: int
+    waits: bool = False
+    """Whether it reads a pipe, whose rows are wanted as they come."""
+
+
+class Reading:
+    """One pass. A position is the start of a split, and a count of items from there.
+
+    In an uncompressed TFRecord file, which is one split, that start is the `Place` of a record.
+    """
+
+    def __init__(
+        self, node: Node, format: Format, threads: int | None, run: Run, at: Position
+    ) -> None:
+        self._node, self._format, self._threads, self._run = node, format, threads, run
+        self._compares = format.spec is None or isinstance(format, TableFormat)
+        """Whether each file must be like the first."""
+        self._offset: int | list[int] = at[1] if at else 0
+        self._stamp: str | None = at[2] if at else None
+        self._first: list[Any] | None = at[3] if at else None
+        """The spec of the first file's records, as text, where they are, and their names."""
+
+    def chunks(self, pieces: Pieces) -> Chunks:
+        threads = threads_for(self._run, self._threads or checks.AUTOTUNE)
+        with closing(opened_ahead(pieces, self._format, self._run.settings)) as openings:
+            jobs = self._grouped(chain.from_iterable(self._jobs(*each) for each in openings))
+            upcoming: _Job | None = None
+
+            def next_job(idle: bool) -> Chunks | None:
+                nonlocal upcoming
+                job = upcoming = upcoming or next(jobs, None)
+                if job is None or job.waits:
+                    return None
+                upcoming = None
+                return job.chunks
+
+            while upcoming := upcoming or next(jobs, None):
+                if (
+                    threads == 1
+                    or upcoming.waits
+                    or upcoming.size < self._run.settings.block_bytes >> 4
+                ):
+                    job, upcoming = upcoming, None
+                    yield from job.chunks
+                else:
+                    yield from run_ahead(self._run, next_job, threads)
+
+    def _grouped(self, jobs: Iterable[_Job]) -> Iterator[_Job]:
+        group: list[Chunks] = []
+        size, limit = 0, self._run.settings.block_bytes
+        for job in jobs:
+            if group and (job.waits or job.size >= limit):
+                yield _Job(_in_turn(group), size)
+                group, size = [], 0
+            group.append(job.chunks)
+            size += job.size
+            if job.waits or size >= limit or len(group) == FILES_IN_A_TASK:
+                yield _Job(_in_turn(group), max(size, limit), job.waits)
+                group, size = [], 0
+        if group:
+            yield _Job(_in_turn(group), size)
+
+    def _jobs(
+        self, where: Mark, piece: Piece | Failure, opening: Task[File] | None
+    ) -> Iterator[_Job]:
+        """A small file is opened in its task, and a large one here, for its splits to share."""
+        offset, stamp, first = self._offset, self._stamp, self._first
+        self._offset, self._stamp = 0, None
+        place, offset = (offset, 0) if isinstance(offset, list) else (None, offset)
+        nowhere = partial(_position, where, 0, None, first)
+        if isinstance(piece, Failure):
+            yield _Job(_placed(iter([piece]), nowhere), 0)
+            return
+        format, step = self._format, self._run.settings.block_bytes
+        reader = None
+        try:
+            file = (
+                self._run.wait(opening.result)
+                if opening
+                else open_file(piece.path, format, self._run)
+            )
+            if (file.ranged and (file.size or 0) > step) or (first is None and self._compares):
+                reader = self._open(file, first)
+        except (FormatError, OSError, ArgumentError) as error:
+            if piece.owner or isinstance(error, StoreError):  # Another share may have got through.
+                yield _Job(_placed(iter([Failure(self._node.blame(error))]), nowhere), 0)
+            return
+        if reader and first is None and self._compares and reader.spec is not None:
+            self._first = as_first(reader)
+        now = stamp_of(file)
+        if stamp not in (None, now) and self._run.check_files:
+            raise changed_file(file.path, stamp, now)
+        start, stop = max(piece.start, offset), min(piece.stop, file.size or 0)
+        split = reader is not None and reader.splittable
+        if opening and split and start > piece.start:
+            file.expect(start, stop)
+        for low in range(start, stop, step) if split else [start]:
+            high = min(low + step, stop) if split else stop
+            items = self._items(file, reader, first, low, high, piece.owner, place)
+            chunks = _placed(items, partial(_position, where, place or low, now, first))
+            if file.size is None:
+                yield _Job(_refusing(chunks, file.path), step, waits=True)
+            else:
+                yield _Job(chunks, high - low if file.ranged else 4 * file.size)
+
+    def _open(self, file: File, first: Any) -> Reader:
+        reader = self._format.open(file)
+        if first:
+            refuse_unlike(reader, first)
+        return reader
+
+    def _items(
+        self,
+        file: File,
+        reader: Reader | None,
+        first: Any,
+        start: int,
+        stop: int,
+        owner: bool,
+        place: list[int] | None,
+    ) -> Iterator[Item | Place]:
+        try:
+            reader = reader or self._open(file, first)
+            if reader.splittable:
+                yield from reader.read(start, stop)
+            elif owner and file.ranged and isinstance(reader, TFRecordReader):
+                for placed in reader.stream_from(place, self._run.settings.block_bytes):
+                    yield from placed
+            elif owner:
+                yield from reader.stream(self._run.settings.block_bytes)
+            return
+        except (FormatError, OSError, ArgumentError) as error:
+            failure = Failure(self._node.blame(error))
+        if owner or reader or isinstance(failure.error, StoreError):
+            yield failure
+
+
+def as_first(reader: Reader) -> list[Any]:
+    """What later files are compared with."""
+    names = reader.names if isinstance(reader, _TABLES) else None
+    return [specs.show(reader.spec), reader.where(), names]
+
+
+def refuse_unlike(reader: Reader, first: list[Any]) -> None:
+    if reader.spec is not None and specs.show(reader.spec) != first[0]:
+        raise FormatError(
+            f"{reader.where()}: its records are {specs.show(reader.spec)}, but those from "
+            f"{first[1]} are {first[0]}. Choose the same columns of each with columns=, "
+            "or read the files as separate datasets"
+        )
+    if isinstance(reader, _TABLES):
+        reader.refuse_reordered(first[2], first[1])
+
+
+def _position(where: Mark, offset: int | list[int], stamp: str | None, first: Any) -> Position:
+    return [where(), offset, stamp, first]
+
+
+def _moved(split: Mark, place: Place) -> Position:
+    where, _, *rest = split()
+    return [where, list(place), *rest]
+
+
+def _placed(items: Iterator[Item | Place], split: Mark) -> Chunks:
+    start, done = split, 0
+    for item in items:
+        if isinstance(item, Place):
+            start, done = partial(_moved, split, item), 0
+        elif size := len(item):
+            yield item, replaying(start, done)
+            done += size
+
+
+def _refusing(chunks: Chunks, path: str) -> Chunks:
+    refusal = unresumable(f"{path} is a pipe, which cannot be read again")
+    for item, _ in chunks:
+        yield item, refusal
+
+
+def _in_turn(jobs: list[Chunks]) -> Chunks:
+    for job in jobs:
+        yield from job

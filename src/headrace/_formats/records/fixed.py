@@ -1,0 +1,121 @@
+"""Reading records of one size."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from headrace._core.blocks import Item
+from headrace._core.errors import ArgumentError, FormatError
+from headrace._core.heap import keep_freed_blocks
+from headrace._core.spans import Spans
+from headrace._core.specs import TensorSpec
+from headrace._formats.records.places import MAX_RECORD_BYTES, SPEC, Place
+from headrace._plan import checks
+from headrace._plan.stored.kinds import record
+from headrace._storage.compression import MAGIC_BYTES, check_compression
+from headrace._storage.files import File
+
+
+@dataclass(frozen=True, slots=True)
+class FixedLengthFormat:
+    record_bytes: int
+    header_bytes: int = 0
+    footer_bytes: int = 0
+    compression: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "compression", check_compression(self.compression))
+        for name, least in (("record_bytes", 1), ("header_bytes", 0), ("footer_bytes", 0)):
+            size = checks.at_least(least)(name, getattr(self, name))
+            # A header is passed over, but the other two are held.
+            if size > MAX_RECORD_BYTES and name != "header_bytes":
+                raise ArgumentError(f"{name} must be at most {MAX_RECORD_BYTES:,}, not {size:,}")
+            object.__setattr__(self, name, size)
+
+    @property
+    def spec(self) -> TensorSpec:
+        return SPEC
+
+    def open(self, file: File) -> FixedLengthReader:
+        keep_freed_blocks()
+        reader = FixedLengthReader(file, self)
+        if file.ranged:
+            file.refuse_compressed(file.read(0, MAGIC_BYTES))
+            # Before any record, since with a wrong size every one of them would be misread.
+            reader.check_size(file.size or 0)
+        return reader
+
+
+record("fixed_length", FixedLengthFormat)
+
+
+@dataclass(frozen=True, slots=True)
+class FixedLengthReader:
+    file: File
+    format: FixedLengthFormat
+
+    @property
+    def splittable(self) -> bool:
+        return self.file.ranged
+
+    @property
+    def spec(self) -> TensorSpec:
+        return SPEC
+
+    def where(self) -> str:
+        return f"{self.file.path}: record 0"
+
+    def read(self, start: int, stop: int) -> list[Item]:
+        header, size = self.format.header_bytes, self.format.record_bytes
+        end = (self.file.size or 0) - self.format.footer_bytes
+        start, stop = (min(max(at + (header - at) % size, header), end) for at in (start, stop))
+        return [self._records(self.file.read(start, stop))] if start < stop else []
+
+    def stream(self, block_bytes: int) -> Generator[Item, None, None]:
+        format = self.format
+        held, seen = bytearray(), 0
+        with closing(self.file.stream(block_bytes)) as pieces:
+            try:
+                for piece in pieces:
+                    held += memoryview(piece)[max(format.header_bytes - seen, 0) :]
+                    seen += len(piece)
+                    body = len(held) - format.footer_bytes
+                    if body >= format.record_bytes:
+                        whole = body - body % format.record_bytes
+                        data, held = held, held[whole:]
+                        yield self._records(memoryview(data)[:whole])
+            except FormatError as error:
+                raise self._place_after(seen).lost(self.file.path, error) from None
+        self.check_size(seen)
+
+    def check_size(self, size: int) -> None:
+        format = self.format
+        body = size - format.header_bytes - format.footer_bytes
+        if body < 0:
+            problem = (
+                f"the file has {size:,} bytes, too few for header_bytes={format.header_bytes} "
+                f"and footer_bytes={format.footer_bytes}"
+            )
+        elif part := body % format.record_bytes:
+            problem = (
+                f"it has only {part:,} of its {format.record_bytes:,} bytes. The file was cut "
+                f"short, or one of record_bytes={format.record_bytes}, header_bytes="
+                f"{format.header_bytes} and footer_bytes={format.footer_bytes} is wrong"
+            )
+        else:
+            return
+        raise self._place_after(size).error(self.file.path, problem)
+
+    def _place_after(self, size: int) -> Place:
+        """That of the first record that a file of this size does not hold in full."""
+        format = self.format
+        number = max(size - format.header_bytes - format.footer_bytes, 0) // format.record_bytes
+        return Place(number, format.header_bytes + number * format.record_bytes)
+
+    def _records(self, data: bytes | memoryview) -> Spans:
+        bounds = np.arange(0, len(data) + 1, self.format.record_bytes, dtype=np.int64)
+        return Spans(data, bounds[:-1], bounds[1:])

@@ -1,0 +1,192 @@
+"""Reading TFRecord files."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+from headrace._core.blocks import Failure, Item
+from headrace._core.errors import FormatError
+from headrace._core.heap import keep_freed_blocks
+from headrace._core.spans import Spans
+from headrace._core.specs import TensorSpec
+from headrace._formats.records.places import MAX_RECORD_BYTES, SPEC, Place
+from headrace._kernel import records as kernel
+from headrace._plan.stored.kinds import record
+from headrace._storage.compression import check_compression
+from headrace._storage.files import File
+
+_LENGTH_BYTES, _HEADER_BYTES, _CHECKSUM_BYTES = 8, 12, 4
+
+
+@dataclass(frozen=True, slots=True)
+class TFRecordFormat:
+    compression: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "compression", check_compression(self.compression))
+
+    @property
+    def spec(self) -> TensorSpec:
+        return SPEC
+
+    def open(self, file: File) -> TFRecordReader:
+        keep_freed_blocks()
+        return TFRecordReader(file)
+
+
+record("tfrecord", TFRecordFormat)
+
+
+@dataclass(frozen=True, slots=True)
+class TFRecordReader:
+    file: File
+
+    @property
+    def splittable(self) -> bool:
+        """Nothing marks the start of a record, and its data may itself hold records."""
+        return False
+
+    @property
+    def spec(self) -> TensorSpec:
+        return SPEC
+
+    def where(self) -> str:
+        return f"{self.file.path}: record 0"
+
+    def read(self, start: int, stop: int) -> list[Item]:
+        raise NotImplementedError
+
+    def stream(self, block_bytes: int) -> Generator[Item, None, None]:
+        return (item for _, item in self.stream_from(None, block_bytes))
+
+    def stream_from(
+        self, start: list[int] | None, block_bytes: int
+    ) -> Generator[tuple[Place, Item], None, None]:
+        """Each item with the place of its first record. A `ranged` file can start at one."""
+        walk = _Walk(self.file, Place(*start or ()))
+        with closing(self._pieces(walk, block_bytes)) as pieces:
+            for piece in pieces:
+                yield from walk.through(memoryview(piece))
+        walk.finish()
+
+    def end_of(self, offset: int) -> int:
+        """That of the record at `offset`, whose length is known to be intact."""
+        length = int.from_bytes(self.file.read(offset, offset + _LENGTH_BYTES), "little")
+        return offset + _HEADER_BYTES + length + _CHECKSUM_BYTES
+
+    def _pieces(self, walk: _Walk, step: int) -> Generator[bytes, None, None]:
+        file = self.file
+        if file.ranged:
+            file.expect(walk.place.offset, file.size or 0)
+            # Not `stream`, which would take a first record of 559,903 bytes for gzip.
+            for at in range(walk.place.offset, file.size or 0, step):
+                yield file.read(at, at + step)
+            return
+        try:
+            yield from file.stream(step)
+        except FormatError as error:
+            raise walk.place.lost(file.path, error) from None
+
+
+class _Walk:
+    """Goes through pieces of a file. Only a record that lies in several of them is copied."""
+
+    def __init__(self, file: File, place: Place) -> None:
+        self._file = file
+        self.place = place
+        """That of the next record."""
+        self._held: list[memoryview] = []
+        """As much of that record as has come."""
+        self._size = 0
+        """Its size with the frame, or 0 while its header is not whole."""
+        self._lacking = _HEADER_BYTES
+
+    def through(self, piece: memoryview) -> Iterator[tuple[Place, Item]]:
+        while piece:
+            if not self._held:
+                start = self.place.offset
+                yield from self._records(piece)
+                if not (piece := piece[self.place.offset - start :]):
+                    return
+            part, piece = piece[: self._lacking], piece[self._lacking :]
+            self._held.append(part)
+            self._lacking -= len(part)
+            if self._lacking:
+                return
+            joined = b"".join(self._held)
+            if self._size:
+                self._held, self._size, self._lacking = [], 0, _HEADER_BYTES
+                yield from self._records(joined)
+            else:
+                self._size = self._size_from(joined)
+                self._lacking = self._size - _HEADER_BYTES
+
+    def finish(self) -> None:
+        if self._held:
+            if not self._size:
+                self._refuse_other_format(b"".join(self._held))
+            raise self._cut(self._size, sum(map(len, self._held)))
+
+    def _records(self, data: bytes | memoryview) -> Iterator[tuple[Place, Item]]:
+        """The whole records at the start of `data`."""
+        starts, ends, damaged, _ = kernel.scan(data, MAX_RECORD_BYTES)
+        spans, first, done = Spans(data, starts, ends), self.place, 0
+
+        def advance(count: int) -> Place:
+            before = self.place
+            offset = first.offset + int(ends[count - 1]) + _CHECKSUM_BYTES
+            self.place = Place(first.number + count, offset)
+            return before
+
+        for index in (*damaged, len(spans)):
+            if done < index:
+                yield advance(index), spans.cut(done, index)
+            done = index + 1
+            if index < len(spans):
+                place = advance(done)
+                problem = (
+                    f"its {ends[index] - starts[index]:,} bytes of data do not match their "
+                    "checksum. The file is damaged; ignore_errors() passes over this record"
+                )
+                yield place, Failure(place.error(self._file.path, problem))
+
+    def _size_from(self, header: bytes) -> int:
+        *_, bad_length = kernel.scan(header, MAX_RECORD_BYTES)
+        if bad_length:
+            self._refuse_other_format(header)
+            raise self._error(
+                "its length does not match its checksum, so no later record can be found. "
+                "The file is damaged"
+            )
+        length = int.from_bytes(header[:_LENGTH_BYTES], "little")
+        size = _HEADER_BYTES + length + _CHECKSUM_BYTES
+        if length > MAX_RECORD_BYTES:
+            raise self._error(
+                f"its length is {length:,} bytes, and the limit is {MAX_RECORD_BYTES:,}"
+            )
+        if self._file.ranged and size > (left := (self._file.size or 0) - self.place.offset):
+            raise self._cut(size, left)
+        return size
+
+    def _refuse_other_format(self, top: bytes) -> None:
+        if self.place.offset:
+            return
+        self._file.refuse_compressed(top)
+        # What TensorFlow's ZLIB option writes, usually under a name that does not tell.
+        zlib = top[0] == 0x78 and int.from_bytes(top[:2]) % 31 == 0
+        advice = 'It looks compressed: pass compression_type="ZLIB"' if zlib else ""
+        raise self._error(
+            f"found {top!r}, and not a length with its checksum. "
+            + (advice or "This is not a TFRecord file, or its start is damaged or cut short")
+        )
+
+    def _cut(self, size: int, left: int) -> FormatError:
+        whole = f"its {size:,} bytes" if size else f"the {_HEADER_BYTES} bytes of its header"
+        return self._error(
+            f"the file ends after {left:,} of {whole}. It was cut short, or is still being written"
+        )
+
+    def _error(self, problem: str) -> FormatError:
+        return self.place.error(self._file.path, problem)

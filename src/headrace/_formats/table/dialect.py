@@ -1,0 +1,346 @@
+"""All that the top of a file decides: its delimiter, its width, its header and its first row."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from headrace._core.errors import FormatError
+from headrace._formats.table import delimiters, messages, names
+from headrace._formats.table.delimiters import Selections
+from headrace._formats.table.lines import (
+    GAP,
+    NUMBER,
+    TEXT,
+    Delimiter,
+    Line,
+    Splitter,
+    is_half_numbers,
+)
+from headrace._formats.table.top import MOST_TITLE_LINES, Top
+from headrace._kernel import table as kernel
+
+_SAMPLE_ROWS = 16
+PLAIN_ROWS = 3
+_SAMPLE_BYTES = 1 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """How a file is written. Lines count from 1; one with no data has zeros and Nones."""
+
+    delimiter: str | None = None
+    """None for runs of blanks, and for fixed widths."""
+    width: int = 0
+    """The cells of a row, selected or not, without the `trailing` ones."""
+    trailing: int = 0
+    """How many delimiters end every row."""
+    columns: tuple[int, ...] | None = None
+    """The selected cells, counted from 0. None for all."""
+    names: tuple[str, ...] | None = None
+    """One for each of the `width` cells."""
+    header_line: int | None = None
+    """Where the names are, unless that is a comment."""
+    passed_lines: tuple[int, ...] = ()
+    """The titles and headers above the data. Comments and `skip_rows` are not among them."""
+    first_line: int = 0
+    """Of the first data row, good or bad."""
+    width_line: int = 0
+    """Of the first row that has the width."""
+
+
+class Found(NamedTuple):
+    dialect: Dialect
+    first: Line
+    passed: list[Line]
+    comment: bytes
+    """The comment that names the columns, if one does."""
+
+
+def detect(top: Top, splitter: Splitter) -> Found | None:
+    """None if the file has nothing but comments and empty rows."""
+    options = splitter.options
+    first = next(iter(top), None)
+    if first is None:
+        return None
+    forced = 0
+    if separator := delimiters.declared(first):
+        forced = first.number
+        if len(splitter.delimiters) > 1 and separator != options.decimal:
+            splitter.delimiters = (separator,)
+
+    header = names.find_header(top, splitter) if options.names else None
+    selections: Selections
+    if header is None:
+        asked = options.columns and [c for c in options.columns if isinstance(c, int)]
+        selections = dict.fromkeys(splitter.delimiters, asked or None)
+        if options.header is True:
+            line = next((n for n in top if n.number > forced and not _is_bare(n)), first)
+            forced = line.number
+    else:
+        forced = header.line.number - bool(header.comment)
+        selections = {d: _named(top, header, ways[0]) for d, ways in header.readings.items()}
+
+    above, rows = _sample(top, forced, selections)
+    if not rows:
+        if text := next((line for line in above if not _is_bare(line)), None):
+            raise messages.no_data(top.path, text, cut_short=len(above) > MOST_TITLE_LINES)
+        return None
+    delimiter = delimiters.choose(rows, above, selections)
+    return _Reading(top, splitter, delimiter, selections[delimiter], rows).found(forced, header)
+
+
+def _is_bare(line: Line) -> bool:
+    return not all(map(line.cells, line.delimiters))
+
+
+def _named(top: Top, header: names.Header, spelt: Sequence[str]) -> list[int]:
+    columns = header.line.splitter.options.columns or ()
+    return names.indices(f"{top.path}:{header.line.number}", columns, spelt)
+
+
+def _sample(top: Top, forced: int, selections: Selections) -> tuple[list[Line], list[Line]]:
+    """The lines above the first that looks like a row, and the first few that do."""
+
+    def tried(line: Line) -> list[Delimiter]:
+        return [d for d in line.delimiters if d in selections] or list(selections)
+
+    def is_row(line: Line) -> bool:
+        return any(line.only_numbers(d, selections[d]) for d in tried(line))
+
+    def is_half_row(line: Line) -> bool:
+        return any(line.half_numbers(d, selections[d]) for d in tried(line))
+
+    def is_gaps(line: Line) -> bool:
+        return any(set(line.kinds(d, selections[d])) == {GAP} for d in tried(line))
+
+    seen: list[Line] = []
+    rows: list[Line] = []
+    for line in top:
+        if line.number > forced and (is_row(line) or (rows and is_half_row(line))):
+            rows.append(line)
+        elif not rows:
+            seen.append(line)
+        if len(seen) > MOST_TITLE_LINES or (rows and _enough(rows, line)):
+            break
+    if rows:
+        return seen, rows
+    # No row is whole, so the nearest to it are the rows whose faults to report.
+    rest = [line for line in seen if line.number > forced and not _is_bare(line)]
+    rows = list(filter(is_half_row, rest)) or list(filter(is_gaps, rest))
+    if not rows and rest and rest[0].splitter.options.header is False:
+        rows = rest
+    return [line for line in seen if not rows or line.number < rows[0].number], rows[:_SAMPLE_ROWS]
+
+
+def _enough(rows: list[Line], last: Line) -> bool:
+    first = rows[0]
+    # Past max_rows may lie another table. But a first row with text in it may be a title.
+    most = first.splitter.options.max_rows or _SAMPLE_ROWS
+    if most < PLAIN_ROWS and not any(map(first.only_numbers, first.delimiters)):
+        most = PLAIN_ROWS
+    return (
+        len(rows) >= min(most, _SAMPLE_ROWS)
+        or last.offset + len(last.text) - first.offset > _SAMPLE_BYTES
+        or _leave_no_doubt(rows)
+    )
+
+
+def _leave_no_doubt(rows: list[Line]) -> bool:
+    """Most files are this plain, and a longer look would cost a small one more than its rows."""
+    if len(rows) != PLAIN_ROWS:
+        return False
+    (delimiter, *others), *looks = (row.delimiters for row in rows)
+    kinds = rows[0].kinds(delimiter)
+    return (
+        delimiter != "\t"
+        and len(others) < 2
+        and set(kinds) == {NUMBER}
+        and (delimiter is None or len(kinds) > 2)
+        and all(look == [delimiter, *others] for look in looks)
+        and all(len(row.cells(delimiter)) == len(rows[0].cells(delimiter)) for row in rows)
+        and all(row.kinds(delimiter) == kinds for row in rows)
+    )
+
+
+class _Reading:
+    """The top of a file, now that its delimiter is known."""
+
+    def __init__(
+        self,
+        top: Top,
+        splitter: Splitter,
+        delimiter: Delimiter,
+        columns: Sequence[int] | None,
+        rows: list[Line],
+    ) -> None:
+        self.top = top
+        self.splitter = splitter
+        self.options = splitter.options
+        self.delimiter = delimiter
+        self.columns = columns
+        rows = [row for row in rows if row.cells(delimiter)] or rows
+        self.rows = [row for row in rows if row.only_numbers(delimiter, columns)] or rows
+        counts = Counter(len(row.cells(delimiter)) for row in self.rows)
+        self.uniform = len(counts) == 1
+        self.count = counts.most_common(1)[0][0]
+        full = [row for row in self.rows if len(row.cells(delimiter)) == self.count]
+        self.anchor = full[0]
+        self.filled = max(row.filled(delimiter) for row in full)
+        if self.options.widths is not None:
+            self.count = self.filled = len(self.options.widths)
+
+    def found(self, forced: int, header: names.Header | None) -> Found:
+        lines = []
+        for line in self.top:
+            if line.cells(self.delimiter) or line is self.anchor:
+                lines.append(line)
+            if line is self.anchor:
+                break
+        start = self._first_row(lines, forced)
+        first, passed = lines[start], lines[:start]
+        if self.count > kernel.MOST_COLUMNS:
+            raise messages.too_wide(f"{self.top.path}:{self.anchor.number}")
+        for line in passed:
+            if b"\0" in line.text:
+                raise messages.nul(f"{self.top.path}:{line.number}", line.text)
+
+        header_line, spelt = self._own_names(passed) if header is None else self._asked(header)
+        if self.options.header is True and header is None and spelt is None:
+            self._refuse_title_as_header(passed)
+        if self.delimiter == "," and len(self.splitter.delimiters) > 1 and spelt is None:
+            delimiters.refuse_lone_commas(self.top.path, self.rows, under_text=bool(passed))
+        width = self._width(spelt)
+        dialect = Dialect(
+            delimiter=self.delimiter,
+            width=width,
+            trailing=self.count - width,
+            columns=self._selected(width),
+            names=None if spelt is None else (*spelt, *[""] * (width - len(spelt))),
+            header_line=header_line,
+            passed_lines=tuple(line.number for line in passed),
+            first_line=first.number,
+            width_line=self.anchor.number,
+        )
+        return Found(dialect, first, passed, header.comment if header else b"")
+
+    def _fits(self, line: Line) -> bool:
+        """Whether it has the data's width."""
+        cells = line.cells(self.delimiter)
+        return len(cells) >= self.filled and line.filled(self.delimiter) <= self.count
+
+    def _kinds(self, line: Line) -> str:
+        return line.kinds(self.delimiter, self.columns)[: None if self.columns else self.filled]
+
+    def _is_header(self, line: Line) -> bool:
+        kinds = self._kinds(line)
+        worded = TEXT in kinds and kinds[0] != NUMBER and not is_half_numbers(kinds)
+        return worded and self._fits(line) and line.filled(self.delimiter) >= min(self.filled, 2)
+
+    def _first_row(self, lines: list[Line], forced: int) -> int:
+        """Its index. Whatever may be a damaged row is taken for one, so that it is reported."""
+        headers = [n for n, line in enumerate(lines[:-1]) if self._is_header(line)]
+        # Only the first may have a number among its names: one below it could be a damaged row.
+        worded = [n for n in headers if NUMBER not in lines[n].kinds(self.delimiter)]
+        last_header = max(headers[:1] + worded, default=-1)
+        for index, line in enumerate(lines[:-1]):
+            if line.number <= forced:
+                continue
+            kinds = self._kinds(line)
+            half = is_half_numbers(kinds) or line.half_numbers(self.delimiter)
+            if (
+                self.options.header is False
+                or line.only_numbers(self.delimiter)
+                or line.numbers_however_cut()
+                or (half and self._fits(line))
+                or (index > last_header and self._may_be_row(line, bool(headers)))
+            ):
+                return index
+        return len(lines) - 1
+
+    def _may_be_row(self, line: Line, below_header: bool) -> bool:
+        """For a line that no header follows."""
+        kinds = self._kinds(line)
+        if line.only_numbers(self.delimiter, self.columns):
+            return True
+        every = line.kinds(self.delimiter)
+        if self.delimiter:
+            cut_in_quotes = line.text.count(b'"') % 2
+            if every.startswith(NUMBER) or (NUMBER in every and (below_header or cut_in_quotes)):
+                return True
+        # Between blanks, a title such as "At 300 K" falls into cells, so a number says less.
+        elif any(
+            judged.startswith(NUMBER) and (below_header or 2 * judged.count(NUMBER) > len(judged))
+            for judged in (kinds, every)
+        ):
+            return True
+        if TEXT in kinds or not self._fits(line):
+            return False
+        # Without this, it is a title that a spreadsheet has padded with delimiters.
+        selected = line.selected(self.delimiter, self.columns)
+        return below_header or any(selected) or "" in self.options.na_values
+
+    def _spelt(self, line: Line) -> list[str] | None:
+        ways = names.spellings(self.splitter, line.text, self.delimiter)
+        return next((way for way in ways if self.filled <= len(way) <= self.count), None)
+
+    def _own_names(self, passed: list[Line]) -> tuple[int | None, list[str] | None]:
+        named = [
+            (line.number, spelt)
+            for line in passed[-3:]
+            if not delimiters.declared(line) and (spelt := self._spelt(line))
+        ]
+        # Units stand below the names. A title above them fits only if it is cut at blanks.
+        if self.delimiter is None and self.options.header is not True:
+            named.reverse()
+        plain = (h for h in named if not any(name.startswith(("[", "(")) for name in h[1]))
+        return next(plain, named[0] if named else (None, None))
+
+    def _asked(self, header: names.Header) -> tuple[int | None, list[str]]:
+        ways = header.readings[self.delimiter]
+        spelt = next((way for way in ways if self.filled <= len(way) <= self.count), None)
+        if spelt is None:
+            raise FormatError(
+                f"{self.top.path}:{self.anchor.number}: this row has "
+                f"{messages.counted(self.count, 'field')} and the header above it has "
+                f"{messages.counted(len(ways[0]), 'name')}, so a name cannot tell its column. "
+                "Give indices in columns, or pass delimiter"
+            )
+        self.columns = _named(self.top, header, spelt)
+        return None if header.comment else header.line.number, spelt
+
+    def _refuse_title_as_header(self, passed: list[Line]) -> None:
+        """The real header may be the numbers below, which would then be read as a row."""
+        titles = list(islice((line for line in passed if not delimiters.declared(line)), 2))
+        if (
+            self.delimiter
+            and len(titles) == 1
+            and titles[0].filled(self.delimiter) < self.filled - 1
+        ):
+            raise FormatError(
+                f"{self.top.path}:{titles[0].number}: header=True takes this line for the header, "
+                f"but the rows have {self.filled} fields. If it is a title, pass "
+                f"skip_rows={titles[0].number}, or leave header out"
+            )
+
+    def _width(self, spelt: list[str] | None) -> int:
+        """Empty cells at the end of every row are trailing delimiters, unless they may be data."""
+        if self.columns is not None and min(self.columns) >= 0 and self.uniform:
+            return self.count
+        if spelt is not None:
+            return len(spelt)
+        return self.count if "" in self.options.na_values else self.filled
+
+    def _selected(self, width: int) -> tuple[int, ...] | None:
+        if self.columns is None:
+            return None
+        for column in (max(self.columns), min(self.columns)):
+            if not -width <= column < width:
+                raise FormatError(
+                    f"{self.top.path}:{self.anchor.number}: columns asks for column {column}, but "
+                    f"this row has {messages.counted(width, 'field')}, and they count from 0"
+                )
+        return tuple(column % width for column in self.columns)

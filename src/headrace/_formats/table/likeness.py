@@ -1,0 +1,133 @@
+"""Small files that are like one read before, and so need no look from Python.
+
+Python decides a file's dialect, and describes what it found as a `Likeness`. The kernel then reads
+every file that it can see Python would decide the same for, and leaves the others to Python.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from collections.abc import Hashable, Iterable
+from contextlib import closing
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from headrace._core.errors import HeadraceError
+from headrace._formats.table import text
+from headrace._formats.table.dialect import PLAIN_ROWS, Found
+from headrace._formats.table.lines import GUESSED
+from headrace._formats.table.options import Options
+from headrace._kernel import table as kernel
+from headrace._storage.files import File
+
+_KEPT = 4
+_IN_A_WORD = re.compile(r"[\w.-]")
+# Text seldom packs smaller than this, so a larger file is not unpacked only to be given up.
+_PACKING = 4
+
+
+class Likeness(NamedTuple):
+    rules: kernel.Likeness
+    names: tuple[str, ...] | None
+
+
+def known(options: Options, csv: bool, stack: Hashable = None) -> deque[Likeness]:
+    """The latest first. Those that suit one `stack` are kept apart from the rest."""
+    # By its text, since options that compare equal may differ, as 0.0 and -0.0 do.
+    return _known(repr(options), csv, stack)
+
+
+@lru_cache(maxsize=64)
+def _known(options: str, csv: bool, stack: Hashable) -> deque[Likeness]:
+    return deque(maxlen=_KEPT)
+
+
+def content_of(file: File, options: Options, most_bytes: int) -> bytes | None:
+    """All that the kernel would get. None if that is more than `most_bytes`, or has a fault."""
+    if file.size is None or file.size * (_PACKING if file.compression else 1) > most_bytes:
+        return None
+    try:
+        if file.ranged and not options.transcoded:
+            return file.read(0, file.size).removesuffix(text.CTRL_Z)
+        parts = []
+        with closing(text.chunks(file, options, most_bytes)) as chunks:
+            for chunk in chunks:
+                if chunk.text is None or chunk.offset + len(chunk.text) > most_bytes:
+                    return None
+                parts.append(chunk.text)
+        return b"".join(parts)
+    except (HeadraceError, OSError):
+        return None
+
+
+def read_like(
+    content: bytes, options: Options, likenesses: Iterable[Likeness]
+) -> tuple[NDArray[Any], tuple[str, ...] | None] | None:
+    """The rows and the header's names. None unless one of `likenesses` reads all of it."""
+    lines = kernel.count_line_ends(content) + 1
+    for rules, names in tuple(likenesses):
+        room = min(lines, len(content) // rules.row_length + 1, options.max_rows or lines)
+        table = np.empty((room, rules.row_length), options.dtype)
+        if rows := rules.read(content, table.view(np.uint8)):
+            table.resize((rows, rules.row_length), refcheck=False)
+            return table, names
+    return None
+
+
+def describe(
+    found: Found, layout: kernel.Layout, options: Options, csv: bool, stops_early: bool
+) -> Likeness | None:
+    """None where every file has to tell for itself."""
+    dialect, first, passed, comment = found
+    empty_cells = len(first.cells(dialect.delimiter)) - first.filled(dialect.delimiter)
+    from_left = all(isinstance(c, str) or c >= 0 for c in options.columns or [-1])
+    if options.max_rows == 0 or (empty_cells != dialect.trailing and not from_left):
+        return None
+    # A comma may be either of two things.
+    if options.decimal == "," and options.delimiter is None:
+        above = b"".join(line.text for line in passed[-1:])
+        if dialect.delimiter == "," or b"," in above:
+            return None
+    all_read = dialect.columns is None or len(set(dialect.columns)) == dialect.width
+    # Python would look at rows that the kernel does not reach.
+    if (options.max_rows or PLAIN_ROWS) < PLAIN_ROWS and (options.na_values or not all_read):
+        return None
+    absent = present = ""
+    if options.delimiter is None and options.widths is None:
+        # A cell that is not read as a number could hold what Python would take for the delimiter.
+        others = set(" ".join(GUESSED)) - {dialect.delimiter or " ", options.decimal}
+        if options.decimal == ",":
+            others.add('"')
+        if all_read:
+            others &= set("\t" + "".join(options.na_values))
+        absent = "".join(others)
+        plain_csv = csv and not passed
+        if dialect.delimiter == "," and dialect.width == 2 and not (dialect.names or plain_csv):
+            present = "."
+    rules = kernel.Likeness(
+        layout,
+        options.skip_rows,
+        [line.text for line in passed],
+        next((n for n, line in enumerate(passed) if line.number == dialect.header_line), None),
+        not options.names and options.widths is None,
+        _words_are_text(options, dialect.delimiter),
+        comment,
+        absent.encode(),
+        present.encode(),
+        empty_cells,
+        stops_early,
+    )
+    return Likeness(rules, dialect.names)
+
+
+def _words_are_text(options: Options, delimiter: str | None) -> bool:
+    """Whether no option gives a word, or a part of one, a meaning."""
+    return (
+        delimiter in (None, " ", *GUESSED)
+        and not any(map(_IN_A_WORD.search, options.comments))
+        and not any(c.isalpha() for missing in options.na_values for c in missing)
+    )

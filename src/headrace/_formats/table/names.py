@@ -1,0 +1,140 @@
+"""Header names, and the columns that a user means by them."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from headrace._core.errors import FormatError
+from headrace._formats.table.lines import Delimiter, Line, Splitter
+from headrace._formats.table.options import Options
+from headrace._formats.table.top import MOST_TITLE_LINES, Top
+
+_WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
+_WIDE_GAP = re.compile(r"\s{2,}|\t")
+_SHOWN_NAMES = 20
+
+
+def spellings(splitter: Splitter, text: bytes, delimiter: Delimiter) -> Iterator[list[str]]:
+    """The ways to read a line as names. Between blanks, a name may have blanks of its own."""
+    options = splitter.options
+    cells = splitter.syntax(delimiter).split(text)
+    if delimiter is not None or options.widths is not None:
+        names = [options.decode(cell).replace('""', '"') for cell in cells]
+        while names and not names[-1]:
+            names.pop()
+        yield names
+    if delimiter is None and cells:
+        line = options.decode(text).strip()
+        if '"' in line:
+            yield [quoted.replace('""', '"') or word for quoted, word in _WORD.findall(line)]
+        yield [options.decode(cell) for cell in cells]
+        yield _WIDE_GAP.split(line)
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    """A line or a comment that has every name that was asked for."""
+
+    line: Line
+    """The header itself, or the line below the comment."""
+    comment: bytes
+    readings: dict[Delimiter, list[list[str]]]
+
+
+def find_header(top: Top, splitter: Splitter) -> Header | None:
+    """None if the file has no lines to look at."""
+    wanted = {_folded(name) for name in splitter.options.names}
+
+    def readings(text: bytes) -> dict[Delimiter, list[list[str]]]:
+        found = {
+            d: [
+                names
+                for names in spellings(splitter, text, d)
+                if wanted <= set(map(_folded, names))
+            ]
+            for d in splitter.delimiters_in(text)
+        }
+        return {delimiter: ways for delimiter, ways in found.items() if ways}
+
+    seen: list[Line] = []
+    for line in islice(top, MOST_TITLE_LINES):
+        if found := readings(line.text):
+            return Header(line, b"", found)
+        seen.append(line)
+        if any(map(line.only_numbers, line.delimiters)):
+            break
+    for line in seen:
+        for comment in reversed(line.comments):
+            if found := readings(_uncommented(comment, splitter.options)):
+                return Header(line, comment, found)
+    if seen:
+        raise _not_found(top.path, splitter, seen)
+    return None
+
+
+def indices(where: str, columns: Sequence[int | str], names: Sequence[str]) -> list[int]:
+    """An exact match wins over one in another letter case or with other blanks."""
+    exact, folded = defaultdict(list), defaultdict(list)
+    wanted = {_folded(column) for column in columns if isinstance(column, str)}
+    for index, name in enumerate(names):
+        if (key := _folded(name)) in wanted:
+            exact[name].append(index)
+            folded[key].append(index)
+    result = []
+    for column in columns:
+        found = (
+            exact[column.strip()] or folded[_folded(column)]
+            if isinstance(column, str)
+            else [column]
+        )
+        if len(found) > 1:
+            raise FormatError(
+                f"{where}: the name {column!r} fits columns {found[0]} and {found[1]}. "
+                "Give its index in columns"
+            )
+        result.append(found[0])
+    return result
+
+
+def _folded(name: str) -> str:
+    if name.isascii() and name.isalnum():
+        return name.lower()
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def _uncommented(comment: bytes, options: Options) -> bytes:
+    text = comment.lstrip()
+    for marker in map(options.encode, options.comments):
+        while text.startswith(marker):
+            text = text[len(marker) :]
+    return text
+
+
+def _not_found(path: str, splitter: Splitter, seen: list[Line]) -> FormatError:
+    wanted = splitter.options.names
+    keys = set(map(_folded, wanted))
+    headers = [
+        (line.number, names)
+        for line in seen
+        if not any(map(line.half_numbers, line.delimiters))
+        for names in islice(spellings(splitter, line.text, line.delimiters[0]), 1)
+    ]
+    if not headers:
+        return FormatError(
+            f"{path}:{seen[0].number}: there is no header above this row to find the column "
+            f"{wanted[0]!r} in. Give indices in columns"
+        )
+    number, names = max(headers, key=lambda h: (len(keys & set(map(_folded, h[1]))), len(h[1])))
+    present = set(map(_folded, names))
+    lacking = next(name for name in wanted if _folded(name) not in present)
+    shown = ", ".join(repr(name[:60]) for name in names[:_SHOWN_NAMES])
+    more = ", ..." if len(names) > _SHOWN_NAMES else ""
+    undecoded = ". If it is not UTF-8, pass encoding" if "\\x" in "".join(names) else ""
+    return FormatError(
+        f"{path}:{number}: no column is named {lacking!r}. The header has {shown}{more}{undecoded}"
+    )

@@ -1,0 +1,254 @@
+"""One file's rows, by byte range or as a stream."""
+
+from __future__ import annotations
+
+import codecs
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from headrace._core.blocks import Columns, Failure, Item
+from headrace._core.errors import FormatError
+from headrace._core.settings import settings
+from headrace._core.specs import TensorSpec
+from headrace._formats.table import likeness, messages, text
+from headrace._formats.table.delimiters import is_csv
+from headrace._formats.table.dialect import Dialect, Found, detect
+from headrace._formats.table.lines import Line, Splitter
+from headrace._formats.table.options import Options
+from headrace._formats.table.top import Top
+from headrace._kernel import table as kernel
+from headrace._storage.files import File
+
+_TOP_BYTES = 1 << 14
+_PROBE_BYTES = 1 << 12
+_ERRORS_AT_ONCE = 1 << 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableFormat(Options):
+    """Rows of numbers, as 1-D arrays."""
+
+    @property
+    def compression(self) -> str | None:
+        return self.compression_type
+
+    @property
+    def spec(self) -> TensorSpec | None:
+        return None if self.known_width is None else TensorSpec((self.known_width,), self.dtype)
+
+    def open(self, file: File) -> TableReader | SmallTable:
+        content = likeness.content_of(file, self, settings().block_bytes)
+        if content is None:
+            return TableReader(file, self)
+        csv = is_csv(file.path)
+        known = likeness.known(self, csv)
+        if read := likeness.read_like(content, self, known):
+            return SmallTable(file, self, *read)
+        reader = TableReader(file, self)
+        like = reader.described(csv, stops_early=self.max_rows is not None)
+        # One that does not fit its own file would only push out those that fit others.
+        if like and (read := likeness.read_like(content, self, [like])):
+            known.appendleft(like)
+            return SmallTable(file, self, *read)
+        return reader
+
+
+class _Headed(ABC):
+    options: Options
+    names: tuple[str, ...] | None
+    """Those of the header, selected or not."""
+
+    @abstractmethod
+    def where(self) -> str: ...
+
+    def refuse_reordered(self, expected: Sequence[str] | None, other: str) -> None:
+        """Raises if the file `other` has the same names, and its columns would mean others."""
+        own = self.names
+        if not own or not expected or own == expected or sorted(own) != sorted(expected):
+            return
+        for column in self.options.columns or range(len(own)):
+            if isinstance(column, int) and own[column] != expected[column]:
+                raise FormatError(
+                    f"{self.where()}: the header names column {column} {own[column][:60]!r}, but "
+                    f"in {other} it is {expected[column][:60]!r}: the columns are in another "
+                    "order. Give their names in columns"
+                )
+
+
+class SmallTable(_Headed):
+    """A file that was read whole when it was opened. See `formats.reader.Reader`."""
+
+    def __init__(
+        self,
+        file: File,
+        options: Options,
+        rows: np.ndarray[Any, Any],
+        names: tuple[str, ...] | None,
+    ) -> None:
+        self.file, self.options, self.rows, self.names = file, options, rows, names
+        self.splittable = file.ranged and not options.transcoded and options.max_rows is None
+        self.spec = TensorSpec(rows.shape[1:], options.dtype)
+
+    def where(self) -> str:
+        return TableReader(self.file, self.options).where()
+
+    def read(self, start: int, stop: int) -> list[Item]:
+        if start or stop < (self.file.size or 0):
+            return TableReader(self.file, self.options).read(start, stop)
+        return [Columns(self.rows, len(self.rows))]
+
+    def stream(self, block_bytes: int) -> Generator[Item, None, None]:
+        yield Columns(self.rows, len(self.rows))
+
+
+class TableReader(_Headed):
+    """See `formats.reader.Reader`."""
+
+    def __init__(self, file: File, options: Options) -> None:
+        self.file = file
+        self.options = options
+        self.seekable = file.ranged and not options.transcoded
+        """Whether `read` works, though it knows nothing of `max_rows`."""
+        self._splitter = Splitter(options)
+        self._line_numbers = text.LineNumbers(file)
+        piece_bytes = _TOP_BYTES if self.seekable else settings().block_bytes
+        self._top = Top(file.path, self._splitter, text.chunks(file, options, piece_bytes))
+        try:
+            self.found: Found | None = detect(self._top, self._splitter)
+        except BaseException:
+            self._top.close()
+            raise
+        if self.seekable or self.found is None:
+            self._top.close()
+        self.dialect = dialect = self.found.dialect if self.found else Dialect()
+        self.names = dialect.names
+        self.row_length = (
+            options.known_width if options.columns or not self.found else dialect.width
+        )
+        """None if neither the options nor the file tell."""
+        if self.found:
+            every = dialect.columns is None or dialect.columns == tuple(range(dialect.width))
+            self.layout = kernel.Layout(
+                self._splitter.syntax(dialect.delimiter),
+                options.dtype.name,
+                options.fill_bytes(),
+                dialect.width,
+                dialect.trailing,
+                () if every else dialect.columns or (),
+            )
+
+    @property
+    def splittable(self) -> bool:
+        return self.seekable and self.options.max_rows is None
+
+    @property
+    def spec(self) -> TensorSpec | None:
+        return None if self.found is None else TensorSpec((self.row_length,), self.options.dtype)
+
+    def where(self) -> str:
+        return f"{self.file.path}:{self.dialect.width_line or 1}"
+
+    def described(self, csv: bool, stops_early: bool) -> likeness.Likeness | None:
+        if self.found is None:
+            return None
+        return likeness.describe(self.found, self.layout, self.options, csv, stops_early)
+
+    def read(self, start: int, stop: int) -> list[Item]:
+        return list(self.items_in(start, stop, text.MOST_PIECE_BYTES))
+
+    def stream(self, block_bytes: int) -> Generator[Item, None, None]:
+        items = self.items_in(0, sys.maxsize, block_bytes) if self.seekable else self._streamed()
+        with closing(items), closing(self._top):
+            yield from first_rows(items, self.options.max_rows)
+
+    def splits(self, start: int, stop: int, size: int) -> Iterator[tuple[int, int]]:
+        """The part of a range that has rows, in pieces."""
+        if self.found:
+            stop, size = min(stop, self.file.size or 0), min(size, text.MOST_PIECE_BYTES)
+            for at in range(max(start, self.found.first.offset), stop, size):
+                yield at, min(at + size, stop)
+
+    def items_in(self, start: int, stop: int, size: int) -> Generator[Item, None, None]:
+        """As `read`, but an error costs nothing until it is reached."""
+        for split in self.splits(start, stop, size):
+            lines = text.lines_in(self.file, *split)
+
+            def line_at(at: int, offset: int = lines.offset) -> int:
+                return self._line_numbers.at(offset + at)
+
+            yield from self._parsed(lines.text, lines.start, line_at)
+            if lines.overlong:
+                yield Failure(text.too_long(self.file.path, line_at(len(lines.text))))
+
+    def _streamed(self) -> Generator[Item, None, None]:
+        for chunk in self._top.chunks_from(self.found.first) if self.found else ():
+            if chunk.text is None:
+                yield Failure(text.too_long(self.file.path, chunk.line))
+                continue
+
+            def line_at(at: int, lines: bytes = chunk.text, first: int = chunk.line) -> int:
+                return first + kernel.count_line_ends(lines[:at])
+
+            yield from self._parsed(chunk.text, 0, line_at)
+
+    def _parsed(
+        self, lines: bytes | memoryview, start: int, line_at: Callable[[int], int]
+    ) -> Iterator[Item]:
+        counted_to = number = 0
+        while start < len(lines):
+            out = self._room_for(lines, start)
+            rows, start, bad = kernel.parse(
+                self.layout, lines, start, out.view(np.uint8), _ERRORS_AT_ONCE
+            )
+            if 4 * rows < 3 * len(out):
+                out.resize((rows, out.shape[1]), refcheck=False)
+            if bad or start < len(lines):
+                # While this waits, the thread may read another split into the same memory.
+                lines = bytes(lines)
+            given = 0
+            for fault, row, begin, end, column in bad:
+                if row > given:
+                    yield Columns(out[given:row], row - given)
+                if number:
+                    number += kernel.count_line_ends(lines[counted_to:begin])
+                else:
+                    number = line_at(begin)
+                given, counted_to = row, begin
+                line = bytes(lines[begin:end]).removeprefix(codecs.BOM_UTF8)
+                yield self._failure(Line(self._splitter, number, 0, line, ()), fault, column)
+            if rows > given:
+                yield Columns(out[given:rows], rows - given)
+
+    def _room_for(self, lines: bytes | memoryview, start: int) -> np.ndarray[Any, Any]:
+        """Room for the rows if they are as long as the first few: to count them all costs more."""
+        left = len(lines) - start
+        probe = lines[start : start + max(_PROBE_BYTES, left // 64)]
+        likely = (kernel.count_line_ends(probe) + 1) * left // len(probe)
+        most = left // self.dialect.width
+        return np.empty(
+            (min(likely + likely // 16, most) + 1, self.row_length or 0), self.options.dtype
+        )
+
+    def _failure(self, line: Line, fault: kernel.Fault, column: int) -> Failure:
+        path = self.file.path
+        return Failure(messages.bad_row(path, self._splitter, self.dialect, line, fault, column))
+
+
+def first_rows(items: Iterable[Item], count: int | None) -> Iterator[Item]:
+    """A bad row counts as a row. Nothing past the last is pulled."""
+    if count is None:
+        yield from items
+        return
+    for item in items if count else ():
+        if len(item) > count and not isinstance(item, Failure):
+            item = item.cut(0, count)
+        count -= len(item)
+        yield item
+        if not count:
+            return

@@ -1,0 +1,184 @@
+"""Many tables of one shape."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from headrace._core.arrays import aligned
+from headrace._core.blocks import Columns, Failure, Item
+from headrace._core.errors import ArgumentError, FormatError, HeadraceError
+from headrace._core.pool import in_order, thread_count
+from headrace._core.settings import Settings, settings
+from headrace._formats.table import likeness
+from headrace._formats.table.delimiters import is_csv
+from headrace._formats.table.reader import SmallTable, TableFormat, TableReader
+from headrace._formats.table.whole import whole_table
+from headrace._kernel import table as kernel
+from headrace._storage.files import File
+from headrace._storage.paths import STDIN, PathLike, as_patterns, compression_of, expand
+from headrace._storage.remote.store import REQUESTS
+from headrace._storage.urls import StorageOptions, Url
+
+Shape = tuple[int, int]
+Header = tuple[str, ...] | None
+
+_VOTERS = 5
+_CELL_BYTES = 40
+"""A generous guess at a cell's text and its values together."""
+
+
+def read_tables(
+    files: PathLike | Iterable[PathLike],
+    *,
+    storage_options: StorageOptions = None,
+    **table_options: Any,
+) -> NDArray[Any]:
+    """Tables of one shape as a 3-D array. `files` is a path, a glob, a folder or a list of those.
+
+    It takes the options of `read_table`, other than `offset` and `length`.
+
+    >>> for n in range(3):
+    ...     np.savetxt(f"run{n}.txt", np.full((4, 2), n))
+    >>> hr.read_tables("run*.txt").shape
+    (3, 4, 2)
+    """
+    format = TableFormat(**table_options)
+    paths = expand(as_patterns(files, storage_options))
+    if len(paths) < 2:
+        empty = np.empty((0, 0, format.known_width or 0), format.dtype)
+        return whole_table(_open(paths[0], format))[np.newaxis] if paths else empty
+    shape, like = common_shape(paths, format)
+    header = header_of(like, format)
+    tables = np.empty((len(paths), *shape), format.dtype)
+    threads = thread_count(format.threads)
+    if isinstance(like, Url):
+        threads, step = requests_for(shape, settings()), 1
+    else:
+        file_bytes = max(File(like).size or 0, 1 << 12)
+        step = max(min(4 * settings().block_bytes // file_bytes, len(paths) // threads), 1)
+
+    def read(start: int) -> dict[int, Exception]:
+        part = slice(start, start + step)
+        return _read_into(tables[part], paths[part], format, like, header)
+
+    with closing(in_order(read, range(0, len(paths), step), threads)) as results:
+        for errors in results:
+            if errors:
+                raise errors[min(errors)]
+    return tables
+
+
+def common_shape(paths: Sequence[str], format: TableFormat) -> tuple[Shape, str]:
+    """The shape that most of a few of the files have, and one that has it.
+
+    If none of those few can be read, it raises the first one's error.
+    """
+    spread = dict.fromkeys(paths[n * len(paths) // _VOTERS] for n in range(_VOTERS))
+    votes: Counter[Shape] = Counter()
+    first_with: dict[Shape, str] = {}
+    errors: list[Exception] = []
+    for path in spread:
+        try:
+            file = File(path, format.compression)
+            if file.size is None:
+                raise ArgumentError(f"{path}: a pipe can be read only once: use read_table")
+            rows, columns = whole_table(format.open(file)).shape
+        except (HeadraceError, OSError) as error:
+            errors.append(error)
+            continue
+        first_with.setdefault((rows, columns), file.path)
+        votes[rows, columns] += 1
+        if votes[rows, columns] == 2 and rows:
+            break
+    if not votes:
+        raise errors[0]
+    shape = max(votes, key=lambda shape: (shape[0] > 0, votes[shape]))
+    return shape, first_with[shape]
+
+
+def header_of(path: str, format: TableFormat) -> Header:
+    return _open(path, format).names
+
+
+def requests_for(shape: Shape, sizes: Settings) -> int:
+    """How many files to fetch from a store at once. Twice as many tables may be held."""
+    return max(min(REQUESTS, sizes.queue_bytes // max(_CELL_BYTES * shape[0] * shape[1], 1)), 1)
+
+
+def read_stack(
+    paths: Sequence[str], format: TableFormat, shape: Shape, like: str, header: Header = None
+) -> list[Item]:
+    """The tables, with a `Failure` for each file that is bad or unlike the file `like`."""
+    tables = aligned((len(paths), *shape), format.dtype)
+    items: list[Item] = []
+    start = 0
+    for index, error in sorted(_read_into(tables, paths, format, like, header).items()):
+        if index > start:
+            items.append(Columns(tables[start:index], index - start))
+        items.append(Failure(error))
+        start = index + 1
+    if start < len(paths):
+        items.append(Columns(tables[start:], len(paths) - start))
+    return items
+
+
+def _open(path: str, format: TableFormat) -> TableReader | SmallTable:
+    return format.open(File(path, format.compression))
+
+
+def _read_into(
+    tables: NDArray[Any], paths: Sequence[str], format: TableFormat, like: str, header: Header
+) -> dict[int, Exception]:
+    """Returns the errors of the files that it could not read, by index."""
+    all_csv, shape = all(map(is_csv, paths)), tables.shape[1:]
+    known = likeness.known(format, all_csv, (shape, like))
+    names = [os.fsencode(path) if _is_plain(path, format) else b"" for path in paths]
+    raw = tables.view(np.uint8)
+    errors: dict[int, Exception] = {}
+    before = tuple(old.rules for old in tuple(known))
+    for index in kernel.read_files(names, before, raw):
+        one = slice(index, index + 1)
+        learnt = tuple(new.rules for new in tuple(known) if new.rules not in before)
+        if learnt and not kernel.read_files(names[one], learnt, raw[one]):
+            continue
+        try:
+            file = File(paths[index], format.compression)
+            reader = TableReader(file, format) if names[index] else format.open(file)
+            tables[index] = _of_shape(reader, shape, like)
+            if reader.names and len(format.names) != format.known_width:
+                reader.refuse_reordered(header, like)
+        except (HeadraceError, OSError) as error:
+            errors[index] = error
+            continue
+        if names[index] and isinstance(reader, TableReader):
+            new = reader.described(all_csv, stops_early=format.max_rows == shape[0])
+            # One that does not fit its own file would only push out those that fit others.
+            if new and not kernel.read_files(names[one], (new.rules,), raw[one].copy()):
+                known.appendleft(new)
+    return errors
+
+
+def _is_plain(path: str, format: TableFormat) -> bool:
+    compression = compression_of(path) if format.compression is None else format.compression
+    return not compression and path != STDIN and "://" not in path and not format.transcoded
+
+
+def _of_shape(reader: TableReader | SmallTable, shape: tuple[int, ...], like: str) -> NDArray[Any]:
+    table = whole_table(reader)
+    if table.shape != shape:
+        advice = "Every file must have the same shape"
+        if table.size:
+            option = "max_rows" if table.shape[1] == shape[1] else "columns"
+            advice += f": {option} can cut them all to one"
+        raise FormatError(
+            f"{reader.where()}: this table has shape {table.shape}, expected {shape} "
+            f"as in {like}. {advice}"
+        )
+    return table

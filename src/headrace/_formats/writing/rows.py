@@ -1,0 +1,217 @@
+"""Checking rows against a Unischema, and encoding them in parallel."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from headrace._core.blocks import Block, Failure
+from headrace._core.errors import ArgumentError, SpecError
+from headrace._core.pool import in_order, thread_count
+from headrace._core.settings import settings
+from headrace._core.values import size_of
+from headrace._formats.writing.partitions import folders_of, unfit
+from headrace._ops.calls import ROWS_AT_HAND
+from headrace._plan.cursor import Cursor
+from headrace._plan.handle import Handle
+from headrace._plan.node import INFINITE, Node
+from headrace._plan.run import Run
+from headrace._schema.columns import UnfitValue, arrow_type, encode_column
+from headrace._schema.dtypes import dtype_of
+from headrace._schema.unischema import Unischema, UnischemaField
+
+_MOST_ROWS = 4096
+# Values that cannot change once they are handed over, and are small.
+_SETTLED = frozenset({type(None), bool, int, float})
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    cells: Any
+    """A `pyarrow.RecordBatch` of the fields that are not in the folders' names."""
+    folders: list[str] | None
+    """That of each row, if the dataset has partitions."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Chunk:
+    first: int
+    columns: Sequence[Any]
+    then: Exception | None = None
+    """What stopped the rows. It waits, so that the first bad row is the one reported."""
+
+
+def encoded(
+    rows: Iterable[Any], schema: Unischema, partition_by: Sequence[str], stored: Any
+) -> Generator[Encoded, None, None]:
+    """The rows in order, with cells of the `pyarrow.Schema` `stored`."""
+    chunks = _of_plan(rows._node, schema) if isinstance(rows, Handle) else _of_rows(rows, schema)
+    with closing(chunks):
+        yield from in_order(partial(_encode, schema, partition_by, stored), chunks, thread_count())
+
+
+def _encode(schema: Unischema, partition_by: Sequence[str], stored: Any, chunk: _Chunk) -> Encoded:
+    cells, misfits = {}, []
+    for field, values in zip(schema.fields.values(), chunk.columns, strict=True):
+        try:
+            cells[field.name] = column = _column(field, values)
+            if field.name in partition_by:
+                cells[field.name] = folders_of(field.name, column)
+            elif column.type != (wanted := stored.field(field.name).type):
+                cells[field.name] = _cast(field.name, column, wanted)
+        except UnfitValue as error:
+            misfits.append((error.row, str(error)))
+    if misfits:
+        row, why = min(misfits)
+        raise SpecError(f"row {chunk.first + row}, {why}")
+    if chunk.then:
+        raise chunk.then
+    batch = pa.RecordBatch.from_arrays([cells[name] for name in stored.names], schema=stored)
+    levels = [cells[name] for name in partition_by]
+    return Encoded(batch, list(map("".join, zip(*levels, strict=True))) if levels else None)
+
+
+def _column(field: UnischemaField, values: Any) -> Any:
+    """A block's numbers need no look at each, if they have the field's and the column's type."""
+    if (
+        type(values) is np.ndarray
+        and values.ndim == 1
+        and values.dtype.kind in "iuf"
+        and values.dtype == field.numpy_dtype
+        and (kind := arrow_type(field)) == pa.from_numpy_dtype(values.dtype)
+        and not field.shape
+    ):
+        return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values.copy())])
+    return encode_column(field, values)
+
+
+def _cast(name: str, column: Any, wanted: Any) -> Any:
+    """To the type that the dataset's other files have."""
+    try:
+        return column.cast(wanted)
+    except pa.ArrowInvalid:
+        for row in range(len(column)):
+            try:
+                column.slice(row, 1).cast(wanted)
+            except pa.ArrowInvalid:
+                why = f"the dataset stores it as {wanted}, which cannot hold this value"
+                raise unfit(row, name, why) from None
+        raise
+
+
+def _misfit(number: int, name: object, why: str) -> SpecError:
+    return SpecError(f"row {number}, field {name!r}: {why}")
+
+
+def _values_of(row: Any, number: int, schema: Unischema) -> list[Any]:
+    """In the schema's order, with None for a nullable field that is left out."""
+    if type(row) is not dict and not isinstance(row, Mapping):
+        if not (isinstance(row, tuple) and hasattr(row, "_fields")):
+            raise SpecError(
+                f"row {number} must be a dict or a namedtuple, not {type(row).__name__}"
+            )
+        row = dict(zip(row._fields, row, strict=True))
+    fields = schema.fields
+    if row.keys() != fields.keys():
+        for name in row:
+            if name not in fields:
+                raise _misfit(number, name, f"the schema has only {', '.join(fields)}")
+        for name, field in fields.items():
+            if name not in row and not field.nullable:
+                raise _misfit(number, name, "it is missing, and the field is not nullable")
+    return list(map(row.get, fields))
+
+
+def _of_rows(
+    rows: Iterable[Any], schema: Unischema, first: int = 0
+) -> Generator[_Chunk, None, None]:
+    held: list[list[Any]] = []
+    size, full = 0, settings().block_bytes
+
+    def chunk(then: Exception | None = None) -> _Chunk:
+        columns = list(map(list, zip(*held, strict=True))) or [[] for _ in schema.fields]
+        return _Chunk(first, columns, then)
+
+    for row in rows:
+        try:
+            values = _values_of(row, first + len(held), schema)
+        except SpecError as error:
+            yield chunk(error)
+            return
+        if not _SETTLED.issuperset(map(type, values)):
+            size += _detach(values)
+        held.append(values)
+        if size >= full or len(held) == _MOST_ROWS:
+            yield chunk()
+            first, held, size = first + len(held), [], 0
+    if held:
+        yield chunk()
+
+
+def _detach(values: list[Any]) -> int:
+    """Copies what a generator might fill again for its next row. Gives about the row's bytes."""
+    size = 0
+    for at, value in enumerate(values):
+        if isinstance(value, np.generic):
+            size += value.nbytes
+        elif isinstance(value, str | bytes):
+            size += len(value)
+        elif isinstance(value, np.ndarray):
+            values[at] = value.copy("K")
+            size += value.nbytes
+        elif hasattr(value, "__array__"):
+            values[at] = np.asarray(value).copy()
+            size += values[at].nbytes
+        elif isinstance(value, list | tuple | bytearray):
+            values[at] = deepcopy(value)
+            size += size_of(value)
+    return size
+
+
+def _of_plan(node: Node, schema: Unischema) -> Generator[_Chunk, None, None]:
+    if node.cardinality() == INFINITE:
+        raise ArgumentError("this dataset has no end, so it cannot be written. Put take before it")
+    first = 0
+    with Run.counted(node.chances).scope() as run, Cursor(node, run) as source:
+        while pulled := source.pull(ROWS_AT_HAND):
+            if isinstance(item := pulled[0], Failure):
+                raise item.release()
+            for chunk in _of_block(item, schema, first):
+                columns = list(map(_with_text, schema.fields.values(), chunk.columns))
+                yield replace(chunk, columns=columns)
+            first += len(item)
+
+
+def _with_text(field: UnischemaField, values: Any) -> Any:
+    """A dataset holds text as UTF-8. Other bytes stay, for the field to refuse."""
+    if dtype_of(field).kind != "U":
+        return values
+
+    def decoded(value: Any) -> Any:
+        if isinstance(value, np.ndarray) and value.dtype.hasobject:
+            value = value.tolist()
+        if isinstance(value, list):
+            return list(map(decoded, value))
+        with suppress(UnicodeDecodeError):
+            return value.decode() if isinstance(value, bytes) else value
+        return value
+
+    return decoded(values)
+
+
+def _of_block(block: Block, schema: Unischema, first: int) -> Iterator[_Chunk]:
+    if block.regular:
+        with suppress(SpecError):  # Row by row, it is reported in its turn.
+            columns = _values_of(block.columns(), first, schema)
+            if all(column is None or isinstance(column, np.ndarray) for column in columns):
+                nulls = [None] * len(block)
+                yield _Chunk(first, [nulls if column is None else column for column in columns])
+                return
+    yield from _of_rows(block.elements(), schema, first)

@@ -1,0 +1,39 @@
+"""The check that inputs which feed one stream have one nest and the same dtypes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from headrace._core import nests, specs
+from headrace._core.blocks import Block, Item
+from headrace._core.errors import SpecError
+from headrace._core.sparse import SparseTensor
+from headrace._core.specs import Spec
+from headrace._plan.node import Node
+
+
+class Agreement:
+    """Looks at each input's first row, since a spec may not be known when the plan is built."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._checked: set[int] = set()
+        self._spec: Spec = specs.UNSEEN
+
+    def check(self, number: int, item: Item) -> None:
+        if number in self._checked or not isinstance(item, Block):
+            return
+        spec = nests.map_leaves(_outline, item.cut(0, 1).elements()[0])
+        try:
+            self._spec = specs.widened(self._spec, spec) if self._checked else spec
+        except SpecError as error:
+            raise self._node.blame(SpecError(f"input {number} does not match: {error}")) from None
+        self._checked.add(number)
+
+
+def _outline(leaf: Any) -> Spec:
+    if isinstance(leaf, np.ndarray | np.generic | SparseTensor | bytes | str):
+        return specs.spec_of(leaf)
+    return specs.UNSEEN

@@ -1,0 +1,342 @@
+"""`batch`, `unbatch` and `rebatch`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from headrace._core import nests, specs
+from headrace._core.blocks import Block, Columns, Failure, Rows, batch_of, slices_of
+from headrace._core.errors import ArgumentError, SpecError
+from headrace._core.specs import Spec, TensorSpec
+from headrace._ops.foreign import in_rows
+from headrace._ops.indexed import Stored
+from headrace._plan import checks
+from headrace._plan.cursor import Cursor, fixed, replaying, replays
+from headrace._plan.node import INFINITE, UNKNOWN, Node, RowWise, Stage, arg, operator, walk
+from headrace._plan.protocol import ALL, After, Chunks, Demand, Mark, Position
+from headrace._plan.run import Run
+from headrace._plan.turns import Turns
+
+# Rows that are made into objects on demand are made this many at a time, to stay in the cache.
+_LAZY_ROWS = 4096
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Batching(Stage):
+    """Cuts its input into consecutive groups, and makes an element of each.
+
+    A failure passes at once and the rows before it wait, so that it costs only itself.
+    """
+
+    def sizes(self) -> Sequence[int]:
+        """Those of the groups, in a cycle."""
+        raise NotImplementedError
+
+    def drops(self) -> bool:
+        return False
+
+    def reading(self) -> Node:
+        return self.source
+
+    def make(self, blocks: Sequence[Block]) -> Any:
+        return batch_of(blocks)
+
+    def reshapes(self) -> bool:
+        """Whether `make` only stacks regular rows, so that a reshape does many groups at once."""
+        return True
+
+    def cardinality(self) -> int:
+        rows, (size,) = self.source.cardinality(), self.sizes()
+        if rows < 0:
+            return rows
+        return rows // size if self.drops() else -(-rows // size)
+
+    def share(self, count: int, index: int, grain: int) -> Node | None:
+        (size,) = self.sizes()
+        if self.drops():
+            # Each share would drop a remainder of its own.
+            parts = [self.on_share(count, at, grain * size) for at in range(count)]
+            batches = [part.cardinality() if part else UNKNOWN for part in parts]
+            if self.cardinality() != INFINITE and (
+                min(batches) < 0 or sum(batches) != self.cardinality()
+            ):
+                return None
+        return self.on_share(count, index, grain * size)
+
+    def select(self, turns: Turns) -> Node:
+        size, *others = self.sizes()
+        if others or size * turns.period >= ALL:
+            return super().select(turns)
+        rows = self.reading().select(turns.of_rows(size, self.drops()))
+        return self.stand_in(_InTurn(rows, self, turns))
+
+    def spoiled(self, source: Cursor, missing: int) -> Failure | None:
+        """The failure that `source` is at, if it stands for a group that lacks `missing` rows."""
+        return None
+
+    @replays
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        sizes = self.sizes()
+        steady, largest = len(sizes) == 1, max(sizes)
+        reshapes = steady and self.reshapes()
+        upstream, turn = at or (None, 0)
+        with Cursor(self.reading(), run, upstream) as source:
+            held: list[Block] = []
+            rows = failures = 0
+            start = partial(_start, source.mark(), turn)
+            while True:
+                size = sizes[turn]
+                want = min(demand.want * size if steady else size, ALL) - rows
+                count = source.ready(want, min(demand.most * largest, ALL) - rows)
+                if count and source.failed:
+                    if failure := self.spoiled(source, size - rows):
+                        held, rows, start = [], 0, partial(_start, source.mark(), turn)
+                        yield failure, replaying(start, -1)
+                        continue
+                    yield source.take(1)[0], replaying(start, failures)
+                    failures += 1
+                    continue
+                groups = min(count // size, demand.most) if reshapes and not rows else 0
+                if groups > 1 and source.kind is not Columns:
+                    groups = min(groups, _LAZY_ROWS // size) if source.peek(1).regular else 0
+                if groups > 1:
+                    item, after = source.take(groups * size)
+                    assert isinstance(item, Block)
+                    yield _reshaped(item, groups, size), _every(after, size)
+                    start = partial(_start, source.mark(), turn)
+                else:
+                    if count:
+                        held.append(source.take(min(count, size - rows))[0])  # type: ignore[arg-type]
+                        rows += len(held[-1])
+                        if rows < size:
+                            continue
+                    elif not rows or self.drops():
+                        return
+                    turn = (turn + 1) % len(sizes)
+                    start = partial(_start, source.mark(), turn)
+                    yield self._made(held), replaying(start, -1)
+                rows = failures = 0
+
+    def _made(self, held: list[Block]) -> Block | Failure:
+        """Empties `held`."""
+        try:
+            batch = self.make(held)
+            if self._reads_nulls and (paths := _nones(batch)):
+                self._refuse_nulls(paths)
+            return Rows([batch])
+        except SpecError as error:
+            return Failure(self.blame(error))
+        finally:
+            held.clear()
+
+    @cached_property
+    def _reads_nulls(self) -> bool:
+        return any(node.gives_nulls for node in walk(self.source))
+
+    @cached_property
+    def _always_none(self) -> list[str]:
+        try:
+            return _nones(self.source.spec(guess=True))
+        except SpecError:  # A function gave None for only some of its samples.
+            return []
+
+    def _refuse_nulls(self, paths: list[str]) -> None:
+        """Stacking finds a null only beside a value, and not one that is in every row."""
+        for path in paths:
+            if path not in self._always_none:
+                raise SpecError(
+                    f"{nests.field_name(path)} is None in every row of a batch. If that None is "
+                    "a null in a file, give its reader fill_value=, or filter those rows out"
+                )
+
+
+def _nones(nest: Any, path: str = "") -> list[str]:
+    if nest is None:
+        return [path]
+    keys = nests.keys_of(nest)
+    return [found for key in keys for found in _nones(nest[key], f"{path}[{key!r}]")]
+
+
+@operator("batches", stored=False)
+class _InTurn(Batching):
+    """Other processes cut the groups between these, so no row may move up after a failure."""
+
+    whole: Batching
+    turns: Turns
+
+    def spec(self, guess: bool) -> Spec:
+        return self.whole.spec(guess)
+
+    def sizes(self) -> Sequence[int]:
+        return self.whole.sizes()
+
+    def drops(self) -> bool:
+        return self.whole.drops()
+
+    def make(self, blocks: Sequence[Block]) -> Any:
+        return self.whole.make(blocks)
+
+    def reshapes(self) -> bool:
+        return self.whole.reshapes()
+
+    def spoiled(self, source: Cursor, missing: int) -> Failure:
+        failure, _ = source.take(1)
+        assert isinstance(failure, Failure)
+        missing -= 1
+        while missing and (chunk := source.pull(missing, ALL, missing)):
+            missing -= len(chunk[0])
+        if missing and self.drops() and self.turns.tally:
+            raise failure.release()  # The others count no position here, so this cannot go on.
+        return failure
+
+
+def _start(upstream: Mark, turn: int) -> Position:
+    return [upstream(), turn]
+
+
+def _every(after: After, size: int) -> After:
+    return lambda groups: [[after(groups * size), 0], 0]
+
+
+def _reshaped(block: Block, groups: int, size: int) -> Block:
+    columns = Columns(block.columns(), len(block), block.shared)
+    return columns.map(lambda array: array.reshape(groups, size, *array.shape[1:]), groups)
+
+
+@operator("batch")
+class Batch(Batching):
+    batch_size: int = arg(checks.positive)
+    drop_remainder: bool = arg(checks.flag, False)
+
+    def sizes(self) -> Sequence[int]:
+        return (self.batch_size,)
+
+    def drops(self) -> bool:
+        return self.drop_remainder
+
+    def spec(self, guess: bool) -> Spec:
+        return specs.batched(self.source.spec(guess), self.batch_size if self.drops() else None)
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        # A window is mostly made into one batch, and there is a window for each element.
+        whole = type(self.source) is Stored and len(self.source.content) == self.batch_size
+        return self._whole() if whole and at is None else Batching.chunks(self, run, at, demand)
+
+    def _whole(self) -> Chunks:
+        assert isinstance(self.source, Stored)
+        yield self._made([self.source.content]), fixed([[self.batch_size, 0], 0])
+
+
+@operator("unbatch")
+class Unbatch(Stage):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.spec(guess=False)
+
+    def spec(self, guess: bool) -> Spec:
+        return specs.unbatched(self.source.spec(guess))[1]
+
+    def cardinality(self) -> int:
+        batches = self.source.cardinality()
+        if batches <= 0:
+            return batches
+        size, _ = specs.unbatched(self.source.spec(guess=False))
+        return UNKNOWN if size is None else batches * size
+
+    def share(self, count: int, index: int, grain: int) -> Node | None:
+        return self.on_share(count, index, 1)
+
+    def _undone(self) -> Node | None:
+        """The rows before a `batch` that this only takes apart again."""
+        if type(self.source) is not Batch or self.source.drop_remainder:
+            return None
+        rows = self.source.source
+        dense = all(isinstance(leaf, TensorSpec) for leaf in nests.leaves(rows.spec(guess=False)))
+        return rows if dense else None
+
+    def select(self, turns: Turns) -> Node:
+        rows = self._undone()
+        return rows.select(turns) if rows else super().select(turns)
+
+    def lifted(self) -> RowWise | None:
+        rows = self._undone()
+        return rows.lifted() if rows else None
+
+    @replays
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        with Cursor(self.source, run, at) as source:
+            while count := source.ready(1):
+                marks = source.marks()
+                item, _ = source.take(count)
+                if isinstance(item, Failure):
+                    yield item, _within(marks, 0, 1)
+                elif item.regular and (size := _common_size(item.columns())) is not None:
+                    if size:
+                        yield _flattened(item, size), _within(marks, 0, size)
+                else:
+                    for number, batch in enumerate(item.elements()):
+                        if len(slices := self._sliced(batch, item.shared)):
+                            yield slices, _within(marks, number, len(slices))
+
+    def _sliced(self, batch: Any, shared: bool) -> Block | Failure:
+        try:
+            return slices_of(in_rows(batch), shared)
+        except SpecError as error:
+            return Failure(self.blame(error))
+
+
+def _common_size(columns: Any) -> int | None:
+    sizes = {array.shape[1:2] for array in nests.leaves(columns)}
+    return sizes.pop()[0] if len(sizes) == 1 and () not in sizes else None
+
+
+def _flattened(block: Block, size: int) -> Block:
+    rows = len(block) * size
+    columns = Columns(block.columns(), len(block), block.shared)
+    return columns.map(lambda array: array.reshape(rows, *array.shape[2:]), rows)
+
+
+def _within(marks: After, first: int, size: int) -> After:
+    return lambda rows: [marks(first + rows // size), rows % size]
+
+
+def _sizes(name: str, value: Any) -> tuple[int, ...]:
+    if getattr(value, "ndim", 0) == 0 and not isinstance(value, Sequence):
+        return (checks.positive(name, value),)
+    if not len(value):
+        raise ArgumentError(f"{name} must hold at least one size")
+    return checks.each(checks.positive)(name, value)
+
+
+@operator("rebatch")
+class Rebatch(Batching):
+    batch_size: tuple[int, ...] = arg(_sizes)
+    drop_remainder: bool = arg(checks.flag, False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.spec(guess=False)
+
+    def sizes(self) -> Sequence[int]:
+        return self.batch_size
+
+    def drops(self) -> bool:
+        return self.drop_remainder
+
+    def reading(self) -> Node:
+        return self.stand_in(Unbatch(self.source))
+
+    def spec(self, guess: bool) -> Spec:
+        given, row = specs.unbatched(self.source.spec(guess))
+        size = self.batch_size[0]
+        fixed = self.drop_remainder or (given is not None and given % size == 0)
+        return specs.batched(row, size if fixed and len(set(self.batch_size)) == 1 else None)
+
+    def cardinality(self) -> int:
+        return UNKNOWN
+
+    def share(self, count: int, index: int, grain: int) -> Node | None:
+        return None if self.drop_remainder else self.on_share(count, index, 1)

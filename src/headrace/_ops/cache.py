@@ -1,0 +1,158 @@
+"""`cache` in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Protocol
+
+from headrace._core import nests
+from headrace._core.blocks import Block, Columns, Failure, Item, alike_runs, joined
+from headrace._core.sparse import SparseTensor
+from headrace._plan.cursor import Cursor, numbered
+from headrace._plan.node import Node, Resume, Stage, operator
+from headrace._plan.protocol import Chunks, Demand, Position
+from headrace._plan.run import Run
+
+
+class Keeper(Protocol):
+    """Takes in one pass."""
+
+    def add(self, block: Block) -> None:
+        """`block` is marked as shared, so it may be kept."""
+
+    def commit(self) -> None:
+        """The pass is whole."""
+
+    def close(self) -> None:
+        """Always called last. Without `commit`, nothing is to remain."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Caching(Stage):
+    """Serves a whole pass if it has one, and otherwise keeps the pass that it hands on.
+
+    A position is a count of items in both cases. A pass with a failure in it is not kept.
+    """
+
+    pins_epoch: ClassVar[bool] = True
+
+    def served(self, run: Run, start: int) -> Generator[Block, None, None] | None:
+        """The kept rows from `start` on, if there is a whole pass."""
+        raise NotImplementedError
+
+    def keeper(self, run: Run) -> Keeper | None:
+        raise NotImplementedError
+
+    def resume(self) -> Resume:
+        return Resume.REPLAY
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        done: int = at or 0
+        blocks = self.served(run, done)
+        if blocks is None:
+            yield from numbered(self, self._first_pass(run, demand), at, demand)
+            return
+        with closing(blocks):
+            for block in blocks:
+                yield block, done.__add__
+                done += len(block)
+
+    def _first_pass(self, run: Run, demand: Demand) -> Generator[Item, None, None]:
+        keeper, left = self.keeper(run), self.source.cardinality()
+        try:
+            with Cursor(self.source, run.pinned()) as source:
+                while chunk := source.pull(demand.want, demand.most):
+                    item = chunk[0]
+                    if keeper and isinstance(item, Block):
+                        item = item.lent()
+                        keeper.add(item)
+                        left -= len(item)
+                        if left == 0:  # A consumer that knows the length may never ask again.
+                            keeper.commit()
+                    if keeper and (left == 0 or isinstance(item, Failure)):
+                        keeper.close()
+                        keeper = None
+                    yield item
+            if keeper:
+                keeper.commit()
+        finally:
+            if keeper:
+                keeper.close()
+
+
+class Packer:
+    """Joins small blocks, and stacks rows that are alike, so that reading them back is cheap."""
+
+    def __init__(self, block_bytes: int) -> None:
+        self._block_bytes = block_bytes
+        self._waiting: list[Block] = []
+        self._size = 0
+
+    def add(self, block: Block) -> list[Block]:
+        size = block.nbytes
+        full = self.flush() if self._size + size > self._block_bytes else []
+        self._waiting.append(block)
+        self._size += size
+        return full
+
+    def flush(self) -> list[Block]:
+        if not self._waiting:
+            return []
+        block = joined(self._waiting)
+        self._waiting, self._size = [], 0
+        if not block.regular and len(block) > 1 and len(next(alike_runs(block))) == len(block):
+            first = nests.leaves(block.elements()[0])
+            if not any(isinstance(leaf, SparseTensor) for leaf in first):
+                block = Columns(block.columns(), len(block))
+        return [block.lent()]
+
+
+class _InMemory:
+    def __init__(
+        self, store: dict[tuple[int, ...], list[Block]], seeds: tuple[int, ...], run: Run
+    ) -> None:
+        self._store, self._seeds = store, seeds
+        self._packer = Packer(run.settings.block_bytes)
+        self._blocks: list[Block] = []
+
+    def add(self, block: Block) -> None:
+        self._blocks += self._packer.add(block)
+
+    def commit(self) -> None:
+        if self._seeds not in self._store:
+            self._store.clear()
+            self._store[self._seeds] = self._blocks + self._packer.flush()
+
+    def close(self) -> None:
+        self._blocks = []
+
+
+@operator("cache")
+class Cache(Caching):
+    @cached_property
+    def _store(self) -> dict[tuple[int, ...], list[Block]]:
+        """One pass, under the seeds that made it: loading a state may bring others."""
+        return {}
+
+    def _seeds(self, run: Run) -> tuple[int, ...]:
+        return tuple(run.draws[chance][0] for chance in self.chances)
+
+    def share(self, count: int, index: int, grain: int) -> Node | None:
+        return self.on_share(count, index, grain)
+
+    def keeper(self, run: Run) -> Keeper:
+        return _InMemory(self._store, self._seeds(run), run)
+
+    def served(self, run: Run, start: int) -> Generator[Block, None, None] | None:
+        blocks = self._store.get(self._seeds(run))
+        return None if blocks is None else _from_row(blocks, start)
+
+
+def _from_row(blocks: list[Block], start: int) -> Generator[Block, None, None]:
+    for block in blocks:
+        if start < len(block):
+            yield block.cut(start, len(block)) if start else block
+        start = max(start - len(block), 0)

@@ -1,0 +1,221 @@
+"""Stages that keep some rows: `filter`, `take_while`, `unique` and `ignore_errors`."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Generator, Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from headrace._core import nests, specs
+from headrace._core.blocks import Block, Failure, Item, Rows
+from headrace._core.errors import ArgumentTypeError
+from headrace._core.sparse import SparseTensor
+from headrace._core.values import SCALARS, all_detached
+from headrace._ops.calls import ROWS_AT_HAND, Mapper, call, measured, verdict
+from headrace._ops.map import Map
+from headrace._plan import checks
+from headrace._plan.cursor import Cursor, numbered, picking, shifted
+from headrace._plan.node import UNKNOWN, Node, Resume, Stage, arg, operator
+from headrace._plan.protocol import ALL, After, Chunks, Demand, Position
+from headrace._plan.run import Run
+
+_YES, _NO = np.True_, np.False_
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Sieve(Stage):
+    def cardinality(self) -> int:
+        return UNKNOWN
+
+
+@operator("filter")
+class Filter(_Sieve):
+    predicate: Callable[..., Any] = arg(checks.function)
+    vectorized: bool = arg(checks.flag, False)
+
+    def share(self, count: int, index: int, grain: int) -> Node | None:
+        return self.on_share(count, index, 1)
+
+    def advice(self) -> str:
+        stack = (
+            "" if self.vectorized else "If it can take many rows at once, pass vectorized=True. "
+        )
+        return f"{stack}Put cache() after it if what it keeps fits in memory."
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        # A map just before is run in the same loop. Asked only for rows that are sure to be
+        # needed, it would otherwise fill each batch in ever smaller pieces.
+        fused = self.source if isinstance(self.source, Map) and self.source.is_plain() else None
+        if self.vectorized or run.recorder:
+            fused = None
+        with Cursor((fused or self).source, run, at) as cursor:
+            while chunk := cursor.pull(demand.want, ALL, ALL if self.vectorized else ROWS_AT_HAND):
+                item, after = chunk
+                if isinstance(item, Failure):
+                    yield chunk
+                elif self.vectorized:
+                    yield from self._stacked(item, after, demand)
+                else:
+                    yield from self._one_by_one(item, after, demand, fused, run)
+
+    def _one_by_one(
+        self, block: Block, after: After, demand: Demand, fused: Map | None, run: Run
+    ) -> Chunks:
+        predicate, limit = self.predicate, run.settings.block_bytes
+        fn = fused.map_func if fused else None
+        remaining, number = enumerate(block.owned().elements()), -1
+        while number < len(block) - 1:
+            rows: list[Any] = []
+            kept: list[int] = []
+            want, size, added, failure = demand.want, 0, 0, None
+            for number, row in remaining:
+                if fn is not None:
+                    try:
+                        row, added = fn(*row) if type(row) is tuple else fn(row), 0
+                        if type(row) not in SCALARS:
+                            row, added = measured(row)
+                    except Exception as error:
+                        failure = Failure((fused or self).blame(error))
+                        break
+                try:
+                    said = predicate(*row) if type(row) is tuple else predicate(row)
+                    if said is _NO or said is False:
+                        continue
+                    if said is not _YES and said is not True and not verdict(said):
+                        continue
+                except Exception as error:
+                    failure = Failure(self.blame(error))
+                    break
+                rows.append(row)
+                kept.append(number)
+                want -= 1
+                if not want or (added and (size := size + added) > limit):
+                    break
+            if kept:
+                yield Rows(rows if fused else all_detached(rows)), picking(after, kept)
+            if failure:
+                yield failure, shifted(after, number)
+
+    def _stacked(self, block: Block, after: After, demand: Demand) -> Chunks:
+        done = 0
+        for said in Mapper(self.predicate, None, True, ALL).items(block, demand):
+            if isinstance(said, Failure):
+                yield Failure(self.blame(said.release())), shifted(after, done)
+            else:
+                mask = said.columns()
+                if not (isinstance(mask, np.ndarray) and mask.ndim == 1 and mask.dtype == bool):
+                    found = specs.show(specs.spec_of(mask))
+                    message = f"a vectorized predicate must return a bool for each row, not {found}"
+                    raise self.blame(ArgumentTypeError(message))
+                if len(kept := done + np.flatnonzero(mask)):
+                    yield block.take(kept), picking(after, kept)
+            done += len(said)
+
+
+@operator("take_while")
+class TakeWhile(_Sieve):
+    predicate: Callable[..., Any] = arg(checks.function)
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        with Cursor(self.source, run, at) as source:
+            while chunk := source.pull(demand.want, demand.most, min(demand.want, ROWS_AT_HAND)):
+                item, after = chunk
+                if isinstance(item, Failure):
+                    yield chunk
+                    continue
+                rows, start = item.owned().elements(), 0
+                for stop, failure in self._objections(rows):
+                    if start < stop:
+                        yield Rows(rows[start:stop]), shifted(after, start)
+                    if failure is None:
+                        return
+                    yield failure, shifted(after, stop)
+                    start = stop + 1
+                if start < len(rows):
+                    yield Rows(rows[start:]), shifted(after, start)
+
+    def _objections(self, rows: list[Any]) -> Iterator[tuple[int, Failure | None]]:
+        for number, row in enumerate(rows):
+            failure = None
+            try:
+                if verdict(call(self.predicate, row)):
+                    continue
+            except Exception as error:
+                failure = Failure(self.blame(error))
+            yield number, failure
+
+
+def identity(element: Any) -> Hashable:
+    """Equal for elements that are equal in value."""
+    if nests.is_nest(element):
+        return nests.frozen(nests.map_leaves(identity, element))
+    if isinstance(element, SparseTensor):
+        return identity((element.indices, element.values, element.dense_shape))
+    if isinstance(element, np.ndarray):
+        return element.shape, tuple(element.flat) if element.dtype.hasobject else element.tobytes()
+    hashable: Hashable = element
+    return hashable
+
+
+@operator("unique")
+class Unique(_Sieve):
+    def resume(self) -> Resume:
+        return Resume.REPLAY
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        return numbered(self, self._items(run, demand), at, demand)
+
+    def _items(self, run: Run, demand: Demand) -> Generator[Item, None, None]:
+        seen: set[Hashable] = set()
+        with Cursor(self.source, run) as source:
+            while chunk := source.pull(demand.want):
+                item = chunk[0]
+                yield from [item] if isinstance(item, Failure) else self._unseen(item, seen)
+
+    def _unseen(self, block: Block, seen: set[Hashable]) -> Iterator[Item]:
+        column = block.columns() if block.regular else None
+        whole = isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind in "iub"
+        kept: list[int] = []
+        for number, row in enumerate(block.columns().tolist() if whole else block.elements()):
+            try:
+                if (key := row if whole else identity(row)) not in seen:
+                    seen.add(key)
+                    kept.append(number)
+            except TypeError as error:
+                if kept:
+                    yield block.take(np.array(kept))
+                kept = []
+                message = f"unique needs elements that can be hashed, and found an {error}"
+                yield Failure(self.blame(ArgumentTypeError(message)))
+        if kept:
+            yield block.take(np.array(kept))
+
+
+@operator("ignore_errors")
+class IgnoreErrors(_Sieve):
+    log_warning: bool = arg(checks.flag, False, tuning=True)
+    on_error: Callable[[Exception], Any] | None = arg(
+        checks.optional(checks.function), None, tuning=True
+    )
+
+    def share(self, count: int, index: int, grain: int) -> Node | None:
+        return self.on_share(count, index, 1)
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        with Cursor(self.source, run, at) as source:
+            while chunk := source.pull(demand.want, demand.most):
+                if not isinstance(chunk[0], Failure):
+                    yield chunk
+                    continue
+                error = chunk[0].release()
+                if self.log_warning and not run.trial:
+                    logging.getLogger("headrace").warning("Dropped an element: %r", error)
+                if self.on_error and not run.trial:
+                    try:
+                        self.on_error(error)
+                    except Exception as raised:
+                        self.blame(raised)
+                        raise

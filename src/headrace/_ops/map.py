@@ -1,0 +1,191 @@
+"""`map` and `random_map`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from headrace._core import specs
+from headrace._core.blocks import Block, Failure, Item, Rows
+from headrace._core.specs import Spec
+from headrace._ops.ahead import Pace, map_ahead, placed, threads_for
+from headrace._ops.calls import ROWS_AT_HAND, Mapper
+from headrace._ops.zip import Enumerate
+from headrace._plan import checks
+from headrace._plan.chance import Chance
+from headrace._plan.cursor import Cursor, unrepeatable
+from headrace._plan.infer import inferred
+from headrace._plan.node import Node, Resume, RowWise, arg, operator
+from headrace._plan.protocol import ALL, Chunks, Demand, Position
+from headrace._plan.run import Run
+from headrace._plan.turns import Turns
+
+# Long enough to hide the hand-over to a thread, or to a process.
+_TASK_SECONDS = 0.004
+_PROCESS_SECONDS = 0.02
+_FIRST_STACK = 32
+
+
+@operator("map")
+class Map(RowWise):
+    map_func: Callable[..., Any] = arg(checks.function)
+    num_parallel_calls: int | None = arg(checks.parallelism, None, tuning=True)
+    deterministic: bool | None = arg(checks.optional(checks.flag), None, tuning=True)
+    output_signature: Spec = arg(checks.optional(specs.check_spec), None)
+    vectorized: bool = arg(checks.flag, False)
+    processes: bool = arg(checks.flag, False, tuning=True)
+
+    @property
+    def _parallel(self) -> bool:
+        return self.processes or self.num_parallel_calls not in (None, 1)
+
+    def is_plain(self) -> bool:
+        """Whether it only calls its function on one row after another."""
+        special = self._parallel or self.vectorized or self.output_signature is not None
+        return type(self) is Map and not special
+
+    def spec(self, guess: bool) -> Spec:
+        if self.output_signature is not None:
+            return self.output_signature
+        return inferred(self, self.source, self._try) if guess else specs.UNSEEN
+
+    def _try(self, element: Any) -> Any:
+        mapper = self._mapper(Run.looking(self.chances))
+        (item,) = mapper.items(Rows([self._as_read(element)]), Demand())
+        if isinstance(item, Failure):
+            raise item.release()
+        return item.elements()[0]
+
+    def resume(self) -> Resume:
+        return Resume.NEVER if self._parallel and self.deterministic is False else Resume.SEEK
+
+    def reorders(self) -> bool:
+        return self.resume() is Resume.NEVER
+
+    def share(self, count: int, index: int, grain: int) -> Node | None:
+        return self.on_share(count, index, grain)
+
+    def advice(self) -> str:
+        if self.processes:
+            return "Raise num_parallel_calls, or put cache() after it if the results can be kept."
+        stack = (
+            "" if self.vectorized else "If it can take many rows at once, pass vectorized=True. "
+        )
+        if self._parallel:
+            return f"{stack}If it holds the GIL, as plain Python does, pass processes=True."
+        return f"{stack}Pass num_parallel_calls=hr.AUTOTUNE, with processes=True for plain Python."
+
+    def shuffled_advice(self) -> str:
+        return "Raise num_parallel_calls." if self.processes else self.advice()
+
+    def _as_read(self, element: Any) -> Any:
+        return element
+
+    def _reading(self) -> Node:
+        return self.source
+
+    def _function(self, run: Run) -> Callable[..., Any]:
+        return self.map_func
+
+    def _mapper(self, run: Run) -> Mapper:
+        return Mapper(
+            self._function(run), self.output_signature, self.vectorized, run.settings.block_bytes
+        )
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        return (self._in_parallel if self._parallel else self._in_turn)(run, at, demand)
+
+    def _in_turn(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        mapper = self._mapper(run)
+        # A vectorized function may make much of little, as in reading an image for an index.
+        pace = Pace(run.settings.block_bytes, math.inf, _FIRST_STACK)
+        with Cursor(self._reading(), run, at) as source:
+            while True:
+                limit = pace.rows if self.vectorized else ROWS_AT_HAND
+                if not (chunk := source.pull(demand.want, demand.most, limit)):
+                    return
+                item, after = chunk
+                if isinstance(item, Failure):
+                    yield chunk
+                    continue
+                for chunk in placed(self.blamed(mapper.items(item, demand)), after):
+                    if self.vectorized:
+                        pace.note(len(chunk[0]), chunk[0].nbytes)
+                    yield chunk
+
+    def _in_parallel(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        mapper = self._mapper(run)
+        threads = threads_for(run, self.num_parallel_calls or checks.AUTOTUNE)
+        seconds = _PROCESS_SECONDS if self.processes else _TASK_SECONDS
+        pace = Pace(run.settings.block_bytes, math.inf if self.vectorized else seconds)
+        refusal = self.resume() is Resume.NEVER and unrepeatable(self)
+        with Cursor(self._reading(), run, at) as source, ExitStack() as stack:
+            items: Callable[[Block], Iterator[Item]] = partial(mapper.items, demand=Demand(ALL))
+            if self.processes:
+                from headrace._ops.workers import Workers, packed
+
+                workers = stack.enter_context(run.keep(getattr(self, "stands_for", self), Workers))
+                items = partial(workers.items, packed(mapper))
+
+            def work(block: Block) -> Iterable[Item]:
+                return self.blamed(items(block))
+
+            chunks = map_ahead(run, source, demand, work, threads, pace, ordered=not refusal)
+            stack.callback(chunks.close)
+            for item, after in chunks:
+                yield item, refusal or after
+
+
+@dataclass(frozen=True, slots=True)
+class _WithGenerator:
+    fn: Callable[..., Any]
+    key: int
+
+    def __call__(self, number: Any, element: Any) -> Any:
+        rng = np.random.Generator(np.random.PCG64([self.key, int(number)]))
+        return self.fn(*element, rng) if type(element) is tuple else self.fn(element, rng)
+
+
+@operator("random_map")
+class RandomMap(Map):
+    chance: Chance = field(kw_only=True)
+    part: tuple[int, ...] = ()
+    """Which share this runs on, so that the shares' draws differ."""
+
+    def share(self, count: int, index: int, grain: int) -> Node | None:
+        return self.on_share(count, index, grain, part=(*self.part, count, index))
+
+    def select(self, turns: Turns) -> Node:
+        return RowWise.select(self.lifted(), turns)
+
+    def lifted(self) -> RowWise:
+        given = self.arguments()
+        given["source"] = self._reading()
+        numbered = _NumberedMap(**given)
+        numbered.__dict__["stands_for"] = getattr(self, "stands_for", self)
+        return numbered
+
+    def is_random(self) -> bool:
+        return True
+
+    def _as_read(self, element: Any) -> Any:
+        return 0, element
+
+    def _reading(self) -> Node:
+        return Enumerate(self.source)
+
+    def _function(self, run: Run) -> Callable[..., Any]:
+        return _WithGenerator(self.map_func, run.key(self.chance, "random_map", *self.part))
+
+
+class _NumberedMap(RandomMap):
+    """Its rows come with their numbers, so each keeps its draw when others are left out."""
+
+    def _reading(self) -> Node:
+        return self.source

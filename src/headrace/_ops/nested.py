@@ -1,0 +1,127 @@
+"""Datasets made from elements: `flat_map`, and the parts that `interleave` shares with it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from headrace._core import specs
+from headrace._core.blocks import Failure
+from headrace._core.specs import Spec
+from headrace._ops.calls import call
+from headrace._plan import checks
+from headrace._plan.chance import Chance, nesting
+from headrace._plan.cursor import Cursor, fixed
+from headrace._plan.handle import node_of, wrap
+from headrace._plan.infer import inferred
+from headrace._plan.node import UNKNOWN, Node, Stage, arg, operator
+from headrace._plan.protocol import After, Cancelled, Chunks, Demand, Mark, Position
+from headrace._plan.run import Run
+
+_FAILED = "failed"
+"""The position in an input whose dataset could not be made, once that has been reported."""
+
+
+class NotOpened(Failure):
+    """Stands for a whole input, where another failure stands for one row of it."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Nesting(Stage):
+    map_func: Callable[..., Any] = arg(checks.function)
+    inner_chance: Chance = field(kw_only=True, default_factory=lambda: Chance.of(None, False))
+    """Seeds the random stages of the inner datasets."""
+
+    def cardinality(self) -> int:
+        return UNKNOWN
+
+    def spec(self, guess: bool) -> Spec:
+        if not guess:
+            return specs.UNSEEN
+        return inferred(self, self.source, lambda element: wrap(self.inner(element))).element_spec
+
+    def share(self, count: int, index: int, grain: int) -> Node | None:
+        return self.on_share(count, index, 1)
+
+    def inner(self, element: Any) -> Node:
+        nesting.depth += 1
+        try:
+            return node_of("the function's result", call(self.map_func, element))
+        finally:
+            nesting.depth -= 1
+
+
+class Opening:
+    """The dataset for one element, made only when it is first read, by the thread that reads it."""
+
+    __slots__ = ("_element", "_owner", "after", "before", "number")
+
+    def __init__(
+        self, owner: Nesting, element: Any, number: int, before: Mark, after: Mark
+    ) -> None:
+        self._owner, self._element = owner, element
+        self.number, self.before, self.after = number, before, after
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        if at == _FAILED:
+            return
+        owner, element, self._element = self._owner, self._element, None
+        if isinstance(element, Failure):
+            failure = NotOpened(element.release())
+        else:
+            try:
+                inner = owner.inner(element)
+            except Exception as error:
+                failure = NotOpened(owner.blame(error))
+            else:
+                for vet in run.vets:
+                    vet(inner)
+                if inner.chances:
+                    run = run.inside(owner.inner_chance, inner.chances, self.number)
+                yield from inner.chunks(run, at, demand)
+                return
+        yield failure, fixed(_FAILED)
+
+
+def openings(owner: Nesting, outer: Cursor, number: int) -> Iterator[Opening]:
+    while count := outer.ready(1):
+        marks = outer.marks()
+        item, _ = outer.take(min(count, 256))
+        elements = [item] if isinstance(item, Failure) else item.owned().elements()
+        for at, element in enumerate(elements):
+            yield Opening(owner, element, number, partial(marks, at), partial(marks, at + 1))
+            number += 1
+
+
+def inner_run(run: Run) -> Run:
+    """An inner dataset is read once, so it keeps nothing for a later pass."""
+    return replace(run, kept=None)
+
+
+@operator("flat_map")
+class FlatMap(Nesting):
+    def advice(self) -> str:
+        return "Make each inner dataset longer, or use interleave with num_parallel_calls."
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        upstream, number, within = at or (None, 0, None)
+        inside = inner_run(run)
+        with Cursor(self.source, run, upstream) as outer:
+            for opening in openings(self, outer, number):
+                if any(run.stops):
+                    raise Cancelled
+                chunks = opening.chunks(inside, within, demand)
+                try:
+                    for item, after in chunks:
+                        yield item, _position(opening.before, opening.number, after)
+                finally:
+                    chunks.close()
+                within = None
+
+
+def _position(before: Mark, number: int, after: After) -> After:
+    return lambda rows: [before(), number, after(rows)]

@@ -1,0 +1,270 @@
+"""Batches of elements whose shapes differ: `padded_batch` and `sparse_batch`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from headrace._core import nests, specs, values
+from headrace._core.arrays import Array, encode
+from headrace._core.blocks import Block, all_elements
+from headrace._core.errors import ArgumentError, ArgumentTypeError, SpecError
+from headrace._core.sparse import SparseTensor
+from headrace._core.specs import Shape, SparseTensorSpec, Spec, TensorSpec, string
+from headrace._ops.batch import Batch, Batching
+from headrace._ops.foreign import is_tensor, on_host
+from headrace._plan import checks
+from headrace._plan.node import Node, arg, operator
+
+
+def plain(name: str, value: Any) -> Any:
+    """Shapes or padding values as plain Python, so that a plan can hold them."""
+    if isinstance(value, list):
+        return [plain(name, part) for part in value]
+    if nests.is_nest(value):
+        return nests.map_leaves(lambda leaf: plain(name, leaf), value)
+    if hasattr(value, "as_list"):  # TensorFlow's shapes.
+        return None if value.rank is None else value.as_list()
+    return encode(np.asarray(value).tolist() if hasattr(value, "__array__") else value)
+
+
+def plain_shapes(name: str, value: Any) -> Any:
+    """Checks the sizes, since the nest that they must match may not be known yet."""
+
+    def check(part: Any) -> None:
+        if isinstance(part, list | tuple | dict):
+            for inner in nests.parts_of(part):
+                check(inner)
+        else:
+            specs.as_shape([part], name)
+
+    check(shapes := plain(name, value))
+    return shapes
+
+
+@dataclass(frozen=True, slots=True)
+class Padding:
+    shapes: Any
+    fills: Any
+    longest: int | None = None
+    """What an open size becomes, if not the longest in the batch."""
+
+    def spec(self, source: Node, size: int | None, guess: bool) -> Spec:
+        """Only a declared spec is checked: the sizes in a guess may be wrong."""
+        element = source.spec(guess)
+        if guess and not specs.is_known(source.spec(guess=False)):
+            element = _doubted(element)
+
+        def one(leaf: Any, wanted: Any, fill: Any, path: str) -> Any:
+            if specs.is_unseen(leaf):
+                return specs.batched(leaf, size)
+            if not isinstance(leaf, TensorSpec):
+                raise ArgumentTypeError(
+                    f"{nests.field_name(path)} is {leaf}, and only arrays are padded"
+                )
+            _fill_value(fill, leaf.dtype, path)
+            shape = specs.as_shape(wanted, "padded_shapes")
+            if not guess and leaf.shape is not None and shape is not None:
+                _require_room("padded_shapes", shape, leaf.shape, path)
+            return TensorSpec(leaf.shape if shape is None else shape, leaf.dtype)._batched(size)
+
+        return _along(one, element, self.shapes, self.fills, "")
+
+    def batch(self, elements: Sequence[Any]) -> Any:
+        return _along(self._pad, nests.combine(_Leaves, elements), self.shapes, self.fills, "")
+
+    def _pad(self, leaves: _Leaves, wanted: Any, fill: Any, path: str) -> Array:
+        rows, sizes = leaves.rows, leaves.sizes
+        shape = leaves.room("padded_shapes", specs.as_shape(wanted, "padded_shapes"), self.longest)
+        value = _fill_value(fill, leaves.dtype, path)
+        if (sizes == shape).all():
+            return np.array(rows, leaves.dtype)
+        batch = np.empty((len(rows), *shape), leaves.dtype)
+        batch.fill(value.decode(errors="surrogateescape") if leaves.hold_str() else value)
+        if (sizes[:, 1:] == shape[1:]).all():
+            batch[np.arange(shape[0]) < sizes[:, :1]] = np.concatenate(rows)
+        else:
+            for padded, row in zip(batch, rows, strict=True):
+                padded[tuple(map(slice, row.shape))] = row
+        return batch
+
+
+def _doubted(guessed: Spec) -> Spec:
+    """Padding is asked for because some size varies. If the samples showed none, any may."""
+    leaves = nests.leaves(guessed)
+    if not all(isinstance(leaf, TensorSpec) and leaf.shape is not None for leaf in leaves):
+        return guessed
+    if any(None in leaf.shape for leaf in leaves):
+        return guessed
+    return nests.map_leaves(lambda leaf: TensorSpec([None] * len(leaf.shape), leaf.dtype), guessed)
+
+
+class _Leaves:
+    """One leaf of each element of a batch, as arrays of one rank and dtype."""
+
+    __slots__ = ("dtype", "path", "rows", "sizes")
+
+    def __init__(self, leaves: Sequence[Any], path: str) -> None:
+        if is_tensor(leaves[0]):
+            leaves = [on_host(leaf, path) for leaf in leaves]
+        kinds = set(map(type, leaves))
+        if SparseTensor in kinds:
+            raise SpecError(f"{nests.field_name(path)} is sparse, and only arrays are padded")
+        self.path = path
+        self.rows: Any
+        if kinds == {np.ndarray}:
+            self.rows, self.dtype = leaves, values.common_dtype(leaves, path)
+            shapes = [leaf.shape for leaf in leaves]
+        else:
+            self.rows = values.stack_leaves(leaves, path)
+            self.dtype, shapes = self.rows.dtype, [self.rows.shape[1:]] * len(leaves)
+        ranks = set(map(len, shapes))
+        if len(ranks) > 1:
+            raise SpecError(f"{nests.field_name(path)} has the ranks {sorted(ranks)} in one batch")
+        sizes = np.fromiter(chain.from_iterable(shapes), np.int64)
+        self.sizes: Array = sizes.reshape(len(leaves), ranks.pop())
+
+    def room(self, name: str, wanted: Shape, longest: int | None = None) -> list[int]:
+        """`wanted`, with `longest` or else the largest size found for each size left open."""
+        largest: list[int] = self.sizes.max(axis=0).tolist()
+        if wanted is None:
+            return largest
+        wanted = tuple(longest if size is None else size for size in wanted)
+        _require_room(name, wanted, largest, self.path)
+        return [need if size is None else size for size, need in zip(wanted, largest, strict=True)]
+
+    def hold_str(self) -> bool:
+        """Whether a user's function made these of `str`, beside which `bytes` would be wrong."""
+        cells = (cell for row in self.rows for cell in row.flat)
+        return self.dtype == string and isinstance(next(cells, None), str)
+
+
+def _require_room(
+    name: str, wanted: Sequence[int | None], found: Sequence[int | None], path: str
+) -> None:
+    if len(wanted) != len(found) or any(
+        size is not None and (need or 0) > size for size, need in zip(wanted, found, strict=True)
+    ):
+        raise SpecError(
+            f"{nests.field_name(path)} has the shape {tuple(found)}, which does not fit in "
+            f"{name} {tuple(wanted)}"
+        )
+
+
+def _fill_value(fill: Any, dtype: np.dtype[Any], path: str) -> Any:
+    if dtype == string:
+        if fill is None or isinstance(fill, bytes):
+            return fill or b""
+    elif fill is None:
+        return np.zeros((), dtype)[()]
+    elif not isinstance(fill, bytes | list | tuple) and not (
+        dtype.kind in "iub" and isinstance(fill, float)
+    ):
+        with suppress(TypeError, ValueError, OverflowError):
+            return np.array(fill, dtype)[()]
+    raise ArgumentTypeError(
+        f"padding_values has {fill!r} for {nests.field_name(path)}, "
+        f"which is {TensorSpec(None, dtype)}"
+    )
+
+
+def _along(fn: Callable[..., Any], nest: Any, shapes: Any, fills: Any, path: str) -> Any:
+    """`fn` of each leaf with its shape and padding value. One value may serve a whole nest."""
+    if nest is None:
+        return None
+    if not nests.is_nest(nest):
+        return fn(nest, shapes, fills, path)
+    keys = list(nests.keys_of(nest))
+    if shapes is None:
+        shapes = dict.fromkeys(keys)
+    else:
+        _require_nest("padded_shapes", shapes, nest, path)
+    if isinstance(fills, tuple | dict | list):
+        _require_nest("padding_values", fills, nest, path)
+    else:
+        fills = dict.fromkeys(keys, fills)
+    parts = [_along(fn, nest[key], shapes[key], fills[key], f"{path}[{key!r}]") for key in keys]
+    return nests.rebuild(nest, parts)
+
+
+def _require_nest(name: str, given: Any, nest: Any, path: str) -> None:
+    if not nests.mirrors(given, nest):
+        raise ArgumentError(
+            f"{name} must have the nest of {nests.field_name(path)}, unlike {given!r}"
+        )
+
+
+@operator("padded_batch")
+class PaddedBatch(Batch):
+    padded_shapes: Any = arg(plain_shapes, None)
+    padding_values: Any = arg(plain, None)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.spec(guess=False)
+
+    def spec(self, guess: bool) -> Spec:
+        size = self.batch_size if self.drop_remainder else None
+        return Padding(self.padded_shapes, self.padding_values).spec(self.source, size, guess)
+
+    def reshapes(self) -> bool:
+        return False
+
+    def make(self, blocks: Sequence[Block]) -> Any:
+        return Padding(self.padded_shapes, self.padding_values).batch(all_elements(blocks))
+
+
+def _row_shape(name: str, value: Any) -> tuple[int | None, ...]:
+    shape = specs.as_shape(plain(name, value), name)
+    if shape is None:
+        raise ArgumentTypeError(f"{name} must be a list of sizes")
+    return shape
+
+
+@operator("sparse_batch")
+class SparseBatch(Batching):
+    batch_size: int = arg(checks.positive)
+    row_shape: tuple[int | None, ...] = arg(_row_shape)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.spec(guess=False)
+
+    def sizes(self) -> Sequence[int]:
+        return (self.batch_size,)
+
+    def reshapes(self) -> bool:
+        return False
+
+    def spec(self, guess: bool) -> Spec:
+        row = self.source.spec(guess)
+        if specs.is_unseen(row):
+            return specs.UNSEEN
+        if not isinstance(row, TensorSpec):
+            raise ArgumentTypeError(f"sparse_batch needs single arrays, not {specs.show(row)}")
+        if not guess and row.shape is not None:
+            _require_room("row_shape", self.row_shape, row.shape, "")
+        return SparseTensorSpec((None, *self.row_shape), row.dtype)
+
+    def make(self, blocks: Sequence[Block]) -> SparseTensor:
+        leaves = nests.combine(_Leaves, all_elements(blocks))
+        if not isinstance(leaves, _Leaves):
+            raise SpecError("sparse_batch needs single arrays, not nests")
+        rows, sizes, shape = leaves.rows, leaves.sizes, leaves.room("row_shape", self.row_shape)
+        counts = sizes.prod(axis=1)
+        owner = np.repeat(np.arange(len(rows)), counts)
+        cell = np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
+        indices = np.empty((len(owner), 1 + len(shape)), np.int64)
+        indices[:, 0] = owner
+        for axis in reversed(range(len(shape))):
+            cell, indices[:, axis + 1] = np.divmod(cell, sizes[owner, axis])
+        if isinstance(rows, np.ndarray):
+            cells = rows.ravel()
+        else:
+            cells = np.concatenate(rows, axis=None, dtype=leaves.dtype)
+        return SparseTensor._of(indices, cells, np.array([len(rows), *shape], np.int64))

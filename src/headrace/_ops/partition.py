@@ -1,0 +1,259 @@
+"""Disjoint parts of a dataset: `shard`, `partition` and `split`."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable
+from datetime import date
+from functools import cached_property
+from itertools import accumulate
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from headrace._core import nests
+from headrace._core.arrays import Array, encode
+from headrace._core.blocks import Failure
+from headrace._core.errors import ArgumentError, ArgumentTypeError
+from headrace._kernel import chance as kernel
+from headrace._ops.calls import call
+from headrace._ops.filter import Filter
+from headrace._ops.indexed import Indexed, Selection
+from headrace._ops.map import RandomMap
+from headrace._ops.take import Repeat
+from headrace._plan import checks
+from headrace._plan.chance import hashed, key_of, uniform
+from headrace._plan.cursor import Cursor, counting, picking
+from headrace._plan.node import (
+    INFINITE,
+    UNKNOWN,
+    Node,
+    RowWise,
+    Stage,
+    arg,
+    operator,
+    reordering,
+    walk,
+)
+from headrace._plan.protocol import ALL, Chunks, Demand, Position
+from headrace._plan.run import Run
+from headrace._plan.turns import Turns
+
+
+def _by_number(
+    source: Node,
+    run: Run,
+    at: Position,
+    choose: Callable[[int, int], Array],
+    want: Callable[[int], int],
+) -> Chunks:
+    """The rows that `choose(first, count)` picks. A failure is numbered too."""
+    upstream, done = at or (None, 0)
+    with Cursor(source, run, upstream) as cursor:
+        while chunk := cursor.pull(min(want(done), ALL)):
+            item, after = chunk
+            if len(rows := choose(done, len(item))):
+                kept = item if isinstance(item, Failure) else item.take(rows)
+                yield kept, picking(counting(after, done), rows)
+            done += len(item)
+
+
+def warn_if_unseeded(shared_out: Node) -> bool:
+    """For a plan whose rows are dealt out by position. Tells whether it warned."""
+    for stage in walk(shared_out) if shared_out.chances else ():
+        chance = getattr(stage, "chance", None)
+        if chance and chance.drawn and not isinstance(stage, RandomMap):
+            warnings.warn(
+                f"{stage.label()}, added at {stage.origin}, has no seed, so each process has "
+                "another order and their shares overlap. Pass seed=, or share out before it",
+                stacklevel=3,
+            )
+            return True
+    return False
+
+
+@operator("shard")
+class Shard(Stage):
+    num_shards: int = arg(checks.positive)
+    index: int = arg(checks.whole)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.index_below("index", self.index, self.num_shards)
+
+    def cardinality(self) -> int:
+        rows = self.source.cardinality()
+        return rows if rows < 0 else max(-((self.index - rows) // self.num_shards), 0)
+
+    def _direct(self) -> Node | None:
+        if isinstance(self.source, Indexed) and self.source.cardinality() != INFINITE:
+            return Selection(self.source, self.index, self.source.size(), self.num_shards)
+        return None
+
+    def select(self, turns: Turns) -> Node:
+        direct = self._direct()
+        return direct.select(turns) if direct else super().select(turns)
+
+    def lifted(self) -> RowWise | None:
+        return self.under_lifted()
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        if direct := self._direct():
+            return direct.chunks(run, at, demand)
+        count, index = self.num_shards, self.index
+        warned = count == 1 or run.trial
+
+        def vet(inner: Node) -> None:
+            nonlocal warned
+            warned = warned or warn_if_unseeded(inner)
+
+        return _by_number(
+            self.source,
+            run.vetted_by(vet),
+            at,
+            lambda first, rows: np.arange((index - first) % count, rows, count),
+            lambda first: (index - first) % count + 1 + (demand.want - 1) * count,
+        )
+
+
+@operator("partition")
+class Partition(Stage):
+    count: int = arg(checks.positive)
+    index: int = arg(checks.whole)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.index_below("index", self.index, self.count)
+        _ = self.pushed  # This refuses a plan that cannot be shared out.
+
+    @cached_property
+    def pushed(self) -> Node:
+        if self.count == 1:
+            return self.source
+        if share := self.source.share(self.count, self.index, 1):
+            return share
+        if moving := reordering(self.source):
+            blocker = next(n for n in reversed(walk(self.source)) if _blocks(n, self.count))
+            raise ArgumentError(
+                f"partition cannot pass {blocker.label()}, so it would deal out rows by their "
+                f"order, which {moving.label()} changes in each epoch. The shares would overlap: "
+                f"put partition before {blocker.label()}"
+            )
+        return Shard(self.source, self.count, self.index, origin=self.origin)
+
+    def cardinality(self) -> int:
+        return self.pushed.cardinality()
+
+    def share(self, count: int, index: int, grain: int) -> Node | None:
+        return self.pushed.share(count, index, grain)
+
+    def select(self, turns: Turns) -> Node:
+        return self.pushed.select(turns)
+
+    def lifted(self) -> RowWise | None:
+        return self.pushed.lifted()
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        with Cursor(self.pushed, run, at) as source:
+            while chunk := source.pull(demand.want, demand.most):
+                yield chunk
+
+
+def _blocks(node: Node, count: int) -> bool:
+    """Whether this is the stage that a share cannot get past."""
+    return not node.share(count, 0, 1) and all(part.share(count, 0, 1) for part in node.inputs)
+
+
+def _key_bytes(key: Any) -> bytes:
+    """The same for equal keys in any process, whatever their dtype."""
+    key = encode(key.tolist() if isinstance(key, np.ndarray | np.generic) else key)
+    if isinstance(key, bytes):
+        return b"s%d:%b" % (len(key), key)
+    if isinstance(key, int) or (isinstance(key, float) and key.is_integer()):
+        return b"%d," % key
+    if isinstance(key, list | tuple | dict):
+        parts = nests.sorted_leaves(key) if isinstance(key, dict) else key
+        return b"(%b)" % b"".join(map(_key_bytes, parts))
+    if not isinstance(key, float | date | Number | os.PathLike):
+        raise ArgumentTypeError(f"key must return numbers, strings or tuples of them, not {key!r}")
+    return _key_bytes(str(key))
+
+
+def _between(numbers: Array, low: float, high: float) -> Array:
+    inside: Array = (low <= numbers) & (numbers < high)
+    return inside
+
+
+@operator("split")
+class Split(Stage):
+    fractions: tuple[float, ...] = arg(checks.shares)
+    index: int = arg(checks.whole)
+    seed: int = arg(checks.whole)
+    key: Callable[..., Any] | None = arg(checks.optional(checks.function), None)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.index_below("index", self.index, len(self.fractions))
+        if self.key is not None:
+            return
+        repeats = (n for n in walk(self.source) if isinstance(n, Repeat) and n.count not in (0, 1))
+        self._refuse(reordering(self.source) or next(repeats, None))
+
+    def _refuse(self, moving: Node | None) -> None:
+        if moving:
+            raise ArgumentError(
+                f"split goes by position, and after {moving.label()}, added at {moving.origin}, a "
+                "row has more than one, so the parts would overlap. "
+                f"Split before {moving.kind}, or pass key="
+            )
+
+    def _bounds(self) -> tuple[float, float]:
+        sums = [0.0, *accumulate(self.fractions)]
+        return sums[self.index] / sums[-1], sums[self.index + 1] / sums[-1]
+
+    def _ranks(self, size: int) -> tuple[int, int]:
+        low, high = self._bounds()
+        return round(low * size), round(high * size)
+
+    def cardinality(self) -> int:
+        size = self.source.cardinality()
+        if self.key is not None or size < 0:
+            return UNKNOWN
+        low, high = self._ranks(size)
+        return high - low
+
+    def share(self, count: int, index: int, grain: int) -> Node | None:
+        return self.key and self.on_share(count, index, 1)
+
+    def lifted(self) -> RowWise | None:
+        last = None if self.key else self.under_lifted()
+        # Rows are chosen otherwise where the length is known, as it may be only now.
+        return last if last and last.cardinality() == self.cardinality() else None
+
+    def _has(self, *element: Any) -> bool:
+        assert self.key is not None
+        low, high = self._bounds()
+        bits = hashed(b"%d:%b" % (self.seed, _key_bytes(call(self.key, element))))
+        return low <= (bits >> 11) * 2.0**-53 < high
+
+    def choose(self, first: int, count: int) -> Array:
+        key, size = key_of(self.seed, "split"), self.source.cardinality()
+        # Ranks in a permutation make the parts' sizes exact. There can be more items than the
+        # length, where failures come between batches, and those are drawn as if it were unknown.
+        ranked = min(max(size - first, 0), count)
+        ranks = np.arange(first, first + ranked, dtype=np.int64)
+        if ranked:
+            kernel.permute(key, size, ranks)
+        inside = _between(ranks, *self._ranks(size))
+        if ranked < count:
+            draws = uniform(key, first + ranked, count - ranked)
+            inside = np.concatenate([inside, _between(draws, *self._bounds())])
+        return np.flatnonzero(inside)
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        if self.key is not None:
+            return self.stand_in(Filter(self.source, self._has)).chunks(run, at, demand)
+        run = run.vetted_by(lambda inner: self._refuse(reordering(inner)))
+        return _by_number(self.source, run, at, self.choose, lambda _: demand.want)

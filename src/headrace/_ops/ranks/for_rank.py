@@ -1,0 +1,310 @@
+"""`for_rank`, which rewrites the plan before it so that a rank makes only its own slices.
+
+The stages between it and the batches are taken off. Those that count go back on first, and then
+those that work on each batch, which so see only the rank's slice.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from headrace._core import nests, specs
+from headrace._core.errors import ArgumentError, SpecError
+from headrace._core.specs import SparseTensorSpec, Spec, TensorSpec
+from headrace._ops.batch import Batch, Batching, Rebatch
+from headrace._ops.global_shuffle import sketched
+from headrace._ops.group import Buckets
+from headrace._ops.map import Map
+from headrace._ops.padding import PaddedBatch
+from headrace._ops.prefetch import Prefetch
+from headrace._ops.ranks.lanes import Lanes, batch_sizes, batchings
+from headrace._ops.ranks.rows import Counted, Streamed, obstacle, rows_before
+from headrace._ops.ranks.slicing import Kept, Seat, Sliced
+from headrace._ops.take import Repeat, Skip, Take
+from headrace._plan import checks
+from headrace._plan.cursor import Cursor
+from headrace._plan.node import INFINITE, UNKNOWN, Node, Resume, RowWise, Stage, arg, operator, walk
+from headrace._plan.protocol import ALL, Chunks, Demand, Position
+from headrace._plan.ranks import Ranked, ranked, stepping
+from headrace._plan.run import Run
+from headrace._plan.turns import EVERY, Turns
+
+
+@operator("for_rank")
+class ForRank(Ranked):
+    pad: bool = arg(checks.flag, False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.rank < self.world_size:
+            raise ArgumentError(
+                f"rank must be from 0 to {self.world_size - 1} where world_size is "
+                f"{self.world_size}, not {self.rank}"
+            )
+        if earlier := ranked(self.source):
+            raise ArgumentError(f"these batches are a rank's already, since {earlier.origin}")
+        self._require_dividing()
+        try:
+            specs.unbatched((base := self._layers[0]).spec(guess=False))
+        except SpecError as error:
+            raise ArgumentError(
+                f"for_rank cannot slice what {base.label()} gives: {error}. Put it after for_rank"
+            ) from None
+        _require_alike(self.source)
+
+    def require_whole(self) -> None:
+        """That `pad` counts every row, which it cannot once lanes have ended with the shortest."""
+        base = self._layers[0]
+        for node in walk(base)[:-1] if self.pad else ():
+            if not isinstance(node, Lanes):
+                continue
+            lengths = {lane.cardinality() for lane in node.lanes}
+            if UNKNOWN in lengths or len(lengths) > 1:
+                raise ArgumentError(
+                    "pad=True cannot count the rows that are left when the shortest lane ends, "
+                    f"because of {_where(base)} Put that in each lane, or after for_rank"
+                )
+
+    @cached_property
+    def sketch(self) -> ForRank:
+        made = sketched(self)
+        assert isinstance(made, ForRank)
+        return made
+
+    def _require_dividing(self) -> None:
+        if not (found := batchings(self.source)):
+            raise ArgumentError(
+                "for_rank slices global batches, so it must follow batch or from_lanes. "
+                "If the elements are batches already, add rebatch"
+            )
+        for stage in found:
+            lanes = isinstance(stage, Lanes)
+            for size in [len(stage.inputs)] if lanes else batch_sizes(stage):
+                if size % self.world_size:
+                    raise ArgumentError(
+                        f"the {'lane count' if lanes else 'batch size'} {size}, given at "
+                        f"{stage.origin}, does not divide among world_size={self.world_size} ranks"
+                    )
+
+    @cached_property
+    def _layers(self) -> tuple[Node, list[Stage], list[Stage]]:
+        """What makes the batches, and the stages after it that count and that work, in order."""
+        base, counting, working = self.source, list[Stage](), list[Stage]()
+        while isinstance(base, Stage) and type(base) in (Take, Skip, Repeat, Map, Prefetch):
+            (working if isinstance(base, RowWise) else counting).insert(0, base)
+            base = base.source
+        return base, counting, working
+
+    def _watches(self) -> bool:
+        """Whether only running all lanes tells how many steps there are."""
+        base, counting, _ = self._layers
+        first = next((stage for stage in counting if not isinstance(stage, Skip)), None)
+        assert isinstance(base, Lanes)
+        steps = base.for_seat(Seat(0, 1, self.pad), False).cardinality()
+        return steps == UNKNOWN and not (isinstance(first, Take) and first.count >= 0)
+
+    def waste(self) -> str | None:
+        """Why this rank does other ranks' work too, if it does."""
+        base = self._layers[0]
+        if isinstance(base, Lanes):
+            return (
+                "the lanes' lengths are not known, so each rank runs all lanes to end at the same "
+                "step. Put repeat() in each lane, or take(steps) before for_rank"
+                if self._watches()
+                else None
+            )
+        if not isinstance(base, Batching) or not _divides(base):
+            remedy = (
+                "Give it padded_shapes with every size"
+                if isinstance(base, PaddedBatch)
+                else "Only take, skip, repeat, map and prefetch are passed on the way to batch"
+            )
+            return f"each rank makes the whole of every batch for {_where(base)} {remedy}"
+        if stage := obstacle(rows_before(base)):
+            return (
+                f"each rank runs all rows through {_where(stage)} Use global_shuffle directly on "
+                "the source, or from_lanes"
+            )
+        return None
+
+    @cached_property
+    def pushed(self) -> Node:
+        """Its positions must have one form at every world size, so its stages depend on none."""
+        base, counting, working = self._layers
+        seat = Seat(self.rank, self.world_size, self.pad)
+        marks = False
+        node: Node
+        if isinstance(base, Lanes):
+            node = base.for_seat(seat, self._watches() or (self.world_size == 1 and not self.pad))
+        elif isinstance(base, Batching) and _divides(base):
+            # Where batches are counted across passes, so is one that ends a pass and is dropped.
+            repeats = [isinstance(stage, Repeat) for stage in counting]
+            marks = self._may_drop() and repeats != sorted(repeats)
+            rows = rows_before(base)
+            total = rows.cardinality()
+            counted = total == INFINITE or (total != UNKNOWN and not obstacle(rows))
+            node = self.stand_in((Counted if counted else Streamed)(rows, base, seat, marks))
+        else:
+            marks = self._may_drop()
+            node = self.stand_in(Sliced(base, seat, batch_sizes(base), marks, _short(base)))
+        for stage in counting:
+            node = stage.altered(source=node)
+        if marks:
+            node = Kept(node)
+        for stage in working:
+            node = stage.altered(source=node, **self._for_slices(stage))
+        return node
+
+    def _may_drop(self) -> bool:
+        return not self.pad and not all(
+            isinstance(stage, Batching) and _last_rows(stage) == 0
+            for stage in batchings(self.source)
+        )
+
+    def _for_slices(self, stage: Stage) -> dict[str, Any]:
+        if not isinstance(stage, Map):
+            return {}
+        sizes, declared = batch_sizes(stage), stage.output_signature
+
+        def sliced(leaf: Any) -> Any:
+            arrays = isinstance(leaf, TensorSpec | SparseTensorSpec)
+            if not arrays or not leaf.shape or leaf.shape[0] not in sizes:
+                return leaf
+            return type(leaf)((leaf.shape[0] // self.world_size, *leaf.shape[1:]), leaf.dtype)
+
+        signature = None if declared is None else nests.map_leaves(sliced, declared)
+        if not self.pad:
+            return {"output_signature": signature}
+        mask = TensorSpec((sizes[0] // self.world_size if len(sizes) == 1 else None,), np.bool_)
+        return {
+            "map_func": _BesideMask(stage.map_func),
+            "output_signature": None if signature is None else (signature, mask),
+        }
+
+    def spec(self, guess: bool) -> Spec:
+        return (self if guess else self.sketch).pushed.spec(guess)
+
+    def cardinality(self) -> int:
+        batches = self.source.cardinality()
+        if self.pad and isinstance(self._layers[0], Lanes):
+            return self.pushed.cardinality()
+        if batches < 0 or self.pad or self.world_size == 1:
+            return batches
+        dropped = self._dropped(self.source, batches)
+        return UNKNOWN if dropped is None else batches - dropped
+
+    def _dropped(self, node: Node, count: int) -> int | None:
+        """How many of the first `count` batches do not divide, if that can be told."""
+        if isinstance(node, Lanes):
+            return 0 if node is self._layers[0] else None
+        if isinstance(node, Batching):
+            rows = _last_rows(node)
+            return rows and int(count == node.cardinality() and rows % self.world_size > 0)
+        if isinstance(node, Take | RowWise):
+            return self._dropped(node.source, count)
+        if not isinstance(node, Skip | Repeat) or not count:
+            return None if count and self._may_drop() else 0
+        if isinstance(node, Skip):
+            all_, skipped = (self._dropped(node.source, node.count + n) for n in (count, 0))
+            return None if all_ is None or skipped is None else all_ - skipped
+        length = node.source.cardinality()
+        if length == UNKNOWN:
+            return None if self._may_drop() else 0
+        passes, rest = divmod(count, ALL if length == INFINITE else length)
+        each, last = self._dropped(node.source, length), self._dropped(node.source, rest)
+        return None if each is None or last is None else passes * each + last
+
+    def select(self, turns: Turns) -> Node:
+        return _Vetted(self.pushed.select(turns))
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        done = at["step"] if at else 0
+        with Cursor(self.select(EVERY), run, at and at["at"]) as source:
+            while chunk := source.pull(demand.want, demand.most):
+                yield chunk[0], stepping(chunk[1], EVERY, done)
+                done += len(chunk[0])
+
+
+@operator("vetted", stored=False)
+class _Vetted(Stage):
+    """Holds the datasets that functions make to what `ForRank` asks of the plan."""
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        with Cursor(
+            self.source, replace(run.vetted_by(_require_alike), twinned=True), at
+        ) as source:
+            while chunk := source.pull(demand.want, demand.most):
+                yield chunk
+
+
+def _where(node: Node) -> str:
+    return f"{node.label()}, added at {node.origin}."
+
+
+def _require_alike(last: Node) -> None:
+    """That all ranks see the same global batches."""
+    for node in walk(last):
+        chance = getattr(node, "chance", None)
+        if chance and chance.drawn:
+            raise ArgumentError(
+                f"for_rank needs the same draws on all ranks, but the {node.label()} made at "
+                f"{node.origin} has no seed. Pass seed= there"
+            )
+        if node.resume() is Resume.NEVER:
+            raise ArgumentError(
+                "for_rank needs the same rows in the same order on all ranks, which a pipe or "
+                f"deterministic=False does not give, as in {_where(node)}"
+            )
+
+
+def _divides(batch: Batching) -> bool:
+    """Whether a slice of its batch is the batch of a slice of the rows."""
+    if isinstance(batch, PaddedBatch):
+        return _is_fixed(batch.padded_shapes)
+    return type(batch) in (Batch, Rebatch) and len(batch.sizes()) == 1
+
+
+def _is_fixed(shapes: Any) -> bool:
+    if isinstance(shapes, list | tuple | dict):
+        return all(map(_is_fixed, nests.parts_of(shapes)))
+    return shapes is not None and shapes >= 0
+
+
+def _short(node: Node) -> int:
+    """How many short batches the stages that cut them can leave in a pass."""
+    if batchings(node) == [node]:
+        if isinstance(node, Lanes):
+            return len(node.lanes)
+        return len(node.bucket_batch_sizes) if isinstance(node, Buckets) else 1
+    each = sum(map(_short, node.inputs)) if batchings(node) else 0
+    return each * node._passes if isinstance(node, Repeat) else each
+
+
+def _last_rows(batch: Batching) -> int | None:
+    """Those of a short last batch: 0 if there is none, and None if only reading tells."""
+    rows = 0 if batch.drops() else rows_before(batch).cardinality()
+    if rows in (0, INFINITE):
+        return 0
+    return None if rows == UNKNOWN or len(batch.sizes()) > 1 else rows % batch.sizes()[0]
+
+
+@dataclass(frozen=True, slots=True)
+class _BesideMask:
+    func: Callable[..., Any]
+
+    def __call__(self, batch: Any, mask: Any) -> Any:
+        made = self.func(*batch) if type(batch) is tuple else self.func(batch)
+        rows = mask.shape[-1]
+        shapes = [getattr(leaf, "shape", None) for leaf in nests.leaves(made)]
+        if shapes and not any(shape is None or rows in shape for shape in shapes):
+            raise SpecError(
+                f"a map between batch and for_rank made shape {tuple(shapes[0] or ())} of a slice "
+                f"of {rows} rows, so the mask no longer fits. Put it after for_rank, where it "
+                "gets (batch, mask)"
+            )
+        return made, mask

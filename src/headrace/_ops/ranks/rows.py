@@ -1,0 +1,228 @@
+"""A rank's slices of a `batch`, made from its own rows alone.
+
+A position is `[steps, rows]`: the global batches so far, and a position of the rows from which
+any rank of any world can reach the next.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from headrace._core.blocks import Block, Columns, Failure, Item
+from headrace._core.errors import SpecError
+from headrace._core.specs import Spec
+from headrace._ops.batch import Batching, Unbatch, _InTurn
+from headrace._ops.indexed import Indexed
+from headrace._ops.ranks.slicing import DROPPED, Seat
+from headrace._ops.take import _Rounds
+from headrace._ops.zip import side_by_side
+from headrace._plan.cursor import Cursor
+from headrace._plan.dealing import Dealt
+from headrace._plan.node import INFINITE, UNKNOWN, Node, RowWise, Stage, operator, walk
+from headrace._plan.protocol import ALL, After, Chunks, Demand, Mark, Position
+from headrace._plan.run import Run
+from headrace._plan.turns import EVERY, Turns
+
+# Over rows in memory these only pick and order, so little is saved by leaving rows out.
+_PICKING = frozenset({"shuffle", "take", "skip", "repeat", "shard", "partition", "enumerate"})
+
+
+def rows_before(batch: Batching) -> Node:
+    rows = batch.reading()
+    return (isinstance(rows, Unbatch) and rows._undone()) or rows
+
+
+def obstacle(rows: Node) -> Node | None:
+    """A stage that has to read or work on the rows of other ranks too."""
+    for stage in walk(rows.select(Turns(2, 0, 1))):
+        if isinstance(stage, _Rounds):
+            found = next(filter(None, map(obstacle, stage.whole.inputs)), None)
+        elif isinstance(stage, Dealt):
+            found = next((node for node in reversed(walk(stage.source)) if _works(node)), None)
+        else:
+            continue
+        if found:
+            return found
+    return None
+
+
+def _works(node: Node) -> bool:
+    by_number = node.kind == "split" and not node.functions()
+    return not (isinstance(node, Indexed) or node.kind in _PICKING or by_number)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Slices(Stage):
+    """Its source is the rows. It gives an item for each global batch in its `turns`."""
+
+    whole: Batching
+    seat: Seat
+    marks_dropped: bool
+    """Whether a last batch that does not divide is still a position, which holds `DROPPED`."""
+    turns: Turns = field(default=EVERY, kw_only=True)
+
+    @property
+    def _full(self) -> int:
+        return self.whole.sizes()[0]
+
+    @property
+    def _size(self) -> int:
+        return self._full // self.seat.world_size
+
+    def spec(self, guess: bool) -> Spec:
+        fixed = self.seat.pad or self.whole.drops()
+        return self.seat.spec(self.whole.spec(guess), self._size if fixed else None)
+
+    def cardinality(self) -> int:
+        return UNKNOWN
+
+    def select(self, turns: Turns) -> Node:
+        return self.altered(turns=turns) if turns.width == 1 else super().select(turns)
+
+    def _is_step(self, rows: int) -> bool:
+        """For a short last batch."""
+        return rows > 0 and not self.whole.drops() and (self.marks_dropped or self.seat.keeps(rows))
+
+    def _gathered(self, rows: Cursor, count: int, real: int) -> Item:
+        """The slice of the next `count` rows. The first failure among them stands for it."""
+        items = _next_rows(rows, count)
+        if failure := _failure_in(items):
+            return failure
+        blocks = self.seat.filled([item for item in items if isinstance(item, Block)], self._size)
+        if isinstance(made := self.whole._made(blocks), Failure):
+            return made
+        return self.seat.element(made.elements()[0], real, self._size)
+
+
+def _next_rows(rows: Cursor, count: int) -> list[Item]:
+    items = []
+    while count and (chunk := rows.pull(count, ALL, count)):
+        items.append(chunk[0])
+        count -= len(chunk[0])
+    return items
+
+
+def _failure_in(items: list[Item]) -> Failure | None:
+    return next((item for item in items if isinstance(item, Failure)), None)
+
+
+def _at(steps: int, rows: Mark) -> After:
+    return lambda _: [steps, rows()]
+
+
+@operator("rank_rows", stored=False)
+class Counted(Slices):
+    """For rows whose number is known, or has no end."""
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        done, upstream = at or (0, None)
+        turns, full, size = self.turns.since(done), self._full, self._size
+        total = self.source.cardinality()
+        steps, rest = (ALL, 0) if total == INFINITE else divmod(total, full)
+        own = replace(turns.until(steps), tally=None).of_rows(full, True)
+        own = replace(own, start=own.start + self.seat.rank * size, width=size)
+        batches = _InTurn(self.source.select(own), self.whole.altered(batch_size=size), own)
+        with Cursor(self.whole.stand_in(batches), run, [[upstream, 0], 0]) as source:
+            given = 0
+            while chunk := source.pull(demand.want, demand.most):
+                item, after = chunk
+                if self.seat.pad and isinstance(item, Block):
+                    item = side_by_side((0, 1), [item, Columns(np.ones((len(item), size), bool))])
+                yield item, partial(_after_batches, after, turns, given)
+                given += len(item)
+            upstream = source.mark()()[0][0]
+        if self._is_step(rest):
+            if turns.count(steps + 1) > turns.count(steps):
+                yield from self._last(run, upstream, steps, rest)
+            steps += 1
+        # Another world may have kept the last batch. Endless rows end only where there are none.
+        turns.tell(0 if total == INFINITE and turns.end == ALL else max(steps, done))
+
+    def _last(self, run: Run, upstream: Position, step: int, rest: int) -> Chunks:
+        if not self.seat.keeps(rest):
+            yield DROPPED, _at(step + 1, lambda: upstream)
+            return
+        start, stop, real = self.seat.span(rest, self._full)
+        first = step * self._full
+        own = self.source.select(Turns(1, 0, 1, first + start, first + stop, anew=True))
+        with Cursor(own, run, upstream) as rows:
+            yield self._gathered(rows, stop - start, real), _at(step + 1, rows.mark())
+
+
+def _after_batches(after: After, turns: Turns, given: int, batches: int) -> Position:
+    return [turns.position(given + batches - 1) + 1, after(batches)[0][0]]
+
+
+@operator("rank_stream", stored=False)
+class Streamed(Slices):
+    """For rows that must all be read. The functions that come last see only the rank's own."""
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        stream, stages = self.source, list[RowWise]()
+        while stage := stream.lifted():
+            stream, stages = stage.source, [stage, *stages]
+        cuts: deque[_Cut] = deque()
+        own: Node = _Cutting(stream, self, cuts)
+        for stage in stages:
+            own = stage.altered(source=own)
+        with Cursor(own, run, at) as rows:
+            while rows.ready(self._size):
+                cut = cuts.popleft()
+                item = self._gathered(rows, cut.rows, cut.real)
+                yield cut.instead or item, cut.after
+
+
+@dataclass(frozen=True, slots=True)
+class _Cut:
+    rows: int
+    real: int
+    after: After
+    instead: Item | None = None
+
+
+@operator("rank_cutting", stored=False)
+class _Cutting(Stage):
+    """Gives a rank's rows of each global batch, and first tells `cuts` how many they are."""
+
+    slices: Streamed
+    cuts: deque[_Cut]
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        step, upstream = at or (0, None)
+        slices = self.slices
+        turns, full, seat = slices.turns, slices._full, slices.seat
+        with Cursor(self.source, run, upstream) as source:
+            while step < turns.end:
+                items = _next_rows(source, full)
+                count, failure = sum(map(len, items)), _failure_in(items)
+                kept = count == full or (not slices.whole.drops() and seat.keeps(count))
+                if count < full and not slices._is_step(count) and not failure:
+                    break
+                if failure and step < turns.begin and not turns.anew:
+                    raise failure.release()  # No one has this turn, and `skip` would not count it.
+                after = _at(step + 1, source.mark())
+                if turns.count(step + 1) > turns.count(step):
+                    if kept:
+                        start, stop, real = seat.span(count, full)
+                        self.cuts.append(_Cut(stop - start, real, after))
+                        yield from ((item, after) for item in _between(items, start, stop))
+                    else:
+                        # All ranks see a failure among dropped rows, so it can be a step of its
+                        # own. Only a failure passes the stages above untouched.
+                        self.cuts.append(_Cut(1, 0, after, failure or DROPPED))
+                        yield failure or Failure(SpecError()), after
+                step += 1
+        turns.tell(step)
+
+
+def _between(items: list[Item], start: int, stop: int) -> Iterator[Item]:
+    for item in items:
+        size = len(item)
+        if start < size and stop > 0:
+            yield item if isinstance(item, Failure) else item.cut(max(start, 0), min(stop, size))
+        start, stop = start - size, stop - size

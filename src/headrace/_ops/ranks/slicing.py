@@ -1,0 +1,136 @@
+"""Which rows of a global batch are a rank's, and how they are cut from one that is made in full."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from headrace._core import specs
+from headrace._core.blocks import Block, Failure, Item, Rows, batch_of, slices_of
+from headrace._core.errors import SpecError
+from headrace._core.specs import Spec, TensorSpec
+from headrace._ops.ahead import placed
+from headrace._ops.foreign import in_rows
+from headrace._plan.cursor import Cursor
+from headrace._plan.node import INFINITE, UNKNOWN, RowWise, Stage, operator
+from headrace._plan.protocol import Chunks, Demand, Position
+from headrace._plan.run import Run
+from headrace._plan.turns import EVERY
+
+DROPPED = Rows([None])
+"""Stands for a batch that does not divide, until the stages that count batches have seen it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Seat:
+    rank: int
+    world_size: int
+    pad: bool
+
+    def keeps(self, rows: int) -> bool:
+        """Whether a global batch of this many rows is a step."""
+        return self.pad or rows % self.world_size == 0
+
+    def span(self, rows: int, full: int) -> tuple[int, int, int]:
+        """In a batch of `rows` that should have had `full`: the start and stop of the rows to
+        read, and how many of them count. A slice that is all padding borrows the last row."""
+        size = (full if self.pad else rows) // self.world_size
+        start, stop = self.rank * size, min((self.rank + 1) * size, rows)
+        return (start, stop, stop - start) if start < stop else (rows - 1, rows, 0)
+
+    def filled(self, blocks: list[Block], size: int) -> list[Block]:
+        """Padding repeats a real row, which any function or model can take."""
+        missing = size - sum(map(len, blocks)) if self.pad else 0
+        if missing <= 0:
+            return blocks
+        return [*blocks, blocks[-1].take(np.full(missing, len(blocks[-1]) - 1))]
+
+    def element(self, batch: Any, real: int, size: int) -> Block:
+        return Rows([(batch, np.arange(size) < real) if self.pad else batch])
+
+    def spec(self, batch: Spec, size: int | None) -> Spec:
+        """For slices of this size from batches of that spec."""
+        sliced = specs.batched(specs.unbatched(batch)[1], size)
+        return (sliced, TensorSpec((size,), np.bool_)) if self.pad else sliced
+
+
+def rows_of(batch: Any, shared: bool) -> Block:
+    return slices_of(in_rows(batch), shared)
+
+
+@operator("sliced", stored=False)
+class Sliced(RowWise):
+    """The last resort: a rank's slice of global batches that it makes in full."""
+
+    seat: Seat
+    sizes: Sequence[int]
+    """Those that a batch has unless it is short, in rising order."""
+    marks_dropped: bool
+    """Whether short batches are expected, so that one which does not divide is no error."""
+    short: int
+    """The most short batches that are expected in a pass."""
+
+    def spec(self, guess: bool) -> Spec:
+        whole = self.source.spec(guess)
+        size, _ = specs.unbatched(whole)
+        if size is None and self.seat.pad and len(self.sizes) == 1:
+            size = self.sizes[0]
+        return self.seat.spec(whole, size and -(-size // self.seat.world_size))
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        dropped = 0
+        with Cursor(self.source, run, at) as source:
+            while chunk := source.pull(demand.want, demand.most):
+                item, after = chunk
+                if isinstance(item, Failure):
+                    yield chunk
+                    continue
+                for chunk in placed(self.blamed(self._slices(item)), after):
+                    if chunk[0] is DROPPED and (dropped := dropped + 1) == self.short + 1:
+                        warnings.warn(
+                            "for_rank is dropping batches besides the last, since their rows do "
+                            f"not divide among world_size={self.seat.world_size} ranks. Pass "
+                            "pad=True, or put rebatch before for_rank",
+                            stacklevel=1,
+                        )
+                    yield chunk
+
+    def _slices(self, batches: Block) -> Iterator[Item]:
+        for batch in batches.elements():
+            try:
+                yield self._slice(rows_of(batch, batches.shared))
+            except SpecError as error:
+                yield Failure(error)
+
+    def _slice(self, rows: Block) -> Block:
+        seat, count = self.seat, len(rows)
+        full = next((size for size in self.sizes if size >= count), None)
+        if not count or not (seat.keeps(count) or (full and self.marks_dropped)):
+            raise SpecError(
+                f"a batch of {count} rows does not divide among world_size={seat.world_size} "
+                "ranks. Pass pad=True, or put rebatch before for_rank"
+            )
+        if not seat.keeps(count):
+            return DROPPED
+        full = full or count + -count % seat.world_size
+        start, stop, real = seat.span(count, full)
+        size = full // seat.world_size
+        return seat.element(batch_of(seat.filled([rows.cut(start, stop)], size)), real, size)
+
+
+@operator("kept", stored=False)
+class Kept(Stage):
+    """Leaves out the batches that are `DROPPED`."""
+
+    def cardinality(self) -> int:
+        return INFINITE if self.source.cardinality() == INFINITE else UNKNOWN
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        with Cursor(self.source.select(EVERY), run, at) as source:
+            while chunk := source.pull(demand.want):
+                if chunk[0] is not DROPPED:
+                    yield chunk

@@ -1,0 +1,103 @@
+"""`rejection_resample`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import field
+from typing import Any
+
+import numpy as np
+
+from headrace._core import specs, values
+from headrace._core.arrays import Array
+from headrace._core.blocks import Block, Failure, Item, Rows
+from headrace._core.errors import ArgumentError
+from headrace._core.specs import Spec
+from headrace._ops.calls import ROWS_AT_HAND, call
+from headrace._plan import checks
+from headrace._plan.chance import Chance, uniform
+from headrace._plan.cursor import Cursor, numbered
+from headrace._plan.infer import inferred
+from headrace._plan.node import UNKNOWN, Resume, Stage, arg, operator
+from headrace._plan.protocol import Chunks, Demand, Position
+from headrace._plan.run import Run
+
+# Each class starts with this count, so that the first elements do not swing the estimate.
+_PRIOR_COUNT = 10.0
+
+
+@operator("rejection_resample")
+class Resample(Stage):
+    class_func: Callable[..., Any] = arg(checks.function)
+    target_dist: tuple[float, ...] = arg(checks.shares)
+    initial_dist: tuple[float, ...] | None = arg(checks.optional(checks.shares), None)
+    chance: Chance = field(kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.initial_dist is not None and len(self.initial_dist) != len(self.target_dist):
+            raise ArgumentError("initial_dist and target_dist must be equally long")
+
+    def spec(self, guess: bool) -> Spec:
+        label = inferred(self, self.source, self._class_of) if guess else specs.UNSEEN
+        return label, self.source.spec(guess)
+
+    def cardinality(self) -> int:
+        return UNKNOWN
+
+    def resume(self) -> Resume:
+        return Resume.REPLAY
+
+    def reorders(self) -> bool:
+        return self.chance.varies
+
+    def _class_of(self, element: Any) -> Any:
+        label = values.convert_result(call(self.class_func, element))
+        name = "the result of class_func"
+        checks.index_below(name, checks.whole(name, label), len(self.target_dist))
+        return label
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        return numbered(self, self._items(run, demand), at, demand)
+
+    def _items(self, run: Run, demand: Demand) -> Generator[Item, None, None]:
+        key, odds, done = run.key(self.chance, "resample"), _Odds(self), 0
+        with Cursor(self.source, run) as source:
+            while chunk := source.pull(demand.want, limit=min(demand.want, ROWS_AT_HAND)):
+                item = chunk[0]
+                if isinstance(item, Failure):
+                    yield item
+                else:
+                    yield from self._sifted(item, uniform(key, done, len(item)), odds)
+                done += len(item)
+
+    def _sifted(self, block: Block, draws: Array, odds: _Odds) -> Iterator[Item]:
+        kept: list[tuple[Any, Any]] = []
+        for element, draw in zip(block.owned().elements(), draws, strict=True):
+            try:
+                label = self._class_of(element)
+            except Exception as error:
+                if kept:
+                    yield Rows(kept)
+                yield Failure(self.blame(error))
+                kept = []
+            else:
+                if odds.accept(label, draw):
+                    kept.append((label, values.detached(element)))
+        if kept:
+            yield Rows(kept)
+
+
+class _Odds:
+    """How much more of each class is wanted than there is. The most wanted is always accepted."""
+
+    def __init__(self, node: Resample) -> None:
+        self._target, self._estimating = np.array(node.target_dist), node.initial_dist is None
+        self._found = found = np.array(node.initial_dist or [_PRIOR_COUNT] * len(self._target))
+        self._lack = np.divide(self._target, found, out=np.zeros_like(found), where=found > 0)
+
+    def accept(self, label: int, draw: float) -> bool:
+        if self._estimating:
+            self._found[label] += 1
+            self._lack[label] = self._target[label] / self._found[label]
+        return bool(draw * self._lack.max() < self._lack[label])

@@ -1,0 +1,290 @@
+"""`shuffle`: a sliding buffer whose content follows from a key and a count of inputs.
+
+The buffer has one slot fewer than `buffer_size`: the incoming row is the last candidate. So a
+row leaves as soon as enough have come, and nothing is read before it is needed.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import field
+from typing import Any
+
+import numpy as np
+
+from headrace._core import nests, values
+from headrace._core.arrays import Array, objects
+from headrace._core.blocks import Block, Columns, Failure, Rows
+from headrace._core.errors import ArgumentError, StateError
+from headrace._core.specs import Spec
+from headrace._kernel import chance as kernel
+from headrace._ops.indexed import Indexed, Range
+from headrace._plan import checks
+from headrace._plan.chance import Chance, key_of
+from headrace._plan.cursor import Cursor
+from headrace._plan.dealing import Dealt
+from headrace._plan.node import INFINITE, UNKNOWN, Node, Resume, RowWise, Stage, arg, operator
+from headrace._plan.protocol import ALL, After, Chunks, Demand, Mark, Position
+from headrace._plan.run import Run
+from headrace._plan.turns import Turns
+
+# A gathered block is read again at once, so it should stay in the processor's cache.
+_GATHER_SHARE = 4
+
+
+@operator("shuffle")
+class Shuffle(Stage):
+    buffer_size: int = arg(checks.at_least(1, UNKNOWN_CARDINALITY=UNKNOWN))
+    chance: Chance = field(kw_only=True)
+    part: tuple[int, ...] = ()
+    """Which share this runs on, so that the shares' orders differ."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.buffer_size == UNKNOWN and self.source.cardinality() == INFINITE:
+            raise ArgumentError("buffer_size asks for the whole of a dataset that has no end")
+
+    def resume(self) -> Resume:
+        return Resume.SEEK if isinstance(self.source, Indexed) else Resume.REPLAY
+
+    def reorders(self) -> bool:
+        return self.chance.varies
+
+    def share(self, count: int, index: int, grain: int) -> Node | None:
+        return self.on_share(count, index, grain, part=(*self.part, count, index))
+
+    def select(self, turns: Turns) -> Node:
+        if not isinstance(self.source, Indexed):
+            return super().select(turns)
+        size = self.source.cardinality()
+        order = self.altered(source=Range(0, None if size == INFINITE else size))
+        return _Gathered(Dealt(order, turns), self.source)
+
+    def lifted(self) -> RowWise | None:
+        return self.under_lifted()
+
+    def advice(self) -> str:
+        return "Shuffle before the stages that make elements large, or use a smaller buffer_size."
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        slots = ALL if self.buffer_size == UNKNOWN else self.buffer_size - 1
+        if not slots:
+            return self.source.chunks(run, at, demand)
+        key = run.key(self.chance, "shuffle", *self.part)
+        if isinstance(self.source, Indexed):
+            return _by_index(self.source, run, key, slots, at or 0, demand)
+        return _Stream(self.source, run, key, slots, at, demand).chunks()
+
+
+@operator("gathered", stored=False)
+class _Gathered(Stage):
+    """The rows of `whole` whose numbers the input gives."""
+
+    whole: Indexed
+
+    def spec(self, guess: bool) -> Spec:
+        return self.whole.spec(guess)
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        step = max(self.whole.step(run) // _GATHER_SHARE, 1)
+        with Cursor(self.source, run, at) as numbers:
+            while chunk := numbers.pull(demand.want, demand.most, step):
+                assert isinstance(chunk[0], Block)
+                yield self.whole.fetch(run, chunk[0].columns()), chunk[1]
+
+
+def _held(key: int, slots: int, consumed: int) -> Array:
+    """Which input each slot holds."""
+    if consumed <= slots:
+        return np.arange(consumed, dtype=np.int64)
+    held = np.empty(slots, np.int64)
+    kernel.held_after(key, consumed, held)
+    return held
+
+
+def _drain(key: int, held: Array) -> Array:
+    kernel.scramble(key_of(key, "drain"), held)
+    return held
+
+
+def _by_index(source: Indexed, run: Run, key: int, slots: int, done: int, demand: Demand) -> Chunks:
+    """The same order as a stream's, with row numbers in the buffer. A position is a count."""
+    size, step = source.size(), max(source.step(run) // _GATHER_SHARE, 1)
+    sliding = max(size - slots, 0)
+    held = _held(key, slots, min(done + slots, size))
+    while done < sliding:
+        first = done + slots
+        rows = np.arange(first, first + min(step, sliding - done, demand.most), dtype=np.int64)
+        kernel.exchange(key, first, held, rows)
+        yield source.fetch(run, rows), done.__add__
+        done += len(rows)
+    held = _drain(key, held)
+    while done < size:
+        rows = held[done - sliding :][: min(step, demand.most)]
+        yield source.fetch(run, rows), done.__add__
+        done += len(rows)
+
+
+class _Shelf:
+    """Rows at numbered places: an array for each leaf while all are alike, else one of objects."""
+
+    def __init__(self, like: Block, places: int) -> None:
+        self._places = places
+        self._layout = like.layout() if isinstance(like, Columns) else None
+        if self._layout is None:
+            self._data: Any = np.empty(places, object)
+        else:
+            self._data = nests.map_leaves(
+                lambda array: np.empty((places, *array.shape[1:]), array.dtype), like.columns()
+            )
+
+    def put(self, places: Array, block: Block) -> None:
+        if self._layout is not None:
+            if isinstance(block, Columns) and block.layout() == self._layout:
+                for shelf, array in zip(*map(nests.leaves, (self._data, block.data)), strict=True):
+                    shelf[places] = array
+                return
+            self._data = _as_objects(Columns(self._data, self._places))
+            self._layout = None
+        self._data[places] = _as_objects(block)
+
+    def take(self, places: Array) -> Block:
+        if self._layout is None:
+            rows = self._data[places].tolist()
+            self._data[places] = None
+            return Rows(rows)
+        return Columns(self._data, self._places).take(places)
+
+
+def _as_objects(block: Block) -> Array:
+    return objects(values.all_detached(block.elements()), len(block))
+
+
+def _kept(block: Block) -> Block:
+    block = block.owned()
+    return Columns(block.columns(), len(block)) if block.regular else block
+
+
+class _Stream:
+    """Resumes by reading again from the oldest row held, and keeping the rows that were held.
+
+    Failures pass at once. `failures` counts those since the last row, which a replay drops.
+    """
+
+    def __init__(
+        self, source: Node, run: Run, key: int, slots: int, at: Position, demand: Demand
+    ) -> None:
+        upstream, *counts = at or (None, 0, 0, 0, 0)
+        self._first, self._consumed, self._failures, self._drained = map(int, counts)
+        self._source = Cursor(source, run, upstream)
+        self._key, self._slots, self._demand = key, slots, demand
+        self._block_bytes = run.settings.block_bytes
+        self._trail: deque[tuple[int, Mark]] = deque([(self._first, self._source.mark())])
+        """Positions of the input, by row number. The first is before every row that is held."""
+        self._stride = max(slots // 8, 16)
+
+    def chunks(self) -> Chunks:
+        with self._source:
+            inputs = _held(self._key, self._slots, self._consumed)
+            blocks = self._replay(np.sort(inputs))
+            # Each row goes to the place of its rank, and the filling adds to the end.
+            places = np.argsort(np.argsort(inputs))
+            yield from self._fill(blocks)
+            if not blocks:
+                return
+            added = np.arange(len(inputs), min(self._consumed, self._slots))
+            self._held = np.concatenate([places, added])
+            self._shelve(blocks, np.concatenate([np.sort(inputs), added]))
+            yield from self._slide()
+        order, done = _drain(self._key, self._held), self._drained
+        while done < len(order):
+            places = order[done : done + min(len(self._free), self._demand.most)]
+            yield self._shelf.take(places), self._after(drained=done)
+            done += len(places)
+
+    def _after(self, sliding: bool = False, drained: int | None = None) -> After:
+        (first, mark), consumed, failures = self._trail[0], self._consumed, self._failures
+        if sliding:
+            return lambda rows: [mark(), first, consumed + rows, 0, 0]
+        if drained is None:
+            return lambda _: [mark(), first, consumed, failures, 0]
+        return lambda rows: [mark(), first, consumed, failures, drained + rows]
+
+    def _leave_mark(self, row: int) -> bool:
+        due = row - self._trail[-1][0] >= self._stride
+        if due:
+            self._trail.append((row, self._source.mark()))
+        return due
+
+    def _drop_old_marks(self) -> None:
+        oldest = self._inputs[self._held].min()
+        while len(self._trail) > 1 and self._trail[1][0] <= oldest:
+            self._trail.popleft()
+
+    def _replay(self, wanted: Array) -> deque[Block]:
+        blocks: deque[Block] = deque()
+        row, failures = self._first, self._failures
+        while row < self._consumed or failures:
+            self._leave_mark(row)
+            missing = self._consumed - row
+            chunk = self._source.pull(missing or 1, ALL, min(missing or 1, self._stride))
+            if chunk is None or not (missing or isinstance(chunk[0], Failure)):
+                raise StateError(
+                    "the input of shuffle is not what it was when the state was saved. "
+                    "A generator or function must give the same elements each time to be resumed"
+                )
+            if isinstance(chunk[0], Failure):
+                failures -= not missing
+                continue
+            start, stop = np.searchsorted(wanted, [row, row + len(chunk[0])])
+            if start < stop:
+                blocks.append(_kept(chunk[0].take(wanted[start:stop] - row)))
+            row += len(chunk[0])
+        return blocks
+
+    def _fill(self, blocks: deque[Block]) -> Chunks:
+        while (missing := self._slots - self._consumed) > 0:
+            self._leave_mark(self._consumed)
+            chunk = self._source.pull(missing, min(missing + self._demand.most, ALL), missing)
+            if chunk is None:
+                return
+            if isinstance(chunk[0], Failure):
+                self._failures += 1
+                yield chunk[0], self._after()
+            else:
+                blocks.append(_kept(chunk[0]))
+                self._consumed, self._failures = self._consumed + len(chunk[0]), 0
+
+    def _shelve(self, blocks: deque[Block], inputs: Array) -> None:
+        count = len(inputs)
+        row_bytes = max(blocks[0].nbytes // len(blocks[0]), 1)
+        spare = min(max(self._block_bytes // _GATHER_SHARE // row_bytes, 1), 1 << 14)
+        self._shelf = _Shelf(blocks[0], count + spare)
+        self._free = np.arange(count, count + spare, dtype=np.int64)
+        self._inputs = np.concatenate([inputs, self._free])
+        """The input number of the row at each place."""
+        done = 0
+        while blocks:
+            block = blocks.popleft()
+            self._shelf.put(np.arange(done, done + len(block)), block)
+            done += len(block)
+
+    def _slide(self) -> Chunks:
+        demand = self._demand
+        self._drop_old_marks()
+        while True:
+            if self._leave_mark(self._consumed):
+                self._drop_old_marks()
+            if not (chunk := self._source.pull(demand.want, demand.most, len(self._free))):
+                return
+            if isinstance(chunk[0], Failure):
+                self._failures += 1
+                yield chunk[0], self._after()
+                continue
+            first, after = self._consumed, self._after(sliding=True)
+            places = self._free[: len(chunk[0])]
+            self._shelf.put(places, _kept(chunk[0]))
+            self._inputs[places] = np.arange(first, first + len(places))
+            kernel.exchange(self._key, first, self._held, places)
+            self._consumed, self._failures = first + len(places), 0
+            yield self._shelf.take(places), after

@@ -1,0 +1,202 @@
+"""Worker processes for `map(processes=True)`.
+
+They are plain subprocesses, not `multiprocessing`'s, so the user's script is not imported again
+and needs no `if __name__ == "__main__"`.
+"""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from multiprocessing.connection import Connection, Pipe
+from typing import Any
+
+import cloudpickle
+
+from headrace._core.blocks import Block, Columns, Failure, Item
+from headrace._core.errors import ArgumentTypeError, WorkerError
+from headrace._ops.calls import Mapper
+from headrace._plan.protocol import ALL, Demand
+
+_START = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
+    "from headrace._ops.workers import serve; serve(int(sys.argv[2]))"
+)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        # Pickle calls an exception's class with its `args`, which many classes do not take.
+        plain = isinstance(value, Exception) and type(value).__reduce__ is BaseException.__reduce__
+        if plain and type(value).__module__ != "builtins":
+            return _exception, (type(value), value.args), value.__dict__
+        return super().reducer_override(value)
+
+
+def _exception(cls: type[Exception], args: tuple[Any, ...]) -> Exception:
+    error = cls.__new__(cls)
+    error.args = args
+    return error
+
+
+def _dumps(value: Any) -> memoryview:
+    buffer = io.BytesIO()
+    _Pickler(buffer, protocol=pickle.HIGHEST_PROTOCOL).dump(value)
+    return buffer.getbuffer()
+
+
+def packed(mapper: Mapper) -> bytes:
+    try:
+        return bytes(_dumps(mapper))
+    except Exception as error:
+        raise ArgumentTypeError(
+            f"with processes=True the function must be picklable, and this one is not: {error}"
+        ) from error
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.link, theirs = Pipe()
+        self.mapper = b""
+        with theirs:
+            self.process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-c",
+                    _START,
+                    json.dumps(list(map(str, sys.path))),
+                    str(theirs.fileno()),
+                ],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                process_group=0,  # Ctrl-C is for the parent, which then ends its workers.
+            )
+
+    def items(self, mapper: bytes, block: Block) -> list[Item]:
+        try:
+            self.link.send_bytes(b"" if mapper is self.mapper else mapper)
+            self.mapper = mapper
+            self.link.send_bytes(_dumps(block))
+            # A child of the worker may hold its end of the link open.
+            while not self.link.poll(0.25):
+                if self.process.poll() is not None:
+                    raise EOFError
+            reply = self.link.recv_bytes()
+        except (EOFError, OSError):
+            raise self._death() from None
+        items: list[Item] | Exception = pickle.loads(reply)
+        if isinstance(items, Exception):
+            raise items
+        return items
+
+    def _death(self) -> WorkerError:
+        try:
+            code = self.process.wait(1)
+        except subprocess.TimeoutExpired:
+            return WorkerError("a worker process closed its connection")
+        how = (
+            f"was killed by signal {-code} ({signal.strsignal(-code)})"
+            if code < 0
+            else f"exited with status {code}"
+        )
+        return WorkerError(
+            f"a worker process {how}. It may have run out of memory or crashed in native code: "
+            "try fewer num_parallel_calls, or processes=False to see where"
+        )
+
+
+class Workers:
+    """Starts a process for each thread that calls `items` at once."""
+
+    def __init__(self) -> None:
+        self._parent = os.getpid()
+        self._lock = threading.RLock()
+        self._all: list[_Worker] = []
+        self._idle: list[_Worker] = []
+        self._closed = False
+
+    def items(self, mapper: bytes, block: Block) -> Iterator[Item]:
+        if block.regular:
+            block = Columns(block.columns(), len(block))
+        while len(block):
+            worker = self._borrow()
+            items = worker.items(mapper, block)
+            self._idle.append(worker)
+            block = block.cut(sum(map(len, items)), len(block))
+            yield from items
+
+    def _borrow(self) -> _Worker:
+        with self._lock:
+            if self._closed:
+                raise WorkerError("the iterator was closed")
+            if self._idle:
+                return self._idle.pop()
+            self._all.append(_Worker())
+            return self._all[-1]
+
+    def close(self) -> None:
+        if os.getpid() != self._parent:
+            return
+        with self._lock:
+            self._closed = True
+        for worker in self._all:
+            worker.process.kill()
+        for worker in self._all:
+            worker.process.wait()
+        # The links close as they are dropped, once no thread waits on them.
+        self._all, self._idle = [], []
+
+
+def serve(descriptor: int) -> None:
+    """The life of a worker. It ends when the parent's end of the link closes."""
+    link = Connection(descriptor)
+    pickled, mapper = b"", None
+    while True:
+        try:
+            if news := link.recv_bytes():
+                pickled, mapper = news, None
+            block = link.recv_bytes()
+        except (EOFError, OSError):
+            return
+        try:
+            mapper = mapper or pickle.loads(pickled)
+            reply = _dumps(_answer(mapper, pickle.loads(block)))
+        except Exception as error:
+            reply = _dumps(_portable(error))
+        sys.stdout.flush()
+        try:
+            link.send_bytes(reply)
+        except OSError:
+            return
+
+
+def _answer(mapper: Mapper, block: Block) -> list[Item]:
+    """For as many rows as fill a few blocks. The parent asks again for the rest."""
+    items: list[Item] = []
+    size = 0
+    for item in mapper.items(block, Demand(ALL)):
+        items.append(Failure(_portable(item.error)) if isinstance(item, Failure) else item)
+        size += item.nbytes
+        if size > 4 * mapper.block_bytes:
+            break
+    return items
+
+
+def _portable(error: Exception) -> Exception:
+    frames = "".join(traceback.format_tb(error.__traceback__)).rstrip()
+    error.add_note(f"In a worker process:\n{frames}")
+    try:
+        _dumps(error)
+    except Exception:
+        bare = _exception(type(error), (str(error),))
+        bare.__notes__ = error.__notes__
+        return bare
+    return error

@@ -1,0 +1,177 @@
+"""`zip` and `enumerate`."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from headrace._core import nests
+from headrace._core.arrays import Array
+from headrace._core.blocks import Block, Columns, Failure, Rows
+from headrace._core.specs import Spec, TensorSpec
+from headrace._ops.calls import ROWS_AT_HAND
+from headrace._ops.indexed import int64
+from headrace._plan.cursor import Cursor, counting
+from headrace._plan.node import INFINITE, UNKNOWN, Node, Resume, RowWise, Stage, arg, operator
+from headrace._plan.protocol import After, Chunks, Demand, Position
+from headrace._plan.run import Run
+from headrace._plan.turns import Turns
+
+
+def side_by_side(structure: Any, blocks: Sequence[Block]) -> Block:
+    """`structure` is a nest of indices into `blocks`."""
+    rows = len(blocks[0])
+    if all(block.regular for block in blocks):
+        columns = nests.map_leaves(lambda at: blocks[at].columns(), structure)
+        return Columns(columns, rows, any(block.shared for block in blocks))
+    return Rows(nests.transpose(structure, rows, lambda at: blocks[at].owned().elements()))
+
+
+@operator("zip")
+class Zip(Node):
+    """A failure in one input takes the row beside it in each other, so that they stay aligned."""
+
+    parts: tuple[Node, ...]
+    structure: Any
+
+    def spec(self, guess: bool) -> Spec:
+        return nests.map_leaves(lambda at: self.parts[at].spec(guess), self.structure)
+
+    def cardinality(self) -> int:
+        return self._cardinality
+
+    @cached_property
+    def _cardinality(self) -> int:
+        """Kept, since a dataset that is zipped with itself would be asked twice at each level."""
+        sizes = [part.cardinality() for part in self.parts]
+        if UNKNOWN in sizes:
+            return UNKNOWN
+        return min((size for size in sizes if size != INFINITE), default=INFINITE)
+
+    def select(self, turns: Turns) -> Node:
+        if turns.tally:
+            if (size := self.cardinality()) == UNKNOWN:
+                return super().select(turns)
+            turns = turns if size == INFINITE else turns.until(size)
+            turns.tell(turns.end)
+        turns = replace(turns, tally=None)
+        selected = {part: part.select(turns) for part in dict.fromkeys(self.parts)}
+        return self.altered(parts=tuple(selected[part] for part in self.parts))
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        with ExitStack() as stack:
+            starts = zip(self.parts, at or [None] * len(self.parts), strict=True)
+            sources = [stack.enter_context(Cursor(part, run, start)) for part, start in starts]
+            while True:
+                count = demand.most
+                for source in sources:
+                    count = min(count, source.ready(min(demand.want, count), demand.most))
+                    if not count:
+                        return
+                items, afters = zip(*(source.take(count) for source in sources), strict=True)
+                failure = next((item for item in items if isinstance(item, Failure)), None)
+                yield failure or side_by_side(self.structure, items), _together(afters)
+
+
+def _together(afters: Sequence[After]) -> After:
+    return lambda rows: [after(rows) for after in afters]
+
+
+@operator("enumerate")
+class Enumerate(Stage):
+    """A failure uses up a number, so that a row's number does not depend on the others' fate."""
+
+    start: int = arg(int64, 0)
+
+    def spec(self, guess: bool) -> Spec:
+        return TensorSpec((), np.int64), self.source.spec(guess)
+
+    def select(self, turns: Turns) -> Node:
+        return _EnumerateTurns(self.source.select(turns), self.start, turns=turns)
+
+    def lifted(self) -> RowWise | None:
+        last = self.source.lifted()
+        return last and _Beside(self.altered(source=last.source), last)
+
+    def _numbers(self, done: int, size: int) -> Array:
+        return np.arange(self.start + done, self.start + done + size, dtype=np.int64)
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        upstream, done = at or (None, 0)
+        with Cursor(self.source, run, upstream) as source:
+            while chunk := source.pull(demand.want, demand.most):
+                item, after = chunk
+                size = len(item)
+                if isinstance(item, Block):
+                    numbers = Columns(self._numbers(done, size), size)
+                    item = side_by_side((0, 1), [numbers, item])
+                yield item, counting(after, done)
+                done += size
+
+
+@operator("enumerate", stored=False)
+class _EnumerateTurns(Enumerate):
+    """Gives each row the number that it has in the whole stream."""
+
+    turns: Turns = field(kw_only=True)
+
+    def _numbers(self, done: int, size: int) -> Array:
+        return self.start + self.turns.positions(np.arange(done, done + size, dtype=np.int64))
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        return Enumerate.chunks(self, run, [at[0], 0] if at and self.turns.anew else at, demand)
+
+
+@operator("beside_numbers", stored=False)
+class _Beside(RowWise):
+    """Runs `stage` on rows that are numbered already, and keeps each number with its row."""
+
+    stage: RowWise
+
+    def spec(self, guess: bool) -> Spec:
+        return TensorSpec((), np.int64), self.stage.spec(guess)
+
+    def resume(self) -> Resume:
+        return self.stage.resume()
+
+    def is_random(self) -> bool:
+        return self.stage.is_random()
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        waiting: deque[int] = deque()
+        with Cursor(self.stage.altered(source=_Unnumbered(self.source, waiting)), run, at) as rows:
+            while chunk := rows.pull(demand.want, demand.most):
+                item, after = chunk
+                numbers = np.array([waiting.popleft() for _ in range(len(item))], np.int64)
+                if isinstance(item, Block):
+                    item = side_by_side((0, 1), [Columns(numbers), item])
+                yield item, after
+
+
+@operator("unnumbered", stored=False)
+class _Unnumbered(Stage):
+    numbers: deque[int]
+
+    def spec(self, guess: bool) -> Spec:
+        return self.source.spec(guess)[1]
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        with Cursor(self.source, run, at) as source:
+            while chunk := source.pull(demand.want, demand.most, ROWS_AT_HAND):
+                item, after = chunk
+                if isinstance(item, Failure):
+                    numbers = [0]
+                elif item.regular:
+                    numbers, columns = item.columns()
+                    item = Columns(columns, len(item), item.shared)
+                else:
+                    numbers, rows = map(list, zip(*item.elements(), strict=True))
+                    item = Rows(rows, item.shared)
+                self.numbers.extend(numbers)
+                yield item, after

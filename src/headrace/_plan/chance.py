@@ -1,0 +1,68 @@
+"""A random stage's seed, and its count of epochs."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import threading
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from headrace._core.arrays import Array
+from headrace._kernel import chance as kernel
+from headrace._plan import checks
+
+
+class _Nesting(threading.local):
+    depth = 0
+
+
+nesting = _Nesting()
+"""How many functions that make a dataset of an element this thread is in."""
+
+
+@dataclass(eq=False)
+class Chance:
+    """The one part of a plan that changes: iterators count on it, and loading a state sets it."""
+
+    seed: int
+    drawn: bool
+    """Whether the user gave no seed."""
+    varies: bool
+    """Whether each epoch and each repeat has new draws."""
+    epoch: int = field(default=0, metadata={"tuning": True})
+    """That of the next iterator."""
+
+    def __post_init__(self) -> None:
+        self.per_element = nesting.depth > 0
+        """Whether such a function made it, rather than finding it ready."""
+
+    @staticmethod
+    def of(seed: int | None, varies: bool = True) -> Chance:
+        if seed is None:
+            # Six bytes, so that any JSON reader holds it exactly.
+            return Chance(int.from_bytes(os.urandom(6)), True, varies)
+        return Chance(checks.whole("seed", seed), False, varies)
+
+    def __str__(self) -> str:
+        return f"seed={None if self.drawn else self.seed}" + ", fixed" * (not self.varies)
+
+
+def hashed(data: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest())
+
+
+def key_of(*parts: int | str) -> int:
+    return hashed(" ".join(map(str, parts)).encode())
+
+
+def draws(key: int, first: int, count: int) -> Array:
+    bits = np.empty(count, np.uint64)
+    kernel.draw(key, first, bits)
+    return bits
+
+
+def uniform(key: int, first: int, count: int) -> Array:
+    """Floats in [0, 1)."""
+    return (draws(key, first, count) >> np.uint64(11)) * 2.0**-53

@@ -1,0 +1,90 @@
+"""A stage's arguments as one short line, which is the same in every process."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from headrace._core import nests
+from headrace._core.arrays import Array
+from headrace._core.sparse import SparseTensor
+from headrace._core.specs import LeafSpec, TensorSpec
+from headrace._core.values import Optional
+from headrace._plan.chance import Chance
+from headrace._plan.handle import Handle
+from headrace._plan.node import Node, function_name, walk
+
+_WHOLE_BYTES = 256 << 20
+"""A larger array, which may be a file on disk, is known by a sample of its rows."""
+_LONGEST = 120
+
+
+def describe(node: Node, exact: bool) -> str:
+    """With `exact`, data has a checksum, and what may change under a state is left out."""
+    cached = f"_described_{exact}"
+    if cached not in node.__dict__:
+        node.__dict__[cached] = f"{node.kind}({', '.join(_arguments(node, exact))})"
+    described: str = node.__dict__[cached]
+    return described
+
+
+def _arguments(record: Any, exact: bool) -> Iterator[str]:
+    """Those at their default are left out, so that a new option does not void older states."""
+    for field in fields(record):
+        free = field.metadata.get("tuning") or field.metadata.get("elastic")
+        if not field.init or field.name == "origin" or (exact and free):
+            continue
+        value = getattr(record, field.name)
+        if isinstance(value, Chance):
+            yield from [str(value)] * (field.name == "chance")
+        elif not any(isinstance(leaf, Node) for leaf in nests.leaves(value)):
+            text = _value(value, exact)
+            if text != _value(field.default, exact):
+                yield f"{field.name}={text}"
+
+
+def _value(value: Any, exact: bool) -> str:
+    if is_dataclass(value) and not isinstance(value, type | LeafSpec):
+        return f"{type(value).__name__}({', '.join(_arguments(value, exact))})"
+    text = _text(value, exact)
+    if len(text) <= _LONGEST:
+        return text
+    return f"{text[: _LONGEST - 20]}..." + _mark(text.encode(errors="replace")) * exact
+
+
+def _mark(data: bytes | Array) -> str:
+    return f"#{zlib.crc32(data):08x}"  # type: ignore[arg-type]
+
+
+def _text(value: Any, exact: bool) -> str:
+    if value is None or isinstance(value, str | bytes | int | float | complex | range):
+        return repr(value.item() if isinstance(value, np.generic) else value)
+    if isinstance(value, dict):
+        items = (f"{key!r}: {_text(value[key], exact)}" for key in nests.keys_in_order(value))
+        return "{" + ", ".join(items) + "}"
+    if isinstance(value, tuple | list):
+        return "(" + ", ".join(_text(part, exact) for part in value) + ")"
+    if isinstance(value, np.ndarray):
+        return str(TensorSpec(value.shape, value.dtype)) + (_checksum(value) if exact else "")
+    if isinstance(value, SparseTensor):
+        return "sparse" + _text((value.indices, value.values, value.shape), exact)
+    if isinstance(value, Optional):
+        return "optional" + _text(value._held, exact)
+    if isinstance(value, Handle):
+        return " -> ".join(describe(node, exact) for node in walk(value._node))
+    if isinstance(value, LeafSpec | np.dtype | np.generic):
+        return str(value)
+    # Any other object's repr may hold its address.
+    return function_name(value) if callable(value) else f"<{type(value).__name__}>"
+
+
+def _checksum(array: Array) -> str:
+    if array.nbytes > _WHOLE_BYTES:
+        array = array[:: -(-array.nbytes // (_WHOLE_BYTES >> 4))]
+    if array.dtype.hasobject:
+        return _mark(_text(array.ravel().tolist(), exact=True).encode(errors="replace"))
+    return _mark(np.ascontiguousarray(array).reshape(-1).view(np.uint8))

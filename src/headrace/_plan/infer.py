@@ -1,0 +1,160 @@
+"""Guessing the spec of what a user's function returns, from a few real elements."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from headrace._core import nests, specs, values
+from headrace._core.arrays import Array
+from headrace._core.blocks import Failure
+from headrace._core.errors import SpecError
+from headrace._core.specs import Spec
+from headrace._plan.cursor import Cursor
+from headrace._plan.node import Node
+from headrace._plan.run import Run
+
+SAMPLES = 8
+_ATTEMPTS = 1000
+
+Sizes = list[int | None]
+
+
+def inferred(node: Node, source: Node, call: Callable[[Any], Any] | None = None) -> Spec:
+    """The spec of `call(element)` for the elements of `source`, kept on `node`."""
+    if "_inferred" not in node.__dict__:
+        node.__dict__["_inferred"] = _infer(node, source, call)
+    return node.__dict__["_inferred"]
+
+
+def _infer(node: Node, source: Node, call: Callable[[Any], Any] | None) -> Spec:
+    samples = _Samples(call)
+    first, error = None, None
+    with closing(first_elements(source)) as elements:
+        for element in elements:
+            failure = element.release() if isinstance(element, Failure) else samples.add(element)
+            error = error or failure
+            if not failure and len(samples.made) == 1:
+                first = element
+            if len(samples.made) == SAMPLES:
+                break
+    if not samples.made:
+        raise _no_samples(node, error) from error
+    unknown: list[Sizes] = []
+    if call is not None:
+        declared = source.spec(guess=True)
+        samples.add_resized(first, declared)
+        unknown = _unknown_sizes(declared, samples.given)
+    try:
+        return _following(reduce(specs.widened, samples.made), len(samples.made), unknown)
+    except SpecError as mismatch:
+        raise SpecError(
+            f"{node.label()}, added at {node.origin}, gives elements that share no spec: "
+            f"{mismatch}. Give them one nest and dtype, or declare it with output_signature="
+        ) from None
+
+
+class _Samples:
+    """The specs of some elements, and of what a function made of them."""
+
+    def __init__(self, call: Callable[[Any], Any] | None) -> None:
+        self._call = call
+        self.given: list[Spec] = []
+        self.made: list[Spec] = []
+
+    def add(self, element: Any) -> Exception | None:
+        """Gives the error, if the element fails."""
+        try:
+            given = specs.spec_of(element)
+            made = specs.spec_of(self._call(values.copy(element))) if self._call else given
+        except Exception as error:
+            return error
+        self.given.append(given)
+        self.made.append(made)
+        return None
+
+    def add_resized(self, element: Any, declared: Spec) -> None:
+        """A batch of another size tells its axis from one that only happens to be as long."""
+        has_batch = any(map(_leads_with_unknown, nests.leaves(declared)))
+        if not has_batch or not specs.compatible(declared, self.given[0]):
+            return
+        # Doubling is for a function that needs the size to divide, as a reshape does.
+        for resize in (_one_off, _doubled):
+            if not self.add(nests.combine(partial(_resized, resize), [element, declared])):
+                return
+
+
+def _leads_with_unknown(leaf: Any) -> bool:
+    return isinstance(leaf, specs.TensorSpec) and (leaf.shape or ())[:1] == (None,)
+
+
+def _resized(resize: Callable[[Array], Array], pair: Sequence[Any], path: str) -> Any:
+    leaf, spec = pair
+    return resize(leaf) if _leads_with_unknown(spec) else leaf
+
+
+def _one_off(array: Array) -> Array:
+    return array[:-1] if len(array) > 2 else np.concatenate([array, array[:1]])
+
+
+def _doubled(array: Array) -> Array:
+    return np.concatenate([array, array])
+
+
+def first_elements(source: Node) -> Generator[Any, None, None]:
+    with Run.looking(source.chances).scope() as run, Cursor(source, run) as cursor:
+        for attempt in range(_ATTEMPTS):
+            chunk = cursor.pull(1, max(SAMPLES - attempt, 1), 1)
+            if chunk is None:
+                return
+            yield chunk[0] if isinstance(chunk[0], Failure) else chunk[0].elements()[0]
+
+
+def _no_samples(node: Node, error: Exception | None) -> SpecError:
+    why = f"its first elements all fail ({error!r})" if error else "it has no elements"
+    return SpecError(
+        f"the spec of {node.label()}, added at {node.origin}, cannot be inferred, because {why}. "
+        "Declare it with output_signature= on this stage, or on a map after it"
+    )
+
+
+def _arrays(spec: Spec) -> list[Any]:
+    """The leaves that have a shape, also within datasets and optionals."""
+    return [
+        array
+        for leaf in nests.sorted_leaves(spec)
+        for array in (_arrays(leaf.element_spec) if hasattr(leaf, "element_spec") else [leaf])
+    ]
+
+
+def _unknown_sizes(declared: Spec, given: list[Spec]) -> list[Sizes]:
+    """For each axis that the input's spec leaves open, its size in each sample."""
+    found = []
+    for leaf, *samples in zip(_arrays(declared), *map(_arrays, given), strict=False):
+        for axis, size in enumerate(getattr(leaf, "shape", None) or ()):
+            if size is None:
+                found.append([_size(sample, axis) for sample in samples])
+    return found
+
+
+def _size(leaf: Any, axis: int) -> int | None:
+    shape = getattr(leaf, "shape", None) or ()
+    return shape[axis] if axis < len(shape) else None
+
+
+def _following(spec: Spec, samples: int, unknown: list[Sizes]) -> Spec:
+    """`spec`, without the sizes that were those of an unknown input axis in every sample."""
+
+    def loosen(leaf: Any) -> Any:
+        if hasattr(leaf, "element_spec"):
+            return type(leaf)(nests.map_leaves(loosen, leaf.element_spec))
+        if not getattr(leaf, "shape", None):
+            return leaf
+        shape = [None if [size] * samples in unknown else size for size in leaf.shape]
+        return type(leaf)(shape, leaf.dtype)
+
+    return nests.map_leaves(loosen, spec)

@@ -1,0 +1,185 @@
+"""The consumer's end of a plan."""
+
+from __future__ import annotations
+
+import operator
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any, NoReturn, Self
+
+from headrace._core.blocks import Failure
+from headrace._core.errors import ArgumentTypeError
+from headrace._core.pool import pool
+from headrace._core.values import Optional
+from headrace._plan import state as states
+from headrace._plan.cursor import Cursor, fixed
+from headrace._plan.node import Node
+from headrace._plan.protocol import ALL, After, Cancelled, Position
+from headrace._plan.run import Run
+
+# Elements are Python objects, so only this many are made at a time.
+_ELEMENTS = 2048
+
+States = Mapping[str, Any] | Sequence[Mapping[str, Any]]
+
+
+class DatasetIterator:
+    """One pass over a dataset. After an element's error, `next` goes on behind that element.
+
+    >>> with iter(hr.Dataset.range(5)) as first:
+    ...     next(first), (state := first.state_dict())["position"]
+    (np.int64(0), 1)
+    >>> second = iter(hr.Dataset.range(5))
+    >>> second.load_state_dict(state)
+    >>> next(second)
+    np.int64(1)
+    """
+
+    def __init__(self, node: Node, run: Run, want: int = 1, at: Position = None) -> None:
+        self._node, self._run, self._want = node, run, want
+        self._lock = threading.RLock()
+        self._life = pool.life
+        self._open: ExitStack | None = None
+        self._stop: list[bool] = []
+        self._ended = False
+        self._files: Any = None
+        self._place(fixed(at), [], 0)
+
+    def _place(self, after: After, elements: list[Any], size: int) -> None:
+        self._before = self._now() if size else None
+        self._after, self._size, self._ready = after, size, iter(elements)
+
+    def _now(self) -> tuple[After, int]:
+        taken = self._size - operator.length_hint(self._ready)
+        return (self._after, taken) if taken or not self._before else self._before
+
+    def _position(self) -> Position:
+        after, taken = self._now()
+        return after(taken)
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        for element in self._ready:
+            return element
+        self._leave_parent()
+        with self._lock:
+            while True:
+                for element in self._ready:
+                    return element
+                if self._ended:
+                    raise StopIteration
+                if failure := self._refill():
+                    raise failure.release()
+
+    def _leave_parent(self) -> None:
+        """After a fork the threads are gone, so the stages are started again from the position."""
+        if self._life is not pool.life:
+            self._life, self._lock = pool.life, threading.RLock()
+            self._shut()
+
+    def _refill(self) -> Failure | None:
+        try:
+            if self._open is None:
+                self._start()
+            chunk = self._cursor.pull(self._want, ALL, _ELEMENTS)
+            if chunk is None:
+                self._ended = True
+                self._shut()
+            elif isinstance(chunk[0], Failure):
+                self._place(chunk[1], [], 1)
+                return chunk[0]
+            else:
+                self._place(chunk[1], chunk[0].owned().elements(), len(chunk[0]))
+        except Cancelled:
+            self._ended = True
+        except BaseException:
+            # Such as Ctrl-C. The generators are dead, but another `next` starts them again.
+            self._shut()
+            raise
+        return None
+
+    def _start(self) -> None:
+        at, run = self._position(), replace(self._run, resumed=True) if self._stop else self._run
+        self._open, self._stop = ExitStack(), []
+        run = self._open.enter_context(run.stopped_by(self._stop).scope())
+        self._cursor = self._open.enter_context(Cursor(self._node, run, at))
+
+    def _shut(self) -> None:
+        self._stop.append(True)
+        stack, self._open = self._open, None
+        if stack is not None:
+            stack.close()
+
+    def get_next(self) -> Any:
+        return next(self)
+
+    def next(self) -> Any:
+        return next(self)
+
+    def get_next_as_optional(self) -> Optional:
+        """The next element, or an empty `Optional` at the end."""
+        for element in self:
+            return Optional((element,))
+        return Optional((), partial(self._node.spec, guess=True))
+
+    @property
+    def element_spec(self) -> Any:
+        return self._node.spec(guess=True)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Plain JSON values that describe the position after the last element received."""
+        self._leave_parent()
+        with self._lock:
+            if self._files is None:
+                states.require_resumable(self._node)
+                self._files = states.describe_files(self._node)
+            return states.dump(self._node, self._run, self._files, self._position())
+
+    def load_state_dict(self, state: States, *, check_files: bool = True) -> None:
+        """Continues from `state`. The dataset's later iterators give the epochs after that one.
+
+        After `for_rank`, it may be a list of the ranks' states.
+        `check_files=False` accepts files whose size or time differs, such as a copy.
+        """
+        draws, position = states.load(self._node, state, check_files)
+        self.close()
+        with self._lock:
+            for chance, (seed, epoch) in draws.items():
+                chance.seed, chance.epoch = seed, epoch + 1
+            self._run = replace(self._run, draws=draws, check_files=check_files)
+            self._ended = False
+            self._place(fixed(position), [], 0)
+
+    def close(self) -> None:
+        """Frees the threads, processes and files. The state can still be taken."""
+        self._leave_parent()
+        self._stop.append(True)
+        with self._lock:
+            self._ended = True
+            self._shut()
+            if self._size:
+                after, taken = self._now()
+                self._place(lambda _: after(taken), [], 0)
+
+    def __reduce__(self) -> NoReturn:
+        raise ArgumentTypeError(
+            "an iterator cannot be pickled or copied. Keep its dataset and its state_dict(), "
+            "and give that to load_state_dict of a new iterator"
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        # A framework can keep a script's globals alive until the standard library is torn down.
+        if hasattr(self, "_stop") and not finalizing():
+            self._shut()

@@ -1,0 +1,167 @@
+"""What a state knows of ranks, and how the states of one world become a position in another.
+
+Two kinds of dict may stand in a position. `{"step": n, "at": ...}` follows `n` global batches, and
+any rank can go on from it. `{"lanes": {index: ...}}` has the position of each lane that was run.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from headrace._core.errors import StateError
+from headrace._plan import checks
+from headrace._plan.node import Node, RowWise, Stage, walk
+from headrace._plan.protocol import After, Position
+from headrace._plan.turns import Turns
+
+State = dict[str, Any]
+
+# Besides those that make a row of each row, the stages whose positions only count steps.
+_COUNTING = frozenset({"take", "skip", "repeat", "concatenate", "enumerate", "zip", "rank_worker"})
+_NAMED_RANKS = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ranked(Stage):
+    """Its `elastic` fields change the output, and yet a state holds for other values of them."""
+
+    rank: int = field(metadata={"check": checks.whole, "elastic": True})
+    world_size: int = field(metadata={"check": checks.positive, "elastic": True})
+
+
+def ranked(last: Node) -> Ranked | None:
+    if "_ranked" not in last.__dict__:
+        last.__dict__["_ranked"] = next((n for n in walk(last) if isinstance(n, Ranked)), None)
+    found: Ranked | None = last.__dict__["_ranked"]
+    return found
+
+
+def place_of(last: Node) -> list[int] | None:
+    node = ranked(last)
+    return None if node is None else [node.rank, node.world_size]
+
+
+def dropping(stage: Stage) -> Stage:
+    """Warns if `stage`, which leaves out elements, would leave out steps of one rank."""
+    if (node := ranked(stage.source)) and node.world_size > 1:
+        warnings.warn(
+            f"{stage.kind} after for_rank can leave one rank with fewer steps than the others, "
+            "which hangs the job. Put it before batch",
+            stacklevel=3,
+        )
+    return stage
+
+
+def stepping(after: After, turns: Turns, done: int, **more: int) -> After:
+    """For a chunk that follows `done` of these turns."""
+    return lambda rows: {"step": turns.position(done + rows - 1) + 1, "at": after(rows), **more}
+
+
+def joined(last: Node, states: Sequence[State]) -> State:
+    """The state that this rank goes on from. All are intact, and of this plan."""
+    if (node := ranked(last)) is None:
+        return states[0]
+    if not states:
+        raise StateError("the list of states is empty")
+    by_rank, world_size = _by_rank(states)
+    own = by_rank.get(node.rank) if world_size == node.world_size else None
+    if binding := _binding(last):
+        if own is None:
+            raise StateError(
+                f"{binding.label()}, added at {binding.origin}, comes after for_rank, so rank "
+                f"{node.rank} of {node.world_size} resumes only from its own state, and not from "
+                f"that of {_named(list(by_rank))} of {world_size}"
+            )
+        return own
+    _same_step(by_rank)
+    if not any(stage.kind == "from_lanes" for stage in walk(last)):
+        return own or states[0]
+    if len(by_rank) < world_size and (own is None or len(by_rank) > 1):
+        missing = [rank for rank in range(world_size) if rank not in by_rank]
+        raise StateError(
+            f"the state of {_named(missing)} of {world_size} is missing. Each rank knows only its "
+            "own lanes, so give load_state_dict the list of all ranks' states"
+        )
+    chosen = own or states[0]
+    for lanes, *others in zip(*(_lanes(s["position"]) for s in [chosen, *states]), strict=True):
+        for other in others:
+            lanes.update(other)
+    return chosen
+
+
+def _by_rank(states: Sequence[State]) -> tuple[dict[int, State], int]:
+    sizes = sorted({state["rank"][1] for state in states})
+    if len(sizes) > 1:
+        raise StateError(f"the states are from different runs, with the world sizes {sizes}")
+    by_rank: dict[int, State] = {}
+    for state in states:
+        if by_rank.setdefault(rank := state["rank"][0], state) is not state:
+            missing = [
+                other for other in range(sizes[0]) if all(s["rank"][0] != other for s in states)
+            ]
+            raise StateError(
+                f"the state of rank {rank} is in the list twice"
+                + (f", and that of {_named(missing)} is missing" if missing else "")
+            )
+    return by_rank, sizes[0]
+
+
+def _binding(last: Node) -> Node | None:
+    """A stage whose position depends on the rows that this rank was given."""
+    after: set[Node] = set()
+    for node in walk(last):
+        if isinstance(node, Ranked):
+            after.add(node)
+        elif after.intersection(node.inputs):
+            if not isinstance(node, RowWise) and node.kind not in _COUNTING:
+                return node
+            after.add(node)
+    return None
+
+
+def _same_step(by_rank: dict[int, State]) -> None:
+    (first, one), *rest = by_rank.items()
+    for rank, other in rest:
+        for (_, then), (_, now) in zip(one["draws"], other["draws"], strict=True):
+            if then != now:
+                raise StateError(
+                    f"the states are from different epochs: rank {first} is in epoch {then}, and "
+                    f"rank {rank} in epoch {now}. Name the epoch, by iterator(epoch=) or set_epoch"
+                )
+        if _outline(one["position"]) != _outline(other["position"]):
+            then, now = step_of(one["position"]), step_of(other["position"])
+            raise StateError(
+                f"the states are from different steps: rank {first} has taken {then}, and rank "
+                f"{rank} has taken {now}{' in another pass' * (then == now)}. "
+                "Save them all after the same batch"
+            )
+
+
+def _outline(position: Position) -> Any:
+    """Without what differs among ranks at one step."""
+    if isinstance(position, list):
+        return list(map(_outline, position))
+    return position["step"] if isinstance(position, dict) else position
+
+
+def step_of(position: Position) -> int:
+    if isinstance(position, list):
+        return max(map(step_of, position), default=0)
+    return position["step"] if isinstance(position, dict) else 0
+
+
+def _lanes(position: Position) -> Iterator[dict[str, Position]]:
+    if isinstance(position, dict) and "lanes" in position:
+        yield position["lanes"]
+    elif isinstance(position, dict | list):
+        for part in position.values() if isinstance(position, dict) else position:
+            yield from _lanes(part)
+
+
+def _named(ranks: Sequence[int]) -> str:
+    listed = ", ".join(map(str, ranks[:_NAMED_RANKS]))
+    more = f" and {len(ranks) - _NAMED_RANKS} more" * (len(ranks) > _NAMED_RANKS)
+    return f"rank{'s' * (len(ranks) > 1)} {listed}{more}"

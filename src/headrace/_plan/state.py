@@ -1,0 +1,196 @@
+"""The stored form of an iterator's position, and whether it belongs to a plan."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import zlib
+from collections.abc import Mapping
+from itertools import zip_longest
+from types import CodeType
+from typing import Any
+
+from headrace._core.errors import StateError
+from headrace._plan import ranks
+from headrace._plan.chance import Chance
+from headrace._plan.cursor import unrepeatable
+from headrace._plan.describe import describe
+from headrace._plan.node import Node, walk
+from headrace._plan.protocol import Position
+from headrace._plan.run import Run
+from headrace._storage.files import File, Stamp, stamps_of
+
+_FORMAT = "headrace-state"
+_VERSION = 1
+# Past these counts a checksum stands for the rest, to keep the state small.
+_LISTED_STAGES = 40
+_LISTED_FILES = 16
+_OF_PLAN = ("plan", "python", "lambdas", "files")
+
+COPY_HINT = "If these are a copy of the same data, pass check_files=False to load_state_dict"
+
+
+def _crc(value: Any) -> str:
+    return f"{zlib.crc32(json.dumps(value, sort_keys=True).encode()):08x}"
+
+
+def require_resumable(last: Node) -> None:
+    if refuse := unrepeatable(last):
+        refuse(0)
+
+
+def stages_of(last: Node) -> list[str]:
+    return [describe(node, exact=True) for node in walk(last) if node.kind != "prefetch"]
+
+
+def _plan(last: Node) -> list[str]:
+    stages = stages_of(last)
+    if len(stages) > _LISTED_STAGES:
+        rest = stages[_LISTED_STAGES:]
+        stages[_LISTED_STAGES:] = [f"{len(rest)} more stages #{_crc(rest)}"]
+    return stages
+
+
+def code_digest(code: CodeType) -> str:
+    constants = [
+        code_digest(value)
+        if isinstance(value, CodeType)
+        else sorted(map(repr, value))
+        if isinstance(value, frozenset)
+        else repr(value)
+        for value in code.co_consts
+    ]
+    return _crc([code.co_code.hex(), constants, code.co_names])
+
+
+def _lambdas(last: Node) -> list[tuple[Node, str]]:
+    """A named function is known by its name, so that it can be mended. A lambda has only code."""
+    return [
+        (node, code_digest(fn.__code__))
+        for node in walk(last)
+        for fn in node.functions()
+        if getattr(fn, "__name__", "") == "<lambda>"
+    ][:_LISTED_STAGES]
+
+
+def _python() -> str:
+    return f"{sys.version_info.major}.{sys.version_info.minor}"
+
+
+def stamp_of(file: File) -> str:
+    return _shown(file.stamp or "pipe")
+
+
+def _shown(stamp: Stamp | str | None) -> str:
+    if not isinstance(stamp, tuple):
+        return "a pipe" if stamp else "no file"
+    size, version = stamp
+    if isinstance(version, str):
+        return f"{size} bytes, version {version}"
+    return f"{size} bytes, written at {version} ns"
+
+
+def describe_files(last: Node) -> dict[str, str]:
+    paths = list(dict.fromkeys(path for node in walk(last) for path in node.files()))
+    stamps = list(map(_shown, stamps_of(paths)))
+    paths = list(map(str, paths))
+    if len(set(paths)) < len(paths):  # URLs that differ only in what is never shown.
+        paths = [f"{path} ({number})" for number, path in enumerate(paths, 1)]
+    if len(paths) <= _LISTED_FILES:
+        return dict(zip(paths, stamps, strict=True))
+    total = sum(int(stamp.split()[0]) for stamp in stamps if stamp[0].isdigit())
+    return {
+        f"{os.path.dirname(paths[0])} and the rest": f"{len(paths)} files of {total} bytes in all, "
+        f"names #{_crc(paths)}, sizes and times #{_crc(stamps)}"
+    }
+
+
+def dump(last: Node, run: Run, files: dict[str, str], position: Position) -> dict[str, Any]:
+    if "_outlined" not in last.__dict__:  # A loader asks at every step, and lanes are many.
+        last.__dict__["_outlined"] = _plan(last), [digest for _, digest in _lambdas(last)]
+    plan, lambdas = last.__dict__["_outlined"]
+    state = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "plan": plan,
+        "python": _python(),
+        "lambdas": lambdas,
+        "files": files,
+        "draws": [run.draws[chance] for chance in last.chances],
+        "position": position,
+    }
+    if place := ranks.place_of(last):
+        state["rank"] = place
+    plain: dict[str, Any] = json.loads(json.dumps(state))
+    return plain | {"checksum": _crc(plain)}
+
+
+def load(
+    last: Node, state: Any, check_files: bool
+) -> tuple[dict[Chance, tuple[int, int]], Position]:
+    """`state` may be a list of the states of several ranks."""
+    several = isinstance(state, list | tuple)
+    if several and not ranks.place_of(last):
+        raise StateError(
+            "a list is not a state. Only a dataset with for_rank takes the states of all ranks, "
+            "so in one process add for_rank(0, 1)"
+        )
+    given = [_intact(each) for each in (state if several else [state])]
+    require_resumable(last)
+    # Many ranks' states have one plan, which takes long to describe where it has many lanes.
+    for each in {_crc([s[key] for key in _OF_PLAN]): s for s in given}.values():
+        _same_plan(last, each, check_files)
+    state = ranks.joined(last, given)
+    pairs = zip(last.chances, state["draws"], strict=True)
+    return {chance: (seed, epoch) for chance, (seed, epoch) in pairs}, state["position"]
+
+
+def _same_plan(last: Node, state: dict[str, Any], check_files: bool) -> None:
+    for number, (then, now) in enumerate(zip_longest(state["plan"], _plan(last)), 1):
+        if then != now:
+            raise StateError(
+                f"the state is from another plan. Its stage {number} is {then or 'absent'}, "
+                f"and this dataset's is {now or 'absent'}"
+            )
+    if state["python"] == _python():  # Each version compiles differently.
+        for then, (node, now) in zip(state["lambdas"], _lambdas(last), strict=False):
+            if then != now:
+                raise StateError(
+                    f"the state is from another plan: the lambda of {node.kind}, added at "
+                    f"{node.origin}, has other code. A function with a name may be edited"
+                )
+    if len(state["draws"]) != len(last.chances):
+        raise StateError("the state is from another plan, which shares its random stages otherwise")
+    if check_files:
+        _same_files(state["files"], describe_files(last))
+
+
+def _intact(state: Any) -> dict[str, Any]:
+    if not isinstance(state, Mapping) or state.get("format") != _FORMAT:
+        raise StateError("this is not a state that a headrace iterator's state_dict() gave")
+    if state.get("version") != _VERSION:
+        raise StateError(
+            f"the state has version {state.get('version')!r}, and this headrace reads version "
+            f"{_VERSION}. Upgrade headrace"
+        )
+    try:
+        plain: dict[str, Any] = json.loads(json.dumps(dict(state)))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise StateError(f"the state is not plain JSON any more: {error}") from None
+    if plain.pop("checksum", None) != _crc(plain):
+        raise StateError("the state was damaged or edited: its checksum does not match")
+    return plain
+
+
+def _same_files(then: dict[str, str], now: dict[str, str]) -> None:
+    for path in then | now:
+        if then.get(path) != now.get(path):
+            raise changed_file(path, then.get(path, "not there"), now.get(path, "not there"))
+
+
+def changed_file(path: str, then: str, now: str) -> StateError:
+    return StateError(
+        f"the files have changed since the state was saved: {path} was {then}, and is now {now}. "
+        + COPY_HINT
+    )

@@ -1,0 +1,213 @@
+"""A digest of all that decides a plan's output, as far as that can be seen from outside.
+
+It is the same in every process. Where it errs, it tells equal plans apart, which only costs time.
+"""
+
+from __future__ import annotations
+
+import copyreg
+import dis
+import hashlib
+import json
+import os
+import sys
+import sysconfig
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import Field
+from functools import cache, cached_property
+from itertools import pairwise
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from headrace._plan.chance import Chance
+from headrace._plan.handle import Handle
+from headrace._plan.node import Node
+from headrace._plan.stored.encoding import Encoder
+from headrace._storage.files import File
+
+_LOADS = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF"})
+_ADDING = frozenset({"append", "extend", "add"})
+
+
+class Fingerprint(Encoder):
+    """Of the plan as it is when this is made, and of its files as they are when `key` is asked."""
+
+    def __init__(self, plan: Any) -> None:
+        super().__init__()
+        self._files: list[str] = []
+        self._objects: list[Any] = []
+        """Each is described once and in turn, so that cycles and depth do no harm."""
+        self._places: dict[int, int] = {}
+        forms = [self.value(plan)]
+        for found in self._objects:
+            forms.append(super().value(self._outline(found)))
+        self._digest = self.buffer(json.dumps([self.parts, forms]).encode())
+        del self.parts, self._objects, self._numbers, self._seen
+
+    def key(self) -> str:
+        stamps = [(path, _stamp(path)) for path in self._files]
+        return self.buffer(json.dumps([self._digest, stamps]).encode())[:32]
+
+    def buffer(self, data: bytes | memoryview) -> str:
+        return hashlib.sha256(data).hexdigest()
+
+    def value(self, value: Any) -> Any:
+        if _names_a_file(value):
+            self._files.append(os.fsdecode(value))
+        mutable = isinstance(value, list | dict)
+        return self.foreign(value) if mutable else super().value(value)
+
+    def foreign(self, value: Any) -> Any:
+        if id(value) not in self._places:
+            self._places[id(value)] = len(self._objects)
+            self._objects.append(value)
+        return {"object": self._places[id(value)]}
+
+    def needs(self, item: Any) -> Sequence[Any]:
+        return (item._node,) if isinstance(item, Handle) else super().needs(item)
+
+    def part(self, item: Any) -> Any:
+        if isinstance(item, Chance):  # A seed that was drawn is as good as any other.
+            return [None if item.drawn else self.value(item.seed), item.varies]
+        if isinstance(item, Handle):
+            return self.value(item._node)
+        self._files += item.files()
+        return [super().part(item), len(self._files)]
+
+    def keeps(self, field: Field[Any], value: Any) -> bool:
+        counts = not field.metadata.get("tuning") or isinstance(value, Node)
+        return counts and super().keeps(field, value)
+
+    def column(self, items: Sequence[Any]) -> Any:
+        if items and _names_a_file(items[0]):
+            self._files += (os.fsdecode(item) for item in items if type(item) is bytes)
+        return super().column(items)
+
+    def _outline(self, value: Any) -> Any:
+        """What tells `value` from others, as a value that holds the next objects to describe."""
+        if type(value) in (list, dict):
+            return value
+        if isinstance(value, set | frozenset):
+            return sorted(value, key=repr)
+        if isinstance(value, FunctionType):
+            return _function(value)
+        if isinstance(value, CodeType):
+            return _code(value)
+        if isinstance(value, ModuleType):
+            return value.__name__, _version(value.__name__)
+        if isinstance(value, type):
+            return _class(value)
+        if isinstance(value, property):
+            return value.fget
+        if isinstance(value, cached_property):
+            return value.func
+        return _instance(value)
+
+
+def _names_a_file(value: Any) -> bool:
+    """Paths may be data to a plan, as in `from_tensor_slices(paths).interleave(...)`."""
+    return type(value) is bytes and os.path.isfile(value)
+
+
+def _stamp(path: str) -> Any:
+    try:
+        # What a pipe holds is never the same as before.
+        return File(path).stamp or os.urandom(16).hex()
+    except (OSError, ValueError):
+        return None
+
+
+@cache
+def _library_folders() -> tuple[str, ...]:
+    folders = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+    folders += sys.modules["headrace"].__path__
+    return ("<frozen", *(os.path.join(folder, "") for folder in folders))
+
+
+def _is_library(file: str) -> bool:
+    return file.startswith(_library_folders()) or "site-packages" in file
+
+
+def _is_users(module: Any) -> bool:
+    file = getattr(module, "__dict__", {}).get("__file__")
+    return module is sys.modules["__main__"] or bool(file and not _is_library(file))
+
+
+def _version(module: str | None) -> str:
+    package = sys.modules.get((module or "").partition(".")[0])
+    return str(getattr(package, "__dict__", {}).get("__version__"))
+
+
+def _code(code: CodeType) -> tuple[Any, ...]:
+    """Without its file and lines, so that it can be moved."""
+    counts = code.co_argcount, code.co_kwonlyargcount, code.co_varnames
+    return code.co_code, code.co_consts, code.co_names, code.co_exceptiontable, counts
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes(constant)
+
+
+def _function(fn: FunctionType) -> tuple[Any, ...]:
+    code = fn.__code__
+    own = code, fn.__defaults__, fn.__kwdefaults__, vars(fn).get("__wrapped__")
+    cells = {}
+    for name, cell in zip(code.co_freevars, fn.__closure__ or (), strict=True):
+        with suppress(ValueError):  # It has not been assigned yet.
+            cells[name] = cell.cell_contents
+    if _is_library(code.co_filename):
+        return own, cells, _version(fn.__module__)
+    followers: defaultdict[str, set[Any]] = defaultdict(set)
+    for inner in _codes(code):
+        for step, after in pairwise(dis.get_instructions(inner)):
+            if step.opname in _LOADS:
+                is_attribute = after.opname in ("LOAD_ATTR", "LOAD_METHOD")
+                followers[step.argval].add(after.argval if is_attribute else None)
+    names = sorted({name for inner in _codes(code) for name in inner.co_names})
+    used = {}
+    for name, attributes in followers.items():
+        value = cells[name] if name in cells else fn.__globals__.get(name)
+        # A log that the function only adds to cannot change what it returns.
+        if not (type(value) in (list, set, deque) and attributes <= _ADDING):
+            used[name] = _reached(value, names, ())
+    return own, used, vars(fn)
+
+
+def _reached(value: Any, names: list[str], within: tuple[ModuleType, ...]) -> Any:
+    """Of a user's own module, the members that the code may be naming."""
+    if not isinstance(value, ModuleType) or value in within or not _is_users(value):
+        return value
+    members = vars(value)
+    return {n: _reached(members[n], names, (*within, value)) for n in names if n in members}
+
+
+def _class(cls: type) -> tuple[Any, ...]:
+    module = sys.modules.get(cls.__module__)
+    if module is not None and not _is_users(module):
+        return cls.__module__, cls.__qualname__, _version(cls.__module__)
+    members = {
+        name: member
+        for name, member in vars(cls).items()
+        if not name.startswith(("__", "_abc_")) or isinstance(member, FunctionType)
+    }
+    return cls.__qualname__, cls.__bases__, members
+
+
+def _instance(value: Any) -> tuple[Any, ...]:
+    """What pickle would keep. A lock or a connection, which it cannot, is known by its type."""
+    kind = type(value)
+    state: Any = None
+    with suppress(Exception):
+        reducer = copyreg.dispatch_table.get(kind)
+        state = reducer(value) if reducer else value.__reduce_ex__(4)
+        if not isinstance(state, str):
+            state = (*state[:3], *(list(items or ()) for items in state[3:5]))
+    if isinstance(state, tuple):
+        return kind, state
+    wrapped = value.__func__ if isinstance(value, staticmethod | classmethod) else None
+    return kind, state, wrapped, getattr(value, "__dict__", {}).get("__wrapped__")

@@ -1,0 +1,90 @@
+"""Which positions of a stream one of several processes is to give. See `Node.select`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from headrace._core.arrays import Array
+from headrace._plan.protocol import ALL
+
+
+@dataclass(frozen=True, slots=True)
+class Turns:
+    """The `width` positions from `start` in every `period`, between `begin` and `end`."""
+
+    period: int
+    start: int
+    width: int
+    begin: int = 0
+    end: int = ALL
+    tally: Callable[[int], None] | None = None
+    """To be told the length of the whole stream, up to `end`, by the time that these turns are
+    over. A stage that goes on with another stream needs it to know whose turn is next."""
+    anew: bool = False
+    """Whether the position to resume from may have been reached in other turns. It lies no later
+    than `begin`, which says where to go on, so a count of kept rows in it means nothing."""
+
+    @property
+    def shared(self) -> bool:
+        """Whether other processes have turns too."""
+        return self.width < self.period
+
+    def _rank(self, position: int) -> int:
+        periods, rest = divmod(position - self.start, self.period)
+        return periods * self.width + min(rest, self.width)
+
+    def count(self, length: int) -> int:
+        """How many of the first `length` positions are kept."""
+        return max(self._rank(min(length, self.end)) - self._rank(self.begin), 0)
+
+    def position(self, number: int) -> int:
+        """That of the kept row with this number."""
+        periods, rest = divmod(number + self._rank(self.begin), self.width)
+        return self.start + periods * self.period + rest
+
+    def positions(self, numbers: Array) -> Array:
+        periods, rest = np.divmod(numbers + self._rank(self.begin), self.width)
+        positions: Array = self.start + periods * self.period + rest
+        return positions
+
+    def tell(self, length: int) -> None:
+        if self.tally:
+            self.tally(min(length, self.end))
+
+    def until(self, end: int) -> Turns:
+        return replace(self, end=min(self.end, end))
+
+    def moved(self, by: int) -> Turns:
+        """In a stream where each row stands `by` places later."""
+        return Turns(
+            self.period,
+            (self.start + by) % self.period,
+            self.width,
+            max(self.begin + by, 0),
+            ALL if self.end == ALL else min(max(self.end + by, 0), ALL),
+            self.tally and (lambda length: self.tell(max(length - by, 0))),
+            self.anew,
+        )
+
+    def of_rows(self, size: int, drops: bool) -> Turns:
+        """In the stream from which groups of `size` are cut."""
+        return Turns(
+            self.period * size,
+            self.start * size,
+            self.width * size,
+            min(self.begin * size, ALL),
+            min(self.end * size, ALL),
+            self.tally and (lambda rows: self.tell(rows // size if drops else -(-rows // size))),
+            self.anew,
+        )
+
+    def since(self, begin: int) -> Turns:
+        """The rest of these turns, for a run that resumes where any process stopped."""
+        return replace(self, begin=max(self.begin, begin), anew=True) if begin else self
+
+
+EVERY = Turns(1, 0, 1)
+"""All positions, counted as any other turns count them: a failure takes up one."""

@@ -1,0 +1,165 @@
+"""How the values of a field are kept in the cells of a column."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from headrace._core.arrays import Array
+from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError, SpecError
+from headrace._schema import spark
+
+if TYPE_CHECKING:
+    from headrace._schema.unischema import UnischemaField
+
+IMAGE_FORMATS = ("png", "jpeg", "jpg", "tiff", "tif", "bmp", "webp")
+
+
+class DataframeColumnCodec(ABC):
+    """The base of the codecs."""
+
+    @abstractmethod
+    def encode(self, unischema_field: UnischemaField, value: Any) -> Any:
+        """The cell for one value."""
+
+    @abstractmethod
+    def decode(self, unischema_field: UnischemaField, value: Any) -> Any:
+        """The value of one cell."""
+
+    def spark_dtype(self) -> Any:
+        return spark.BinaryType()
+
+
+@dataclass(frozen=True, repr=False)
+class ScalarCodec(DataframeColumnCodec):
+    """A number, string, Decimal or time, as a plain Parquet value.
+
+    `spark_type`, if given, sets the type of the column. The field's dtype sets what is read.
+    """
+
+    spark_type: Any = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "spark_type", spark.stand_in(self.spark_type))
+
+    def __repr__(self) -> str:
+        return f"ScalarCodec({self.spark_type or ''})"
+
+    def spark_dtype(self) -> Any:
+        return self.spark_type
+
+    def encode(self, unischema_field: UnischemaField, value: Any) -> Any:
+        from headrace._schema.columns import encode_column
+
+        return encode_column(unischema_field._replace(codec=self), [value])[0].as_py()
+
+    def decode(self, unischema_field: UnischemaField, value: Any) -> Any:
+        import pyarrow as pa
+
+        from headrace._schema.columns import decode_column
+
+        cells = pa.array(np.array([value]) if isinstance(value, np.generic) else [value])
+        values, failed = decode_column(unischema_field._replace(codec=self), cells)
+        if failed:
+            raise FormatError(f"field {unischema_field.name!r}: {failed[0]}")
+        if isinstance(values[0], str | bytes) and unischema_field.numpy_dtype in (
+            np.str_,
+            np.bytes_,
+        ):
+            return unischema_field.numpy_dtype(values[0])
+        return values[0]
+
+
+class ArrayCodec(DataframeColumnCodec):
+    """A codec whose cells are whole files."""
+
+    @abstractmethod
+    def _pack(self, array: Array) -> bytes: ...
+
+    @abstractmethod
+    def _unpack(self, cell: bytes | memoryview) -> Array: ...
+
+    def encode(self, unischema_field: UnischemaField, value: Any) -> bytes:
+        from headrace._schema.fitting import as_array
+
+        try:
+            return self._pack(as_array(unischema_field, value))
+        except ValueError as error:
+            raise SpecError(f"field {unischema_field.name!r}: {error}") from None
+
+    def decode(self, unischema_field: UnischemaField, value: Any) -> Array:
+        try:
+            return self._unpack(memoryview(value).cast("B"))
+        except ValueError as error:
+            raise FormatError(f"field {unischema_field.name!r}: {error}") from None
+
+
+@dataclass(frozen=True)
+class NdarrayCodec(ArrayCodec):
+    """An array, as a `.npy` file."""
+
+    def _pack(self, array: Array) -> bytes:
+        from headrace._schema import npy
+
+        return npy.pack(array)
+
+    def _unpack(self, cell: bytes | memoryview) -> Array:
+        from headrace._schema import npy
+
+        return npy.unpack(cell)
+
+
+@dataclass(frozen=True)
+class CompressedNdarrayCodec(ArrayCodec):
+    """An array, as a deflated `.npz` file."""
+
+    def _pack(self, array: Array) -> bytes:
+        from headrace._schema import npy
+
+        return npy.pack_zipped(array)
+
+    def _unpack(self, cell: bytes | memoryview) -> Array:
+        from headrace._schema import npy
+
+        return npy.unpack_zipped(cell)
+
+
+@dataclass(frozen=True)
+class CompressedImageCodec(ArrayCodec):
+    """A grey `(H, W)` or RGB `(H, W, 3)` image, as a PNG, JPEG, TIFF, BMP or WebP file.
+
+    `quality` is for JPEG, which alone is lossy. Reading goes by the bytes, not by `image_codec`.
+    """
+
+    image_codec: str = "png"
+    quality: int = 80
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.image_codec, str) or not isinstance(self.quality, int | np.integer):
+            raise ArgumentTypeError("CompressedImageCodec takes a format's name and an integer")
+        if not 0 <= self.quality <= 100:
+            raise ArgumentError(f"quality must be from 0 to 100, not {self.quality}")
+        object.__setattr__(self, "image_codec", self.image_codec.removeprefix(".").lower())
+        object.__setattr__(self, "quality", int(self.quality))
+        if self.image_codec not in IMAGE_FORMATS:
+            raise ArgumentError(
+                f"image_codec must be one of {', '.join(IMAGE_FORMATS)}, "
+                f"not {self.image_codec[:40]!r}"
+            )
+
+    def _pack(self, array: Array) -> bytes:
+        from headrace._schema import images
+
+        return images.pack(array, self.image_codec, self.quality)
+
+    def _unpack(self, cell: bytes | memoryview) -> Array:
+        from headrace._schema import images
+
+        return images.unpack(cell)
+
+
+def spark_type_of(field: UnischemaField) -> spark.DataType | None:
+    return field.codec.spark_type if isinstance(field.codec, ScalarCodec) else None

@@ -1,0 +1,226 @@
+"""Whole columns of cells to values, and back. pyarrow is imported when first needed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from headrace._core.arrays import Array, objects
+from headrace._core.buffers import flags_of, spans_of, values_of
+from headrace._core.errors import SpecError
+from headrace._core.spans import Spans
+from headrace._core.specs import TensorSpec
+from headrace._schema import codecs, fitting, npy, png
+from headrace._schema.dtypes import dtype_of, exactly, is_of
+from headrace._schema.unischema import UnischemaField, shape_of
+
+Decoded = tuple[Array, dict[int, str]]
+
+
+class UnfitValue(SpecError):
+    """The value at `row` does not fit its field. The message names the field."""
+
+    row: int
+
+
+def _is_plain(field: UnischemaField) -> bool:
+    return field.codec is None or type(field.codec) is codecs.ScalarCodec
+
+
+def arrow_type(field: UnischemaField) -> Any:
+    import pyarrow as pa
+
+    from headrace._schema import scalars
+
+    return scalars.arrow_type(field) if _is_plain(field) else pa.binary()
+
+
+def spec_of_field(field: UnischemaField, stored: Any = None) -> TensorSpec:
+    """Of a value that is not null. `stored`, the column's Arrow type, settles the unit of times."""
+    from headrace._schema import scalars
+
+    dtype = scalars.read_dtype(field, stored) if _is_plain(field) else dtype_of(field)
+    return TensorSpec([size or None for size in shape_of(field)], dtype)
+
+
+def decode_column(field: UnischemaField, cells: Any) -> Decoded:
+    """The values, and why each bad row failed.
+
+    Rows that are all alike are one array of the field's dtype. Else the array holds objects, with
+    None for a null or bad cell. Scalars that are `str`, `bytes` or `Decimal` are always objects.
+    """
+    import pyarrow as pa
+
+    if isinstance(cells, pa.ChunkedArray):
+        cells = cells.combine_chunks()
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    if not len(cells):
+        spec = spec_of_field(field, cells.type)
+        return np.empty((0, *(size or 0 for size in shape_of(field))), spec.dtype), {}
+    if not cells.null_count:
+        return _decode(field, cells)
+    spread = np.full(len(cells), None, object)
+    rows = np.flatnonzero(flags_of(cells.is_valid()))
+    if not len(rows):
+        return spread, {}
+    values, failed = _decode(field, cells.drop_null())
+    spread[rows] = objects(values, len(rows))
+    return spread, {int(rows[row]): why for row, why in failed.items()}
+
+
+def _decode(field: UnischemaField, cells: Any) -> Decoded:
+    import pyarrow as pa
+
+    from headrace._schema import scalars
+
+    if _is_plain(field) and scalars.is_list(cells.type):
+        return _lists(field, cells)
+    if _is_plain(field):
+        try:
+            if field.shape:
+                raise ValueError(f"expected lists, since there is no codec, got {cells.type}")
+            return scalars.decode(field, cells), {}
+        except (ValueError, pa.ArrowNotImplementedError) as error:
+            if len(cells) == 1:
+                return np.full(1, None, object), {0: str(error)}
+        # By halves, so that a few bad cells are found quickly.
+        half = len(cells) // 2
+        (first, failed), (rest, more) = _decode(field, cells[:half]), _decode(field, cells[half:])
+        values = objects([*first, *rest], len(cells))
+        return values, failed | {half + row: why for row, why in more.items()}
+    if type(field.codec).decode is not codecs.ArrayCodec.decode:
+        return _each(lambda cell: field.codec.decode(field, cell), cells.to_pylist(), Exception)
+    if not scalars.is_binary(cells.type):
+        why = f"expected binary cells, got {cells.type}"
+        return np.full(len(cells), None, object), dict.fromkeys(range(len(cells)), why)
+    plain = cells.type in (pa.binary(), pa.large_binary())
+    return _files(field, spans_of(cells if plain else cells.cast(pa.large_binary())))
+
+
+_STACKERS: dict[type, Callable[[Spans], Array | None]] = {
+    codecs.NdarrayCodec: npy.unpack_alike,
+    codecs.CompressedImageCodec: png.unpack_alike,
+}
+
+
+def _files(field: UnischemaField, spans: Spans) -> Decoded:
+    dtype, buffer = dtype_of(field), memoryview(spans.buffer)
+    cells = list(zip(spans.starts.tolist(), spans.ends.tolist(), strict=True))
+
+    def cell_at(bounds: tuple[int, int]) -> memoryview:
+        """A PNG of the wrong shape is refused before room is made for it."""
+        cell = buffer[bounds[0] : bounds[1]]
+        if shape := png.shape_claimed(cell):
+            fitting.check_shape(field, shape)
+        return cell
+
+    def fitted(array: Array, shape: tuple[int, ...]) -> Array:
+        fitting.check_shape(field, shape)
+        return array if is_of(array.dtype, dtype) else exactly(array, dtype, rounding=True)
+
+    def one(bounds: tuple[int, int]) -> Any:
+        array = field.codec._unpack(cell_at(bounds))
+        if len(shape_of(field)) == 2 and array.ndim == 3 and buffer[bounds[0]] == ord("R"):
+            array = _grey(array)
+        return fitted(array, array.shape)
+
+    try:
+        cell_at(cells[0])
+        stacker = _STACKERS.get(type(field.codec))
+        if stacker is not None and (stacked := stacker(spans)) is not None:
+            return fitted(stacked, stacked.shape[1:]), {}
+    except ValueError:
+        pass  # One at a time tells which.
+    return _each(one, cells)
+
+
+def _grey(image: Array) -> Array:
+    """WebP, whose files start with RIFF, keeps a grey image as three equal channels."""
+    return image[..., 0].copy() if (image == image[..., :1]).all() else image
+
+
+def _each(
+    decode: Callable[[Any], Any], cells: Sequence[Any], caught: type[Exception] = ValueError
+) -> Decoded:
+    values, failed = np.full(len(cells), None, object), {}
+    for row, cell in enumerate(cells):
+        try:
+            values[row] = decode(cell)
+        except caught as error:
+            failed[row] = str(error)
+    return _stacked(values), failed
+
+
+def _stacked(values: Array) -> Array:
+    arrays = all(isinstance(value, np.ndarray | np.number | np.bool_) for value in values)
+    if not arrays or len({(value.dtype, value.shape) for value in values}) > 1:
+        return values
+    stacked = np.empty((len(values), *values[0].shape), values[0].dtype)
+    for row in range(len(values)):
+        stacked[row], values[row] = values[row], None
+    return stacked
+
+
+def _lists(field: UnischemaField, cells: Any) -> Decoded:
+    """A row's dtype and shape never depend on the rows near it."""
+    inner, items = field._replace(shape=shape_of(field)[1:]), cells.flatten()
+    (flat, bad), (empty, _) = decode_column(inner, items), decode_column(inner, items[:0])
+    sizes = values_of(cells.value_lengths().cast("int64"), np.int64)
+    alike = (flat.dtype, flat.ndim) == (empty.dtype, empty.ndim) and not items.null_count
+    if alike and not bad and sizes[0] and (sizes == sizes[0]).all():
+        return flat.reshape(len(cells), int(sizes[0]), *flat.shape[1:]), {}
+
+    def row(start: int, stop: int) -> Array:
+        if start == stop:
+            return empty.copy()
+        return flat[start:stop] if alike else decode_column(inner, items[start:stop])[0]
+
+    ends = np.cumsum(sizes)
+    values = objects((row(*span) for span in pairwise([0, *ends.tolist()])), len(cells))
+    failed = {int(np.searchsorted(ends, place, "right")): why for place, why in bad.items()}
+    values[list(failed)] = None
+    return values, failed
+
+
+def encode_column(field: UnischemaField, values: Sequence[Any]) -> Any:
+    """The cells, as an Arrow array. Raises `UnfitValue` for the first value that does not fit."""
+    import pyarrow as pa
+
+    from headrace._schema import scalars
+
+    kind = arrow_type(field)
+
+    def encode(some: Sequence[Any]) -> Any:
+        given = [value for value in some if value is not None]
+        if len(given) < len(some) and not field.nullable:
+            raise ValueError("got None, but the field is not nullable")
+        if not given:
+            return pa.nulls(len(some), kind)
+        if _is_plain(field):
+            array = scalars.encode(field, given, kind)
+        elif type(field.codec).encode is codecs.ArrayCodec.encode:
+            files = [field.codec._pack(fitting.as_array(field, value)) for value in given]
+            array = scalars.strings(files, kind)
+        else:
+            array = scalars.strings([field.codec.encode(field, value) for value in given], kind)
+        if len(given) == len(some):
+            return array
+        return scalars.with_nulls(array, np.array([value is not None for value in some]))
+
+    try:
+        return encode(values)
+    except ValueError as error:
+        row, why = len(values) - 1, error
+    for place, value in enumerate(values):
+        try:
+            encode([value])
+        except ValueError as error:
+            row, why = place, error
+            break
+    unfit = UnfitValue(f"field {field.name!r}: {why}")
+    unfit.row = row
+    raise unfit

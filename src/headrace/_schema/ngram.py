@@ -1,0 +1,216 @@
+"""`NGram`: which consecutive rows make a window, and what is kept of each."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from headrace._core.arrays import Array
+from headrace._core.errors import ArgumentError
+from headrace._schema.ngram_steps import Steps, column_of, fallen, unusable, unusable_rows
+from headrace._schema.unischema import Unischema, UnischemaField, match_unischema_fields
+
+Field: TypeAlias = UnischemaField | str
+Threshold: TypeAlias = int | float | Decimal | np.number[Any]
+
+MAX_LENGTH = 1_000_000
+
+
+class NGram:
+    """Windows of consecutive rows. `fields` says what to keep of the row at each offset.
+
+    A window is kept when no step between its timestamps is above `delta_threshold`. Without
+    `timestamp_overlap`, it must also begin later than the last one kept has ended.
+
+    >>> rows = hr.Dataset.from_tensor_slices({"t": [1, 2, 5, 6], "x": [10, 20, 30, 40]})
+    >>> pairs = hr.NGram({0: ["x"], 1: ["x"]}, delta_threshold=1, timestamp_field="t")
+    >>> [(int(pair[0]["x"]), int(pair[1]["x"])) for pair in rows.ngram(pairs)]
+    [(10, 20), (30, 40)]
+    """
+
+    def __init__(
+        self,
+        fields: Mapping[int, Sequence[Field]],
+        delta_threshold: Threshold,
+        timestamp_field: Field,
+        timestamp_overlap: bool = True,
+    ) -> None:
+        # petastorm raises ValueError for a wrong type too.
+        if not isinstance(timestamp_overlap, bool | np.bool_):
+            raise ArgumentError(
+                f"timestamp_overlap must be True or False, not {timestamp_overlap!r}"
+            )
+        self._fields = _checked_fields(fields)
+        self._delta_threshold = _checked_threshold(delta_threshold)
+        self._timestamp_field = _checked_field("timestamp_field", timestamp_field)
+        self.timestamp_overlap = bool(timestamp_overlap)
+
+    @property
+    def fields(self) -> dict[int, list[Field]]:
+        return self._fields
+
+    @property
+    def delta_threshold(self) -> Threshold:
+        return self._delta_threshold
+
+    @property
+    def timestamp_field(self) -> Field:
+        """It need not be among `fields`."""
+        return self._timestamp_field
+
+    @property
+    def offsets(self) -> range:
+        """From the smallest to the largest, with those that `fields` leaves out."""
+        return range(min(self._fields), max(self._fields) + 1)
+
+    @property
+    def length(self) -> int:
+        return len(self.offsets)
+
+    def names_at(self, offset: int) -> list[str]:
+        """A regex stands for itself until it is resolved."""
+        return [name_of(field) for field in self._fields.get(offset, ())]
+
+    def resolved(self, schema: Unischema) -> NGram:
+        """A copy with the fields of `schema` in the place of each regex."""
+        times = self.convert_fields(schema, [self._timestamp_field])
+        if len(times) != 1:
+            raise not_one_timestamp(name_of(self._timestamp_field), times, list(schema.fields))
+        fields = {at: self.convert_fields(schema, given) for at, given in self._fields.items()}
+        return NGram(fields, self._delta_threshold, times[0], self.timestamp_overlap)
+
+    def starts(self, timestamps: Array, _first: int = 0) -> Array:
+        """The first row of each window among consecutive rows with these timestamps."""
+        times, name, length = np.asarray(timestamps), name_of(self._timestamp_field), self.length
+        for row in unusable_rows(times)[:1]:
+            raise unusable(name, _first + row, times[row])
+        if len(times) < length or (length == 1 and self.timestamp_overlap):
+            return np.arange(len(times) - length + 1)
+        # A window of one row has no step that could fall.
+        steps = Steps.of(
+            np.maximum.accumulate(times) if length == 1 else times, self._delta_threshold
+        )
+        for row in np.flatnonzero(steps.falls)[:1]:
+            raise fallen(name, _first + row, times[row - 1], times[row])
+        starts = steps.starts(0, len(times), length)
+        return starts if self.timestamp_overlap else steps.apart(starts, length)
+
+    def convert_fields(self, unischema: Unischema, field_list: Sequence[Field]) -> list[Field]:
+        """The field objects as given, and then what the regexes match."""
+        regexes = [field for field in field_list if isinstance(field, str)]
+        found = [field for field in field_list if not isinstance(field, str)]
+        found += match_unischema_fields(unischema, regexes)
+        return list({field.name: field for field in found}.values())
+
+    def resolve_regex_field_names(self, schema: Unischema) -> None:
+        vars(self).update(vars(self.resolved(schema)))
+
+    def get_field_names_at_timestep(self, timestep: int) -> list[str]:
+        return self.names_at(timestep)
+
+    def get_field_names_at_all_timesteps(self) -> list[Field]:
+        """Despite its name, the fields themselves, each once."""
+        return list({name_of(f): f for fields in self._fields.values() for f in fields}.values())
+
+    def get_schema_at_timestep(self, schema: Unischema, timestep: int) -> Unischema:
+        names = map(name_of, self.convert_fields(schema, self._fields.get(timestep, ())))
+        return schema.create_schema_view([schema.fields[n] for n in names if n in schema.fields])
+
+    def form_ngram(
+        self, data: Sequence[Mapping[str, Any]], schema: Unischema
+    ) -> list[dict[int, dict[str, Any]]]:
+        """The windows among these rows, with a dict at each offset."""
+        ngram = self.resolved(schema)
+        times = column_of([row[name_of(ngram.timestamp_field)] for row in data])
+        names = list(enumerate((offset, ngram.names_at(offset)) for offset in self.offsets))
+        return [
+            {offset: {n: data[start + at][n] for n in kept} for at, (offset, kept) in names}
+            for start in ngram.starts(times).tolist()
+        ]
+
+    def make_namedtuple(
+        self, schema: Unischema, ngram_as_dicts: Mapping[int, Mapping[str, Any]]
+    ) -> dict[int, Any]:
+        return {
+            offset: self.get_schema_at_timestep(schema, offset).make_namedtuple(**row)
+            for offset, row in ngram_as_dicts.items()
+        }
+
+    def __eq__(self, other: object) -> bool:
+        """As in petastorm, only the fields at each offset count."""
+        return isinstance(other, NGram) and self._outline() == other._outline()
+
+    def __hash__(self) -> int:
+        return hash(self._outline())
+
+    def _outline(self) -> tuple[Any, ...]:
+        return tuple((offset, frozenset(fields)) for offset, fields in self._fields.items())
+
+    def __repr__(self) -> str:
+        fields = {offset: self.names_at(offset) for offset in self._fields}
+        return (
+            f"NGram({fields}, {self._delta_threshold!r}, {name_of(self._timestamp_field)!r}, "
+            f"timestamp_overlap={self.timestamp_overlap})"
+        )
+
+
+def name_of(field: Field) -> str:
+    return field if isinstance(field, str) else field.name
+
+
+def not_one_timestamp(given: str, found: Sequence[Field], names: Sequence[Any]) -> ArgumentError:
+    return ArgumentError(
+        f"timestamp_field must match one field, but {given!r} matches "
+        f"{list(map(name_of, found)) if found else f'none of {list(names)}'}"
+    )
+
+
+def matching(pattern: str, names: Sequence[Any]) -> list[str]:
+    """A column's own name need not be a regex that matches it, nor a regex at all."""
+    if pattern in names:
+        return [pattern]
+    try:
+        return [name for name in names if isinstance(name, str) and re.fullmatch(pattern, name)]
+    except re.error:
+        return []
+
+
+def _checked_field(name: str, field: Any) -> Field:
+    if not isinstance(field, UnischemaField | str):
+        raise ArgumentError(f"{name} must be a UnischemaField, a name or a regex, not {field!r}")
+    return field
+
+
+def _checked_fields(fields: Any) -> dict[int, list[Field]]:
+    if not isinstance(fields, Mapping) or not fields:
+        raise ArgumentError(
+            f"fields must be a dict from offsets to lists, as in {{0: ['x'], 1: ['x']}}, "
+            f"not {fields!r}"
+        )
+    checked = {}
+    for offset, given in fields.items():
+        if isinstance(offset, bool) or not isinstance(offset, int | np.integer):
+            raise ArgumentError(f"the offsets in fields must be integers, unlike {offset!r}")
+        if not isinstance(given, list | tuple) or isinstance(given, UnischemaField):
+            raise ArgumentError(f"fields[{offset}] must be a list, not {given!r}")
+        checked[int(offset)] = [_checked_field(f"each of fields[{offset}]", f) for f in given]
+    if max(checked) - min(checked) >= MAX_LENGTH:
+        raise ArgumentError(
+            f"the offsets run from {min(checked)} to {max(checked)}, but a window has at most "
+            f"{MAX_LENGTH:,} rows. Offsets count rows, not time"
+        )
+    return dict(sorted(checked.items()))
+
+
+def _checked_threshold(value: Any) -> Threshold:
+    number = isinstance(value, int | float | Decimal | np.integer | np.floating)
+    if not number or isinstance(value, bool) or value != value:
+        raise ArgumentError(
+            f"delta_threshold must be a number, a Decimal or a numpy.timedelta64, not {value!r}"
+        )
+    checked: Threshold = value
+    return checked

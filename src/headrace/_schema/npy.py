@@ -1,0 +1,139 @@
+"""Cells that are `.npy` and `.npz` files. A bad one is a ValueError."""
+
+from __future__ import annotations
+
+import io
+import math
+import re
+import zlib
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from headrace._core.arrays import Array, aligned
+from headrace._core.spans import Spans
+from headrace._schema.limits import check_claim
+
+_MAX_HEADER = 10_000
+_USUAL = re.compile(
+    rb"\{'descr': '([<>|][biufcSUMm]\d{1,9}(?:\[\w+\])?)', 'fortran_order': (True|False), "
+    rb"'shape': \(((?:\d{1,19}L?(?:, |,|(?=\))))*)\), \} *\n"
+)
+
+
+class _Header(NamedTuple):
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    fortran: bool
+    start: int
+    size: int
+    """Of the whole file."""
+
+
+def _header(cell: bytes | memoryview) -> _Header:
+    if len(cell) < 12 or cell[:6] != b"\x93NUMPY" or cell[6] not in (1, 2, 3):
+        raise ValueError("the cell is not a .npy file")
+    text = 10 if cell[6] == 1 else 12
+    start = text + int.from_bytes(cell[8:text], "little")
+    if start > min(len(cell), _MAX_HEADER):
+        raise ValueError(f"the .npy header is cut short, or longer than {_MAX_HEADER:,} bytes")
+    return _parse(bytes(cell[:start]), text)
+
+
+@lru_cache(maxsize=2048)
+def _parse(top: bytes, text: int) -> _Header:
+    try:
+        if usual := _USUAL.fullmatch(top, text):
+            dtype, fortran = np.dtype(usual[1].decode()), usual[2] == b"True"
+            shape = tuple(map(int, re.findall(rb"\d+", usual[3])))
+        else:
+            formats = np.lib.format
+            read = formats.read_array_header_1_0 if text == 10 else formats.read_array_header_2_0
+            shape, fortran, dtype = read(io.BytesIO(top[8:]))
+    except Exception:  # NumPy lets through whatever Python's parser raises.
+        raise ValueError("the .npy header is damaged") from None
+    if dtype.hasobject:
+        raise ValueError("the array holds pickled objects, which are never loaded")
+    if min(shape, default=0) < 0 or dtype.subdtype or (top[6] == 3 and not top.isascii()):
+        raise ValueError("the .npy header is damaged, or has names that are not ASCII")
+    if not dtype.itemsize or 0 in shape:  # These take no room, until they are used.
+        check_claim("an array", math.prod(size or 1 for size in shape), len(top))
+    return _Header(dtype, shape, fortran, len(top), len(top) + math.prod(shape) * dtype.itemsize)
+
+
+def _view(header: _Header, buffer: Any, first: int, count: int) -> Array:
+    """The arrays of `count` files that lie end to end."""
+    sizes = header.shape[::-1] if header.fortran else header.shape
+    steps = [header.dtype.itemsize * math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
+    strides = (header.size, *(steps[::-1] if header.fortran else steps))
+    return np.ndarray((count, *header.shape), header.dtype, buffer, first + header.start, strides)
+
+
+def _checked(cell: bytes | memoryview) -> _Header:
+    header = _header(cell)
+    if header.size != len(cell):
+        raise ValueError(
+            f"the cell has {len(cell):,} bytes, but its array of shape {header.shape} and dtype "
+            f"{header.dtype} needs {header.size:,}"
+        )
+    return header
+
+
+def unpack(cell: bytes | memoryview) -> Array:
+    header = _checked(cell)
+    order: Any = "F" if header.fortran else "C"
+    array = np.ndarray(header.shape, header.dtype, cell, header.start, order=order)
+    return array.astype(header.dtype.newbyteorder("="), "C")
+
+
+def unpack_alike(cells: Spans) -> Array | None:
+    """All in one copy, if they have the same header. They must lie end to end."""
+    first, count = int(cells.starts[0]), len(cells)
+    header = _checked(memoryview(cells.buffer)[first : int(cells.ends[0])])
+    if header.size == header.start or (cells.ends - cells.starts != header.size).any():
+        return None
+    files = np.frombuffer(cells.buffer, np.uint8, count * header.size, first).reshape(count, -1)
+    if (files[:, : header.start] != files[0, : header.start]).any():
+        return None
+    stacked = aligned((count, *header.shape), header.dtype.newbyteorder("="))
+    stacked[...] = _view(header, cells.buffer, first, count)
+    return stacked
+
+
+def unpack_zipped(cell: bytes | memoryview) -> Array:
+    import zipfile
+
+    try:
+        with zipfile.ZipFile(io.BytesIO(cell)) as archive:
+            member = archive.getinfo("arr.npy")
+            check_claim("an array", member.file_size, len(cell))
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise ValueError("the .npz file is compressed by something other than deflate")
+            with archive.open(member) as file:
+                return unpack(file.read(member.file_size + 1))
+    except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, RuntimeError, OverflowError) as why:
+        raise ValueError(f"the cell is not a whole .npz file with arr.npy in it: {why}") from None
+
+
+def pack(array: Array) -> bytes:
+    if array.dtype.kind not in "biufcSU":
+        file = io.BytesIO()
+        np.save(file, array, allow_pickle=False)
+        return file.getvalue()
+    return _top(array.dtype.str, array.shape) + array.tobytes()
+
+
+@lru_cache(maxsize=256)
+def _top(dtype: str, shape: tuple[int, ...]) -> bytes:
+    file = io.BytesIO()
+    header = {"descr": dtype, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    return file.getvalue()
+
+
+def pack_zipped(array: Array) -> bytes:
+    file = io.BytesIO()
+    np.savez_compressed(file, arr=array)
+    check_claim("an array", array.nbytes + _MAX_HEADER, file.tell())
+    return file.getvalue()

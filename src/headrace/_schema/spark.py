@@ -1,0 +1,120 @@
+"""Stand-ins for the Spark types that a `ScalarCodec` names, so that Spark is not needed."""
+
+from __future__ import annotations
+
+from dataclasses import astuple, dataclass
+from importlib import import_module
+from typing import Any
+
+from headrace._core.errors import ArgumentError, ArgumentTypeError
+from headrace._core.packages import needing
+
+
+@dataclass(frozen=True)
+class DataType:
+    def simpleString(self) -> str:
+        name = type(self).__name__
+        sizes = ",".join(map(str, astuple(self)))
+        word = _WORDS.get(name, name.removesuffix("Type").lower())
+        return f"{word}({sizes})" if sizes else word
+
+
+class BooleanType(DataType): ...
+
+
+class ByteType(DataType): ...
+
+
+class ShortType(DataType): ...
+
+
+class IntegerType(DataType): ...
+
+
+class LongType(DataType): ...
+
+
+class FloatType(DataType): ...
+
+
+class DoubleType(DataType): ...
+
+
+class StringType(DataType): ...
+
+
+class BinaryType(DataType): ...
+
+
+class DateType(DataType): ...
+
+
+class TimestampType(DataType): ...
+
+
+class TimestampNTZType(DataType): ...
+
+
+@dataclass(frozen=True)
+class DecimalType(DataType):
+    precision: int = 10
+    scale: int = 0
+
+    def __post_init__(self) -> None:
+        whole = type(self.precision) is int and type(self.scale) is int
+        if not (whole and 1 <= self.precision <= 38 and 0 <= self.scale <= self.precision):
+            raise ArgumentError(
+                "a DecimalType has a precision from 1 to 38, and a scale from 0 to the precision"
+            )
+
+
+_WORDS = {
+    "ByteType": "tinyint",
+    "ShortType": "smallint",
+    "IntegerType": "int",
+    "LongType": "bigint",
+    "TimestampNTZType": "timestamp_ntz",
+}
+
+TYPES: dict[str, type[DataType]] = {cls.__name__: cls for cls in DataType.__subclasses__()}
+TYPES |= {"CharType": StringType, "VarcharType": StringType}
+
+UNTYPED = frozenset(
+    {"NullType", "ArrayType", "MapType", "StructType", "StructField"}
+    | {"DayTimeIntervalType", "YearMonthIntervalType", "CalendarIntervalType"}
+)
+"""With one of these, the field's dtype alone decides."""
+
+
+def stand_in(spark_type: Any) -> DataType | None:
+    """Ours for one of pyspark's, which is known by its name."""
+    if spark_type is None or isinstance(spark_type, DataType):
+        return spark_type
+    name = type(spark_type).__name__
+    if name == "DecimalType":
+        return DecimalType(spark_type.precision, spark_type.scale)
+    if name in TYPES:
+        return TYPES[name]()
+    if name in UNTYPED:
+        return None
+    raise ArgumentTypeError(
+        f"ScalarCodec takes nothing, or a Spark type such as IntegerType(), not {spark_type!r}"
+    )
+
+
+def plain(spark_type: DataType | None) -> tuple[Any, ...]:
+    return () if spark_type is None else (type(spark_type).__name__, *astuple(spark_type))
+
+
+def from_plain(form: tuple[Any, ...]) -> DataType | None:
+    return TYPES[form[0]](*form[1:]) if form else None
+
+
+def real_types() -> Any:
+    with needing("pyspark", "as_spark_schema"):
+        return import_module("pyspark.sql.types")
+
+
+def real(spark_type: DataType) -> Any:
+    name, *sizes = plain(spark_type)
+    return getattr(real_types(), name)(*sizes)

@@ -1,0 +1,63 @@
+"""The datasets that read columnar files."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from headrace._formats.carbon.format import CarbonFormat
+from headrace._formats.columnar.source import ReadColumns
+from headrace._formats.parquet.format import ParquetFormat
+from headrace._sources.base import FileDataset
+from headrace._storage.urls import StorageOptions
+
+
+class ParquetDataset(FileDataset):
+    """The rows of Parquet files, as dicts by column name. docs/parquet.md describes the options.
+
+    `filters` are as in `pyarrow.parquet`. A null is `None`, unless `fill_value` takes its place.
+    If the folder has a Unischema, its images and arrays are decoded.
+
+    >>> import pyarrow as pa, pyarrow.parquet as pq
+    >>> pq.write_table(pa.table({"town": ["Salem", "Troy"], "area": [21.5, 27]}), "towns.parquet")
+    >>> list(hr.ParquetDataset("towns.parquet", filters=[("area", ">", 25)]))
+    [{'town': b'Troy', 'area': np.float64(27.0)}]
+    """
+
+    def __init__(
+        self,
+        files: Any,
+        *,
+        columns: Sequence[str] | None = None,
+        filters: Any = None,
+        fill_value: Any = None,
+        int96_unit: Literal["us", "ns"] = "us",
+        num_parallel_reads: int | None = None,
+        storage_options: StorageOptions = None,
+        name: str | None = None,
+    ) -> None:
+        format: Any = ParquetFormat(columns, filters, fill_value, int96_unit)
+        self._read(files, format, None, num_parallel_reads, name, storage_options)
+        self._node = ReadColumns(**self._node.arguments())
+
+
+class CarbonDataset(FileDataset):
+    """The rows of a CarbonData table, as dicts by column name. See docs/carbondata.md.
+
+    The options are those of `ParquetDataset`. Deleted rows and dead segments are left out.
+    """
+
+    def __init__(
+        self,
+        files: Any,
+        *,
+        columns: Sequence[str] | None = None,
+        filters: Any = None,
+        fill_value: Any = None,
+        num_parallel_reads: int | None = None,
+        storage_options: StorageOptions = None,
+        name: str | None = None,
+    ) -> None:
+        format: Any = CarbonFormat(columns, filters, fill_value)
+        self._read(files, format, None, num_parallel_reads, name, storage_options)
+        self._node = ReadColumns(**self._node.arguments())

@@ -1,0 +1,270 @@
+"""One file, read by byte range or as a stream."""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from copy import copy
+from typing import Any, Literal
+
+import numpy as np
+
+from headrace._core.errors import ArgumentError, ArgumentTypeError, FileChangedError
+from headrace._core.settings import Settings, settings
+from headrace._storage.compression import (
+    MAGIC_BYTES,
+    check_compression,
+    decompress,
+    may_become_magic,
+    refuse_compressed,
+)
+from headrace._storage.paths import STDIN, compression_of, missing
+from headrace._storage.remote import listing
+from headrace._storage.remote.objects import TOP_BYTES, RemoteFile, Source, first_bytes
+from headrace._storage.urls import Url, located
+
+_READ_BYTES = 1 << 20
+
+Stamp = tuple[int, int | str]
+"""The size, and the time of the last change in nanoseconds or else the store's version."""
+
+
+class File:
+    """A file as it was when this was made. It holds no descriptor, so there is nothing to close.
+
+    `compression=None` goes by the suffix. Making one for a URL takes a request, which brings all
+    of a small file unless `whole` is false.
+    """
+
+    __slots__ = ("_by_suffix", "_remote", "compression", "inode", "path", "size", "stamp")
+
+    def __init__(
+        self,
+        path: str,
+        compression: str | None = None,
+        whole: bool = True,
+        sizes: Settings | None = None,
+    ) -> None:
+        if "://" in path:
+            path = located(path)
+        self.path = path
+        named = check_compression(compression)
+        self._by_suffix = named is None
+        self.compression = compression_of(path) if named is None else named
+        self.size: int | None = None
+        """The bytes as stored. None for a pipe, or anything else that can only be streamed."""
+        self.stamp: Stamp | None = None
+        self.inode = 0
+        self._remote: RemoteFile | None = None
+        if type(path) is Url:
+            sizes = sizes or settings()
+            source = Source(path, first_bytes(path, sizes) if whole else TOP_BYTES)
+            self._remote = RemoteFile(source, sizes)
+            self.size = self._remote.facts.size
+            self.stamp = self.size, self._remote.facts.version
+            return
+        if path == STDIN:
+            return
+        try:
+            status = os.stat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            raise missing(path) from None
+        if stat.S_ISREG(status.st_mode):
+            if status.st_blocks or _ends_at(path, status.st_size):
+                self.size = status.st_size
+                self.stamp = (status.st_size, status.st_mtime_ns)
+                self.inode = status.st_ino
+        elif stat.S_ISDIR(status.st_mode):
+            raise ArgumentError(f"{path}: this is a folder, and one file is needed")
+
+    def __repr__(self) -> str:
+        return f"File({self.path!r}, {self.compression!r})"
+
+    @property
+    def ranged(self) -> bool:
+        """Whether a range of the stored bytes is a range of the content."""
+        return self.size is not None and not self.compression
+
+    @property
+    def spooled(self) -> bool:
+        """Whether it had to be downloaded whole, to a temporary file."""
+        return self._remote is not None and self._remote.spooled
+
+    def twin(self) -> File:
+        """The same version of the file, for a reader with another range to `expect`."""
+        other = copy(self)
+        other._remote = self._remote and self._remote.twin()
+        return other
+
+    def byte_range(self, offset: int, length: int) -> tuple[int, int]:
+        """A user's range as `(start, stop)`, within the file.
+
+        A file that is not `ranged` allows only the whole, which is `(0, sys.maxsize)`.
+        """
+        offset, length = _at_least("offset", offset, 0), _at_least("length", length, -1)
+        if self.size is not None and self.ranged:
+            stop = self.size if length == -1 else min(offset + length, self.size)
+            return min(offset, self.size), stop
+        if (offset, length) != (0, -1):
+            kind = "a compressed file" if self.compression else "a pipe"
+            raise ArgumentError(
+                f"{self.path}: {kind} cannot be read by byte range. Leave out offset and length"
+            )
+        return 0, sys.maxsize
+
+    def expect(self, start: int, stop: int, now: bool = False) -> None:
+        """Says that this range will be read about in order, so that a store is read ahead: from
+        the first read on, or from `now`."""
+        if self._remote:
+            self._remote.expect(start, stop, now)
+
+    def read(self, start: int, stop: int) -> bytes:
+        """The stored bytes in a range, clipped to the size. Many threads may call this at once."""
+        count = self._clip(start, stop - start)
+        if self._remote:
+            return self._remote.read(start, start + count)
+        descriptor = self._open()
+        try:
+            data = os.pread(descriptor, count, start) if count else b""
+            while len(data) < count and (
+                more := os.pread(descriptor, count - len(data), start + len(data))
+            ):
+                data += more
+            self._check(descriptor, complete=len(data) == count)
+        finally:
+            os.close(descriptor)
+        return data
+
+    def read_into(self, buffer: bytearray | memoryview | np.ndarray[Any, Any], start: int) -> int:
+        """As `read`, filling `buffer`. Returns the number of bytes."""
+        view = memoryview(buffer.data if isinstance(buffer, np.ndarray) else buffer).cast("B")
+        count = self._clip(start, len(view))
+        if self._remote:
+            view[:count] = self._remote.read(start, start + count)
+            return count
+        descriptor = self._open()
+        try:
+            done = 0
+            while done < count and (got := os.preadv(descriptor, [view[done:count]], start + done)):
+                done += got
+            self._check(descriptor, complete=done == count)
+        finally:
+            os.close(descriptor)
+        return count
+
+    def stream(self, piece_bytes: int) -> Generator[bytes, None, None]:
+        """The content, decompressed, in pieces of 1 to `piece_bytes` bytes.
+
+        A pipe gives what has arrived. Damage is raised after the content before it.
+        """
+        step = _READ_BYTES if self.compression else max(piece_bytes, MAGIC_BYTES)
+        with closing(self._stored(step)) as stored:
+            if self.compression:
+                pieces: Iterator[bytes] = decompress(self.path, self.compression, stored)
+            else:
+                pieces = self._plain(stored)
+            for piece in pieces:
+                for at in range(0, len(piece), piece_bytes):
+                    yield piece[at : at + piece_bytes]
+
+    def refuse_compressed(self, top: bytes) -> None:
+        """Raises if the suffix says plain, but `top` (`MAGIC_BYTES` or more) is compressed."""
+        if self._by_suffix and not self.compression:
+            refuse_compressed(self.path, top)
+
+    def _plain(self, stored: Iterator[bytes]) -> Iterator[bytes]:
+        top = b""
+        for piece in stored:
+            top += piece
+            if not may_become_magic(top):
+                break
+        self.refuse_compressed(top)
+        yield top
+        yield from stored
+
+    def _stored(self, step: int) -> Generator[bytes, None, None]:
+        if self._remote:
+            yield from self._remote.pieces(step)
+        elif self.size is not None:
+            for start in range(0, self.size, step):
+                yield self.read(start, start + step)
+        elif self.path == STDIN:
+            # First whatever Python has buffered. Then the descriptor, because a thread that
+            # waits inside sys.stdin holds its lock, and Python aborts on that when it exits.
+            piece = sys.stdin.buffer.read1(_READ_BYTES)  # type: ignore[union-attr]
+            while piece:
+                yield piece
+                piece = os.read(sys.stdin.fileno(), step)
+        else:
+            with open(self.path, "rb", buffering=0) as pipe:
+                while piece := os.read(pipe.fileno(), step):
+                    yield piece
+
+    def _clip(self, start: int, count: int) -> int:
+        if self.size is None:
+            raise ArgumentError(f"{self.path}: a pipe cannot be read by byte range")
+        return max(min(count, self.size - start), 0)
+
+    def _open(self) -> int:
+        try:
+            return os.open(self.path, os.O_RDONLY)
+        except FileNotFoundError:
+            raise FileChangedError(f"{self.path}: it was removed while being read") from None
+
+    def _check(self, descriptor: int, complete: bool) -> None:
+        """Called after a read, so that a write during the read is seen too."""
+        now = os.fstat(descriptor)
+        if not complete or (now.st_size, now.st_mtime_ns) != self.stamp or now.st_ino != self.inode:
+            raise changed(self.path)
+
+
+def changed(path: str) -> FileChangedError:
+    return FileChangedError(
+        f"{path}: it was changed or replaced while being read. "
+        "Wait until it is complete, or read a copy"
+    )
+
+
+def stamps_of(paths: Sequence[str]) -> list[Stamp | Literal["pipe"] | None]:
+    """As the files are now, with None for a missing one. A store that does not answer raises."""
+    paths = list(map(located, paths))
+    remote = iter(listing.facts_now([path for path in paths if isinstance(path, Url)]))
+    stamps: list[Stamp | Literal["pipe"] | None] = []
+    for path in paths:
+        if isinstance(path, Url):
+            facts = next(remote)
+            stamps.append((facts.size, facts.version) if facts else None)
+            continue
+        try:
+            stamps.append(File(path).stamp or "pipe")
+        except (OSError, ValueError):
+            stamps.append(None)
+    return stamps
+
+
+def identity(path: str) -> object:
+    """Changes when the file does, and is None if there is none. Cheap enough to ask often."""
+    if isinstance(path, Url):
+        return listing.recent_facts(path)
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_ctime_ns
+
+
+def _ends_at(path: str, size: int) -> bool:
+    """Whether `size` is true. Files under /proc and /sys take no blocks and report any size."""
+    with open(path, "rb", buffering=0) as file:
+        return file.seekable() and len(os.pread(file.fileno(), 2, max(size - 1, 0))) == min(size, 1)
+
+
+def _at_least(name: str, value: int, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise ArgumentTypeError(f"{name} is a whole number of bytes, not {value!r}")
+    if value < least:
+        raise ArgumentError(f"{name} must be {least} or more, not {value}")
+    return int(value)

@@ -1,0 +1,122 @@
+"""A folder that is written to, here or on a store. Names are relative to it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from headrace._core.errors import MissingFileError
+from headrace._storage.atomic import AtomicWrite
+from headrace._storage.remote import listing
+from headrace._storage.remote.asking import store_of
+from headrace._storage.urls import Url, join
+
+
+class Folder:
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def top(self) -> list[str]:
+        return os.listdir(self.path)
+
+    def is_file(self) -> bool:
+        return os.path.lexists(self.path) and not os.path.isdir(self.path)
+
+    def names(self) -> list[str]:
+        """Every file and link, hidden or not, and every folder with "/" at its end."""
+        return list(_below(self.path, "")) if os.path.isdir(self.path) else []
+
+    def read(self, name: str) -> bytes:
+        with open(join(self.path, name), "rb") as file:
+            return file.read()
+
+    def write(self, name: str, data: bytes) -> None:
+        with AtomicWrite(join(self.path, name)) as file:
+            file.write(data)
+
+    def take(self, source: str, names: Sequence[str]) -> None:
+        """Brings these files from the local folder `source`. Each appears whole."""
+        for name in names:
+            os.makedirs(os.path.dirname(target := join(self.path, name)), exist_ok=True)
+            os.rename(join(source, name), target)
+        self.sync(folders_of(names))
+
+    def remove(self, names: Sequence[str]) -> None:
+        """Removes the files, and then any folders among or above them that are empty."""
+        for name in _files(names):
+            with suppress(FileNotFoundError):
+                os.unlink(join(self.path, name))
+        for name in sorted(folders_of(names) - {""}, reverse=True):
+            with suppress(OSError):
+                os.rmdir(join(self.path, name))
+
+    def sync(self, names: Iterable[str]) -> None:
+        """Waits until these files or folders are on the disk."""
+        for name in names:
+            descriptor = os.open(join(self.path, name), os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+class RemoteFolder(Folder):
+    path: Url
+
+    def top(self) -> list[str]:
+        return [listing.name_of(url) for url in listing.entries(self.path.folder)]
+
+    def is_file(self) -> bool:
+        return any(not url.endswith("/") for url in listing.matches(self.path))
+
+    def names(self) -> list[str]:
+        top = self.path.folder
+        return [url[len(top) :] for url in listing.entries(top, deep=True)]
+
+    def read(self, name: str) -> bytes:
+        with store_of(url := self.path.child(name)) as store:
+            return store.get(url)
+
+    def take(self, source: str, names: Sequence[str]) -> None:
+        def put(name: str) -> None:
+            with store_of(url := self.path.child(name)) as store:
+                store.put(join(source, name), url)
+
+        listing.at_once(put, names)
+        listing.forget_recent()
+
+    def remove(self, names: Sequence[str]) -> None:
+        def remove(name: str) -> None:
+            with suppress(MissingFileError), store_of(url := self.path.child(name)) as store:
+                store.remove(url)
+
+        listing.at_once(remove, _files(names))
+        listing.forget_recent()
+
+
+def folder_at(path: str) -> Folder:
+    if not isinstance(path, Url):
+        return Folder(os.path.realpath(path))
+    with store_of(path) as store:
+        store.require_writable()
+    return RemoteFolder(path)
+
+
+def folders_of(names: Iterable[str]) -> set[str]:
+    """Those that lead to the files, each with "/" at its end, and "" for the top."""
+    return {"", *(name[: at + 1] for name in names for at, c in enumerate(name) if c == "/")}
+
+
+def _files(names: Iterable[str]) -> list[str]:
+    return [name for name in names if not name.endswith("/")]
+
+
+def _below(top: str, folder: str) -> Iterator[str]:
+    with suppress(FileNotFoundError):  # Another writer may be clearing it.
+        for entry in list(os.scandir(join(top, folder))):
+            if entry.is_dir(follow_symlinks=False):
+                yield f"{folder}{entry.name}/"
+                yield from _below(top, f"{folder}{entry.name}/")
+            else:
+                yield folder + entry.name

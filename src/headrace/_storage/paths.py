@@ -1,0 +1,199 @@
+"""From what a user names to the paths of files."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import re
+from collections.abc import Iterable, Iterator, Set
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from headrace._core.errors import ArgumentError, ArgumentTypeError, MissingFileError
+from headrace._storage.compression import SUFFIXES
+from headrace._storage.litter import is_hidden
+from headrace._storage.remote import listing
+from headrace._storage.urls import StorageOptions, Url, address_of, located
+
+PathLike: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+STDIN = "-"
+
+_FEW_PATTERNS = 16
+_WILDCARD = re.compile(r"[*?[]")
+
+
+def as_path(path: object, storage_options: StorageOptions = None, trusted: bool = True) -> str:
+    """A local path, or a `Url` that carries the options. See `located` for `trusted`."""
+    if isinstance(path, Url):
+        return located(path, storage_options, trusted)
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise ArgumentTypeError(f"a path is a str, bytes or os.PathLike, not {type(path).__name__}")
+    text = str(os.fsdecode(path))
+    if "\0" in text:
+        shown = located(text.replace("\0", "\\0"), {}) if "://" in text else text
+        raise ArgumentError(f"a path cannot hold a NUL character, as {shown[:80]!r} does")
+    if "://" in text:
+        return located(text, storage_options, trusted)
+    return os.path.expanduser(text) if text[:2] == "~/" and not os.path.lexists("~") else text
+
+
+def as_patterns(files: object, storage_options: StorageOptions = None) -> tuple[str, ...]:
+    """One path or an iterable of them, as strings. Opens no file."""
+    if isinstance(files, np.ndarray):
+        files = files.ravel().tolist()
+    if isinstance(files, str | bytes | os.PathLike) or not isinstance(files, Iterable):
+        return (as_path(files, storage_options),)
+    patterns = (as_path(file, storage_options) for file in files)
+    # A set's order differs from one process to the next.
+    return tuple(
+        sorted(patterns, key=lambda p: os.fsencode(address_of(p)))
+        if isinstance(files, Set)
+        else patterns
+    )
+
+
+def compression_of(path: str) -> str:
+    """The compression that the suffix names, or "" for none."""
+    return SUFFIXES.get(path[path.rfind(".") :].lower(), "")
+
+
+def expand(patterns: Iterable[str]) -> list[str]:
+    """The files that each path, folder or glob stands for, in turn."""
+    given = list(map(located, patterns))
+    remote = [pattern for pattern in given if isinstance(pattern, Url)]
+    if not remote:
+        return [path for pattern in given for path in _files_of(pattern)]
+    found = iter(listing.at_once(partial(_urls_of, many=len(remote) > _FEW_PATTERNS), remote))
+    return [
+        path
+        for pattern in given
+        for path in (next(found) if isinstance(pattern, Url) else _files_of(pattern))
+    ]
+
+
+def files_in(folder: str) -> list[str]:
+    """Every file at any depth that is not hidden, sorted bytewise."""
+    if isinstance(folder, Url):
+        return list(listing.bytewise(listing.files_in(folder)))
+    # A broken link stays, so that reading it reports the loss.
+    return _bytewise(
+        entry.path for entry in _walk(folder) if entry.is_file() or not os.path.exists(entry.path)
+    )
+
+
+def folders_in(folder: str) -> list[str]:
+    """The names of the folders directly in `folder` that are not hidden, sorted bytewise."""
+    if isinstance(folder, Url):
+        if not (found := listing.entries(folder.folder)):
+            raise missing(folder)
+        names = (listing.name_of(url) for url in found if url.endswith("/"))
+        return _bytewise(name for name in names if name and not is_hidden(name))
+    if not os.path.exists(folder):
+        raise missing(folder)
+    if not os.path.isdir(folder):
+        raise ArgumentError(f"{folder}: this is a file, and a folder is needed")
+    with os.scandir(folder) as entries:
+        return _bytewise(e.name for e in entries if e.is_dir() and not is_hidden(e.name))
+
+
+def matches(pattern: str) -> list[str]:
+    """The files and folders that a glob matches, sorted bytewise. There may be none."""
+    if isinstance(pattern, Url):
+        return list(listing.matches(pattern))
+    if os.path.lexists(pattern):
+        return [pattern]
+    parts = pattern.split("/")
+    literal = 0
+    while literal < len(parts) - 1 and os.path.isdir("/".join(parts[: literal + 1]) + "/"):
+        literal += 1
+    found = {"".join(f"{part}/" for part in parts[:literal])}
+    for index, part in enumerate(parts[literal:], literal + 1):
+        last = index == len(parts)
+        found = {path for folder in found for path in _step(folder, part, last)}
+    return _bytewise(found - {""})
+
+
+def missing(path: str) -> MissingFileError:
+    """The error for a path that is not there."""
+    return MissingFileError(f"{path or repr(path)}: no such file or folder")
+
+
+def _urls_of(pattern: Url, many: bool) -> list[str]:
+    """In a long list, a name with a suffix is taken for a file, which saves a request for each."""
+    if many and "." in listing.name_of(pattern) and pattern[-1] != "/" and not _is_glob(pattern):
+        return [pattern]
+    return _files_of(pattern)
+
+
+def _is_glob(pattern: str) -> bool:
+    return listing.is_glob(pattern) if isinstance(pattern, Url) else bool(_WILDCARD.search(pattern))
+
+
+def _files_of(pattern: str) -> list[str]:
+    if pattern == STDIN:
+        return [pattern]
+    found = matches(pattern)
+    if not found:
+        if _is_glob(pattern):
+            raise MissingFileError(f"{pattern}: no file matches this pattern")
+        raise missing(pattern)
+    files: set[str] = set()
+    if isinstance(pattern, Url):
+        folders = [path for path in found if path.endswith("/")]
+        files.update(set(found) - set(folders), *listing.at_once(files_in, folders))
+    else:
+        for path in found:
+            files.update(files_in(path) if os.path.isdir(path) else (path,))
+    if not files:
+        raise MissingFileError(f"{pattern}: there are no files here, apart from any hidden ones")
+    return sorted(files, key=order_of) if isinstance(pattern, Url) else _bytewise(files)
+
+
+def _step(folder: str, part: str, last: bool) -> list[str]:
+    """What one part of a glob matches in `folder`. Unless it is the last, folders ending in "/"."""
+    if part == "**":
+        below = _walk(folder or ".")
+        paths = [
+            e.path if folder else e.path.removeprefix("./") for e in below if last or e.is_dir()
+        ]
+        return paths if last else [folder, *(f"{path}/" for path in paths)]
+    if _WILDCARD.search(part):
+        names = fnmatch.filter(os.listdir(folder or "."), part)
+        paths = [folder + name for name in names if part[0] == "." or not is_hidden(name)]
+    else:
+        paths = [folder + part] if os.path.lexists(folder + part) else []
+    return paths if last else [f"{path}/" for path in paths if os.path.isdir(path)]
+
+
+def _walk(top: str) -> Iterator[os.DirEntry[str]]:
+    """The entries below `top` that are not hidden. Follows links, but not to a folder above."""
+    if not os.path.exists(top):
+        raise missing(top)
+    pending = [(top, frozenset({_identity(os.stat(top))}))]
+    while pending:
+        folder, above = pending.pop()
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if is_hidden(entry.name):
+                    continue
+                if entry.is_dir():
+                    if (identity := _identity(entry.stat())) in above:
+                        continue
+                    pending.append((entry.path, above | {identity}))
+                yield entry
+
+
+def _identity(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino
+
+
+def order_of(path: str) -> bytes:
+    """A key that sorts files alike on every store."""
+    return os.fsencode(path.decoded if isinstance(path, Url) else path)
+
+
+def _bytewise(paths: Iterable[str]) -> list[str]:
+    return sorted(paths, key=os.fsencode)

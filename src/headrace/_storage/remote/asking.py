@@ -1,0 +1,88 @@
+"""The way to a URL's store, and the way back for its errors, without credentials."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import unquote
+
+from headrace._core.errors import ArgumentError, MissingFileError
+from headrace._storage.remote.store import Store, StoreError
+from headrace._storage.urls import PLAIN, WEB, Url, not_plain
+
+_EXTRAS = dict.fromkeys(WEB, "http") | {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
+_LOGINS_AND_QUERIES = re.compile(r"(?<=://)[^/\s]*(?=@)|(?<=\S\?)[^\s'\"]+")
+_SHORTEST_SECRET = 4
+
+# A forked child makes its own, and keeps its parent's: to drop those would close their sockets.
+_stores: dict[tuple[Any, ...], Store] = {}
+_locks: dict[int, threading.Lock] = {}
+
+
+class IsFolder(ArgumentError):
+    pass
+
+
+@contextmanager
+def store_of(url: Url) -> Iterator[Store]:
+    if url.scheme not in PLAIN and url.access is None:
+        raise not_plain(url)
+    try:
+        yield _store(url)
+    except (FileNotFoundError, NotADirectoryError):
+        raise MissingFileError(f"{url}: no such file or folder") from None
+    except IsADirectoryError:
+        raise IsFolder(
+            f"{url}: this is a folder, and one file is needed. "
+            'Where a folder will do, end it in "/"'
+        ) from None
+    except ImportError as error:
+        extra = _EXTRAS.get(url.scheme)
+        advice = f'pip install "headrace[{extra}]"' if extra else str(error)
+        raise ArgumentError(f"{url}: the library for this store is missing: {advice}") from None
+    except MemoryError:
+        raise
+    except Exception as error:
+        why = str(error) if isinstance(error, StoreError) else f"{type(error).__name__}: {error}"
+        raise StoreError(f"{url}: {_scrubbed(why, url)}") from None
+
+
+def _store(url: Url) -> Store:
+    process, access = os.getpid(), url.access
+    key: tuple[Any, ...] = (process, url.scheme, repr(access.options) if access else "{}")
+    if url.scheme not in WEB:  # The rest of such a URL may configure the file system.
+        key += (url.split("/", 3)[2], access and (access.login, bool(access.tail)))
+    if key not in _stores:
+        with _locks.setdefault(process, threading.Lock()):
+            if key not in _stores:
+                _stores[key] = _kind(url.scheme)(url)
+    return _stores[key]
+
+
+def _kind(scheme: str) -> type[Store]:
+    from headrace._storage.remote.http import HttpStore
+    from headrace._storage.remote.s3 import S3Store
+
+    return HttpStore if scheme in WEB else S3Store if scheme in ("s3", "s3a") else Store
+
+
+def _scrubbed(text: str, url: Url) -> str:
+    if access := url.access:
+        in_url = [access.tail[1:], *access.login[:-1].split(":")]
+        secrets = [*in_url, *map(unquote, in_url), *_strings(access.options)]
+        for secret in sorted(secrets, key=len, reverse=True):
+            if len(secret) >= _SHORTEST_SECRET:
+                text = text.replace(secret, "***")
+    return _LOGINS_AND_QUERIES.sub("***", text)
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield from (value, repr(value)[1:-1])
+    elif isinstance(value, Mapping | list | tuple):
+        for part in value.values() if isinstance(value, Mapping) else value:
+            yield from _strings(part)

@@ -1,0 +1,173 @@
+"""Remote folders and globs, and the sizes and versions of many files."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import re
+import time
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import TypeVar
+from urllib.parse import unquote
+
+from headrace._core.errors import ArgumentError, MissingFileError
+from headrace._core.pool import in_order
+from headrace._storage.litter import is_hidden
+from headrace._storage.remote.asking import IsFolder, store_of
+from headrace._storage.remote.objects import Source
+from headrace._storage.remote.store import REQUESTS
+from headrace._storage.urls import WEB, Facts, Origin, Url
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_WILDCARD = re.compile(r"[*?[]")
+_MOST_DEPTH = 32
+_RECENT_SECONDS = 1.0
+
+_recent: dict[tuple[str, int], tuple[float, Facts | None]] = {}
+
+
+def at_once(ask: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    return list(in_order(ask, items, max(min(len(items), REQUESTS), 1)))
+
+
+def bytewise(urls: Iterable[Url]) -> list[Url]:
+    return sorted(urls, key=lambda url: os.fsencode(url.decoded.removesuffix("/")))
+
+
+def name_of(url: Url) -> str:
+    return url.decoded.removesuffix("/").rpartition("/")[2]
+
+
+def is_glob(url: Url) -> bool:
+    return url.origin is None and _first_wildcard(url) >= 0
+
+
+def _first_wildcard(url: Url) -> int:
+    # The brackets of a host's address are none.
+    after = url.find("]") + 1 if "://[" in url and url.scheme in WEB else 0
+    return found.start() if (found := _WILDCARD.search(url, after)) else -1
+
+
+def entries(folder: Url, deep: bool = False) -> list[Url]:
+    """What is in a folder, hidden or not. Folders end in "/". One that is missing is empty."""
+    try:
+        with store_of(folder) as store:
+            found = store.entries(folder, deep)
+    except MissingFileError:
+        return []
+    origin, urls = Origin(folder, deep), []
+    for name, facts in found:
+        urls.append(url := folder.plus(name))
+        url.facts, url.origin = facts, origin
+    return urls
+
+
+def files_in(top: Url) -> list[Url]:
+    """Every file at any depth that is not hidden, in no order."""
+    top = top.folder
+    with store_of(top) as store:
+        deep = store.lists_deep
+    files: list[Url] = []
+    level, known = [top], len(top.decoded)
+    for _ in range(_MOST_DEPTH):
+        found = chain.from_iterable(at_once(lambda folder: entries(folder, deep), level))
+        shown = [u for u in found if not any(map(is_hidden, filter(None, _parts(u, known))))]
+        files += (url for url in shown if not url.endswith("/"))
+        if deep or not (level := [url for url in shown if url.endswith("/")]):
+            return files
+    raise ArgumentError(f"{top}: its folders nest over {_MOST_DEPTH} deep. Do they form a loop?")
+
+
+def _parts(url: Url, start: int) -> list[str]:
+    return url.decoded[start:].split("/")
+
+
+def matches(pattern: Url) -> list[Url]:
+    """Files, and folders ending in "/". As locally, a name that is there is not a pattern."""
+    if pattern.origin:
+        return [pattern]
+    if "*" not in pattern and (itself := _itself(pattern)):
+        return [itself]
+    if (wild := _first_wildcard(pattern)) < 0:
+        return []
+    base = pattern[: pattern.rfind("/", 0, wild) + 1]
+    parts = pattern[len(base) :].split("/")
+    found = [Url(base, pattern.access)]
+    for index, part in enumerate(parts, 1):
+        part = unquote(part) if pattern.scheme in WEB else part
+        found = list(dict.fromkeys(_step(found, part, last=index == len(parts))))
+    return bytewise(found)
+
+
+def _itself(url: Url) -> Url | None:
+    if url.endswith("/"):
+        return url if entries(url) else None
+    found = url.plus("")
+    try:
+        with store_of(url) as store:
+            found.facts = store.stat(url)
+    except IsFolder:
+        return url.folder
+    except MissingFileError:
+        return None
+    return found
+
+
+def _step(folders: list[Url], part: str, last: bool) -> Iterable[Url]:
+    if not part:
+        return folders
+    if part == "**":
+        below = at_once(files_in, folders)
+        if last:
+            return chain.from_iterable(below)
+        above = (
+            Url(file[: slash.end()], file.access)
+            for folder, files in zip(folders, below, strict=True)
+            for file in files
+            for slash in re.compile("/").finditer(file, len(folder))
+        )
+        return chain(folders, above)
+    if not _WILDCARD.search(part) and not last:
+        return [folder.child(part).folder for folder in folders]
+    named_in_full = part[0] == "." or not _WILDCARD.search(part)
+    return [
+        url
+        for url in chain.from_iterable(at_once(entries, folders))
+        if fnmatch.fnmatchcase(name := name_of(url), part) or name == part
+        if (last or url.endswith("/")) and (named_in_full or not is_hidden(name))
+    ]
+
+
+def facts_now(urls: Sequence[Url]) -> list[Facts | None]:
+    """None for one that is missing. Those that a listing told of are asked for by listing."""
+    origins = {id(url.origin): url.origin for url in urls if url.origin and url.facts}
+    listings = at_once(lambda origin: entries(*origin), list(origins.values()))
+    known = {url: url.facts for url in chain.from_iterable(listings)}
+    rest = [url for url in urls if not (url.origin and url.facts)]
+    known.update(zip(rest, at_once(_facts_of, rest), strict=True))
+    return [known.get(url) for url in urls]
+
+
+def _facts_of(url: Url) -> Facts | None:
+    try:
+        with store_of(url) as store:
+            facts = store.stat(url)
+        return facts or Source(url, 1).facts
+    except (MissingFileError, IsFolder):
+        return None
+
+
+def recent_facts(url: Url) -> Facts | None:
+    """For callers that ask very often. It may miss another process's write of the last second."""
+    key, now = (url.address, id(url.access)), time.monotonic()
+    known = _recent.get(key)
+    if known is None or now - known[0] > _RECENT_SECONDS:
+        known = _recent[key] = now, _facts_of(url)
+    return known[1]
+
+
+def forget_recent() -> None:
+    _recent.clear()

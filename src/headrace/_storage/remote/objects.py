@@ -1,0 +1,182 @@
+"""One remote file, read in requests that suit a network, ahead of its reader."""
+
+from __future__ import annotations
+
+import threading
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import partial
+
+from headrace._core.errors import FileChangedError, MissingFileError
+from headrace._core.pool import Crew, Task
+from headrace._core.settings import Settings
+from headrace._storage.remote.asking import store_of
+from headrace._storage.remote.store import Reply, Spool, StoreError
+from headrace._storage.urls import Facts, Url
+
+TOP_BYTES = 32 << 10
+"""Enough of a large file's start to tell its compression and its header."""
+
+_LEAST_REQUEST_BYTES = 64 << 10
+# A reader of splits looks a little before and past its range, for whole records.
+_MARGIN_BYTES = 1 << 12
+_REQUESTS_AHEAD = 8
+
+
+def unit_bytes(settings: Settings) -> int:
+    return max(settings.block_bytes, _LEAST_REQUEST_BYTES)
+
+
+def first_bytes(url: Url, settings: Settings) -> int:
+    """How much to ask for on opening a file that is wanted whole: a small one takes one request."""
+    unit = unit_bytes(settings)
+    if url.facts is None:
+        return unit
+    return max(url.facts.size, TOP_BYTES) if url.facts.size <= 4 * unit else TOP_BYTES
+
+
+class Source:
+    """One version of an object. Every byte that it gives is of that version."""
+
+    def __init__(self, url: Url, top_bytes: int) -> None:
+        self.url = url
+        with store_of(url) as store:
+            self.facts, data = store.fetch(url, 0, top_bytes, None)
+        self.spool = data if isinstance(data, Spool) else None
+        self.top = b"" if isinstance(data, Spool) else data
+
+    def fetch(self, start: int, stop: int) -> bytes:
+        parts = [self.top[start:stop]] if start < len(self.top) else []
+        start, stop = max(start, len(self.top)), min(stop, self.facts.size)
+        while start < stop:
+            if self.spool:
+                parts.append(self.spool.read(start, stop))
+                break
+            data = self._ask(start, stop).data
+            if isinstance(data, Spool):
+                self.spool = data
+            elif data:
+                parts.append(data)
+                start += len(data)
+            else:
+                raise StoreError(f"{self.url}: byte {start}: the store sent nothing from here on")
+        return b"".join(parts)
+
+    def _ask(self, start: int, stop: int) -> Reply:
+        try:
+            with store_of(self.url) as store:
+                reply = store.fetch(self.url, start, stop, self.facts)
+        except MissingFileError:
+            raise FileChangedError(f"{self.url}: it was removed while being read") from None
+        if reply.facts != self.facts:
+            raise FileChangedError(
+                f"{self.url}: it was changed or replaced while being read. "
+                "Wait until it is complete, or read a copy"
+            )
+        return reply
+
+
+class _Stretch:
+    """A range that is read about in order, cut into requests. They start small, so that a reader
+    who stops early has cost little, and more of them run ahead the further it gets."""
+
+    def __init__(self, source: Source, start: int, stop: int, settings: Settings) -> None:
+        self._source, self.start, self.stop = source, start, stop
+        self._least = unit_bytes(settings)
+        self._ahead = max(settings.queue_bytes // 4, self._least)
+        self._most = max(min(4 * self._least, self._ahead // 4), self._least)
+        # Threads take their splits in order, but do not get to them in order.
+        self._behind = min(4 * settings.threads * self._least, self._ahead)
+        self._edges = [start]
+        self._requests: dict[int, Task[bytes]] = {}
+        """By their place in `_edges`."""
+        self._crew, self._lock = Crew(_REQUESTS_AHEAD), threading.Lock()
+
+    def reach(self, position: int) -> None:
+        edges, ahead = self._edges, min(2 * (position - self.start), self._ahead)
+        with self._lock:
+            while (low := edges[-1]) < self.stop and low <= position + ahead:
+                high = low + min(max((low - self.start) // 2, self._least), self._most)
+                high = self.stop if high + self._least // 2 > self.stop else high
+                if high > position - self._behind:
+                    fetch = partial(self._source.fetch, low, high)
+                    self._requests[len(edges) - 1] = self._crew.submit(fetch)
+                edges.append(high)
+
+    def read(self, start: int, stop: int) -> bytes:
+        self.reach(stop - 1)
+        edges, parts = self._edges, []
+        with self._lock:
+            for old in [n for n in self._requests if edges[n + 1] < start - self._behind]:
+                del self._requests[old]
+            numbers = range(bisect_right(edges, start) - 1, bisect_right(edges, stop - 1))
+            requests = [self._requests.get(number) for number in numbers]
+        for number, request in zip(numbers, requests, strict=True):
+            if request is None:
+                return self._source.fetch(start, stop)
+            low = edges[number]
+            parts.append(memoryview(request.result())[max(start - low, 0) : stop - low])
+        return b"".join(parts)
+
+    def holds(self, position: int) -> bool:
+        oldest = min(self._requests.copy(), default=len(self._edges) - 1)
+        return self._edges[oldest] <= position < self.stop
+
+
+class RemoteFile:
+    """Many threads may read at once."""
+
+    def __init__(self, source: Source, settings: Settings) -> None:
+        self._source, self._settings = source, settings
+        self.facts: Facts = source.facts
+        self.spooled = source.spool is not None
+        self._expected: _Stretch | None = None
+        self._aside = 0, b""
+        """The last request outside of that, and where it starts."""
+
+    def twin(self) -> RemoteFile:
+        return RemoteFile(self._source, self._settings)
+
+    def expect(self, start: int, stop: int, now: bool) -> None:
+        start = max(start - _MARGIN_BYTES, len(self._source.top))
+        stop = min(stop + _MARGIN_BYTES, self.facts.size)
+        if start >= stop or self._source.spool:
+            return
+        old = self._expected
+        if not (old and old.holds(start) and (old.start, old.stop) == (start, stop)):
+            self._expected = old = _Stretch(self._source, start, stop, self._settings)
+        if now:
+            old.reach(start)
+
+    def read(self, start: int, stop: int) -> bytes:
+        top, expected = self._source.top, self._expected
+        if start >= stop or stop <= len(top):
+            return top[start:stop]
+        if start < len(top):
+            return top[start:] + self.read(len(top), stop)
+        if expected and expected.holds(start):
+            middle = min(stop, expected.stop)
+            return expected.read(start, middle) + self.read(middle, stop)
+        return self._unexpected(start, stop)
+
+    def pieces(self, step: int) -> Iterator[bytes]:
+        """All of it. A reader that wants only the top causes no request, and disturbs no other."""
+        top, size = self._source.top, self.facts.size
+        for start in range(0, len(top), step):
+            yield top[start : start + step]
+        rest = self._expected
+        if not (rest and rest.stop == size and rest.holds(len(top))):
+            rest = _Stretch(self._source, len(top), size, self._settings)
+        read = self._source.fetch if self._source.spool else rest.read
+        for start in range(len(top), size, step):
+            yield read(start, min(start + step, size))
+
+    def _unexpected(self, start: int, stop: int) -> bytes:
+        """Reads that follow one another, as when lines are counted, get ever larger requests."""
+        low, data = self._aside
+        if not low <= start < stop <= low + len(data):
+            follows = low <= start <= low + len(data)
+            size = min(2 * len(data), 8 * unit_bytes(self._settings)) if follows else 0
+            data = self._source.fetch(start, min(max(stop, start + size), self.facts.size))
+            self._aside, low = (start, data), start
+        return data[start - low : stop - low]

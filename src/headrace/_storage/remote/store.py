@@ -1,0 +1,183 @@
+"""What headrace needs of a store, and how any file system of fsspec's provides it."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar
+
+from headrace._core.errors import HeadraceError
+from headrace._storage.urls import OBJECT_STORES, PLAIN, Facts, Url
+
+T = TypeVar("T")
+
+REQUESTS = 64
+"""How many one reader has under way, at most."""
+
+_ATTEMPTS = 5
+_FIRST_PAUSE_SECONDS = 0.1
+_VERSION_KEYS = [
+    "generation",
+    "ETag",
+    "etag",
+    "sha",
+    "md5",
+    "CRC",
+    "mtime",
+    "LastModified",
+    "last_modified",
+    "created",
+]
+
+
+class StoreError(HeadraceError, OSError):
+    """A store refused a request, or did not answer it properly."""
+
+
+class Spool:
+    """A whole object in a local file that has no name."""
+
+    def __init__(self) -> None:
+        import tempfile
+        import weakref
+
+        self.file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
+
+    def read(self, start: int, stop: int) -> bytes:
+        step, descriptor = 1 << 30, self.file.fileno()
+        starts = range(start, stop, step)
+        return b"".join(os.pread(descriptor, min(step, stop - at), at) for at in starts)
+
+
+class Reply(NamedTuple):
+    facts: Facts
+    """Of the very object that `data` is from."""
+    data: bytes | Spool
+    """The range, or as much of its start as the store gave. A `Spool` if ranges do not work."""
+
+
+Entry = tuple[str, Facts | None]
+"""A name below a folder as it stands in a URL, ending in "/" if it is a folder too."""
+
+
+def retrying(call: Callable[[], T], transient: Callable[[Exception], bool]) -> T:
+    for attempt in range(_ATTEMPTS - 1):
+        try:
+            return call()
+        except Exception as error:
+            if not transient(error):
+                raise
+        # Uneven, so that threads that failed together do not come back together.
+        time.sleep(_FIRST_PAUSE_SECONDS * 2**attempt * (1 - os.urandom(1)[0] / 512))
+    return call()
+
+
+class Store:
+    """Its methods raise what the library does, which may show credentials."""
+
+    lists_deep = True
+    """Whether `entries` can give all the files at any depth."""
+
+    def __init__(self, url: Url) -> None:
+        import fsspec
+
+        self.options = dict(url.access.options) if url.access else {}
+        self.fs: Any = None
+        if url.scheme in PLAIN:
+            kind = fsspec.get_filesystem_class(url.scheme)
+            self.fs = kind(**self.configured(kind._get_kwargs_from_urls(url.address)))
+
+    def configured(self, from_url: dict[str, Any]) -> dict[str, Any]:
+        return from_url | self.options
+
+    def _find(self, url: Url) -> tuple[Any, str]:
+        if self.fs is not None:
+            return self.fs, self.fs._strip_protocol(url.address)
+        from fsspec.core import url_to_fs
+
+        # Many of these are not safe to share, so fsspec keeps one for each thread.
+        found: tuple[Any, str] = url_to_fs(url.address, **self.options)
+        return found
+
+    def stat(self, url: Url) -> Facts | None:
+        """None if only reading it would tell. Raises IsADirectoryError for a folder."""
+        fs, path = self._find(url)
+        fs.invalidate_cache(path)
+        info = fs.info(path)
+        if info["type"] == "directory":
+            raise IsADirectoryError
+        if not (facts := _facts(info)):
+            raise StoreError("the store does not tell its size")
+        return facts
+
+    def fetch(self, url: Url, start: int, stop: int, expected: Facts | None) -> Reply:
+        """The bytes come with no version, so it is asked for before and after."""
+        fs, path = self._find(url)
+        before = expected or self.stat(url)
+        assert before
+        stop = min(stop, before.size)
+        data = fs.cat_file(path, start=start, end=stop) if start < stop else b""
+        after = self.stat(url)
+        assert after
+        if after != before:
+            return Reply(after, b"")
+        if len(data) > max(stop - start, 0):
+            raise StoreError("the store ignores byte ranges")
+        return Reply(after, data)
+
+    def entries(self, folder: Url, deep: bool) -> list[Entry]:
+        fs, path = self._find(folder)
+        fs.invalidate_cache()
+        infos = fs.find(path, detail=True).values() if deep else fs.ls(path, detail=True)
+        prefix = f"{path.strip('/')}/".lstrip("/")
+        named = ((info["name"].lstrip("/"), info) for info in infos)
+        return [
+            (f"{name[len(prefix) :].rstrip('/')}/", None)
+            if info["type"] == "directory" or name.endswith("/")
+            else (name[len(prefix) :], _facts(info))
+            for name, info in named
+            if name.startswith(prefix) and name != prefix
+        ]
+
+    def require_writable(self) -> None:
+        pass
+
+    def get(self, url: Url) -> bytes:
+        """All of a small object, as it is now."""
+        fs, path = self._find(url)
+        data: bytes = fs.cat_file(path)
+        return data
+
+    def remove(self, url: Url) -> None:
+        fs, path = self._find(url)
+        fs.rm_file(path)
+
+    def put(self, source: str, url: Url) -> None:
+        """Replaces the object with the local file `source`, or leaves it whole."""
+        fs, path = self._find(url)
+        if url.scheme in OBJECT_STORES:  # They show an object only once all of it has arrived.
+            fs.put_file(source, path)
+            return
+        folder = path[: path.rfind("/") + 1]
+        partial = f"{folder}.headrace-{os.urandom(8).hex()}.partial"
+        try:
+            fs.makedirs(folder, exist_ok=True)
+            fs.put_file(source, partial)
+            fs.mv(partial, path)
+        except BaseException:
+            with suppress(Exception):
+                fs.rm_file(partial)
+            raise
+
+
+def _facts(info: dict[str, Any]) -> Facts | None:
+    if info.get("size") is None:
+        return None
+    version = next((info[key] for key in _VERSION_KEYS if info.get(key)), "unknown")
+    # A file system may give a time in one form in listings, and in another for one file.
+    text = str(version.timestamp() if isinstance(version, datetime) else version)
+    return Facts(int(info["size"]), text.strip('"'))

@@ -1,0 +1,161 @@
+"""A hidden local folder in which a write gathers its files, and its way into place."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from headrace._storage.folder import Folder, RemoteFolder, folders_of
+from headrace._storage.leases import leased
+from headrace._storage.urls import join
+
+_STAGED = re.compile(r"\.headrace-[0-9a-f]{16}\.staged")
+
+_AT_FDCWD, _EXCHANGE = -100, 2
+
+
+class Staging(Folder):
+    """It stays locked while its writer lives, so the next one can tell what a killed one left."""
+
+    def __init__(self, target: Folder) -> None:
+        self._target = target
+        self._process = os.getpid()
+        self._beside = _can_be_replaced(target)
+        if isinstance(target, RemoteFolder):
+            home = tempfile.gettempdir()
+        else:
+            home = os.path.dirname(target.path) if self._beside else target.path
+            _clear_litter(target.path if self._beside else os.path.dirname(target.path))
+        os.makedirs(home, exist_ok=True)
+        _clear_litter(home)
+        path = join(home, f".headrace-{os.urandom(8).hex()}.staged")
+        self._lock = _open_locked(path)[0]
+        super().__init__(path)
+        if isinstance(target, RemoteFolder):
+            os.chmod(path, 0o700)
+        elif os.path.isdir(target.path):
+            _copy_access(target.path, path)
+
+    @contextmanager
+    def turn(self) -> Iterator[Callable[[], None]]:
+        """Keeps other writers from changing the target. Gives a check that this still holds."""
+        if not isinstance(self._target, RemoteFolder):
+            descriptor, locked = _open_locked(self._target.path)
+            try:
+                if locked:
+                    yield lambda: None
+                    return
+            finally:
+                _release(descriptor)
+        self._beside = False  # An exchange would carry the others' leases away.
+        with leased(self._target) as confirm:
+            yield confirm
+
+    def exchange(self, kept: Iterable[str]) -> bool:
+        """Gains the target's `kept` names and takes its place in one step, if that can be done."""
+        old = self._target.path
+        # A writer that has its files in there would lose them.
+        if not self._beside or any(map(_STAGED.fullmatch, os.listdir(old))):
+            return False
+        try:
+            for name in kept:
+                if name.endswith("/"):
+                    os.makedirs(join(self.path, name), exist_ok=True)
+                    _copy_access(join(old, name), join(self.path, name))
+                else:
+                    os.link(join(old, name), join(self.path, name), follow_symlinks=False)
+        except OSError:
+            return False
+        self.sync(folders_of(self.names()))
+        if not os.listdir(old):
+            os.rename(self.path, old)
+        elif not _exchange(self.path, old):
+            return False
+        self._target.sync([".."])
+        return True
+
+    def close(self) -> None:
+        if os.getpid() == self._process:  # After a fork, the folder is still the parent's.
+            shutil.rmtree(self.path, ignore_errors=True)
+            _release(self._lock)
+
+
+def _can_be_replaced(target: Folder) -> bool:
+    """Not the working folder, since this process would be left in the one that was removed."""
+    if isinstance(target, RemoteFolder):
+        return False
+    return not os.path.exists(target.path) or not (
+        os.path.ismount(target.path)
+        or _is_bound(target.path)
+        or not os.access(os.path.dirname(target.path), os.W_OK)
+        or not os.access(target.path, os.W_OK)
+        or os.stat(target.path).st_uid != os.geteuid()
+        or join(os.getcwd(), "").startswith(join(target.path, ""))
+    )
+
+
+def _is_bound(path: str) -> bool:
+    """Whether it is mounted from its parent's own device, which `ismount` misses."""
+    try:
+        # Linux compares the mounts before it sees that "." cannot be renamed.
+        os.rename(join(path, "."), join(os.path.dirname(path), "."))
+    except OSError as error:
+        return error.errno == errno.EXDEV
+    return False
+
+
+def _copy_access(source: str, target: str) -> None:
+    status = os.stat(source)
+    with suppress(PermissionError):
+        os.chown(target, -1, status.st_gid)
+    shutil.copystat(source, target)
+
+
+def _open_locked(path: str) -> tuple[int, bool]:
+    """Makes the folder if need be. Gives its descriptor, and whether its file system has locks."""
+    while True:
+        os.makedirs(path, exist_ok=True)
+        with suppress(FileNotFoundError), ExitStack() as stack:
+            descriptor = os.open(path, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            locked = False
+            with suppress(OSError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                locked = True
+            # Meanwhile another writer may have cleared or replaced it.
+            if os.path.samestat(os.fstat(descriptor), os.stat(path)):
+                stack.pop_all()
+                return descriptor, locked
+
+
+def _release(descriptor: int) -> None:
+    with suppress(OSError):  # Closing alone would leave the lock with any forked child.
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+    os.close(descriptor)
+
+
+def _clear_litter(folder: str) -> None:
+    with suppress(OSError):
+        for name in filter(_STAGED.fullmatch, os.listdir(folder)):
+            with suppress(OSError), ExitStack() as stack:
+                descriptor = os.open(path := join(folder, name), os.O_RDONLY)
+                stack.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                shutil.rmtree(path)
+
+
+def _exchange(first: str, second: str) -> bool:
+    import ctypes
+
+    system, a, b = ctypes.CDLL(None), os.fsencode(first), os.fsencode(second)
+    if sys.platform == "darwin":
+        return bool(system.renamex_np(a, b, _EXCHANGE) == 0)
+    rename = getattr(system, "renameat2", None)
+    return rename is not None and rename(_AT_FDCWD, a, _AT_FDCWD, b, _EXCHANGE) == 0

@@ -1,0 +1,179 @@
+"""URLs as paths that carry their `storage_options`, and show no credentials."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+from urllib.parse import quote, unquote
+
+from headrace._core.errors import ArgumentError, ArgumentTypeError
+
+StorageOptions: TypeAlias = Mapping[str, Any] | None
+
+WEB = frozenset({"http", "https"})
+OBJECT_STORES = frozenset({"s3", "s3a", "gs", "gcs", "az", "abfs", "abfss"})
+PLAIN = WEB | OBJECT_STORES | {"memory"}
+"""Schemes that only fetch bytes. Others of fsspec's start programs or evaluate templates."""
+
+_SCHEME = re.compile(r"((?:[A-Za-z][\w+.-]*::)*[A-Za-z][\w+.-]*)://")
+# A password may hold a slash, which a port number before a slash does not.
+_LOGIN = re.compile(r"[^/?#]*@|[^/:@[]+:(?!\d*[/?]|:)[^@]*@")
+_WEB_TAIL, _PLAIN_TAIL, _OTHER_TAIL = map(re.compile, (r"[?#]", r"\?\w+=", r"\?\w+=|::"))
+
+_withheld: ContextVar[bool] = ContextVar("headrace_credentials_withheld", default=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    size: int
+    version: str
+    """Differs whenever the content does."""
+
+
+class Origin(NamedTuple):
+    """The listing that gave a file's facts, and can give them again."""
+
+    folder: Url
+    deep: bool
+
+
+class Access:
+    """What reaches a URL and is never shown. A plan holds it only as a pickle, which is code, so
+    it also stands for the user's leave to use a scheme that is not plain."""
+
+    def __init__(self, options: StorageOptions = None, login: str = "", tail: str = "") -> None:
+        if not isinstance(options, Mapping | None):
+            raise ArgumentTypeError(f"storage_options must be a dict, not {type(options).__name__}")
+        self.options, self.login, self.tail = dict(options or {}), login, tail
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if _withheld.get() and (self.options or self.login or self.tail):
+            raise ArgumentError(
+                "the plan has storage_options, or a URL with a login or a query, which may hold "
+                "credentials. Let the store take them from the environment, or write them with "
+                "to_json(credentials=True)"
+            )
+        return Access, (self.options, self.login, self.tail)
+
+
+@contextmanager
+def credentials_withheld(withheld: bool) -> Iterator[None]:
+    """Meanwhile, pickling credentials is an error, however deep in a closure they lie."""
+    token = _withheld.set(withheld)
+    try:
+        yield
+    finally:
+        _withheld.reset(token)
+
+
+@dataclass(init=False, repr=False, eq=False)
+class Url(str):
+    """As a string it has no login and no query, so it is fit for messages and ends in its suffix.
+
+    String operations lose the `access`: use `plus` and `child`.
+    """
+
+    text: str
+    access: Access | None = None
+
+    def __new__(cls, text: str, access: Access | None = None) -> Url:
+        return super().__new__(cls, text)
+
+    def __init__(self, text: str, access: Access | None = None) -> None:
+        if not (_SCHEME.match(text) and isinstance(access, Access | None)):
+            raise ArgumentError("this is not a URL")
+        self.text, self.access = text, access
+        self.facts: Facts | None = None
+        """As they were when it was listed."""
+        self.origin: Origin | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Url, (self.text, self.access), {"facts": self.facts, "origin": self.origin}
+
+    def __eq__(self, other: object) -> bool:
+        """Two that look the same may differ in their queries."""
+        return isinstance(other, str) and self.address == address_of(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.address)
+
+    @property
+    def scheme(self) -> str:
+        return self.partition("://")[0]
+
+    @property
+    def address(self) -> str:
+        """With its credentials."""
+        if self.access is None:
+            return self.text
+        return self.replace("://", f"://{self.access.login}", 1) + self.access.tail
+
+    @property
+    def decoded(self) -> str:
+        """With the names that the files have on the server."""
+        return unquote(self.text) if self.scheme in WEB else self.text
+
+    @property
+    def folder(self) -> Url:
+        return self if self.endswith("/") else self.plus("/")
+
+    def plus(self, text: str) -> Url:
+        return Url(self.text + text, self.access)
+
+    def child(self, name: str) -> Url:
+        return self.folder.plus(quote(name) if self.scheme in WEB else name)
+
+
+def is_url(path: str) -> bool:
+    return "://" in path and bool(_SCHEME.match(path))
+
+
+def located(path: str, options: StorageOptions = None, trusted: bool = False) -> str:
+    """A `Url` if `path` is one, and otherwise a local path.
+
+    `trusted` means that the user's code named it, and not data or a stored plan.
+    """
+    if isinstance(path, Url):
+        if options is None:
+            return path
+        path = path.address
+    if "://" not in path or not (found := _SCHEME.match(path)):
+        return path
+    scheme, rest = found[1].lower(), path[found.end() :]
+    if scheme in ("file", "local"):
+        rest = rest.removeprefix("localhost") if rest.startswith("localhost/") else rest
+        # fsspec takes the path as it stands, and Path.as_uri quotes it.
+        return rest if os.path.lexists(rest) else unquote(rest, errors="surrogateescape")
+    login = "" if scheme == "memory" or not (found := _LOGIN.match(rest)) else found[0]
+    rest = rest[len(login) :]
+    tails = _WEB_TAIL if scheme in WEB else _PLAIN_TAIL if scheme in PLAIN else _OTHER_TAIL
+    end = found.start() if (found := tails.search(rest)) else len(rest)
+    text, tail = f"{scheme}://{rest[:end]}", rest[end:]
+    if scheme not in PLAIN and not trusted and options is None:
+        raise not_plain(text)
+    needed = options or login or tail or scheme not in PLAIN
+    return Url(text, Access(options, login, tail) if needed else None)
+
+
+def not_plain(text: str) -> ArgumentError:
+    return ArgumentError(
+        f"{text}: a URL that comes from data or from a stored plan must start with one of "
+        f"{', '.join(sorted(PLAIN))}. To allow others, give the reader storage_options={{}}"
+    )
+
+
+def address_of(path: str) -> str:
+    """What tells `path` from all others."""
+    return path.address if isinstance(path, Url) else path
+
+
+def join(folder: str, name: str) -> str:
+    return folder.child(name) if isinstance(folder, Url) else os.path.join(folder, name)

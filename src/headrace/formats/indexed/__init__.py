@@ -1,5 +1,0 @@
-"""Random access to the records of local files."""
-
-from headrace.formats.indexed import source, splits
-
-__all__ = ["source", "splits"]

@@ -1,6 +1,0 @@
-"""XLA text literals: a line with a shape, then a line for each cell."""
-
-from headrace.formats.literal.reading import read_literal
-from headrace.formats.literal.writing import write_literal
-
-__all__ = ["read_literal", "write_literal"]
