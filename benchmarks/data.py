@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import shutil
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,11 +18,10 @@ def generated(name: str, write: Callable[[Path], object]) -> Path:
     path = FOLDER / name
     if not path.exists():
         print(f"  writing {name}", file=sys.stderr)
-        unfinished = FOLDER / "unfinished"
-        shutil.rmtree(unfinished, ignore_errors=True)
-        unfinished.mkdir(parents=True)
-        write(unfinished / name)
-        (unfinished / name).rename(path)
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix="unfinished-", dir=FOLDER) as unfinished:
+            write(Path(unfinished, name))
+            Path(unfinished, name).rename(path)
     return path
 
 
