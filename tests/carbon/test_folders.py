@@ -149,7 +149,7 @@ def test_partitions_have_only_the_files_that_live_indexes_name(table):
 
 @pytest.mark.parametrize("change", [{"files": [], "mergeFileName": "m.carbonindexmerge"}, {}])
 def test_a_segment_with_a_merged_index(table, change):
-    from headrace._formats.carbon import writing_thrift as out
+    from headrace._formats.carbon.writing import thrift as out
 
     wanted, (index,) = ids(table), table.glob("Fact/Part0/Segment_0/*.carbonindex")
     parts = (

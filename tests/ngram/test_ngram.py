@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from pipelines import outcomes
 
 import headrace as hr
-from headrace._schema.ngram_steps import Steps
+from headrace._schema.ngram.steps import Steps
 from headrace.testing import assert_resumes
 
 D = hr.Dataset

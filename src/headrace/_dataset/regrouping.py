@@ -17,7 +17,7 @@ from headrace._ops.window import Window
 from headrace._plan import checks
 from headrace._plan.handle import Handle
 from headrace._schema.ngram import NGram
-from headrace._schema.ngram_stage import NGrams
+from headrace._schema.ngram.stage import NGrams
 
 if TYPE_CHECKING:
     from headrace._dataset import Dataset

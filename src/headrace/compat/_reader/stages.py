@@ -19,7 +19,7 @@ from headrace._plan.node import Node, Resume, Stage, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._schema.ngram import NGram, name_of
-from headrace._schema.ngram_steps import Steps, column_of, fallen, unusable, unusable_rows
+from headrace._schema.ngram.steps import Steps, column_of, fallen, unusable, unusable_rows
 from headrace._schema.unischema import Unischema
 from headrace._storage.urls import Url
 from headrace.compat._reader.blocks import Decoded, Windows

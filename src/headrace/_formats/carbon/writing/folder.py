@@ -15,7 +15,7 @@ from headrace._formats.carbon.columns import Column, Kind
 from headrace._formats.carbon.file import CarbonFile
 from headrace._formats.carbon.segments import METADATA
 from headrace._formats.carbon.sidecars import DATA, DELTA, INDEX, MERGED, below, names_in
-from headrace._formats.carbon.writing_columns import Plan, plans_of
+from headrace._formats.carbon.writing.columns import Plan, plans_of
 from headrace._formats.writing.agreement import difference, stored_schema
 from headrace._formats.writing.commit import is_data
 from headrace._formats.writing.metadata import COMMON, HIDDEN_KEY, damaged_list, footer_of

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from headrace._core.arrays import Array
 from headrace._formats.arrow import binary_array, bounds_of, bytes_of, flags_of, values_of
 from headrace._formats.carbon.columns import Encoding, Kind
-from headrace._formats.carbon.writing_cells import NULL_MARK, nulls_of
-from headrace._formats.carbon.writing_columns import DAY_ZERO, Plan
+from headrace._formats.carbon.writing.cells import NULL_MARK, nulls_of
+from headrace._formats.carbon.writing.columns import DAY_ZERO, Plan
 
 _DIRECT, _INTEGRAL = Encoding.DIRECT_COMPRESS, Encoding.ADAPTIVE_INTEGRAL
 _VARCHAR = Encoding.DIRECT_COMPRESS_VARCHAR

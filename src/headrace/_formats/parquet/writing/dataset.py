@@ -10,8 +10,8 @@ from typing import Any
 import pyarrow as pa
 
 from headrace._core.errors import ArgumentError, ExistingFileError, FileChangedError
-from headrace._formats.parquet.writing_files import Files
-from headrace._formats.parquet.writing_metadata import SUMMARY, Metadata, Survey, survey
+from headrace._formats.parquet.writing.files import Files
+from headrace._formats.parquet.writing.metadata import SUMMARY, Metadata, Survey, survey
 from headrace._formats.writing.agreement import difference, stored_schema
 from headrace._formats.writing.commit import Change, commit, first_look, stem_after
 from headrace._formats.writing.groups import GroupSize, grouped

@@ -23,7 +23,7 @@ from headrace._formats.arrow import (
     values_of,
 )
 from headrace._formats.carbon.columns import Kind
-from headrace._formats.carbon.writing_columns import DAY_ZERO, MOST_STRING_BYTES, Plan
+from headrace._formats.carbon.writing.columns import DAY_ZERO, MOST_STRING_BYTES, Plan
 from headrace._formats.writing.groups import row_sizes
 
 NULL_MARK = binary_array([b"@NU#LL$!"]).cast(pa.large_binary())[0]

@@ -16,9 +16,9 @@ import numpy as np
 import pyarrow as pa
 
 from headrace._core.pool import in_order, thread_count
-from headrace._formats.carbon import writing_thrift as t
-from headrace._formats.carbon.writing_columns import Plan, column_schemas, stored_order
-from headrace._formats.carbon.writing_pages import Page, bound_bytes, pages_of, sized
+from headrace._formats.carbon.writing import thrift as t
+from headrace._formats.carbon.writing.columns import Plan, column_schemas, stored_order
+from headrace._formats.carbon.writing.pages import Page, bound_bytes, pages_of, sized
 from headrace._formats.writing.groups import GroupSize, row_sizes
 
 _VERSION = t.i32(3)

@@ -17,15 +17,15 @@ from headrace._formats.arrow import bounds_of
 from headrace._formats.carbon.blocklets import pieces_of
 from headrace._formats.carbon.columns import Kind
 from headrace._formats.carbon.file import CarbonFile
-from headrace._formats.carbon.writing_cells import fitted
-from headrace._formats.carbon.writing_columns import (
+from headrace._formats.carbon.writing.cells import fitted
+from headrace._formats.carbon.writing.columns import (
     MOST_STRING_BYTES,
     Plan,
     as_varchar,
     plans_of,
 )
-from headrace._formats.carbon.writing_files import Files
-from headrace._formats.carbon.writing_folder import (
+from headrace._formats.carbon.writing.files import Files
+from headrace._formats.carbon.writing.folder import (
     Survey,
     plans_for,
     refuse_inside_table,

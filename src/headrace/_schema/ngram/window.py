@@ -11,7 +11,7 @@ import numpy as np
 
 from headrace._core.arrays import Array
 from headrace._core.errors import ArgumentError
-from headrace._schema.ngram_steps import Steps, column_of, fallen, unusable, unusable_rows
+from headrace._schema.ngram.steps import Steps, column_of, fallen, unusable, unusable_rows
 from headrace._schema.unischema import Unischema, UnischemaField, match_unischema_fields
 
 Field: TypeAlias = UnischemaField | str

@@ -23,8 +23,7 @@ from headrace._plan.cursor import Cursor, replays
 from headrace._plan.node import UNKNOWN, Node, Stage, operator
 from headrace._plan.protocol import ALL, After, Chunk, Chunks, Demand, Position
 from headrace._plan.run import Run
-from headrace._schema.ngram import NGram, matching, name_of, not_one_timestamp
-from headrace._schema.ngram_steps import (
+from headrace._schema.ngram.steps import (
     Steps,
     column_of,
     fallen,
@@ -32,6 +31,7 @@ from headrace._schema.ngram_steps import (
     unusable,
     unusable_rows,
 )
+from headrace._schema.ngram.window import NGram, matching, name_of, not_one_timestamp
 from headrace._schema.unischema import row_type
 
 Trail = Sequence[tuple[int, After]]

@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from headrace._core.errors import ArgumentError
-from headrace._formats.carbon import writing_thrift as t
 from headrace._formats.carbon.columns import NAME_KEY, Kind
+from headrace._formats.carbon.writing import thrift as t
 
 MOST_STRING_BYTES = 32000
 DAY_ZERO = 1073741823
