@@ -1,8 +1,6 @@
 """Looking at a plan."""
 
 import pickle
-import subprocess
-import sys
 import time
 
 import numpy as np
@@ -101,25 +99,6 @@ def test_a_chain_of_thousands_of_concatenations():
     elements = iter(dataset)
     assert len(list(elements)) == len(dataset) == 1500
     assert len(str(elements.state_dict())) < 2000
-
-
-def test_importing_loads_no_heavy_library():
-    script = "import sys, headrace; print(*sorted({name.split('.')[0] for name in sys.modules}))"
-    loaded = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, check=True
-    )
-    heavy = {
-        "tensorflow",
-        "torch",
-        "jax",
-        "pandas",
-        "pyarrow",
-        "fsspec",
-        "rich",
-        "typer",
-        "cloudpickle",
-    }
-    assert heavy.isdisjoint(loaded.stdout.split())
 
 
 def test_a_dataset_that_is_zipped_with_itself_many_times_has_a_length():

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 from headrace._core.blocks import Failure, Item
 from headrace._core.specs import Spec
+from headrace._lazy import load_all
 from headrace._plan import checks
 from headrace._plan.chance import Chance
 from headrace._plan.protocol import Chunks, Demand, Position
@@ -204,6 +205,7 @@ class Node:
 def _unpickle(cls: type[Node], links: dict[str, Any], pickled: bytes) -> Node:
     import pickle
 
+    load_all()
     return cls(**links, **pickle.loads(pickled))
 
 

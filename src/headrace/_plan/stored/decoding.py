@@ -18,6 +18,7 @@ from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.spans import Spans
 from headrace._core.sparse import SparseTensor
 from headrace._core.values import Optional
+from headrace._lazy import load_all
 from headrace._plan.chance import Chance
 from headrace._plan.handle import Handle
 from headrace._plan.node import KINDS, Node
@@ -58,6 +59,7 @@ class Decoder:
     """A subclass says where the bytes are, and whether code may be loaded."""
 
     def __init__(self) -> None:
+        load_all()
         self._parts: list[Any] = []
         self._depth = 0
         self.stage = "a dataset's attribute"
