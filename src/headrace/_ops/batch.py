@@ -71,7 +71,7 @@ class Batching(Stage):
         if others or size * turns.period >= ALL:
             return super().select(turns)
         rows = self.reading().select(turns.of_rows(size, self.drops()))
-        return self.stand_in(_InTurn(rows, self, turns))
+        return self.stand_in(BatchesInTurn(rows, self, turns))
 
     def spoiled(self, source: Cursor, missing: int) -> Failure | None:
         """The failure that `source` is at, if it stands for a group that lacks `missing` rows."""
@@ -161,7 +161,7 @@ def _nones(nest: Any, path: str = "") -> list[str]:
 
 
 @operator("batches", stored=False)
-class _InTurn(Batching):
+class BatchesInTurn(Batching):
     """Other processes cut the groups between these, so no row may move up after a failure."""
 
     whole: Batching

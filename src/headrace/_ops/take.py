@@ -108,7 +108,7 @@ class Repeat(Stage):
         return self.on_share(count, index, grain)
 
     def select(self, turns: Turns) -> Node:
-        return _Rounds(self, turns)
+        return Rounds(self, turns)
 
     def lifted(self) -> RowWise | None:
         last = self.under_lifted()
@@ -150,7 +150,7 @@ class Concatenate(Node):
         return self.altered(parts=parts) if len(parts) == len(self.parts) else None
 
     def select(self, turns: Turns) -> Node:
-        return _Rounds(self, turns)
+        return Rounds(self, turns)
 
     def rounds(self, run: Run, first: int) -> Iterable[tuple[Node, Run]]:
         return ((part, run) for part in self.parts[first:])
@@ -167,7 +167,7 @@ class Concatenate(Node):
 
 
 @operator("rounds", stored=False)
-class _Rounds(Node):
+class Rounds(Node):
     """Turns in streams that follow one another. Each goes on where the last left off."""
 
     whole: Repeat | Concatenate

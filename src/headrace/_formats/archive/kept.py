@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import filterfalse
 from typing import Any, ClassVar
 
 from headrace._core import specs
@@ -34,23 +33,8 @@ from headrace._plan.ranks import place_of
 from headrace._plan.run import Run
 from headrace._plan.state import stages_of
 from headrace._plan.stored.fingerprint import Fingerprint
-from headrace._storage.files import identity, stamps_of
-from headrace._storage.urls import Url, address_of, is_url, join
-
-
-class _Fingerprint(Fingerprint):
-    """Knows remote files by their listing, so as not to open each."""
-
-    def __init__(self, plan: Any) -> None:
-        super().__init__(plan)
-        self._urls = list(filter(is_url, self._files))
-        self._files = list(filterfalse(is_url, self._files))
-
-    def key(self) -> str:
-        if not self._urls:
-            return super().key()
-        known = super().key(), list(map(address_of, self._urls)), stamps_of(self._urls)
-        return self.buffer(ascii(known).encode())[:32]
+from headrace._storage.files import identity
+from headrace._storage.urls import Url, join
 
 
 def _finished(path: str) -> Archive | None:
@@ -142,7 +126,7 @@ class Snapshot(_OnDisk):
             path = join(self.path, known.key() + SUFFIX)
             if identity(path):
                 return path
-        fingerprint = self.__dict__["_fingerprint"] = _Fingerprint(self.contents())
+        fingerprint = self.__dict__["_fingerprint"] = Fingerprint(self.contents())
         return join(self.path, fingerprint.key() + SUFFIX)
 
     def share(self, count: int, index: int, grain: int) -> Node | None:

@@ -35,7 +35,7 @@ from headrace._formats.csv.options import DType, Options
 from headrace._formats.csv.spelling import NANOSECONDS, SPECIAL_NUMBER, STYLES, Style, text_of
 from headrace._formats.csv.syntax import shown
 from headrace._formats.csv.top import not_encoded
-from headrace._formats.table.options import _fill_value
+from headrace._formats.table import arguments
 
 T = TypeVar("T")
 Faults: TypeAlias = dict[int, str]
@@ -102,7 +102,7 @@ def holds(dtype: DType, fill: Any) -> bool:
     if isinstance(fill, bytes) or dtype.kind == "b":
         return fill in (0, 1)
     try:
-        _fill_value(+fill, dtype, needed=True)
+        arguments.fill_value(+fill, dtype, needed=True)
     except ArgumentError:
         return False
     return True

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from headrace._core.errors import FormatError
 from headrace._formats.csv.options import Options
 from headrace._formats.csv.top import Heading
-from headrace._formats.table.names import _folded
+from headrace._formats.table.names import folded
 
 _SHOWN_NAMES = 20
 
@@ -19,7 +19,7 @@ class _Names:
         self.where, self.names = f"{path}:{heading.line}", heading.names
         self._places: dict[str, list[int]] = defaultdict(list)
         for at, name in enumerate(self.names):
-            self._places[_folded(name)].append(at)
+            self._places[folded(name)].append(at)
 
     def place(self, column: int | str, since: str = "") -> int:
         """An exact match wins over one in another letter case or with other blanks."""
@@ -27,7 +27,7 @@ class _Names:
             if not -len(self.names) <= column < len(self.names):
                 raise self.error(f"columns has {column}, and there are {len(self.names)} columns")
             return column % len(self.names)
-        alike = self._places[_folded(column)]
+        alike = self._places[folded(column)]
         found = [at for at in alike if self.names[at] == column.strip()] or alike
         if not found:
             listed = ", ".join(repr(name[:60]) for name in self.names[:_SHOWN_NAMES])

@@ -11,8 +11,8 @@ import numpy as np
 
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
 from headrace._core.specs import string
-from headrace._formats.table import options as table
-from headrace._formats.table.names import _folded
+from headrace._formats.table import arguments
+from headrace._formats.table.names import folded
 from headrace._plan import checks
 from headrace._storage.compression import check_compression
 
@@ -51,17 +51,17 @@ class Options:
     def __post_init__(self) -> None:
         def choice(name: str, *allowed: object) -> object:
             value = getattr(self, name)
-            return None if value is None else table._one_of(name, value, allowed)
+            return None if value is None else arguments.one_of(name, value, allowed)
 
-        na_values = table._texts("na_values", self.na_values, numbers=True)
+        na_values = arguments.texts("na_values", self.na_values, numbers=True)
         checked = {
-            "columns": table._columns(self.columns),
+            "columns": arguments.columns(self.columns),
             "dtypes": _dtypes(self.dtypes),
             "delimiter": _delimiter(self.delimiter),
-            "header": table._one_of("header", self.header, ("auto", True, False)),
+            "header": arguments.one_of("header", self.header, ("auto", True, False)),
             "names": None if self.names is None else _names(self.names),
-            "skip_rows": table._count("skip_rows", self.skip_rows, 0),
-            "comments": table._texts("comments", self.comments),
+            "skip_rows": checks.at_least(0)("skip_rows", self.skip_rows),
+            "comments": arguments.texts("comments", self.comments),
             "quotes": checks.flag("quotes", self.quotes),
             "multiline": checks.flag("multiline", self.multiline),
             "decimal": choice("decimal", ".", ","),
@@ -72,7 +72,7 @@ class Options:
             "date_format": _by_column(
                 "date_format", self.date_format, checks.optional(_date_format)
             ),
-            "encoding": table._encoding(self.encoding),
+            "encoding": arguments.encoding(self.encoding),
             "compression_type": check_compression(self.compression_type),
         }
         for name, value in checked.items():
@@ -122,8 +122,8 @@ def for_each(given: Any, keys: Sequence[str], default: Any) -> list[Any]:
     """An option that is one value for all columns, or a dict by name."""
     if not isinstance(given, dict):
         return [given] * len(keys)
-    loosely = {_folded(name): value for name, value in given.items() if name not in keys}
-    return [given[key] if key in given else loosely.get(_folded(key), default) for key in keys]
+    loosely = {folded(name): value for name, value in given.items() if name not in keys}
+    return [given[key] if key in given else loosely.get(folded(key), default) for key in keys]
 
 
 def _by_column(name: str, given: Any, check: Callable[[str, Any], Any]) -> Any:
@@ -156,7 +156,7 @@ def _dtype(name: str, given: Any) -> DType | None:
     except (TypeError, ValueError):
         dtype = given
     try:
-        return table._dtype(dtype)
+        return arguments.dtype(dtype)
     except (ArgumentError, ArgumentTypeError) as error:
         raise type(error)(
             f"{name} takes integer and float dtypes, bool, bytes for text, and datetime64 with a "
@@ -168,7 +168,7 @@ _DATE_NAMES = [f"datetime64[{unit}]" for unit in DATE_UNITS]
 
 
 def _delimiter(delimiter: object) -> str | None:
-    checked = table._delimiter(delimiter)
+    checked = arguments.delimiter(delimiter)
     if checked is not None and not (len(checked) == 1 and checked.isascii()):
         raise ArgumentError(
             f"delimiter is one ASCII character, not {delimiter!r}. TableDataset takes longer ones"
@@ -179,7 +179,7 @@ def _delimiter(delimiter: object) -> str | None:
 def _names(names: Any) -> tuple[str, ...]:
     if not isinstance(names, list | tuple | np.ndarray):
         raise ArgumentTypeError(f"names is a list with a name for every column, not {names!r}")
-    checked = table._texts("names", names)
+    checked = arguments.texts("names", names)
     if not checked or len(set(checked)) < len(checked):
         raise ArgumentError(f"names must have a name of its own for every column, not {names!r}")
     return checked

@@ -15,8 +15,8 @@ from headrace._formats.csv.options import Options
 from headrace._formats.csv.spelling import MISSING, is_value, text_of
 from headrace._formats.csv.stretches import Window
 from headrace._formats.csv.syntax import Syntax, shown, syntax_of, unquoted
-from headrace._formats.table.delimiters import _SEPARATOR_LINE
-from headrace._formats.table.names import _folded
+from headrace._formats.table.delimiters import SEPARATOR_LINE
+from headrace._formats.table.names import folded
 from headrace._kernel import table as kernel
 
 TOP_BYTES = 1 << 14
@@ -57,7 +57,7 @@ class _Row:
         return not any(map(is_value, self.cells))
 
     def has(self, names: set[str]) -> bool:
-        return bool(names) and names <= {_folded(text_of(cell)) for cell in self.cells}
+        return bool(names) and names <= {folded(text_of(cell)) for cell in self.cells}
 
 
 def read_heading(
@@ -78,7 +78,7 @@ def read_heading(
     window.grow(TOP_BYTES)
     first_line = window.text[: kernel.line_end(window.text, 0)].removeprefix(grammar.BOM)
     delimiter = options.delimiter
-    if (told := _SEPARATOR_LINE.fullmatch(first_line)) and told[1].isascii():
+    if (told := SEPARATOR_LINE.fullmatch(first_line)) and told[1].isascii():
         delimiter = delimiter or told[1].decode()
         window.skip_lines(1)
     top = _Top(path, window, options, known, delimiter)
@@ -95,7 +95,7 @@ class _Top:
         delimiter: str | None,
     ) -> None:
         self._path, self._window, self._options = path, window, options
-        self._known = set(map(_folded, options.names or known))
+        self._known = set(map(folded, options.names or known))
         self._guessed = delimiter is None
         self._syntax, self.rows = self._sample(delimiter) if delimiter else self._best_sample()
         self._blank = {word.encode() for word in (*MISSING, *options.na_values)}
@@ -170,8 +170,8 @@ class _Top:
         names = given or self._names(header, count)
         if given and header and self._options.header == "auto":
             # The header has these very names, and tells their order.
-            order = [_folded(text_of(cell)) for cell in header.cells]
-            names = tuple(sorted(given, key=lambda name: order.index(_folded(name))))
+            order = [folded(text_of(cell)) for cell in header.cells]
+            names = tuple(sorted(given, key=lambda name: order.index(folded(name))))
         if len(names) != count:
             raise FormatError(
                 f"{self._path}:{line}: names has {len(names)} names, and the header has {count}"

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from headrace._formats.table.options import BLANKS, Options
+from headrace._formats.table.arguments import BLANKS
+from headrace._formats.table.options import Options
 from headrace._kernel import table as kernel
 
 Delimiter: TypeAlias = str | None

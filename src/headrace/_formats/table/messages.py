@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from headrace._core.errors import FormatError
+from headrace._formats.table.arguments import BLANKS
 from headrace._formats.table.lines import GUESSED, NUMBER, TEXT, Line, Splitter
-from headrace._formats.table.options import BLANKS, Options
+from headrace._formats.table.options import Options
 from headrace._formats.table.top import MOST_TITLE_LINES
 from headrace._kernel import table as kernel
 

@@ -48,14 +48,12 @@ class Header:
 
 def find_header(top: Top, splitter: Splitter) -> Header | None:
     """None if the file has no lines to look at."""
-    wanted = {_folded(name) for name in splitter.options.names}
+    wanted = {folded(name) for name in splitter.options.names}
 
     def readings(text: bytes) -> dict[Delimiter, list[list[str]]]:
         found = {
             d: [
-                names
-                for names in spellings(splitter, text, d)
-                if wanted <= set(map(_folded, names))
+                names for names in spellings(splitter, text, d) if wanted <= set(map(folded, names))
             ]
             for d in splitter.delimiters_in(text)
         }
@@ -79,18 +77,16 @@ def find_header(top: Top, splitter: Splitter) -> Header | None:
 
 def indices(where: str, columns: Sequence[int | str], names: Sequence[str]) -> list[int]:
     """An exact match wins over one in another letter case or with other blanks."""
-    exact, folded = defaultdict(list), defaultdict(list)
-    wanted = {_folded(column) for column in columns if isinstance(column, str)}
+    exact, loose = defaultdict(list), defaultdict(list)
+    wanted = {folded(column) for column in columns if isinstance(column, str)}
     for index, name in enumerate(names):
-        if (key := _folded(name)) in wanted:
+        if (key := folded(name)) in wanted:
             exact[name].append(index)
-            folded[key].append(index)
+            loose[key].append(index)
     result = []
     for column in columns:
         found = (
-            exact[column.strip()] or folded[_folded(column)]
-            if isinstance(column, str)
-            else [column]
+            exact[column.strip()] or loose[folded(column)] if isinstance(column, str) else [column]
         )
         if len(found) > 1:
             raise FormatError(
@@ -101,7 +97,7 @@ def indices(where: str, columns: Sequence[int | str], names: Sequence[str]) -> l
     return result
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     if name.isascii() and name.isalnum():
         return name.lower()
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
@@ -117,7 +113,7 @@ def _uncommented(comment: bytes, options: Options) -> bytes:
 
 def _not_found(path: str, splitter: Splitter, seen: list[Line]) -> FormatError:
     wanted = splitter.options.names
-    keys = set(map(_folded, wanted))
+    keys = set(map(folded, wanted))
     headers = [
         (line.number, names)
         for line in seen
@@ -129,9 +125,9 @@ def _not_found(path: str, splitter: Splitter, seen: list[Line]) -> FormatError:
             f"{path}:{seen[0].number}: there is no header above this row to find the column "
             f"{wanted[0]!r} in. Give indices in columns"
         )
-    number, names = max(headers, key=lambda h: (len(keys & set(map(_folded, h[1]))), len(h[1])))
-    present = set(map(_folded, names))
-    lacking = next(name for name in wanted if _folded(name) not in present)
+    number, names = max(headers, key=lambda h: (len(keys & set(map(folded, h[1]))), len(h[1])))
+    present = set(map(folded, names))
+    lacking = next(name for name in wanted if folded(name) not in present)
     shown = ", ".join(repr(name[:60]) for name in names[:_SHOWN_NAMES])
     more = ", ..." if len(names) > _SHOWN_NAMES else ""
     undecoded = ". If it is not UTF-8, pass encoding" if "\\x" in "".join(names) else ""

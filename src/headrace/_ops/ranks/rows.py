@@ -16,10 +16,10 @@ import numpy as np
 from headrace._core.blocks import Block, Columns, Failure, Item
 from headrace._core.errors import SpecError
 from headrace._core.specs import Spec
-from headrace._ops.batch import Batching, Unbatch, _InTurn
+from headrace._ops.batch import BatchesInTurn, Batching, Unbatch
 from headrace._ops.indexed import Indexed
 from headrace._ops.ranks.slicing import DROPPED, Seat
-from headrace._ops.take import _Rounds
+from headrace._ops.take import Rounds
 from headrace._ops.zip import side_by_side
 from headrace._plan.cursor import Cursor
 from headrace._plan.dealing import Dealt
@@ -40,7 +40,7 @@ def rows_before(batch: Batching) -> Node:
 def obstacle(rows: Node) -> Node | None:
     """A stage that has to read or work on the rows of other ranks too."""
     for stage in walk(rows.select(Turns(2, 0, 1))):
-        if isinstance(stage, _Rounds):
+        if isinstance(stage, Rounds):
             found = next(filter(None, map(obstacle, stage.whole.inputs)), None)
         elif isinstance(stage, Dealt):
             found = next((node for node in reversed(walk(stage.source)) if _works(node)), None)
@@ -126,7 +126,7 @@ class Counted(Slices):
         steps, rest = (ALL, 0) if total == INFINITE else divmod(total, full)
         own = replace(turns.until(steps), tally=None).of_rows(full, True)
         own = replace(own, start=own.start + self.seat.rank * size, width=size)
-        batches = _InTurn(self.source.select(own), self.whole.altered(batch_size=size), own)
+        batches = BatchesInTurn(self.source.select(own), self.whole.altered(batch_size=size), own)
         with Cursor(self.whole.stand_in(batches), run, [[upstream, 0], 0]) as source:
             given = 0
             while chunk := source.pull(demand.want, demand.most):

@@ -17,7 +17,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import Field
 from functools import cache, cached_property
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -25,7 +25,8 @@ from headrace._plan.chance import Chance
 from headrace._plan.handle import Handle
 from headrace._plan.node import Node
 from headrace._plan.stored.encoding import Encoder
-from headrace._storage.files import File
+from headrace._storage.files import File, stamps_of
+from headrace._storage.urls import address_of, is_url
 
 _LOADS = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF"})
 _ADDING = frozenset({"append", "extend", "add"})
@@ -47,8 +48,13 @@ class Fingerprint(Encoder):
         del self.parts, self._objects, self._numbers, self._seen
 
     def key(self) -> str:
-        stamps = [(path, _stamp(path)) for path in self._files]
-        return self.buffer(json.dumps([self._digest, stamps]).encode())[:32]
+        stamps = [(path, _stamp(path)) for path in filterfalse(is_url, self._files)]
+        key = self.buffer(json.dumps([self._digest, stamps]).encode())[:32]
+        # Remote files are known by their listing, so as not to open each.
+        if urls := list(filter(is_url, self._files)):
+            known = key, list(map(address_of, urls)), stamps_of(urls)
+            key = self.buffer(ascii(known).encode())[:32]
+        return key
 
     def buffer(self, data: bytes | memoryview) -> str:
         return hashlib.sha256(data).hexdigest()

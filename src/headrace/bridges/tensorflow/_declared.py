@@ -14,7 +14,7 @@ from headrace._core.arrays import Array, encoded
 from headrace._core.errors import SpecError
 from headrace._core.specs import Spec, TensorSpec
 from headrace.bridges.tensorflow._errors import make_printable
-from headrace.bridges.tensorflow._layout import _as_array
+from headrace.bridges.tensorflow._layout import as_array
 from headrace.bridges.tensorflow._types import missing, sanitized
 
 
@@ -23,7 +23,7 @@ def fitted(value: Any, spec: TensorSpec, path: str, axes: int = 0) -> Array:
 
     A number is cast to the declared dtype, unless that is an integer and would change it."""
     plain = isinstance(value, int | float | list) or hasattr(value, "__array__")
-    array = np.asarray(value) if plain and not isinstance(value, str | bytes) else _as_array(value)
+    array = np.asarray(value) if plain and not isinstance(value, str | bytes) else as_array(value)
     if array.dtype == specs.string != spec.dtype:
         if any(cell is None for cell in array.flat):
             raise missing(path)

@@ -63,7 +63,7 @@ class _Part:
             cells, sizes = column.reshape(-1), np.tile(np.array(shape, _INT64), count)
             steps = np.arange(count + 1)
             return [self.converted(cells), sizes, steps * math.prod(shape), steps * len(shape)]
-        rows = [_as_array(leaf) for leaf in column]
+        rows = [as_array(leaf) for leaf in column]
         return [
             self.converted(_concatenated([row.reshape(-1) for row in rows])),
             np.array([size for row in rows for size in row.shape], _INT64),
@@ -86,7 +86,7 @@ class _Part:
         return array.astype(self.dtype, copy=False)
 
 
-def _as_array(leaf: Any) -> Array:
+def as_array(leaf: Any) -> Array:
     if isinstance(leaf, np.ndarray | np.generic) and not isinstance(leaf, str | bytes):
         return np.asarray(leaf)
     return objects([leaf]).reshape(())
@@ -104,9 +104,9 @@ def _concatenated(arrays: list[Array]) -> Array:
 def _stacked(column: Column) -> Array:
     if isinstance(column, np.ndarray):
         return column
-    first = _as_array(column[0])
+    first = as_array(column[0])
     if len(column) == 1 or first.dtype.kind in "mM":
-        return _concatenated([_as_array(leaf)[None] for leaf in column])
+        return _concatenated([as_array(leaf)[None] for leaf in column])
     if first.dtype.kind in "OSUT":
         if not first.ndim:
             return objects(leaf.item() if type(leaf) is np.ndarray else leaf for leaf in column)
@@ -258,7 +258,7 @@ def _samples(node: Node, count: int = SAMPLES) -> list[Any]:
 
 def _times_in(node: Node, count: int) -> Iterator[str]:
     def check(leaves: Sequence[Any], path: str) -> str | None:
-        array = leaves[0].values if isinstance(leaves[0], SparseTensor) else _as_array(leaves[0])
+        array = leaves[0].values if isinstance(leaves[0], SparseTensor) else as_array(leaves[0])
         timed = array.dtype == specs.string and array.size and isinstance(array.flat[0], TIMES)
         return f" {path}" if timed else None
 
