@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, NoReturn, Self
 
 from headrace._core.blocks import Failure
-from headrace._core.errors import ArgumentTypeError
+from headrace._core.errors import ArgumentTypeError, StateError
 from headrace._core.pool import pool
 from headrace._core.values import Optional
 from headrace._plan import state as states
@@ -45,17 +45,23 @@ class DatasetIterator:
         self._life = pool.life
         self._open: ExitStack | None = None
         self._stop: list[bool] = []
-        self._ended = False
+        self._ended = self._closing = self._reading = False
         self._files: Any = None
         self._place(fixed(at), [], 0)
 
     def _place(self, after: After, elements: list[Any], size: int) -> None:
-        self._before = self._now() if size else None
-        self._after, self._size, self._ready = after, size, iter(elements)
+        ready = iter(elements)
+        self._hold(after, size, ready)
+        self._ready = ready
+
+    def _hold(self, after: After, size: int, left: Iterator[Any]) -> None:
+        # One value, so that a signal handler or another thread can take a state with no lock.
+        self._chunk = after, size, left, self._now() if size else None
 
     def _now(self) -> tuple[After, int]:
-        taken = self._size - operator.length_hint(self._ready)
-        return (self._after, taken) if taken or not self._before else self._before
+        after, size, left, before = self._chunk
+        taken = size - operator.length_hint(left)
+        return (after, taken) if taken or not before else before
 
     def _position(self) -> Position:
         after, taken = self._now()
@@ -68,23 +74,36 @@ class DatasetIterator:
         for element in self._ready:
             return element
         self._leave_parent()
-        with self._lock:
-            while True:
-                for element in self._ready:
-                    return element
-                if self._ended:
-                    raise StopIteration
-                if failure := self._refill():
-                    raise failure.release()
+        try:
+            with self._lock:
+                while not self._closing:
+                    for element in self._ready:
+                        return element
+                    if self._ended:
+                        break
+                    self._refuse_own_function()
+                    if failure := self._refill():
+                        raise failure.release()
+        finally:
+            if self._closing:
+                self.close()
+        raise StopIteration
+
+    def _refuse_own_function(self) -> None:
+        if self._reading:
+            raise StateError("an iterator cannot be read or moved from inside its own next()")
 
     def _leave_parent(self) -> None:
         """After a fork the threads are gone, so the stages are started again from the position."""
         if self._life is not pool.life:
             self._life, self._lock = pool.life, threading.RLock()
+            if self._reading:  # By one of those threads, in generators that cannot be closed.
+                self._reading, self._open = False, None
             self._shut()
 
     def _refill(self) -> Failure | None:
         try:
+            self._reading = True
             if self._open is None:
                 self._start()
             chunk = self._cursor.pull(self._want, ALL, _ELEMENTS)
@@ -102,11 +121,15 @@ class DatasetIterator:
             # Such as Ctrl-C. The generators are dead, but another `next` starts them again.
             self._shut()
             raise
+        finally:
+            self._reading = False
         return None
 
     def _start(self) -> None:
         at, run = self._position(), replace(self._run, resumed=True) if self._stop else self._run
         self._open, self._stop = ExitStack(), []
+        if self._closing:
+            raise Cancelled
         run = self._open.enter_context(run.stopped_by(self._stop).scope())
         self._cursor = self._open.enter_context(Cursor(self._node, run, at))
 
@@ -134,12 +157,10 @@ class DatasetIterator:
 
     def state_dict(self) -> dict[str, Any]:
         """Plain JSON values that describe the position after the last element received."""
-        self._leave_parent()
-        with self._lock:
-            if self._files is None:
-                states.require_resumable(self._node)
-                self._files = states.describe_files(self._node)
-            return states.dump(self._node, self._run, self._files, self._position())
+        if self._files is None:
+            states.require_resumable(self._node)
+            self._files = states.describe_files(self._node)
+        return states.dump(self._node, self._run, self._files, self._position())
 
     def load_state_dict(self, state: States, *, check_files: bool = True) -> None:
         """Continues from `state`. The dataset's later iterators give the epochs after that one.
@@ -150,6 +171,8 @@ class DatasetIterator:
         draws, position = states.load(self._node, state, check_files)
         self.close()
         with self._lock:
+            self._refuse_own_function()
+            self.close()
             for chance, (seed, epoch) in draws.items():
                 chance.seed, chance.epoch = seed, epoch + 1
             self._run = replace(self._run, draws=draws, check_files=check_files)
@@ -157,15 +180,25 @@ class DatasetIterator:
             self._place(fixed(position), [], 0)
 
     def close(self) -> None:
-        """Frees the threads, processes and files. The state can still be taken."""
+        """Frees the threads, processes and files. The state can still be taken.
+
+        A `next` that is under way, in any thread, ends the pass and frees them as it returns.
+        """
         self._leave_parent()
+        self._closing = True
         self._stop.append(True)
-        with self._lock:
-            self._ended = True
-            self._shut()
-            if self._size:
-                after, taken = self._now()
-                self._place(lambda _: after(taken), [], 0)
+        # That `next` may be waiting for the very function that calls this.
+        if not self._lock.acquire(blocking=False):
+            return
+        try:
+            if not self._reading:
+                self._ended, self._closing = True, False
+                self._shut()
+                if self._chunk[1]:
+                    after, taken = self._now()
+                    self._place(lambda _: after(taken), [], 0)
+        finally:
+            self._lock.release()
 
     def __reduce__(self) -> NoReturn:
         raise ArgumentTypeError(

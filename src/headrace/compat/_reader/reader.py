@@ -44,17 +44,15 @@ class Reader(DatasetIterator):
 
     def _place(self, after: After, elements: Any, size: int) -> None:
         """`elements` is a block, whose rows are made as they are asked for."""
-        super()._place(after, [], size)
-        self._block, self._left = elements, self._ready
+        ready: Iterator[Any] = iter(())
+        left = ready
         if elements and self._by_block:
-            self._left = repeat(None, size)
+            left = repeat(None, size)
         elif elements:
-            self._ready, self._left = elements.tuples(self.schema)
+            ready, left = elements.tuples(self.schema)
+        self._hold(after, size, left)
+        self._block, self._ready, self._left = elements, ready, left
         self._made += size
-
-    def _now(self) -> tuple[After, int]:
-        taken = self._size - length_hint(self._left)
-        return (self._after, taken) if taken or not self._before else self._before
 
     def __next__(self) -> Any:
         for row in self._ready:
@@ -81,11 +79,14 @@ class Reader(DatasetIterator):
         while True:
             with self._lock:
                 while not (left := length_hint(self._left)):
-                    if self._ended:
+                    if self._ended or self._closing:
+                        self.close()
                         return self._at_end()
                     self._next_block()
-                block = self._block.cut(self._size - left, self._size)
+                after, size, _, _ = self._chunk
+                block = self._block.cut(size - left, size)
                 self._ready = self._left = iter(())
+                self._hold(after, size, self._left)
             if self.ngram:
                 yield block.columns(), left
             else:
