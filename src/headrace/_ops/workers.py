@@ -6,6 +6,7 @@ and needs no `if __name__ == "__main__"`.
 
 from __future__ import annotations
 
+import fcntl
 import io
 import json
 import os
@@ -15,7 +16,9 @@ import subprocess
 import sys
 import threading
 import traceback
+import weakref
 from collections.abc import Iterator
+from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
@@ -28,7 +31,7 @@ from headrace._plan.protocol import ALL, Demand
 
 _START = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
-    "from headrace._ops.workers import serve; serve(int(sys.argv[2]))"
+    "from headrace._ops.workers import serve; serve(*map(int, sys.argv[2:]))"
 )
 
 
@@ -62,11 +65,25 @@ def packed(mapper: Mapper) -> bytes:
         ) from error
 
 
+_lifelines: weakref.WeakSet[Connection] = weakref.WeakSet()
+"""Pipes that carry nothing. Each closes when this process ends, however it does."""
+
+
+def _let_go() -> None:
+    for lifeline in list(_lifelines):
+        lifeline.close()
+
+
+os.register_at_fork(after_in_child=_let_go)
+
+
 class _Worker:
     def __init__(self) -> None:
         self.link, theirs = Pipe()
+        held, self._lifeline = Pipe(duplex=False)
+        _lifelines.add(self._lifeline)
         self.mapper = b""
-        with theirs:
+        with theirs, held:
             self.process = subprocess.Popen(
                 [
                     sys.executable,
@@ -74,9 +91,10 @@ class _Worker:
                     _START,
                     json.dumps(list(map(str, sys.path))),
                     str(theirs.fileno()),
+                    str(held.fileno()),
                 ],
                 stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), held.fileno()],
                 process_group=0,  # Ctrl-C is for the parent, which then ends its workers.
             )
 
@@ -96,6 +114,13 @@ class _Worker:
         if isinstance(items, Exception):
             raise items
         return items
+
+    def kill(self) -> None:
+        """With any processes that the function started."""
+        if self.process.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):  # It is ending already.
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.kill()
 
     def _death(self) -> WorkerError:
         try:
@@ -148,15 +173,30 @@ class Workers:
         with self._lock:
             self._closed = True
         for worker in self._all:
-            worker.process.kill()
+            worker.kill()
         for worker in self._all:
             worker.process.wait()
         # The links close as they are dropped, once no thread waits on them.
         self._all, self._idle = [], []
 
 
-def serve(descriptor: int) -> None:
-    """The life of a worker. It ends when the parent's end of the link closes."""
+def _end_with_parent(lifeline: int) -> None:
+    """Has the system signal this process group when the pipe closes. A watching thread would
+    never run beside a function that holds the GIL."""
+    if sys.platform == "linux":
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+    else:
+        signal.signal(signal.SIGIO, lambda *_: os.killpg(0, signal.SIGKILL))
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC | os.O_NONBLOCK)
+    with suppress(BlockingIOError):
+        os.read(lifeline, 1)
+        sys.exit()  # It had closed already.
+
+
+def serve(descriptor: int, lifeline: int) -> None:
+    """The life of a worker."""
+    _end_with_parent(lifeline)
     link = Connection(descriptor)
     pickled, mapper = b"", None
     while True:
