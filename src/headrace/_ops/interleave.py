@@ -6,8 +6,8 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
-from functools import partial
-from itertools import islice
+from functools import cached_property, partial
+from itertools import islice, pairwise
 from operator import itemgetter
 from typing import NamedTuple, cast
 
@@ -29,6 +29,9 @@ DEFAULT_CYCLE = 8
 """tf.data takes the number of cores, which would make the order depend on the machine."""
 _MOST_PICKS = 1 << 14
 _LONGEST_GAP = 1 << 16
+_SHORT_GAP = 1 << 10
+_READ_ON = "read on"
+"""Stands for a position in the input that is a short gap past the one before it."""
 _NO_PICKS = np.empty(0, np.int32)
 
 
@@ -38,6 +41,10 @@ class Interleave(Nesting):
     block_length: int = arg(checks.positive, 1)
     num_parallel_calls: int | None = arg(checks.parallelism, None, tuning=True)
     deterministic: bool | None = arg(checks.optional(checks.flag), None, tuning=True)
+
+    @cached_property
+    def chained(self) -> bool:
+        return any(isinstance(stage, Interleave) for stage in walk(self.source))
 
     def resume(self) -> Resume:
         loose = self.num_parallel_calls is not None and self.deterministic is False
@@ -55,7 +62,8 @@ class Interleave(Nesting):
             for place, before, made, within in sorted(saved, key=itemgetter(2)):
                 cycle.reopen(place, outer.one(before, made), within)
             inputs = outer.rest(upstream, number)
-            yield from cycle.chunks(inputs, (lambda: upstream, number), turn, taken)
+            seated = outer.reached if upstream == _READ_ON else lambda: upstream
+            yield from cycle.chunks(inputs, (seated, number), turn, taken)
 
 
 class _Outer:
@@ -67,11 +75,15 @@ class _Outer:
         self._cursor: Cursor | None = None
         self._inputs: Iterator[Opening] = iter(())
         self._number = 0
+        self.reached: Mark = lambda: None
 
     def rest(self, at: Position, number: int) -> Iterator[Opening]:
         gap = number - self._number
-        if self._cursor and (not gap or (gap <= _LONGEST_GAP and self._replays())):
-            deque(islice(self._inputs, gap), maxlen=0)
+        if self._cursor and (
+            not gap or at == _READ_ON or (gap <= _LONGEST_GAP and self._replays())
+        ):
+            for opening in islice(self._inputs, gap):
+                self.reached = opening.after
         else:
             self.close()
             self._cursor = Cursor(self._node.source, self._run, at)
@@ -82,7 +94,7 @@ class _Outer:
         opening = next(self.rest(at, number), None)
         if opening is None:
             raise StateError("the input of interleave is shorter than when the state was saved")
-        self._number = number + 1
+        self._number, self.reached = number + 1, opening.after
         return opening
 
     def _replays(self) -> bool:
@@ -122,11 +134,11 @@ class _Entry(NamedTuple):
 
 
 def _position(
-    log: list[_Entry], history: list[Array], start: Position, length: int, rows: int
+    log: list[_Entry], history: list[Array], start: Position, node: Interleave, rows: int
 ) -> Position:
     """After `rows` of the picks in `history`, which are indices into `log`. Both may still be
     growing. `start` is as the log began."""
-    seated, turn, taken = start
+    (seated, turn, taken), length = start, node.block_length
     log, picks = log.copy(), np.concatenate(history.copy())
     used = np.bincount(picks[:rows], minlength=len(log)).tolist()
     slots = {}
@@ -139,12 +151,19 @@ def _position(
         run = rows - int(others[-1]) - 1 if len(others) else rows
         goes_on = run == rows and any(e.number == last.number for e in log if e.picked < 0)
         turn, taken = last.place, (run + taken * (goes_on and turn == last.place) - 1) % length + 1
+    numbers = sorted([seated[1], *(entry.number for entry, _ in slots.values() if entry.marks)])
+    # Each position in an earlier interleave holds many of its own, so sizes would multiply.
+    near = {b for a, b in pairwise(numbers) if b - a <= _SHORT_GAP} if node.chained else ()
+
+    def stored(mark: Mark, number: int) -> Position:
+        return _READ_ON if number in near else mark()
+
     saved = [
-        [place, entry.before(), entry.number, entry.marks(count)]
+        [place, stored(entry.before, entry.number), entry.number, entry.marks(count)]
         for place, (entry, count) in sorted(slots.items())
         if entry.marks
     ]
-    return [seated[0](), seated[1], turn, taken, saved]
+    return [stored(*seated), seated[1], turn, taken, saved]
 
 
 class _Cycle:
@@ -221,8 +240,8 @@ class _Cycle:
         """The picks in the history."""
         for place, slot in self._slots.items():
             self._note(place, slot, picked=-1)
-        start, length = (self._seated, self._turn, self._taken), self._node.block_length
-        self._after = self._refusal or partial(_position, self._log, self._history, start, length)
+        start, node = (self._seated, self._turn, self._taken), self._node
+        self._after = self._refusal or partial(_position, self._log, self._history, start, node)
 
     def _note(self, place: int, slot: _Slot, picked: int, open_: bool = True) -> None:
         cursor, opening = slot.cursor, slot.opening
