@@ -1,6 +1,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -36,6 +37,19 @@ class ObjectColumn {
   Py_buffer view_;
 };
 
+// `memcpy` branches on the size, which for lines is mispredicted. These overlapping moves do not.
+void copy_line(char* to, const char* from, std::size_t size) noexcept {
+  constexpr std::size_t kMove = 16, kMost = 96;
+  if (size < kMove || size > kMost) {
+    std::memcpy(to, from, size);
+    return;
+  }
+  for (std::size_t at = 0; at < kMost; at += kMove) {
+    const std::size_t start = std::min(at, size - kMove);
+    std::memcpy(to + start, from + start, kMove);
+  }
+}
+
 // Keeps the GIL, since all that it does is make Python objects.
 void make_bytes(const Column<const std::uint8_t>& buffer, const Column<const std::int64_t>& starts,
                 const Column<const std::int64_t>& ends, nb::handle out) {
@@ -50,8 +64,9 @@ void make_bytes(const Column<const std::uint8_t>& buffer, const Column<const std
   for (std::size_t i = 0; i < slots.size(); ++i) {
     const std::int64_t start = first[i], end = last[i];
     if (start < 0 || end < start || end > size) throw nb::index_error("a span leaves its buffer");
-    PyObject* const made = PyBytes_FromStringAndSize(text + start, end - start);
+    PyObject* const made = PyBytes_FromStringAndSize(nullptr, end - start);
     if (made == nullptr) throw nb::python_error();
+    copy_line(PyBytes_AS_STRING(made), text + start, static_cast<std::size_t>(end - start));
     Py_XDECREF(std::exchange(slots[i], made));
   }
 }
@@ -64,7 +79,7 @@ NB_MODULE(lines, m) {
   m.def(
       "count_lines",
       [](const Column<const std::uint8_t>& text) {
-        nb::gil_scoped_release unlocked;
+        // Keeps the GIL, since a block is counted sooner than a thread could get that back.
         return headrace::lines::count_lines(span_of(text));
       },
       nb::arg("text").noconvert());

@@ -6,6 +6,38 @@
 #include "common/simd.h"
 
 namespace headrace::lines {
+namespace {
+
+// Returns how many it wrote, and may write one more place than that.
+std::size_t find_newlines(std::span<const std::uint8_t> text,
+                          std::span<std::int64_t> places) noexcept {
+  // A branch for each newline would be mispredicted once a line. So a block's first few are
+  // written whether they exist or not.
+  constexpr std::size_t kUsual = 3;
+  std::size_t count = 0;
+  for (std::size_t at = 0; at < text.size(); at += simd::kBlockBytes) {
+    const std::size_t left = text.size() - at;
+    const simd::Block block =
+        left >= simd::kBlockBytes ? simd::Block(&text[at]) : simd::partial_block(&text[at], left);
+    std::uint64_t newlines = block.equals('\n');
+    const auto add = [&] {
+      const int bit = std::countr_zero(newlines | std::uint64_t{1} << 63);
+      places[count] = static_cast<std::int64_t>(at) + bit;
+      count += newlines != 0;
+      newlines &= newlines - 1;
+    };
+    if (places.size() - count >= kUsual) {
+      for (std::size_t i = 0; i < kUsual; ++i) add();
+    }
+    while (newlines != 0) {
+      if (count == places.size()) return count;
+      add();
+    }
+  }
+  return count;
+}
+
+}  // namespace
 
 std::size_t count_lines(std::span<const std::uint8_t> text) noexcept {
   std::size_t count = !text.empty() && text.back() != '\n';
@@ -22,25 +54,18 @@ std::size_t count_lines(std::span<const std::uint8_t> text) noexcept {
 std::size_t find_lines(std::span<const std::uint8_t> text, std::span<std::int64_t> starts,
                        std::span<std::int64_t> ends) noexcept {
   const std::size_t room = std::min(starts.size(), ends.size());
-  std::size_t count = 0;
-  std::size_t start = 0;
-  const auto add = [&](std::size_t end) {
-    starts[count] = static_cast<std::int64_t>(start);
-    ends[count++] = static_cast<std::int64_t>(end);
-  };
-
-  for (std::size_t at = 0; at < text.size(); at += simd::kBlockBytes) {
-    const std::size_t left = text.size() - at;
-    const simd::Block block =
-        left >= simd::kBlockBytes ? simd::Block(&text[at]) : simd::partial_block(&text[at], left);
-    for (std::uint64_t newlines = block.equals('\n'); newlines != 0; newlines &= newlines - 1) {
-      if (count == room) return count;
-      const std::size_t newline = at + static_cast<std::size_t>(std::countr_zero(newlines));
-      add(newline - (newline != 0 && text[newline - 1] == '\r'));
-      start = newline + 1;
-    }
+  std::size_t count = find_newlines(text, ends.first(room));
+  std::int64_t start = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    const std::int64_t newline = ends[i];
+    starts[i] = start;
+    ends[i] -= newline != 0 && text[static_cast<std::size_t>(newline - 1)] == '\r';
+    start = newline + 1;
   }
-  if (start < text.size() && count < room) add(text.size());
+  if (start < std::ssize(text) && count < room) {
+    starts[count] = start;
+    ends[count++] = std::ssize(text);
+  }
   return count;
 }
 

@@ -2,6 +2,7 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/tuple.h>
 
 #include "common/column.h"
 #include "offsets/gather.h"
@@ -26,6 +27,24 @@ void require_alike(std::size_t one, std::size_t two, std::size_t three) {
   if (one != two || one != three) throw nb::value_error("the arrays must have one length");
 }
 
+using Version = std::tuple<nb::bytes, std::int64_t, std::int64_t, std::uint64_t>;
+
+std::optional<int> read_into(const Version& version, std::int64_t start,
+                             std::span<std::uint8_t> out) {
+  const auto& [path, size, modified_ns, inode] = version;
+  const offsets::File file{{path.c_str(), path.size()}, 0, size, modified_ns, inode};
+  const nb::gil_scoped_release unlocked;
+  return offsets::read(file, start, out);
+}
+
+nb::object read_bytes(const Version& version, std::int64_t start, Py_ssize_t count) {
+  nb::object data = nb::steal(PyBytes_FromStringAndSize(nullptr, count));
+  if (!data.is_valid()) throw nb::python_error();
+  auto* const out = reinterpret_cast<std::uint8_t*>(PyBytes_AS_STRING(data.ptr()));
+  const auto error = read_into(version, start, {out, static_cast<std::size_t>(count)});
+  return error ? nb::int_(*error) : data;
+}
+
 }  // namespace
 
 NB_MODULE(offsets, m) {
@@ -48,6 +67,13 @@ NB_MODULE(offsets, m) {
       },
       "groups"_a.noconvert(), "width"_a, "key"_a, "numbers"_a, "starts"_a.noconvert(),
       "ends"_a.noconvert(), unlocked);
+  m.def("read", &read_bytes, "version"_a, "start"_a, "count"_a);
+  m.def(
+      "read_into",
+      [](const Version& version, std::int64_t start, const Column<std::uint8_t>& out) {
+        return read_into(version, start, span_of(out));
+      },
+      "version"_a, "start"_a, "out"_a.noconvert());
   nb::class_<Files>(m, "Files")
       .def(nb::init<>())
       .def(

@@ -66,12 +66,15 @@ class Opened {
     if (descriptor_ >= 0) close(descriptor_);
   }
 
+  void forgo_readahead() const noexcept {
+#if defined(POSIX_FADV_RANDOM)
+    if (descriptor_ >= 0) posix_fadvise(descriptor_, 0, 0, POSIX_FADV_RANDOM);
+#endif
+  }
+
   // Gives the `error` of a `Trouble`, if there is one.
   std::optional<int> read(std::span<const Range> ranges) const {
     if (descriptor_ < 0) return errno;
-#if defined(POSIX_FADV_RANDOM)
-    posix_fadvise(descriptor_, 0, 0, POSIX_FADV_RANDOM);
-#endif
     iovec parts[kMostParts];
     for (std::size_t i = 0; i < ranges.size();) {
       const std::int64_t start = ranges[i].start;
@@ -124,6 +127,11 @@ class Opened {
 
 }  // namespace
 
+std::optional<int> read(const File& file, std::int64_t start, std::span<std::uint8_t> out) {
+  const Range range{file.base + start, {out.data(), out.size()}};
+  return Opened(file).read({&range, 1});
+}
+
 std::optional<Trouble> gather(const std::vector<File>& files, Offsets starts, Offsets ends,
                               Offsets places, std::span<std::uint8_t> out) {
   if (starts.empty()) return std::nullopt;
@@ -135,7 +143,9 @@ std::optional<Trouble> gather(const std::vector<File>& files, Offsets starts, Of
     const std::int64_t end = file->base + file->size;
     const auto last = std::find_if(first, ranges.end(), [&](Range r) { return r.end() > end; });
     if (last == first) throw std::out_of_range("a range leaves its file");
-    if (const auto error = Opened(*file).read({first, last})) {
+    const Opened opened(*file);
+    opened.forgo_readahead();
+    if (const auto error = opened.read({first, last})) {
       return Trouble{static_cast<std::size_t>(file - files.begin()), *error};
     }
     first = last;

@@ -1,4 +1,4 @@
-// Many small ranges of local files, read in the order in which they lie.
+// Ranges of local files: one, or many small ones in the order in which they lie.
 #pragma once
 
 #include <cstddef>
@@ -26,6 +26,9 @@ struct Trouble {
 };
 
 using Offsets = std::span<const std::int64_t>;
+
+// Fills `out` from `start` in the file. Gives the `error` of a `Trouble`, if there is one.
+std::optional<int> read(const File& file, std::int64_t start, std::span<std::uint8_t> out);
 
 // Copies `[starts[i], ends[i])` to `out[places[i]]`. `files` ascend. Ranges that touch take one
 // call, and no byte between ranges is read. One file is open at a time.

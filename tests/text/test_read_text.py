@@ -107,8 +107,10 @@ def test_a_line_that_runs_far_past_its_split(write, size, end):
 
 
 def test_a_long_line_is_read_a_bounded_number_of_times(write, monkeypatch):
-    sizes, pread = [], os.pread
-    monkeypatch.setattr(os, "pread", lambda *args: sizes.append(args[1]) or pread(*args))
+    sizes, read = [], File.read
+    monkeypatch.setattr(
+        File, "read", lambda file, *span: sizes.append(len(data := read(file, *span))) or data
+    )
     with tuned(block_bytes=1 << 16):
         assert hr.read_text(write(b"x" * 8_000_000)).tolist() == [b"x" * 8_000_000]
     assert 8_000_000 <= sum(sizes) < 3.2 * 8_000_000

@@ -5,6 +5,8 @@ from numpy.typing import NDArray
 
 _Bytes: TypeAlias = NDArray[np.uint8]
 _Integers: TypeAlias = NDArray[np.int64]
+_Version: TypeAlias = tuple[bytes, int, int, int]
+"""A path, with the size, the time of change in nanoseconds and the inode that it must have."""
 
 def seal(groups: _Bytes, key: int) -> None:
     """Writes each group's checksum. native/offsets/index.h has the layout."""
@@ -13,6 +15,12 @@ def locate(
     groups: _Bytes, width: int, key: int, numbers: _Integers, starts: _Integers, ends: _Integers
 ) -> bool:
     """Writes the bounds of these records. False if a group is damaged or missing."""
+
+def read(version: _Version, start: int, count: int) -> bytes | int:
+    """Opens, reads and checks a file. Gives the bytes, or an errno, which is 0 if it changed."""
+
+def read_into(version: _Version, start: int, out: memoryview) -> int | None:
+    """As `read`, filling `out`."""
 
 class Files:
     def add(self, path: bytes, base: int, size: int, modified_ns: int, inode: int) -> None: ...
