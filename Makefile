@@ -5,12 +5,18 @@
 #   make petastorm            the real petastorm, in an environment of its own, reads what we write
 #   make lint                 ruff, mypy and the import layers
 #   make sanitize             the kernel's tests under the address and undefined-behaviour sanitizers
+#   make installs [ARGS=...]  the wheel, the sdist, a git URL and each extra, in clean environments
+#   make oldest               the tests that need no framework, on the lowest stated dependencies
+#   make newest [PYTHON=...]  the same on the latest dependencies, and a Python of your choice
+#   make arm                  the kernel's tests on an emulated aarch64
 
 PYTHON ?= python3
 WERROR ?= OFF
 KERNEL_TESTS := tests/records tests/table tests/text tests/literal tests/engine/test_shuffle.py \
   tests/schema/test_images.py tests/carbon/test_pages.py tests/carbon/test_pages_damage.py \
   tests/carbon/test_damage.py tests/global_shuffle/test_files.py tests/global_shuffle/test_index.py
+NO_FRAMEWORKS := $(addprefix --ignore=tests/,bridges docs examples ports records_tensorflow \
+  tensorflow_parity ranks/test_torch_ranks.py)
 
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
@@ -23,7 +29,7 @@ PYTEST := -m pytest -q --numprocesses=auto --maxprocesses=4 --dist=worksteal
 # Followed by an extra, the mark that headrace is installed with it.
 INSTALLED := .venv/installed-werror-$(WERROR)-with
 
-.PHONY: demo test bench petastorm lint sanitize clean
+.PHONY: demo test bench petastorm lint sanitize installs oldest newest arm clean
 
 demo: $(INSTALLED)-all
 	@$(BIN)/python examples/demo.py $${DATA:+"$$DATA"}
@@ -46,6 +52,15 @@ lint: $(INSTALLED)-dev
 sanitize: $(INSTALLED)-dev
 	@BUILD="$(BUILD)" .ci/sanitize $(PYTEST) $(KERNEL_TESTS) $(ARGS)
 
+installs: $(INSTALLED)-dev
+	@$(BIN)/python .ci/installs.py $(ARGS)
+
+oldest newest: $(BIN)/uv
+	@.ci/versions $@ $(PYTHON) $(PYTEST) $(NO_FRAMEWORKS) $(ARGS)
+
+arm: $(BIN)/uv
+	@.ci/arm -m pytest -q $(or $(ARGS),$(KERNEL_TESTS))
+
 clean:
 	rm -rf .venv build
 
@@ -56,6 +71,9 @@ clean:
 	  print(*tomllib.load(open("$<", "rb"))["build-system"]["requires"], sep="\n")' > $@.txt
 	@$(PIP_INSTALL) -r $@.txt cmake ninja
 	@touch $@
+
+$(BIN)/uv: | .venv/build-tools
+	@$(PIP_INSTALL) uv
 
 $(INSTALLED)-%: .venv/build-tools CMakeLists.txt $(shell find native)
 	@echo "Building the kernel and installing headrace[$*]. The first time is slow."
