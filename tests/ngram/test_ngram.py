@@ -76,7 +76,7 @@ def test_windows_are_those_of_a_plain_loop(steps, length, threshold, overlap, ki
     times = np.cumsum(steps).tolist()
     expected = by_loop(times, length, threshold, overlap)
     ngram, column = ngram_of(length, threshold, overlap), KINDS[kind](times)
-    assert ngram.starts(column).tolist() == expected
+    assert ngram._starts(column).tolist() == expected
     windows = in_blocks(rows_of(column), block).ngram(ngram)
     found = [[row["id"] for row in window.values()] for window in windows]
     assert found == [list(range(start, start + length)) for start in expected]
@@ -118,7 +118,7 @@ def test_faults_stand_at_the_same_place_in_any_blocks_and_on_resuming(steps, siz
     ],
 )
 def test_steps_are_exact(times, threshold, expected):
-    assert ngram_of(2, threshold).starts(times).tolist() == expected
+    assert ngram_of(2, threshold)._starts(times).tolist() == expected
 
 
 def test_python_ints_may_change_their_dtype_on_the_way():
@@ -138,7 +138,7 @@ def test_python_ints_may_change_their_dtype_on_the_way():
 )
 def test_an_unusable_timestamp_is_an_error_in_its_rows_place(times, told):
     with pytest.raises(hr.SpecError, match=told):
-        ngram_of(2).starts(times)
+        ngram_of(2)._starts(times)
     before, error, after = firsts(rows_of(times).ngram(ngram_of(2)))
     assert (before, after) == (0, 3)
     assert told in error
@@ -154,9 +154,9 @@ def test_a_fall_says_where_and_begins_a_new_series():
 
 
 def test_starts_sees_no_fall_outside_a_window():
-    assert ngram_of(3).starts(np.array([2, 1])).tolist() == []
-    assert ngram_of(1).starts(np.array([2, 1])).tolist() == [0, 1]
-    assert ngram_of(1, overlap=False).starts(np.array([2, 1, 2, 3])).tolist() == [0, 3]
+    assert ngram_of(3)._starts(np.array([2, 1])).tolist() == []
+    assert ngram_of(1)._starts(np.array([2, 1])).tolist() == [0, 1]
+    assert ngram_of(1, overlap=False)._starts(np.array([2, 1, 2, 3])).tolist() == [0, 3]
 
 
 def test_units_that_cannot_be_compared_are_refused():
@@ -278,7 +278,7 @@ def test_petastorms_methods():
     t, a, b = (hr.UnischemaField(name, np.int64, ()) for name in ("t", "a", "b"))
     schema = hr.Unischema("S", [t, a, b])
     ngram = hr.NGram({2: [".*", b], 0: ["a", "idle"]}, 1, "t")
-    resolved = ngram.resolved(schema)
+    resolved = ngram._resolved(schema)
     assert resolved.fields == {0: [a], 2: [b, t, a]}
     assert resolved != ngram
     ngram.resolve_regex_field_names(schema)

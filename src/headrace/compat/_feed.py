@@ -28,7 +28,7 @@ def schemas_of(reader: Any) -> dict[int | None, Unischema]:
     schema, ngram = reader.schema, reader.ngram
     if ngram is None:
         return {None: schema}
-    return {offset: ngram.get_schema_at_timestep(schema, offset) for offset in ngram.offsets}
+    return {offset: ngram.get_schema_at_timestep(schema, offset) for offset in ngram._offsets}
 
 
 def dict_maker(reader: Any) -> Callable[[Any], dict[Any, Any]]:

@@ -82,7 +82,7 @@ def test_an_ngram_has_sorted_fields_and_stays_within_blocklets(url):
     windows = read(url, ngram)
     assert (windows[0][0]._fields, windows[0][1]._fields) == (("id", "zone"), ("id", "t"))
     assert [(w[0].id, w[1].id) for w in windows] == [(n, n + 1) for n in IDS if n % 10 != 9]
-    assert ngram.names_at(0) == ["zone", "id"]
+    assert ngram.get_field_names_at_timestep(0) == ["zone", "id"]
 
 
 def test_a_transforms_fields_are_sorted_too(url):

@@ -56,7 +56,10 @@ class NGrams(Stage):
         limit = ngram.delta_threshold
         return NGrams(
             source,
-            tuple((offset, tuple(ngram.names_at(offset))) for offset in ngram.fields),
+            tuple(
+                (offset, tuple(ngram.get_field_names_at_timestep(offset)))
+                for offset in ngram.fields
+            ),
             str(limit) if isinstance(limit, Decimal) else limit,
             name_of(ngram.timestamp_field),
             ngram.timestamp_overlap,
@@ -79,7 +82,7 @@ class NGrams(Stage):
         if specs.is_unseen(row):
             return specs.UNSEEN
         picker = _Picker(self.ngram, row)
-        return {offset: picker.part(row, at) for at, offset in enumerate(self.ngram.offsets)}
+        return {offset: picker.part(row, at) for at, offset in enumerate(self.ngram._offsets)}
 
     def cardinality(self) -> int:
         return UNKNOWN if self.source.cardinality() else 0
@@ -123,9 +126,9 @@ class _Picker:
         place = {key: key if isinstance(like, dict) else at for at, key in enumerate(keys)}
         self.time = place[self.timestamp]
         self._parts: list[tuple[list[Any], Any]] = []
-        for offset in ngram.offsets:
+        for offset in ngram._offsets:
             wanted: set[str] = set()
-            for pattern in ngram.names_at(offset):
+            for pattern in ngram.get_field_names_at_timestep(offset):
                 if not (found := matching(pattern, keys)):
                     raise ArgumentError(f"fields[{offset}]: {pattern!r} matches none of {[*keys]}")
                 wanted.update(found)
@@ -150,7 +153,7 @@ class _Series:
     def __init__(self, stage: NGrams, first: int, block_bytes: int) -> None:
         self.trail: list[tuple[int, After]] = []
         self._stage, self._ngram, self._block_bytes = stage, stage.ngram, block_bytes
-        self._offsets = stage.ngram.offsets
+        self._offsets = stage.ngram._offsets
         self._pickers: dict[Any, _Picker] = {}
         self._held: list[Block] = []
         self._first = first

@@ -63,19 +63,15 @@ class NGram:
         return self._timestamp_field
 
     @property
-    def offsets(self) -> range:
+    def _offsets(self) -> range:
         """From the smallest to the largest, with those that `fields` leaves out."""
         return range(min(self._fields), max(self._fields) + 1)
 
     @property
     def length(self) -> int:
-        return len(self.offsets)
+        return len(self._offsets)
 
-    def names_at(self, offset: int) -> list[str]:
-        """A regex stands for itself until it is resolved."""
-        return [name_of(field) for field in self._fields.get(offset, ())]
-
-    def resolved(self, schema: Unischema) -> NGram:
+    def _resolved(self, schema: Unischema) -> NGram:
         """A copy with the fields of `schema` in the place of each regex."""
         times = self.convert_fields(schema, [self._timestamp_field])
         if len(times) != 1:
@@ -83,11 +79,11 @@ class NGram:
         fields = {at: self.convert_fields(schema, given) for at, given in self._fields.items()}
         return NGram(fields, self._delta_threshold, times[0], self.timestamp_overlap)
 
-    def starts(self, timestamps: Array, _first: int = 0) -> Array:
+    def _starts(self, timestamps: Array, first: int = 0) -> Array:
         """The first row of each window among consecutive rows with these timestamps."""
         times, name, length = np.asarray(timestamps), name_of(self._timestamp_field), self.length
         for row in unusable_rows(times)[:1]:
-            raise unusable(name, _first + row, times[row])
+            raise unusable(name, first + row, times[row])
         if len(times) < length or (length == 1 and self.timestamp_overlap):
             return np.arange(len(times) - length + 1)
         # A window of one row has no step that could fall.
@@ -95,7 +91,7 @@ class NGram:
             np.maximum.accumulate(times) if length == 1 else times, self._delta_threshold
         )
         for row in np.flatnonzero(steps.falls)[:1]:
-            raise fallen(name, _first + row, times[row - 1], times[row])
+            raise fallen(name, first + row, times[row - 1], times[row])
         starts = steps.starts(0, len(times), length)
         return starts if self.timestamp_overlap else steps.apart(starts, length)
 
@@ -107,10 +103,11 @@ class NGram:
         return list({field.name: field for field in found}.values())
 
     def resolve_regex_field_names(self, schema: Unischema) -> None:
-        vars(self).update(vars(self.resolved(schema)))
+        vars(self).update(vars(self._resolved(schema)))
 
     def get_field_names_at_timestep(self, timestep: int) -> list[str]:
-        return self.names_at(timestep)
+        """A regex stands for itself until it is resolved."""
+        return [name_of(field) for field in self._fields.get(timestep, ())]
 
     def get_field_names_at_all_timesteps(self) -> list[Field]:
         """Despite its name, the fields themselves, each once."""
@@ -124,12 +121,12 @@ class NGram:
         self, data: Sequence[Mapping[str, Any]], schema: Unischema
     ) -> list[dict[int, dict[str, Any]]]:
         """The windows among these rows, with a dict at each offset."""
-        ngram = self.resolved(schema)
+        ngram = self._resolved(schema)
         times = column_of([row[name_of(ngram.timestamp_field)] for row in data])
-        names = list(enumerate((offset, ngram.names_at(offset)) for offset in self.offsets))
+        names = list(enumerate((at, ngram.get_field_names_at_timestep(at)) for at in self._offsets))
         return [
             {offset: {n: data[start + at][n] for n in kept} for at, (offset, kept) in names}
-            for start in ngram.starts(times).tolist()
+            for start in ngram._starts(times).tolist()
         ]
 
     def make_namedtuple(
@@ -151,7 +148,7 @@ class NGram:
         return tuple((offset, frozenset(fields)) for offset, fields in self._fields.items())
 
     def __repr__(self) -> str:
-        fields = {offset: self.names_at(offset) for offset in self._fields}
+        fields = {offset: self.get_field_names_at_timestep(offset) for offset in self._fields}
         return (
             f"NGram({fields}, {self._delta_threshold!r}, {name_of(self._timestamp_field)!r}, "
             f"timestamp_overlap={self.timestamp_overlap})"

@@ -158,7 +158,7 @@ def _ngram(stored: Unischema, options: Options, batched: bool) -> NGram | None:
         raise UnsupportedError("shuffle_row_drop_partitions needs timestamp_overlap=True")
     # Users go on to call the methods of their own NGram, as petastorm leaves it.
     ngram.resolve_regex_field_names(stored)
-    own = ngram.resolved(stored)
+    own = ngram._resolved(stored)
     if options.by_name:
         for fields in own.fields.values():
             fields.sort(key=name_of)
@@ -246,5 +246,5 @@ def _refusal(view: Unischema, options: Options, by_row: bool) -> Exception | Non
 def _windows(rows: Node, ngram: NGram, schema: Unischema) -> Node:
     if (name := name_of(ngram.timestamp_field)) not in schema.fields:
         raise ArgumentError(f"the transform removes {name!r}, which is the NGram's timestamp")
-    steps = {offset: ngram.get_schema_at_timestep(schema, offset) for offset in ngram.offsets}
+    steps = {offset: ngram.get_schema_at_timestep(schema, offset) for offset in ngram._offsets}
     return GroupWindows(rows, repr(ngram), ngram, steps)

@@ -199,7 +199,7 @@ class GroupWindows(Stage):
                     if isinstance(part, Failure):
                         held, seen = [], 0
                     else:
-                        starts = self.ngram.starts(times := self._times(part))
+                        starts = self.ngram._starts(times := self._times(part))
                         items = self._windows(part, starts[seen:], run.settings.block_bytes)
                         keep, seen = self._needed(times, starts)
                         held = [part.cut(keep, len(part))] * (keep < len(part))
