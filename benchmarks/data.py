@@ -13,6 +13,10 @@ FOLDER = Path(__file__).parents[1] / "build" / "benchmark-data"
 COLUMNS = 12
 
 
+class MissingInput(Exception):
+    """What a case reads is not on this machine, and cannot be generated."""
+
+
 def generated(name: str, write: Callable[[Path], object]) -> Path:
     """The file or folder that `write` makes. One that was left unfinished is made again."""
     path = FOLDER / name
@@ -23,6 +27,17 @@ def generated(name: str, write: Callable[[Path], object]) -> Path:
             write(Path(unfinished, name))
             Path(unfinished, name).rename(path)
     return path
+
+
+def tenfold(path: Path, header_lines: int = 0) -> Path:
+    """Ten copies of a file in one."""
+
+    def write(large: Path) -> None:
+        with path.open("rb") as small, large.open("wb") as file:
+            file.writelines(small.readline() for _ in range(header_lines))
+            file.writelines([small.read()] * 10)
+
+    return generated(f"ten-times-{path.name}", write)
 
 
 def table(rows: int, cell: str, delimiter: str = " ") -> Path:

@@ -4,73 +4,68 @@ from __future__ import annotations
 
 import gc
 import multiprocessing
+import os
 import re
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-ROUNDS = 5
-OURS = "headrace"
+from benchmarks.rows import Row, figure
+
+T = TypeVar("T")
+
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", "5"))
+OURS, BARE = "headrace", "the bytes alone"
 
 Job = Callable[[], Iterable[Any]]
 """Starts one whole pass over the data, and gives its batches."""
 
 
 @dataclass(frozen=True)
-class Speed:
-    HEADINGS: ClassVar = ("Work", OURS, "Peers, fastest first", "Ratio", "Reach", "Aim")
-
-    work: str
+class Race:
+    seconds: Mapping[str, float]
+    """The best pass of `OURS`, of each peer, and of `BARE` if there is an input."""
+    amount: float
     unit: str
-    ours: float
-    peers: Mapping[str, float]
-    reach: float | None = None
-    aim: float | None = None
 
-    def cells(self) -> list[str]:
-        ranked = sorted(self.peers.items(), key=lambda peer: -peer[1])
-        ratio = self.ours / ranked[0][1]
-        return [
-            self.work,
-            f"{_figure(self.ours)} {self.unit}/s",
-            ", ".join(f"{name} {_figure(rate)}" for name, rate in ranked),
-            f"**{_figure(ratio)}x**",
-            *(
-                "" if goal is None else f"{goal:g}x {_verdict(ratio >= goal)}"
-                for goal in (self.reach, self.aim)
-            ),
-        ]
-
-
-@dataclass(frozen=True)
-class Memory:
-    HEADINGS: ClassVar = ("Work", "Peak memory", "Limit")
-
-    work: str
-    peak: float
-    limit: float
-
-    def cells(self) -> list[str]:
-        limit = f"{self.limit / 1e6:.0f} MB {_verdict(self.peak <= self.limit)}"
-        return [self.work, f"{self.peak / 1e6:.0f} MB", limit]
+    def row(
+        self,
+        name: str,
+        work: str,
+        *,
+        reach: float | None = None,
+        aim: float | None = None,
+        ours: str = OURS,
+        peers: Iterable[str] = (),
+    ) -> Row:
+        """Beside the fastest of `peers`, or of all the others."""
+        seconds = self.seconds
+        others = peers or (who for who in seconds if who not in (ours, BARE))
+        ranked = sorted(others, key=seconds.__getitem__)
+        rate = f"{figure(self.amount / seconds[ours])} {self.unit}/s"
+        beside = ", ".join(f"{who} {figure(self.amount / seconds[who])}" for who in ranked)
+        ratio = seconds[ranked[0]] / seconds[ours]
+        return Row(work, rate, beside, ratio, reach, aim, name, seconds[ours], seconds.get(BARE))
 
 
 def race(
     ours: Job,
     peers: Mapping[str, Job],
-    *,
     amount: float,
+    unit: str,
+    *,
     content: Callable[[list[Any]], NDArray[Any]],
-) -> tuple[float, dict[str, float]]:
-    """Our best rate and that of each peer, in `amount` a second.
+    bare: Job | None,
+) -> Race:
+    """Times passes over `amount` of `unit`. `bare` merely reads the input, if there is one.
 
     A first pass, which is not timed, warms the caches and checks that `content` makes the same
     array of everyone's batches. Then all take turns, so that a busy moment favours nobody.
@@ -80,13 +75,48 @@ def race(
         np.testing.assert_array_equal(content(list(job())), expected, name, strict=True)
     del expected
 
-    jobs = {OURS: ours, **peers}
-    rounds = [{name: _seconds(job) for name, job in jobs.items()} for _ in range(ROUNDS)]
-    rates = {name: amount / min(times[name] for times in rounds) for name in jobs}
-    for name in jobs:
-        times = " ".join(f"{times[name]:8.4f}" for times in rounds)
-        print(f"  {name:28} {times} s", file=sys.stderr)
-    return rates.pop(OURS), rates
+    jobs = {OURS: ours, **peers} | ({BARE: bare} if bare else {})
+    rounds = [{name: timed(job) for name, job in jobs.items()} for _ in range(ROUNDS)]
+    return Race(best(rounds), amount, unit)
+
+
+def timed(job: Job) -> float:
+    gc.collect()
+    start = time.perf_counter()
+    deque(job(), maxlen=0)
+    return time.perf_counter() - start
+
+
+def best(rounds: list[dict[str, float]]) -> dict[str, float]:
+    """Each one's least time. All are printed, to show how steady the machine was."""
+    for who in rounds[0]:
+        print(f"  {who:38}", *(f"{times[who]:8.4f}" for times in rounds), "s", file=sys.stderr)
+    return {who: min(times[who] for times in rounds) for who in rounds[0]}
+
+
+def files_in(*places: Path) -> list[Path]:
+    return [path for place in places for path in (place, *place.rglob("*")) if path.is_file()]
+
+
+def reading(*places: Path, times: int = 1) -> Job:
+    """The `bare` job of files and folders: one thread reads them into a buffer that it reuses."""
+    paths, buffers = list(map(bytes, files_in(*places))) * times, [bytearray(1 << 18)]
+
+    def job() -> Iterator[None]:
+        for path in paths:
+            file = os.open(path, os.O_RDONLY)
+            while os.readv(file, buffers):
+                pass
+            os.close(file)
+            yield
+
+    return job
+
+
+def copying(*arrays: NDArray[Any]) -> Job:
+    """The `bare` job of arrays: one copy, into memory that it reuses."""
+    targets = [array.copy() for array in arrays]
+    return lambda: map(np.copyto, targets, arrays)
 
 
 def joined(batches: list[Any]) -> NDArray[Any]:
@@ -101,29 +131,28 @@ def labelled_rows(batches: list[Any]) -> NDArray[Any]:
     return np.sort(rows.view(f"S{rows[0].nbytes}"), axis=0).view(x.dtype)
 
 
+def apart(job: Callable[..., T], *args: object) -> T:
+    """`job(*args)` in a fresh process, which imports the module of `job` and nothing else."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(job, *args).result()
+
+
 def peak_memory(job: Callable[..., object], *args: object) -> int:
     """The most bytes that a fresh process holds to run `job(*args)`, Python and NumPy included."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(_peak_after, job, *args).result()
+    return apart(peak_after, job, *args)
 
 
-def _peak_after(job: Callable[..., object], *args: object) -> int:
+def peak_after(job: Callable[..., object], *args: object) -> int:
     job(*args)
     # Not getrusage, whose peak a child inherits from its parent.
-    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return int(kilobytes) * 1024
+    return _counter("status", "VmHWM") * 1024
 
 
-def _seconds(job: Job) -> float:
-    gc.collect()
-    start = time.perf_counter()
-    deque(job(), maxlen=0)
-    return time.perf_counter() - start
+def bytes_read() -> int:
+    """By this process so far, as the system counts them."""
+    return _counter("io", "rchar")
 
 
-def _figure(value: float) -> str:
-    return f"{float(f'{value:.3g}'):,g}"
-
-
-def _verdict(met: bool) -> str:
-    return "met" if met else "MISSED"
+def _counter(file: str, name: str) -> int:
+    (count,) = re.findall(rf"{name}:\s*(\d+)", Path("/proc/self", file).read_text())
+    return int(count)

@@ -1,9 +1,7 @@
 """The class-folder job as each framework's tensors, beside its own rate as NumPy arrays."""
 
-import multiprocessing
 import os
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -11,7 +9,14 @@ from typing import Any
 
 import headrace as hr
 from benchmarks.data import generated
-from benchmarks.harness import Job, Speed, labelled_rows, race
+from benchmarks.harness import (
+    Job,
+    apart,
+    labelled_rows,
+    race,
+    reading,
+)
+from benchmarks.rows import Row
 
 EPOCHS = 5
 """In a round, since one is over in less than a tenth of a second."""
@@ -37,38 +42,40 @@ def as_fit_takes_it(ds: hr.Dataset, framework: str) -> Job:
     return job
 
 
-def measure_in(framework: str, folder: Path, batch: int) -> list[Speed]:
+def measure_in(framework: str, folder: Path, batch: int) -> list[Row]:
     os.environ["KERAS_BACKEND"] = framework
     tables = hr.table_dataset_from_directory(folder, batch_size=batch, seed=0)
     files, ds = len(tables.file_paths), tables.prefetch(2)
     tensors = getattr(ds, f"to_{framework}")()
 
-    def speed(way: str, job: Job) -> Speed:
+    def speed(name: str, way: str, job: Job) -> Row:
         def finished() -> Iterator[Any]:
             # JAX hands out an array before its copy is done.
             wait = import_module("jax").block_until_ready
             return map(wait, job())
 
-        rates = race(
+        result = race(
             partial(epochs, finished if framework == "jax" else job),
             {"as NumPy arrays": partial(epochs, lambda: ds)},
-            amount=EPOCHS * files,
+            EPOCHS * files,
+            "files",
             content=labelled_rows,
+            bare=reading(folder, times=EPOCHS),
         )
-        return Speed(f"The class-folder job through {way}", "files", *rates, reach=0.8, aim=0.95)
+        return result.row(name, f"The class-folder job through {way}", reach=0.8, aim=0.95)
 
+    keras = as_fit_takes_it(ds, framework)
     return [
-        speed(f"`to_{framework}`", lambda: tensors),
-        speed(f"`to_keras`, on its `{framework}` backend", as_fit_takes_it(ds, framework)),
+        speed(f"to_{framework}", f"`to_{framework}`", lambda: tensors),
+        speed(f"to_keras on {framework}", f"`to_keras`, on its `{framework}` backend", keras),
     ]
 
 
-def measure() -> Iterator[Speed]:
+def measure() -> Iterator[Row]:
     # Here, so that the processes below do not import the peers of that benchmark.
     from benchmarks.cases.class_folders import BATCH, write
 
     folder = generated("class-folders", write)
     for framework in FEEDERS:
         # Keras has one backend for each process.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            yield from process.submit(measure_in, framework, folder, BATCH).result()
+        yield from apart(measure_in, framework, folder, BATCH)

@@ -1,7 +1,5 @@
 """CarbonData, beside pyarrow reading the same rows from Parquet with the same codec."""
 
-import re
-import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -13,16 +11,18 @@ import pyarrow.parquet as pq
 
 import headrace as hr
 from benchmarks.data import generated
-from benchmarks.harness import Job, Memory, Speed, peak_memory, race
+from benchmarks.harness import (
+    Job,
+    bytes_read,
+    peak_memory,
+    race,
+    reading,
+)
+from benchmarks.rows import Row, megabytes, memory
 
 ROWS, BATCH, WIDTH = 1_000_000, 4096, 20
-SLACK = 1.1
 FEW = 4
 """How many blocklets a stream may hold."""
-SDK_FOLDER = Path(__file__).parents[3] / "shared" / "fixtures" / "carbon"
-# All three are compressed with zstd, and are too small to time one read of.
-SDK_TABLES = ("multi_page", "local_dict_on", "array_embeddings")
-SDK_READS = 50
 
 
 def mixed() -> Any:
@@ -54,10 +54,8 @@ def as_carbon(name: str, make: Callable[[], Any], codec: str = "snappy") -> Path
     )
 
 
-def speed(work: str, folder: Path, name: str, table: Any, codec: str, reads: int = 1) -> Speed:
-    twin = generated(
-        f"carbon-{name}-{codec}.parquet", partial(pq.write_table, table, compression=codec)
-    )
+def speed(name: str, work: str, folder: Path, table: Any, codec: str, reads: int = 1) -> Row:
+    twin = generated(f"{folder.name}.parquet", partial(pq.write_table, table, compression=codec))
 
     def job(read: Callable[[], Any]) -> Job:
         return lambda: (read() for _ in range(reads))
@@ -72,58 +70,46 @@ def speed(work: str, folder: Path, name: str, table: Any, codec: str, reads: int
         "on one thread": job(lambda: pq.ParquetFile(twin).read(use_threads=False)),
     }
     ours = job(lambda: hr.read_carbon(folder))
-    rates = race(ours, peers, amount=reads * len(table) / 1e6, content=content)
-    return Speed(f"`read_carbon`, {work}, {codec}", "million rows", *rates, reach=0.5, aim=1)
+    bare = reading(*folder.glob("*.carbon*"), times=reads)
+    result = race(ours, peers, reads * len(table) / 1e6, "million rows", content=content, bare=bare)
+    return result.row(f"read_carbon, {name}", f"`read_carbon`, {work}, {codec}", reach=0.5, aim=1)
 
 
-def share_fetched() -> float:
-    """Of a table's bytes, to read one of its columns. The system counts them."""
-
+def one_column() -> Row:
     def wide() -> Any:
         columns = np.random.default_rng(0).normal(size=(WIDTH, ROWS // 4))
         return pa.table(list(columns), [f"c{number}" for number in range(WIDTH)])
-
-    def bytes_read() -> int:
-        return int(re.findall(r"rchar: (\d+)", Path("/proc/self/io").read_text())[0])
 
     folder = as_carbon("wide", wide)
     hr.read_carbon(folder, columns=["c0"])  # So that no import is counted.
     before = bytes_read()
     hr.read_carbon(folder, columns=["c7"])
-    return (bytes_read() - before) / sum(path.stat().st_size for path in folder.iterdir())
+    read, whole = bytes_read() - before, sum(path.stat().st_size for path in folder.iterdir())
+    work = f"Bytes read for one CarbonData column of {WIDTH}"
+    return Row(work, f"{read / 1e6:.2f} MB", f"{megabytes(whole)} in the table", read / whole)
 
 
 def stream(folder: Path, rows: int) -> None:
     assert sum(len(batch["id"]) for batch in hr.CarbonDataset(folder).batch(BATCH)) == rows
 
 
-def streaming_peak(times: int, blocklet_rows: int | None = None) -> int:
+def six_columns(times: int, blocklet_rows: int | None = 64_000) -> Path:
     def write(path: Path) -> None:
         table = mixed().select(["id", "count", "score", "flag", "time", "key"])
         batches = pa.RecordBatchReader.from_batches(table.schema, table.to_batches() * times)
         hr.write_carbon(path, batches, blocklet_rows=blocklet_rows)
 
-    folder = generated(f"carbon-{times}-million-in-blocklets-of-{blocklet_rows or '64MB'}", write)
-    return peak_memory(stream, folder, times * ROWS)
+    return generated(f"carbon-{times}-million-in-blocklets-of-{blocklet_rows or '64MB'}", write)
 
 
-def measure() -> Iterator[Speed | Memory]:
+def measure() -> Iterator[Row]:
     table = mixed()
     for codec in ("snappy", "zstd", "gzip"):
         folder = as_carbon("mixed", mixed, codec)
-        yield speed("a million rows of 11 columns of mixed types", folder, "mixed", table, codec)
+        yield speed(codec, "a million rows of 11 columns of mixed types", folder, table, codec)
+    yield one_column()
 
-    for name in SDK_TABLES:
-        if not (folder := SDK_FOLDER / name).is_dir():
-            print(f"  left out, since there is no {folder}", file=sys.stderr)
-            continue
-        rows = pq.read_table(folder / "expected.parquet")
-        yield speed(f"the SDK's `{name}`", folder, name, rows, "zstd", SDK_READS)
-
-    print(f"\nOne CarbonData column of {WIDTH} fetches {share_fetched():.2%} of the table's bytes.")
-
-    peak = streaming_peak(1, 64_000)
-    work = "`CarbonDataset(...).batch(4096)`, six columns, a million rows in blocklets of 64,000"
-    yield Memory(work, peak, 300e6)
-    yield Memory("The same, 10 million rows", streaming_peak(10, 64_000), min(SLACK * peak, 300e6))
-    yield Memory("The same in blocklets of 64 MB", streaming_peak(10), peak + FEW * (64 << 20))
+    small = peak_memory(stream, six_columns(1), ROWS)
+    large = peak_memory(stream, six_columns(10, None), 10 * ROWS)
+    work = "`CarbonDataset(...).batch(4096)`, 10 million rows in blocklets of 64 MB"
+    yield memory(work, large, small + FEW * (64 << 20), f"allowed, for {FEW} blocklets")

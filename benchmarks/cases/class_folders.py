@@ -11,7 +11,12 @@ from torch.utils.data import DataLoader
 
 import headrace as hr
 from benchmarks.data import generated
-from benchmarks.harness import Speed, labelled_rows, race
+from benchmarks.harness import (
+    labelled_rows,
+    race,
+    reading,
+)
+from benchmarks.rows import Row
 from benchmarks.tfdata import settings_of
 from headrace._core.pool import thread_count
 
@@ -43,7 +48,7 @@ def parse(path: Any, label: Any) -> tuple[Any, Any]:
     return tf.reshape(tf.strings.to_number(cells), SHAPE), label
 
 
-def measure() -> Iterator[Speed]:
+def measure() -> Iterator[Row]:
     folder = generated("class-folders", write)
     paths = sorted(map(str, folder.glob("*/*.txt")))
     labels = [int(Path(path).parent.name) for path in paths]
@@ -64,6 +69,6 @@ def measure() -> Iterator[Speed]:
         persistent_workers=True,
     )
     peers = {"DataLoader with loadtxt": lambda: loader, **settings_of(tf_data)}
-    rates = race(lambda: ours, peers, amount=FILES, content=labelled_rows)
+    result = race(lambda: ours, peers, FILES, "files", content=labelled_rows, bare=reading(folder))
     work = "3,000 files of 500 x 5 in class folders, shuffled batches of 64"
-    yield Speed(work, "files", *rates, reach=8, aim=15)
+    yield result.row("class folders", work, reach=8, aim=15)

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 import headrace as hr
-from benchmarks.harness import Memory, peak_memory
-
-# What "flat" allows for: threads and the allocator vary from run to run.
-SLACK = 1.1
+from benchmarks.harness import (
+    peak_memory,
+)
+from benchmarks.rows import SLACK, Row, memory
 
 
 def epochs(count: int) -> None:
@@ -24,8 +24,8 @@ def large_elements(threads: int) -> None:
     assert sum(batch.nbytes for batch in images.batch(2).prefetch(2)) == 200 * (16 << 20)
 
 
-def measure() -> Iterator[Memory]:
-    work = "100 epochs of a parallel `map`, `shuffle`, `window` and `interleave`, against 10"
-    yield Memory(work, peak_memory(epochs, 100), SLACK * peak_memory(epochs, 10))
+def measure() -> Iterator[Row]:
+    work = "100 epochs of a parallel `map`, `shuffle`, `window` and `interleave`"
+    yield memory(work, peak_memory(epochs, 100), peak_memory(epochs, 10), "for 10", SLACK)
     work = "16 MB elements through `map` on 8 threads, `batch(2)` and `prefetch(2)`"
-    yield Memory(work, peak_memory(large_elements, 8), 700e6)
+    yield memory(work, peak_memory(large_elements, 8), 700e6, "allowed")

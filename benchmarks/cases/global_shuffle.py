@@ -18,7 +18,13 @@ from numpy.typing import NDArray
 import headrace as hr
 from benchmarks.cases.slices import Pairs
 from benchmarks.data import generated
-from benchmarks.harness import Job, Memory, Speed, labelled_rows, race
+from benchmarks.harness import (
+    Job,
+    copying,
+    labelled_rows,
+    race,
+)
+from benchmarks.rows import Row, memory
 
 LINES, TAKEN, BATCH = 10_000_000, 500 * 4096, 4096
 ROWS, ARRAY_BATCH = 200_000, 256
@@ -35,7 +41,7 @@ def _lengths() -> NDArray[np.int64]:
     return np.random.default_rng(0).integers(20, 181, LINES + 10_000)
 
 
-def _write(path: Path) -> None:
+def write(path: Path) -> None:
     rng = np.random.default_rng(1)
     with path.open("wb") as file:
         for lengths in np.array_split(_lengths(), 50):
@@ -49,7 +55,7 @@ def _text(batches: list[Any]) -> NDArray[Any]:
     return np.frombuffer(b"".join(parts), np.uint8)
 
 
-def _lines(path: Path, folder: str) -> Speed:
+def _lines(path: Path, folder: str) -> Row:
     source, library = Path(__file__).with_suffix(".c"), f"{folder}/loop.so"
     subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", library, source], check=True)
     read_lines = ctypes.CDLL(library).read_lines
@@ -73,12 +79,13 @@ def _lines(path: Path, folder: str) -> Speed:
             hr.TextLineDataset(path).global_shuffle(0).batch(BATCH).take(TAKEN // BATCH).iterator()
         )
 
-    rates = race(ours, {"a C loop of `pread`": bare}, amount=TAKEN / 1e6, content=_text)
+    peers = {"a C loop of `pread`": bare}
+    result = race(ours, peers, TAKEN / 1e6, "million lines", content=_text, bare=bare)
     work = "`global_shuffle().batch(4096)` of 1 GB of lines, indexed"
-    return Speed(work, "million lines", *rates, reach=0.8, aim=1.6)
+    return result.row("global_shuffle of lines", work, reach=0.8, aim=1.6)
 
 
-def _resuming(path: Path) -> Speed:
+def _resuming(path: Path) -> Row:
     lines = hr.TextLineDataset(path).global_shuffle(0)
 
     def from_step(step: int) -> Job:
@@ -99,11 +106,11 @@ def _resuming(path: Path) -> Speed:
         return np.array(outcomes)
 
     peers = {f"at step {EARLY}": from_step(EARLY)}
-    rates = race(from_step(LATE), peers, amount=RESUMES, content=all_right)
-    return Speed("Opening that file anew and resuming at step 10 million", "resumes", *rates)
+    result = race(from_step(LATE), peers, RESUMES, "resumes", content=all_right, bare=None)
+    return result.row("resuming late", "Opening that file anew and resuming at step 10 million")
 
 
-def _arrays() -> Speed:
+def _arrays() -> Row:
     rng = np.random.default_rng(0)
     x, y = rng.random((ROWS, 32), np.float32), rng.integers(0, 10, ROWS)
     ours = hr.Dataset.from_tensor_slices((x, y)).global_shuffle(0).batch(ARRAY_BATCH)
@@ -114,17 +121,19 @@ def _arrays() -> Speed:
     for name, source in sources.items():
         batches = grain.MapDataset.source(source).shuffle(0).batch(ARRAY_BATCH)
         peers[name] = batches.to_iter_dataset(alone).__iter__
-    rates = race(lambda: ours, peers, amount=ROWS / 1e6, content=labelled_rows)
+    result = race(
+        lambda: ours, peers, ROWS / 1e6, "million rows", content=labelled_rows, bare=copying(x, y)
+    )
     work = "`from_tensor_slices((x, y)).global_shuffle().batch(256)`, 32 floats a row"
-    return Speed(work, "million rows", *rates, reach=50, aim=200)
+    return result.row("global_shuffle of arrays", work, reach=50, aim=200)
 
 
-def measure() -> Iterator[Speed | Memory]:
-    path = generated("gigabyte-of-lines.txt", _write)
+def measure() -> Iterator[Row]:
+    path = generated("gigabyte-of-lines.txt", write)
     with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, HEADRACE_CACHE=folder):
         yield _lines(path, folder)
         yield _resuming(path)
         (index,) = Path(folder).glob("offsets/*")
         work = "The offset index of 10 million lines, mapped whole"
-        yield Memory(work, index.stat().st_size, 8 * LINES)
+        yield memory(work, index.stat().st_size, 8 * LINES, "at 8 bytes a line")
     yield _arrays()

@@ -6,13 +6,17 @@ import grain
 import tensorflow as tf
 
 import headrace as hr
-from benchmarks.harness import Speed, joined, race
+from benchmarks.harness import (
+    joined,
+    race,
+)
+from benchmarks.rows import Row
 from benchmarks.tfdata import settings_of
 
 ROWS, BATCH = 50_000, 256
 
 
-def measure() -> Iterator[Speed]:
+def measure() -> Iterator[Row]:
     f = lambda x: x * 3  # noqa: E731
     g = lambda x: x % 2 == 0  # noqa: E731
     ours = hr.Dataset.range(ROWS).map(f).filter(g).batch(BATCH)
@@ -21,6 +25,6 @@ def measure() -> Iterator[Speed]:
     alone = grain.ReadOptions(num_threads=0, prefetch_buffer_size=0)
     from_grain = grain.MapDataset.range(ROWS).map(f).filter(g).to_iter_dataset(alone).batch(BATCH)
     peers = settings_of(tf_data, serial=True) | {"Grain": lambda: from_grain}
-    rates = race(lambda: ours, peers, amount=ROWS / 1e6, content=joined)
+    result = race(lambda: ours, peers, ROWS / 1e6, "million rows", content=joined, bare=None)
     work = "`range(n).map(f).filter(g).batch(256)`, with lambdas"
-    yield Speed(work, "million rows", *rates, reach=6, aim=15)
+    yield result.row("map and filter", work, reach=6, aim=15)

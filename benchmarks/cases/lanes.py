@@ -1,7 +1,7 @@
 """What one rank of a job with 1,024 lanes asks of a bucket that seems to hold 10 TB.
 
 The bucket is the server of `remote`, which waits 20 ms before each reply, behind S3's listing.
-Every name in it stands for the same 1 GB of lines. There is no peer, so this prints its own table.
+Every name in it stands for the same 1 GB of lines. There is no peer.
 """
 
 import asyncio
@@ -15,12 +15,14 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
 from multiprocessing.connection import Connection
-from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 import headrace as hr
 from benchmarks.cases.remote import DELAY, LINE, answer, content
-from benchmarks.harness import peak_memory
+from benchmarks.harness import (
+    peak_memory,
+)
+from benchmarks.rows import Row, duration, megabytes
 
 FILES, LINES, LANES, BATCH, BUFFER, STEPS = 10_000, 10**7, 1024, 1000, 100_000, 5000
 WORLD_SIZES = (LANES, LANES // 4)
@@ -99,6 +101,7 @@ class Bucket:
     def __init__(self, server: Connection) -> None:
         self.server = server
         self.port: int = server.recv()
+        self.rows: list[Row] = []
 
     def counts(self) -> Counter[str]:
         time.sleep(1)  # For what is being read ahead.
@@ -111,14 +114,15 @@ class Bucket:
         self.counts()
         start, cpu = time.perf_counter(), time.process_time()
         yield
-        times = f"{time.perf_counter() - start:.1f} s | {time.process_time() - cpu:.1f} s"
+        seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
         counts = self.counts()
-        asked = f"{counts['listings']} | {counts['reads']} | {counts['bytes'] / 1e6:.0f} MB"
-        print(f"| {work} | {asked} | {times} |", flush=True)
+        asked = f"{counts['listings']} listing requests, {counts['reads']:,} reads"
+        cost = f"{duration(seconds)}, {duration(cpu)} of CPU; {asked}, {megabytes(counts['bytes'])}"
+        self.rows.append(Row(work, cost))
 
 
 def run(bucket: Bucket, world_size: int) -> None:
-    rank = f"Rank 0 of {world_size:,}"
+    rank = f"{LANES:,} lanes on 10 TB: rank 0 of {world_size:,}"
     with bucket.row(f"{rank}, up to its first batch"):
         batches = first_rank(bucket.port, world_size).iterator(epoch=0)
         next(batches)
@@ -155,7 +159,7 @@ def join_states(bucket: Bucket) -> None:
     assert next(resumed).tolist() == next(islice(fewer.iterator(epoch=0), 1, None)).tolist()
 
 
-def measure() -> list[Any]:
+def measure() -> Iterator[Row]:
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     process = context.Process(target=serve, args=(theirs,), daemon=True)
@@ -164,16 +168,13 @@ def measure() -> list[Any]:
         bucket = Bucket(ours)
         with iter(first_rank(bucket.port, LANES, files=1)) as warming:  # Imports and connections.
             next(warming)
-        print("\n| Work | Listing requests | Reads | Fetched | Time | CPU time |")
-        print("| --- " * 6 + "|")
         for world_size in WORLD_SIZES:
             run(bucket, world_size)
         join_states(bucket)
-        print()
+        yield from bucket.rows
         for world_size in WORLD_SIZES:
             peak = peak_memory(stream, bucket.port, world_size)
-            print(f"Peak memory of rank 0 of {world_size:,}: {peak / 1e6:.0f} MB")
+            yield Row(f"Peak memory of rank 0 of {world_size:,}", megabytes(peak))
     finally:
         process.kill()
         process.join()
-    return []

@@ -9,7 +9,12 @@ from numpy.typing import NDArray
 
 import headrace as hr
 from benchmarks.data import generated
-from benchmarks.harness import Memory, Speed, peak_memory, race
+from benchmarks.harness import (
+    peak_memory,
+    race,
+    reading,
+)
+from benchmarks.rows import Row, memory
 
 ROWS, COLUMNS = 2500, 2000
 # The blocks that threads hold, whatever the size of the file.
@@ -37,17 +42,19 @@ def plain_python(path: Path) -> NDArray[Any]:
     return array.reshape(rows, columns)
 
 
-def measure() -> Iterator[Speed | Memory]:
+def measure() -> Iterator[Row]:
     path, millions = literal(ROWS), ROWS * COLUMNS / 1e6
-    rates = race(
+    speed = race(
         lambda: [hr.read_literal(path)],
         {"plain Python": lambda: [plain_python(path)]},
-        amount=millions,
+        millions,
+        "million cells",
         content=np.stack,
+        bare=reading(path),
     )
-    yield Speed(f"`read_literal`, {millions:g} million f32", "M cells", *rates, reach=10, aim=30)
+    yield speed.row("read_literal", f"`read_literal`, {millions:g} million f32", reach=10, aim=30)
 
     result = ROWS * COLUMNS * 4
     peak = peak_memory(hr.read_literal, path) - peak_memory(hr.read_literal, literal(1))
-    work = f"`read_literal` to a result of {result / 1e6:.0f} MB, beyond a read of one row"
-    yield Memory(work, peak, result + SLACK_BYTES)
+    work = f"`read_literal` of {millions:g} million f32, beyond a read of one row"
+    yield memory(work, peak, result, "in the result", 1 + SLACK_BYTES / result)

@@ -8,7 +8,12 @@ import numpy as np
 import tensorflow as tf
 
 import headrace as hr
-from benchmarks.harness import Speed, joined, race
+from benchmarks.harness import (
+    copying,
+    joined,
+    race,
+)
+from benchmarks.rows import Row
 from benchmarks.tfdata import settings_of
 
 ROWS = 30_000
@@ -34,22 +39,33 @@ def cached(dataset: Any, tokens: Any) -> Any:
     return dataset.from_tensor_slices(FEATURES).map(lambda x: x * 2).cache().batch(256)
 
 
-PIPELINES: dict[str, tuple[Callable[[Any, Any], Any], int]] = {
-    "`interleave` of inputs of 1,000 rows": (partial(interleave, length=1000), ROWS),
-    "`interleave` of inputs of 10 rows": (partial(interleave, length=10), ROWS),
-    "`map` to 1 to 100 tokens, `padded_batch(64)`": (padded_batch, ROWS),
-    "`window(20, shift=1)`, `flat_map` to arrays": (window, ROWS // 5),
-    "A second epoch from `cache()`, 32 floats a row": (cached, ROWS),
-}
+PIPELINES: list[tuple[str, str, Callable[[Any, Any], Any], int]] = [
+    (
+        "interleave, long",
+        "`interleave` of inputs of 1,000 rows",
+        partial(interleave, length=1000),
+        ROWS,
+    ),
+    (
+        "interleave, short",
+        "`interleave` of inputs of 10 rows",
+        partial(interleave, length=10),
+        ROWS,
+    ),
+    ("padded_batch", "`map` to 1 to 100 tokens, `padded_batch(64)`", padded_batch, ROWS),
+    ("window", "`window(20, shift=1)`, `flat_map` to arrays", window, ROWS // 5),
+    ("cache", "A second epoch from `cache()`, 32 floats a row", cached, ROWS),
+]
 
 
-def compare(work: str, build: Callable[[Any, Any], Any], rows: int) -> Speed:
+def compare(name: str, work: str, build: Callable[[Any, Any], Any], rows: int) -> Row:
     ours, theirs = build(hr.Dataset, TOKENS), build(tf.data.Dataset, tf.constant(TOKENS))
     peers = settings_of(theirs, serial=True)
-    rates = race(lambda: ours, peers, amount=rows / 1e6, content=joined)
-    return Speed(work, "million rows", *rates, reach=1)
+    bare = copying(FEATURES) if build is cached else None
+    result = race(lambda: ours, peers, rows / 1e6, "million rows", content=joined, bare=bare)
+    return result.row(name, work, reach=1)
 
 
-def measure() -> Iterator[Speed]:
-    for work, (build, rows) in PIPELINES.items():
-        yield compare(work, build, rows)
+def measure() -> Iterator[Row]:
+    for pipeline in PIPELINES:
+        yield compare(*pipeline)

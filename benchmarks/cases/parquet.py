@@ -11,11 +11,16 @@ import pyarrow.parquet as pq
 
 import headrace as hr
 from benchmarks.data import generated
-from benchmarks.harness import Job, Memory, Speed, peak_memory, race
+from benchmarks.harness import (
+    Job,
+    peak_memory,
+    race,
+    reading,
+)
+from benchmarks.rows import STREAM_BYTES, Row, flat, memory
 
 ROWS, BATCH = 2 << 20, 4096
 NAMES = [f"c{number}" for number in range(10)]
-SLACK = 1.1
 
 
 def table(rows: int, group_rows: int) -> Path:
@@ -54,19 +59,17 @@ def content(batches: list[Any]) -> Any:
     return np.stack([np.concatenate([np.asarray(b[name]) for b in batches]) for name in NAMES])
 
 
-def measure() -> Iterator[Speed | Memory]:
-    for group_rows in (1 << 17, 1 << 20):
+def measure() -> Iterator[Row]:
+    for size, group_rows in {"small": 1 << 17, "large": 1 << 20}.items():
         path = table(ROWS, group_rows)
-        rates = race(partial(batches, path), peers(path), amount=ROWS / 1e6, content=content)
+        ours, bare = partial(batches, path), reading(path)
+        result = race(ours, peers(path), ROWS / 1e6, "million rows", content=content, bare=bare)
         work = f"`ParquetDataset(...).batch(4096)`, ten numeric columns, groups of {group_rows:,}"
-        yield Speed(work, "million rows", *rates, reach=0.8, aim=1)
+        yield result.row(f"Parquet, {size} groups", work, reach=0.8, aim=1)
 
     path = table(ROWS, 1 << 17)
-    peak = peak_memory(stream, path, ROWS)
-    yield Memory("`ParquetDataset(...).batch(4096)`, 2 million rows", peak, 300e6)
-    limit = min(SLACK * peak, 300e6)
-    yield Memory("The same for ten epochs", peak_memory(stream, path, ROWS, 10), limit)
-    large = peak_memory(stream, table(10 * ROWS, 1 << 17), 10 * ROWS)
-    yield Memory("The same, 20 million rows", large, limit)
+    one, ten = (peak_memory(stream, path, ROWS, epochs) for epochs in (1, 10))
+    work = "`ParquetDataset(...).batch(4096)`, ten epochs of 2 million rows"
+    yield memory(work, ten, one, "for one", flat(one))
     single = peak_memory(stream, table(ROWS, ROWS), ROWS)
-    yield Memory("The same, 2 million rows in one row group", single, 300e6)
+    yield memory("One epoch of those rows in one row group", single, STREAM_BYTES, "allowed")

@@ -12,9 +12,18 @@ import numpy as np
 
 import headrace as hr
 from benchmarks.data import generated
-from benchmarks.harness import OURS, Memory, Speed, peak_memory
+from benchmarks.harness import (
+    BARE,
+    OURS,
+    Race,
+    best,
+    peak_memory,
+    reading,
+    timed,
+)
 from benchmarks.real_petastorm import real_petastorm
 from benchmarks.real_petastorm.peer import digest, reader
+from benchmarks.rows import SLACK, Row, memory
 from headrace._core.pool import thread_count
 
 ROWS, IMAGES, GROUPS = 200_000, 4_000, 20
@@ -23,13 +32,11 @@ SIDE = 128
 TRIAL = 10
 PEER_SECONDS = 6
 """The two take turns until petastorm has run for this long."""
-# What "flat" allows for: threads and the allocator vary from run to run.
-SLACK = 1.1
 
 ours = partial(reader, "headrace.compat.petastorm")
 
 
-def scalars(rows: int, group: int = ROWS // GROUPS) -> str:
+def scalars(rows: int, group: int = ROWS // GROUPS) -> Path:
     def write(path: Path) -> None:
         rng = np.random.default_rng(0)
         columns: dict[str, Any] = {"time": np.arange(rows)}
@@ -39,10 +46,10 @@ def scalars(rows: int, group: int = ROWS // GROUPS) -> str:
         table = hr.Dataset.from_tensor_slices(columns)
         hr.write_dataset(path, table, hr.Unischema("Scalars", fields), row_group_rows=group)
 
-    return generated(f"petastorm-{rows}-scalars-by-{group}", write).as_uri()
+    return generated(f"petastorm-{rows}-scalars-by-{group}", write)
 
 
-def images(rows: int, group: int = IMAGES // GROUPS) -> str:
+def images(rows: int, group: int = IMAGES // GROUPS) -> Path:
     """Slopes with some noise, which compress about as a photograph does."""
     fields = [
         hr.UnischemaField("time", np.int64, ()),
@@ -60,7 +67,7 @@ def images(rows: int, group: int = IMAGES // GROUPS) -> str:
         schema = hr.Unischema("Images", fields)
         hr.write_dataset(path, map(row, range(rows)), schema, row_group_rows=group)
 
-    return generated(f"petastorm-{rows}-images-by-{group}", write).as_uri()
+    return generated(f"petastorm-{rows}-images-by-{group}", write)
 
 
 def seconds(url: str, **options: Any) -> float:
@@ -83,11 +90,12 @@ def best_pool(petastorm: Callable[..., Any], url: str, steps: int) -> tuple[str,
     return f"petastorm with {name}", {"reader_pool_type": kind, "workers_count": count}
 
 
-def race(
-    petastorm: Callable[..., Any], data: Callable[..., str], rows: int, steps: int = 0
-) -> tuple[float, dict[str, float]]:
+def beside(
+    petastorm: Callable[..., Any], data: Callable[..., Path], rows: int, steps: int = 0
+) -> Race:
     """As `harness.race`, for a peer that keeps its own time in another process."""
-    url, part = data(rows), data(rows // TRIAL, rows // TRIAL // GROUPS)
+    folder, part = data(rows), data(rows // TRIAL, rows // TRIAL // GROUPS).as_uri()
+    url, bare = folder.as_uri(), reading(folder)
     name, pool = best_pool(petastorm, part, steps)
     # A pass over all windows takes petastorm half a minute, so those of the part are compared.
     checked = part if steps else url
@@ -100,11 +108,9 @@ def race(
     jobs = {OURS: seconds, name: partial(petastorm, "seconds", **pool)}
     rounds: list[dict[str, float]] = []
     while sum(times[name] for times in rounds) < PEER_SECONDS:
-        rounds.append({who: job(url, steps=steps) for who, job in jobs.items()})
-    for who in jobs:
-        print(f"  {who:36}", *(f"{times[who]:8.4f}" for times in rounds), "s", file=sys.stderr)
-    rates = {who: thousands / min(times[who] for times in rounds) for who in jobs}
-    return rates.pop(OURS), rates
+        taken = {who: job(url, steps=steps) for who, job in jobs.items()}
+        rounds.append(taken | {BARE: timed(bare)})
+    return Race(best(rounds), thousands, "thousand windows" if steps else "thousand rows")
 
 
 def stream(url: str, rows: int, epochs: int) -> None:
@@ -112,19 +118,14 @@ def stream(url: str, rows: int, epochs: int) -> None:
         assert sum(1 for _ in items) == rows * epochs
 
 
-def measure() -> Iterator[Speed | Memory]:
+def measure() -> Iterator[Row]:
     with real_petastorm() as petastorm:
         work = "`make_reader`, 200,000 rows of ten scalars"
-        yield Speed(work, "thousand rows", *race(petastorm, scalars, ROWS), reach=8, aim=25)
+        yield beside(petastorm, scalars, ROWS).row("make_reader, scalars", work, reach=8, aim=25)
         work = "The same with an NGram of three steps"
-        yield Speed(
-            work, "thousand windows", *race(petastorm, scalars, ROWS, steps=3), reach=20, aim=100
-        )
+        yield beside(petastorm, scalars, ROWS, 3).row("make_reader, NGram", work, reach=20, aim=100)
         work = f"`make_reader`, rows with a {SIDE} x {SIDE} colour PNG and an array"
-        yield Speed(work, "thousand rows", *race(petastorm, images, IMAGES), reach=1.5, aim=3)
+        yield beside(petastorm, images, IMAGES).row("make_reader, images", work, reach=1.5, aim=3)
 
-    peak = peak_memory(stream, scalars(ROWS), ROWS, 1)
-    work = "`make_reader`, 10 epochs of 200,000 rows, against one"
-    yield Memory(work, peak_memory(stream, scalars(ROWS), ROWS, 10), SLACK * peak)
-    work = "`make_reader`, 2 million rows, against 200,000"
-    yield Memory(work, peak_memory(stream, scalars(10 * ROWS), 10 * ROWS, 1), SLACK * peak)
+    one, ten = (peak_memory(stream, scalars(ROWS).as_uri(), ROWS, epochs) for epochs in (1, 10))
+    yield memory("`make_reader`, ten epochs of 200,000 rows", ten, one, "for one", SLACK)

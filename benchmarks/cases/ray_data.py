@@ -10,7 +10,12 @@ import numpy as np
 
 import headrace as hr
 from benchmarks.data import COLUMNS, generated, table
-from benchmarks.harness import Speed, joined, race
+from benchmarks.harness import (
+    joined,
+    race,
+    reading,
+)
+from benchmarks.rows import Row
 from examples.local_ray import local_ray
 
 ROWS = 2_000_000
@@ -56,7 +61,7 @@ def read_csv(path: Path, tasks: int, block_size: int) -> list[Any]:
     return summed(dataset)
 
 
-def measure() -> Iterator[Speed]:
+def measure() -> Iterator[Row]:
     path, twin = table(ROWS, "%.6f"), table(ROWS, "%.6f", ",")
     cores = len(os.sched_getaffinity(0))
     files = in_files(twin, cores)
@@ -66,7 +71,12 @@ def measure() -> Iterator[Speed]:
         "read_csv, a file a core, 8 MiB blocks": partial(read_csv, files, cores, 8 << 20),
     }
     with local_ray(cores):
-        rates = race(
-            lambda: summed(hr.TableDataset(path).to_ray()), peers, amount=ROWS / 1e6, content=joined
+        result = race(
+            lambda: summed(hr.TableDataset(path).to_ray()),
+            peers,
+            ROWS / 1e6,
+            "million rows",
+            content=joined,
+            bare=reading(path),
         )
-    yield Speed("A numeric table through `to_ray`, summed", "million rows", *rates, 1, 2)
+    yield result.row("to_ray", "A numeric table through `to_ray`, summed", reach=1, aim=2)

@@ -12,12 +12,17 @@ from pyarrow import csv
 
 import headrace as hr
 from benchmarks.data import COLUMNS, table
-from benchmarks.harness import Job, Speed, race
+from benchmarks.harness import (
+    Job,
+    race,
+    reading,
+)
+from benchmarks.rows import Row
 
 NAMES = [f"c{index}" for index in range(COLUMNS)]
 
 
-def compare(rows: int, cell: str, unpadded: str, reach: float) -> Speed:
+def compare(rows: int, cell: str, unpadded: str, reach: float) -> Row:
     # Polars and Arrow cannot read padded columns. No peer pays for joining its columns.
     path, twin = table(rows, cell), table(rows, unpadded, ",")
     schema = dict.fromkeys(NAMES, pl.Float32)
@@ -34,16 +39,18 @@ def compare(rows: int, cell: str, unpadded: str, reach: float) -> Speed:
         ],
         "loadtxt": lambda: [np.loadtxt(path, np.float32, comments=None)],
     }
-    megabytes = path.stat().st_size / 1e6
-    rates = race(lambda: [hr.read_table(path)], peers, amount=megabytes, content=as_array)
-    work = f"`read_table`, {megabytes:.0f} MB of `{cell}`, {COLUMNS} columns, to float32"
-    return Speed(work, "MB", *rates, reach=reach, aim=4)
+    size = path.stat().st_size / 1e6
+    result = race(
+        lambda: [hr.read_table(path)], peers, size, "MB", content=as_array, bare=reading(path)
+    )
+    work = f"`read_table`, {size:.0f} MB of `{cell}`, {COLUMNS} columns, to float32"
+    return result.row(f"read_table, {cell}", work, reach=reach, aim=4)
 
 
 def as_array(results: list[Any]) -> NDArray[Any]:
     return np.asarray(results[0])
 
 
-def measure() -> Iterator[Speed]:
+def measure() -> Iterator[Row]:
     yield compare(500_000, "%16.8e", "%.8e", reach=2.5)
     yield compare(1_000_000, "%.4f", "%.4f", reach=2)

@@ -10,7 +10,12 @@ import numpy as np
 
 import headrace as hr
 from benchmarks.data import generated
-from benchmarks.harness import Speed, joined, race
+from benchmarks.harness import (
+    joined,
+    race,
+    reading,
+)
+from benchmarks.rows import Row
 from examples.spectra import pipeline
 from examples.spectra.generate import BUMPS, generate
 from examples.spectra.pipeline import COPIES, K_MAX, NOISE, REDSHIFTS, ROW_STEP, Array
@@ -62,7 +67,7 @@ def generator(folder: Path, draws: Draws, load: Callable[[str, int], Array]) -> 
         yield x.reshape(-1, *reference.shape), one_hot[labels]
 
 
-def measure() -> Iterator[Speed]:
+def measure() -> Iterator[Row]:
     folder = generated("spectra", partial(generate, ids=IDS, curves=CURVES))
     draws, files = our_draws(folder), IDS * len(BUMPS)
     plain, cached = "a generator with loadtxt", "the generator with every file cached"
@@ -70,14 +75,15 @@ def measure() -> Iterator[Speed]:
         plain: partial(generator, folder, draws, parse),
         cached: partial(generator, folder, draws, cache(parse)),
     }
-    rate, rates = race(
+    result = race(
         partial(ours, folder),
         peers,
-        amount=files,
+        files,
+        "files",
         content=lambda batches: joined(list(chain.from_iterable(batches))),
+        bare=reading(folder / "train", folder / "curves", folder / "planck_ee2.txt"),
     )
     work = f"An epoch of the reference job on {files:,} files, {IDS_PER_BATCH} ids in a batch"
-    yield Speed(work, "files", rate, {plain: rates[plain]}, reach=20, aim=50)
-    yield Speed(
-        "The same, where only the peer keeps what it parsed", "files", rate, {cached: rates[cached]}
-    )
+    yield result.row("reference job", work, reach=20, aim=50, peers=[plain])
+    work = "The same, where only the peer keeps what it parsed"
+    yield result.row("reference job, peer cached", work, peers=[cached])

@@ -15,7 +15,13 @@ import fsspec
 import numpy as np
 
 import headrace as hr
-from benchmarks.harness import Job, Memory, Speed, peak_memory, race
+from benchmarks.harness import (
+    OURS,
+    Job,
+    peak_memory,
+    race,
+)
+from benchmarks.rows import Row, memory
 
 DELAY, FILES, CLASSES, SHAPE = 0.02, 400, 4, (50, 5)
 NAMES = sorted(f"/small/{index % CLASSES}/{index:03}.txt" for index in range(FILES))
@@ -81,7 +87,7 @@ def stream(url: str) -> None:
     deque(hr.TextLineDataset(url).batch(1024), maxlen=0)
 
 
-def measure() -> Iterator[Speed | Memory]:
+def measure() -> Iterator[Row]:
     with server() as host:
         folder = f"http://{host}/small/"
 
@@ -91,9 +97,12 @@ def measure() -> Iterator[Speed | Memory]:
                     connection.request("GET", name)
                     yield np.loadtxt(connection.getresponse().read().splitlines(), np.float32)
 
-        def all_at_once() -> Iterator[Any]:
+        def fetched() -> list[bytes]:
             texts = fsspec.filesystem("http").cat([f"http://{host}{name}" for name in NAMES])
-            return (np.loadtxt(texts[url].splitlines(), np.float32) for url in sorted(texts))
+            return [texts[url] for url in sorted(texts)]
+
+        def all_at_once() -> Iterator[Any]:
+            return (np.loadtxt(text.splitlines(), np.float32) for text in fetched())
 
         # Ours list the folders in each pass, and the peers are given the names.
         ours: dict[str, Job] = {
@@ -108,14 +117,13 @@ def measure() -> Iterator[Speed | Memory]:
         first, peer = next(iter(ours)), "fsspec's cat of all, and loadtxt"
         others = {name: job for name, job in ours.items() if name != first}
         others |= {"one by one": one_by_one, peer: all_at_once}
-        rate, rates = race(ours[first], others, amount=FILES, content=cells)
-        rates[first], baseline = rate, {"one by one": rates["one by one"]}
+        result = race(ours[first], others, FILES, "files", content=cells, bare=fetched)
         for name in ours:
             work = f"{name}, {FILES} files of 3 kB, 20 ms a request"
-            yield Speed(work, "files", rates[name], baseline, reach=10)
-        yield Speed("TableDataset, the same", "files", rates["TableDataset"], {peer: rates[peer]})
+            who = OURS if name == first else name
+            yield result.row(f"remote {name}", work, reach=10, ours=who, peers=["one by one"])
+        work = "TableDataset, the same"
+        yield result.row("remote, beside bulk cat", work, ours="TableDataset", peers=[peer])
 
         small, large = (peak_memory(stream, f"http://{host}/large/{n}") for n in (10**6, 10**7))
-        yield Memory(
-            "Lines of a remote file of 1 GB, limited by those of 100 MB", large, small * 1.25
-        )
+        yield memory("Lines of a remote file of 1 GB", large, small, "for 100 MB", 1.25)

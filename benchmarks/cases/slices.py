@@ -12,7 +12,13 @@ from numpy.typing import NDArray
 from torch.utils.data import BatchSampler, DataLoader, RandomSampler, TensorDataset
 
 import headrace as hr
-from benchmarks.harness import Job, Speed, labelled_rows, race
+from benchmarks.harness import (
+    Job,
+    copying,
+    labelled_rows,
+    race,
+)
+from benchmarks.rows import Row
 from benchmarks.tfdata import settings_of
 
 ROWS, BUFFER, BATCH = 200_000, 20_000, 256
@@ -30,7 +36,7 @@ class Pairs:
         return self.x[index], self.y[index]
 
 
-def measure() -> Iterator[Speed]:
+def measure() -> Iterator[Row]:
     rng = np.random.default_rng(0)
     x, y = rng.random((ROWS, 32), np.float32), rng.integers(0, 10, ROWS)
     tensors = TensorDataset(torch.from_numpy(x), torch.from_numpy(y))
@@ -59,8 +65,9 @@ def measure() -> Iterator[Speed]:
         "NumPy": by_hand,
         "DataLoader with a BatchSampler": lambda: indexing_loader,
     }
-    rate, rates = race(lambda: ours, pipelines | indexing, amount=ROWS / 1e6, content=labelled_rows)
+    peers, bare = pipelines | indexing, copying(x, y)
+    result = race(lambda: ours, peers, ROWS / 1e6, "million rows", content=labelled_rows, bare=bare)
     work = "`from_tensor_slices((x, y)).shuffle(20_000).batch(256)`, 32 floats a row"
-    yield Speed(work, "million rows", rate, {name: rates[name] for name in pipelines}, reach=15)
+    yield result.row("shuffled arrays", work, reach=15, peers=pipelines)
     work = "The same, beside indexing whole batches by hand"
-    yield Speed(work, "million rows", rate, {name: rates[name] for name in indexing}, aim=0.7)
+    yield result.row("shuffled arrays, by hand", work, aim=0.7, peers=indexing)

@@ -8,7 +8,12 @@ import tensorflow as tf
 
 import headrace as hr
 from benchmarks.data import generated
-from benchmarks.harness import Speed, joined, race
+from benchmarks.harness import (
+    joined,
+    race,
+    reading,
+)
+from benchmarks.rows import Row
 from benchmarks.tfdata import settings_of
 
 LINES, BATCH = 2_000_000, 4096
@@ -23,12 +28,14 @@ def write(path: Path) -> None:
     text.tofile(path)
 
 
-def measure() -> Iterator[Speed]:
-    path = str(generated("lines.txt", write))
+def measure() -> Iterator[Row]:
+    path = generated("lines.txt", write)
     ours = hr.TextLineDataset(path).batch(BATCH)
-    tf_data = tf.data.TextLineDataset(path, buffer_size=1 << 20).batch(BATCH)
+    tf_data = tf.data.TextLineDataset(str(path), buffer_size=1 << 20).batch(BATCH)
     # tf.data's batches stay tensors: it is not charged for making `bytes` objects, as we are.
     peers = settings_of(tf_data)
-    rates = race(lambda: ours, peers, amount=LINES / 1e6, content=joined)
+    result = race(
+        lambda: ours, peers, LINES / 1e6, "million lines", content=joined, bare=reading(path)
+    )
     work = "`TextLineDataset(...).batch(4096)`, 2 million lines of 50 bytes"
-    yield Speed(work, "million lines", *rates, reach=15, aim=30)
+    yield result.row("lines", work, reach=15, aim=30)
