@@ -17,6 +17,7 @@ from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import settings
 from headrace._core.spans import Spans
 from headrace._core.specs import TensorSpec, string
+from headrace._formats.reader import Format, Reader
 from headrace._kernel import lines as kernel
 from headrace._plan.stored.kinds import record
 from headrace._storage.compression import MAGIC_BYTES, check_compression
@@ -64,7 +65,7 @@ def read_text(
 
 
 @dataclass(frozen=True, slots=True)
-class LineFormat:
+class LineFormat(Format):
     compression: str | None = None
 
     def __post_init__(self) -> None:
@@ -81,21 +82,7 @@ class LineFormat:
 record("lines", LineFormat)
 
 
-@dataclass(frozen=True, slots=True)
-class LineReader:
-    file: File
-
-    @property
-    def splittable(self) -> bool:
-        return self.file.ranged
-
-    @property
-    def spec(self) -> TensorSpec:
-        return _SPEC
-
-    def where(self) -> str:
-        return f"{self.file.path}:1"
-
+class LineReader(Reader):
     def read(self, start: int, stop: int) -> list[Item]:
         return list(self._split(start, stop))
 

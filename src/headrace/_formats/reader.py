@@ -2,15 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
-from typing import Protocol
+from collections.abc import Generator, Sequence
+from typing import NamedTuple
 
 from headrace._core.blocks import Item
+from headrace._core.errors import FormatError
 from headrace._core.specs import Spec
 from headrace._storage.files import File
 
 
-class Reader(Protocol):
+class Format:
+    """Subclassed by a frozen dataclass of a format's options, which are checked when it is made."""
+
+    __slots__ = ()
+
+    @property
+    def compression(self) -> str | None:
+        """What `File` is told: None goes by the suffix."""
+        return None
+
+    @property
+    def spec(self) -> Spec | None:
+        """The spec of every record, if the options alone fix it."""
+        return None
+
+    @property
+    def compares_files(self) -> bool:
+        """Whether each file's reader is checked against that of the first."""
+        return self.spec is None
+
+    def open(self, file: File) -> Reader:
+        raise NotImplementedError
+
+
+class Reader:
     """One file, after all that its top decides has been decided.
 
     A record belongs to the split that holds its first byte. A bad record is one `Failure` among
@@ -18,33 +43,53 @@ class Reader(Protocol):
     An exception means that the rest of the file is lost.
     """
 
-    @property
-    def splittable(self) -> bool:
+    def __init__(self, file: File, splittable: bool = True) -> None:
+        self.file = file
+        self.splittable = splittable and file.ranged
         """Whether `read` works. Otherwise the file is one split, for `stream`."""
-
-    @property
-    def spec(self) -> Spec | None:
-        """The spec of its records; None if it has none to tell by."""
-
-    def where(self) -> str:
-        """`path:line` of the first record, for a message about `spec`."""
 
     def read(self, start: int, stop: int) -> list[Item]:
         """The records that begin in these bytes. Many threads call this at once."""
+        raise NotImplementedError
 
     def stream(self, block_bytes: int) -> Generator[Item, None, None]:
         """Every record, in order and in bounded memory. Called at most once."""
+        raise NotImplementedError
+
+    def stream_from(
+        self, place: Place | None, block_bytes: int
+    ) -> Generator[Item | Place, None, None]:
+        """As `stream`. A reader that can seek puts the `Place` of an item before it, and is given
+        that back on resuming. Any other is read again from its start."""
+        return self.stream(block_bytes)
+
+    # The rest is only for a format that `compares_files`.
+
+    spec: Spec | None = None
+    """That of its records; None if it has none to tell by."""
+    names: Sequence[str] | None = None
+    """Those of its columns, where `spec` does not show them."""
+
+    def where(self) -> str:
+        """`path:line` of the first record, for a message about `spec`."""
+        return self.file.path
+
+    def refuse_reordered(self, expected: Sequence[str] | None, other: str) -> None:
+        """Raises if its columns would mean others than in the file `other`, with those names."""
 
 
-class Format(Protocol):
-    """A frozen dataclass of a format's options, which are checked when it is made."""
+class Place(NamedTuple):
+    """Where a record starts. In a compressed file, `offset` counts the bytes of the content."""
 
-    @property
-    def compression(self) -> str | None:
-        """What `File` is told: None goes by the suffix."""
+    number: int = 0
+    offset: int = 0
 
-    @property
-    def spec(self) -> Spec | None:
-        """The spec of every record, if the options alone fix it."""
+    def error(self, path: str, problem: str) -> FormatError:
+        return FormatError(
+            f"{path}: record {self.number} (counting from 0), at byte {self.offset}: {problem}"
+        )
 
-    def open(self, file: File) -> Reader: ...
+    def lost(self, path: str, cause: FormatError) -> FormatError:
+        """For an error of the compressed stream around the records."""
+        detail = str(cause).removeprefix(f"{path}: ")
+        return self.error(path, f"it cannot be read, because of what is at the file's {detail}")

@@ -14,10 +14,7 @@ from headrace._core.blocks import Failure, Item
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.pool import Task
 from headrace._formats.pieces import Piece, Pieces, open_file, opened_ahead
-from headrace._formats.reader import Format, Reader
-from headrace._formats.records.places import Place
-from headrace._formats.records.tfrecord import TFRecordReader
-from headrace._formats.table.reader import SmallTable, TableFormat, TableReader
+from headrace._formats.reader import Format, Place, Reader
 from headrace._ops.ahead import run_ahead, threads_for
 from headrace._plan import checks
 from headrace._plan.cursor import replaying, unresumable
@@ -29,7 +26,6 @@ from headrace._storage.files import File
 from headrace._storage.remote.store import StoreError
 
 FILES_IN_A_TASK = 128
-_TABLES = (TableReader, SmallTable)
 
 
 @dataclass(slots=True)
@@ -43,15 +39,14 @@ class _Job:
 class Reading:
     """One pass. A position is the start of a split, and a count of items from there.
 
-    In an uncompressed TFRecord file, which is one split, that start is the `Place` of a record.
+    In a file that is one split, that start may be a `Place` that its reader gave.
     """
 
     def __init__(
         self, node: Node, format: Format, threads: int | None, run: Run, at: Position
     ) -> None:
         self._node, self._format, self._threads, self._run = node, format, threads, run
-        self._compares = format.spec is None or isinstance(format, TableFormat)
-        """Whether each file must be like the first."""
+        self._compares = format.compares_files
         self._offset: int | list[int] = at[1] if at else 0
         self._stamp: str | None = at[2] if at else None
         self._first: list[Any] | None = at[3] if at else None
@@ -103,7 +98,7 @@ class Reading:
         """A small file is opened in its task, and a large one here, for its splits to share."""
         offset, stamp, first = self._offset, self._stamp, self._first
         self._offset, self._stamp = 0, None
-        place, offset = (offset, 0) if isinstance(offset, list) else (None, offset)
+        place, offset = (Place(*offset), 0) if isinstance(offset, list) else (None, offset)
         nowhere = partial(_position, where, 0, None, first)
         if isinstance(piece, Failure):
             yield _Job(_placed(iter([piece]), nowhere), 0)
@@ -134,7 +129,9 @@ class Reading:
         for low in range(start, stop, step) if split else [start]:
             high = min(low + step, stop) if split else stop
             items = self._items(file, reader, first, low, high, piece.owner, place)
-            chunks = _placed(items, partial(_position, where, place or low, now, first))
+            chunks = _placed(
+                items, partial(_position, where, list(place) if place else low, now, first)
+            )
             if file.size is None:
                 yield _Job(_refusing(chunks, file.path), step, waits=True)
             else:
@@ -154,17 +151,14 @@ class Reading:
         start: int,
         stop: int,
         owner: bool,
-        place: list[int] | None,
+        place: Place | None,
     ) -> Iterator[Item | Place]:
         try:
             reader = reader or self._open(file, first)
             if reader.splittable:
                 yield from reader.read(start, stop)
-            elif owner and file.ranged and isinstance(reader, TFRecordReader):
-                for placed in reader.stream_from(place, self._run.settings.block_bytes):
-                    yield from placed
             elif owner:
-                yield from reader.stream(self._run.settings.block_bytes)
+                yield from reader.stream_from(place, self._run.settings.block_bytes)
             return
         except (FormatError, OSError, ArgumentError) as error:
             failure = Failure(self._node.blame(error))
@@ -174,8 +168,7 @@ class Reading:
 
 def as_first(reader: Reader) -> list[Any]:
     """What later files are compared with."""
-    names = reader.names if isinstance(reader, _TABLES) else None
-    return [specs.show(reader.spec), reader.where(), names]
+    return [specs.show(reader.spec), reader.where(), reader.names]
 
 
 def refuse_unlike(reader: Reader, first: list[Any]) -> None:
@@ -185,8 +178,7 @@ def refuse_unlike(reader: Reader, first: list[Any]) -> None:
             f"{first[1]} are {first[0]}. Choose the same columns of each with columns=, "
             "or read the files as separate datasets"
         )
-    if isinstance(reader, _TABLES):
-        reader.refuse_reordered(first[2], first[1])
+    reader.refuse_reordered(first[2], first[1])
 
 
 def _position(where: Mark, offset: int | list[int], stamp: str | None, first: Any) -> Position:

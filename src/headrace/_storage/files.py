@@ -13,6 +13,7 @@ from typing import Any, Literal
 import numpy as np
 
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FileChangedError
+from headrace._core.heap import keep_freed_blocks
 from headrace._core.settings import Settings, settings
 from headrace._storage.compression import (
     MAGIC_BYTES,
@@ -48,6 +49,7 @@ class File:
         whole: bool = True,
         sizes: Settings | None = None,
     ) -> None:
+        keep_freed_blocks()
         if "://" in path:
             path = located(path)
         self.path = path

@@ -9,7 +9,6 @@ from typing import Any
 import pyarrow as pa
 
 from headrace._core.errors import FormatError
-from headrace._core.heap import keep_freed_blocks
 from headrace._core.pool import in_order, thread_count
 from headrace._formats.carbon.blocklets import pieces_of
 from headrace._formats.carbon.file import CarbonFile
@@ -59,7 +58,6 @@ class CarbonCatalog(FileCatalog[CarbonListing, CarbonFile]):
 
     def whole(self, columns: Sequence[str] | None, filters: Filters | None) -> Any:
         """All rows that pass, as a `pyarrow.Table`."""
-        keep_freed_blocks()
         names = list(columns or self._table.types)
         self.require(names)
         if filters:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Failure, Item
 from headrace._core.errors import FormatError
-from headrace._core.heap import keep_freed_blocks
 from headrace._ops.ahead import Pace, map_ahead, run_ahead, threads_for
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor
@@ -52,7 +51,6 @@ class Scan:
 
     def chunks(self, splits: Splits) -> Chunks:
         node, run = self._node, self._run
-        keep_freed_blocks()
         try:
             late = node.decodes()
             stored = self._stored(splits)

@@ -11,26 +11,25 @@ from typing import Any
 from headrace._core.blocks import Failure, Item
 from headrace._core.errors import FormatError
 from headrace._core.spans import Spans
-from headrace._core.specs import Spec, TensorSpec
+from headrace._core.specs import TensorSpec
 from headrace._formats.arrow import Fields
 from headrace._formats.csv.columns import Column, Faults, end_to_end, in_groups
 from headrace._formats.csv.sheets import Sheet, Sheets
+from headrace._formats.reader import Reader
 
 
-class CsvReader:
-    """See `formats.reader.Reader`."""
-
+class CsvReader(Reader):
     def __init__(self, sheets: Sheets, columns: Sequence[Column], places: Sequence[int]) -> None:
+        super().__init__(sheets.file, sheets.splittable)
         self._sheets, self._columns, self._places = sheets, columns, places
         self._alike: dict[Column, list[int]] = defaultdict(list)
         for at, column in enumerate(columns):
             self._alike[column].append(at)
-        self.splittable = sheets.splittable
-        self.spec: Spec | None = {c.key: TensorSpec((), c.dtype) for c in columns} or None
+        self.spec = {c.key: TensorSpec((), c.dtype) for c in columns} or None
 
     def where(self) -> str:
         heading = self._sheets.heading
-        return f"{self._sheets.file.path}:{heading.line if heading else 1}"
+        return f"{self.file.path}:{heading.line if heading else 1}"
 
     def read(self, start: int, stop: int) -> list[Item]:
         return list(self._items(self._sheets.within(start, stop, self._places)))
@@ -48,7 +47,7 @@ class CsvReader:
             for offset, row, after, cause in heapq.merge(bad_rows, bad_cells):
                 if row > done:
                     yield rows.cut(done, row)
-                where = f"{self._sheets.file.path}:{sheet.line_at(offset)}"
+                where = f"{self.file.path}:{sheet.line_at(offset)}"
                 yield Failure(FormatError(f"{where}: {cause}"))
                 done = after
             if done < len(rows):

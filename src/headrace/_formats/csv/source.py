@@ -12,6 +12,7 @@ from headrace._core.specs import Spec, TensorSpec
 from headrace._formats.csv.options import UNREADABLE, Options
 from headrace._formats.files import ReadFiles
 from headrace._formats.pieces import Piece, Pieces, opened_ahead
+from headrace._formats.reader import Format
 from headrace._plan.node import Node, operator
 from headrace._plan.protocol import Position
 from headrace._plan.run import Run
@@ -29,7 +30,7 @@ _SPARE_REPEATS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class CsvFormat(Options):
+class CsvFormat(Options, Format):
     """Rows as dicts. It keeps what it learns of one dataset's files, so datasets share none."""
 
     @property

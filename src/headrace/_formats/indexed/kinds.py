@@ -16,9 +16,10 @@ from headrace._core.errors import ArgumentError, FileChangedError, FormatError
 from headrace._core.settings import settings
 from headrace._core.spans import Spans
 from headrace._formats.lines import LineFormat, LineReader
+from headrace._formats.reader import Place
 from headrace._formats.reading import as_first, refuse_unlike
 from headrace._formats.records.fixed import FixedLengthFormat
-from headrace._formats.records.places import MAX_RECORD_BYTES, Place
+from headrace._formats.records.places import MAX_RECORD_BYTES
 from headrace._formats.records.tfrecord import TFRecordFormat, TFRecordReader
 from headrace._formats.table import text
 from headrace._formats.table.reader import TableFormat, TableReader
@@ -114,7 +115,7 @@ class _TFRecords(Kind):
     def scan(self, reader: TFRecordReader, start: int, stop: int) -> Stretch:
         runs, end = [np.empty(0, np.int64)], None
         try:
-            for first, item in reader.stream_from(None, settings().block_bytes):
+            for first, item in reader.placed(None, settings().block_bytes):
                 starts = item.starts if isinstance(item, Spans) else np.zeros(1, np.int64)
                 runs.append(starts - starts[0] + first.offset)
         except FileChangedError:
@@ -129,7 +130,7 @@ class _TFRecords(Kind):
         return Spans(buffer.data, np.delete(starts, damaged), np.delete(ends, damaged)), damaged
 
     def alone(self, reader: TFRecordReader, place: Place) -> Item | None:
-        with closing(reader.stream_from(list(place), 1 << 16)) as items:
+        with closing(reader.placed(place, 1 << 16)) as items:
             return next((i.cut(0, 1) if isinstance(i, Block) else i for _, i in items), None)
 
 

@@ -17,13 +17,11 @@ import numpy as np
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Failure, Item
 from headrace._core.errors import ArgumentError, FileChangedError, FormatError
-from headrace._core.heap import keep_freed_blocks
 from headrace._formats.indexed.cache import CachedOffsets
 from headrace._formats.indexed.kinds import KINDS, Kind
 from headrace._formats.indexed.scanning import scanned
-from headrace._formats.reader import Format
+from headrace._formats.reader import Format, Place
 from headrace._formats.records.fixed import FixedLengthFormat
-from headrace._formats.records.places import Place
 from headrace._kernel import offsets as kernel
 from headrace._ops.access import no_access, put_back
 from headrace._plan.chance import hashed
@@ -94,7 +92,6 @@ class Records:
             self._stops[int(number)] = bases[int(number)] + stop
         self._models = np.array(models, np.int64)
         self._one_way = len(set(models)) == 1
-        keep_freed_blocks()
 
     def is_current(self) -> bool:
         return self._identities == list(map(identity, self._paths))

@@ -10,10 +10,10 @@ import numpy as np
 
 from headrace._core.blocks import Item
 from headrace._core.errors import ArgumentError, FormatError
-from headrace._core.heap import keep_freed_blocks
 from headrace._core.spans import Spans
 from headrace._core.specs import TensorSpec
-from headrace._formats.records.places import MAX_RECORD_BYTES, SPEC, Place
+from headrace._formats.reader import Format, Place, Reader
+from headrace._formats.records.places import MAX_RECORD_BYTES, SPEC
 from headrace._plan import checks
 from headrace._plan.stored.kinds import record
 from headrace._storage.compression import MAGIC_BYTES, check_compression
@@ -21,7 +21,7 @@ from headrace._storage.files import File
 
 
 @dataclass(frozen=True, slots=True)
-class FixedLengthFormat:
+class FixedLengthFormat(Format):
     record_bytes: int
     header_bytes: int = 0
     footer_bytes: int = 0
@@ -41,7 +41,6 @@ class FixedLengthFormat:
         return SPEC
 
     def open(self, file: File) -> FixedLengthReader:
-        keep_freed_blocks()
         reader = FixedLengthReader(file, self)
         if file.ranged:
             file.refuse_compressed(file.read(0, MAGIC_BYTES))
@@ -53,21 +52,10 @@ class FixedLengthFormat:
 record("fixed_length", FixedLengthFormat)
 
 
-@dataclass(frozen=True, slots=True)
-class FixedLengthReader:
-    file: File
-    format: FixedLengthFormat
-
-    @property
-    def splittable(self) -> bool:
-        return self.file.ranged
-
-    @property
-    def spec(self) -> TensorSpec:
-        return SPEC
-
-    def where(self) -> str:
-        return f"{self.file.path}: record 0"
+class FixedLengthReader(Reader):
+    def __init__(self, file: File, format: FixedLengthFormat) -> None:
+        super().__init__(file)
+        self.format = format
 
     def read(self, start: int, stop: int) -> list[Item]:
         header, size = self.format.header_bytes, self.format.record_bytes

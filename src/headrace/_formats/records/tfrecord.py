@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from headrace._core.blocks import Failure, Item
 from headrace._core.errors import FormatError
-from headrace._core.heap import keep_freed_blocks
 from headrace._core.spans import Spans
 from headrace._core.specs import TensorSpec
-from headrace._formats.records.places import MAX_RECORD_BYTES, SPEC, Place
+from headrace._formats.reader import Format, Place, Reader
+from headrace._formats.records.places import MAX_RECORD_BYTES, SPEC
 from headrace._kernel import records as kernel
 from headrace._plan.stored.kinds import record
 from headrace._storage.compression import check_compression
@@ -21,7 +21,7 @@ _LENGTH_BYTES, _HEADER_BYTES, _CHECKSUM_BYTES = 8, 12, 4
 
 
 @dataclass(frozen=True, slots=True)
-class TFRecordFormat:
+class TFRecordFormat(Format):
     compression: str | None = None
 
     def __post_init__(self) -> None:
@@ -32,40 +32,32 @@ class TFRecordFormat:
         return SPEC
 
     def open(self, file: File) -> TFRecordReader:
-        keep_freed_blocks()
         return TFRecordReader(file)
 
 
 record("tfrecord", TFRecordFormat)
 
 
-@dataclass(frozen=True, slots=True)
-class TFRecordReader:
-    file: File
-
-    @property
-    def splittable(self) -> bool:
-        """Nothing marks the start of a record, and its data may itself hold records."""
-        return False
-
-    @property
-    def spec(self) -> TensorSpec:
-        return SPEC
-
-    def where(self) -> str:
-        return f"{self.file.path}: record 0"
-
-    def read(self, start: int, stop: int) -> list[Item]:
-        raise NotImplementedError
+class TFRecordReader(Reader):
+    def __init__(self, file: File) -> None:
+        # Nothing marks the start of a record, and its data may itself hold records.
+        super().__init__(file, splittable=False)
 
     def stream(self, block_bytes: int) -> Generator[Item, None, None]:
-        return (item for _, item in self.stream_from(None, block_bytes))
+        return (item for _, item in self.placed(None, block_bytes))
 
     def stream_from(
-        self, start: list[int] | None, block_bytes: int
+        self, place: Place | None, block_bytes: int
+    ) -> Generator[Item | Place, None, None]:
+        if not self.file.ranged:
+            return self.stream(block_bytes)
+        return (part for pair in self.placed(place, block_bytes) for part in pair)
+
+    def placed(
+        self, start: Place | None, block_bytes: int
     ) -> Generator[tuple[Place, Item], None, None]:
         """Each item with the place of its first record. A `ranged` file can start at one."""
-        walk = _Walk(self.file, Place(*start or ()))
+        walk = _Walk(self.file, start or Place())
         with closing(self._pieces(walk, block_bytes)) as pieces:
             for piece in pieces:
                 yield from walk.through(memoryview(piece))

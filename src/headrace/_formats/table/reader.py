@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import sys
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from headrace._core.blocks import Columns, Failure, Item
 from headrace._core.errors import FormatError
 from headrace._core.settings import settings
 from headrace._core.specs import TensorSpec
+from headrace._formats.reader import Format, Reader
 from headrace._formats.table import likeness, messages, text
 from headrace._formats.table.delimiters import is_csv
 from headrace._formats.table.dialect import Dialect, Found, detect
@@ -31,7 +31,7 @@ _ERRORS_AT_ONCE = 1 << 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableFormat(Options):
+class TableFormat(Options, Format):
     """Rows of numbers, as 1-D arrays."""
 
     @property
@@ -41,6 +41,10 @@ class TableFormat(Options):
     @property
     def spec(self) -> TensorSpec | None:
         return None if self.known_width is None else TensorSpec((self.known_width,), self.dtype)
+
+    @property
+    def compares_files(self) -> bool:
+        return True
 
     def open(self, file: File) -> TableReader | SmallTable:
         content = likeness.content_of(file, self, settings().block_bytes)
@@ -59,16 +63,15 @@ class TableFormat(Options):
         return reader
 
 
-class _Headed(ABC):
-    options: Options
+class _Headed(Reader):
     names: tuple[str, ...] | None
     """Those of the header, selected or not."""
 
-    @abstractmethod
-    def where(self) -> str: ...
+    def __init__(self, file: File, options: Options) -> None:
+        super().__init__(file, not options.transcoded and options.max_rows is None)
+        self.options = options
 
     def refuse_reordered(self, expected: Sequence[str] | None, other: str) -> None:
-        """Raises if the file `other` has the same names, and its columns would mean others."""
         own = self.names
         if not own or not expected or own == expected or sorted(own) != sorted(expected):
             return
@@ -82,7 +85,7 @@ class _Headed(ABC):
 
 
 class SmallTable(_Headed):
-    """A file that was read whole when it was opened. See `formats.reader.Reader`."""
+    """A file that was read whole when it was opened."""
 
     def __init__(
         self,
@@ -91,8 +94,8 @@ class SmallTable(_Headed):
         rows: np.ndarray[Any, Any],
         names: tuple[str, ...] | None,
     ) -> None:
-        self.file, self.options, self.rows, self.names = file, options, rows, names
-        self.splittable = file.ranged and not options.transcoded and options.max_rows is None
+        super().__init__(file, options)
+        self.rows, self.names = rows, names
         self.spec = TensorSpec(rows.shape[1:], options.dtype)
 
     def where(self) -> str:
@@ -108,11 +111,8 @@ class SmallTable(_Headed):
 
 
 class TableReader(_Headed):
-    """See `formats.reader.Reader`."""
-
     def __init__(self, file: File, options: Options) -> None:
-        self.file = file
-        self.options = options
+        super().__init__(file, options)
         self.seekable = file.ranged and not options.transcoded
         """Whether `read` works, though it knows nothing of `max_rows`."""
         self._splitter = Splitter(options)
@@ -133,6 +133,7 @@ class TableReader(_Headed):
         )
         """None if neither the options nor the file tell."""
         if self.found:
+            self.spec = TensorSpec((self.row_length,), options.dtype)
             every = dialect.columns is None or dialect.columns == tuple(range(dialect.width))
             self.layout = kernel.Layout(
                 self._splitter.syntax(dialect.delimiter),
@@ -142,14 +143,6 @@ class TableReader(_Headed):
                 dialect.trailing,
                 () if every else dialect.columns or (),
             )
-
-    @property
-    def splittable(self) -> bool:
-        return self.seekable and self.options.max_rows is None
-
-    @property
-    def spec(self) -> TensorSpec | None:
-        return None if self.found is None else TensorSpec((self.row_length,), self.options.dtype)
 
     def where(self) -> str:
         return f"{self.file.path}:{self.dialect.width_line or 1}"
