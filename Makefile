@@ -5,6 +5,7 @@
 #   make petastorm            the real petastorm, in an environment of its own, reads what we write
 #   make lint                 ruff, mypy and the import layers
 #   make sanitize             the kernel's tests under the address and undefined-behaviour sanitizers
+#   make fuzz [ARGS=...]      the fuzzers; ARGS are their names, and --seconds for each
 #   make installs [ARGS=...]  the wheel, the sdist, a git URL and each extra, in clean environments
 #   make oldest               the tests that need no framework, on the lowest stated dependencies
 #   make newest [PYTHON=...]  the same on the latest dependencies, and a Python of your choice
@@ -29,7 +30,7 @@ PYTEST := -m pytest -q --numprocesses=auto --maxprocesses=4 --dist=worksteal
 # Followed by an extra, the mark that headrace is installed with it.
 INSTALLED := .venv/installed-werror-$(WERROR)-with
 
-.PHONY: demo test bench petastorm lint sanitize installs oldest newest arm clean
+.PHONY: demo test bench petastorm lint sanitize fuzz installs oldest newest arm clean
 
 demo: $(INSTALLED)-all
 	@$(BIN)/python examples/demo.py $${DATA:+"$$DATA"}
@@ -51,6 +52,9 @@ lint: $(INSTALLED)-dev
 
 sanitize: $(INSTALLED)-dev
 	@BUILD="$(BUILD)" .ci/sanitize $(PYTEST) $(KERNEL_TESTS) $(ARGS)
+
+fuzz: $(INSTALLED)-dev
+	@$(BIN)/python -m fuzz $(ARGS)
 
 installs: $(INSTALLED)-dev
 	@$(BIN)/python .ci/installs.py $(ARGS)

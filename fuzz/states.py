@@ -1,0 +1,34 @@
+"""Iterator states of a pipeline for every operator, changed and then given a right checksum."""
+
+import json
+from itertools import islice
+from random import Random
+
+from stored import freeze
+
+from fuzz.mutation import JSON_VALUES, change_tree
+from headrace._plan.state import _crc
+
+
+class Fuzzer:
+    def __init__(self) -> None:
+        freeze.make_files()
+        self._datasets = freeze.pipelines()
+        self._seeds = (freeze.SAMPLES / "states.jsonl").read_text().splitlines()
+
+    def attempt(self, chance: Random) -> None:
+        seed = json.loads(chance.choice(self._seeds))
+        state = seed["state"]
+        del state["checksum"]
+        # Most changes to the other parts only make it the state of another plan.
+        keys = chance.choice([["position"]] * 6 + [["draws", "rank"], list(state)])
+        part = {key: state.pop(key) for key in keys if key in state}
+        change_tree(chance, part, JSON_VALUES)
+        state |= part
+        state["checksum"] = _crc(state)
+        with iter(self._datasets[seed["name"]]) as iterator:
+            given = [state] if "rank" in state and chance.random() < 0.5 else state
+            iterator.load_state_dict(given, check_files=chance.random() < 0.05)
+            iterator.state_dict()
+            for _ in islice(iterator, 12):
+                iterator.state_dict()
