@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from headrace._plan.depth import require_allowed
 from headrace._plan.handle import Handle, wrap
 from headrace._plan.node import Node
 
@@ -12,5 +13,6 @@ if TYPE_CHECKING:
 
 
 def dataset_of(node: Node, *inputs: Handle) -> Dataset:
+    require_allowed(node.depth)
     made: Dataset = wrap(node, inputs)
     return made

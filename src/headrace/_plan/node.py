@@ -14,6 +14,7 @@ from headrace._core.specs import Spec
 from headrace._lazy import load_all
 from headrace._plan import checks
 from headrace._plan.chance import Chance
+from headrace._plan.depth import SHALLOW, make_room
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._plan.turns import Turns
@@ -70,6 +71,8 @@ class Node:
     inputs: tuple[Node, ...] = field(init=False)
     chances: tuple[Chance, ...] = field(init=False)
     """Those of this stage and all before it."""
+    depth: int = field(init=False)
+    """The stages of the longest chain that ends in this one."""
 
     def __post_init__(self) -> None:
         own = self.__dict__
@@ -92,6 +95,9 @@ class Node:
         elif inputs:
             chances = tuple(dict.fromkeys([*(c for n in inputs for c in n.chances), *chances]))
         own["inputs"], own["chances"] = inputs, chances
+        own["depth"] = depth = 1 + max([node.depth for node in inputs]) if inputs else 1
+        if depth > SHALLOW:
+            make_room(depth)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         """The stream from `at` on. Starting and resuming are the same code."""

@@ -20,6 +20,7 @@ from headrace._core.sparse import SparseTensor
 from headrace._core.values import Optional
 from headrace._lazy import load_all
 from headrace._plan.chance import Chance
+from headrace._plan.depth import require_allowed
 from headrace._plan.handle import Handle
 from headrace._plan.node import KINDS, Node
 from headrace._plan.stored import kinds
@@ -170,7 +171,9 @@ class Decoder:
         kind, given = content
         self.stage = f"{kind}, added at {given.get('origin', 'an unknown line')}"
         try:
-            return self._build(_known(KINDS, kind, "stage"), given)
+            stage = self._build(_known(KINDS, kind, "stage"), given)
+            require_allowed(stage.depth)
+            return stage
         except Exception as error:
             if not isinstance(error, Refusal):
                 error.add_note(f"(in the stage {self.stage})")
