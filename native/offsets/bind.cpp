@@ -74,6 +74,16 @@ NB_MODULE(offsets, m) {
         return read_into(version, start, span_of(out));
       },
       "version"_a, "start"_a, "out"_a.noconvert());
+  m.def(
+      "locate_stored",
+      [](int descriptor, std::size_t start, std::size_t groups, std::size_t width,
+         std::uint64_t key, const Given& numbers, const Found& starts, const Found& ends) {
+        require_alike(numbers.size(), starts.size(), ends.size());
+        return offsets::locate(offsets::Stored{descriptor, start, groups}, width, key,
+                               span_of(numbers), span_of(starts), span_of(ends));
+      },
+      "descriptor"_a, "start"_a, "groups"_a, "width"_a, "key"_a, "numbers"_a,
+      "starts"_a.noconvert(), "ends"_a.noconvert(), unlocked);
   nb::class_<Files>(m, "Files")
       .def(nb::init<>())
       .def(

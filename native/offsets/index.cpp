@@ -1,5 +1,8 @@
 #include "offsets/index.h"
 
+#include <unistd.h>
+
+#include <cerrno>
 #include <cstring>
 
 namespace headrace::offsets {
@@ -28,21 +31,45 @@ std::uint32_t checksum(const std::uint8_t* group, std::uint64_t key, std::size_t
   return static_cast<std::uint32_t>(mixed(bits) >> 32);
 }
 
-template <class Length>
-bool locate_as(std::span<const std::uint8_t> groups, std::uint64_t key,
-               std::span<const std::int64_t> numbers, std::span<std::int64_t> starts,
-               std::span<std::int64_t> ends) noexcept {
+struct InMemory {
+  std::span<const std::uint8_t> groups;
+
+  void expect(std::size_t place) const noexcept {
+    if (place < groups.size() / kGroupBytes) __builtin_prefetch(&groups[place * kGroupBytes]);
+  }
+  const std::uint8_t* at(std::size_t place) const noexcept {
+    return place < groups.size() / kGroupBytes ? &groups[place * kGroupBytes] : nullptr;
+  }
+};
+
+struct InFile {
+  Stored stored;
+  std::uint8_t group[kGroupBytes] = {};
+
+  void expect(std::size_t) const noexcept {}
+  const std::uint8_t* at(std::size_t place) noexcept {
+    if (place >= stored.groups) return nullptr;
+    const auto offset = static_cast<off_t>(stored.start + place * kGroupBytes);
+    ssize_t got = 0;
+    do {
+      got = pread(stored.descriptor, group, kGroupBytes, offset);
+    } while (got < 0 && errno == EINTR);
+    return got == kGroupBytes ? group : nullptr;
+  }
+};
+
+template <class Length, class Groups>
+bool locate_as(Groups groups, std::uint64_t key, std::span<const std::int64_t> numbers,
+               std::span<std::int64_t> starts, std::span<std::int64_t> ends) noexcept {
   constexpr std::size_t kRecords = (kChecksumAt - kLengthsAt) / sizeof(Length);
-  const std::size_t count = groups.size() / kGroupBytes;
   for (std::size_t i = 0; i < numbers.size(); ++i) {
     if (i + kLookAhead < numbers.size()) {
-      const std::size_t later = static_cast<std::size_t>(numbers[i + kLookAhead]) / kRecords;
-      if (later < count) __builtin_prefetch(&groups[later * kGroupBytes]);
+      groups.expect(static_cast<std::size_t>(numbers[i + kLookAhead]) / kRecords);
     }
     const auto number = static_cast<std::size_t>(numbers[i]);
     const std::size_t place = number / kRecords, within = number % kRecords;
-    if (place >= count) return false;
-    const std::uint8_t* const group = &groups[place * kGroupBytes];
+    const std::uint8_t* const group = groups.at(place);
+    if (!group) return false;
     if (checksum(group, key, place) != load<std::uint32_t>(group + kChecksumAt)) return false;
     const std::uint8_t* const lengths = group + kLengthsAt;
     auto start = load<std::uint64_t>(group);
@@ -51,6 +78,24 @@ bool locate_as(std::span<const std::uint8_t> groups, std::uint64_t key,
     ends[i] = static_cast<std::int64_t>(start + load<Length>(lengths + within * sizeof(Length)));
   }
   return true;
+}
+
+template <class Groups>
+bool locate_in(Groups groups, std::size_t width, std::uint64_t key,
+               std::span<const std::int64_t> numbers, std::span<std::int64_t> starts,
+               std::span<std::int64_t> ends) noexcept {
+  switch (width) {
+    case 1:
+      return locate_as<std::uint8_t>(groups, key, numbers, starts, ends);
+    case 2:
+      return locate_as<std::uint16_t>(groups, key, numbers, starts, ends);
+    case 4:
+      return locate_as<std::uint32_t>(groups, key, numbers, starts, ends);
+    case 8:
+      return locate_as<std::uint64_t>(groups, key, numbers, starts, ends);
+    default:
+      return false;
+  }
 }
 
 }  // namespace
@@ -66,18 +111,13 @@ void seal(std::span<std::uint8_t> groups, std::uint64_t key) noexcept {
 bool locate(std::span<const std::uint8_t> groups, std::size_t width, std::uint64_t key,
             std::span<const std::int64_t> numbers, std::span<std::int64_t> starts,
             std::span<std::int64_t> ends) noexcept {
-  switch (width) {
-    case 1:
-      return locate_as<std::uint8_t>(groups, key, numbers, starts, ends);
-    case 2:
-      return locate_as<std::uint16_t>(groups, key, numbers, starts, ends);
-    case 4:
-      return locate_as<std::uint32_t>(groups, key, numbers, starts, ends);
-    case 8:
-      return locate_as<std::uint64_t>(groups, key, numbers, starts, ends);
-    default:
-      return false;
-  }
+  return locate_in(InMemory{groups}, width, key, numbers, starts, ends);
+}
+
+bool locate(Stored groups, std::size_t width, std::uint64_t key,
+            std::span<const std::int64_t> numbers, std::span<std::int64_t> starts,
+            std::span<std::int64_t> ends) noexcept {
+  return locate_in(InFile{groups}, width, key, numbers, starts, ends);
 }
 
 }  // namespace headrace::offsets

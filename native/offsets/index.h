@@ -21,4 +21,15 @@ bool locate(std::span<const std::uint8_t> groups, std::size_t width, std::uint64
             std::span<const std::int64_t> numbers, std::span<std::int64_t> starts,
             std::span<std::int64_t> ends) noexcept;
 
+struct Stored {
+  int descriptor;
+  std::size_t start;
+  std::size_t groups;
+};
+
+// The same, with a read for each number. A mapping would end the process if the file were cut.
+bool locate(Stored groups, std::size_t width, std::uint64_t key,
+            std::span<const std::int64_t> numbers, std::span<std::int64_t> starts,
+            std::span<std::int64_t> ends) noexcept;
+
 }  // namespace headrace::offsets

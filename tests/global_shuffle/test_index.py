@@ -92,17 +92,44 @@ def test_a_cut_or_damaged_index_is_rebuilt(scans):
     assert len(scans) == 1 + len(spoilt)
 
 
-def test_an_index_cut_while_in_use_is_rebuilt():
+@pytest.mark.parametrize("held_bytes", [0, 1 << 20])
+@pytest.mark.parametrize("spoil", [os.unlink, lambda path: os.truncate(path, 200)])
+def test_an_index_may_be_spoilt_while_in_use(monkeypatch, spoil, held_bytes):
     expected = list(shuffled())
+    monkeypatch.setattr(offsets, "_HELD_BYTES", held_bytes)
     with tuned(block_bytes=64, threads=1), iter(shuffled()) as iterator:
         first = next(iterator)
-        os.truncate(index(), index().stat().st_size - 300)
+        spoil(index())
         assert [first, *iterator] == expected
 
 
-def test_an_index_of_a_newer_version_is_rebuilt(monkeypatch, scans):
+def test_indexes_that_nothing_opens_are_removed():
+    assert len(shuffled()) == len(LINES)
+    used, folder = index(), index().parent
+    for name, days in (used.name, 40), ("old.offsets", 31), ("young.offsets", 29), ("notes", 40):
+        (folder / name).touch()
+        os.utime(folder / name, (time.time() - days * 86400,) * 2)
+    assert len(shuffled()) == len(LINES)
+    code = "import headrace as hr; len(hr.TableDataset('data/a.txt').global_shuffle())"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    left = set(os.listdir(folder))
+    assert len(left) == 4
+    assert left > {used.name, "young.offsets", "notes"}
+
+
+def test_an_index_of_a_newer_version_is_refused_and_kept(monkeypatch):
     with monkeypatch.context() as newer:
         newer.setattr(offsets, "_VERSION", offsets._VERSION + 1)
+        list(shuffled())
+    stored = index().read_bytes()
+    with pytest.raises(hr.FormatError, match=r"\.offsets: .* version 2, .* Upgrade headrace"):
+        list(shuffled().ignore_errors())
+    assert index().read_bytes() == stored
+
+
+def test_an_index_of_an_older_version_is_rebuilt(monkeypatch, scans):
+    with monkeypatch.context() as older:
+        older.setattr(offsets, "_VERSION", offsets._VERSION - 1)
         expected = list(shuffled())
     assert list(shuffled()) == expected
     assert len(scans) == 2

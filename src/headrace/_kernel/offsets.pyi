@@ -22,6 +22,18 @@ def read(version: _Version, start: int, count: int) -> bytes | int:
 def read_into(version: _Version, start: int, out: memoryview) -> int | None:
     """As `read`, filling `out`."""
 
+def locate_stored(
+    descriptor: int,
+    start: int,
+    groups: int,
+    width: int,
+    key: int,
+    numbers: _Integers,
+    starts: _Integers,
+    ends: _Integers,
+) -> bool:
+    """The same, for groups that lie in a file from `start` on."""
+
 class Files:
     def add(self, path: bytes, base: int, size: int, modified_ns: int, inode: int) -> None: ...
     def gather(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 import sys
@@ -15,6 +16,7 @@ import numpy as np
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FileChangedError
 from headrace._core.heap import keep_freed_blocks
 from headrace._core.settings import Settings, settings
+from headrace._kernel import offsets as kernel
 from headrace._storage.compression import (
     MAGIC_BYTES,
     check_compression,
@@ -128,16 +130,10 @@ class File:
         count = self._clip(start, stop - start)
         if self._remote:
             return self._remote.read(start, start + count)
-        descriptor = self._open()
-        try:
-            data = os.pread(descriptor, count, start) if count else b""
-            while len(data) < count and (
-                more := os.pread(descriptor, count - len(data), start + len(data))
-            ):
-                data += more
-            self._check(descriptor, complete=len(data) == count)
-        finally:
-            os.close(descriptor)
+        # One call, since a thread may wait long for the GIL after each.
+        data = kernel.read(self.version(), start, count)
+        if isinstance(data, int):
+            raise unread(self.path, data)
         return data
 
     def read_into(self, buffer: bytearray | memoryview | np.ndarray[Any, Any], start: int) -> int:
@@ -146,16 +142,14 @@ class File:
         count = self._clip(start, len(view))
         if self._remote:
             view[:count] = self._remote.read(start, start + count)
-            return count
-        descriptor = self._open()
-        try:
-            done = 0
-            while done < count and (got := os.preadv(descriptor, [view[done:count]], start + done)):
-                done += got
-            self._check(descriptor, complete=done == count)
-        finally:
-            os.close(descriptor)
+        elif (error := kernel.read_into(self.version(), start, view[:count])) is not None:
+            raise unread(self.path, error)
         return count
+
+    def version(self) -> tuple[bytes, int, int, int]:
+        """Of a local file: what the kernel opens, and compares after each read."""
+        assert self.stamp
+        return os.fsencode(self.path), self.stamp[0], int(self.stamp[1]), self.inode
 
     def stream(self, piece_bytes: int) -> Generator[bytes, None, None]:
         """The content, decompressed, in pieces of 1 to `piece_bytes` bytes.
@@ -210,17 +204,12 @@ class File:
             raise ArgumentError(f"{self.path}: a pipe cannot be read by byte range")
         return max(min(count, self.size - start), 0)
 
-    def _open(self) -> int:
-        try:
-            return os.open(self.path, os.O_RDONLY)
-        except FileNotFoundError:
-            raise FileChangedError(f"{self.path}: it was removed while being read") from None
 
-    def _check(self, descriptor: int, complete: bool) -> None:
-        """Called after a read, so that a write during the read is seen too."""
-        now = os.fstat(descriptor)
-        if not complete or (now.st_size, now.st_mtime_ns) != self.stamp or now.st_ino != self.inode:
-            raise changed(self.path)
+def unread(path: str, error: int) -> OSError:
+    """From the kernel's errno."""
+    if error == errno.ENOENT:
+        return FileChangedError(f"{path}: it was removed while being read")
+    return OSError(error, os.strerror(error), path) if error else changed(path)
 
 
 def changed(path: str) -> FileChangedError:

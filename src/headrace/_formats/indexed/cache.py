@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import fcntl
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 
 from headrace._core.arrays import Array
-from headrace._formats.indexed.offsets import Offsets, mapped
+from headrace._formats.indexed.offsets import Offsets, opened
 from headrace._storage.atomic import AtomicWrite
+
+_UNUSED_SECONDS = 30 * 24 * 3600
 
 
 def _folder() -> str:
@@ -24,11 +28,13 @@ class CachedOffsets:
     def __init__(self, name: int, key: int, build: Callable[[], Offsets]) -> None:
         self._path = os.path.join(_folder(), f"{name:016x}.offsets")
         self._key, self._build = key, build
-        self.offsets = mapped(self._path, key) or self._renewed(lambda _: True)
+        self.offsets = opened(self._path, key) or self._renewed(lambda _: True)
+        with suppress(OSError):  # Many file systems do not record reads.
+            os.utime(self._path)
 
     def locate(self, numbers: Array) -> tuple[Array, Array]:
         while not (found := self.offsets.locate(numbers)):
-            if not self.offsets.mapped:
+            if not self.offsets.stored:
                 raise IndexError("the offset index has no such record")
             self.offsets = self._renewed(lambda stored: stored.locate(numbers) is not None)
         return found
@@ -36,13 +42,25 @@ class CachedOffsets:
     def _renewed(self, serves: Callable[[Offsets], bool]) -> Offsets:
         with _alone(self._path + ".lock"):
             # Another may have built it while this one waited.
-            if (stored := mapped(self._path, self._key)) and serves(stored):
+            if (stored := opened(self._path, self._key)) and serves(stored):
                 return stored
+            _remove_unused(os.path.dirname(self._path))
             built = self._build()
             with suppress(OSError), AtomicWrite(self._path) as file:
                 built.write(file)
-            stored = mapped(self._path, self._key)
+            stored = opened(self._path, self._key)
         return stored if stored and serves(stored) else built
+
+
+@cache
+def _remove_unused(folder: str) -> None:
+    """Once in a process. Whoever has one of these open can go on with it."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(OSError):
+                unused = time.time() - entry.stat().st_mtime > _UNUSED_SECONDS
+                if unused and entry.name.endswith((".offsets", ".offsets.lock")):
+                    os.unlink(entry.path)
 
 
 @contextmanager

@@ -1,15 +1,16 @@
 """The offset index: where each record starts, in 1.2 to 5 bytes, and how that is stored.
 
-A file has a header, then compressed JSON notes, then the groups of native/offsets/index.h. It is
-mapped and not read, so that ranks share one copy and none pays for records that it never asks for.
+A file has a header, compressed JSON notes and their checksum, then the groups of
+native/offsets/index.h. A large one is read a group at a time, so that no rank holds it. None is
+mapped: to touch a page that has been cut off a file ends the process.
 """
 
 from __future__ import annotations
 
 import json
-import mmap
 import os
 import struct
+import weakref
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,14 +19,23 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from headrace._core.arrays import Array
+from headrace._core.errors import FormatError
 from headrace._kernel import offsets as kernel
 
 _MAGIC = b"headrace offsets"
-# A change in what any format takes for a record needs a new one too.
+# A change in what any format takes for a record needs a new one too. Each version must keep the
+# header and its checksum, by which an older headrace tells a newer file from a damaged one.
 _VERSION = 1
 _HEADER = struct.Struct("<16sIIQQQ")
 """Magic, version, the width of a length, the key, the count of records, the bytes of the notes."""
 _GROUP_BYTES, _LENGTHS_BYTES, _CHECKSUM_BYTES = 64, 52, 4
+_HELD_BYTES = 32 << 20
+
+
+class _OnDisk:
+    def __init__(self, file: BinaryIO, start: int, groups: int) -> None:
+        self.place = os.dup(file.fileno()), start, groups
+        weakref.finalize(self, os.close, self.place[0]).atexit = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,20 +44,22 @@ class Offsets:
     """A hash of all that decides the offsets."""
     count: int
     width: int
-    groups: Array
+    groups: Array | _OnDisk
     notes: Any
-    mapped: mmap.mmap | None = None
+    stored: bool = False
 
     def locate(self, numbers: Array) -> tuple[Array, Array] | None:
         """Where these records start, and where those after them do. None if it is damaged."""
-        # To touch a page that has been cut off the file would end the process.
-        if self.mapped and self.mapped.size() != len(self.mapped):
-            return None
         starts, ends = np.empty((2, len(numbers)), np.int64)
-        intact = kernel.locate(self.groups, self.width, self.key, numbers, starts, ends)
+        asked = self.width, self.key, numbers, starts, ends
+        if isinstance(self.groups, _OnDisk):
+            intact = kernel.locate_stored(*self.groups.place, *asked)
+        else:
+            intact = kernel.locate(self.groups, *asked)
         return (starts, ends) if intact else None
 
     def write(self, file: BinaryIO) -> None:
+        assert not isinstance(self.groups, _OnDisk)
         notes = zlib.compress(json.dumps(self.notes).encode())
         top = _HEADER.pack(_MAGIC, _VERSION, self.width, self.key, self.count, len(notes)) + notes
         top = top.ljust(_top_bytes(len(notes)) - _CHECKSUM_BYTES, b"\0")
@@ -91,24 +103,35 @@ def packed(key: int, runs: Iterable[Array], end: int, notes: Any) -> Offsets:
     return Offsets(key, count, width, groups.reshape(-1), notes)
 
 
-def mapped(path: str, key: int) -> Offsets | None:
-    """None if the file is missing, stale, cut or of another version, or its top is damaged."""
+def opened(path: str, key: int) -> Offsets | None:
+    """None if the file is missing, stale, cut or of an older version, or its top is damaged."""
     try:
-        with open(path, "rb", buffering=0) as file:
-            if os.fstat(file.fileno()).st_size < _HEADER.size:
-                return None
-            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        with open(path, "rb") as file:
+            return _read(file, key)
     except OSError:
         return None
-    magic, version, width, found, count, notes = _HEADER.unpack_from(data)
-    if (magic, version, found) != (_MAGIC, _VERSION, key) or width not in (1, 2, 4, 8):
+
+
+def _read(file: BinaryIO, key: int) -> Offsets | None:
+    if len(header := file.read(_HEADER.size)) < _HEADER.size:
         return None
-    top = _top_bytes(notes)
-    if len(data) != top + _group_count(count, width) * _GROUP_BYTES:
+    magic, version, width, found, count, notes = _HEADER.unpack(header)
+    start, stored = _top_bytes(notes), os.fstat(file.fileno()).st_size
+    if magic != _MAGIC or start > stored:
         return None
-    checksum = int.from_bytes(data[top - _CHECKSUM_BYTES : top], "little")
-    if zlib.crc32(data[: top - _CHECKSUM_BYTES]) != checksum:
+    top = header + file.read(start - _HEADER.size)
+    if zlib.crc32(top[:-_CHECKSUM_BYTES]) != int.from_bytes(top[-_CHECKSUM_BYTES:], "little"):
         return None
-    text = zlib.decompress(data[_HEADER.size : _HEADER.size + notes])
-    groups = np.frombuffer(data, np.uint8)[top:]
-    return Offsets(key, count, width, groups, json.loads(text), data)
+    if version > _VERSION:
+        raise FormatError(
+            f"{file.name}: this offset index has version {version}, and this headrace reads "
+            f"version {_VERSION}. Upgrade headrace, or set HEADRACE_CACHE to another folder"
+        )
+    if (version, found) != (_VERSION, key) or width not in (1, 2, 4, 8):
+        return None
+    if stored != start + (size := _group_count(count, width)) * _GROUP_BYTES:
+        return None
+    text = zlib.decompress(top[_HEADER.size : _HEADER.size + notes])
+    held = size * _GROUP_BYTES <= _HELD_BYTES
+    groups = np.fromfile(file, np.uint8) if held else _OnDisk(file, start, size)
+    return Offsets(key, count, width, groups, json.loads(text), stored=True)

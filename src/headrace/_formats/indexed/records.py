@@ -6,7 +6,6 @@ the rest of a file is one record here, which starts where the good ones stop.
 
 from __future__ import annotations
 
-import errno
 import os
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -25,7 +24,7 @@ from headrace._formats.records.fixed import FixedLengthFormat
 from headrace._kernel import offsets as kernel
 from headrace._ops.access import no_access, put_back
 from headrace._plan.chance import hashed
-from headrace._storage.files import File, changed, identity
+from headrace._storage.files import File, changed, identity, unread
 
 # The plain reader takes a larger record, since it knows the format's limits.
 _MOST_BYTES = 16 << 20
@@ -73,9 +72,8 @@ class Records:
         self.bases = np.array(bases, np.int64)
         self._reader = kernel.Files()
         for file, base in zip(files, bases, strict=False):
-            assert file.stamp
-            size, modified = map(int, file.stamp)
-            self._reader.add(os.fsencode(file.path), base, size, modified, file.inode)
+            path, *facts = file.version()
+            self._reader.add(path, base, *facts)
         self._index: _Evenly | CachedOffsets
         if isinstance(format, FixedLengthFormat):
             self._index = evenly = _Evenly(kind, self.bases)
@@ -151,9 +149,7 @@ class Records:
         places = np.cumsum(room) - room
         buffer = np.empty(places[-1] + room[-1], np.uint8)
         if trouble := self._reader.gather(starts, starts + lengths, places, buffer):
-            path, error = self._files[trouble[0]].path, trouble[1]
-            gone = error in (0, errno.ENOENT)
-            raise changed(path) if gone else OSError(error, os.strerror(error), path)
+            raise unread(self._files[trouble[0]].path, trouble[1])
         return self.kind.decode(model, buffer, places, places + lengths)
 
     def _alone(self, owner: int, number: int, start: int) -> Item:
