@@ -5,17 +5,18 @@ from __future__ import annotations
 import fcntl
 import io
 import os
-import re
 import stat
 from contextlib import suppress
 from typing import BinaryIO
 
 from headrace._core.errors import ArgumentError
+from headrace._storage import leftovers
+from headrace._storage.output import Output
 from headrace._storage.paths import STDIN
 from headrace._storage.remote.writing import Upload
 from headrace._storage.urls import Url, located
 
-_PARTIAL = re.compile(r"\.headrace-[0-9a-f]{16}\.partial")
+_PARTIAL = "partial"
 
 
 class AtomicWrite:
@@ -59,15 +60,16 @@ class _Beside:
         self._folder = os.path.dirname(self._path)
         self._process = os.getpid()
         os.makedirs(self._folder, exist_ok=True)
-        _clear_litter(self._folder)
+        leftovers.clear(self._folder, _PARTIAL, os.unlink)
         self._partial, self._raw = _create_locked(self._folder)
+        self._raw.name = path
         self.file: BinaryIO = io.BufferedWriter(self._raw)
 
     def commit(self) -> None:
         self.file.flush()
         with suppress(FileNotFoundError):
             os.chmod(self._partial, stat.S_IMODE(os.stat(self._path).st_mode))
-        os.fsync(self._raw.fileno())
+        self._raw.sync()
         os.replace(self._partial, self._path)
         folder = os.open(self._folder, os.O_RDONLY)
         try:
@@ -82,20 +84,12 @@ class _Beside:
         self._raw.close()  # Not the buffer, which would try to write again.
 
 
-def _create_locked(folder: str) -> tuple[str, io.FileIO]:
+def _create_locked(folder: str) -> tuple[str, Output]:
     while True:
-        path = os.path.join(folder, f".headrace-{os.urandom(8).hex()}.partial")
-        raw = io.FileIO(path, "x")
+        path = os.path.join(folder, leftovers.new_name(_PARTIAL))
+        raw = Output(path, "x")
         with suppress(OSError):  # Where there are no locks, nobody can take it for litter either.
             fcntl.flock(raw, fcntl.LOCK_EX)
         if os.path.exists(path):  # Another writer may have cleared it before it was locked.
             return path, raw
         raw.close()
-
-
-def _clear_litter(folder: str) -> None:
-    for name in filter(_PARTIAL.fullmatch, os.listdir(folder)):
-        path = os.path.join(folder, name)
-        with suppress(OSError), io.FileIO(path, "r+") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            os.unlink(path)

@@ -10,8 +10,8 @@ from __future__ import annotations
 import os
 import struct
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +47,6 @@ class FrameWriter:
                     f"{path}: headrace did not write this file, so it will not replace it. "
                     "Move it away, or choose another path"
                 )
-        self._path = path
         self._write = AtomicWrite(path)
         self._offset = self._write.file.write(_HEAD.pack(_MAGIC, _VERSION))
 
@@ -57,31 +56,20 @@ class FrameWriter:
         size, inflated, checksum = sum(map(len, pieces)), 0, 0
         if compress and len(packed := isal_zlib.compress(b"".join(pieces), 1)) < size:
             pieces, size, inflated = [packed], len(packed), size
-        with self._naming_the_file():
-            for piece in pieces:
-                checksum = isal_zlib.crc32(piece, checksum)
-                self._write.file.write(piece)
-            self._write.file.flush()  # So that a forked process inherits nothing to write.
+        for piece in pieces:
+            checksum = isal_zlib.crc32(piece, checksum)
+            self._write.file.write(piece)
+        self._write.file.flush()  # So that a forked process inherits nothing to write.
         self._offset += size
         return Frame(self._offset - size, size, inflated, checksum)
 
     def commit(self, index: Sequence[bytes | memoryview]) -> None:
         frame = self.add(index, compress=False)
-        with self._naming_the_file():
-            self._write.file.write(_TAIL.pack(frame.size, frame.checksum, _END))
-            self._write.commit()
+        self._write.file.write(_TAIL.pack(frame.size, frame.checksum, _END))
+        self._write.commit()
 
     def close(self) -> None:
         self._write.close()
-
-    @contextmanager
-    def _naming_the_file(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            if error.errno:
-                error.filename = error.filename or self._path
-            raise
 
 
 def _top_of(path: str) -> bytes:

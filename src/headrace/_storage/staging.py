@@ -5,18 +5,18 @@ from __future__ import annotations
 import errno
 import fcntl
 import os
-import re
 import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from headrace._storage import leftovers
 from headrace._storage.folder import Folder, RemoteFolder, folders_of
 from headrace._storage.leases import leased
 from headrace._storage.urls import join
 
-_STAGED = re.compile(r"\.headrace-[0-9a-f]{16}\.staged")
+_STAGED = "staged"
 
 _AT_FDCWD, _EXCHANGE = -100, 2
 
@@ -32,10 +32,11 @@ class Staging(Folder):
             home = tempfile.gettempdir()
         else:
             home = os.path.dirname(target.path) if self._beside else target.path
-            _clear_litter(target.path if self._beside else os.path.dirname(target.path))
+            other = target.path if self._beside else os.path.dirname(target.path)
+            leftovers.clear(other, _STAGED, shutil.rmtree)
         os.makedirs(home, exist_ok=True)
-        _clear_litter(home)
-        path = join(home, f".headrace-{os.urandom(8).hex()}.staged")
+        leftovers.clear(home, _STAGED, shutil.rmtree)
+        path = join(home, leftovers.new_name(_STAGED))
         self._lock = _open_locked(path)[0]
         super().__init__(path)
         if isinstance(target, RemoteFolder):
@@ -62,7 +63,7 @@ class Staging(Folder):
         """Gains the target's `kept` names and takes its place in one step, if that can be done."""
         old = self._target.path
         # A writer that has its files in there would lose them.
-        if not self._beside or any(map(_STAGED.fullmatch, os.listdir(old))):
+        if not self._beside or any(leftovers.is_unfinished(n, _STAGED) for n in os.listdir(old)):
             return False
         try:
             for name in kept:
@@ -139,16 +140,6 @@ def _release(descriptor: int) -> None:
     with suppress(OSError):  # Closing alone would leave the lock with any forked child.
         fcntl.flock(descriptor, fcntl.LOCK_UN)
     os.close(descriptor)
-
-
-def _clear_litter(folder: str) -> None:
-    with suppress(OSError):
-        for name in filter(_STAGED.fullmatch, os.listdir(folder)):
-            with suppress(OSError), ExitStack() as stack:
-                descriptor = os.open(path := join(folder, name), os.O_RDONLY)
-                stack.callback(os.close, descriptor)
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                shutil.rmtree(path)
 
 
 def _exchange(first: str, second: str) -> bool:

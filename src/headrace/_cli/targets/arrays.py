@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tempfile
 import zipfile
 from collections.abc import Iterator
 from typing import IO, Any
@@ -17,6 +16,7 @@ from headrace._core.arrays import Array, objects
 from headrace._core.settings import settings
 from headrace._formats.literal.shape import Shape
 from headrace._formats.literal.writing import write_cells
+from headrace._storage.output import temporary
 
 
 class _Spooled:
@@ -62,7 +62,7 @@ class _Spooled:
 
 
 def write_literal(job: Job) -> None:
-    with tempfile.TemporaryFile() as spool:
+    with temporary() as spool:
         array = _Spooled(spool)
         for part in job.arrays():
             array.add(part)
@@ -70,7 +70,7 @@ def write_literal(job: Job) -> None:
 
 
 def write_npy(job: Job) -> None:
-    with tempfile.TemporaryFile() as spool:
+    with temporary() as spool:
         array = _Spooled(spool)
         for part in job.arrays():
             array.add(_known_to_numpy(part))
@@ -78,7 +78,7 @@ def write_npy(job: Job) -> None:
 
 
 def write_npz(job: Job) -> None:
-    with tempfile.TemporaryFile() as spool:
+    with temporary() as spool:
         arrays: dict[str, _Spooled] = {}
         for batch in job.features():
             for name, field in batch.items():

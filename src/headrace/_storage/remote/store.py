@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
 from headrace._core.errors import HeadraceError
+from headrace._storage.output import temporary
 from headrace._storage.urls import OBJECT_STORES, PLAIN, Facts, Url
 
 T = TypeVar("T")
@@ -41,11 +42,10 @@ class Spool:
     """A whole object in a local file that has no name."""
 
     def __init__(self) -> None:
-        import tempfile
         import weakref
 
-        self.file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self.file.close)
+        self.file = temporary()
+        weakref.finalize(self, self.file.raw.close)  # The buffer might try a full disk again.
 
     def read(self, start: int, stop: int) -> bytes:
         step, descriptor = 1 << 30, self.file.fileno()

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import io
 import os
 from typing import BinaryIO
 
+from headrace._storage.output import temporary
 from headrace._storage.remote.asking import store_of
 from headrace._storage.remote.listing import forget_recent
 from headrace._storage.urls import Url
@@ -15,14 +15,11 @@ class Upload:
     """The bytes gather in a local file, so the store sees nothing of a write that is given up."""
 
     def __init__(self, url: Url) -> None:
-        import tempfile
-
         with store_of(url) as store:
             store.require_writable()
         self._url = url
-        # It has no name, so even a process that is killed leaves nothing behind.
-        self._raw = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        self.file: BinaryIO = io.BufferedWriter(self._raw)
+        self.file: BinaryIO = (file := temporary())
+        self._raw = file.raw
 
     def commit(self) -> None:
         self.file.flush()

@@ -20,6 +20,7 @@ from headrace._formats.carbon.writing import thrift as t
 from headrace._formats.carbon.writing.columns import Plan, column_schemas, stored_order
 from headrace._formats.carbon.writing.pages import Page, bound_bytes, pages_of, sized
 from headrace._formats.writing.groups import GroupSize, row_sizes
+from headrace._storage.output import appending
 
 _VERSION = t.i32(3)
 _PAGE = GroupSize(rows=32000, bytes=16 << 20)
@@ -90,7 +91,7 @@ class _File:
     infos: list[t.Value] = field(default_factory=list)
 
     def write(self, parts: Sequence[bytes]) -> None:
-        with open(self.path, "ab") as file:
+        with appending(self.path) as file:
             file.writelines(parts)
         self.size += sum(map(len, parts))
 

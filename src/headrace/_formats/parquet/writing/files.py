@@ -5,12 +5,13 @@ from __future__ import annotations
 import io
 import os
 from contextlib import suppress
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from headrace._core.settings import settings
+from headrace._storage.output import appending
 
 # Until its file ends, a writer keeps its footer and the buffers of the last column that it wrote.
 _WRITER_BYTES = 16 << 10
@@ -23,7 +24,7 @@ class _Sink(io.RawIOBase):
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._file: io.BufferedWriter | None = None
+        self._file: BinaryIO | None = None
         self.dropped = False
         self.size = 0
 
@@ -32,7 +33,7 @@ class _Sink(io.RawIOBase):
 
     def write(self, data: Any) -> int:
         if not self.dropped:
-            self._file = self._file or open(self.path, "ab")  # noqa: SIM115
+            self._file = self._file or appending(self.path)
             self.size += self._file.write(data)
         return len(data)
 
