@@ -55,9 +55,9 @@ def serve_s3(stack):
 def check(name, folder):
     with ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        venv.create(home / "venv", with_pip=True, symlinks=True)
+        venv.create(home / "venv", symlinks=True)
         python = home / "venv/bin/python"
-        pip = [python, "-m", "pip", "--disable-pip-version-check"]
+        pip = [sys.executable, "-m", "pip", "--python", python, "--disable-pip-version-check"]
         run(*pip, "install", "-qq", "--no-compile", requirement(name, folder), cwd=home)
         if name in ("s3", "all"):
             serve_s3(stack)
