@@ -64,6 +64,8 @@ void bind_syntax(nb::module_& m) {
             return list;
           },
           "line"_a, "most"_a = kMostColumns + 1)
+      .def("shows_point",
+           [](const Syntax& self, const nb::bytes& line) { return self.shows_point(view(line)); })
       .def("is_missing",
            [](const Syntax& self, const nb::bytes& cell) { return self.is_missing(view(cell)); })
       .def("is_number",
@@ -77,17 +79,24 @@ void bind_rows(nb::module_& m) {
       .value("OVERFLOW", Fault::kOverflow)
       .value("NOT_WHOLE", Fault::kNotWhole)
       .value("QUOTE", Fault::kQuote)
-      .value("NUL", Fault::kNul);
+      .value("NUL", Fault::kNul)
+      .value("DOUBTFUL_POINT", Fault::kDoubtfulPoint)
+      .value("TOTALS", Fault::kTotals);
 
   nb::class_<Layout>(m, "Layout")
       .def(
           "__init__",
           [](Layout* self, const Syntax& syntax, std::string_view dtype, const nb::bytes& fill,
-             std::size_t width, std::size_t trailing, std::vector<std::uint32_t> columns) {
+             std::size_t width, std::size_t trailing, std::vector<std::uint32_t> columns,
+             bool doubts_points, const std::vector<nb::bytes>& totals) {
+            Words words(strings(totals));
             new (self)
                 Layout(syntax, dtype, std::string(view(fill)), width, trailing, std::move(columns));
+            self->doubts_points = doubts_points;
+            self->totals = std::move(words);
           },
-          "syntax"_a, "dtype"_a, "fill"_a, "width"_a, "trailing"_a, "columns"_a);
+          "syntax"_a, "dtype"_a, "fill"_a, "width"_a, "trailing"_a, "columns"_a,
+          "doubts_points"_a = false, "totals"_a = nb::tuple());
 
   m.def(
       "parse",
@@ -130,7 +139,8 @@ void bind_stack(nb::module_& m) {
           [](Likeness* self, const Layout& layout, std::size_t skip_lines,
              const std::vector<nb::bytes>& titles, std::optional<std::size_t> header,
              bool any_digits, bool any_words, const nb::bytes& comment, const nb::bytes& absent,
-             const nb::bytes& present, std::size_t empty_cells, bool stops_early) {
+             const nb::bytes& present, std::size_t empty_cells, bool stops_early,
+             std::size_t point_lines) {
             new (self) Likeness{layout,
                                 skip_lines,
                                 strings(titles),
@@ -141,12 +151,13 @@ void bind_stack(nb::module_& m) {
                                 std::string(view(absent)),
                                 std::string(view(present)),
                                 empty_cells,
-                                stops_early};
+                                stops_early,
+                                point_lines};
             // Uneven ends could have led to another width.
             self->layout.loose_end = false;
           },
           "layout"_a, "skip_lines"_a, "titles"_a, "header"_a.none(), "any_digits"_a, "any_words"_a,
-          "comment"_a, "absent"_a, "present"_a, "empty_cells"_a, "stops_early"_a)
+          "comment"_a, "absent"_a, "present"_a, "empty_cells"_a, "stops_early"_a, "point_lines"_a)
       .def_prop_ro("row_length", [](const Likeness& self) { return self.layout.row_items(); })
       .def(
           "read",

@@ -61,6 +61,7 @@ class MarkedRows : public PlainRows {
     const std::span<const std::uint32_t> columns = layout_.columns;
     const std::size_t width = layout_.width;
     const std::size_t trailing = layout_.trailing;
+    const bool labelled = !layout_.totals.empty();
     number::Span* cell = cells_.get();
     std::size_t rows = 0;
     for (; rows < room; ++rows) {
@@ -75,6 +76,7 @@ class MarkedRows : public PlainRows {
             unpadded(text.data(), {static_cast<std::uint32_t>(start), edges[0]});
         if (first.start == first.end || text[first.start] == '\t') break;
         if (edges[width + trailing - 1] - edges[width - 1] != trailing) break;
+        if (labelled && is_totals(first)) break;
         if (columns.empty()) {
           *cell++ = first;
           for (std::size_t i = 1; i < width; ++i)
@@ -84,6 +86,7 @@ class MarkedRows : public PlainRows {
           *cell++ = i == 0 ? first : unpadded(text.data(), {edges[i - 1] + 1, edges[i]});
         }
       } else {
+        if (labelled && is_totals({edges[0], edges[1]})) break;
         if (columns.empty()) {
           for (std::size_t i = 0; i < width; ++i) *cell++ = {edges[2 * i], edges[2 * i + 1]};
         }
@@ -97,6 +100,11 @@ class MarkedRows : public PlainRows {
   }
 
  private:
+  bool is_totals(number::Span cell) const noexcept {
+    while (is_blank(text_[cell.end - 1]) && cell.end - cell.start > 1) --cell.end;
+    return layout_.totals.has({text_.data() + cell.start, cell.end - cell.start});
+  }
+
   static number::Span unpadded(const char* text, number::Span cell) noexcept {
     while (text[cell.start] == ' ' && cell.start != cell.end) [[unlikely]]
       ++cell.start;

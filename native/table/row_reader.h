@@ -77,11 +77,21 @@ class RowReader {
       }
     }
 
+    if (layout_.doubts_points && has_points(parsed_.next, plain.start_of(found))) {
+      for (std::size_t i = 0; i < good; ++i) {
+        if (has_doubtful_point(text_of(cells[i]))) good = i;
+      }
+    }
+
     const std::size_t rows = good / items;
     if (rows != found) plain.rewind();
     parsed_.rows += rows;
     parsed_.next = plain.start_of(rows);
     return rows == plain.most_rows();
+  }
+
+  bool has_points(std::size_t start, std::size_t end) const noexcept {
+    return text_.substr(start, end - start).find('.') != std::string_view::npos;
   }
 
   std::string_view text_of(number::Span cell) const noexcept {
@@ -108,6 +118,7 @@ class RowReader {
       out = fill_;
       return Fault::kNone;
     }
+    if (layout_.doubts_points && has_doubtful_point(cell)) return Fault::kDoubtfulPoint;
     switch (status) {
       case number::Status::kOk:
         return Fault::kNone;
@@ -137,6 +148,10 @@ class RowReader {
     if (!cells_.empty()) {
       if (parsed_.rows == room_) return false;
       if (fault == Fault::kNone && !has_width()) fault = Fault::kWidth;
+      if (fault == Fault::kNone && !layout_.totals.empty()) {
+        while (column + 1 < cells_.size() && cells_[column].empty()) ++column;
+        if (layout_.totals.has(cells_[column])) fault = Fault::kTotals;
+      }
       const std::size_t items = layout_.row_items();
       for (std::size_t i = 0; i < items && fault == Fault::kNone; ++i) {
         column = column_of(i);

@@ -1,11 +1,14 @@
 // Lines of text to rows of numbers.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "table/syntax.h"
@@ -15,6 +18,27 @@ namespace headrace::table {
 inline constexpr std::size_t kMostColumns = std::size_t{1} << 22;
 // Offsets into a text are kept in 32 bits.
 inline constexpr std::size_t kMostTextBytes = std::size_t{1} << 31;
+
+// Words that a cell may be, of which most cells are cleared by their first byte.
+class Words {
+ public:
+  Words() = default;
+  explicit Words(std::vector<std::string> words) : words_(std::move(words)) {
+    for (const std::string& word : words_) {
+      sizes_[static_cast<unsigned char>(word.at(0))] |= std::uint32_t{1} << word.size() % 32;
+    }
+  }
+
+  bool empty() const noexcept { return words_.empty(); }
+  bool has(std::string_view cell) const noexcept {
+    return !cell.empty() && (sizes_[static_cast<unsigned char>(cell[0])] >> cell.size() % 32 & 1) &&
+           std::ranges::find(words_, cell) != words_.end();
+  }
+
+ private:
+  std::vector<std::string> words_;
+  std::array<std::uint32_t, 256> sizes_{};
+};
 
 // What every row of a table must be, and which of its cells go where.
 struct Layout {
@@ -40,6 +64,10 @@ struct Layout {
   bool never_quick;
   // Whether any number of empty cells may follow the last, as unseen tabs do.
   bool loose_end;
+  // Whether a cell with a doubtful point is a fault.
+  bool doubts_points = false;
+  // A row is bad if the first cell that it fills is one of these.
+  Words totals;
 };
 
 struct BadRow {

@@ -33,6 +33,8 @@ struct Likeness {
   std::size_t empty_cells;
   // Whether what follows the wanted rows is left unread.
   bool stops_early;
+  // If not 0, one of this many lines from the first row on must show a point.
+  std::size_t point_lines = 0;
 };
 
 // How many rows `text` put into `out`. Nothing if it is not like this, or has a bad row.

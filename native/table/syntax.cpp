@@ -10,6 +10,8 @@
 namespace headrace::table {
 namespace {
 
+constexpr std::size_t kJudgedCells = 256;
+
 constexpr std::string_view kCommonErrors[] = {"#N/A",   "#DIV/0!", "#VALUE!", "#REF!",
                                               "#NAME?", "#NUM!",   "#NULL!"};
 constexpr std::size_t kLongestError = 16;
@@ -118,6 +120,23 @@ bool Syntax::is_padding(char c) const noexcept {
 bool Syntax::ends_cell(std::string_view rest) const noexcept {
   if (rest.empty()) return true;
   return options_.delimiter.empty() ? is_blank(rest[0]) : rest.starts_with(options_.delimiter);
+}
+
+bool has_doubtful_point(std::string_view cell) noexcept {
+  if (!cell.empty() && number::is_sign(cell[0])) cell.remove_prefix(1);
+  if (cell.size() < 5 || cell.size() > 7 || cell[0] == '0') return false;
+  const std::size_t point = cell.size() - 4;
+  return cell[point] == '.' && std::ranges::all_of(cell.substr(0, point), number::is_digit) &&
+         std::ranges::all_of(cell.substr(point + 1), number::is_digit);
+}
+
+bool Syntax::shows_point(std::string_view line) const {
+  if (line.find('.') == std::string_view::npos) return false;
+  Cells cells;
+  split(line, kJudgedCells, cells);
+  return std::ranges::any_of(cells, [&](std::string_view cell) {
+    return cell.find('.') != std::string_view::npos && !has_doubtful_point(cell) && is_number(cell);
+  });
 }
 
 // Whether `rest` starts with a spreadsheet's error, or its #### for a value that did not fit.

@@ -23,7 +23,20 @@ std::size_t line_end(std::string_view text, std::size_t from) noexcept;
 // "\r\n" counts once. A final '\r' counts, so the text must not stop inside a "\r\n".
 std::size_t count_line_ends(std::string_view text) noexcept;
 
-enum class Fault { kNone, kWidth, kNotANumber, kOverflow, kNotWhole, kQuote, kNul };
+// Whether it is spelt as 1.234 is, whose point may as well separate thousands.
+bool has_doubtful_point(std::string_view cell) noexcept;
+
+enum class Fault {
+  kNone,
+  kWidth,
+  kNotANumber,
+  kOverflow,
+  kNotWhole,
+  kQuote,
+  kNul,
+  kDoubtfulPoint,
+  kTotals
+};
 
 using Cells = std::vector<std::string_view>;
 
@@ -50,6 +63,8 @@ class Syntax {
 
   bool is_number(std::string_view cell) const;
   bool is_missing(std::string_view cell) const;
+  // Whether a number on it has a point that is not doubtful.
+  bool shows_point(std::string_view line) const;
 
   // `cell` without blanks at either end.
   static std::string_view trim(std::string_view cell) noexcept;

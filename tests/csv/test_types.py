@@ -33,6 +33,10 @@ def same(found, expected, dtype):
         (["1,234,567", "1"], "i8", [1234567, 1]),
         (["1\xa0234", "1"], "i8", [1234, 1]),
         (["1'234.5"], "f8", [1234.5]),
+        (["$5", "$1,200.50", "-$3", "($2.25)", "7"], "f8", [5, 1200.5, -3, -2.25, 7]),
+        (["5 \u20ac", "12\u20ac"], "i8", [5, 12]),
+        (["(5)", "7", "3-"], "i8", [-5, 7, -3]),
+        (["5%", "12.5%", "-0.7 %", ""], "f8", [0.05, 0.125, -0.007, nan]),
         (["TRUE", "false", "True"], "?", [1, 0, 1]),
         (["yes", "No"], "?", [1, 0]),
         (["true", ""], "f8", [1, nan]),
@@ -74,11 +78,31 @@ def test_found_types(read, cells, dtype, values):
         ["2024-01-01", "1"],
         ["10.0.0.1", "1.2.3"],
         [" padded ", "1"],
+        ["(1)", "(2)"],
+        ["(030) 1234", "1"],
+        ["$007", "$1"],
+        ["#DIV/0!", "?", "left"],
+        ["error", "timeout"],
     ],
 )
 def test_text_stays_as_it_is(read, cells):
     for order in (cells, cells[::-1]):
         assert read(table(order))["v"].tolist() == [cell.encode() for cell in order]
+
+
+@pytest.mark.parametrize("stray", ["#DIV/0!", "#WERT!", "########", "ERR", "?", "-", "<0.5"])
+def test_a_marker_among_numbers_is_a_bad_row_and_makes_no_text(read, stray):
+    content = table(["1.5", stray, "2"])
+    with pytest.raises(hr.FormatError, match=r":3: in column 'v', .* is not a number.*na_values"):
+        read(content)
+    same(read(content, na_values=stray)["v"], [1.5, nan, 2], "f8")
+    assert read(content, dtypes={"v": bytes})["v"][1] == stray.encode()
+
+
+@pytest.mark.parametrize("cells", [["$5", "\xa36"], ["5%", "6"]])
+def test_units_that_differ_are_refused(read, cells):
+    with pytest.raises(hr.FormatError, match=r"has the sign ., and other numbers have another"):
+        read(table(cells))
 
 
 @pytest.mark.parametrize(("odd", "dtype"), [("0.5", "f8"), ("", "f8"), ("x", "O"), ("01", "O")])
@@ -186,8 +210,8 @@ def test_a_declared_type_refuses_what_it_would_change(read, cell, dtype, cause):
         read(table([cell]), dtypes={"v": dtype})
 
 
-def test_negatives_of_accounts_are_numbers_only_when_declared(read):
-    assert read(table(["(1.5)", "2-"]))["v"].tolist() == [b"(1.5)", b"2-"]
+def test_negatives_of_accounts(read):
+    assert read(table(["(1.5)", "2-"]))["v"].tolist() == [-1.5, -2]
     assert read(table(["(1.5)", "2-"]), dtypes=float)["v"].tolist() == [-1.5, -2]
 
 

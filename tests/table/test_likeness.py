@@ -20,6 +20,7 @@ from headrace._storage.files import File
         ("# run {word}\n 1 2 {n}\r\n3 4 5", {"columns": [1, 2]}),
         ("\ufeffSample {n} of many\nk P Q\n1 2 {n}\n3 4 5\n", {}),
         ("Sample,{word}\nk,P,Q\n1,2,{n}\n3,4,5\n", {}),
+        ("a;b\n1.250;{n}\n0.125;3\n", {}),
         ("a,b,c\n1,2,{n}\n3,4,5\n", {"columns": ["c", "a"]}),
         ("# a b c\n1 2 {n}\n3 4 5\n", {"columns": ["c", "a"]}),
         ("{n}\n1\t{n}\n3\t4\nend\n", {"skip_rows": 1, "max_rows": 2}),
@@ -48,7 +49,22 @@ def afresh(path, options):
         return str(error)
 
 
-WORDS = ["Run", "cat", "x_1", "e5", "nan", "NA", "None", "Total", "7", "12", "2.5", "?", '"a"']
+WORDS = [
+    "Run",
+    "cat",
+    "x_1",
+    "e5",
+    "nan",
+    "NA",
+    "None",
+    "Total",
+    "7",
+    "12",
+    "2.5",
+    "?",
+    '"a"',
+    "ERR",
+]
 
 
 def any_small_table(rng, habits):
@@ -58,7 +74,16 @@ def any_small_table(rng, habits):
     title = habits.choice([" ", delimiter]).join(rng.choices(WORDS, k=habits.randint(1, 3)))
     top = habits.choice(["", "", names, f"# {names}", title, f"{title}\n{names}"])
     start, end = habits.choice([("", "")] * 6 + [("\t", ""), ("", delimiter), (" ", "\t")])
-    cells = ["1", "2", "35", "-4", "4.5"] * 8 + ["", "x", "6,5", "7 8", "?"]
+    cells = ["1", "2", "35", "-4", "4.5"] * 8 + [
+        "",
+        "x",
+        "6,5",
+        "7 8",
+        "?",
+        "1.250",
+        "1.250",
+        "Sum",
+    ]
     rows = [
         start + delimiter.join(rng.choices(cells, k=width)) + end
         for _ in range(rng.choice([1, 2, 2, 2, 3, 5]))
@@ -74,7 +99,7 @@ def test_every_reader_gives_what_each_file_gives_alone(write, seed):
         "columns": [None, None, [0, 1], [-1, 1], [2, 1], ["b1", "a"]][seed % 6],
         "na_values": [(), ("", "?")][seed // 6 % 2],
         "header": rng.choice(["auto"] * 4 + [True]),
-        "decimal": "," if seed % 5 == 4 else ".",
+        "decimal": "," if seed % 5 == 4 else rng.choice([None, None, "."]),
         "max_rows": rng.choice([None] * 4 + [2, 3]),
         "comments": rng.choice(["#"] * 4 + [("#", "Total")]),
         "fill_value": -1,

@@ -116,6 +116,21 @@ READ = {
         [[1, 2], [3, 4], [5, 6], [7, 8], [9, 0]],
     ),
     "ctrl-z": ("1 2\n3 4\n\x1a", {}, SQUARE),
+    "a column named error": ("error\n1\n2\n", {}, [[1], [2]]),
+    "names like markers": ("err1,err2\n1,2\n3,4\n", {}, SQUARE),
+    "one unit for all": ("x,y\nmm,mm\n1,2\n3,4\n", {}, SQUARE),
+    "failed first row, declared": ("ERR ERR\n3 4\n", {"na_values": "ERR"}, [[nan, nan], [3, 4]]),
+    "totals left out": (
+        "a,1,2\nb,3,4\nTotal,4,6\n",
+        {"columns": [1, 2], "comments": ["#", "Total"]},
+        SQUARE,
+    ),
+    "totals kept": ("a,1,2\nTotal,3,4\n", {"columns": [1, 2], "comments": None}, SQUARE),
+    "labels like totals": ("mean 1 2\nTotally 3 4\n", {"columns": [1, 2]}, SQUARE),
+    "three decimals": ("1.234;2.000\n0.123;4.500\n", {}, [[1.234, 2], [0.123, 4.5]]),
+    "three decimals, declared": ("1.234;2\n", {"decimal": "."}, [[1.234, 2]]),
+    "three decimals, commas": ("1.234,2\n", {}, [[1.234, 2]]),
+    "three decimals, not selected": ("1.234;1;2\n5.678;3;4\n", {"columns": [1, 2]}, SQUARE),
 }
 
 REFUSED = {
@@ -187,6 +202,17 @@ REFUSED = {
     "no such name": ("k,P\n1,2\n", {"columns": "Q"}, 1, "'Q'.*'k', 'P'"),
     "no header": ("1 2\n", {"columns": "Q"}, 1, "no header"),
     "name twice": ("a,A\n1,2\n", {"columns": ["a", "\uff41"]}, 1, "columns 0 and 1"),
+    "failed first row": ("ERR\n1\n2\n", {}, 1, "'ERR'.*na_values"),
+    "failed first row, wide": ("OVERLOAD,ERR\n1.5,2\n", {}, 1, "'OVERLOAD'.*na_values"),
+    "failed first row, any word": ("kaputt kaputt\n1 2\n", {}, 1, "'kaputt'.*header=True"),
+    "failed under a header": ("a,b\nERR,ERR\n1,2\n", {}, 2, "'ERR'"),
+    "failed, with a time": ("12:00,no lock\n12:01,2\n", {"columns": [1]}, 1, "'no lock'"),
+    "totals": ("a,1,2\n" * 40 + "Total,40,80\n" + "b,1,2\n" * 40, {"columns": [1]}, 41, "totals"),
+    "totals, blanks": (" a 1 2\n" * 40 + " SUM 4 8\n" + "\n" * 200, {"columns": [1]}, 41, "'SUM'"),
+    "totals, indented": (",a,1\n,Grand Total ,1\n", {"columns": [2]}, 2, "comments=.*Grand Total"),
+    "thousands or decimals": ("a;b\n7;1.234\n8;950\n", {}, 2, "'1.234'.*decimal=.*thousands="),
+    "thousands, far down": ("1;2\n" * 200 + "3;-12.000\n" + "1;2\n" * 99, {}, 201, "'-12.000'"),
+    "thousands, integers": ("7;1.000\n", {"dtype": int}, 1, "'1.000'.*thousands"),
     "too few names": ("a b\nr 1 2\n", {"columns": "b"}, 2, "3 fields.*2 names"),
 }
 

@@ -139,7 +139,7 @@ def test_streams_do_not_share_memory(write):
 
 def test_the_dialect(write):
     reader = opened(write("Survey;;\n# c\nt;U\n[s];[V]\n1;2;\n3;4;\n"))
-    assert reader.dialect == Dialect(";", 2, 1, None, ("t", "U"), 3, (1, 3, 4), 5, 5)
+    assert reader.dialect == Dialect(";", 2, 1, None, ("t", "U"), 3, (1, 3, 4), 5, 5, True)
     assert reader.spec == TensorSpec((2,), np.float32)
     assert reader.where().endswith("t.txt:5")
     assert opened(write("# c\n")).spec is None

@@ -16,6 +16,8 @@ class Fault(Enum):
     NOT_WHOLE = auto()
     QUOTE = auto()
     NUL = auto()
+    DOUBTFUL_POINT = auto()
+    TOTALS = auto()
 
 class Syntax:
     def __init__(
@@ -29,6 +31,7 @@ class Syntax:
         utf8: bool,
     ) -> None: ...
     def split(self, line: bytes, most: int = ...) -> list[bytes]: ...
+    def shows_point(self, line: bytes, /) -> bool: ...
     def is_missing(self, cell: bytes, /) -> bool: ...
     def is_number(self, cell: bytes, /) -> bool: ...
 
@@ -41,6 +44,8 @@ class Layout:
         width: int,
         trailing: int,
         columns: Sequence[int],
+        doubts_points: bool = ...,
+        totals: Sequence[bytes] = ...,
     ) -> None: ...
 
 class Likeness:
@@ -57,6 +62,7 @@ class Likeness:
         present: bytes,
         empty_cells: int,
         stops_early: bool,
+        point_lines: int,
     ) -> None: ...
     @property
     def row_length(self) -> int: ...

@@ -6,7 +6,6 @@ depend on which cells share its block.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -36,6 +35,7 @@ from headrace._formats.csv.spelling import NANOSECONDS, SPECIAL_NUMBER, STYLES, 
 from headrace._formats.csv.syntax import shown
 from headrace._formats.csv.top import not_encoded
 from headrace._formats.table import arguments
+from headrace._formats.table.doubts import TOTALS
 
 T = TypeVar("T")
 Faults: TypeAlias = dict[int, str]
@@ -44,7 +44,7 @@ Faults: TypeAlias = dict[int, str]
 _GROUP_CELLS = 1 << 14
 _DECLARED_TRUTH = spelling.TRUTH | {"1": True, "0": False, "on": True, "off": False}
 _ROW_OF_SUMS = "marks a row of sums. If the row starts with it, comments=%r leaves the row out"
-_ACCOUNTING = re.compile(r"\(([\d.,][^()]*)\)|([\d.,].*)-")
+_STRAY = "If it marks a missing value, list it in na_values; for text, put bytes in dtypes"
 
 
 class _BadCell(Exception):
@@ -217,7 +217,7 @@ class Column:
             try:
                 values[code] = read(text_of(cell))
             except _BadCell as bad:
-                cause = _ROW_OF_SUMS % cell.decode() if cell.lower() in spelling.TOTALS else bad
+                cause = _ROW_OF_SUMS % cell.decode() if cell.lower() in TOTALS else bad
                 causes[code] = f"{shown(cell)} {cause}"
         rows = np.flatnonzero(np.isin(codes, list(causes))).tolist() if causes else []
         return values[codes], {row: causes[int(codes[row])] for row in rows}
@@ -236,13 +236,14 @@ class Column:
         raise _BadCell(f"is not a whole number, as {self.dtype} needs. Change it in dtypes")
 
     def _number(self, text: str) -> str:
-        if negative := _ACCOUNTING.fullmatch(text):
-            text = "-" + (negative[1] or negative[2])
-        if self.style.match(text):
-            return self.style.plain(text)
+        text, unit, _ = spelling.amount_of(text)
+        if found := self.style.match(text):
+            if unit == "%" and found[3]:
+                raise _BadCell("has both an exponent and a percent sign")
+            return self.style.plain(text) + "e-2" * (unit == "%")
         styles = [style for style in STYLES if style.match(text)]
         if not styles:
-            raise _BadCell("is not a number. If it marks a missing value, list it in na_values")
+            raise _BadCell(f"is not a number. {_STRAY}")
         decimal, thousands = styles[0]
         other = next((s.thousands for s in styles if s.decimal != decimal), "")
         options = [f"decimal={decimal!r}"] + [f"thousands={thousands!r}"] * bool(thousands)
@@ -251,7 +252,7 @@ class Column:
 
     def _boolean(self, text: str) -> bool:
         if (truth := _DECLARED_TRUTH.get(text.lower())) is None:
-            raise _BadCell("is not a boolean. If it marks a missing value, list it in na_values")
+            raise _BadCell(f"is not a boolean. {_STRAY}")
         return truth
 
     def _date(self, text: str) -> int:

@@ -19,7 +19,14 @@ from headrace._formats.arrow import binary_array, spans_of, values_of
 from headrace._formats.csv import spelling
 from headrace._formats.csv.columns import cast, end_to_end, holds, without_missing
 from headrace._formats.csv.options import DType, Options
-from headrace._formats.csv.spelling import SPECIAL_NUMBER, STYLES, TOTALS, Style, shape_of, text_of
+from headrace._formats.csv.spelling import (
+    SPECIAL_NUMBER,
+    STYLES,
+    Style,
+    amount_of,
+    shape_of,
+    text_of,
+)
 
 _EXACT_IN_FLOAT = 2**53
 _NOT_DIGIT = re.compile(r"\D")
@@ -78,7 +85,7 @@ class Evidence:
             own = distinct
             if len(columns) > 1:
                 own = [distinct[code] for code in set(codes[start:stop].tolist())]
-            evidence = cls({s: path for s in own if s.lower() not in TOTALS}, missing=count < rows)
+            evidence = cls(_telling(own, path), missing=count < rows)
             evidence._drop_if_text()
             if evidence.kind == "date":
                 evidence._try_dates(cells[start:stop])
@@ -146,6 +153,12 @@ class Evidence:
             return self._date_dtype()
         if all(map(SPECIAL_NUMBER.fullmatch, texts)):
             return string
+        amounts = {shape: amount_of(text_of(shape)) for shape in self.shapes}
+        # Such as (1) and (2), with no number beside them.
+        if all(a.booked and not a.unit and a.number[1:].isdigit() for a in amounts.values()):
+            return string
+        if self._unit(amounts) == "%":
+            return self._floats()
         if any(map(SPECIAL_NUMBER.fullmatch, texts)) or any(
             part.has_fraction(style, exponent=True) for part, style in styles
         ):
@@ -155,10 +168,22 @@ class Evidence:
         if (
             self.low == 0
             and self.high < 2**64
-            and not any(t[0] in "-" + spelling.MINUS for t in texts)
+            and not any(a.number[0] in "-" + spelling.MINUS for a in amounts.values())
         ):
             return self._filled(np.dtype(np.uint64), fill)
         return string
+
+    def _unit(self, amounts: dict[bytes, spelling.Amount]) -> str:
+        """The one that its numbers have. An amount of money may lack it."""
+        units = {a.unit for a in amounts.values() if not SPECIAL_NUMBER.fullmatch(a.number)}
+        unit = "%" if "%" in units else max(units)
+        if units - {unit, unit if unit == "%" else ""}:
+            self._refuse(
+                lambda shape: amounts[shape].unit == unit,
+                f"has the sign {unit}, and other numbers have another or none. A float in dtypes "
+                "drops the signs of currencies, and reads 5% as 0.05",
+            )
+        return unit
 
     def _filled(self, dtype: DType, fill: Any) -> DType:
         return dtype if not self.missing or holds(dtype, fill) else self._floats()
@@ -217,7 +242,7 @@ class Evidence:
         return styles
 
     def has_fraction(self, style: Style, exponent: bool = False) -> bool:
-        matches = (style.match(text_of(shape)) for shape in self.shapes)
+        matches = (style.match(amount_of(text_of(shape)).number) for shape in self.shapes)
         return any(m and (m[1] or m[2] or (exponent and m[3])) for m in matches)
 
     def decimal_shown(self, options: Options) -> str | None:
@@ -261,6 +286,17 @@ class Evidence:
     def _refuse(self, unclear: Callable[[bytes], bool], cause: str) -> None:
         if shape := min(filter(unclear, self.shapes), default=None):
             raise Unclear(self.shapes[shape], shape, cause)
+
+
+def _telling(shapes: Iterable[bytes], path: str) -> dict[bytes, str]:
+    """Those that say something of the column's type. One of text says it all."""
+    telling = {}
+    for shape in shapes:
+        if shape_of(shape).kind != "text":
+            telling[shape] = path
+        elif not spelling.is_stray(shape):
+            return {shape: path}
+    return telling
 
 
 def _is_long_integer(shape: bytes) -> bool:

@@ -21,15 +21,15 @@ from headrace._formats.reader import Reader
 class CsvReader(Reader):
     def __init__(self, sheets: Sheets, columns: Sequence[Column], places: Sequence[int]) -> None:
         super().__init__(sheets.file, sheets.splittable)
-        self._sheets, self._columns, self._places = sheets, columns, places
+        self._sheets, self.columns, self._places = sheets, columns, places
+        self.heading = sheets.heading
         self._alike: dict[Column, list[int]] = defaultdict(list)
         for at, column in enumerate(columns):
             self._alike[column].append(at)
         self.spec = {c.key: TensorSpec((), c.dtype) for c in columns} or None
 
     def where(self) -> str:
-        heading = self._sheets.heading
-        return f"{self.file.path}:{heading.line if heading else 1}"
+        return f"{self.file.path}:{self.heading.line if self.heading else 1}"
 
     def read(self, start: int, stop: int) -> list[Item]:
         return list(self._items(self._sheets.within(start, stop, self._places)))
@@ -55,7 +55,7 @@ class CsvReader(Reader):
 
     def _converted(self, sheet: Sheet) -> tuple[dict[str, Any], Faults]:
         """A row with several bad cells is blamed for the first."""
-        count, keys = len(sheet), [column.key for column in self._columns]
+        count, keys = len(sheet), [column.key for column in self.columns]
         fields: dict[str, Any] = dict.fromkeys(keys)
         causes: dict[int, list[tuple[int, str]]] = defaultdict(list)
         for column, alike in self._alike.items():

@@ -10,12 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace._formats.csv.options import THOUSANDS
+from headrace._formats.table.doubts import MARKER, TOTALS
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaT", "NULL", "null", "None", "\\N")
 """These mark a missing value in a column that is not text."""
-
-TOTALS = frozenset({b"total", b"totals", b"total:", b"grand total", b"sum"})
-"""These start a row of sums, which is a bad row, and no reason to take a column for text."""
 
 BOOLEANS = (("true", "false"), ("yes", "no"), ("y", "n"), ("t", "f"), ("wahr", "falsch"))
 TRUTH = {word: word == pair[0] for pair in BOOLEANS for word in pair}
@@ -50,6 +48,30 @@ STYLES = tuple(Style(d, t) for t in ("", *THOUSANDS) for d in ".," if d != t)
 @cache
 def _compiled(style: Style) -> re.Pattern[str]:
     return re.compile(style.pattern())
+
+
+class Amount(NamedTuple):
+    """A number as a spreadsheet shows it."""
+
+    number: str
+    """With a minus in the place of an accountant's brackets."""
+    unit: str
+    """A currency's sign, a percent sign, or nothing."""
+    booked: bool
+    """Whether it is negative by brackets, or by a minus at its end."""
+
+
+_CURRENCY = "[$\N{CENT SIGN}\N{POUND SIGN}\N{YEN SIGN}\N{EURO-CURRENCY SIGN}-\N{BITCOIN SIGN}]"
+_UNIT = re.compile(rf"(?<!\d)({_CURRENCY})\s*(?=[-(\d.,])|(?<=[\d)])\s?({_CURRENCY}|%)(?=[-)]?$)")
+_BOOKED = re.compile(r"\(([\d.,][^()]*)\)|([\d.,].*)-")
+
+
+def amount_of(text: str) -> Amount:
+    unit = ""
+    if found := _UNIT.search(text):
+        unit, text = found[1] or found[2], text[: found.start()] + text[found.end() :]
+    booked = _BOOKED.fullmatch(text)
+    return Amount("-" + (booked[1] or booked[2]) if booked else text, unit, bool(booked))
 
 
 def text_of(cell: bytes) -> str:
@@ -137,7 +159,10 @@ class Shape(NamedTuple):
 
 
 _IDENTIFIER = re.compile(r"[-+]?0\d|\+\d{8,}$")
+_NOT_AN_AMOUNT = re.compile(r"[eE]|^\D?(?:\d[^\d.]?){16}")
 _LONGEST_VALUE = 400
+_BOUND = re.compile(rb"[<>]=? ?-?[\d.,]+")
+_LONGEST_STRAY = 32
 
 
 def shape_of(cell: bytes) -> Shape:
@@ -153,7 +178,10 @@ def _shape_of(cell: bytes) -> Shape:
         return Shape("number", frozenset(STYLES))
     if date_parts(text) or SHORT_YEAR.fullmatch(text):
         return Shape("date")
-    styles = frozenset(style for style in STYLES if style.match(text))
+    number, unit, booked = amount_of(text)
+    if (unit or booked) and (_IDENTIFIER.match(number) or _NOT_AN_AMOUNT.search(number)):
+        return Shape("text")
+    styles = frozenset(style for style in STYLES if style.match(number))
     # A number would lose the zeros of 007, and the plus of a telephone number.
     return Shape("number", styles) if styles and not _IDENTIFIER.match(text) else Shape("text")
 
@@ -162,7 +190,16 @@ NINES = bytes.maketrans(b"012345678", b"9" * 9)
 """Cells that differ only in their digits are alike after this."""
 
 
+def is_stray(cell: bytes) -> bool:
+    """Whether it stands in the place of a value: a bad row, and no sign of a column of text."""
+    return len(cell) <= _LONGEST_STRAY and bool(
+        cell.lower() in TOTALS or MARKER.fullmatch(cell) or _BOUND.fullmatch(cell)
+    )
+
+
 def is_value(cell: bytes) -> bool:
     """Whether a cell is a number, a date or a boolean, which names rarely are."""
     kind = shape_of(cell.translate(NINES)).kind
+    if kind == "number" and cell.endswith((b"%", b")", b"-")):  # As in 25%, 50% and (1), (2).
+        return False
     return cell.lower() in (b"true", b"false") if kind == "boolean" else kind != "text"

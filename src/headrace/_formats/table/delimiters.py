@@ -37,7 +37,7 @@ def _separates(delimiter: Delimiter, rows: Sequence[Line], above: Sequence[Line]
     having = [row for row in rows if byte in row.text and len(row.cells(delimiter)) > 1]
     if not having:
         return False
-    if delimiter == rows[0].splitter.options.decimal:
+    if delimiter == rows[0].splitter.options.point:
         # Only quotes or a header can tell a comma between cells from a decimal one.
         quoted = any(_QUOTED_DECIMAL.search(row.text) for row in having)
         named = any(

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from headrace._core.errors import FormatError
-from headrace._formats.table import delimiters, messages, names
+from headrace._formats.table import delimiters, doubts, messages, names
 from headrace._formats.table.delimiters import Selections
 from headrace._formats.table.lines import (
     GAP,
@@ -50,6 +50,8 @@ class Dialect:
     """Of the first data row, good or bad."""
     width_line: int = 0
     """Of the first row that has the width."""
+    doubtful_points: bool = False
+    """Whether 1.234 may as well be 1234, as in the files of spreadsheets that write semicolons."""
 
 
 class Found(NamedTuple):
@@ -69,7 +71,7 @@ def detect(top: Top, splitter: Splitter) -> Found | None:
     forced = 0
     if separator := delimiters.declared(first):
         forced = first.number
-        if len(splitter.delimiters) > 1 and separator != options.decimal:
+        if len(splitter.delimiters) > 1 and separator != options.point:
             splitter.delimiters = (separator,)
 
     header = names.find_header(top, splitter) if options.names else None
@@ -224,6 +226,9 @@ class _Reading:
             passed_lines=tuple(line.number for line in passed),
             first_line=first.number,
             width_line=self.anchor.number,
+            doubtful_points=self.delimiter == ";"
+            and self.options.decimal is None
+            and not doubts.shows_a_point(n for n in self.top if n.number >= first.number),
         )
         return Found(dialect, first, passed, header.comment if header else b"")
 
@@ -240,9 +245,24 @@ class _Reading:
         worded = TEXT in kinds and kinds[0] != NUMBER and not is_half_numbers(kinds)
         return worded and self._fits(line) and line.filled(self.delimiter) >= min(self.filled, 2)
 
+    def _is_failed_row(self, line: Line) -> bool:
+        return self._fits(line) and doubts.is_failed_row(
+            line, self.anchor, self.delimiter, self.columns
+        )
+
+    def _is_one_word(self, line: Line) -> bool:
+        cells = line.cells(self.delimiter)[: self.filled]
+        return len(cells) > 1 and len(set(cells)) == 1
+
     def _first_row(self, lines: list[Line], forced: int) -> int:
         """Its index. Whatever may be a damaged row is taken for one, so that it is reported."""
-        headers = [n for n, line in enumerate(lines[:-1]) if self._is_header(line)]
+        failed = [line.number > forced and self._is_failed_row(line) for line in lines[:-1]]
+        headers = [
+            n for n, line in enumerate(lines[:-1]) if self._is_header(line) and not failed[n]
+        ]
+        # The same word in every cell may be units, but names nothing.
+        if len(headers) == 1 and self._is_one_word(lines[headers[0]]):
+            failed[headers.pop()] = True
         # Only the first may have a number among its names: one below it could be a damaged row.
         worded = [n for n in headers if NUMBER not in lines[n].kinds(self.delimiter)]
         last_header = max(headers[:1] + worded, default=-1)
@@ -256,7 +276,9 @@ class _Reading:
                 or line.only_numbers(self.delimiter)
                 or line.numbers_however_cut()
                 or (half and self._fits(line))
-                or (index > last_header and self._may_be_row(line, bool(headers)))
+                or (
+                    index > last_header and (failed[index] or self._may_be_row(line, bool(headers)))
+                )
             ):
                 return index
         return len(lines) - 1

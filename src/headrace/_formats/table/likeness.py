@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from headrace._core.errors import HeadraceError
 from headrace._formats.table import text
 from headrace._formats.table.dialect import PLAIN_ROWS, Found
+from headrace._formats.table.doubts import POINT_ROWS
 from headrace._formats.table.lines import GUESSED
 from headrace._formats.table.options import Options
 from headrace._kernel import table as kernel
@@ -92,6 +93,8 @@ def describe(
         above = b"".join(line.text for line in passed[-1:])
         if dialect.delimiter == "," or b"," in above:
             return None
+    # Each file has to show that its points are decimal ones.
+    shown = dialect.delimiter == ";" and options.decimal is None and not dialect.doubtful_points
     all_read = dialect.columns is None or len(set(dialect.columns)) == dialect.width
     # Python would look at rows that the kernel does not reach.
     if (options.max_rows or PLAIN_ROWS) < PLAIN_ROWS and (options.na_values or not all_read):
@@ -99,7 +102,7 @@ def describe(
     absent = present = ""
     if options.delimiter is None and options.widths is None:
         # A cell that is not read as a number could hold what Python would take for the delimiter.
-        others = set(" ".join(GUESSED)) - {dialect.delimiter or " ", options.decimal}
+        others = set(" ".join(GUESSED)) - {dialect.delimiter or " ", options.point}
         if options.decimal == ",":
             others.add('"')
         if all_read:
@@ -114,14 +117,25 @@ def describe(
         [line.text for line in passed],
         next((n for n, line in enumerate(passed) if line.number == dialect.header_line), None),
         not options.names and options.widths is None,
-        _words_are_text(options, dialect.delimiter),
+        _words_are_text(options, dialect.delimiter) and not _words_decide(found),
         comment,
         absent.encode(),
         present.encode(),
         empty_cells,
         stops_early,
+        POINT_ROWS if shown else 0,
     )
     return Likeness(rules, dialect.names)
+
+
+def _words_decide(found: Found) -> bool:
+    """Whether a line below the names is as wide as a row, which other words could make it."""
+    dialect, first, passed, _ = found
+    return any(
+        line.number > (dialect.header_line or 0)
+        and len(line.cells(dialect.delimiter)) >= first.filled(dialect.delimiter)
+        for line in passed
+    )
 
 
 def _words_are_text(options: Options, delimiter: str | None) -> bool:

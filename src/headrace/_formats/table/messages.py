@@ -79,6 +79,9 @@ def bad_row(
         )
     if len(line.cells(dialect.delimiter)) > kernel.MOST_COLUMNS:
         return too_wide(where)
+    if fault in (kernel.Fault.TOTALS, kernel.Fault.DOUBTFUL_POINT):
+        cell = line.cells(dialect.delimiter)[column]
+        return FormatError(f"{where}: {_doubted(splitter.options, fault, cell, column)}")
     if fault is kernel.Fault.WIDTH:
         parts = _wrong_width(splitter, dialect, line)
     else:
@@ -90,6 +93,21 @@ def bad_row(
         header = "header=True or " if fault is not kernel.Fault.WIDTH else ""
         parts.append(f"If this line is not data, pass {header}skip_rows={line.number}")
     return FormatError(f"{where}: {'. '.join(filter(None, parts))}")
+
+
+def _doubted(options: Options, fault: kernel.Fault, cell: bytes, column: int) -> str:
+    """For a row that could be read, but may not mean what it says."""
+    shown = _shown(options, cell)
+    if fault is kernel.Fault.TOTALS:
+        markers = [*options.comments, options.decode(cell)]
+        return (
+            f"{shown} marks a row of totals. Leave it out with comments={markers} or max_rows. "
+            "If it is a row like any other, pass comments=None"
+        )
+    return (
+        f"field {column + 1} (column {column}) is {shown}, which may have a decimal sign or a "
+        'thousands separator. Pass decimal=".", or read it with CsvDataset and thousands="."'
+    )
 
 
 def _wrong_width(splitter: Splitter, dialect: Dialect, line: Line) -> list[str]:
@@ -190,10 +208,10 @@ def _form_advice(splitter: Splitter, dialect: Dialect, cell: bytes) -> str:
     options = splitter.options
     syntax = splitter.syntax(dialect.delimiter)
     text = options.decode(cell[:200])
-    other = "," if options.decimal == "." else "."
+    other = "," if options.point == "." else "."
     if re.fullmatch(r"\*+", text):
         return f"Fortran writes stars on a field overflow. Pass na_values=[{text!r}] to fill it in"
-    if syntax.is_number(cell.replace(other.encode(), options.decimal.encode())):
+    if syntax.is_number(cell.replace(other.encode(), options.point.encode())):
         grouped = ". Thousands separators are not read" * bool(_GROUPED.fullmatch(text))
         return f'If {other!r} is its decimal sign, pass decimal="{other}"{grouped}'
     if _BARE_EXPONENT.fullmatch(text):

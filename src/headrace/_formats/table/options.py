@@ -38,7 +38,7 @@ class Options:
     skip_rows: int = 0
     max_rows: int | None = None
     header: bool | Literal["auto"] = "auto"
-    decimal: str = "."
+    decimal: str | None = None
     na_values: tuple[str, ...] = ()
     fill_value: float = math.nan
     widths: tuple[int, ...] | None = None
@@ -69,7 +69,9 @@ class Options:
             "skip_rows": checks.at_least(0)("skip_rows", self.skip_rows),
             "max_rows": checks.optional(checks.at_least(0))("max_rows", self.max_rows),
             "header": arguments.one_of("header", self.header, ("auto", True, False)),
-            "decimal": arguments.one_of("decimal", self.decimal, (".", ",")),
+            "decimal": None
+            if self.decimal is None
+            else arguments.one_of("decimal", self.decimal, (".", ",")),
             "na_values": tuple(text.strip(" \t") for text in na_values),
             "fill_value": arguments.fill_value(self.fill_value, dtype, needed=bool(na_values)),
             "widths": arguments.widths(self.widths),
@@ -85,13 +87,13 @@ class Options:
     def _check_together(self) -> None:
         if self.delimiter is not None and self.widths is not None:
             raise ArgumentError("delimiter and widths are two ways to cut a line: give only one")
-        if self.delimiter not in (None, BLANKS) and self.decimal in (self.delimiter or ""):
+        if self.delimiter not in (None, BLANKS) and self.point in (self.delimiter or ""):
             raise ArgumentError(
-                f"delimiter and decimal cannot both have {self.decimal!r}. "
+                f"delimiter and decimal cannot both have {self.point!r}. "
                 "If such numbers are quoted, leave delimiter out"
             )
         for marker in self.comments:
-            if not marker or marker[0] in " \t" or marker in (self.delimiter, self.decimal):
+            if not marker or marker[0] in " \t" or marker in (self.delimiter, self.point):
                 raise ArgumentError(
                     f"comments cannot be {marker!r}: a marker is not empty, does not start with a "
                     "blank, and is not the delimiter or the decimal sign. None means no comments"
@@ -103,6 +105,10 @@ class Options:
                 self.encode(text)
             except UnicodeError:
                 raise ArgumentError(f"encoding={self.encoding!r} cannot spell {text!r}") from None
+
+    @property
+    def point(self) -> str:
+        return self.decimal or "."
 
     @property
     def names(self) -> list[str]:
@@ -135,7 +141,7 @@ class Options:
             self.widths or (),
             [self.encode(marker) for marker in self.comments],
             [self.encode(text) for text in self.na_values],
-            self.decimal,
+            self.point,
             self.fortran,
             self._kernel_encoding == "utf-8",
         )

@@ -16,7 +16,7 @@ from headrace._core.errors import FormatError
 from headrace._core.settings import settings
 from headrace._core.specs import TensorSpec
 from headrace._formats.reader import Format, Reader
-from headrace._formats.table import likeness, messages, text
+from headrace._formats.table import doubts, likeness, messages, text
 from headrace._formats.table.delimiters import is_csv
 from headrace._formats.table.dialect import Dialect, Found, detect
 from headrace._formats.table.lines import Line, Splitter
@@ -142,6 +142,8 @@ class TableReader(_Headed):
                 dialect.width,
                 dialect.trailing,
                 () if every else dialect.columns or (),
+                dialect.doubtful_points,
+                doubts.totals(options, dialect.columns),
             )
 
     def where(self) -> str:

@@ -29,7 +29,7 @@ def read_table(
     skip_rows: int = 0,
     max_rows: int | None = None,
     header: bool | Literal["auto"] = "auto",
-    decimal: str = ".",
+    decimal: str | None = None,
     na_values: str | float | Iterable[str | float] = (),
     fill_value: float = np.nan,
     widths: Sequence[int] | None = None,

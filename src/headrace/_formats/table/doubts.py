@@ -1,0 +1,90 @@
+"""Cells that are not what they seem: ERR for a name, Total for a label, 1.234 for a decimal."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from headrace._formats.table.lines import GAP, NUMBER, Delimiter, Line
+from headrace._formats.table.options import Options
+
+MARKER = re.compile(
+    rb"""[<\[(*]* (?:
+        n\ ?[./]?\ ?[ad]\.? | k\.\ ?a\. | none | null | nil | missing
+        | no[ _-]?(?:data|value|signal)
+        | err(?:or)? (?:[ _:-]*\d+)? | fail(?:ed|ure)? | fault | invalid | time[ _-]?out
+        | [-+]? (?: over[ _-]?(?:load|flow|range) | under[ _-]?(?:flow|range) | ovf | ovld
+            | (?-i: OVER | UNDER | OVR | OVL | O\.?L\.? | LO[DQ] | BDL ) )
+    ) [>\])*!]*
+    | \?+ | \*+ | -{1,3} | \xe2\x80[\x93\x94] | \#{4,}
+    | (?-i: \#N/[A-Z].* | \#N[VB] | \#[^\sa-z\#]{2,14}[!?] )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+"""What instruments, spreadsheets and people write in the place of a value."""
+
+_NAME_TOO = re.compile(rb"[Ee]rr(?:or)?_?\d*|[Ff]ault|[Mm]issing|[Ff]ail\w*|N[Aa]|N[Dd]")
+_DIGITS = re.compile(rb"\d+")
+_TIME_STAMP = re.compile(rb"9(?:[-/:.]9){2}|9:9")
+_JUDGED_CELLS = 256
+
+TOTALS = frozenset(
+    word + end
+    for word in (
+        *(b"total", b"totals", b"subtotal", b"grand total", b"sum", b"average", b"mean"),
+        *(b"summe", b"gesamt", b"gesamtergebnis"),
+    )
+    for end in (b"", b":")
+)
+"""These start a row of sums."""
+
+# In lower case, most of them label the rows of ordinary tables too.
+_LABELS = [
+    b"total",
+    *{spelt(word) for word in TOTALS for spelt in (bytes.capitalize, bytes.title, bytes.upper)},
+]
+
+POINT_ROWS = 100
+
+
+def is_failed_row(
+    line: Line, model: Line, delimiter: Delimiter, columns: Sequence[int] | None
+) -> bool:
+    """Whether a line of words is a row like `model` with no values, rather than a header."""
+    pairs = list(
+        islice(zip(line.cells(delimiter), model.cells(delimiter), strict=False), _JUDGED_CELLS)
+    )
+    for own, other in pairs:
+        stamp = _DIGITS.sub(b"9", own)
+        if _TIME_STAMP.search(stamp) and stamp == _DIGITS.sub(b"9", other):
+            return True
+    # Dashes between blanks are a rule under the header.
+    rule = delimiter in (None, " ", "|")
+
+    def is_marker(cell: bytes) -> bool:
+        return bool(MARKER.fullmatch(cell)) and not (rule and cell.startswith(b"-"))
+
+    chosen = line.selected(delimiter, columns)[:_JUDGED_CELLS]
+    words = [
+        cell
+        for cell, kind in zip(chosen, line.splitter.kinds(chosen), strict=True)
+        if kind not in (NUMBER, GAP)
+    ]
+    if not words or not all(map(is_marker, words)):
+        return False
+    if len(set(chosen)) == len(chosen) and all(map(_NAME_TOO.fullmatch, chosen)):
+        return False
+    kinds = zip(line.kinds(delimiter), model.kinds(delimiter), pairs, strict=False)
+    return all(
+        kind in (NUMBER, GAP) or is_marker(cell) for kind, due, (cell, _) in kinds if due == NUMBER
+    )
+
+
+def shows_a_point(rows: Iterable[Line]) -> bool:
+    """Whether a number between semicolons has a point that cannot separate thousands."""
+    return any(row.splitter.syntax(";").shows_point(row.text) for row in islice(rows, POINT_ROWS))
+
+
+def totals(options: Options, columns: Sequence[int] | None) -> Sequence[bytes]:
+    """The labels to look out for. Without comments, a row may start with any word."""
+    return _LABELS if options.comments and columns and 0 not in columns else ()
