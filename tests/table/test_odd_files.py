@@ -204,7 +204,6 @@ REFUSED = {
     "name twice": ("a,A\n1,2\n", {"columns": ["a", "\uff41"]}, 1, "columns 0 and 1"),
     "failed first row": ("ERR\n1\n2\n", {}, 1, "'ERR'.*na_values"),
     "failed first row, wide": ("OVERLOAD,ERR\n1.5,2\n", {}, 1, "'OVERLOAD'.*na_values"),
-    "failed first row, any word": ("kaputt kaputt\n1 2\n", {}, 1, "'kaputt'.*header=True"),
     "failed under a header": ("a,b\nERR,ERR\n1,2\n", {}, 2, "'ERR'"),
     "failed, with a time": ("12:00,no lock\n12:01,2\n", {"columns": [1]}, 1, "'no lock'"),
     "totals": ("a,1,2\n" * 40 + "Total,40,80\n" + "b,1,2\n" * 40, {"columns": [1]}, 41, "totals"),

@@ -250,19 +250,12 @@ class _Reading:
             line, self.anchor, self.delimiter, self.columns
         )
 
-    def _is_one_word(self, line: Line) -> bool:
-        cells = line.cells(self.delimiter)[: self.filled]
-        return len(cells) > 1 and len(set(cells)) == 1
-
     def _first_row(self, lines: list[Line], forced: int) -> int:
         """Its index. Whatever may be a damaged row is taken for one, so that it is reported."""
         failed = [line.number > forced and self._is_failed_row(line) for line in lines[:-1]]
         headers = [
             n for n, line in enumerate(lines[:-1]) if self._is_header(line) and not failed[n]
         ]
-        # The same word in every cell may be units, but names nothing.
-        if len(headers) == 1 and self._is_one_word(lines[headers[0]]):
-            failed[headers.pop()] = True
         # Only the first may have a number among its names: one below it could be a damaged row.
         worded = [n for n in headers if NUMBER not in lines[n].kinds(self.delimiter)]
         last_header = max(headers[:1] + worded, default=-1)
