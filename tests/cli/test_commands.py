@@ -17,8 +17,8 @@ def write(name, data):
 
 
 def test_inspect_a_table(report, output):
-    assert report("inspect", write("a.csv", CSV)) == {
-        "path": "a.csv",
+    assert report("inspect", write("a.txt", CSV)) == {
+        "path": "a.txt",
         "format": "table",
         "bytes": len(CSV),
         "compression": None,
@@ -29,10 +29,25 @@ def test_inspect_a_table(report, output):
         "first_data_line": 3,
         "shape": [3, 3],
         "dtype": "float32",
-        "call": "hr.read_table('a.csv')",
+        "call": "hr.read_table('a.txt')",
     }
-    facts = dict(line.split(maxsplit=1) for line in output("inspect", "a.csv").splitlines())
+    facts = dict(line.split(maxsplit=1) for line in output("inspect", "a.txt").splitlines())
     assert (facts["header"], facts["shape"]) == ("x, y, z", "(3, 3)")
+
+
+def test_inspect_shows_the_dialect_of_csv(report):
+    found = report("inspect", write("a.csv", b"Sales\n\ntown;sum;\nUlm;1.234,5;\n"))
+    shown = ("delimiter", "trailing_delimiters", "header_line", "decimal", "thousands")
+    assert [found[fact] for fact in shown] == [";", 1, 3, [","], ["."]]
+
+
+def test_all_commands_read_a_csv_file_of_numbers_alike(report, output, error):
+    write("a.csv", b"zip,id\n01970,9007199254740993\n")
+    output("convert", "a.csv", "a.parquet")
+    assert report("head", "a.csv")["rows"] == [["01970", 9007199254740993]]
+    assert report("head", "a.csv")["rows"] == report("head", "a.parquet")["rows"]
+    assert report("stats", "a.csv")["columns"][1]["max"] == 9007199254740993
+    assert "--format table" in error("head", write("b.csv", b"a,b\n1,2\n# pause\n3,4\n"))
 
 
 @pytest.mark.parametrize(
@@ -61,14 +76,14 @@ def test_each_flag_reaches_head_and_the_printed_call(report, data, flags, expect
 
 
 def test_head_shows_every_digit_and_stops_before_a_later_fault(output, report, error):
-    write("a.csv", CSV + b"1,2,oops\n")
-    assert output("head", "a.csv", "-n", "3") == (
+    write("a.txt", CSV + b"1,2,oops\n")
+    assert output("head", "a.txt", "-n", "3") == (
         "  x    y             z\n1.0  2.5          -3.0\n4.0  0.1           6.0\n"
         "7.0  8.0  2450000.1234\n"
     )
-    assert report("head", "a.csv", "-n2", "--dtype=float32")["rows"][1] == [4, 0.1, 6]
-    assert report("head", "a.csv", "-n0")["rows"] == []
-    assert "a.csv:6" in error("head", "a.csv")
+    assert report("head", "a.txt", "-n2", "--dtype=float32")["rows"][1] == [4, 0.1, 6]
+    assert report("head", "a.txt", "-n0")["rows"] == []
+    assert "a.txt:6" in error("head", "a.txt")
 
 
 def test_a_wide_table_is_cut_on_screen_but_not_in_json(output, report):
@@ -183,7 +198,7 @@ def test_class_folders(report, output, error):
 def test_users_text_stays_text(output, report, error, command):
     hostile = "[red]:x:\x1b[2J\x9b\u202e'+1+'"
     shown = r"[red]:x:\x1b[2J\x9b\u202e'+1+'"
-    table = write(f"data/{hostile}/{hostile}\n.csv", f"{hostile},[/b]\n1,2\n".encode())
+    table = write(f"data/{hostile}/{hostile}\n.dat", f"{hostile},[/b]\n1,2\n".encode())
     text = write(hostile, hostile.encode())
     for path in (table, text, "data"):
         printed = output(command, path)

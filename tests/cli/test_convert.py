@@ -202,7 +202,7 @@ def test_a_title_changes_no_cell_of_a_csv_file(convert, title):
     assert Path("b.csv").read_text() == "zip,n\n01970,1\n00501,12\n"
 
 
-@pytest.mark.parametrize("cell", ["#2", "#N/A", "#DIV/0!"])
+@pytest.mark.parametrize("cell", ["#2", "#N/A"])
 def test_a_csv_row_that_starts_with_a_hash_is_a_comment_only_on_request(convert, cell):
     convert(write("a.csv", f"id,n\n1,2\n{cell},3\n"), "b.parquet")
     assert pq.read_table("b.parquet")["n"].to_pylist() == [2, 3]

@@ -24,7 +24,8 @@ def run(arguments: list[str]) -> int:
     except typer.BadParameter as error:
         message, status = error.format_message(), 2
     except typer.TyperException as error:
-        message, status = f"{error} (see --help)", 2
+        hint = "put a glob in quotes, or " * ("extra argument" in str(error))
+        message, status = f"{error} ({hint}see --help)", 2
     except (HeadraceError, OSError) as error:
         message, status = ". ".join([str(error), *getattr(error, "__notes__", ())]), 1
     print(f"headrace: {printable(message)}", file=sys.stderr)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from headrace._cli.views import VIEWS, view_of
+from headrace._cli.views.table import has_a_row
 from headrace._cli.views.view import View
 from headrace._core.errors import FormatError
 from headrace._storage.paths import as_path
@@ -42,7 +43,7 @@ def parse_storage_options(text: str) -> dict[str, Any]:
 
 def _open(
     *,
-    path: Annotated[str, typer.Argument(help="A file, a folder, a URL, or - for stdin.")],
+    path: Annotated[str, typer.Argument(help="A file, folder, glob or URL, or - for stdin.")],
     format: Annotated[FormatName | None, typer.Option(help="By default it is detected.")] = None,
     compression_type: Annotated[
         str | None, typer.Option(help="gzip, zlib, bz2, xz, zstd or ''. By default, the suffix's.")
@@ -118,6 +119,13 @@ def _target(source: str, store: str | None, flags: dict[str, Any]) -> str:
     return as_path(flags["target"], None if own is None else parse_storage_options(own))
 
 
+def _suggest_another(format: str, view: View, error: FormatError) -> None:
+    if format == "table":
+        error.add_note("If it is not a table of numbers, pass --format csv or --format text")
+    elif format == "csv" and has_a_row(view.paths[0], {}):
+        error.add_note("For a table of numbers with comments, pass --format table")
+
+
 def reading(command: Callable[..., None]) -> Callable[..., None]:
     """Gives `command(format, view, ...)` the shared flags in place of its first two parameters."""
     shared = signature(_open).parameters
@@ -132,10 +140,8 @@ def reading(command: Callable[..., None]) -> Callable[..., None]:
         try:
             command(format, view, **flags)
         except FormatError as error:
-            if detected and format == "table" and not view.options:
-                error.add_note(
-                    "If it is not a table of numbers, pass --format csv or --format text"
-                )
+            if detected and not view.options:
+                _suggest_another(format, view, error)
             raise
 
     flags = [*shared.values()]

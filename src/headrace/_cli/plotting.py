@@ -69,7 +69,7 @@ def plot(view: View, path: str, axes: Axes, samples: int) -> list[str]:
 def _classes(view: View, samples: int) -> dict[str, list[View]]:
     if isinstance(view, Table | ClassFolders):
         # Drawing needs no guard against rounding, which a dtype turns off.
-        view = type(view)(view.path, precise(view.options))
+        view = type(view)(view.path, precise(view.options), view.paths)
     if not isinstance(view, ClassFolders):
         return {"": [view]}
     chosen = view.sample(samples)

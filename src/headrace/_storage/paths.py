@@ -123,12 +123,12 @@ def missing(path: str) -> MissingFileError:
 
 def _urls_of(pattern: Url, many: bool) -> list[str]:
     """In a long list, a name with a suffix is taken for a file, which saves a request for each."""
-    if many and "." in listing.name_of(pattern) and pattern[-1] != "/" and not _is_glob(pattern):
+    if many and "." in listing.name_of(pattern) and pattern[-1] != "/" and not is_glob(pattern):
         return [pattern]
     return _files_of(pattern)
 
 
-def _is_glob(pattern: str) -> bool:
+def is_glob(pattern: str) -> bool:
     return listing.is_glob(pattern) if isinstance(pattern, Url) else bool(_WILDCARD.search(pattern))
 
 
@@ -137,7 +137,7 @@ def _files_of(pattern: str) -> list[str]:
         return [pattern]
     found = matches(pattern)
     if not found:
-        if _is_glob(pattern):
+        if is_glob(pattern):
             raise MissingFileError(f"{pattern}: no file matches this pattern")
         raise missing(pattern)
     files: set[str] = set()

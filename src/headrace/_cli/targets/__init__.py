@@ -10,7 +10,6 @@ from headrace._cli.fields import CannotHold
 from headrace._cli.targets import arrays, carbon, delimited, parquet, records
 from headrace._cli.targets.job import Job
 from headrace._cli.views import tfrecord
-from headrace._cli.views.csv import typed
 from headrace._cli.views.view import View, suffix_of
 from headrace._core.errors import ArgumentError
 
@@ -36,7 +35,7 @@ def convert(view: View, path: str, format: str | None, float32: bool) -> list[st
         raise ArgumentError(f"{path}: its suffix names no format. Pass --to {'|'.join(TARGETS)}")
     try:
         with ExitStack() as closing:
-            job = Job(typed(view), path, closing, float32)
+            job = Job(view, path, closing, float32)
             if format != "carbon":
                 job.write(b"")  # A bad target is refused at once, and one with no rows is made.
             TARGETS[format][0](job)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import closing
 from functools import cache
 from typing import Any
@@ -18,6 +19,7 @@ from headrace._cli.views.tfrecord import TFRecord
 from headrace._cli.views.view import View
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._storage.files import File
+from headrace._storage.paths import expand, is_glob
 
 # In the order in which they are asked to recognise a path.
 VIEWS: dict[str, type[View]] = {
@@ -39,22 +41,23 @@ _UNREAD = {
 
 
 def view_of(path: str, format: str | None, options: dict[str, Any]) -> tuple[str, View]:
+    paths = expand([path]) if is_glob(path) and not os.path.lexists(path) else [path]
+    first = paths[0]
+
     @cache
     def top() -> bytes:
-        file = File(path, options.get("compression_type"), whole=False)
+        file = File(first, options.get("compression_type"), whole=False)
         if file.size is None:
             return b""
         with closing(file.stream(TOP_BYTES)) as pieces:
             return next(pieces, b"")
 
-    detected = format is None
     if format is None:
-        format = next(name for name, view in VIEWS.items() if view(path, options).recognises(top))
+        format = next(name for name, view in VIEWS.items() if view(first, options).recognises(top))
         if format in ("csv", "text", "table"):
             for magic in filter(top().startswith, _UNREAD):
-                raise FormatError(f"{path}: this is {_UNREAD[magic]}, which no command reads")
-    view = VIEWS[format](path, options)
-    view.detected = detected
+                raise FormatError(f"{first}: this is {_UNREAD[magic]}, which no command reads")
+    view = VIEWS[format](path if len(paths) > 1 else first, options, paths)
     for name in view.strays():
         takers = " and ".join(kind.title for kind in reversed(VIEWS.values()) if name in kind.takes)
         raise ArgumentError(f"--{name.replace('_', '-')} is for {takers}, not for {view.title}")

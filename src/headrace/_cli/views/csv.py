@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import closing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from headrace._cli.fields import Batch, plain, rows_in
 from headrace._cli.output import Report
-from headrace._cli.views.table import TOP_BYTES, Table, has_a_row, open_table
+from headrace._cli.views.table import DELIMITERS, Table, has_a_row, open_table
 from headrace._cli.views.view import (
     Top,
     View,
+    alike,
     all_columns,
     call,
     first_records,
-    stored,
     suffix_of,
 )
 from headrace._formats.csv import CsvFormat
-from headrace._formats.reader import Reader
-from headrace._storage.files import File
+
+if TYPE_CHECKING:
+    from headrace._formats.csv.reader import CsvReader
 
 _SUFFIXES = (".csv", ".tsv")
 
@@ -40,12 +40,13 @@ class Csv(View):
             return not self.strays()
         if suffix_of(self.path) not in _SUFFIXES or self.strays():
             return False
-        return bool(top()) and not has_a_row(self.path, self.options)
+        return bool(top()) and (not has_a_row(self.path, self.options) or self._has_names(top()))
 
     def inspect(self) -> Report:
         options = self._options()
+        first, readers, empty = self._open()
         rows = 0
-        for batch in self.batches():
+        for batch in all_columns(readers, empty, self.options.get("threads")):
             rows += rows_in(batch)
         columns = [
             {"column": name, "dtype": "string" if dtype.hasobject else str(dtype)}
@@ -53,19 +54,20 @@ class Csv(View):
             for dtype in [np.asarray(field).dtype]
         ]
         return {
-            **stored(self.file()),
+            **self.stored(),
+            **_dialect_of(first),
             "shape": (rows, len(columns)),
             "call": call("CsvDataset", self.path, options),
             "columns": columns,
         }
 
     def head(self, count: int) -> Report:
-        reader, _, empty = self._open()
-        rows = [list(map(plain, row.values())) for row in first_records(reader, count)]
+        _, readers, empty = self._open()
+        rows = [list(map(plain, row.values())) for row in first_records(readers, count)]
         return {"columns": list(empty), "rows": rows}
 
     def batches(self) -> Iterator[Batch]:
-        return all_columns(*self._open(), self.options.get("threads"))
+        return all_columns(*self._open()[1:], self.options.get("threads"))
 
     def _options(self) -> dict[str, Any]:
         return {
@@ -74,27 +76,33 @@ class Csv(View):
             if name != "threads"
         }
 
-    def _open(self) -> tuple[Reader, File, Batch]:
-        format, file = CsvFormat(**self._options()), self.file()
-        format.schema.learn(one for one in [file])
-        reader = format.open(file)
-        specs: Any = reader.spec or {}
-        return reader, file, {name: np.empty(0, spec.dtype) for name, spec in specs.items()}
+    def _open(self) -> tuple[CsvReader, Iterator[CsvReader], Batch]:
+        format = CsvFormat(**self._options())
+        format.schema.learn(file for file in self.files())
+        first, readers = alike(map(format.open, self.files()))
+        specs: Any = first.spec or {}
+        return first, readers, {name: np.empty(0, spec.dtype) for name, spec in specs.items()}
+
+    def _has_names(self, top: bytes) -> bool:
+        """Whether a file of numbers has a header that is no comment. Its integers then stay
+        integers, and 007 stays text."""
+        if "dtype" in self.options or "comments" in self.options:
+            return False
+        dialect = open_table(self.path, self.options).dialect
+        above_the_rows = top.splitlines()[: dialect.header_line or 0]
+        return bool(dialect.delimiter and above_the_rows) and b"#" not in above_the_rows[-1]
 
 
-def typed(view: View) -> View:
-    """A CSV file of numbers as CSV, so that its integers stay integers and 007 stays text.
-
-    It stays a table unless it has a header, and that is no comment.
-    """
-    csv = Csv(view.path, view.options)
-    if not (isinstance(view, Table) and view.detected and suffix_of(view.path) in _SUFFIXES):
-        return view
-    if csv.strays() or "dtype" in view.options or view.file().size is None:
-        return view
-    dialect = open_table(view.path, view.options).dialect
-    if not dialect.header_line or not dialect.delimiter:
-        return view
-    with closing(view.file().stream(TOP_BYTES)) as pieces:
-        above_the_rows = next(pieces).splitlines()[: dialect.header_line]
-    return view if b"#" in above_the_rows[-1] or "comments" in view.options else csv
+def _dialect_of(reader: CsvReader) -> Report:
+    if (heading := reader.heading) is None:
+        return {}
+    delimiter = heading.syntax.delimiter.decode()
+    styles = [column.style for column in reader.columns if column.dtype.kind in "iuf"]
+    floats = [column.style for column in reader.columns if column.dtype.kind == "f"]
+    return {
+        "delimiter": DELIMITERS.get(delimiter, delimiter),
+        "trailing_delimiters": heading.width - len(heading.names),
+        "header_line": heading.line if heading.header else None,
+        "decimal": sorted({style.decimal for style in floats}),
+        "thousands": sorted({style.thousands for style in styles} - {""}),
+    }

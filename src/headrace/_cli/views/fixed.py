@@ -10,7 +10,7 @@ import numpy as np
 from headrace._cli.fields import RECORD, Batch, batch_of, plain, whole
 from headrace._cli.output import Report
 from headrace._cli.summary import Summary
-from headrace._cli.views.view import Top, View, all_columns, call, first_records, stored
+from headrace._cli.views.view import Top, View, all_columns, call, first_records
 from headrace._core.arrays import Array, objects
 from headrace._core.errors import ArgumentError
 from headrace._formats.records.fixed import FixedLengthFormat, FixedLengthReader
@@ -27,14 +27,14 @@ class FixedLength(View):
     def inspect(self) -> Report:
         options = {name: value for name, value in self.options.items() if name != "dtype"}
         return {
-            **stored(self.file()),
+            **self.stored(),
             "shape": (sum(map(len, self._records())),),
             "dtype": "string",
             "call": call("FixedLengthRecordDataset", self.path, options),
         }
 
     def head(self, count: int) -> Report:
-        records = first_records(self._reader(), count)
+        records = first_records(self._readers(), count)
         if "dtype" not in self.options:
             return {"columns": ["hexadecimal"], "rows": [[record.hex()] for record in records]}
         rows = self._numbers(records)
@@ -62,11 +62,10 @@ class FixedLength(View):
         return None if "dtype" in self.options else self._records()
 
     def _records(self) -> Iterator[list[bytes]]:
-        reader = self._reader()
-        return (records.tolist() for records in all_columns(reader, reader.file, objects([])))
+        return (records.tolist() for records in all_columns(self._readers(), objects([])))
 
-    def _reader(self) -> FixedLengthReader:
-        return self._format().open(self.file())
+    def _readers(self) -> Iterator[FixedLengthReader]:
+        return map(self._format().open, self.files())
 
     def _format(self) -> FixedLengthFormat:
         if "record_bytes" not in self.options:

@@ -10,8 +10,9 @@ import numpy as np
 
 from headrace._cli.fields import Batch, batch_of, columns_of, plain, whole
 from headrace._cli.output import Report, tracked
-from headrace._cli.views.view import Top, View, call, stored, suffix_of, summarised
+from headrace._cli.views.view import Top, View, call, suffix_of, summarised
 from headrace._core.arrays import Array
+from headrace._core.errors import ArgumentError
 from headrace._core.settings import settings
 from headrace._formats.literal import read_literal
 from headrace._formats.literal.shape import Shape
@@ -29,9 +30,9 @@ class Literal(View):
         return suffix_of(self.path) == ".literal" or bool(_START.match(top()))
 
     def inspect(self) -> Report:
-        array = read_literal(self.path, **self.options)
+        array = self._array()
         return {
-            **stored(self.file()),
+            **self.stored(),
             "type": Shape.of(array.dtype, array.shape).type,
             "shape": array.shape,
             "dtype": array.dtype.name,
@@ -39,7 +40,7 @@ class Literal(View):
         }
 
     def head(self, count: int) -> Report:
-        rows = np.atleast_1d(read_literal(self.path, **self.options))[:count]
+        rows = np.atleast_1d(self._array())[:count]
         names = [name for name, _ in columns_of(batch_of(rows))]
         return {"columns": names, "rows": plain(rows.reshape(len(rows), len(names)))}
 
@@ -54,7 +55,7 @@ class Literal(View):
 
     def arrays(self) -> Iterator[Array]:
         self.named = False
-        array = read_literal(self.path, **self.options)
+        array = self._array()
         if not array.ndim or not array.size:
             yield array
             return
@@ -62,3 +63,8 @@ class Literal(View):
         step = settings().block_bytes // (16 * math.prod(array.shape[1:])) + 1
         parts = (array[start : start + step] for start in range(0, len(array), step))
         yield from tracked(parts, len(array), "rows", len)
+
+    def _array(self) -> Array:
+        if len(self.paths) > 1:
+            raise ArgumentError(f"{self.path}: it matches several literals, and each is one array")
+        return read_literal(self.path, **self.options)

@@ -14,7 +14,7 @@ from headrace._cli.fields import Batch, batch_of, plain, whole
 from headrace._cli.output import Report
 from headrace._cli.summary import Summary
 from headrace._cli.views.digits import DigitGuard
-from headrace._cli.views.view import Top, View, all_blocks, all_columns, call, first_records, stored
+from headrace._cli.views.view import Top, View, alike, all_blocks, all_columns, call, first_records
 from headrace._core.arrays import Array
 from headrace._core.blocks import Failure
 from headrace._core.errors import ArgumentError, FormatError
@@ -22,9 +22,9 @@ from headrace._formats.table import TableFormat, TableReader
 from headrace._storage.files import File
 
 TOP_BYTES = 1 << 16
+DELIMITERS = {None: "blanks", "\t": "tab", " ": "space"}
 
 _TOP_ITEMS = 16
-_DELIMITERS = {None: "blanks", "\t": "tab", " ": "space"}
 
 
 class Table(View):
@@ -36,26 +36,28 @@ class Table(View):
         return True
 
     def inspect(self) -> Report:
-        reader = open_table(self.path, self.options)
-        rows = sum(map(len, all_blocks(reader, reader.file, reader.options.threads)))
+        reader, readers = self._open(self.options)
+        rows = sum(map(len, all_blocks(readers, reader.options.threads)))
         return {
-            **stored(reader.file),
+            **self.stored(),
             **dialect_of(reader),
             "shape": (rows, reader.row_length or 0),
             "dtype": reader.options.dtype.name,
-            "call": call("read_table", self.path, self.options),
+            "call": call(
+                "TableDataset" if len(self.paths) > 1 else "read_table", self.path, self.options
+            ),
         }
 
     def stats(self) -> Report:
-        reader = open_table(self.path, precise(self.options))
+        reader, readers = self._open(precise(self.options))
         summary = Summary(column_names(reader))
-        for block in all_blocks(reader, reader.file, reader.options.threads):
+        for block in all_blocks(readers, reader.options.threads):
             summary.add(block.columns())
         return {"rows": summary.rows, "columns": summary.records()}
 
     def head(self, count: int) -> Report:
-        reader = open_table(self.path, precise(self.options))
-        rows = list(map(plain, first_records(reader, count)))
+        reader, readers = self._open(precise(self.options))
+        rows = list(map(plain, first_records(readers, count)))
         return {"columns": column_names(reader), "rows": rows}
 
     def batches(self) -> Iterator[Batch]:
@@ -67,17 +69,20 @@ class Table(View):
         )
 
     def _batches(self, make: Callable[[Array, list[str]], Batch]) -> Iterator[Batch]:
-        reader = open_table(self.path, precise(self.options))
+        reader, readers = self._open(precise(self.options))
         self.named, names = bool(reader.dialect.names), column_names(reader)
-        return (make(rows, names) for rows in self._rows(reader))
+        return (make(rows, names) for rows in self._rows(reader, readers))
 
     def arrays(self) -> Iterator[Array]:
-        return self._rows(open_table(self.path, precise(self.options)))
+        return self._rows(*self._open(precise(self.options)))
 
-    def _rows(self, reader: TableReader) -> Iterator[Array]:
+    def _open(self, options: dict[str, Any]) -> tuple[TableReader, Iterator[TableReader]]:
+        return alike(open_table(path, options) for path in self.paths)
+
+    def _rows(self, reader: TableReader, readers: Iterator[TableReader]) -> Iterator[Array]:
         empty = np.empty((0, reader.row_length or 0), reader.options.dtype)
-        guard = DigitGuard([self.path], self.options)
-        return map(guard.check, all_columns(reader, reader.file, empty, reader.options.threads))
+        guard = DigitGuard(self.paths, self.options)
+        return map(guard.check, all_columns(readers, empty, reader.options.threads))
 
 
 def has_a_row(path: str, options: dict[str, Any]) -> bool:
@@ -101,7 +106,7 @@ def precise(options: dict[str, Any]) -> dict[str, Any]:
 
 def dialect_of(reader: TableReader) -> Report:
     dialect = reader.dialect
-    delimiter = _DELIMITERS.get(dialect.delimiter, dialect.delimiter)
+    delimiter = DELIMITERS.get(dialect.delimiter, dialect.delimiter)
     return {
         "delimiter": "fixed widths" if reader.options.widths else delimiter,
         "trailing_delimiters": dialect.trailing,

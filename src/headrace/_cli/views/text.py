@@ -11,7 +11,7 @@ from headrace._cli.fields import Batch, plain
 from headrace._cli.output import Report, printable
 from headrace._cli.summary import Summary
 from headrace._cli.views.table import has_a_row
-from headrace._cli.views.view import Top, View, all_blocks, all_columns, call, first_records, stored
+from headrace._cli.views.view import Top, View, all_blocks, all_columns, call, first_records
 from headrace._core.arrays import objects
 from headrace._formats.lines import LineFormat, LineReader
 
@@ -33,25 +33,22 @@ class Text(View):
         return 2 * numbers < len(words) and not has_a_row(self.path, self.options)
 
     def inspect(self) -> Report:
-        reader = self._reader()
+        plainly = len(self.paths) == 1 and not self.options
         return {
-            **stored(reader.file),
-            "shape": (sum(map(len, all_blocks(reader, reader.file))),),
+            **self.stored(),
+            "shape": (sum(map(len, all_blocks(self._readers()))),),
             "dtype": "string",
-            "call": call(
-                "TextLineDataset" if self.options else "read_text", self.path, self.options
-            ),
+            "call": call("read_text" if plainly else "TextLineDataset", self.path, self.options),
         }
 
     def stats(self) -> Report:
-        reader = self._reader()
         summary = Summary(["bytes in a line"])
-        for block in all_blocks(reader, reader.file):
+        for block in all_blocks(self._readers()):
             summary.add(np.fromiter(map(len, block.elements()), np.int64)[:, None])
         return {"rows": summary.rows, "columns": summary.records()}
 
     def head(self, count: int) -> Report:
-        lines = first_records(self._reader(), count)
+        lines = first_records(self._readers(), count)
         return {"rows": list(map(plain, lines))}
 
     def print_head(self, head: Report) -> None:
@@ -62,8 +59,7 @@ class Text(View):
         return ({"line": objects(lines)} for lines in self.records())
 
     def records(self) -> Iterator[list[bytes]]:
-        reader = self._reader()
-        return (lines.tolist() for lines in all_columns(reader, reader.file, objects([])))
+        return (lines.tolist() for lines in all_columns(self._readers(), objects([])))
 
-    def _reader(self) -> LineReader:
-        return LineFormat().open(self.file())
+    def _readers(self) -> Iterator[LineReader]:
+        return map(LineFormat().open, self.files())

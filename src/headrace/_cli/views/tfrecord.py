@@ -16,7 +16,6 @@ from headrace._cli.views.view import (
     all_columns,
     call,
     first_records,
-    stored,
     suffix_of,
     summarised,
 )
@@ -57,7 +56,7 @@ class TFRecord(View):
         rows, features = self._survey()
         options = {name: value for name, value in self.options.items() if name != "columns"}
         return {
-            **stored(self.file()),
+            **self.stored(),
             "shape": (rows,),
             "records": "Examples" if features else "bytes",
             "call": call("TFRecordDataset", self.path, options),
@@ -65,7 +64,7 @@ class TFRecord(View):
         }
 
     def head(self, count: int) -> Report:
-        records = first_records(TFRecordFormat().open(self.file()), count)
+        records = first_records(map(TFRecordFormat().open, self.files()), count)
         if not _kinds(records):
             return {"columns": [RECORD], "rows": [[plain(record)] for record in records]}
         examples = list(map(decode_example, records))
@@ -89,11 +88,11 @@ class TFRecord(View):
         return None if "columns" in self.options else self._records()
 
     def _records(self) -> Iterator[list[bytes]]:
-        reader = TFRecordFormat().open(self.file())
-        return (records.tolist() for records in all_columns(reader, reader.file, objects([])))
+        readers = map(TFRecordFormat().open, self.files())
+        return (records.tolist() for records in all_columns(readers, objects([])))
 
     def _parsed(self, features: dict[str, _Seen]) -> Iterator[Batch]:
-        if self.file().size is None:
+        if next(self.files()).size is None:
             raise ArgumentError(
                 f"{self.path}: finding the features takes a pass of its own, and a pipe can be "
                 "read only once. Save it to a file first"

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import PurePath
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 from headrace._cli.fields import Batch, array_of, rows_in
 from headrace._cli.output import Report, print_table, tracked
@@ -18,17 +18,20 @@ from headrace._core.errors import MissingFileError
 from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import settings
 from headrace._formats.reader import Reader
+from headrace._formats.reading import as_first, refuse_unlike
 from headrace._storage.files import File
 from headrace._storage.paths import compression_of, files_in
 from headrace._storage.remote.asking import IsFolder
 from headrace._storage.urls import Url
+
+R = TypeVar("R", bound=Reader)
 
 Top: TypeAlias = Callable[[], bytes]
 """Gives the start of the content. That of a pipe is empty, since it cannot be read twice."""
 
 
 class View(ABC):
-    """One path, with the options that the user gave, seen as one format."""
+    """A path or a glob, with the options that the user gave, seen as one format."""
 
     title: ClassVar[str]
     takes: ClassVar[frozenset[str]]
@@ -36,11 +39,11 @@ class View(ABC):
     utf8: ClassVar[bool] = True
     """Whether its strings are text, and not just any bytes."""
 
-    def __init__(self, path: str, options: dict[str, Any]) -> None:
+    def __init__(self, path: str, options: dict[str, Any], paths: Sequence[str] = ()) -> None:
         self.path = path
+        self.paths = paths or [path]
+        """The files that `path` stands for, if it is a glob."""
         self.options = options
-        self.detected = False
-        """Whether the format was found, and not named by the user."""
         self.named = True
         """Whether the file names its fields. It is known once a batch has been read."""
 
@@ -84,8 +87,16 @@ class View(ABC):
     def print_head(self, head: Report) -> None:
         print_table(head)
 
-    def file(self) -> File:
-        return File(self.path, self.options.get("compression_type"))
+    def files(self) -> Iterator[File]:
+        return (File(path, self.options.get("compression_type")) for path in self.paths)
+
+    def stored(self) -> Report:
+        sizes, compressions = zip(*((f.size, f.compression) for f in self.files()), strict=True)
+        return {
+            **({"files": len(sizes)} if len(sizes) > 1 else {}),
+            "bytes": None if None in sizes else sum(sizes),
+            "compression": ", ".join(sorted(set(compressions) - {""})).lower() or None,
+        }
 
     def strays(self) -> list[str]:
         """The options that mean nothing to this format."""
@@ -136,13 +147,29 @@ def _literal(value: Any) -> str:
     return f"float({text!r})" if text in ("nan", "inf", "-inf") else text
 
 
-def stored(file: File) -> Report:
-    return {"bytes": file.size, "compression": file.compression.lower() or None}
+def alike(readers: Iterator[R]) -> tuple[R, Iterator[R]]:
+    """The first that has rows, if any has; and it and those after it, which must be like it."""
+    for first in readers:
+        if first.spec is not None:
+            break
+
+    def checked() -> Iterator[R]:
+        yield first
+        for reader in readers:
+            refuse_unlike(reader, as_first(first))
+            yield reader
+
+    return first, checked()
 
 
-def all_blocks(reader: Reader, file: File, threads: int | None = None) -> Iterator[Block]:
-    """The whole file, with progress. Raises at the first bad record."""
-    step = settings().block_bytes
+def all_blocks(readers: Iterable[Reader], threads: int | None = None) -> Iterator[Block]:
+    """The whole files, with progress. Raises at the first bad record."""
+    for reader in readers:
+        yield from _blocks(reader, threads)
+
+
+def _blocks(reader: Reader, threads: int | None) -> Iterator[Block]:
+    step, file = settings().block_bytes, reader.file
     if not reader.splittable:
         with closing(tracked(reader.stream(step), None, "records", len)) as items:
             yield from _good(items)
@@ -159,22 +186,23 @@ def all_blocks(reader: Reader, file: File, threads: int | None = None) -> Iterat
             yield from _good(split)
 
 
-def all_columns(
-    reader: Reader, file: File, empty: Any, threads: int | None = None
-) -> Iterator[Any]:
+def all_columns(readers: Iterable[Reader], empty: Any, threads: int | None = None) -> Iterator[Any]:
     """The columns of each block, or else `empty`."""
-    columns = (block.columns() for block in all_blocks(reader, file, threads))
+    columns = (block.columns() for block in all_blocks(readers, threads))
     yield next(columns, empty)
     yield from columns
 
 
-def first_records(reader: Reader, count: int) -> list[Any]:
+def first_records(readers: Iterable[Reader], count: int) -> list[Any]:
     """What lies behind them may be bad, or endless."""
     records: list[Any] = []
-    with closing(reader.stream(settings().block_bytes)) as items:
-        blocks = _good(items)
-        while len(records) < count and (block := next(blocks, None)):
-            records += block.cut(0, min(len(block), count - len(records))).elements()
+    for reader in readers:
+        with closing(reader.stream(settings().block_bytes)) as items:
+            blocks = _good(items)
+            while len(records) < count and (block := next(blocks, None)):
+                records += block.cut(0, min(len(block), count - len(records))).elements()
+        if len(records) == count:
+            break
     return records
 
 
