@@ -240,10 +240,20 @@ def is_known(spec: Spec) -> bool:
     )
 
 
+_NAMESAKES = {kind.__name__: kind for kind in (TensorSpec, SparseTensorSpec)}
+
+
+def from_tensorflow(value: Any) -> bool:
+    """Tells without importing it."""
+    return type(value).__module__.startswith("tensorflow.")
+
+
 def check_spec(name: str, spec: Any) -> Spec:
     """Gives a copy, since the user may go on to change a dict."""
 
     def checked(leaf: Any) -> LeafSpec:
+        if from_tensorflow(leaf) and (kind := _NAMESAKES.get(type(leaf).__name__)):
+            return kind(leaf.shape, leaf.dtype)
         if not isinstance(leaf, LeafSpec):
             raise ArgumentTypeError(
                 f"{name} is a spec such as hr.TensorSpec, or a tuple or dict of them. "

@@ -20,6 +20,7 @@ from headrace._core.specs import (
     Spec,
     TensorSpec,
     check_spec,
+    from_tensorflow,
     mismatch,
     require_compatible,
     spec_of,
@@ -127,10 +128,18 @@ def _result(leaf: Any) -> Any:
     if kind in PYTHON_NUMBERS:
         return to_array(leaf)[()]
     if isinstance(leaf, list):
-        return to_array(leaf)
+        return to_array(list(map(_result, leaf)) if leaf and from_tensorflow(leaf[0]) else leaf)
     if kind is np.str_ or kind is np.bytes_:
         return leaf.item()
-    return _copy_leaf(leaf)
+    return _of_tensorflow(leaf) if from_tensorflow(leaf) else _copy_leaf(leaf)
+
+
+def _of_tensorflow(leaf: Any) -> Any:
+    """A ported function may go on using TensorFlow's ops, whose tensors are tf.data's elements."""
+    kind = type(leaf).__name__
+    if kind == "SparseTensor":
+        return SparseTensor(*map(_result, (leaf.indices, leaf.values, leaf.dense_shape)))
+    return _result(leaf.numpy()) if kind == "EagerTensor" else leaf
 
 
 def copy(element: Any) -> Any:
@@ -211,6 +220,8 @@ def conform(spec: Spec, value: Any, exact: bool, path: str = "") -> Any:
         }
     if isinstance(spec, DatasetSpec) and isinstance(value, DatasetValue):
         return value  # Its spec might take a run to learn.
+    if from_tensorflow(value):
+        value = _of_tensorflow(value)
     require_compatible(spec, spec_of(value), path)
     return copy(value)
 

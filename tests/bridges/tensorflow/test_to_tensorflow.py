@@ -183,10 +183,10 @@ def test_a_name_that_is_not_utf8_keeps_the_message(tmp_path):
         read(hr.TableDataset(path).to_tensorflow())
 
 
-def test_tensors_from_a_function_are_refused_with_the_cure():
-    squares = Dataset.range(3).map(lambda n: {"x": tf.square(n)})
-    with pytest.raises(tf.errors.OpError, match=r"\['x'\] holds TensorFlow's tensors.*numpy"):
-        read(squares.batch(2).to_tensorflow())
+def test_ragged_tensors_from_a_function_are_refused_with_the_cure():
+    ragged = hr.Dataset.range(2).map(lambda _: {"x": tf.ragged.constant([[1], []])})
+    with pytest.raises(tf.errors.OpError, match=r"\['x'\] holds ragged.*to_tensor"):
+        list(ragged.to_tensorflow())
 
 
 def test_a_late_none_names_its_field():

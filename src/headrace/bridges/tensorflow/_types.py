@@ -111,9 +111,8 @@ def sanitized(array: Array, path: str) -> Array:
         return objects(texts, len(items)).reshape(array.shape)
     if any(map(tf.is_tensor, items)):
         raise SpecError(
-            f"{nests.field_name(path)} holds TensorFlow's tensors, which headrace passes on as "
-            "objects without a shape. Return NumPy arrays from the function that makes them, as "
-            "with .numpy(), or apply it after to_tensorflow()"
+            f"{nests.field_name(path)} holds ragged or other tensors of TensorFlow's that make no "
+            "array. Return them dense, as with .to_tensor(), or make them after to_tensorflow()"
         )
     raise SpecError(
         f"{nests.field_name(path)} holds objects of type "
