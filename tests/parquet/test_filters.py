@@ -129,3 +129,9 @@ def test_folders_and_statistics_rule_out_groups(write, filters, groups):
 def test_a_bad_filter_is_refused(write, filters, message):
     with pytest.raises(hr.HeadraceError, match=message):
         ids(write({"id": [1]}), filters)
+
+
+@pytest.mark.parametrize("field", [pc.field("st", 0), pc.field(0)], ids=str)
+def test_a_field_that_is_given_by_its_position_is_refused(write, field):
+    with pytest.raises(hr.ArgumentError, match="by its name"):
+        ids(write(pa.table({"id": [1], "st": [{"a": 1}]})), field == 1)

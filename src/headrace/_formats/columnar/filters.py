@@ -35,7 +35,7 @@ class Filters:
         if given is None or isinstance(given, Filters):
             return given
         if type(given).__name__ == "Expression":
-            return Filters(expression=given.__reduce__()[1][0].to_pybytes())
+            return Filters(expression=_serialised(given))
         if not (given := _listed(given)):
             return None
         if _is_condition(given):
@@ -44,6 +44,16 @@ class Filters:
 
 
 record("filters", Filters)
+
+
+def _serialised(expression: Any) -> bytes:
+    try:
+        return bytes(expression.__reduce__()[1][0].to_pybytes())
+    except NotImplementedError as error:
+        raise ArgumentError(
+            f"Arrow cannot store the filter {expression}: {error}. Give each column and member by "
+            'its name, as in pc.field("point", "x"), and an item of a list with pc.list_element'
+        ) from None
 
 
 def _listed(given: Any) -> Any:
