@@ -123,6 +123,18 @@ def test_a_row_of_sums_is_a_bad_row(write, outcomes):
     assert rows == outcomes(hr.CsvDataset(path, comments="Total")) == [(1, 2), (3, 4)]
 
 
+@pytest.mark.parametrize("label", ["Total", '"Grand Total"'])
+def test_a_row_of_sums_is_seen_though_its_label_is_not_chosen(write, outcomes, label):
+    path = write(f"site,n\nnorth,2\nsouth,4\n{label},6\n")
+    for columns in (["n"], [1]):
+        *rows, message = outcomes(hr.CsvDataset(path, columns=columns))
+        assert rows == [(2,), (4,)]
+        assert message.startswith("4: ")
+        assert "add 'site' to columns" in message
+    for columns in (None, ["n", "SITE"], [1, 0]):
+        assert 6 in outcomes(hr.CsvDataset(path, columns=columns))[2]
+
+
 @pytest.mark.parametrize("text", ["", "\n", "a,b", "a,b\n,\n"])
 def test_a_file_without_rows(write, text):
     assert list(hr.CsvDataset(write(text))) == []

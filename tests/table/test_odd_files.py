@@ -146,7 +146,7 @@ REFUSED = {
     "damaged under a header": ("a,b,c\n1,x,y\n1,2,3\n", {}, 2, "'b'.*'x'"),
     "damaged, selected": ("1,x,3\n2,5,6\n", {"columns": [1]}, 1, "'x'"),
     "damaged among text": ("a,b,c,d\nx,y,z,4\nx,y,3,4\n", {"columns": "c"}, 2, "'z'"),
-    "accountant's minus": ("(1.25)\n2\n", {}, 1, "1.25"),
+    "accountant's minus": ("(1.25)\n2\n", {}, 1, "1.25.*CsvDataset"),
     "cell of two lines": ('a,b,c\n1,"x\ny",2\n1,z,2\n1,z,2\n', {"columns": "c"}, 2, "span lines"),
     "ambiguous grouping": ("1;1,200\n", {}, 1, "decimal.*Thousands"),
     "damaged and short": ("1,x\n1,2,3\n", {}, 1, "2 fields, expected 3"),

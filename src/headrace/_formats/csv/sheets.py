@@ -15,8 +15,9 @@ from pyarrow import csv
 from headrace._formats.arrow import binary_array, bounds_of, bytes_of, flags_of
 from headrace._formats.csv.options import Options
 from headrace._formats.csv.stretches import Index, Stretch, Window, content
-from headrace._formats.csv.syntax import Record, too_long, unquoted
+from headrace._formats.csv.syntax import Record, shown, too_long, unquoted
 from headrace._formats.csv.top import TOP_BYTES, Heading, read_heading
+from headrace._formats.table.doubts import LABELS
 from headrace._formats.table.text import LineNumbers, lines_in
 from headrace._kernel import table as kernel
 from headrace._storage.files import File
@@ -66,6 +67,7 @@ class Sheet:
             any(bytes_of(columns.pop(at)).size for at in spare)
             or _has_row(columns, [b""] * heading.width)
             or (len(heading.header) > 1 and _has_row(columns, heading.header))
+            or (heading.hides_labels and _has_label(columns[0]))
         ):
             return False
         self.columns = [columns[at] for at in wanted]
@@ -127,6 +129,12 @@ def _has_row(columns: dict[int, Any], cells: Sequence[bytes]) -> bool:
     return True
 
 
+def _has_label(cells: Any) -> bool:
+    if bytes_of(cells).max(initial=0) <= ord("9"):
+        return False
+    return bool(flags_of(pc.is_in(cells, binary_array(LABELS))).any())
+
+
 def _fault(heading: Heading, record: Record) -> str:
     cells, header, count = record.cells, heading.header, len(heading.names)
     if record.fault:
@@ -134,6 +142,11 @@ def _fault(heading: Heading, record: Record) -> str:
     plain = unquoted if heading.syntax.quotes else bytes
     if len(header) > 1 and header[0] in cells[0] and tuple(map(plain, cells[:count])) == header:
         return "this row repeats the header. Were several files joined? Read them one by one"
+    if heading.hides_labels and (label := plain(cells[0])) in LABELS:
+        return (
+            f"{shown(label)} marks a row of sums. comments={label.decode()!r} leaves it out. "
+            f"If it is a row like any other, add {heading.names[0]!r} to columns"
+        )
     if len(cells) == heading.width:
         if len(cells) == count or not any(map(plain, cells[count:])):
             return ""

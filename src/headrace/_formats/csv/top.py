@@ -37,6 +37,8 @@ class Heading:
     line: int
     header: tuple[bytes, ...]
     """The cells of the header, if the file has one."""
+    hides_labels: bool
+    """Whether its first column is left out, so that a row of sums would look like any other."""
 
 
 @dataclass
@@ -184,7 +186,9 @@ class _Top:
             self._refuse_blanks(header, alike)
         self._window.take(header.end if header else 0)
         cells = tuple((header.cells + [b""] * count)[:count]) if header else ()
-        return Heading(self._syntax, names, usual if trailing else count, line, cells)
+        chosen = {folded(c) if isinstance(c, str) else c for c in self._options.columns or [0]}
+        hidden = chosen.isdisjoint([0, -count, folded(names[0])])
+        return Heading(self._syntax, names, usual if trailing else count, line, cells, hidden)
 
     def _names(self, header: _Row | None, count: int) -> tuple[str, ...]:
         cells = header.cells if header else [b""] * count

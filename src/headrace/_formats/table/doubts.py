@@ -39,7 +39,7 @@ TOTALS = frozenset(
 """These start a row of sums."""
 
 # In lower case, most of them label the rows of ordinary tables too.
-_LABELS = [
+LABELS = [
     b"total",
     *{spelt(word) for word in TOTALS for spelt in (bytes.capitalize, bytes.title, bytes.upper)},
 ]
@@ -87,4 +87,4 @@ def shows_a_point(rows: Iterable[Line]) -> bool:
 
 def totals(options: Options, columns: Sequence[int] | None) -> Sequence[bytes]:
     """The labels to look out for. Without comments, a row may start with any word."""
-    return _LABELS if options.comments and columns and 0 not in columns else ()
+    return LABELS if options.comments and columns and 0 not in columns else ()

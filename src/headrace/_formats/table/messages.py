@@ -22,6 +22,7 @@ _SHOWN_BYTES = 60
 _MANTISSA = r"[-+]?\d*\.\d*"
 _BARE_EXPONENT = re.compile(rf"{_MANTISSA}[-+]\d+")
 _TOUCHING = re.compile(rf"{_MANTISSA}(?:[ed][-+]?\d+)?[-+]?\d*\.[-+\d.ed]*", re.IGNORECASE)
+_AMOUNT = re.compile(r"\([$£€]?[\d.,]+\)|-?[$£€] ?[\d.,]+|-?[\d.,]+ ?[-%€]")
 _GROUPED = re.compile(r"[-+]?\d{1,3}(?:[,._' ]\d{3})+(?:[.,]\d+)?")
 _MARKER = re.compile(r"//|--|[@%!;$&>]|#(?![A-Z])")
 
@@ -212,12 +213,14 @@ def _form_advice(splitter: Splitter, dialect: Dialect, cell: bytes) -> str:
     if re.fullmatch(r"\*+", text):
         return f"Fortran writes stars on a field overflow. Pass na_values=[{text!r}] to fill it in"
     if syntax.is_number(cell.replace(other.encode(), options.point.encode())):
-        grouped = ". Thousands separators are not read" * bool(_GROUPED.fullmatch(text))
+        grouped = ". Thousands separators need CsvDataset" * bool(_GROUPED.fullmatch(text))
         return f'If {other!r} is its decimal sign, pass decimal="{other}"{grouped}'
     if _BARE_EXPONENT.fullmatch(text):
         return "Pass fortran=True if it is an exponent without E, or widths if two fields touch"
     if _GROUPED.fullmatch(text):
-        return "Thousands separators are not read: save the file without them"
+        return "Thousands separators need CsvDataset"
+    if _AMOUNT.fullmatch(text):
+        return "Currencies, percentages and the negatives of accounts need CsvDataset"
     if _TOUCHING.fullmatch(text):
         return "If fields of fixed width touch here, pass widths"
     if dialect.delimiter is None and syntax.is_number(cell.strip(b'"')):
