@@ -5,12 +5,11 @@ OUT ?= build/fuzz
 
 # A new folder of the kernel needs a target too.
 KERNELS := $(patsubst native/%/bind.cpp,%,$(wildcard native/*/bind.cpp))
-HEADERS := $(wildcard native/*/*.h fuzz/kernel/*.h)
 COMMON := -std=c++20 -Inative
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion
 SANITIZED := -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS \
   -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
-sources = $(filter-out %/bind.cpp,$(wildcard native/$(1)/*.cpp))
+sources = $(filter-out %/bind.cpp,$(wildcard native/$(1)/* native/common/*))
 
 .PHONY: clang compiles
 
@@ -25,11 +24,11 @@ clang:
 compiles:
 	$(CXX) $(COMMON) $(WARNINGS) -Werror -fsyntax-only fuzz/floats.cpp $(KERNELS:%=fuzz/kernel/%.cpp)
 
-$(OUT)/floats: fuzz/floats.cpp $(call sources,literal) $(call sources,table) $(HEADERS)
+$(OUT)/floats: fuzz/floats.cpp $(call sources,literal) $(call sources,table)
 	@mkdir -p $(OUT)
 	$(CXX) $(COMMON) -O3 $(filter %.cpp,$^) -o $@
 
 .SECONDEXPANSION:
-$(KERNELS:%=$(OUT)/%/fuzzer): $(OUT)/%/fuzzer: fuzz/kernel/%.cpp $$(call sources,$$*) $(HEADERS) | clang
+$(KERNELS:%=$(OUT)/%/fuzzer): $(OUT)/%/fuzzer: fuzz/kernel/%.cpp $$(call sources,$$*) fuzz/kernel/input.h | clang
 	@mkdir -p $(@D)
 	$(FUZZ_CXX) $(COMMON) $(SANITIZED) $(filter %.cpp,$^) -o $@
