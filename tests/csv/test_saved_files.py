@@ -116,6 +116,16 @@ def test_a_row_of_units_is_not_taken_for_data(read, units, columns):
         read(f"a,b,c\n{units}\n1,2,3\n", columns=columns)
 
 
+@pytest.mark.parametrize("gap", ["", ",\n"])
+def test_an_instruments_settings_are_not_taken_for_the_header(read, gap):
+    text = f"Model,MSO\nRecord Length,2\nInterval,4e-9\n{gap}TIME,CH1\n0.5,1\n1.5,2\n"
+    above = 3 + bool(gap)
+    with pytest.raises(hr.FormatError, match=f"skip_rows={above} for the second"):
+        read(text)
+    for options in ({"skip_rows": above}, {"columns": ["TIME", "CH1"]}):
+        assert read(text, **options)["TIME"].tolist() == [0.5, 1.5]
+
+
 def test_a_row_of_sums_is_a_bad_row(write, outcomes):
     path = write("id,n\n1,2\n3,4\nTotal,6\n")
     *rows, message = outcomes(hr.CsvDataset(path))

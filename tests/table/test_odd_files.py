@@ -202,6 +202,7 @@ REFUSED = {
     "no such name": ("k,P\n1,2\n", {"columns": "Q"}, 1, "'Q'.*'k', 'P'"),
     "no header": ("1 2\n", {"columns": "Q"}, 1, "no header"),
     "name twice": ("a,A\n1,2\n", {"columns": ["a", "\uff41"]}, 1, "columns 0 and 1"),
+    "settings on top": ("Length,3\nStep,0.5\nt,U\n0.5,1\n", {}, 1, "line 4, skip_rows=3"),
     "failed first row": ("ERR\n1\n2\n", {}, 1, "'ERR'.*na_values"),
     "failed first row, wide": ("OVERLOAD,ERR\n1.5,2\n", {}, 1, "'OVERLOAD'.*na_values"),
     "failed under a header": ("a,b\nERR,ERR\n1,2\n", {}, 2, "'ERR'"),

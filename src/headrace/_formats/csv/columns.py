@@ -68,7 +68,8 @@ def _missing_cells(na_values: tuple[str, ...]) -> Any:
 
 def without_missing(cells: Any, na_values: tuple[str, ...]) -> tuple[Any, Array | None]:
     """The cells that hold a value, and which rows those are, unless it is all of them."""
-    if not na_values and bytes_of(cells).max(initial=0) <= ord("9"):
+    text = bytes_of(cells)
+    if not na_values and text.max(initial=0) <= ord("9") and text.min(initial=255) > ord(" "):
         bounds = bounds_of(cells)
         present = bounds[1:] != bounds[:-1]
     else:

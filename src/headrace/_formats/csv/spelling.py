@@ -12,7 +12,7 @@ import numpy as np
 from headrace._formats.csv.options import THOUSANDS
 from headrace._formats.table.doubts import MARKER, TOTALS
 
-MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaT", "NULL", "null", "None", "\\N")
+MISSING = ("", " ", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaT", "NULL", "null", "None", "\\N")
 """These mark a missing value in a column that is not text."""
 
 BOOLEANS = (("true", "false"), ("yes", "no"), ("y", "n"), ("t", "f"), ("wahr", "falsch"))
@@ -63,10 +63,13 @@ class Amount(NamedTuple):
 
 _CURRENCY = "[$\N{CENT SIGN}\N{POUND SIGN}\N{YEN SIGN}\N{EURO-CURRENCY SIGN}-\N{BITCOIN SIGN}]"
 _UNIT = re.compile(rf"(?<!\d)({_CURRENCY})\s*(?=[-(\d.,])|(?<=[\d)])\s?({_CURRENCY}|%)(?=[-)]?$)")
+_BOOKED_ZERO = re.compile(rf"({_CURRENCY})\s*-|-\s*({_CURRENCY})")
 _BOOKED = re.compile(r"\(([\d.,][^()]*)\)|([\d.,].*)-")
 
 
 def amount_of(text: str) -> Amount:
+    if zero := _BOOKED_ZERO.fullmatch(text):
+        return Amount("0", zero[1] or zero[2], booked=False)
     unit = ""
     if found := _UNIT.search(text):
         unit, text = found[1] or found[2], text[: found.start()] + text[found.end() :]

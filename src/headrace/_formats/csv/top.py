@@ -224,7 +224,18 @@ class _Top:
                 f"{self._text(rows[at])} looks like data, not like names. Pass header=True if it "
                 "is the header, names=[...] or header=False if there is none, or skip_rows",
             )
+        if options.dtypes is None and (lower := self._header_below_settings(at)):
+            raise self._two_headers(rows[at], lower)
         return at
+
+    def _header_below_settings(self, at: int) -> _Row | None:
+        """Instruments list their settings above the header, in rows that may be as wide."""
+        rows = self.rows
+        first = next((n for n in range(at, len(rows)) if is_value(rows[n].cells[0])), at)
+        if first < at + 2 or not rows[first - 1].only_names:
+            return None
+        header = rows[first - 1]
+        return header if self._heads(first - 1) == len(set(header.cells) - {b""}) > 1 else None
 
     def _named_row(self) -> int | None:
         """The row that has the known names. A single name might be a cell of data as well."""

@@ -93,6 +93,9 @@ def bad_row(
     ):
         header = "header=True or " if fault is not kernel.Fault.WIDTH else ""
         parts.append(f"If this line is not data, pass {header}skip_rows={line.number}")
+        if dialect.width_line > line.number + 1:
+            start = dialect.width_line
+            parts[-1] += f"; if the rows start on line {start}, skip_rows={start - 1}"
     return FormatError(f"{where}: {'. '.join(filter(None, parts))}")
 
 
