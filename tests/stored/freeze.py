@@ -217,6 +217,12 @@ def everything():
     return Dataset.zip({name: of_kind(name, 6) for name in KINDS})
 
 
+def kept(folder):
+    """A shuffle with no seed comes out alike only if it is read from the folder."""
+    shuffled = Dataset.range(20).shuffle(20)
+    return shuffled.cache(f"{folder}/cache"), shuffled.snapshot(folder, "GZIP")
+
+
 def offset_index():
     """Its key is given, as a real one holds the inodes of the files."""
     return offsets.packed(7, [np.arange(200) ** 2], 200**2, {"stops": {"0": 5}, "models": [0]})
@@ -243,6 +249,9 @@ def main():
     if not (SAMPLES / "carbon").exists():
         hr.write_carbon(SAMPLES / "carbon", pa.table({"n": range(20)}), blocklet_rows=4)
         delete(data_file(SAMPLES / "carbon"), {(0, 0): [1], (1, 0): [0, 3], (3, 0): [2]})
+    if not (SAMPLES / "kept").exists():
+        orders = [list(map(int, dataset)) for dataset in kept(SAMPLES / "kept")]
+        (SAMPLES / "kept/orders.json").write_text(json.dumps(orders) + "\n")
     make_files()
     if not (SAMPLES / "index.offsets").exists():
         with (SAMPLES / "index.offsets").open("wb") as file:

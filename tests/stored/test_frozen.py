@@ -1,4 +1,6 @@
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -43,6 +45,23 @@ def test_the_frozen_saves_load():
     assert plain(loaded) == plain(freeze.everything())
     assert loaded.element_spec["ragged"] == hr.TensorSpec([None], "int16")
     assert list(hr.Dataset.load("sharded")) == sorted(range(20), key=freeze.thirds)
+
+
+def test_the_frozen_cache_and_snapshot_are_found_and_read():
+    folder = shutil.copytree(freeze.SAMPLES / "kept", "kept")
+    orders = json.loads((freeze.SAMPLES / "kept/orders.json").read_text())
+    assert [list(dataset) for dataset in freeze.kept(folder)] == orders
+
+
+def test_a_cache_or_snapshot_of_a_newer_version_is_refused_and_kept():
+    folder = Path(shutil.copytree(freeze.SAMPLES / "kept", "kept"))
+    newer = {path: b"HEADRACE\2" + path.read_bytes()[9:] for path in folder.glob("*.headrace")}
+    for path, data in newer.items():
+        path.write_bytes(data)
+    for dataset in freeze.kept(folder):
+        with pytest.raises(hr.FormatError, match=r"version 2.*Upgrade"):
+            list(dataset)
+    assert {path: path.read_bytes() for path in folder.glob("*.headrace")} == newer
 
 
 def test_the_frozen_offset_index_opens():
