@@ -3,6 +3,7 @@
 #   make test [ARGS=...]      the tests; ARGS go to pytest
 #   make bench [ARGS=...]     the benchmarks beside their peers; ARGS are their names
 #   make petastorm            the real petastorm, in an environment of its own, reads what we write
+#   make docs                 the manual as a site, in build/site
 #   make lint                 ruff, mypy and the import layers
 #   make sanitize             the kernel's tests under the address and undefined-behaviour sanitizers
 #   make fuzz [ARGS=...]      the fuzzers; ARGS are their names, and --seconds for each
@@ -30,7 +31,7 @@ PYTEST := -m pytest -q --numprocesses=auto --maxprocesses=4 --dist=worksteal
 # Followed by an extra, the mark that headrace is installed with it.
 INSTALLED := .venv/installed-werror-$(WERROR)-with
 
-.PHONY: demo test bench petastorm lint sanitize fuzz installs oldest newest arm clean
+.PHONY: demo test bench docs petastorm lint sanitize fuzz installs oldest newest arm clean
 
 demo: $(INSTALLED)-all
 	@$(BIN)/python examples/demo.py $${DATA:+"$$DATA"}
@@ -43,6 +44,10 @@ bench: $(INSTALLED)-peers
 
 petastorm: $(INSTALLED)-all
 	@$(BIN)/python -m benchmarks.real_petastorm
+
+docs: .venv/build-tools
+	@$(PIP_INSTALL) 'mkdocs>=1.6,<2'
+	$(BIN)/mkdocs build --strict
 
 lint: $(INSTALLED)-dev
 	$(BIN)/ruff check .

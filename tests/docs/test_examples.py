@@ -5,11 +5,15 @@ import importlib
 import pkgutil
 import re
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 import headrace as hr
+from headrace import _lazy
+from headrace._plan import node
+from headrace._plan.stored import kinds
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -19,6 +23,10 @@ BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    _lazy.load_all()
+    # The contributor's page registers a stage and a format.
+    with patch.dict(node.KINDS), patch.dict(kinds.RECORDS), patch.dict(kinds.RECORD_NAMES):
+        yield
 
 
 def run(test):

@@ -1,22 +1,73 @@
 """The manual names all that is public, and its links lead somewhere."""
 
+import importlib
 import inspect
+import pickle
+import pkgutil
 import re
+import subprocess
+import sys
+import traceback
 from pathlib import Path
 
 import pytest
 
 import headrace as hr
-import headrace.testing
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 REFERENCE = (ROOT / "docs/api.md").read_text()
 
 
-def test_the_reference_has_every_exported_name():
-    names = [*hr.__all__, *headrace.testing.__all__]
-    assert [name for name in names if not re.search(rf"`{name}[`(]", REFERENCE)] == []
+def rows_under(heading):
+    """The names in the first two cells of each row."""
+    section = REFERENCE.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    rows = re.findall(r"^\| (`.*?) \| (.*?) \|", section, re.MULTILINE)
+    return [[re.findall(r"`([\w.]+)[^`]*`", cell) for cell in row] for row in rows]
+
+
+def named_under(*headings):
+    return {name for heading in headings for names, _ in rows_under(heading) for name in names}
+
+
+def test_the_reference_and_the_package_have_the_same_names():
+    named = named_under("Files", "Schemas", "Values and specs", "Errors")
+    assert named | {"Dataset", "DatasetIterator", "HeadraceError"} == set(hr.__all__)
+
+
+def test_the_reference_has_the_members_of_each_class():
+    listed = {name: set(members) for names, members in rows_under("Members") for name in names}
+    found = {}
+    for name in set(hr.__all__) - {"DatasetIterator"}:
+        if inspect.isclass(cls := getattr(hr, name)):
+            bases = [
+                base for base in (hr.Dataset, tuple, OSError, ImportError) if issubclass(cls, base)
+            ]
+            inherited = {member for base in (Exception, *bases) for member in dir(base)}
+            if members := {member for member in dir(cls) if member[0] != "_"} - inherited:
+                found[name] = members
+    assert listed == found
+
+
+def test_every_other_module_is_private():
+    due = {f"compat.{name}": set(names) for (name,), names in rows_under("`headrace.compat`")}
+    for top in "compat.petastorm", "compat.pycarbon":
+        due[top] = set().union(*(names for name, names in due.items() if name.startswith(top)))
+    due["bridges.tensorflow"] = named_under("`headrace.bridges.tensorflow`")
+    due["testing"] = set(re.findall(r"`headrace.testing` has `(\w+)", REFERENCE))
+    found = {}
+    for _, name, _ in pkgutil.walk_packages(hr.__path__, "headrace."):
+        if "._" not in name:
+            held = vars(importlib.import_module(name))
+            own = {key for key, value in held.items() if getattr(value, "__module__", "") == name}
+            if names := {*held.get("__all__", ()), *(key for key in own if key[0] != "_")}:
+                found[name.removeprefix("headrace.")] = names
+    assert found == due
+
+
+def test_an_error_goes_by_its_public_name():
+    error = pickle.loads(pickle.dumps(hr.FormatError("bad")))
+    assert traceback.format_exception_only(error) == ["headrace.FormatError: bad\n"]
 
 
 def calls_under(heading):
@@ -55,3 +106,10 @@ def test_links(page):
         target = (page.parent / path if path else page).read_text()
         headings = re.findall(r"^#+ (.*)", target.lower(), re.MULTILINE)
         assert anchor in ["", *(re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings)]
+
+
+def test_the_manual_builds_as_a_site(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    subprocess.run(command, cwd=ROOT, check=True)
+    first = (tmp_path / "index.html").read_text()
+    assert [page for page in PAGES[1:] if first.count(f'href="{page.stem}/"') < 2] == []

@@ -43,3 +43,8 @@ class WorkerError(HeadraceError, RuntimeError):
 
 class MissingPackageError(HeadraceError, ModuleNotFoundError):
     """An optional package, such as a framework, is not installed."""
+
+
+# Tracebacks then show the name to catch.
+for _error in (HeadraceError, *HeadraceError.__subclasses__()):
+    _error.__module__ = "headrace"

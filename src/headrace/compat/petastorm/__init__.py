@@ -58,7 +58,7 @@ from headrace.compat.petastorm.spark_types import (
     TimestampType,
 )
 from headrace.compat.petastorm.tf_utils import make_petastorm_dataset, tf_tensors
-from headrace.compat.petastorm.transform import TransformSpec, edit_field
+from headrace.compat.petastorm.transform import TransformSpec, edit_field, transform_schema
 from headrace.compat.petastorm.unischema import (
     Unischema,
     UnischemaField,
@@ -124,4 +124,5 @@ __all__ = [
     "match_unischema_fields",
     "materialize_dataset",
     "tf_tensors",
+    "transform_schema",
 ]
