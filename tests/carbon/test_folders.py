@@ -95,6 +95,7 @@ def test_segment_states(table, status, rows):
         ({"path": "/elsewhere"}, "path of its own"),
         ({"updateStatusFileName": "tableupdatestatus-1"}, "UPDATE"),
         ({"segmentFile": "../schema"}, "out of the table"),
+        ({"segmentFile": "é" * 128}, "no file has a name as long"),
         ({"segmentFile": None, "loadName": "0/../.."}, "out of the table"),
     ],
 )

@@ -24,6 +24,7 @@ from headrace._formats.carbon.thrift import Damage, field, items, parse
 from headrace._formats.columnar.files import for_each
 
 METADATA, STATUS = "Metadata", "tablestatus"
+_MOST_NAME_BYTES = 255
 _LIVE = ("Success", "Partial Success", "Marked for Update")
 _DEAD = ("Marked for Delete", "Compacted", "Failure", "In Progress", "Overwrite In Progress")
 _FORMATS = ("", "columnar_v3", "carbondata", "carbon")
@@ -163,4 +164,6 @@ def _plain(name: Any, path: str) -> str:
         or re.search("[/\\\\\0\ud800-\udfff]", name)
     ):
         raise FormatError(f"{path}: {name!r} is not a plain name, and may lead out of the table")
+    if len(name.encode()) > _MOST_NAME_BYTES:
+        raise FormatError(f"{path}: it is damaged: no file has a name as long as {name[:40]!r}...")
     return name
