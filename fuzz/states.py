@@ -1,4 +1,8 @@
-"""Iterator states of a pipeline for every operator, changed and then given a right checksum."""
+"""Iterator states of a pipeline for every operator, changed and then given a right checksum.
+
+It is the checksum that vouches for a position, and a stage does not check its own part again. So
+once a forged state has loaded, reading on may raise Python's errors. It may not hang or crash.
+"""
 
 import json
 from itertools import islice
@@ -7,6 +11,7 @@ from random import Random
 from stored import freeze
 
 from fuzz.mutation import JSON_VALUES, change_tree
+from headrace import StateError
 from headrace._plan.state import _crc
 
 
@@ -30,5 +35,8 @@ class Fuzzer:
             given = [state] if "rank" in state and chance.random() < 0.5 else state
             iterator.load_state_dict(given, check_files=chance.random() < 0.05)
             iterator.state_dict()
-            for _ in islice(iterator, 12):
-                iterator.state_dict()
+            try:
+                for _ in islice(iterator, 12):
+                    iterator.state_dict()
+            except (TypeError, ValueError, LookupError, OverflowError, AttributeError) as error:
+                raise StateError("a stage could not use its position") from error

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import headrace as hr
+from headrace._plan.state import _crc
 
 D = hr.Dataset
 
@@ -156,6 +157,23 @@ def test_a_copy_of_the_files_is_accepted_when_asked(tmp_path):
 def test_a_damaged_state_is_refused(damage, told):
     with pytest.raises(hr.StateError, match=told):
         resumed(D.range(9), damage(state_after(D.range(9), 1)))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        *({key: None} for key in ("plan", "lambdas", "files", "draws", "rank")),
+        *({"draws": [draw]} for draw in ([1], [1, "x"], [0.5, 1], [1, -1])),
+        *({"position": count} for count in (-1, 0.5)),
+    ],
+    ids=str,
+)
+def test_a_state_that_was_given_a_new_checksum_is_still_checked(change):
+    dataset = D.range(9).shuffle(3, seed=1).scan(np.int64(0), lambda total, x: (total + x, x))
+    state = state_after(dataset, 1) | change
+    del state["checksum"]
+    with pytest.raises(hr.StateError, match="damaged"):
+        list(resumed(dataset, state | {"checksum": _crc(state)}))
 
 
 @pytest.mark.parametrize(

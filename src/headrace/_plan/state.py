@@ -141,7 +141,10 @@ def load(
     # Many ranks' states have one plan, which takes long to describe where it has many lanes.
     for each in {_crc([s[key] for key in _OF_PLAN]): s for s in given}.values():
         _same_plan(last, each, check_files)
-    state = ranks.joined(last, given)
+    try:
+        state = ranks.joined(last, given)
+    except (TypeError, LookupError, AttributeError) as error:
+        raise StateError("the state is damaged: its position is not that of a rank") from error
     pairs = zip(last.chances, state["draws"], strict=True)
     return {chance: (seed, epoch) for chance, (seed, epoch) in pairs}, state["position"]
 
@@ -180,7 +183,31 @@ def _intact(state: Any) -> dict[str, Any]:
         raise StateError(f"the state is not plain JSON any more: {error}") from None
     if plain.pop("checksum", None) != _crc(plain):
         raise StateError("the state was damaged or edited: its checksum does not match")
+    if not _laid_out(plain):
+        raise StateError("the state is damaged: it does not have the parts that state_dict() gives")
     return plain
+
+
+def _laid_out(state: dict[str, Any]) -> bool:
+    match {"rank": [0, 1]} | state:
+        case {
+            "plan": list(),
+            "python": str(),
+            "lambdas": list(),
+            "files": dict(),
+            "draws": list(draws),
+            "position": _,
+            "rank": [int(rank), int(world_size)],
+        }:
+            return 0 <= rank < world_size and all(map(_is_draw, draws))
+    return False
+
+
+def _is_draw(draw: Any) -> bool:
+    match draw:
+        case [int(), int(epoch)]:
+            return epoch >= 0
+    return False
 
 
 def _same_files(then: dict[str, str], now: dict[str, str]) -> None:
