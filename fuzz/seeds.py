@@ -68,7 +68,7 @@ def _records() -> Seeds:
             "some strings": [b"ab"] * count,
         }
         for feature in range(3):
-            yield _seed(hr.serialize_example(features), 0, 0, 0, 0, 2, count, feature)
+            yield _seed(hr.encode_example(features), 0, 0, 0, 0, 2, count, feature)
     yield _seed(struct.pack("<Q", 800) + bytes(804))
 
 

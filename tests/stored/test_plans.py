@@ -232,6 +232,30 @@ def test_bad_text_is_a_clear_error(old, new, message):
         Dataset.from_json(text)
 
 
+@pytest.mark.parametrize(
+    ("name", "kind", "argument", "form", "message"),
+    [
+        ("lines", "read_files", "format", [], "format is not of the type Format"),
+        ("lines", "read_files", "paths", ["a.txt", 7], "paths is not of the type"),
+        ("lines", "read_files", "part", [1], "part is not of the type"),
+        ("lines", "read_files", "access", True, "access is not of the type"),
+        ("concatenate", "concatenate", "parts", [{"part": 0}, "x"], "parts is not of the type"),
+        ("zip and enumerate", "zip", "structure", [0, 2], "do not fit together"),
+        ("class folders", "list_files", "labels", "x", "labels is not of the type"),
+        ("class folders", "list_files", "labels", None, "do not fit together"),
+        ("class folders", "read_tables", "examples", [], "do not fit together"),
+    ],
+)
+def test_an_argument_that_only_headrace_fills_is_checked_too(name, kind, argument, form, message):
+    freeze.make_files()
+    plan = json.loads(freeze.pipelines()[name].to_json())
+    del plan["checksum"]
+    stages = dict(part["stage"] for part in plan["parts"] if "stage" in part)
+    stages[kind][argument] = form
+    with pytest.raises(hr.FormatError, match=message):
+        Dataset.from_json(json.dumps(plan))
+
+
 def test_no_cut_or_changed_character_is_misread():
     dataset = Dataset.from_tensor_slices([5, 6, 7]).batch(2)
     text = dataset.to_json()

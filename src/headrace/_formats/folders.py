@@ -36,6 +36,10 @@ class Listing(InMemory):
     """As bytes, or as str where there are labels. URLs stay what they are."""
     labels: Array | None = None
 
+    def is_sound(self) -> bool:
+        named = all(isinstance(path, str | bytes) for path in self.paths)
+        return named and (self.labels is None or len(self.labels) == len(self.paths))
+
     def spec(self, guess: bool) -> Spec:
         path = TensorSpec((), string)
         return path if self.labels is None else (path, TensorSpec((), self.labels.dtype))
@@ -59,6 +63,12 @@ class ReadTables(RowWise):
     format: TableFormat
     examples: tuple[str, ...] = field(metadata={"tuning": True})
     """The files that decide the shape, which are the same for every subset and share."""
+
+    def is_sound(self) -> bool:
+        match self.source.spec(guess=False):
+            case (TensorSpec(shape=(), dtype=dtype), TensorSpec()):
+                return bool(self.examples) and dtype == string
+        return False
 
     @cached_property
     def _model(self) -> tuple[Shape, str, Header]:

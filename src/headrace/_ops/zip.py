@@ -40,6 +40,10 @@ class Zip(Node):
     parts: tuple[Node, ...]
     structure: Any
 
+    def is_sound(self) -> bool:
+        places = [at for at in nests.leaves(self.structure) if at is not None]
+        return all(type(at) is int for at in places) and {*places} == {*range(len(self.parts))}
+
     def spec(self, guess: bool) -> Spec:
         return nests.map_leaves(lambda at: self.parts[at].spec(guess), self.structure)
 

@@ -136,6 +136,10 @@ class Node:
         """An equal plan whose last stage makes one row of each row, wherever that row stands."""
         return None
 
+    def is_sound(self) -> bool:
+        """Whether the fields that only headrace fills agree. It is asked of a stage from JSON."""
+        return True
+
     def files(self) -> Sequence[str]:
         """The files that this stage names, which must not change under a saved state."""
         return ()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields
 from itertools import chain, pairwise
 from typing import Any
 
@@ -24,10 +23,9 @@ from headrace._plan.depth import require_allowed
 from headrace._plan.handle import Handle
 from headrace._plan.node import KINDS, Node
 from headrace._plan.stored import kinds
+from headrace._plan.stored.hints import require_types
 
 _PLAIN = frozenset({type(None), bool, int, float, str})
-_ANNOTATIONS = {"Node": Node, "Chance": Chance, "Block": Block, "int": int, "bool": bool}
-"""The fields that a stage takes on trust, since only headrace fills them."""
 
 
 class Refusal(ArgumentError):
@@ -157,21 +155,25 @@ class Decoder:
         )
         return self._parts[start:stop]
 
-    def _build(self, cls: Any, given: dict[str, Any]) -> Any:
-        arguments = {name: self.value(form) for name, form in given.items()}
-        for field in fields(cls):
-            if field.name in arguments and (kind := _ANNOTATIONS.get(field.type)):  # type: ignore[arg-type]
-                value = arguments[field.name]
-                _require(isinstance(value, kind), f"{field.name} is not of the type {field.type}")
-                if kind is Block:  # The stage keeps it.
-                    arguments[field.name] = value.lent()
+    def _arguments(self, given: dict[str, Any]) -> dict[str, Any]:
+        return {name: self.value(form) for name, form in given.items()}
+
+    def _record(self, content: Any) -> Any:
+        cls, arguments = _known(kinds.RECORDS, content[0], "record"), self._arguments(content[1])
+        if cls is Chance or not hasattr(cls, "__post_init__"):  # The others check their own.
+            require_types(cls, arguments)
         return cls(**arguments)
 
     def _stage(self, content: Any) -> Any:
         kind, given = content
         self.stage = f"{kind}, added at {given.get('origin', 'an unknown line')}"
         try:
-            stage = self._build(_known(KINDS, kind, "stage"), given)
+            cls, arguments = _known(KINDS, kind, "stage"), self._arguments(given)
+            require_types(cls, arguments)
+            # The stage keeps its blocks.
+            arguments |= {key: v.lent() for key, v in arguments.items() if isinstance(v, Block)}
+            stage = cls(**arguments)
+            _require(stage.is_sound(), "its arguments do not fit together")
             require_allowed(stage.depth)
             return stage
         except Exception as error:
@@ -186,7 +188,7 @@ class Decoder:
         _require(sound, "a dataset is not made of a stage and datasets")
         self.stage = f"an attribute of the dataset of {node.kind}"
         dataset = object.__new__(kinds.dataset_class(name))
-        vars(dataset).update({key: self.value(form) for key, form in given.items()})
+        vars(dataset).update(self._arguments(given))
         dataset._node, dataset._inputs = node, tuple(inputs)
         return dataset
 
@@ -212,7 +214,7 @@ _FORMS: dict[str, _Form] = {
     "part": Decoder._part,
     "parts": lambda d, content: tuple(chain.from_iterable(d._run(*run) for run in content)),
     "range": lambda d, content: range(*d.value(content)),
-    "record": lambda d, content: d._build(_known(kinds.RECORDS, content[0], "record"), content[1]),
+    "record": Decoder._record,
     "rows": lambda d, content: Rows(list(d._column(content))),
     "scalar": lambda d, content: _array_in(d, content)[()],
     "sparse": lambda d, content: _sparse(*d.value(content)),

@@ -24,7 +24,7 @@ RECORD_NAMES: dict[type, str] = {}
 
 def record(name: str, cls: type) -> None:
     """Lets plans hold this dataclass as data. It must accept its own fields as keywords, and
-    check them. `name` is stored, so it can never change."""
+    check them if it has a `__post_init__`. `name` is stored, so it can never change."""
     RECORDS[name], RECORD_NAMES[cls] = cls, name
 
 
