@@ -49,8 +49,9 @@ class _Pool:
                 job = self._jobs.get(timeout=_IDLE_SECONDS)
             except Empty:
                 with self._lock:
-                    if self._idle:
-                        self._idle -= 1
+                    # With no job either, Ctrl-C has kept `start` from counting this thread.
+                    if self._idle or self._jobs.empty():
+                        self._idle = max(self._idle - 1, 0)
                         return
                 continue
             job()

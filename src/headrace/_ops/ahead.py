@@ -15,10 +15,13 @@ from headrace._plan.cursor import Cursor, shifted
 from headrace._plan.protocol import ALL, After, Chunk, Chunks, Demand
 from headrace._plan.run import Run
 
+MOST_THREADS = 1024
+"""Of one stage. More would gain nothing, and the system refuses a few thousand."""
+
 
 def threads_for(run: Run, asked: int | None) -> int:
     """From `num_parallel_calls`."""
-    return run.settings.threads if asked == checks.AUTOTUNE else asked or 1
+    return run.settings.threads if asked == checks.AUTOTUNE else min(asked or 1, MOST_THREADS)
 
 
 class Pace:

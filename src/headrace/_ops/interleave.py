@@ -16,7 +16,7 @@ import numpy as np
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, in_order_of, joined
 from headrace._core.errors import StateError
-from headrace._ops.ahead import threads_for
+from headrace._ops.ahead import MOST_THREADS, threads_for
 from headrace._ops.nested import Nesting, NotOpened, Opening, inner_run, openings
 from headrace._ops.prefetch import Feed
 from headrace._plan import checks
@@ -180,14 +180,22 @@ class _Cycle:
         """No place from this one on has held a slot."""
         parallel = node.num_parallel_calls is not None
         self._threads = threads_for(run, node.num_parallel_calls) if parallel else 0
+        self._feeds = 0
+        """Each has a thread. Inputs past the most are read by the consumer's."""
         self._gate, self._bell = threading.Semaphore(self._threads), threading.Event()
         self._refusal = unrepeatable(node) if node.resume() is Resume.NEVER else None
 
     def _open(self, opening: Opening, at: Position = None) -> _Slot:
         feed = None
-        if self._threads:
+        if self._threads and self._feeds < MOST_THREADS:
+            self._feeds += 1
             feed = Feed(opening, self._inside, at, checks.AUTOTUNE, self._gate, self._bell)
         return _Slot(opening, Cursor(feed or opening, self._inside, at), feed)
+
+    def _vacate(self, place: int) -> None:
+        slot = self._slots.pop(place)
+        self._feeds -= slot.feed is not None
+        slot.close()
 
     def reopen(self, place: int, opening: Opening, within: Position) -> None:
         self._slots[place] = self._open(opening, within)
@@ -229,7 +237,7 @@ class _Cycle:
             if failed:
                 failure, _ = failed.cursor.take(1)
                 if isinstance(failure, NotOpened):
-                    self._slots.pop(self._turn).close()
+                    self._vacate(self._turn)
                 self._begin_log()
                 yield failure, shifted(self._after, -1)
 
@@ -292,7 +300,7 @@ class _Cycle:
             self._note(turn, slot, self._logged + len(picks), open_)
             changed = True
             if not open_:
-                slots.pop(turn).close()
+                self._vacate(turn)
                 taken = length
             elif not slot.left:
                 failed = slot

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -25,7 +26,10 @@ class _Closable(Protocol):
 C = TypeVar("C", bound=_Closable)
 R = TypeVar("R")
 
-_counting = threading.Lock()
+_counting = threading.RLock()
+os.register_at_fork(
+    before=_counting.acquire, after_in_parent=_counting.release, after_in_child=_counting.release
+)
 
 
 @dataclass(frozen=True, slots=True)
