@@ -17,6 +17,7 @@ Array: TypeAlias = np.ndarray[Any, Any]
 PYTHON_NUMBERS = frozenset({bool, int, float, complex})
 
 _INT32 = range(-(2**31), 2**31)
+_MOST_AXES = 64  # NumPy's.
 
 ALIGNMENT = 64
 WORTH_ALIGNING = 1 << 17
@@ -47,7 +48,7 @@ def encode(value: Any) -> Any:
 
 
 def to_array(value: Any) -> Array:
-    """A new array from a number, or from a list nested to any depth."""
+    """A new array from a number, or from nested lists."""
     shape: list[int] = []
     level = [value]
     while True:
@@ -58,6 +59,11 @@ def to_array(value: Any) -> Array:
         sizes = {len(item) if _has_rows(item) else -1 for item in level}
         if len(sizes) > 1:
             raise _ragged(sorted(sizes))
+        if len(shape) == _MOST_AXES:
+            raise SpecError(
+                f"a list becomes one array, but this one nests over {_MOST_AXES} deep. "
+                "Does it hold itself?"
+            )
         shape.append(sizes.pop())
         level = list(chain.from_iterable(level))
 

@@ -207,9 +207,12 @@ class File:
 
 def unread(path: str, error: int) -> OSError:
     """From the kernel's errno."""
-    if error == errno.ENOENT:
+    if error in (errno.ENOENT, errno.ENOTDIR):
         return FileChangedError(f"{path}: it was removed while being read")
-    return OSError(error, os.strerror(error), path) if error else changed(path)
+    # A folder or a pipe has taken its name, or another client of NFS has replaced it.
+    if error in (0, errno.EISDIR, errno.ESPIPE, errno.ESTALE):
+        return changed(path)
+    return OSError(error, os.strerror(error), path)
 
 
 def changed(path: str) -> FileChangedError:

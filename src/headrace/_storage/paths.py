@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Set
 from functools import partial
 from typing import TypeAlias
@@ -21,6 +22,8 @@ PathLike: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 STDIN = "-"
 
+_MOST_PATHS = 1000
+"""To one link. Links to folders of links multiply, so a few can make billions."""
 _FEW_PATTERNS = 16
 _WILDCARD = re.compile(r"[*?[]")
 
@@ -173,6 +176,7 @@ def _walk(top: str) -> Iterator[os.DirEntry[str]]:
     if not os.path.exists(top):
         raise missing(top)
     pending = [(top, frozenset({_identity(os.stat(top))}))]
+    followed: Counter[tuple[int, int]] = Counter()
     while pending:
         folder, above = pending.pop()
         with os.scandir(folder) as entries:
@@ -182,6 +186,13 @@ def _walk(top: str) -> Iterator[os.DirEntry[str]]:
                 if entry.is_dir():
                     if (identity := _identity(entry.stat())) in above:
                         continue
+                    if entry.is_symlink():
+                        followed[link := _identity(entry.stat(follow_symlinks=False))] += 1
+                        if followed[link] > _MOST_PATHS:
+                            raise ArgumentError(
+                                f"{top}: more than {_MOST_PATHS:,} paths lead to the link "
+                                f"{entry.path}. Name the folders that hold the files"
+                            )
                     pending.append((entry.path, above | {identity}))
                 yield entry
 

@@ -143,6 +143,8 @@ class Syntax:
         needed to tell.
         """
         end = after_line(text, at - 1, final) if at else 0
+        if end is None and len(text) < MOST_ROW_BYTES:
+            return None  # A long row is not matched again as each piece of it comes.
         start = 0
         if end is not None and end < MOST_ROW_BYTES:
             if not self.multiline or text.find(QUOTE, 0, end) < 0:

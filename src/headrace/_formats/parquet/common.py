@@ -42,7 +42,7 @@ def listed(patterns: Sequence[str]) -> Listing:
         try:
             names = json.loads((metadata or {}).get(HIDDEN_KEY, b"[]"))
             hidden.update(os.path.normpath(join(folder, name)) for name in names)
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, RecursionError) as error:
             raise FormatError(f"{join(folder, COMMON)}: it is damaged: {error}") from None
     if hidden and not (located := [e for e in located if os.path.normpath(e.path) not in hidden]):
         raise MissingFileError(f"{patterns[0]}: its only files are those of an unfinished write")

@@ -67,7 +67,7 @@ def survey(folder: Folder) -> Survey:
     keys.pop(b"ARROW:schema", None)
     try:
         hidden = data.intersection(json.loads(keys.pop(HIDDEN_KEY, b"[]")))
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, RecursionError):
         raise damaged_list(folder) from None
     files = sorted(data - hidden)
     # In a folder below, a table is another table.

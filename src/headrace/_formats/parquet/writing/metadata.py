@@ -61,7 +61,7 @@ def survey(folder: Folder) -> Survey:
     try:
         hidden = data.intersection(json.loads(keys.pop(HIDDEN_KEY, b"[]")))
         counts = {name: int(n) for name, n in json.loads(keys.pop(COUNTS_KEY, b"{}")).items()}
-    except (ValueError, TypeError, AttributeError):
+    except (ValueError, TypeError, AttributeError, RecursionError):
         raise damaged_list(folder) from None
     if SUMMARY in names and (summary := footer_of(folder, SUMMARY)).num_row_groups:
         groups = map(summary.row_group, range(summary.num_row_groups))
