@@ -1,0 +1,164 @@
+"""A program that forks, interrupts and starves itself. Each function asserts what must hold."""
+
+import faulthandler
+import os
+import random
+import resource
+import signal
+import sys
+import threading
+import time
+from contextlib import chdir, suppress
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from faults.readers import NUMBERS, STREAMS, block_bytes, number
+from faults.watching import eventually, open_files
+
+import headrace as hr
+from headrace._core.pool import pool
+from headrace._core.settings import tuned
+from headrace._plan import run
+
+D = hr.Dataset
+
+
+def each_reader():
+    for name, (write, read) in STREAMS.items():
+        os.mkdir(name)
+        with chdir(name), tuned(block_bytes=block_bytes(name), threads=2):
+            yield name, read(write())
+
+
+def numbers_in(dataset):
+    return list(map(number, dataset.iterator(0)))
+
+
+def in_a_child(check):
+    if not (child := os.fork()):
+        signal.alarm(60)
+        os._exit(0 if check() else 1)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 0
+
+
+def fork():
+    """While the threads are at work, and while another thread starts an iterator."""
+    for name, dataset in each_reader():
+        with dataset.prefetch(300).iterator(0) as elements:
+            next(elements)
+
+            def goes_on(elements=elements, dataset=dataset):
+                return [0, *map(number, elements)] == numbers_in(dataset) == NUMBERS
+
+            assert in_a_child(goes_on), name
+            assert goes_on(), name
+    counting = threading.Event()
+
+    def count():
+        with run._counting:
+            counting.set()
+            time.sleep(0.05)
+
+    threading.Thread(target=count).start()
+    counting.wait()
+    assert in_a_child(lambda: list(D.range(2)) == [0, 1])
+
+
+def fork_with_workers():
+    with iter(D.range(40).map(lambda x: (x, os.getpid()), 1, processes=True)) as elements:
+        _, worker = next(elements)
+
+        def has_its_own():
+            numbers, workers = zip(*elements, strict=True)
+            return numbers == tuple(range(1, 40)) and worker not in workers
+
+        assert in_a_child(has_its_own)
+        assert list(elements) == [(n, worker) for n in range(1, 40)]
+
+
+def ctrl_c(rounds="3"):
+    """At any moment. The iterator goes on, and lacks at most an element that it had handed over."""
+    chance, armed, interrupts = random.Random(0), [], 0
+
+    def interrupt(*_):
+        if armed:
+            raise armed.pop()
+
+    signal.signal(signal.SIGALRM, interrupt)
+    # Python reports an interrupt that lands in a finalizer, and goes on.
+    sys.unraisablehook = lambda told: (
+        told.exc_type is KeyboardInterrupt or sys.__unraisablehook__(told)
+    )
+    for name, dataset in each_reader():
+        assert numbers_in(dataset) == NUMBERS  # Imports are not ours to make safe.
+        for _ in range(int(rounds)):
+            found = []
+            with dataset.map(number, 2).batch(7).unbatch().prefetch(9).iterator(0) as elements:
+                for _ in range(5):
+                    try:
+                        armed.append(KeyboardInterrupt)
+                        signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-5, 2e-3))
+                        found.extend(elements)
+                        armed.clear()
+                    except KeyboardInterrupt:
+                        interrupts += 1
+                found.extend(elements)
+            assert found == sorted(set(found)), name
+            assert len(set(NUMBERS) - set(found)) <= 5, name
+    assert interrupts
+
+
+def many_files(count):
+    count = int(count)
+    names = [f"{'ab'[2 * n // count]}/{n:06}" for n in range(count)]
+    with hr.TFRecordWriter("one") as writer:
+        writer.write(b"7")
+    pq.write_table(pa.table({"n": [7]}), "two")
+    hr.write_carbon("three", pa.table({"n": [7]}))
+    carbon = next(Path("three").glob("*.carbondata"))
+    same = {"tfrecord": Path("one"), "parquet": Path("two"), "carbondata": carbon}
+    for kind in "txt", *same:
+        for label in "ab":
+            os.makedirs(f"{kind}/{label}")
+        for n, name in enumerate(names):
+            content = same[kind].read_bytes() if kind in same else b"%7d\n" % n
+            Path(f"{kind}/{name}.{kind}").write_bytes(content)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
+    lines, paths = hr.TextLineDataset("txt"), D.list_files("txt/*/*", shuffle=False)
+    classes = hr.table_dataset_from_directory("txt", batch_size=64, seed=0)
+    readers = {
+        "lines": lines,
+        "lines on threads": hr.TextLineDataset("txt", num_parallel_reads=8),
+        "tables": hr.TableDataset("txt"),
+        "csv": hr.CsvDataset("txt", names=["n"], header=False),
+        "fixed": hr.FixedLengthRecordDataset("txt", 8),
+        "class folders": classes.unbatch().map(lambda table, _: table),
+        "global_shuffle": lines.global_shuffle(0),
+        "shuffle_splits": lines.shuffle_splits(0),
+        "all open at once": paths.interleave(hr.TextLineDataset, count),
+        "all open on threads": paths.interleave(hr.TextLineDataset, count, num_parallel_calls=4),
+        "tfrecord": hr.TFRecordDataset("tfrecord"),
+        "parquet": hr.ParquetDataset("parquet"),
+        "carbon": hr.CarbonDataset("carbondata/*/*"),
+    }
+    for name, dataset in readers.items():
+        expected = [7] * count if name in ("tfrecord", "parquet", "carbon") else range(count)
+        assert sorted(map(number, dataset)) == list(expected), name
+    assert np.array_equal(hr.read_tables("txt").ravel(), range(count))
+
+
+def main(name, *arguments):
+    faulthandler.dump_traceback_later(3000 if arguments else 120, exit=True)
+    before = sorted(open_files())
+    globals()[name](*arguments)
+    assert eventually(lambda: not pool._busy)
+    assert sorted(open_files()) == before, open_files()
+    with suppress(ChildProcessError):
+        raise AssertionError(f"a child is left: {os.waitpid(-1, os.WNOHANG)}")
+    print("done")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
