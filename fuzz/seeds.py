@@ -38,7 +38,7 @@ def _table() -> Seeds:
         cells[chance.randrange(54)] = chance.choice(_ODD)
         rows = [delimiter.join(cells[n : n + width]) for n in range(0, 54, width)]
         text = chance.choice(["\n", "\r\n"]).join(["\ufeff# top" + " " * 40, *rows, "#" * 110])
-        yield _seed(text.encode(), at, dtype, width, 0, dtype % 2, 0, chance.randrange(4))
+        yield _seed(text.encode(), at, dtype, width, 0, dtype % 8, 0, chance.randrange(4))
     for cell in _ODD:
         yield _seed(f"{cell},2\n".encode(), 1, 0, 2)
     yield _seed(b"x y z\n" + b"  1  2  3\n" * 20, 0, 0, 3, 0, 0, 0, 0, 0, 0, 242, 0, 0, 0, 1)

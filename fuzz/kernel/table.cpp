@@ -12,7 +12,7 @@ namespace {
 
 using namespace headrace;
 using namespace headrace::table;
-using Words = std::vector<std::string>;
+using Texts = std::vector<std::string>;
 
 struct Read {
   Buffer values;
@@ -30,9 +30,10 @@ Layout layout_from(Input& input) {
        {"int32", 4}, {"int64", 8}, {"uint8", 1}, {"uint16", 2}, {"uint32", 4}, {"uint64", 8}});
   const std::size_t width = std::max<std::size_t>(input.byte(), 1);
   const bool comma = input.flag() && options.delimiter != ",";
-  options.style = {comma ? ',' : '.', input.flag()};
-  options.comments = input.one_of<Words>({{"#"}, {}, {"%", "//"}, {"#", ";", "--"}});
-  options.missing = input.one_of<Words>({{}, {"", "NA"}, {"-999", "0.1", "#N/A"}, {"nan", "-", "0"}});
+  const std::size_t flags = input.byte();
+  options.style = {comma ? ',' : '.', (flags & 1) != 0};
+  options.comments = input.one_of<Texts>({{"#"}, {}, {"%", "//"}, {"#", ";", "--"}});
+  options.missing = input.one_of<Texts>({{}, {"", "NA"}, {"-999", "0.1", "#N/A"}, {"nan", "-", "0"}});
   const std::size_t trailing = input.byte() % 3 * !options.delimiter.empty();
   std::vector<std::uint32_t> columns;
   for (std::size_t picks = input.byte(); picks != 0; picks /= 8) {
@@ -41,7 +42,10 @@ Layout layout_from(Input& input) {
   if (const std::size_t fixed = input.byte(); fixed >= 240 && options.delimiter.empty()) {
     options.widths.assign(width, fixed - 239);
   }
-  return Layout(Syntax(options), dtype, std::string(bytes, '\x7f'), width, trailing, columns);
+  Layout layout(Syntax(options), dtype, std::string(bytes, '\x7f'), width, trailing, columns);
+  layout.doubts_points = (flags & 2) != 0;
+  if (flags & 4) layout.totals = Words({"Total", "NA", "Sum:"});
+  return layout;
 }
 
 Read read_all(const Layout& layout, std::string_view text, std::size_t room, std::size_t most_bad) {
@@ -82,9 +86,10 @@ void check_first_numbers(const Syntax& syntax, std::string_view text) {
 // What a likeness accepts is the end of the table, with no bad row in it.
 void check_likeness(const Layout& layout, std::string_view text, const Read& wanted, Input& input) {
   const std::size_t skip_lines = input.byte() % 3;
-  const Words titles = input.one_of<Words>({{}, {"x y z"}, {"run 12", "x,y,z"}});
+  const Texts titles = input.one_of<Texts>({{}, {"x y z"}, {"run 12", "x,y,z"}});
   const bool loose = input.flag();
-  const Likeness like{layout, skip_lines, titles, {}, loose, loose, "", "", "", layout.trailing, false};
+  Likeness like{layout, skip_lines, titles, {}, loose, loose, "", "", "", layout.trailing, false};
+  like.point_lines = input.byte() % 4;
   Buffer out(wanted.values.size());
   if (const auto rows = read_text(like, text, std::as_writable_bytes(std::span(out)))) {
     CHECK(*rows <= wanted.rows);
