@@ -23,8 +23,8 @@ def command(*arguments):
     return subprocess.run([program, *arguments], check=True, stdout=subprocess.PIPE).stdout
 
 
-def assert_is_the_table(found):
-    np.testing.assert_array_equal(found, np.loadtxt(TABLE, np.float32), strict=True)
+def assert_is_the_table(found, dtype=np.float32):
+    np.testing.assert_array_equal(found, np.loadtxt(TABLE, dtype), strict=True)
 
 
 def main_job():
@@ -39,7 +39,7 @@ def main_job():
     assert_is_the_table(hr.read_table(TABLE))
     assert b"hr.table_dataset_from_directory(" in command("inspect", "spectra")
     command("convert", TABLE, "table.npy")
-    assert_is_the_table(np.load("table.npy"))
+    assert_is_the_table(np.load("table.npy"), np.float64)
     command("convert", TABLE, "table.parquet")
     assert re.search(rb"rows +500\n", command("stats", "table.parquet"))
 
