@@ -65,7 +65,10 @@ void bind_syntax(nb::module_& m) {
           },
           "line"_a, "most"_a = kMostColumns + 1)
       .def("shows_point",
-           [](const Syntax& self, const nb::bytes& line) { return self.shows_point(view(line)); })
+           [](const Syntax& self, const nb::bytes& line) {
+             Cells cells;
+             return self.shows_point(view(line), cells);
+           })
       .def("is_missing",
            [](const Syntax& self, const nb::bytes& cell) { return self.is_missing(view(cell)); })
       .def("is_number",

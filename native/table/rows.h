@@ -19,25 +19,32 @@ inline constexpr std::size_t kMostColumns = std::size_t{1} << 22;
 // Offsets into a text are kept in 32 bits.
 inline constexpr std::size_t kMostTextBytes = std::size_t{1} << 31;
 
-// Words that a cell may be, of which most cells are cleared by their first byte.
+// Words that a cell may be. Three bytes and its size clear nearly every cell that is none of them.
 class Words {
  public:
   Words() = default;
   explicit Words(std::vector<std::string> words) : words_(std::move(words)) {
     for (const std::string& word : words_) {
-      sizes_[static_cast<unsigned char>(word.at(0))] |= std::uint32_t{1} << word.size() % 32;
+      firsts_[byte(word.at(0))] |= bit(word);
+      lasts_[byte(word.back())] |= bit(word);
     }
   }
 
   bool empty() const noexcept { return words_.empty(); }
   bool has(std::string_view cell) const noexcept {
-    return !cell.empty() && (sizes_[static_cast<unsigned char>(cell[0])] >> cell.size() % 32 & 1) &&
+    return !cell.empty() && (firsts_[byte(cell[0])] & lasts_[byte(cell.back())] & bit(cell)) != 0 &&
            std::ranges::find(words_, cell) != words_.end();
   }
 
  private:
+  static std::size_t byte(char c) noexcept { return static_cast<unsigned char>(c); }
+  static std::uint32_t bit(std::string_view word) noexcept {
+    return std::uint32_t{1} << (word.size() + byte(word[word.size() / 2])) % 32;
+  }
+
   std::vector<std::string> words_;
-  std::array<std::uint32_t, 256> sizes_{};
+  std::array<std::uint32_t, 256> firsts_{};
+  std::array<std::uint32_t, 256> lasts_{};
 };
 
 // What every row of a table must be, and which of its cells go where.

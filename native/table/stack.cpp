@@ -132,9 +132,9 @@ bool lacks_all(std::string_view text, std::string_view bytes) noexcept {
                               [&](char c) { return text.find(c) != std::string_view::npos; });
 }
 
-bool shows_point(const Likeness& like, std::string_view text, std::size_t at) {
+bool shows_point(const Likeness& like, std::string_view text, std::size_t at, Cells& cells) {
   for (std::size_t i = 0; i < like.point_lines && at < text.size(); ++i) {
-    if (like.layout.syntax.shows_point(take_line(text, at))) return true;
+    if (like.layout.syntax.shows_point(take_line(text, at), cells)) return true;
   }
   return false;
 }
@@ -143,7 +143,8 @@ std::optional<std::size_t> read_like(const Likeness& like, std::string_view text
                                      std::span<std::byte> out, Cells& cells) {
   if (out.size() % like.layout.row_bytes() != 0) return std::nullopt;
   const std::optional<std::size_t> start = first_row(like, text, at, cells);
-  if (!start || (like.point_lines != 0 && !shows_point(like, text, *start))) return std::nullopt;
+  if (!start) return std::nullopt;
+  if (like.point_lines != 0 && !shows_point(like, text, *start, cells)) return std::nullopt;
   const Parsed parsed = parse(like.layout, text, *start, out, 1);
   if (!parsed.bad.empty() || (parsed.next != text.size() && !like.stops_early) ||
       !lacks_all(text.substr(*start, parsed.next - *start), like.absent)) {

@@ -64,7 +64,7 @@ class Syntax {
   bool is_number(std::string_view cell) const;
   bool is_missing(std::string_view cell) const;
   // Whether a number on it has a point that is not doubtful.
-  bool shows_point(std::string_view line) const;
+  bool shows_point(std::string_view line, Cells& cells) const;
 
   // `cell` without blanks at either end.
   static std::string_view trim(std::string_view cell) noexcept;
