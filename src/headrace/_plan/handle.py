@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from headrace._core.errors import ArgumentTypeError
-from headrace._core.specs import Spec
+from headrace._core.specs import Spec, from_tensorflow
 from headrace._core.values import DatasetValue
 from headrace._plan.node import Node
 
@@ -37,6 +37,9 @@ def wrap(node: Node, inputs: tuple[Any, ...] = ()) -> Any:
 def node_of(name: str, dataset: Any) -> Node:
     # The first test is the faster, and this runs for each element of a `flat_map`.
     if type(dataset) is not Handle._public and not isinstance(dataset, Handle):
-        raise ArgumentTypeError(f"{name} must be a headrace Dataset, not {type(dataset).__name__}")
+        cure = ". Dataset.from_tensorflow makes one of tf.data's" * from_tensorflow(dataset)
+        raise ArgumentTypeError(
+            f"{name} must be a headrace Dataset, not {type(dataset).__name__}{cure}"
+        )
     node: Node = dataset._node
     return node

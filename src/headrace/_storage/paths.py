@@ -13,6 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from headrace._core.errors import ArgumentError, ArgumentTypeError, MissingFileError
+from headrace._core.specs import from_tensorflow
 from headrace._storage.compression import SUFFIXES
 from headrace._storage.litter import is_hidden
 from headrace._storage.remote import listing
@@ -45,8 +46,8 @@ def as_path(path: object, storage_options: StorageOptions = None, trusted: bool 
 
 def as_patterns(files: object, storage_options: StorageOptions = None) -> tuple[str, ...]:
     """One path or an iterable of them, as strings. Opens no file."""
-    if isinstance(files, np.ndarray):
-        files = files.ravel().tolist()
+    if isinstance(files, np.ndarray) or from_tensorflow(files):
+        files = np.asarray(files).ravel().tolist()
     if isinstance(files, str | bytes | os.PathLike) or not isinstance(files, Iterable):
         return (as_path(files, storage_options),)
     patterns = (as_path(file, storage_options) for file in files)

@@ -48,3 +48,14 @@ def test_it_gives_what_it_gave(script):
         parts = (tf.nest.flatten(nest, expand_composites=True) for nest in (found, expected))
         for ours, theirs in zip(*parts, strict=True):
             np.testing.assert_array_equal(ours.numpy(), theirs.numpy(), strict=True)
+
+
+def test_an_inner_dataset_of_tensorflows_is_refused_with_the_cure():
+    with pytest.raises(hr.ArgumentTypeError, match="from_tensorflow"):
+        list(hr.Dataset.range(2).flat_map(tf.data.Dataset.range))
+
+
+def test_file_names_may_be_a_tensor(tmp_path):
+    (tmp_path / "a.txt").write_text("one\n")
+    names = tf.io.matching_files(f"{tmp_path}/*")
+    assert list(hr.TextLineDataset(names)) == list(hr.TextLineDataset(names[0])) == [b"one"]
