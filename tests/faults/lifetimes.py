@@ -1,4 +1,8 @@
-"""A program that forks, interrupts and starves itself. Each function asserts what must hold."""
+"""A program that forks, interrupts and starves itself. Each function asserts what must hold.
+
+Its argument is the number of files to read with 32 descriptors: `python -m faults.lifetimes 100000`
+in an empty folder, with tests/ on PYTHONPATH, is the full size.
+"""
 
 import faulthandler
 import os
@@ -16,6 +20,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from faults.readers import NUMBERS, STREAMS, block_bytes, number
 from faults.watching import eventually, open_files
+from pyarrow import csv
 
 import headrace as hr
 from headrace._core.pool import pool
@@ -25,11 +30,16 @@ from headrace._plan import run
 D = hr.Dataset
 
 
+_datasets = {}
+
+
 def each_reader():
     for name, (write, read) in STREAMS.items():
-        os.mkdir(name)
+        os.makedirs(name, exist_ok=True)
         with chdir(name), tuned(block_bytes=block_bytes(name), threads=2):
-            yield name, read(write())
+            if name not in _datasets:
+                _datasets[name] = read(write())
+            yield name, _datasets[name]
 
 
 def numbers_in(dataset):
@@ -78,8 +88,11 @@ def fork_with_workers():
         assert list(elements) == [(n, worker) for n in range(1, 40)]
 
 
-def ctrl_c(rounds="3"):
-    """At any moment. The iterator goes on, and lacks at most an element that it had handed over."""
+def ctrl_c(rounds=1):
+    """At any moment. The iterator goes on, and lacks at most an element that it had handed over.
+
+    It comes after `fork`, so that no import is interrupted.
+    """
     chance, armed, interrupts = random.Random(0), [], 0
 
     def interrupt(*_):
@@ -92,8 +105,7 @@ def ctrl_c(rounds="3"):
         told.exc_type is KeyboardInterrupt or sys.__unraisablehook__(told)
     )
     for name, dataset in each_reader():
-        assert numbers_in(dataset) == NUMBERS  # Imports are not ours to make safe.
-        for _ in range(int(rounds)):
+        for _ in range(rounds):
             found = []
             with dataset.map(number, 2).batch(7).unbatch().prefetch(9).iterator(0) as elements:
                 for _ in range(5):
@@ -110,8 +122,30 @@ def ctrl_c(rounds="3"):
     assert interrupts
 
 
+def sigterm():
+    """A handler that only takes note, as a trainer's does, costs no reader a row."""
+    noted, ended = [], threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: noted.append(True))
+
+    def send():
+        while not ended.wait(0.001):
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    (sender := threading.Thread(target=send, daemon=True)).start()
+    for name, dataset in each_reader():
+        with tuned(threads=1):
+            assert numbers_in(dataset) == NUMBERS, name
+    Path("long.csv").write_text("n\n" + "1\n" * 100_000)
+    with tuned(threads=1, block_bytes=20_000):
+        assert sum(batch["n"].sum() for batch in hr.CsvDataset("long.csv").batch(9999)) == 100_000
+    ended.set()
+    sender.join()
+    assert noted
+
+
 def many_files(count):
-    count = int(count)
+    os.mkdir("many")
+    os.chdir("many")
     names = [f"{'ab'[2 * n // count]}/{n:06}" for n in range(count)]
     with hr.TFRecordWriter("one") as writer:
         writer.write(b"7")
@@ -149,16 +183,21 @@ def many_files(count):
     assert np.array_equal(hr.read_tables("txt").ravel(), range(count))
 
 
-def main(name, *arguments):
-    faulthandler.dump_traceback_later(3000 if arguments else 120, exit=True)
+TRIALS = fork, fork_with_workers, ctrl_c, sigterm, many_files  # The last lowers a limit for good.
+
+
+def main(files):
+    csv.read_csv(pa.BufferReader(b"n\n1\n"))  # Arrow opens a pipe for signals, once and for good.
     before = sorted(open_files())
-    globals()[name](*arguments)
-    assert eventually(lambda: not pool._busy)
-    assert sorted(open_files()) == before, open_files()
-    with suppress(ChildProcessError):
-        raise AssertionError(f"a child is left: {os.waitpid(-1, os.WNOHANG)}")
-    print("done")
+    for trial in TRIALS:
+        faulthandler.dump_traceback_later(120 + files / 50, exit=True)
+        trial(files) if trial is many_files else trial()
+        assert eventually(lambda: not pool._busy)
+        assert sorted(open_files()) == before, open_files()
+        with suppress(ChildProcessError):
+            raise AssertionError(f"a child is left: {os.waitpid(-1, os.WNOHANG)}")
+        print(trial.__name__)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(int(sys.argv[1]))

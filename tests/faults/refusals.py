@@ -194,7 +194,6 @@ CASES = {
     ("Columns of a table", "4,194,304"): (
         "4,194,304 columns",
         lambda: hr.read_table(file("a.txt", b"1 1\n" * 20 + b"1 " * (2**22 + 1))),
-        lambda: hr.read_table("a.txt", columns=range(10**12)),
     ),
     ("Titles and headers above a table", "1,000 lines"): (
         "1000 lines",

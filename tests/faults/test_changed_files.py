@@ -56,7 +56,7 @@ each_change = pytest.mark.parametrize("change", CHANGES)
 
 @pytest.fixture(autouse=True)
 def _small_blocks():
-    with tuned(block_bytes=64, threads=2):
+    with tuned(block_bytes=128, threads=2):
         yield
 
 

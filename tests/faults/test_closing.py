@@ -110,7 +110,7 @@ def test_many_iterators_of_one_dataset_on_many_threads(reader):
         with tuned(block_bytes=block_bytes(reader)), dataset.iterator(0) as elements:
             return [number(element) for _, element in zip(range(count), elements, strict=False)]
 
-    counts = [1, 2, 50, 300, 599, 600, 601, 601]
+    counts = [1, 2, 10, 50, 100, 599, 600, 601]
     with ThreadPoolExecutor(8) as threads:
         assert list(threads.map(some, counts)) == [NUMBERS[:count] for count in counts]
 

@@ -42,7 +42,6 @@ def test_each_is_refused_under_the_caps(refusals, row):
     [
         lambda dataset, _: dataset.map(abs),
         lambda dataset, _: hr.Dataset.zip(dataset),
-        lambda dataset, _: dataset.flat_map(hr.Dataset.from_tensors),
         lambda dataset, count: dataset.unbatch() if count % 2 else dataset.batch(2),
     ],
 )

@@ -11,9 +11,9 @@ from faults.watching import eventually, has_ended, output_of
 import headrace as hr
 
 
-@pytest.mark.parametrize("trial", ["fork", "fork_with_workers", "ctrl_c", "many_files 200"])
-def test_rows_are_right_and_nothing_is_left(trial):
-    assert output_of("lifetimes", *trial.split()) == "done\n"
+def test_forks_signals_and_few_descriptors_leave_the_rows_right_and_nothing_behind():
+    done = output_of("lifetimes", 64).split()
+    assert done == ["fork", "fork_with_workers", "ctrl_c", "sigterm", "many_files"]
 
 
 STUCK = """

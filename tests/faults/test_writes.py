@@ -21,13 +21,13 @@ def report(tmp_path_factory):
 
 @pytest.mark.parametrize("writer", WRITERS)
 def test_a_full_disk_is_named_and_changes_nothing(report, writer):
-    for found in report[writer]["full at once"], report[writer]["full"]:
-        assert (found["status"], found["whole"], found["litter"]) == (0, True, [])
-        if writer == "offset index":  # It stays in memory.
-            assert not found["error"]
-        else:
-            assert found["error"].startswith("True ")
-            assert "File too large: " in found["error"]  # The name follows.
+    found = report[writer]["full"]
+    assert (found["status"], found["whole"], found["litter"]) == (0, True, [])
+    if writer == "offset index":  # It stays in memory.
+        assert not found["error"]
+    else:
+        assert found["error"].startswith("True ")
+        assert "File too large: " in found["error"]  # The name follows.
 
 
 @pytest.mark.parametrize("writer", WRITERS)

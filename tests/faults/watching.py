@@ -46,5 +46,5 @@ def output_of(module, *arguments, folder=None):
         cwd=folder,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
     )
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr
     return done.stdout

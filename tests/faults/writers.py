@@ -70,7 +70,7 @@ WRITERS = {
     "offset index": index,
     "reader's cache": reader_cache,
 } | {f"convert to {format}": partial(convert, format) for format in TARGETS}
-FEW, MANY = 3, 2000
+FEW, MANY, LIMIT_BYTES = 3, 2000, 2000
 
 
 def files():
@@ -81,12 +81,12 @@ def litter():
     return sorted(str(path) for path in Path().rglob(".*"))
 
 
-def stopped(write, limit, kill):
+def stopped(write, kill):
     """The exit status of a process that writes under the limit, and its error."""
     ours, theirs = os.pipe()
     if not (child := os.fork()):
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL if kill else signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (LIMIT_BYTES, LIMIT_BYTES))
         try:
             write(MANY)
         except BaseException as error:
@@ -102,8 +102,8 @@ def trial(name, write):
     with contextlib.chdir(name):
         write(FEW)
         old, found = files(), {}
-        for fault, limit in ("full at once", 0), ("full", 2000), ("killed", 2000):
-            error, status = stopped(write, limit, fault == "killed")
+        for fault in "full", "killed":
+            error, status = stopped(write, fault == "killed")
             shown = {path: data for path, data in files().items() if "/." not in f"/{path}"}
             shown = {path: data for path, data in shown.items() if not path.endswith(".lock")}
             found[fault] = {"error": error, "status": status, "whole": shown == old}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -91,10 +91,17 @@ class Sheet:
             self.columns = [columns[at] for at in wanted]
 
 
+def _read_csv(text: bytes, *options: Any) -> Any:
+    """On the main thread, Arrow gives up at SIGINT or SIGTERM even if their handler returns."""
+    while True:
+        with suppress(pa.ArrowCancelled):
+            return csv.read_csv(pa.BufferReader(text), *options)
+
+
 def _parsed(heading: Heading, text: bytes, trim: bool, wanted: Sequence[int]) -> dict[int, Any]:
     syntax, names = heading.syntax, list(map(str, wanted))
-    table = csv.read_csv(
-        pa.BufferReader(text),
+    table = _read_csv(
+        text,
         csv.ReadOptions(
             use_threads=False,
             block_size=len(text) + 1,
