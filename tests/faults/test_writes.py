@@ -2,7 +2,9 @@
 
 import json
 import os
+import resource
 import signal
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +38,19 @@ def test_a_kill_changes_nothing_and_the_next_writer_clears_up(report, writer):
     assert (found["status"], found["whole"]) == (-signal.SIGXFSZ, True)
     assert found["litter"]
     assert report[writer]["litter afterwards"] == []
+
+
+def test_an_upload_with_no_room_names_the_temporary_folder_and_keeps_the_old_object(tmp_path):
+    url, limits = f"memory:/{tmp_path}/a", resource.getrlimit(resource.RLIMIT_FSIZE)
+    hr.write_literal(url, np.arange(3))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
+    try:
+        with pytest.raises(OSError, match="File too large") as raised:
+            hr.write_literal(url, np.arange(200_000))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert raised.value.filename == tempfile.gettempdir()
+    assert hr.read_literal(url).tolist() == [0, 1, 2]
 
 
 def test_a_large_folder_is_not_listed_for_each_write_but_is_still_cleared(monkeypatch):

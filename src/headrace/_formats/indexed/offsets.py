@@ -53,7 +53,8 @@ class Offsets:
         starts, ends = np.empty((2, len(numbers)), np.int64)
         asked = self.width, self.key, numbers, starts, ends
         if isinstance(self.groups, _OnDisk):
-            intact = kernel.locate_stored(*self.groups.place, *asked)
+            descriptor, start, groups = self.groups.place
+            intact = kernel.locate_stored(descriptor, start, groups, *asked)
         else:
             intact = kernel.locate(self.groups, *asked)
         return (starts, ends) if intact else None
