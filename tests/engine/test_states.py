@@ -164,7 +164,7 @@ def test_a_damaged_state_is_refused(damage, told):
     [
         *({key: None} for key in ("plan", "lambdas", "files", "draws", "rank")),
         *({"draws": [draw]} for draw in ([1], [1, "x"], [0.5, 1], [1, -1])),
-        *({"position": count} for count in (-1, 0.5)),
+        *({"position": count} for count in (-1, 0.5, [{"at": -(2**62)}])),
     ],
     ids=str,
 )

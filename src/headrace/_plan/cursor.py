@@ -159,7 +159,7 @@ def replays(chunks: Method[N]) -> Method[N]:
 def dropping(chunks: Chunks, count: int, demand: Demand) -> Chunks:
     want, most = demand.want, demand.most
     with closing(chunks):
-        if count < 0 or count % 1:
+        if count < 0:
             raise StateError(f"the state is damaged: it says that {count} elements were read")
         while count:
             demand.want, demand.most = count, min(count + most, ALL)

@@ -196,11 +196,22 @@ def _laid_out(state: dict[str, Any]) -> bool:
             "lambdas": list(),
             "files": dict(),
             "draws": list(draws),
-            "position": _,
+            "position": position,
             "rank": [int(rank), int(world_size)],
         }:
-            return 0 <= rank < world_size and all(map(_is_draw, draws))
+            return 0 <= rank < world_size and all(map(_is_draw, draws)) and _counts(position)
     return False
+
+
+def _counts(position: Position) -> bool:
+    """Whether its numbers could be counts, or -1 for none. Others can keep a stage looping."""
+    pending = [position]
+    for part in pending:
+        if isinstance(part, list | dict):
+            pending += part.values() if isinstance(part, dict) else part
+        elif isinstance(part, float) or (isinstance(part, int) and part < -1):
+            return False
+    return True
 
 
 def _is_draw(draw: Any) -> bool:
