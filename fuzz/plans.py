@@ -11,12 +11,18 @@ from stored import freeze
 
 import headrace as hr
 from fuzz.mutation import JSON_VALUES, change_tree, changed_bytes, places
-from headrace._plan.node import KINDS, walk
+from headrace._plan.node import INFINITE, KINDS, Node, walk
 from headrace._plan.stored.decoding import _FORMS
 
 _DTYPES = ["O", "T", "V0", "S0", "<U9", ">f8", "|b1", "M8[ns]", "2i4", "ml_dtypes.bfloat16"]
 _WRITERS = {"cache", "snapshot"}
 """A changed plan could have these write anywhere, so they are only loaded."""
+
+
+def _asks_too_much(nodes: list[Node]) -> bool:
+    """Such as `repeat().skip(2**63)`, which is sound and never ends."""
+    numbers = (value for node in nodes for value in node.arguments().values() if type(value) is int)
+    return max(numbers, default=0) > 10_000 and INFINITE in (node.cardinality() for node in nodes)
 
 
 class Fuzzer:
@@ -47,7 +53,8 @@ class Fuzzer:
         dataset = hr.Dataset.from_json(json.dumps(plan))
         repr(dataset)
         hr.Dataset.from_json(dataset.to_json())
-        if any(word in node.kind for node in walk(dataset._node) for word in _WRITERS):
+        nodes = walk(dataset._node)
+        if any(word in node.kind for node in nodes for word in _WRITERS) or _asks_too_much(nodes):
             return
         dataset.cardinality()
         with iter(dataset) as iterator:
