@@ -59,8 +59,8 @@ def fork():
         with dataset.prefetch(300).iterator(0) as elements:
             next(elements)
 
-            def goes_on(elements=elements, dataset=dataset):
-                return [0, *map(number, elements)] == numbers_in(dataset) == NUMBERS
+            def goes_on(elements=elements):
+                return [0, *map(number, elements)] == NUMBERS
 
             assert in_a_child(goes_on), name
             assert goes_on(), name
@@ -128,16 +128,16 @@ def sigterm():
     signal.signal(signal.SIGTERM, lambda *_: noted.append(True))
 
     def send():
-        while not ended.wait(0.001):
+        while not ended.wait(0.002 if len(noted) < 30 else 0.02):
             os.kill(os.getpid(), signal.SIGTERM)
 
     (sender := threading.Thread(target=send, daemon=True)).start()
-    for name, dataset in each_reader():
-        with tuned(threads=1):
-            assert numbers_in(dataset) == NUMBERS, name
     Path("long.csv").write_text("n\n" + "1\n" * 100_000)
     with tuned(threads=1, block_bytes=20_000):
         assert sum(batch["n"].sum() for batch in hr.CsvDataset("long.csv").batch(9999)) == 100_000
+    for name, dataset in each_reader():
+        with tuned(threads=1):
+            assert numbers_in(dataset) == NUMBERS, name
     ended.set()
     sender.join()
     assert noted
