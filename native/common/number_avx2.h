@@ -12,6 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <type_traits>
 
 #include "common/number_simd.h"
@@ -26,6 +27,12 @@ constexpr char coded(char c) noexcept { return static_cast<char>(c ^ '0'); }
 HEADRACE_LANES __m256i all(long long value) { return _mm256_set1_epi64x(value); }
 HEADRACE_LANES __m256i equal(__m256i a, long long b) { return _mm256_cmpeq_epi64(a, all(b)); }
 HEADRACE_LANES __m256i above_nine(__m256i x) { return _mm256_subs_epu8(x, _mm256_set1_epi8(9)); }
+
+HEADRACE_LANES __m256i eight_digits(__m256i digits) {
+  const __m256i twos = _mm256_maddubs_epi16(digits, _mm256_set1_epi16(1 << 8 | 10));
+  const __m256i fours = _mm256_madd_epi16(twos, _mm256_set1_epi32(1 << 16 | 100));
+  return _mm256_mul_epu32(fours, all(10000)) + _mm256_srli_epi64(fours, 32);
+}
 
 // By way of memory, which is quicker than extracting it.
 inline std::int64_t lane_of(const __m256i& lanes, std::size_t lane) noexcept {
@@ -125,9 +132,7 @@ struct Window {
     __m256i most = words[First];
     for (int k = First; k < Words; ++k) {
       most = _mm256_max_epu8(most, words[k]);
-      const __m256i twos = _mm256_maddubs_epi16(words[k], _mm256_set1_epi16(1 << 8 | 10));
-      const __m256i fours = _mm256_madd_epi16(twos, _mm256_set1_epi32(1 << 16 | 100));
-      four.groups[k - First] = _mm256_mul_epu32(fours, all(10000)) + _mm256_srli_epi64(fours, 32);
+      four.groups[k - First] = eight_digits(words[k]);
     }
     const __m256i no_digit = start & all(64 * Words);
     four.declined |= above_nine(most) | no_digit;
@@ -185,6 +190,30 @@ HEADRACE_LANES void join(Four& four) {
   four.groups[0] = digits;
 }
 
+// For any T but Float32, the groups have been joined.
+template <class T, int Groups>
+HEADRACE_LANES std::uint32_t* store(const Four& four, std::size_t at, typename T::Bits* out,
+                                    std::uint32_t* declined) {
+  if constexpr (std::is_same_v<T, Float32>) {
+    const __m256i left = store_float32<Groups>(four, out + at);
+    if (_mm256_testz_si256(left, left)) [[likely]]
+      return declined;
+    for (std::size_t lane = 0; lane < 4; ++lane) {
+      if (left[lane] != 0) *declined++ = static_cast<std::uint32_t>(at + lane);
+    }
+  } else {
+    for (std::size_t lane = 0; lane < 4; ++lane) {
+      const auto digits = static_cast<std::uint64_t>(lane_of(four.groups[0], lane));
+      const bool negative = lane_of(four.negative, lane) & 1;
+      if (!T::quick(negative, digits, lane_of(four.exponent, lane), out[at + lane]) ||
+          lane_of(four.declined, lane) != 0) [[unlikely]] {
+        *declined++ = static_cast<std::uint32_t>(at + lane);
+      }
+    }
+  }
+  return declined;
+}
+
 inline constexpr std::size_t kRun = 128;
 
 // `count` is a multiple of four, and at most kRun. Indices count from `first`.
@@ -214,25 +243,8 @@ template <class T, int Words>
     window.template take_digits<kFirst>(fours[i]);
     if constexpr (!std::is_same_v<T, Float32>) join<Words - kFirst>(fours[i]);
   }
-  for (std::size_t i = 0, at = first; i < count / 4; ++i, at += 4) {
-    const Four& four = fours[i];
-    if constexpr (std::is_same_v<T, Float32>) {
-      const __m256i left = store_float32<Words - kFirst>(four, out + at);
-      if (_mm256_testz_si256(left, left)) [[likely]]
-        continue;
-      for (std::size_t lane = 0; lane < 4; ++lane) {
-        if (left[lane] != 0) *declined++ = static_cast<std::uint32_t>(at + lane);
-      }
-    } else {
-      for (std::size_t lane = 0; lane < 4; ++lane) {
-        const auto digits = static_cast<std::uint64_t>(lane_of(four.groups[0], lane));
-        const bool negative = lane_of(four.negative, lane) & 1;
-        if (!T::quick(negative, digits, lane_of(four.exponent, lane), out[at + lane]) ||
-            lane_of(four.declined, lane) != 0) [[unlikely]] {
-          *declined++ = static_cast<std::uint32_t>(at + lane);
-        }
-      }
-    }
+  for (std::size_t i = 0; i < count / 4; ++i) {
+    declined = store<T, Words - kFirst>(fours[i], first + 4 * i, out, declined);
   }
   return declined;
 }
@@ -255,6 +267,71 @@ template <class T>
   }
   for (std::size_t i = whole; i < spans.size(); ++i) *declined++ = static_cast<std::uint32_t>(i);
   return declined;
+}
+
+// The digits after the point of a cell such as -1.25e+03, which fits in 16 bytes. 0 for any other.
+inline std::size_t fraction_of(std::string_view cell, char point) noexcept {
+  if (!cell.empty() && is_sign(cell[0])) cell.remove_prefix(1);
+  if (cell.size() < 7 || cell.size() > 15) return 0;
+  const std::size_t fraction = cell.size() - 6;
+  const std::string_view end = cell.substr(2 + fraction);
+  const bool fits = is_digit(cell[0]) && cell[1] == point &&
+                    std::ranges::all_of(cell.substr(2, fraction), is_digit) &&
+                    is_exponent_mark(end[0]) && is_sign(end[1]) && is_digit(end[2]) &&
+                    is_digit(end[3]);
+  return fits ? fraction : 0;
+}
+
+template <class T, int Groups>
+[[HEADRACE_AVX2, gnu::noinline]] std::uint32_t* read_alike(const char* text,
+                                                           std::span<const Span> spans,
+                                                           std::size_t fraction,
+                                                           typename T::Bits* out,
+                                                           std::uint32_t* declined) noexcept {
+  // To the last eight digits; then the two before them, the exponent, its sign and the number's.
+  const int first = 10 - static_cast<int>(fraction);
+  const auto digit = [&](int back) {
+    return static_cast<char>(11 - back > first + 1 ? 11 - back : 11 - back > first ? first : -1);
+  };
+  const __m256i order = _mm256_broadcastsi128_si256(_mm_setr_epi8(
+      digit(7), digit(6), digit(5), digit(4), digit(3), digit(2), digit(1), digit(0), digit(9),
+      digit(8), -1, -1, 14, 15, 13, static_cast<char>(first - 1)));
+  const __m256i places = all(static_cast<long long>(fraction));
+  const std::size_t whole = spans.size() / 4 * 4;
+  for (std::size_t start = 0; start < whole; start += kRun) {
+    const std::size_t count = std::min(kRun, whole - start) / 4;
+    Four fours[kRun / 4];
+    for (std::size_t i = 0; i < count; ++i) {
+      const auto cell = [&](std::size_t lane) {
+        return reinterpret_cast<const __m128i*>(text + spans[start + 4 * i + lane].end - 16);
+      };
+      const __m256i zeros = _mm256_set1_epi8('0');
+      const __m256i even = _mm256_shuffle_epi8(_mm256_loadu2_m128i(cell(2), cell(0)) ^ zeros, order);
+      const __m256i odd = _mm256_shuffle_epi8(_mm256_loadu2_m128i(cell(3), cell(1)) ^ zeros, order);
+      const __m256i rest = _mm256_unpackhi_epi64(even, odd);
+      const __m256i pairs = _mm256_maddubs_epi16(rest, all(0x010a'0000'010a));
+      const __m256i down = equal(rest & all(0xffLL << 48), coded('-') * (1LL << 48));
+      Four& four = fours[i];
+      four.negative = equal(_mm256_srli_epi64(rest, 56), coded('-'));
+      four.exponent = (_mm256_srli_epi64(pairs, 32) ^ down) - down - places;
+      if constexpr (Groups == 2) four.groups[0] = pairs & all(0xffff);
+      four.groups[Groups - 1] = eight_digits(_mm256_unpacklo_epi64(even, odd));
+      four.declined = all(0);
+      if constexpr (!std::is_same_v<T, Float32>) join<Groups>(four);
+    }
+    for (std::size_t i = 0; i < count; ++i) {
+      declined = store<T, Groups>(fours[i], start + 4 * i, out, declined);
+    }
+  }
+  for (std::size_t i = whole; i < spans.size(); ++i) *declined++ = static_cast<std::uint32_t>(i);
+  return declined;
+}
+
+// As `scan_all`, for cells that are known to have this `fraction_of`.
+template <class T>
+std::uint32_t* scan_alike(const char* text, std::span<const Span> spans, std::size_t fraction,
+                          typename T::Bits* out, std::uint32_t* declined) noexcept {
+  return (fraction < 8 ? read_alike<T, 1> : read_alike<T, 2>)(text, spans, fraction, out, declined);
 }
 
 }  // namespace headrace::number::avx2

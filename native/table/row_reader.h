@@ -11,6 +11,7 @@
 #include "common/number_simd.h"
 #include "table/plain_rows.h"
 #include "table/rows.h"
+#include "table/stencil.h"
 
 namespace headrace::table {
 
@@ -49,14 +50,61 @@ class RowReader {
   Parsed read_quickly(PlainRows& plain, number::ScanAll<T> scan_all) {
     const std::unique_ptr<std::uint32_t[]> declined(
         new std::uint32_t[plain.most_rows() * layout_.row_items()]);
-    do {
+    for (bool more = parsed_.bad.empty() || parsed_.bad.size() < most_bad_; more;) {
       while (read_run(plain, scan_all, declined.get())) {
       }
-    } while (parsed_.next < text_.size() && read_line());
+      more = parsed_.next < text_.size() && read_line();
+    }
     return std::move(parsed_);
   }
 
+#if defined(__x86_64__)
+  // Reads on for as long as stencils pay, which may be no row.
+  void read_by_stencils() {
+    if (!maybe_missing_.empty() || layout_.doubts_points || !Stencil::suits(layout_)) return;
+    Stencil stencil;
+    // After a good run, an odd row or a comment does not end it.
+    for (int tries = 1; tries > 0; --tries) {
+      const std::size_t start = parsed_.next;
+      const std::size_t size = line_end(text_.substr(start, Stencil::kMostBytes), 0);
+      if (size == Stencil::kMostBytes || kRowsThatPay * size >= text_.size() - start) return;
+      const std::size_t rows = parsed_.rows;
+      if (!read_line()) return;
+      if (parsed_.rows == rows || parsed_.next < number::kMargin) {
+        tries += parsed_.rows != rows;
+      } else if (stencil.learn(layout_, text_.substr(start, parsed_.next - start), cells_)) {
+        read_like(stencil);
+        if (parsed_.rows - rows >= kRowsThatPay) tries = 4;
+      }
+    }
+  }
+#endif
+
  private:
+#if defined(__x86_64__)
+  static constexpr std::size_t kRowsThatPay = 32;
+
+  void read_like(const Stencil& stencil) {
+    const std::size_t items = layout_.row_items();
+    const std::unique_ptr<std::uint32_t[]> declined(new std::uint32_t[stencil.spans().size()]);
+    for (std::size_t rows = stencil.most_rows(); rows == stencil.most_rows();) {
+      const auto start = static_cast<std::uint32_t>(parsed_.next);
+      rows = stencil.count(text_.substr(start), room_ - parsed_.rows);
+      const auto cells = stencil.spans().first(rows * items);
+      Bits* const out = out_ + parsed_.rows * items;
+      const std::uint32_t* const end = number::avx2::scan_alike<T>(
+          text_.data() + start, cells, stencil.fraction(), out, declined.get());
+      for (const std::uint32_t* odd = declined.get(); odd != end && *odd < rows * items; ++odd) {
+        const number::Span cell{start + cells[*odd].start, start + cells[*odd].end};
+        if (!read_odd_cell(cell, out[*odd])) rows = *odd / items;
+      }
+      parsed_.rows += rows;
+      parsed_.next += rows * stencil.size();
+    }
+    while (parsed_.next < text_.size() && is_line_end(text_[parsed_.next])) ++parsed_.next;
+  }
+#endif
+
   // Returns whether the next line may be plain too.
   bool read_run(PlainRows& plain, number::ScanAll<T> scan_all, std::uint32_t* declined) {
     const std::size_t items = layout_.row_items();

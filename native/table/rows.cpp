@@ -56,6 +56,9 @@ Parsed parse_as(const Layout& layout, std::string_view text, std::size_t start,
   RowReader<T> reader(layout, text, start, out, most_bad);
   const Way way = chosen_way;
   if (layout.never_quick || way == Way::kScalar) return reader.read_by_syntax();
+#if defined(__x86_64__)
+  if (way == Way::kAvx2) reader.read_by_stencils();
+#endif
   const bool delimited = !layout.syntax.options().delimiter.empty();
   const auto plain = (delimited ? plain_rows<true> : plain_rows<false>)(way, layout, text);
   return reader.read_quickly(*plain, scanner<T>(way));

@@ -96,7 +96,7 @@ class ReadTables(RowWise):
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         threads = self.format.threads or run.settings.threads
-        pace, first = Pace(run.settings.block_bytes, _TASK_SECONDS, rows=16), 16
+        pace, first = Pace(2 * run.settings.block_bytes, _TASK_SECONDS, rows=16), 64
         with Cursor(self.source, run, at) as source:
             if source.ready(1):
                 shape, like, _ = self._model  # Here, so that the threads do not each work it out.

@@ -21,8 +21,9 @@ from headrace._formats.table.delimiters import is_csv
 from headrace._formats.table.reader import SmallTable, TableFormat, TableReader
 from headrace._formats.table.whole import whole_table
 from headrace._kernel import table as kernel
+from headrace._storage.compression import SUFFIXES
 from headrace._storage.files import File
-from headrace._storage.paths import STDIN, PathLike, as_patterns, compression_of, expand
+from headrace._storage.paths import STDIN, PathLike, as_patterns, expand
 from headrace._storage.remote.store import REQUESTS
 from headrace._storage.urls import StorageOptions, Url
 
@@ -139,7 +140,7 @@ def _read_into(
     """Returns the errors of the files that it could not read, by index."""
     all_csv, shape = all(map(is_csv, paths)), tables.shape[1:]
     known = likeness.known(format, all_csv, (shape, like))
-    names = [os.fsencode(path) if _is_plain(path, format) else b"" for path in paths]
+    names = _plain_names(paths, format)
     raw = tables.view(np.uint8)
     errors: dict[int, Exception] = {}
     before = tuple(old.rules for old in tuple(known))
@@ -165,9 +166,13 @@ def _read_into(
     return errors
 
 
-def _is_plain(path: str, format: TableFormat) -> bool:
-    compression = compression_of(path) if format.compression is None else format.compression
-    return not compression and path != STDIN and "://" not in path and not format.transcoded
+def _plain_names(paths: Sequence[str], format: TableFormat) -> list[bytes]:
+    """For the kernel to open, and b"" where it cannot."""
+    if format.compression or format.transcoded:
+        return [b""] * len(paths)
+    packed = tuple(SUFFIXES) if format.compression is None else ()
+    plain = ["" if p.lower().endswith(packed) or p == STDIN or "://" in p else p for p in paths]
+    return list(map(os.fsencode, plain))
 
 
 def _of_shape(reader: TableReader | SmallTable, shape: tuple[int, ...], like: str) -> NDArray[Any]:
