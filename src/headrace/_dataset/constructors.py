@@ -15,8 +15,9 @@ from headrace._core.errors import ArgumentError, ArgumentTypeError, MissingFileE
 from headrace._core.sparse import SparseTensor
 from headrace._core.specs import Spec, TensorSpec, as_dtype, as_shape
 from headrace._dataset.base import dataset_of
-from headrace._formats.folders import Listing
+from headrace._formats.listing import Listing
 from headrace._ops.choose import Choose, Sample
+from headrace._ops.generator import FromGenerator
 from headrace._ops.indexed import (
     Random,
     Range,
@@ -27,7 +28,6 @@ from headrace._ops.indexed import (
     numeric,
     sliceable,
 )
-from headrace._ops.scan import FromGenerator
 from headrace._ops.shuffle import Shuffle
 from headrace._ops.zip import Zip
 from headrace._plan import checks

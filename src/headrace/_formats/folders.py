@@ -1,4 +1,4 @@
-"""Lists of files, and class folders of tables."""
+"""Class folders of tables."""
 
 from __future__ import annotations
 
@@ -9,14 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
-from headrace._core.arrays import Array, objects
+from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Columns, Failure, Item
 from headrace._core.errors import ArgumentError, MissingFileError
 from headrace._core.specs import Spec, TensorSpec, string
 from headrace._formats.table import TableFormat, common_shape, read_stack
 from headrace._formats.table.stack import Header, Shape, header_of, requests_for
 from headrace._ops.ahead import Pace, map_ahead
-from headrace._ops.indexed import InMemory
 from headrace._plan.chance import key_of
 from headrace._plan.cursor import Cursor
 from headrace._plan.node import Node, RowWise, operator
@@ -24,36 +23,9 @@ from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._storage.paths import files_in, folders_in, order_of
 from headrace._storage.remote.listing import at_once
-from headrace._storage.urls import Url, address_of, join
+from headrace._storage.urls import Url, join
 
 _TASK_SECONDS = 0.01
-
-
-@operator("list_files")
-class Listing(InMemory):
-    # A state knows the files by their own list, so that it can be moved with them.
-    paths: Array = field(metadata={"tuning": True})
-    """As bytes, or as str where there are labels. URLs stay what they are."""
-    labels: Array | None = None
-
-    def is_sound(self) -> bool:
-        named = all(isinstance(path, str | bytes) for path in self.paths)
-        return named and (self.labels is None or len(self.labels) == len(self.paths))
-
-    def spec(self, guess: bool) -> Spec:
-        path = TensorSpec((), string)
-        return path if self.labels is None else (path, TensorSpec((), self.labels.dtype))
-
-    @cached_property
-    def _elements(self) -> Array:
-        return objects([os.fsencode(address_of(path)) for path in self.paths])
-
-    def block(self) -> Block:
-        data = self._elements if self.labels is None else (self.paths, self.labels)
-        return Columns(data, len(self.paths), shared=True)
-
-    def files(self) -> Sequence[str]:
-        return [path if isinstance(path, str) else os.fsdecode(path) for path in self.paths]
 
 
 @operator("read_tables")

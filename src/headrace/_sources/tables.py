@@ -11,7 +11,8 @@ import numpy as np
 from headrace._core.arrays import Array, objects
 from headrace._core.errors import ArgumentError, ArgumentTypeError
 from headrace._dataset import Dataset
-from headrace._formats.folders import Listing, ReadTables, class_files, for_validation
+from headrace._formats.folders import ReadTables, class_files, for_validation
+from headrace._formats.listing import Listing
 from headrace._formats.table import TableFormat
 from headrace._ops.batch import Batch
 from headrace._ops.shuffle import Shuffle

@@ -18,7 +18,7 @@ from headrace._core.blocks import Block, Failure
 from headrace._core.errors import ArgumentError, FileChangedError, SpecError
 from headrace._core.settings import Settings
 from headrace._formats.files import ReadFiles
-from headrace._formats.folders import Listing
+from headrace._formats.listing import Listing
 from headrace._formats.pieces import sizes_of
 from headrace._ops.indexed import Slices
 from headrace._ops.nested import Nesting
