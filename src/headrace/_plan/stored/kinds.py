@@ -16,7 +16,7 @@ from headrace._plan.chance import Chance
 from headrace._plan.handle import Handle
 
 MAX_DEPTH = 64
-"""How deeply values may nest. The length of a plan has no limit."""
+"""How deeply values may nest."""
 
 RECORDS: dict[str, type] = {}
 RECORD_NAMES: dict[type, str] = {}
