@@ -16,7 +16,10 @@ MIXED = pa.table(
         "word": pa.array(["é", None, "=x"]).dictionary_encode(),
         "price": [Decimal("1.50"), Decimal("-0.25"), None],
         "day": [dt.date(2024, 2, 29), None, dt.date(1969, 12, 31)],
-        "box": [{"w": 1.5, "h": 2}, None, {"w": 3.5, "h": None}],
+        "box": pa.array(
+            [{"w": 1.5, "h": 2}, None, {"w": 3.5, "h": None}],
+            pa.struct({"w": pa.float64(), "h": pa.int64()}),
+        ),
         "pair": [[1, 2], [3, 4], [5, 6]],
         "tags": [[1], [], [2, 6]],
         "deep": [[[1], [2, 3]], None, [[6]]],
