@@ -60,6 +60,29 @@ print(len(list(ThreadPoolExecutor(len(names)).map(lambda name: getattr(headrace,
     assert printed(script) == str(len(hr.__all__))
 
 
+def test_a_fork_during_the_first_import_upsets_no_lock():
+    script = """
+import os, threading, headrace
+sys.unraisablehook = lambda raised: print(raised.exc_value)
+forking, importing = threading.Event(), threading.Event()
+os.register_at_fork(before=forking.set)
+
+class Held:
+    def find_spec(self, name, *_):
+        if name == "headrace._dataset":
+            importing.set()
+            forking.wait()
+
+sys.meta_path.insert(0, Held())
+threading.Thread(target=lambda: headrace.Dataset).start()
+importing.wait()
+if not os.fork():
+    os._exit(len(list(headrace.Dataset.range(3).shuffle(2))))
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert printed(script) == "3"
+
+
 def test_a_worker_that_gets_a_bare_plan_can_make_datasets_of_its_parts():
     script = """
 import pickle

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable, Generator, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -212,6 +211,8 @@ class IgnoreErrors(_Sieve):
                     continue
                 error = chunk[0].release()
                 if self.log_warning and not run.trial:
+                    import logging  # Its hooks upset a fork that waits for the first import.
+
                     logging.getLogger("headrace").warning("Dropped an element: %r", error)
                 if self.on_error and not run.trial:
                     try:

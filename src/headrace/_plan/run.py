@@ -27,9 +27,15 @@ C = TypeVar("C", bound=_Closable)
 R = TypeVar("R")
 
 _counting = threading.RLock()
-os.register_at_fork(
-    before=_counting.acquire, after_in_parent=_counting.release, after_in_child=_counting.release
-)
+
+
+def _forget_holder() -> None:
+    global _counting
+    _counting = threading.RLock()
+
+
+# Not a hook before and one after: a fork that waits for this import would run only the second.
+os.register_at_fork(after_in_child=_forget_holder)
 
 
 @dataclass(frozen=True, slots=True)
