@@ -37,7 +37,7 @@ def same(found, expected, dtype):
         (["5 \u20ac", "12\u20ac", " -   \u20ac "], "i8", [5, 12, 0]),
         ([" $1,234.50 ", " $(12.00)", " $-   "], "f8", [1234.5, -12, 0]),
         ([" ", "12.5"], "f8", [nan, 12.5]),
-        (["(5)", "7", "3-"], "i8", [-5, 7, -3]),
+        (["(5)", "1,234,567", "3-"], "i8", [-5, 1234567, -3]),
         (["5%", "12.5%", "-0.7 %", ""], "f8", [0.05, 0.125, -0.007, nan]),
         (["TRUE", "false", "True"], "?", [1, 0, 1]),
         (["yes", "No"], "?", [1, 0]),
@@ -83,6 +83,7 @@ def test_found_types(read, cells, dtype, values):
         ["(1)", "(2)"],
         ["(030) 1234", "1"],
         ["$007", "$1"],
+        ["1.$3", "1"],
         ["#DIV/0!", "?", "left"],
         ["error", "timeout"],
     ],
@@ -215,6 +216,14 @@ def test_a_declared_type_refuses_what_it_would_change(read, cell, dtype, cause):
 def test_negatives_of_accounts(read):
     assert read(table(["(1.5)", "2-"]))["v"].tolist() == [-1.5, -2]
     assert read(table(["(1.5)", "2-"]), dtypes=float)["v"].tolist() == [-1.5, -2]
+
+
+@pytest.mark.parametrize(("cell", "value"), [("1990-", -1990), ("(3)", -3)])
+def test_a_label_among_bare_integers_is_not_taken_for_a_negative(read, cell, value):
+    content = table(["2001", cell])
+    with pytest.raises(hr.FormatError, match=r":3: .* negative number or a label.*bytes"):
+        read(content)
+    same(read(content, dtypes=int)["v"], [2001, value], "i8")
 
 
 def test_declared_types(read):

@@ -154,9 +154,14 @@ class Evidence:
         if all(map(SPECIAL_NUMBER.fullmatch, texts)):
             return string
         amounts = {shape: amount_of(text_of(shape)) for shape in self.shapes}
-        # Such as (1) and (2), with no number beside them.
-        if all(a.booked and not a.unit and a.number[1:].isdigit() for a in amounts.values()):
-            return string
+        # No unit or separator tells an account from the footnote (3) or the years 1990-.
+        if all(not a.unit and a.number.lstrip("+-").isdigit() for a in amounts.values()):
+            if all(a.booked for a in amounts.values()):
+                return string
+            self._refuse(
+                lambda shape: amounts[shape].booked,
+                "may be a negative number or a label. For a number, put int in dtypes",
+            )
         if self._unit(amounts) == "%":
             return self._floats()
         if any(map(SPECIAL_NUMBER.fullmatch, texts)) or any(

@@ -62,7 +62,9 @@ class Amount(NamedTuple):
 
 
 _CURRENCY = "[$\N{CENT SIGN}\N{POUND SIGN}\N{YEN SIGN}\N{EURO-CURRENCY SIGN}-\N{BITCOIN SIGN}]"
-_UNIT = re.compile(rf"(?<!\d)({_CURRENCY})\s*(?=[-(\d.,])|(?<=[\d)])\s?({_CURRENCY}|%)(?=[-)]?$)")
+_UNIT = re.compile(
+    rf"(?<![\d.,])({_CURRENCY})\s*(?=[-(\d.,])|(?<=[\d)])\s?({_CURRENCY}|%)(?=[-)]?$)"
+)
 _BOOKED_ZERO = re.compile(rf"({_CURRENCY})\s*-|-\s*({_CURRENCY})")
 _BOOKED = re.compile(r"\(([\d.,][^()]*)\)|([\d.,].*)-")
 
