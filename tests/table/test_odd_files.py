@@ -118,6 +118,12 @@ READ = {
     "ctrl-z": ("1 2\n3 4\n\x1a", {}, SQUARE),
     "a column named error": ("error\n1\n2\n", {}, [[1], [2]]),
     "names like markers": ("err1,err2\n1,2\n3,4\n", {}, SQUARE),
+    "names that are markers": ("overflow,underflow\n1,2\n3,4\n", {}, SQUARE),
+    "selected names that are markers": (
+        "host Timeout Invalid\na 1 2\nb 3 4\n",
+        {"columns": [1, 2]},
+        SQUARE,
+    ),
     "one unit for all": ("x,y\nmm,mm\n1,2\n3,4\n", {}, SQUARE),
     "failed first row, declared": ("ERR ERR\n3 4\n", {"na_values": "ERR"}, [[nan, nan], [3, 4]]),
     "totals left out": (

@@ -24,6 +24,7 @@ MARKER = re.compile(
 """What instruments, spreadsheets and people write in the place of a value."""
 
 _NAME_TOO = re.compile(rb"[Ee]rr(?:or)?_?\d*|[Ff]ault|[Mm]issing|[Ff]ail\w*|N[Aa]|N[Dd]")
+_WORD = re.compile(rb"[A-Z]?[a-z][a-z_]{2,}")
 _DIGITS = re.compile(rb"\d+")
 _TIME_STAMP = re.compile(rb"9(?:[-/:.]9){2}|9:9")
 _JUDGED_CELLS = 256
@@ -72,7 +73,9 @@ def is_failed_row(
     ]
     if not words or not all(map(is_marker, words)):
         return False
-    if len(set(chosen)) == len(chosen) and all(map(_NAME_TOO.fullmatch, chosen)):
+    # An instrument repeats its marker, or shouts it. Columns are named timeout and overflow too.
+    named = (_NAME_TOO.fullmatch(c) or (len(chosen) > 1 and _WORD.fullmatch(c)) for c in chosen)
+    if len(set(chosen)) == len(chosen) and all(named):
         return False
     kinds = zip(line.kinds(delimiter), model.kinds(delimiter), pairs, strict=False)
     return all(
