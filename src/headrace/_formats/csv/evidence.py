@@ -154,9 +154,10 @@ class Evidence:
         if all(map(SPECIAL_NUMBER.fullmatch, texts)):
             return string
         amounts = {shape: amount_of(text_of(shape)) for shape in self.shapes}
+        finite = [a for a in amounts.values() if not SPECIAL_NUMBER.fullmatch(a.number)]
         # No unit or separator tells an account from the footnote (3) or the years 1990-.
-        if all(not a.unit and a.number.lstrip("+-").isdigit() for a in amounts.values()):
-            if all(a.booked for a in amounts.values()):
+        if all(not a.unit and a.number.lstrip("+-").isdigit() for a in finite):
+            if all(a.booked for a in finite):
                 return string
             self._refuse(
                 lambda shape: amounts[shape].booked,
