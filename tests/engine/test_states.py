@@ -196,3 +196,15 @@ def test_a_generator_that_has_become_shorter_is_an_error():
     dataset = D.from_generator(lambda: range(sizes.pop(0)), np.int64)
     with pytest.raises(hr.StateError, match="ended 2 elements before"):
         next(resumed(dataset, state_after(dataset, 5)))
+
+
+@pytest.mark.parametrize("change", [(2, 3), (3, 3), (4, [[3, None, 0, 1]])], ids=str)
+def test_a_turn_outside_the_cycle_is_refused(change):
+    dataset = D.range(5).interleave(lambda x: D.range(4), 3, 2)
+    with iter(dataset) as iterator:
+        next(iterator)
+        state = iterator.state_dict()
+    del state["checksum"]
+    state["position"][change[0]] = change[1]
+    with pytest.raises(hr.StateError, match="does not have"):
+        list(resumed(dataset, state | {"checksum": _crc(state)}))

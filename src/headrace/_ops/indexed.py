@@ -138,7 +138,7 @@ class _RowsInTurn(Indexed):
 
 
 def int64(name: str, value: Any) -> int:
-    number = checks.whole(name, value)
+    number = value if type(value) is int else checks.whole(name, value)
     if not -(2**63) <= number < 2**63:
         raise ArgumentError(f"{name} must fit in int64, which {number} does not")
     return number

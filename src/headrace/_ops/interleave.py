@@ -6,10 +6,11 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice, pairwise
 from operator import itemgetter
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
@@ -58,6 +59,9 @@ class Interleave(Nesting):
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         upstream, number, turn, taken, saved = at or (None, 0, 0, 0, [])
+        places = turn, *(slot[0] for slot in saved)
+        if min(*places, taken) < 0 or max(places) >= self.cycle_length or taken > self.block_length:
+            raise StateError("the state is damaged: it names a turn that interleave does not have")
         with closing(_Outer(self, run)) as outer, closing(_Cycle(self, run, demand)) as cycle:
             for place, before, made, within in sorted(saved, key=itemgetter(2)):
                 cycle.reopen(place, outer.one(before, made), within)
@@ -122,7 +126,8 @@ class _Slot:
             self.feed.close()
 
 
-class _Entry(NamedTuple):
+@dataclass(slots=True)
+class _Entry:
     """A slot got a new piece of rows, or with no `marks`, was vacated."""
 
     picked: int
