@@ -91,7 +91,7 @@ def test_filters_mean_what_they_do_in_pyarrow(write, filters):
     ("filters", "groups"),
     [
         ([("id", ">=", 25)], 2),
-        ([("text", "in", {"03", "04"})], 1),
+        ([("text", "in", ("03", "04"))], 1),
         ([("day", "<", "1970-01-11")], 1),
         ([("price", ">", 29.5)], 1),
         ([("k", "=", 1), ("id", "<", 25)], 1),
