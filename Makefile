@@ -1,6 +1,7 @@
 # Each target sets up what it needs in .venv, and rebuilds the kernel when native/ has changed.
 #   make demo [DATA=folder]   the main job, on generated tables or on class folders of yours
 #   make test [ARGS=...]      the tests; ARGS go to pytest
+#   make test-all [ARGS=...]  the same, with the further seeds, frameworks and jobs that are marked slow
 #   make bench [ARGS=...]     the benchmarks beside their peers; ARGS are their names
 #   make petastorm            the real petastorm, in an environment of its own, reads what we write
 #   make docs                 the manual as a site, in build/site
@@ -31,12 +32,16 @@ PYTEST := -m pytest -q --numprocesses=auto --maxprocesses=4 --dist=worksteal
 # Followed by an extra, the mark that headrace is installed with it.
 INSTALLED := .venv/installed-werror-$(WERROR)-with
 
-.PHONY: demo test bench docs petastorm lint sanitize fuzz installs oldest newest arm clean
+.PHONY: demo test test-all bench docs petastorm lint sanitize sanitized
+.PHONY: fuzz installs oldest newest arm clean
 
 demo: $(INSTALLED)-all
 	@$(BIN)/python examples/demo.py $${DATA:+"$$DATA"}
 
 test: $(INSTALLED)-dev
+	$(BIN)/python $(PYTEST) -m "not slow" $(ARGS)
+
+test-all: $(INSTALLED)-dev
 	$(BIN)/python $(PYTEST) $(ARGS)
 
 bench: $(INSTALLED)-peers
@@ -55,8 +60,11 @@ lint: $(INSTALLED)-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-sanitize: $(INSTALLED)-dev
-	@BUILD="$(BUILD)" .ci/sanitize $(PYTEST) $(KERNEL_TESTS) $(ARGS)
+sanitize: $(INSTALLED)-dev sanitized
+	@.ci/sanitize $(PYTEST) -m "not slow" $(KERNEL_TESTS) $(ARGS)
+
+sanitized: .venv/build-tools
+	@BUILD="$(BUILD)" .ci/build-sanitized
 
 fuzz: $(INSTALLED)-dev
 	@$(BIN)/python -m fuzz $(ARGS)

@@ -6,6 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pytest
 from carbon.tables import FROM_THE_SDK, SAMPLES, data_file, delete
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -60,6 +61,7 @@ def test_samples():
         check(table, range(4))
 
 
+@pytest.mark.slow
 def test_all_that_the_sdk_wrote(shared):
     for table in (shared / "fixtures/carbon").glob("*/"):
         check(table, range(3))

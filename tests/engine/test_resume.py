@@ -6,6 +6,7 @@ from itertools import islice
 
 import pytest
 from pipelines import PIPELINES, STAGES, flaky, numbers, outcomes, stream
+from tiers import first
 
 import headrace as hr
 from headrace._core.settings import tuned
@@ -75,6 +76,7 @@ def test_a_state_resumes_under_other_settings(name, files):
 def test_the_pipelines_cover_every_operator(files):
     used = {node.kind for make in PIPELINES.values() for node in walk(make(files)._node)}
     operators = {kind for kind, cls in KINDS.items() if cls.__module__.startswith("headrace._ops")}
+    operators -= {"for_rank", "from_lanes", "global_shuffle"}  # Each has a folder of tests.
     assert operators - used == {"selection", "rows"}, "only other stages make these two"
 
 
@@ -91,7 +93,7 @@ SCALAR_STAGES = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", first(15, range(40)))
 def test_random_chains_resume(seed):
     def make():
         rng = random.Random(seed)

@@ -21,6 +21,8 @@ sys.path.append(str(ROOT))
 
 from examples import ddp  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
 EPOCHS, STEPS_PER_EPOCH, SAVED, KILLED = 3, 50, 70, 77
 
 pytestmark = needs_glibc

@@ -187,6 +187,7 @@ TRIALS = fork, fork_with_workers, ctrl_c, sigterm, many_files  # The last lowers
 
 
 def main(files):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     csv.read_csv(pa.BufferReader(b"n\n1\n"))  # Arrow opens a pipe for signals, once and for good.
     before = sorted(open_files())
     for trial in TRIALS:

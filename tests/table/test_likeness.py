@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+from tiers import first
 
 import headrace as hr
 from headrace._core.blocks import Failure
@@ -92,7 +93,7 @@ def any_small_table(rng, habits):
     return "\n".join([top] * bool(top) + rows) + last
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", first(6, range(30)))
 def test_every_reader_gives_what_each_file_gives_alone(write, seed):
     rng = random.Random(seed)
     options = {

@@ -9,6 +9,7 @@ import random
 import numpy as np
 import pytest
 from tensorflow_parity.libraries import HEADRACE, assert_same
+from tiers import first
 
 
 def rows(lib, count):
@@ -113,7 +114,7 @@ def chain(seed):
     return pytest.param(build, id="-".join([str(seed), *names]))
 
 
-@pytest.mark.parametrize("build", [chain(seed) for seed in range(2 * len(STEPS))])
+@pytest.mark.parametrize("build", first(len(STEPS), map(chain, range(2 * len(STEPS)))))
 def test_a_random_chain_gives_the_same(build):
     assert list(build(HEADRACE).take(1))
     assert_same(build)

@@ -4,9 +4,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from tiers import first
 
 
-@pytest.mark.parametrize("backend", ["tensorflow", "jax", "torch"])
+@pytest.mark.parametrize("backend", first(2, ["tensorflow", "torch", "jax"]))
 def test_backend(backend, tmp_path):
     cases = Path(__file__).with_name("on_backend.py")
     done = subprocess.run(

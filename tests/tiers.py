@@ -1,0 +1,9 @@
+"""`make test` leaves out what is marked slow, and `make test-all` does not."""
+
+import pytest
+
+
+def first(count, cases):
+    """Parameters of a test, of which all but the first `count` are slow."""
+    slow = pytest.mark.slow
+    return [case if at < count else pytest.param(case, marks=slow) for at, case in enumerate(cases)]
