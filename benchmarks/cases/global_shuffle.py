@@ -134,6 +134,6 @@ def measure() -> Iterator[Row]:
         yield _lines(path, folder)
         yield _resuming(path)
         (index,) = Path(folder).glob("offsets/*")
-        work = "The offset index of 10 million lines, mapped whole"
+        work = "The offset index of 10 million lines"
         yield memory(work, index.stat().st_size, 8 * LINES, "at 8 bytes a line")
     yield _arrays()
