@@ -111,7 +111,8 @@ def chain(seed):
             ds = step(lib, ds, *given)
         return ds
 
-    return pytest.param(build, id="-".join([str(seed), *names]))
+    build.__name__ = "-".join([str(seed), *names])  # pytest names the case after it.
+    return build
 
 
 @pytest.mark.parametrize("build", first(len(STEPS), map(chain, range(2 * len(STEPS)))))
