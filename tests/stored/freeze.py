@@ -43,7 +43,8 @@ def make_files():
         Path(f"table/part={part}").mkdir(parents=True)
         rows = pa.table({"n": range(part * 15, part * 15 + 15)})
         pq.write_table(rows, f"table/part={part}/rows.parquet", row_group_size=4)
-    shutil.copytree(SAMPLES / "sharded", "sharded")
+    for name in ("sharded", "carbon"):  # A state holds its files' paths, so they are relative.
+        shutil.copytree(SAMPLES / name, name)
 
 
 def double(x):
@@ -136,8 +137,8 @@ def pipelines():
         "parquet": hr.ParquetDataset("table", filters=[("n", "not in", {2, Decimal(5)})]),
         "parquet of a dataset of paths": hr.ParquetDataset(Dataset.list_files("table/*/*", seed=0)),
         "shuffled row groups": hr.ParquetDataset("table").partition(2, 1).shuffle_splits(seed=1),
-        "carbon": hr.CarbonDataset(SAMPLES / "carbon", filters=[("n", "!=", 5)]),
-        "shuffled blocklets": hr.CarbonDataset(SAMPLES / "carbon").shuffle_splits(seed=1),
+        "carbon": hr.CarbonDataset("carbon", filters=[("n", "!=", 5)]),
+        "shuffled blocklets": hr.CarbonDataset("carbon").shuffle_splits(seed=1),
         "class folders": hr.table_dataset_from_directory("classes", batch_size=None, seed=3),
         "shuffle_splits": lines.shuffle_splits(seed=1, split_bytes=16),
         "partition of files": lines.partition(2, 0),
