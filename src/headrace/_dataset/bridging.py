@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from headrace._plan.handle import Handle
@@ -35,11 +36,40 @@ class Bridging(Handle):
 
         return to_keras(self)
 
-    def to_torch(self) -> Any:
-        """An `IterableDataset` of tensors, for use as it is or in a `DataLoader`."""
+    def to_torch(self, replicated: bool = False) -> Any:
+        """An `IterableDataset` of tensors, for use as it is or in a `DataLoader`.
+
+        With several ranks, the dataset must be split among them, unless it is `replicated`.
+        """
         from headrace.bridges._torch import to_torch
 
-        return to_torch(self)
+        return to_torch(self, replicated)
+
+    def to_dataloader(
+        self,
+        *,
+        rank: int | None = None,
+        world_size: int | None = None,
+        pad: bool = False,
+        num_workers: int = 0,
+        pin_memory: bool = False,
+        device: Any = None,
+        collate_fn: Callable[[Any], Any] | None = None,
+        check_files: bool = True,
+    ) -> Any:
+        """A `DataLoader` of this rank's slice of each batch, as `for_rank` gives it.
+
+        The rank is that of `torch.distributed` when iteration starts, unless it is passed or the
+        dataset is split by rank already. The loader follows a trainer's epoch, and its state
+        loads at any world size and worker count. `collate_fn` gets the slice, as tensors.
+        `pin_memory` and `device` move the next batch while this one is in use.
+        `check_files=False` resumes on files whose size or time differs, such as a copy.
+        """
+        from headrace.bridges._torch import to_dataloader
+
+        return to_dataloader(
+            self, rank, world_size, pad, num_workers, pin_memory, device, collate_fn, check_files
+        )
 
     def to_jax(self, sharding: Any = None) -> Any:
         """An iterable of `jax.Array`s, which moves the next batch while this one is in use."""

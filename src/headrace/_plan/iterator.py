@@ -208,11 +208,18 @@ class DatasetIterator:
 
     def state_dict(self) -> dict[str, Any]:
         """Plain JSON values that describe the position after the last element received."""
+        return self._mark()()
+
+    def _mark(self) -> Callable[[], dict[str, Any]]:
+        """Gives the present state later, when the iterator may have gone on."""
+        return partial(self._state, *self._now())
+
+    def _state(self, after: After, taken: int) -> dict[str, Any]:
         if self._files is None:
             states.require_resumable(self._node)
         if self._files is None or self._files.is_due():
             self._files = files_so_far(self._node, self._begun_at)
-        state = states.dump(self._node, self._run, self._files, self._position())
+        state = states.dump(self._node, self._run, self._files, after(taken))
         return with_sums(state, self._node, self._stop)
 
     def load_state_dict(self, state: States, *, check_files: bool = True) -> None:

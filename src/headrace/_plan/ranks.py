@@ -72,16 +72,16 @@ def joined(last: Node, states: Sequence[State]) -> State:
         raise StateError("the list of states is empty")
     by_rank, world_size = _by_rank(states)
     own = by_rank.get(node.rank) if world_size == node.world_size else None
-    if binding := _binding(last):
+    if bound := binding(last):
         if own is None:
             raise StateError(
-                f"{binding.label()}, added at {binding.origin}, comes after for_rank, so rank "
+                f"{bound.label()}, added at {bound.origin}, comes after for_rank, so rank "
                 f"{node.rank} of {node.world_size} resumes only from its own state, and not from "
                 f"that of {_named(list(by_rank))} of {world_size}"
             )
         return own
     _same_step(by_rank)
-    if not any(stage.kind == "from_lanes" for stage in walk(last)):
+    if not has_lanes(last):
         return own or states[0]
     if len(by_rank) < world_size and (own is None or len(by_rank) > 1):
         missing = [rank for rank in range(world_size) if rank not in by_rank]
@@ -89,7 +89,14 @@ def joined(last: Node, states: Sequence[State]) -> State:
             f"the state of {_named(missing)} of {world_size} is missing. Each rank knows only its "
             "own lanes, so give load_state_dict the list of all ranks' states"
         )
-    chosen = own or states[0]
+    return with_lanes(own or states[0], states)
+
+
+def has_lanes(last: Node) -> bool:
+    return any(stage.kind == "from_lanes" for stage in walk(last))
+
+
+def with_lanes(chosen: State, states: Sequence[State]) -> State:
     for lanes, *others in zip(*(_lanes(s["position"]) for s in [chosen, *states]), strict=True):
         for other in others:
             lanes.update(other)
@@ -113,7 +120,7 @@ def _by_rank(states: Sequence[State]) -> tuple[dict[int, State], int]:
     return by_rank, sizes[0]
 
 
-def _binding(last: Node) -> Node | None:
+def binding(last: Node) -> Node | None:
     """A stage whose position depends on the rows that this rank was given."""
     after: set[Node] = set()
     for node in walk(last):

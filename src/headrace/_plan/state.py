@@ -6,6 +6,7 @@ import json
 import re
 import sys
 from collections.abc import Mapping
+from copy import deepcopy
 from itertools import chain, zip_longest
 from types import CodeType
 from typing import Any, NamedTuple
@@ -116,6 +117,13 @@ def dump(last: Node, run: Run, files: Files, position: Position) -> dict[str, An
         state["rank"] = place
     plain: dict[str, Any] = json.loads(json.dumps(state))
     return plain | {"checksum": checksum(plain)}
+
+
+def of_all(states: list[dict[str, Any]]) -> dict[str, Any]:
+    """One state with the lanes of all ranks, as one process would have it."""
+    whole = ranks.with_lanes(deepcopy(states[0]), states) | {"rank": [0, 1]}
+    del whole["checksum"]
+    return whole | {"checksum": checksum(whole)}
 
 
 class Loaded(NamedTuple):

@@ -97,7 +97,7 @@ class Sliced(RowWise):
         with Cursor(self.source, run, at) as source:
             while chunk := source.pull(demand.want, demand.most):
                 item, after = chunk
-                if isinstance(item, Failure):
+                if isinstance(item, Failure) or self.seat == ALONE:
                     yield chunk
                     continue
                 for made, after_it in placed(self.blamed(self._slices(item)), after):

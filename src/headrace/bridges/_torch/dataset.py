@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 from contextlib import closing
 from functools import cache, partial
+from multiprocessing.context import get_spawning_popen
 from typing import Any, Self
 
 from torch.utils.data import IterableDataset, get_worker_info
 
+from headrace._core.errors import ArgumentError, StateError
 from headrace._core.settings import settings
 from headrace._plan import checks
 from headrace._plan.epochs import Pass, next_run, run_of, shared_chances
@@ -20,9 +22,11 @@ from headrace._plan.protocol import After, Chunks, Demand, Position
 from headrace._plan.ranks import ranked
 from headrace._plan.run import Run
 from headrace._plan.turns import EVERY, Turns
+from headrace.bridges._torch import accelerate, lightning
 from headrace.bridges._torch.alike import deciding, hide_other_workers, require_same, tried
-from headrace.bridges._torch.epochs import Epochs
+from headrace.bridges._torch.epochs import Draws, Epochs
 from headrace.bridges._torch.ranks import RankWorker, resumed
+from headrace.bridges._torch.splitting import is_split, job
 from headrace.bridges._torch.tensors import tensors_of
 
 
@@ -85,46 +89,31 @@ class TorchIterator:
         return self._elements.state_dict()
 
     def load_state_dict(self, state: States, *, check_files: bool = True) -> None:
-        self._elements.load_state_dict(state, check_files=check_files)
+        try:
+            self._elements.load_state_dict(state, check_files=check_files)
+        except StateError as error:
+            if job()[1] > 1:
+                error.add_note("A state of to_dataloader() holds the positions of all ranks.")
+            raise
         self._epochs.follow([list(draw) for draw in self._elements._run.draws.values()])
 
     def close(self) -> None:
         self._elements.close()
 
 
-class TorchDataset(IterableDataset):  # type: ignore[misc]
-    """A dataset's elements as tensors, in the same order for any number of workers."""
+class WorkerDataset(IterableDataset):  # type: ignore[misc]
+    """A plan's elements, in the same order for any number of workers."""
 
-    def __init__(self, dataset: Handle) -> None:
-        self._dataset = dataset
-        # Workers cannot count on the dataset, and one that is bridged in each epoch must move on.
-        first = next_run(dataset._node)
-        self._epochs = Epochs([list(draw) for draw in first.draws.values()])
-        if first.counted:
-            first.counted.bridge = self._epochs.broken_off
-            if first.counted.doubtful:
-                self._epochs.doubt()
+    def __init__(self, node: Node, epochs: Epochs) -> None:
+        self._node, self._epochs = node, epochs
         self._reseeded = False
 
-    def set_epoch(self, epoch: int) -> None:
-        """Makes every pass from now on this epoch. Until then, each pass is the next epoch."""
-        self._epochs.fix(checks.at_least(0)("epoch", epoch))
-
-    def resume(self, state: States, *, check_files: bool = True) -> None:
-        """After `for_rank`: makes the next pass go on from `state`, with any number of workers.
-
-        It is the `state_dict()` of a `StatefulDataLoader` or of `iter(self)`, from a world of any
-        size, or a list with that of each rank.
-        """
-        draws, position = resumed(self._dataset._node, state, check_files)
-        self._epochs.resume(draws, [position, check_files])
-
-    def __iter__(self) -> TorchIterator:
-        node, worker = self._dataset._node, get_worker_info()
+    def _elements(self, draws: Draws, rest: Any, after_break: bool) -> DatasetIterator:
+        """This worker's, in the pass that starts so."""
+        node, worker = self._node, get_worker_info()
         count, index = (worker.num_workers, worker.id) if worker else (1, 0)
         if worker:
             os.environ.setdefault("HEADRACE_THREADS", str(max(settings().threads // count, 1)))
-        draws, rest, after_break = self._epochs.begin()
         position, check_files = rest or (None, True)
         if worker and self._prepare(worker):
             alone = {"step": 0, "at": None, "first": 0} | (position or {}) | {"alone": True}
@@ -137,16 +126,12 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
             counted=Pass(doubtful=after_break and bool(shared_chances(node)[1])),
         )
         own = (RankWorker if ranked(node) else Worker)(node, count, index)
-        length = len(range(index, self._length(), count))
-        return TorchIterator(DatasetIterator(own, run, at=position), self._epochs, length)
-
-    def _length(self) -> int:
-        return UNKNOWN
+        return DatasetIterator(own, run, at=position)
 
     def _prepare(self, worker: Any) -> bool:
         """Readies a worker's process. Tells whether the first worker is to make all the elements,
         as it must where each would make other rows."""
-        node = self._dataset._node
+        node = self._node
         stages = deciding(node)
         in_full = {part for stage in stages for part in walk(stage)}
         own = [part for part in walk(node) if part not in in_full]
@@ -172,14 +157,85 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
         return False
 
 
+class TorchDataset(WorkerDataset):
+    """What `to_torch` gives."""
+
+    def __init__(self, node: Node, replicated: bool) -> None:
+        # Workers cannot count on the dataset, and one that is bridged in each epoch must move on.
+        first = next_run(node)
+        super().__init__(node, Epochs([list(draw) for draw in first.draws.values()]))
+        if first.counted:
+            first.counted.bridge = self._epochs.broken_off
+            if first.counted.doubtful:
+                self._epochs.doubt()
+        self._replicated = replicated
+        accelerate.leave_split_datasets_whole()
+
+    def set_epoch(self, epoch: int) -> None:
+        """Makes every pass from now on this epoch. Until then, each pass is the next epoch."""
+        epoch = checks.at_least(0)("epoch", epoch)
+        if not (loader := accelerate.wrapper()):
+            self._epochs.fix(epoch)
+        elif accelerate.splits(loader):
+            raise ArgumentError(
+                "accelerate was imported after to_torch(), and would split these batches among "
+                "the ranks by itself. Import it earlier, or prepare ds.to_dataloader()"
+            )
+        elif loader.skip_batches and self._node.cardinality() == UNKNOWN:
+            raise StateError(
+                "batches are being skipped to resume, but with an unknown length their count does "
+                "not tell the epoch. Use ds.to_dataloader(), or headrace.bridges.transformers"
+            )
+        else:
+            self._epochs.advance_to(epoch, unfix=True)
+
+    def resume(self, state: States, *, check_files: bool = True) -> None:
+        """After `for_rank`: makes the next pass go on from `state`, with any number of workers.
+
+        It is the `state_dict()` of a `StatefulDataLoader` or of `iter(self)`, from a world of any
+        size, or a list with that of each rank.
+        """
+        draws, position = resumed(self._node, state, check_files)
+        self._epochs.resume(draws, [position, check_files])
+
+    def _require_split(self, world_size: int) -> None:
+        if world_size > 1 and not self._replicated and not is_split(self._node, world_size):
+            raise ArgumentError(
+                f"each of the {world_size} ranks would get all the rows of this to_torch(). Use "
+                "ds.to_dataloader(), which gives each its slice of every batch. If the ranks are "
+                "meant to read what the dataset gives them, pass replicated=True to to_torch"
+            )
+
+    def _check_job(self) -> None:
+        self._require_split(job()[1])
+        if (epoch := lightning.resumed_epoch(self, self._epochs.is_resumed)) is not None:
+            self._epochs.advance_to(epoch, unfix=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if get_spawning_popen():  # A spawned worker knows nothing of the job.
+            self._check_job()
+        return dict(vars(self))
+
+    def __iter__(self) -> TorchIterator:
+        self._check_job()
+        worker = get_worker_info()
+        elements = self._elements(*self._epochs.begin())
+        count, index = (worker.num_workers, worker.id) if worker else (1, 0)
+        return TorchIterator(elements, self._epochs, len(range(index, self._length(), count)))
+
+    def _length(self) -> int:
+        return UNKNOWN
+
+
 class SizedTorchDataset(TorchDataset):
     """A class of its own, since trainers take the mere presence of `__len__` for a length."""
 
     def __len__(self) -> int:
-        return self._dataset._node.cardinality()
+        return self._node.cardinality()
 
     _length = __len__
 
 
-def to_torch(dataset: Handle) -> TorchDataset:
-    return (SizedTorchDataset if dataset._node.cardinality() >= 0 else TorchDataset)(dataset)
+def to_torch(dataset: Handle, replicated: bool) -> TorchDataset:
+    kind = SizedTorchDataset if dataset._node.cardinality() >= 0 else TorchDataset
+    return kind(dataset._node, checks.flag("replicated", replicated))

@@ -71,6 +71,15 @@ class Epochs:
         with self._record() as record:
             record["fixed"] = epoch
 
+    def advance_to(self, epoch: int, unfix: bool) -> None:
+        """For a trainer's count, which all ranks share, but which may lag behind a loaded state."""
+        with self._record() as record:
+            fixed = record["fixed"] if unfix else None
+            draws = [[s, max(epoch, own) if fixed is None else fixed] for s, own in record["draws"]]
+            record.update(draws=draws, doubt=False, unfinished=[])
+            if unfix:
+                record["fixed"] = None
+
     def follow(self, draws: Draws) -> None:
         """Makes the next pass the one after that with these draws."""
         with self._record() as record:
@@ -105,6 +114,11 @@ class Epochs:
         """Makes the next pass one with these draws, and hands it `rest`, which is plain JSON."""
         with self._record() as record:
             record["resumed"] = draws, rest
+
+    def is_resumed(self) -> bool:
+        """Whether the pass that is beginning has a position from `resume`."""
+        with self._record() as record:
+            return "resumed" in record or any(begun["start"][1] for begun in record["open"])
 
     def begin(self) -> Start:
         """The first worker to begin a pass counts it, and leaves its start for the others."""

@@ -1,0 +1,306 @@
+"""`to_dataloader`: a DataLoader that splits by rank, counts epochs and resumes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
+
+from torch.utils.data import DataLoader, IterableDataset
+
+from headrace._core.errors import ArgumentError, ArgumentTypeError, StateError
+from headrace._plan import checks, ranks
+from headrace._plan import state as states
+from headrace._plan.cursor import unrepeatable
+from headrace._plan.epochs import named_run, next_run, shared_chances
+from headrace._plan.handle import Handle, wrap
+from headrace._plan.iterator import DatasetIterator
+from headrace._plan.node import Node, walk
+from headrace._plan.ranks import State
+from headrace._plan.stamps import checksum
+from headrace.bridges._torch import accelerate, lightning, splitting
+from headrace.bridges._torch.devices import Mover
+from headrace.bridges._torch.epochs import Epochs
+from headrace.bridges._torch.exchange import Exchange
+from headrace.bridges._torch.passes import Checkpoint, LoaderIterator, Progress, Source
+from headrace.bridges._torch.ranks import RankWorker
+
+FORMAT = "headrace-loader"
+_VERSION = 1
+
+_made: Counter[str] = Counter()
+"""How many loaders this process has made of each kind of plan. All ranks count alike."""
+
+
+class _Share(NamedTuple):
+    node: Node
+    rank: int
+    world_size: int
+    separate: bool
+    """Whether a rank resumes only from its own state, and so only at the same world size."""
+    exchange: Exchange | None
+
+
+class _Batches(IterableDataset):  # type: ignore[misc]
+    """Holds the arguments, since Lightning makes a loader anew from DataLoader's own."""
+
+    def __init__(
+        self, node: Node, place: tuple[int, int] | None, pad: bool, device: Any, check_files: bool
+    ) -> None:
+        self.node, self.place, self.pad = node, place, pad
+        self.device, self.check_files = device, check_files
+        kinds = checksum([stage.kind for stage in walk(node)])
+        _made[kinds] += 1
+        self._name = f"{kinds}.{_made[kinds]}"
+        self._shares: dict[tuple[tuple[int, int], tuple[int, int]], _Share] = {}
+        self.trials = Epochs([])
+        """Where the workers note that they give the same rows."""
+
+    def share(self, place: tuple[int, int] | None) -> _Share:
+        job = splitting.job()
+        place = self.place or place or job
+        if (place, job) not in self._shares:
+            node = splitting.for_rank(self.node, *place, self.pad)
+            rank, count = ranks.place_of(self.node) or place
+            sharded = not ranks.ranked(self.node) and splitting.is_sharded(self.node, count)
+            separate = sharded or bool(ranks.binding(node))
+            partial_ = separate or ranks.has_lanes(node)
+            shares = partial_ and 1 < count <= job[1] and not unrepeatable(node)
+            exchange = Exchange(self._name, rank, count) if shares else None
+            self._shares[place, job] = _Share(node, rank, count, separate, exchange)
+        return self._shares[place, job]
+
+    def __iter__(self) -> NoReturn:
+        raise ArgumentTypeError(
+            "iterate over the loader of to_dataloader itself, and not over its dataset. It resumes "
+            "from its own state, so leave out skip_first_batches"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_shares": {}}
+
+
+class Loader(DataLoader):  # type: ignore[misc]
+    """What `to_dataloader` gives."""
+
+    dataset: _Batches
+    _named: int | None = None
+    _loaded: Checkpoint | None = None
+    """Where the next pass starts."""
+    _progress: Progress | None = None
+    _doubtful = False
+    """Whether the ranks may have counted different numbers of passes."""
+    _accelerator: Any = None
+    _place: tuple[int, int] | None = None
+    """The rank and world size that a trainer has for its data."""
+
+    use_stateful_dataloader = True
+    """It makes accelerate's `save_state` and `load_state` include this."""
+
+    @property
+    def _is_accelerate_prepared(self) -> bool:
+        """`prepare` then gives this loader back, where it would split the batches again."""
+        if accelerator := accelerate.preparing():
+            self._accelerator, self._place = accelerator, accelerate.place(accelerator)
+        return True
+
+    @_is_accelerate_prepared.setter
+    def _is_accelerate_prepared(self, _: bool) -> None: ...
+
+    @property
+    def sampler(self) -> lightning.Sampler:
+        return lightning.Sampler(self)
+
+    @sampler.setter
+    def sampler(self, _: Any) -> None: ...
+
+    def _share(self) -> _Share:
+        self._place = lightning.place() or self._place
+        return self.dataset.share(self._place)
+
+    def __len__(self) -> int:
+        return len(wrap(self._share().node))
+
+    def __bool__(self) -> bool:
+        return True
+
+    def set_epoch(self, epoch: int) -> None:
+        """Makes every pass from now on this epoch. Until then, each pass is the next epoch.
+
+        A state that was loaded is left only for a later epoch than its own.
+        """
+        self._named = checks.at_least(0)("epoch", epoch)
+
+    @property
+    def epoch(self) -> int:
+        """That of the next pass."""
+        return self._next_start().epoch
+
+    def _next_start(self) -> Checkpoint:
+        named, loaded, latest = self._named, self._loaded, self._progress
+        if not loaded and latest and latest.steps == latest.start.step and not latest.ended:
+            loaded = latest.start if named in (None, latest.start.epoch) else None
+        if loaded and (named is None or named <= loaded.epoch):
+            return (
+                Checkpoint(loaded.epoch + 1) if loaded.ended and named != loaded.epoch else loaded
+            )
+        if named is not None:
+            return Checkpoint(named)
+        if latest:
+            return Checkpoint(latest.start.epoch + 1)
+        # A loader that is made anew in each epoch must move on, so the dataset counts the first.
+        run = next_run(self._share().node)
+        self._doubtful = bool(run.counted and run.counted.doubtful)
+        self._progress = Progress(
+            Checkpoint(max((e for _, e in run.draws.values()), default=0)), None
+        )
+        return self._progress.start
+
+    def _require_agreed(self, node: Node) -> None:
+        if self._named is not None or self._loaded:
+            self._doubtful = False
+        elif (latest := self._progress) and latest.steps > latest.start.step and not latest.ended:
+            self._doubtful |= latest.steps != node.cardinality()
+        if self._doubtful and shared_chances(node)[1]:
+            raise ArgumentError(
+                "an earlier pass over this data was broken off, as by next(iter(loader)) or break, "
+                "so this rank may be an epoch ahead of the others, and rows would be lost. Call "
+                "loader.set_epoch(epoch) before each epoch"
+            )
+
+    def __iter__(self) -> Iterator[Any]:
+        unused = lightning.join(self)
+        node, rank, _, _, exchange = self._share()
+        start = self._next_start()
+        self._require_agreed(node)
+        if self._named != start.epoch:
+            self._named = None
+        self._loaded, self._progress = None, Progress(start, unused)
+        source = Source(node, start, self.dataset.check_files)
+        if start.states:
+            source = source._replace(start=replace(start, states=self._own(start.states)))
+        accelerator, device = self._accelerator, self.dataset.device
+        if device is None and accelerator and accelerator.device_placement:
+            device = accelerator.device
+        batches = LoaderIterator(
+            partial(source.in_workers, self, self.dataset.trials, rank)
+            if self.num_workers
+            else partial(source.here, self.collate_fn),
+            self._progress,
+            partial(exchange.publish, start.epoch) if exchange else None,
+            Mover(device, self.pin_memory),
+            looks_ahead=bool(accelerator),
+        )
+        return accelerate.reporting(batches, accelerator) if accelerator else batches
+
+    def state_dict(self) -> dict[str, Any]:
+        """Plain JSON values that describe the position after the last batch that was given."""
+        share = self._share()
+        states.require_resumable(share.node)
+        latest = None if self._loaded else self._progress
+        state, ended = latest.latest() if latest else (None, False)
+        at = latest.start if latest else self._loaded or self._next_start()
+        if ended or not (state or at.step):
+            # No position is needed between epochs, only the seeds and what tells the plan.
+            own = [] if share.separate else [states.of_all([self._unread(at.epoch).state_dict()])]
+            at = Checkpoint(at.epoch, latest.steps if latest else at.step, ended or at.ended, own)
+        elif state:
+            own = [state()]
+            if share.exchange:
+                own = share.exchange.gather(at.epoch, own[0])
+            whole = not share.separate and len(own) == share.world_size
+            at = Checkpoint(at.epoch, ranks.step_of(own[0]["position"]), False, own)
+            at = replace(at, states=[states.of_all(own)]) if whole else at
+        return {"format": FORMAT, "version": _VERSION, **vars(at)}
+
+    def load_state_dict(self, state: Any, *, check_files: bool | None = None) -> None:
+        """Makes the next pass go on from `state`, at any world size and worker count.
+
+        Ranks that share no process group, and have lanes, need the list of all their states.
+        """
+        if lightning.replaces(state):
+            return
+        first, *others = map(_checkpoint, state if isinstance(state, list | tuple) else [state])
+        if any(replace(other, states=first.states) != first for other in others):
+            raise StateError("the states are from different steps. Save them after the same batch")
+        if check_files is not None:
+            self.dataset.check_files = checks.flag("check_files", check_files)
+        given = list({checksum(s): s for at in [first, *others] for s in at.states}.values())
+        if given:
+            # It checks the plan and the files, and gives the random stages their seeds.
+            checked = self._unread(first.epoch)
+            checked.load_state_dict(self._own(given), check_files=self.dataset.check_files)
+        if self._progress and self._named == self._progress.start.epoch:
+            self._named = None
+        self._loaded = replace(first, states=given)
+
+    def _skip_to(self, epoch: int, step: int) -> None:
+        self._loaded = Checkpoint(epoch, step)
+
+    def _own(self, given: list[State]) -> list[State]:
+        """Those that this rank reads. Each shard is a plan of its own."""
+        share = self._share()
+        if share.separate and len(given) == share.world_size:
+            return [given[share.rank]]
+        return given[:1] if share.separate else given
+
+    def _unread(self, epoch: int) -> DatasetIterator:
+        node = RankWorker(self._share().node, 1, 0)
+        return DatasetIterator(node, named_run(node, epoch))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_progress": None}
+
+
+def _checkpoint(state: Any) -> Checkpoint:
+    if not isinstance(state, Mapping) or state.get("format") != FORMAT:
+        raise StateError("this is not a state that a loader of to_dataloader gave")
+    if state.get("version") != _VERSION:
+        raise StateError(
+            f"the state has version {state.get('version')!r}, and this headrace reads version "
+            f"{_VERSION}. Upgrade headrace"
+        )
+    match state:
+        case {"epoch": int(epoch), "step": int(step), "ended": bool(ended), "states": list(own)}:
+            if min(epoch, step) >= 0:
+                return Checkpoint(epoch, step, ended, own)
+    raise StateError("the state is damaged: it does not have the parts that state_dict() gives")
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch
+
+
+def to_dataloader(
+    dataset: Handle,
+    rank: int | None,
+    world_size: int | None,
+    pad: bool,
+    num_workers: int,
+    pin_memory: bool,
+    device: Any,
+    collate_fn: Callable[[Any], Any] | None,
+    check_files: bool,
+) -> Loader:
+    place = None
+    if rank is not None or world_size is not None:
+        if rank is None or world_size is None:
+            raise ArgumentError("pass both rank and world_size, or neither")
+        place = checks.at_least(0)("rank", rank), checks.positive("world_size", world_size)
+        if (own := ranks.place_of(dataset._node)) and tuple(own) != place:
+            raise ArgumentError(
+                f"these batches are those of rank {own[0]} of {own[1]} already. Leave out for_rank"
+            )
+    flags = checks.flag("pad", pad), checks.flag("check_files", check_files)
+    batches = _Batches(dataset._node, place, flags[0], device, flags[1])
+    if place or splitting.job()[1] > 1:
+        batches.share(None)  # Its refusals then point to this call.
+    return Loader(
+        batches,
+        batch_size=None,
+        num_workers=checks.at_least(0)("num_workers", num_workers),
+        pin_memory=checks.flag("pin_memory", pin_memory),
+        collate_fn=checks.function("collate_fn", collate_fn or _unchanged),
+    )

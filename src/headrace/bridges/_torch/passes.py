@@ -1,0 +1,180 @@
+"""One pass of a loader, with or without workers."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import torch
+from torch.utils.data import DataLoader
+
+from headrace._plan.chance import key_of
+from headrace._plan.cursor import unrepeatable
+from headrace._plan.epochs import named_run
+from headrace._plan.iterator import DatasetIterator
+from headrace._plan.node import Node
+from headrace._plan.protocol import Position
+from headrace._plan.ranks import State
+from headrace.bridges._torch.dataset import WorkerDataset
+from headrace.bridges._torch.devices import Mover
+from headrace.bridges._torch.epochs import Epochs, Start
+from headrace.bridges._torch.ranks import RankWorker, resumed
+from headrace.bridges._torch.tensors import tensors_of
+
+Step = tuple[Any, Callable[[], State]]
+"""A batch, and what gives the state after it."""
+
+_MOST_UNUSED = 2
+"""A trainer may have read one batch ahead, and be at work on another."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    epoch: int
+    step: int = 0
+    ended: bool = False
+    states: list[State] = field(default_factory=list)
+    """The iterator states for this rank. Without any, a pass finds its step by counting."""
+
+    def position(self) -> Position:
+        return {"step": self.step, "at": None, "first": self.step} if self.step else None
+
+
+class Progress:
+    """A loader keeps this and not its iterator, so that leaving a loop frees the workers."""
+
+    def __init__(self, start: Checkpoint, unused: Callable[[bool], int] | None) -> None:
+        self.start, self.steps, self.ended = start, start.step, False
+        self.states: deque[Callable[[], State] | None] = deque([None], _MOST_UNUSED + 1)
+        """After each of the latest steps. None stands for the start."""
+        self._unused = unused
+
+    def latest(self) -> tuple[Callable[[], State] | None, bool]:
+        """The state after the last batch that was used, and whether the pass had ended."""
+        unused = min(self._unused(self.ended), len(self.states) - 1) if self._unused else 0
+        return self.states[-1 - unused], self.ended and not unused
+
+
+class Source(NamedTuple):
+    """The steps of a plan from a checkpoint on."""
+
+    node: Node
+    start: Checkpoint
+    check_files: bool
+
+    def here(self, collate: Callable[[Any], Any]) -> Iterator[Step]:
+        node, start = RankWorker(self.node, 1, 0), self.start
+        elements = DatasetIterator(node, named_run(node, start.epoch), at=start.position())
+        if start.states:
+            elements.load_state_dict(start.states, check_files=self.check_files)
+        return _Steps(elements, collate)
+
+    def in_workers(self, loader: Any, epochs: Epochs, rank: int) -> Iterator[Step]:
+        start = self.start
+        draws = [[chance.seed, start.epoch] for chance in self.node.chances]
+        position = start.position()
+        if start.states:
+            draws, position = resumed(self.node, start.states, self.check_files)
+        dataset = _Stateful(self.node, epochs, (draws, [position, self.check_files], False))
+        # Without a generator of its own it would draw from the model's, which a resume shifts.
+        seed = key_of(torch.initial_seed(), rank, start.epoch, start.step)
+        names = ["num_workers", "worker_init_fn", "multiprocessing_context", "prefetch_factor"]
+        workers = DataLoader(
+            dataset,
+            batch_size=None,
+            collate_fn=partial(_collated, loader.collate_fn),
+            generator=torch.Generator().manual_seed(seed),
+            **{name: getattr(loader, name) for name in names},
+        )
+        return map(lambda made: (made[0], made[1].copy), iter(workers))  # noqa: C417
+
+
+class _Steps:
+    def __init__(self, elements: DatasetIterator, collate: Callable[[Any], Any]) -> None:
+        self._elements, self._collate = elements, collate
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Step:
+        return self._collate(tensors_of(next(self._elements))), self._elements._mark()
+
+    def __del__(self) -> None:
+        self._elements.close()  # The marks keep it alive.
+
+
+class _Stateful(WorkerDataset):
+    """Each batch with the state after it, which tells where all the workers are."""
+
+    def __init__(self, node: Node, epochs: Epochs, start: Start) -> None:
+        super().__init__(node, epochs)
+        self._start = start
+
+    def __iter__(self) -> Iterator[tuple[Any, State]]:
+        elements = self._elements(*self._start)
+        state = dict if unrepeatable(self._node) else elements.state_dict
+        return map(lambda batch: (tensors_of(batch), state()), elements)  # noqa: C417
+
+
+def _collated(collate: Callable[[Any], Any], made: tuple[Any, State]) -> tuple[Any, State]:
+    return collate(made[0]), made[1]
+
+
+class LoaderIterator:
+    """An error leaves it usable, which a generator would not be."""
+
+    def __init__(
+        self,
+        open_steps: Callable[[], Iterator[Step]],
+        progress: Progress,
+        publish: Callable[[State], None] | None,
+        mover: Mover,
+        looks_ahead: bool,
+    ) -> None:
+        self._open, self._progress, self._publish = open_steps, progress, publish
+        self._steps: Iterator[Step] | None = None
+        self._mover = mover if mover else None
+        self._thread = ThreadPoolExecutor(1, "headrace-loader") if mover or looks_ahead else None
+        self._ahead: Future[Step | None] | None = None
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        progress = self._progress
+        if self._steps is None:
+            self._steps = iter(()) if progress.start.ended else self._open()
+        if (step := self._read_ahead() if self._thread else next(self._steps, None)) is None:
+            progress.ended = True
+            raise StopIteration
+        progress.steps += 1
+        progress.states.append(step[1])
+        if self._publish:
+            self._publish(step[1]())
+        return step[0]
+
+    def _read_ahead(self) -> Step | None:
+        assert self._thread is not None
+        read = partial(self._thread.submit, _moved, self._steps, self._mover)
+        ready = self._ahead = self._ahead or read()
+        ready.exception()  # Ctrl-C during this wait must leave the batch for the next call.
+        self._ahead = None
+        if (step := ready.result()) is not None:
+            self._ahead = read()
+            if self._mover:
+                self._mover.hand_over(step[0])
+        return step
+
+    def is_at_end(self) -> bool:
+        """For one that looks ahead, after a batch."""
+        assert self._ahead is not None
+        return not self._ahead.exception() and self._ahead.result() is None
+
+
+def _moved(steps: Any, mover: Mover | None) -> Step | None:
+    step: Step | None = next(steps, None)
+    return (mover.move(step[0]), step[1]) if step and mover else step

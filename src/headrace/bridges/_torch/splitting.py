@@ -1,0 +1,63 @@
+"""Which rows of a plan are this rank's."""
+
+from __future__ import annotations
+
+from torch import distributed
+
+from headrace._core.errors import ArgumentError
+from headrace._ops.ranks.for_rank import ForRank
+from headrace._plan.handle import wrap
+from headrace._plan.node import Node, operator, walk
+from headrace._plan.ranks import Ranked, ranked
+from headrace._plan.turns import Turns
+
+
+def job() -> tuple[int, int]:
+    """This process's rank, and the world size."""
+    if distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return 0, 1
+
+
+def is_sharded(last: Node, world_size: int) -> bool:
+    """Whether `shard` or `partition` gives it one of as many parts as there are ranks."""
+    nodes = walk(last)
+    if any(
+        node.kind == "from_ray" and not hasattr(vars(node)["held"].data, "map") for node in nodes
+    ):
+        return True  # Ray Train has split it.
+    places = {place for node in nodes if (place := node.place()) and place[0] == world_size}
+    return len(places) == 1
+
+
+def is_split(last: Node, world_size: int) -> bool:
+    return bool(ranked(last)) or is_sharded(last, world_size)
+
+
+@operator("for_rank", stored=False)
+class Unsplit(ForRank):
+    """`for_rank(0, 1)`, with its states, of a plan that need not suit several ranks."""
+
+    def __post_init__(self) -> None:
+        Ranked.__post_init__(self)
+
+    def select(self, turns: Turns) -> Node:
+        return self.pushed.select(turns)
+
+
+def for_rank(last: Node, rank: int, world_size: int, pad: bool) -> Node:
+    if is_split(last, world_size):
+        if pad:
+            raise ArgumentError(
+                "pad=True is for batches that to_dataloader splits, and these are split by rank "
+                "already. Leave that stage out"
+            )
+        return last if ranked(last) else Unsplit(last, 0, 1)
+    if (rank, world_size, pad) == (0, 1, False):
+        return Unsplit(last, 0, 1)
+    try:
+        node: Node = wrap(last).for_rank(rank, world_size, pad)._node
+    except ArgumentError as error:
+        error.add_note(f"to_dataloader splits the batches with for_rank({rank}, {world_size}).")
+        raise
+    return node
