@@ -124,6 +124,12 @@ def joined(batches: list[Any]) -> NDArray[Any]:
     return np.concatenate([np.asarray(batch).ravel() for batch in batches])
 
 
+def all_true(outcomes: list[bool]) -> NDArray[Any]:
+    """The `content` of a job that checks its own results."""
+    np.testing.assert_equal(set(outcomes), {True})
+    return np.array(outcomes)
+
+
 def labelled_rows(batches: list[Any]) -> NDArray[Any]:
     """The `content` of shuffled `(x, y)` batches: each `x` with its `y`, sorted."""
     x, y = (np.concatenate([np.asarray(batch[i]) for batch in batches]) for i in (0, 1))

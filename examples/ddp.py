@@ -58,7 +58,7 @@ def learn(model: nn.Module, optimizer: torch.optim.Optimizer, rows: torch.Tensor
 def validate(model: nn.Module, batches: hr.Dataset) -> list[int]:
     """How many rows are classed right, and how many there are, on all ranks together."""
     counts = torch.zeros(2, dtype=torch.int64)
-    for rows, mask in batches.to_torch():
+    for rows, mask in batches.to_dataloader(pad=True):
         with torch.no_grad():
             right = model(rows[:, :-1]).argmax(1) == rows[:, -1]
         counts += torch.stack([right[mask].sum(), mask.sum()])
@@ -84,31 +84,28 @@ def train(out: Path, epochs: int, save_every: int) -> None:
     distributed.barrier()
 
     training, validation = datasets(data)
-    loader = training.for_rank(rank, world_size).prefetch(2).to_torch()
-    validation = validation.for_rank(rank, world_size, pad=True)
+    loader = training.prefetch(2).to_dataloader()
 
     model, optimizer = make_model()
-    first, step = 0, 0
+    step = 0
     if checkpoint.exists():
         saved = torch.load(checkpoint)
         model.load_state_dict(saved["model"])
         optimizer.load_state_dict(saved["optimizer"])
-        loader.resume(saved["position"])
-        first, step = saved["epoch"], saved["step"]
+        loader.load_state_dict(saved["loader"])
+        step = saved["step"]
         if rank == 0:
             print(f"continuing after step {step} on {world_size} ranks", flush=True)
     parallel = nn.parallel.DistributedDataParallel(model)
 
-    for epoch in range(first, epochs):
-        loader.set_epoch(epoch)  # So that the ranks agree, whatever else each has iterated.
-        batches = iter(loader)
-        for rows in batches:
+    for epoch in range(loader.epoch, epochs):
+        loader.set_epoch(epoch)
+        for rows in loader:
             learn(parallel, optimizer, rows)
             step += 1
-            # Over random access, the position of any one rank stands for all.
             if rank == 0 and (step % save_every == 0 or step % len(loader) == 0):
                 state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
-                save(checkpoint, **state, epoch=epoch, step=step, position=batches.state_dict())
+                save(checkpoint, **state, step=step, loader=loader.state_dict())
         right, count = validate(model, validation)
         if rank == 0:
             print(f"epoch {epoch}: {right} of {count} validation rows right", flush=True)

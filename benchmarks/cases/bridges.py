@@ -1,9 +1,12 @@
 """The class-folder job as each framework's tensors, beside its own rate as NumPy arrays."""
 
 import os
+from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +14,7 @@ import headrace as hr
 from benchmarks.data import generated
 from benchmarks.harness import (
     Job,
+    all_true,
     apart,
     labelled_rows,
     race,
@@ -20,6 +24,7 @@ from benchmarks.rows import Row
 
 EPOCHS = 5
 """In a round, since one is over in less than a tenth of a second."""
+BATCH, EARLY, LATE, RESUMES = 256, 10, 100_000, 200
 FEEDERS = {
     "tensorflow": "TFEpochIterator",
     "torch": "TorchEpochIterator",
@@ -40,6 +45,29 @@ def as_fit_takes_it(ds: hr.Dataset, framework: str) -> Job:
         options["distribute_strategy"] = import_module(framework).distribute.get_strategy()
     job: Job = feeder(x=ds.to_keras(), **options)._get_iterator
     return job
+
+
+def resuming() -> Row:
+    def loader() -> Any:
+        rows = hr.Dataset.range(BATCH * (LATE + 1)).global_shuffle(seed=0)
+        return rows.batch(BATCH).to_dataloader(rank=1, world_size=2)
+
+    def from_step(step: int) -> Job:
+        batches = iter(stopped := loader())
+        deque(islice(batches, step), maxlen=0)
+        state, following = stopped.state_dict(), next(batches)
+
+        def job() -> Iterator[bool]:
+            for _ in range(RESUMES):
+                (resumed := loader()).load_state_dict(state)
+                yield next(iter(resumed)).equal(following)
+
+        return job
+
+    peers = {f"at step {EARLY}": from_step(EARLY)}
+    result = race(from_step(LATE), peers, RESUMES, "resumes", content=all_true, bare=None)
+    work = "A new `to_dataloader` and its first batch, resumed at step 100,000"
+    return result.row("to_dataloader, resuming late", work, reach=1 / 1.5)
 
 
 def measure_in(framework: str, folder: Path, batch: int) -> list[Row]:
@@ -65,17 +93,22 @@ def measure_in(framework: str, folder: Path, batch: int) -> list[Row]:
         return result.row(name, f"The class-folder job through {way}", reach=0.8, aim=0.95)
 
     keras = as_fit_takes_it(ds, framework)
-    return [
+    rows = [
         speed(f"to_{framework}", f"`to_{framework}`", lambda: tensors),
         speed(f"to_keras on {framework}", f"`to_keras`, on its `{framework}` backend", keras),
     ]
+    if framework == "torch":
+        loader = ds.to_dataloader()
+        through = speed("to_dataloader", "`to_dataloader`", lambda: loader)
+        rows += [replace(through, reach=0.85), resuming()]
+    return rows
 
 
 def measure() -> Iterator[Row]:
     # Here, so that the processes below do not import the peers of that benchmark.
-    from benchmarks.cases.class_folders import BATCH, write
+    from benchmarks.cases import class_folders
 
-    folder = generated("class-folders", write)
+    folder = generated("class-folders", class_folders.write)
     for framework in FEEDERS:
         # Keras has one backend for each process.
-        yield from apart(measure_in, framework, folder, BATCH)
+        yield from apart(measure_in, framework, folder, class_folders.BATCH)

@@ -20,6 +20,7 @@ from benchmarks.cases.slices import Pairs
 from benchmarks.data import generated
 from benchmarks.harness import (
     Job,
+    all_true,
     copying,
     labelled_rows,
     race,
@@ -101,12 +102,8 @@ def _resuming(path: Path) -> Row:
 
         return job
 
-    def all_right(outcomes: list[bool]) -> NDArray[Any]:
-        np.testing.assert_equal(outcomes, [True] * RESUMES)
-        return np.array(outcomes)
-
     peers = {f"at step {EARLY}": from_step(EARLY)}
-    result = race(from_step(LATE), peers, RESUMES, "resumes", content=all_right, bare=None)
+    result = race(from_step(LATE), peers, RESUMES, "resumes", content=all_true, bare=None)
     return result.row("resuming late", "Opening that file anew and resuming at step 10 million")
 
 

@@ -4,6 +4,7 @@ import doctest
 import importlib
 import pkgutil
 import re
+import warnings
 from pathlib import Path
 from unittest.mock import patch
 
@@ -41,6 +42,7 @@ def run(test):
 )
 def test_page(page):
     text, scope = page.read_text(), {"__name__": "__main__"}
+    warnings.filterwarnings("ignore", module="lightning")  # It has advice for every small job.
     for block in BLOCK.finditer(text):
         above = text.count("\n", 0, block.start(1))
         if block[1].startswith(">>>"):

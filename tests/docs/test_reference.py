@@ -53,7 +53,8 @@ def test_every_other_module_is_private():
     due = {f"compat.{name}": set(names) for (name,), names in rows_under("`headrace.compat`")}
     for top in "compat.petastorm", "compat.pycarbon":
         due[top] = set().union(*(names for name, names in due.items() if name.startswith(top)))
-    due["bridges.tensorflow"] = named_under("`headrace.bridges.tensorflow`")
+    for bridge in "bridges.tensorflow", "bridges.transformers":
+        due[bridge] = named_under(f"`headrace.{bridge}`")
     due["testing"] = set(re.findall(r"`headrace.testing` has `(\w+)", REFERENCE))
     found = {}
     for _, name, _ in pkgutil.walk_packages(hr.__path__, "headrace."):

@@ -76,7 +76,8 @@ def test_it_is_a_dataloader_with_a_length_where_that_is_known():
     assert len(loader) == 4
     assert len(batches().to_dataloader(rank=5, world_size=6)) == 3
     for unknown in (batches().filter(np.any), batches().repeat()):
-        assert (loader := unknown.to_dataloader())
+        loader = unknown.to_dataloader()
+        assert loader
         with pytest.raises(TypeError):
             len(loader)
 
