@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
@@ -22,10 +23,14 @@ from headrace.bridges._moving import Move, OnDevices, indivisible
 with needing("jax", "to_jax"):
     import jax
     import jax.experimental
+    import jax.extend
     from jax.sharding import NamedSharding, PartitionSpec, Sharding
+    from jaxlib import xla_client
 
 # It was experimental in older versions.
 _enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
+
+_only_on = cache(jax.sharding.SingleDeviceSharding)
 
 _WIDEST = (
     ", JAX's widest by default. Scale it in a map, or "
@@ -130,13 +135,25 @@ def _aligned(array: Array) -> Array:
 
 def _put_dense(array: Any, sharding: Any, path: str) -> Any:
     if sharding is None:
-        return jax.device_put(array)
+        return _put_uncommitted(array)
     try:
         if sharding.is_fully_addressable:  # This has half the overhead of `device_put`.
             return jax.make_array_from_callback(array.shape, sharding, array.__getitem__)
         return jax.make_array_from_process_local_data(sharding, array)
     except (ValueError, IndexError) as error:
         raise _misfit(array.shape, sharding, path) from error
+
+
+def _put_uncommitted(array: Any) -> Any:
+    """`jax.device_put`, whose Python takes ten times as long as the call that it ends in."""
+    # A transfer guard lets only `device_put` pass as explicit.
+    if type(array) is np.ndarray and not jax.config.jax_transfer_guard_host_to_device:
+        # That call is private to JAX, so a later version may lack it or take other arguments.
+        with suppress(Exception):
+            device = jax.extend.backend.get_default_device()
+            sharding, aval = _only_on(device), jax.core.ShapedArray(array.shape, array.dtype)
+            return xla_client.batched_device_put(aval, sharding, [array], [device], committed=False)
+    return jax.device_put(array)
 
 
 def _misfit(shape: tuple[int, ...], sharding: Any, path: str) -> SpecError:

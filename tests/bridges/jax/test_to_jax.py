@@ -13,6 +13,7 @@ from jax.experimental.sparse import BCOO
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import headrace as hr
+from headrace.bridges import _jax
 from headrace.bridges._jax import _enable_x64
 
 Pair = namedtuple("Pair", "x y")
@@ -60,6 +61,26 @@ def test_large_batches_at_any_address(sharded):
     rows = np.arange(32 * 9001, dtype=np.float32).reshape(32, 9001)
     batches = hr.Dataset.from_tensor_slices(rows).batch(4).to_jax(over("data") if sharded else None)
     np.testing.assert_array_equal(np.concatenate(list(batches)), rows, strict=True)
+
+
+@pytest.mark.parametrize("lacking", [(jax, "device_put"), (_jax, "xla_client")])
+def test_either_way_to_the_default_device_gives_the_same_array(lacking, monkeypatch):
+    rows = np.arange(12, dtype=np.float32).reshape(3, 4)
+    arrays = (rows, rows.T, rows[::-1], rows[:0], np.array(True))
+    expected = jax.device_put(arrays)
+    monkeypatch.setattr(*lacking, None)
+    for got, same in zip(one(arrays), expected, strict=True):
+        assert (got.aval, got.sharding, got.committed) == (same.aval, same.sharding, False)
+        assert got.tolist() == same.tolist()
+
+
+def test_a_transfer_guard_finds_no_implicit_transfer(capfd):
+    jax.config.update("jax_transfer_guard_host_to_device", "log")
+    try:
+        assert one(np.ones(2, np.float32)).tolist() == [1, 1]
+    finally:
+        jax.config.update("jax_transfer_guard_host_to_device", None)
+    assert "host-to-device" not in capfd.readouterr().err
 
 
 def test_epochs_and_length():
@@ -170,8 +191,8 @@ def test_sparse(sharded):
 
 
 def test_the_next_batch_moves_while_this_one_is_in_use(monkeypatch):
-    moved, put = threading.Semaphore(0), jax.device_put
-    monkeypatch.setattr(jax, "device_put", lambda *given: (put(*given), moved.release())[0])
+    moved, put = threading.Semaphore(0), _jax._put_dense
+    monkeypatch.setattr(_jax, "_put_dense", lambda *given: (put(*given), moved.release())[0])
     with iter(hr.Dataset.counter().batch(4).to_jax()) as batches:
         assert not moved.acquire(timeout=0)
         next(batches)
