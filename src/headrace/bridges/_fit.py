@@ -58,6 +58,11 @@ class Fit:
             raise self.misfit(error) from None
         return found
 
+    def arrays(self, element: Any) -> list[Array] | None:
+        """A quick look: the leaves in the spec's order, if all are arrays of just its types."""
+        found: list[Array] = []
+        return found if _gather(self.spec, element, found) else None
+
     def misfit(self, what: object) -> SpecError:
         told = " was inferred from the first elements" if self.inferred else " is declared"
         return SpecError(
@@ -112,6 +117,14 @@ def _plainly_fits(spec: LeafSpec, leaf: Any) -> bool:
         and leaf.dtype == spec.dtype
         and specs.shapes_agree(spec.shape, leaf.shape)
     )
+
+
+def _gather(spec: Any, value: Any, found: list[Array]) -> bool:
+    if not isinstance(spec, tuple | dict):
+        found.append(value)
+        return type(value) is np.ndarray and _plainly_fits(spec, value)
+    same = type(value) is type(spec) and nests.mirrors(value, spec)
+    return same and all(_gather(spec[key], value[key], found) for key in nests.keys_of(spec))
 
 
 def _require(expected: Any, found: Any, path: str) -> None:

@@ -6,6 +6,7 @@ import threading
 import time
 import weakref
 from collections import namedtuple
+from contextlib import nullcontext
 from decimal import Decimal
 
 import ml_dtypes
@@ -106,6 +107,31 @@ def test_large_batches_with_scalars_and_strings_beside_them():
     assert crossed.element_spec[1].shape.as_list() == [None, 500, 5]
     expected = [(n, data[32 * n : 32 * n + 32, ::-1], b"end\0", "é".encode()) for n in range(3)]
     np.testing.assert_equal(read(crossed), expected)
+
+
+def test_large_elements_keep_their_keys_and_values_and_are_checked():
+    big = np.arange(1 << 16, dtype=np.float32).reshape(256, 256)
+    good = {"z": big, "a": Pair(big.T, big[::-1])}
+    odd = [
+        good | {"z": big[1:]},
+        good | {"z": big.astype(np.int32)},
+        good | {"a": (big, big)},
+        good | {"more": big},
+    ]
+    rows = [good] * 20 + [dict(reversed(good.items())), *odd]
+    elements = iter(Dataset.range(len(rows)).map(rows.__getitem__).to_tensorflow())
+    for _ in range(21):
+        got = next(elements)
+        assert (list(got), type(got["a"])) == (["z", "a"], Pair)
+        np.testing.assert_equal(tf.nest.map_structure(np.asarray, got), good)
+    for _ in odd:
+        with pytest.raises(tf.errors.OpError, match="does not fit the dataset's spec"):
+            next(elements)
+
+
+def test_large_arrays_of_a_type_that_changes_are_converted():
+    crossed = Dataset.from_tensors(np.full(1 << 16, 65535, np.uint16)).to_tensorflow()
+    np.testing.assert_array_equal(*read(crossed), np.full(1 << 16, 65535, np.int32), strict=True)
 
 
 def test_sparse_tensors():
@@ -289,7 +315,8 @@ def test_what_is_made_from_it_keeps_it_alive_and_no_longer():
     assert plan() is None
 
 
-def test_a_dropped_iterator_stops_our_threads():
+@pytest.mark.parametrize("within", [nullcontext, tf.GradientTape])
+def test_a_dropped_iterator_stops_our_threads(within):
     closed = threading.Event()
 
     def endless():
@@ -301,11 +328,30 @@ def test_a_dropped_iterator_stops_our_threads():
 
     ours = Dataset.from_generator(endless, output_signature=hr.TensorSpec((), np.int32))
     crossed = ours.prefetch(2).to_tensorflow()
-    elements = iter(crossed)
-    next(elements)
+    with within():
+        elements = iter(crossed)
+        next(elements)
     assert not closed.is_set()
     del elements
     assert closed.wait(10)
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        ("deterministic", True),
+        ("experimental_symbolic_checkpoint", True),
+        ("experimental_external_state_policy", tf.data.experimental.ExternalStatePolicy.IGNORE),
+    ],
+)
+def test_a_checkpoint_that_would_restart_the_pass_is_refused(option, value, tmp_path):
+    setattr(options := tf.data.Options(), option, value)
+    rows = Dataset.range(9).map(lambda n: np.full(1 << 15, n))
+    elements = iter(rows.to_tensorflow().with_options(options))
+    next(elements)
+    with pytest.raises((tf.errors.FailedPreconditionError, tf.errors.UnimplementedError)):
+        tf.train.Checkpoint(elements=elements).write(tmp_path / "saved")
+    assert next(elements)[0] == 1
 
 
 def test_graph_mode():

@@ -15,7 +15,7 @@ from headrace.bridges.tensorflow._errors import Crossed
 from headrace.bridges.tensorflow._layout import Layout
 from headrace.bridges.tensorflow._ops import local_cpu
 from headrace.bridges.tensorflow._source import FromTensorFlow, TensorFlowDataset
-from headrace.bridges.tensorflow._stages import flat_mapped, generated, plain
+from headrace.bridges.tensorflow._stages import plain
 
 if TYPE_CHECKING:
     from headrace._dataset import Dataset
@@ -29,23 +29,15 @@ def to_tensorflow(dataset: Handle) -> Any:
     wires = layout.wires()
 
     def read(number: Any) -> Any:
-        tensors = _passes.call(_passes.read_pass, number, [wire.dtype for wire in wires])
+        token, dtypes = _passes.read_pass.token, [wire.dtype for wire in wires]
+        tensors = tf.raw_ops.PyFunc(input=[number], token=token, Tout=dtypes)
         for tensor, wire in zip(tensors, wires, strict=True):
             tensor.set_shape(wire.shape)
         return tuple(tensors)
 
-    def packs(key: Any) -> Any:
-        return generated(
-            key,
-            lambda key: _passes.call(_passes.open_pass, key, [tf.int64])[0],
-            read,
-            lambda number: _passes.call(_passes.close_pass, number, [tf.int64])[0],
-        )
-
     with tf.device(local_cpu()):
-        keys = tf.data.Dataset.from_tensors(_passes.register(node, layout))
-        # TensorFlow can serialise a generator only inside a function.
-        elements = layout.unpacked(flat_mapped(keys, packs))
+        key = _passes.register(node, layout)
+        elements = layout.unpacked(_passes.generated(key, _passes.open_pass, read))
         if (size := shown_length(node)) != UNKNOWN:
             # A pass that errors have left short fails the assertion at every later call, so that
             # TensorFlow's `ignore_errors` would never end. `zip` ends after the first.

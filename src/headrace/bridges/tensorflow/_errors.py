@@ -1,4 +1,4 @@
-"""Errors on their way through TensorFlow, which keeps only their text."""
+"""A Python loop over a crossed dataset, and errors, of which TensorFlow keeps only the text."""
 
 from __future__ import annotations
 
@@ -7,7 +7,10 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.data.ops.iterator_ops import OwnedIterator
+from tensorflow.python.eager import context
+from tensorflow.python.ops import gen_dataset_ops
 
+from headrace._core import nests
 from headrace.bridges.tensorflow._types import MissingValueError
 
 
@@ -22,6 +25,22 @@ class _MissingInPassError(tf.errors.UnknownError, MissingValueError):  # type: i
 
 
 class _Iterator(OwnedIterator):  # type: ignore[misc]
+    @cached_property
+    def _places(self) -> Any:
+        """The nest of each leaf's index among the op's outputs, if all are dense."""
+        leaves = tf.nest.flatten(self.element_spec)
+        dense = all(type(leaf) is tf.TensorSpec for leaf in leaves)
+        return tf.nest.pack_sequence_as(self.element_spec, range(len(leaves))) if dense else None
+
+    def _next_internal(self) -> Any:
+        """TensorFlow's own works the nest out for each element, which takes longer than the op."""
+        if self._places is None or not tf.executing_eagerly() or context.is_async():
+            return super()._next_internal()
+        tensors = gen_dataset_ops.iterator_get_next(
+            self._iterator_resource, self._flat_output_types, self._flat_output_shapes
+        )
+        return nests.map_leaves(tensors.__getitem__, self._places)
+
     def __next__(self) -> Any:
         try:
             return super().__next__()
@@ -52,7 +71,7 @@ class Crossed(tf.data.Dataset):  # type: ignore[misc]
         options = tf.data.Options()
         options.autotune.enabled = False
         with tf.init_scope(), tf.device(self._variant_tensor.device):
-            return self._dataset.with_options(options)
+            return Crossed(self._dataset.with_options(options))
 
     def __iter__(self) -> Any:
         if not tf.executing_eagerly():

@@ -136,6 +136,8 @@ class Layout:
         self._parts = [part for leaf in self._leaves for part in _parts(*leaf, times)]
         self.single = sum(part.usual_bytes() for part in self._parts) >= LARGE_BYTES
         self._sparse = any(isinstance(spec, SparseTensorSpec) for _, spec in self._leaves)
+        kept = (part.dtype for part in self._parts if part.dtype != specs.string)
+        self._unchanged = self.single and [*kept] == [spec.dtype for _, spec in self._leaves]
 
     def wires(self) -> list[Any]:
         """The specs of what `pack` gives."""
@@ -144,6 +146,8 @@ class Layout:
         return [wire for part in self._parts for wire in part.wires()]
 
     def pack(self, block: Block) -> list[Array]:
+        if self._unchanged and (arrays := self._fit.arrays(block.elements()[0])):
+            return arrays
         try:
             columns = self._fit.columns(block)
         except SpecError:

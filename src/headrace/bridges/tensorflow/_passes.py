@@ -5,12 +5,13 @@ from __future__ import annotations
 import secrets
 import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
-from functools import cache
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.data.experimental.ops import testing
+from tensorflow.python.ops import script_ops
 
 from headrace._core.arrays import ALIGNMENT, Array
 from headrace._core.blocks import Block, Failure, joined
@@ -23,6 +24,7 @@ from headrace._plan.protocol import ALL
 from headrace._plan.run import Run
 from headrace.bridges.tensorflow._errors import make_printable
 from headrace.bridges.tensorflow._layout import LARGE_BYTES, Layout
+from headrace.bridges.tensorflow._stages import flat_mapped, mapped
 
 # Long enough to hide the call from TensorFlow, and so how far a user's function runs ahead.
 _BLOCK_SECONDS = 0.01
@@ -31,6 +33,15 @@ Pack = list[Array] | Failure
 
 _plans: dict[int, tuple[Node, Layout]] = {}
 _passes: dict[int, Generator[Pack, None, None]] = {}
+
+
+def watched(number: int, then: Callable[[int], object]) -> Any:
+    """An int64 tensor of one cell. `then` gets its last value when TensorFlow lets go of it."""
+    memory = np.full(ALIGNMENT // 8, number, np.int64)
+    at = -memory.ctypes.data % ALIGNMENT // 8
+    cell = memory[at : at + 1]
+    weakref.finalize(cell, lambda: then(int(memory[at]))).atexit = False
+    return tf.experimental.dlpack.from_dlpack(cell.__dlpack__())
 
 
 def register(node: Node, layout: Layout) -> Any:
@@ -42,52 +53,63 @@ def register(node: Node, layout: Layout) -> Any:
     key = secrets.randbits(63)
     _plans[key] = node, layout
     with tf.init_scope():
-        if not tf.executing_eagerly():
-            weakref.finalize(tf.compat.v1.get_default_graph(), _plans.pop, key)
-            return np.int64(key)
-        memory = np.full(ALIGNMENT // 8, key, np.int64)
-        weakref.finalize(memory, _plans.pop, key)
-        aligned = memory[-memory.ctypes.data % ALIGNMENT // 8, ...]
-        return tf.experimental.dlpack.from_dlpack(aligned.__dlpack__())
+        if tf.executing_eagerly():
+            return watched(key, _plans.pop)
+        weakref.finalize(tf.compat.v1.get_default_graph(), _plans.pop, key)
+        return np.array([key], np.int64)
 
 
-def call(fn: Callable[[Array], Any], argument: Any, dtypes: Sequence[Any]) -> Any:
-    """As `tf.numpy_function`, which forgets `fn` when the Python side of its graph is gone."""
-    return tf.raw_ops.PyFunc(input=[argument], token=_op(fn).get_attr("token"), Tout=dtypes)
+class Callback(script_ops.EagerFunc):  # type: ignore[misc]
+    """A function that ops call by its token, and whose results TensorFlow takes as they are.
+
+    `tf.numpy_function` and `tf.py_function` forget theirs when the Python side of its graph is
+    gone. The first also parses NumPy's version for each array, and the second may keep results."""
+
+    def __init__(self, fn: Callable[[Any], Any]) -> None:
+        self._fn, self.token = fn, script_ops._py_funcs.insert(self)
+
+    def __call__(self, device: Any, token: str, arguments: Sequence[Any]) -> Any:
+        return self._fn(*arguments)
 
 
-@cache
-def _op(fn: Callable[[Array], Any]) -> Any:
-    with tf.Graph().as_default():
-        return tf.numpy_function(fn, [], tf.int64).op
+def generated(key: Any, start: Callback, step: Callable[[Any], Any]) -> Any:
+    """What `step` gives at each call, for the `watched` tensor that `start(key)` gave the pass.
+
+    TensorFlow's own generator wakes a thread for each element, and has the whole process give
+    freed memory back at once, which slows the readers."""
+
+    def steps(key: Any) -> Any:
+        [tensor] = tf.raw_ops.EagerPyFunc(input=[key], token=start.token, Tout=[tf.int64])
+        elements = mapped(tf.data.Dataset.from_tensors(tensor).repeat(), step, may_end=True)
+        # A checkpoint cannot hold this, so it is refused. It would otherwise restart the pass.
+        return elements.apply(testing.non_serializable())
+
+    return flat_mapped(mapped(tf.data.Dataset.from_tensors(key), steps), lambda steps: steps)
 
 
-def open_pass(key: Array) -> np.int64:
-    if int(key) not in _plans:
+@Callback
+def open_pass(key: Any) -> Any:
+    if (plan := _plans.get(key.numpy().item())) is None:
         raise StateError(
             "a dataset from to_tensorflow can be read only in the process that made it"
         )
-    node, layout = _plans[int(key)]
     number = secrets.randbits(63)
-    _passes[number] = _packs(node, layout, next_run(node))
-    return np.int64(number)
+    _passes[number] = _packs(*plan, next_run(plan[0]))
+    return watched(number, lambda number: _passes.pop(number).close())
 
 
+@Callback
 def read_pass(number: Array) -> list[Array]:
     """TensorFlow takes `StopIteration` for the end, and goes on after any other error."""
     try:
-        pack = next(_passes[int(number)])
+        pack = next(_passes[number.item()])
         if isinstance(pack, Failure):
             raise pack.release()
     except Exception as error:
         make_printable(error)
         raise
-    return pack
-
-
-def close_pass(number: Array) -> np.int64:
-    _passes.pop(int(number)).close()
-    return np.int64(0)
+    # TensorFlow reads the memory whatever its strides are.
+    return [np.asarray(array, order="C") for array in pack]
 
 
 def _packs(node: Node, layout: Layout, run: Run) -> Generator[Pack, None, None]:

@@ -41,25 +41,6 @@ def _dataset(op: Function, spec: Any, **arguments: Any) -> Any:
     return tf.data.experimental.from_variant(variant, spec)
 
 
-def generated(key: Any, start: Function, step: Function, end: Function) -> Any:
-    """What `step(start(key))` gives at each call. `end` is called when an iterator is done."""
-    takes = tf.TensorSpec.from_tensor(key)
-    starter, stepper, ender = (_Traced(fn, takes) for fn in (start, lambda held: held, end))
-    repeated = _dataset(
-        tf.raw_ops.GeneratorDataset,
-        stepper.gives,
-        init_func_other_args=[key],
-        next_func_other_args=[],
-        finalize_func_other_args=[],
-        init_func=starter.function,
-        next_func=stepper.function,
-        finalize_func=ender.function,
-    )
-    # The generator would run `step` on TensorFlow's pool, whose threads then spin, taking CPU
-    # from the readers. A map runs it on the calling thread.
-    return mapped(repeated, step, may_end=True)
-
-
 def mapped(dataset: Any, fn: Function, may_end: bool = False) -> Any:
     """TensorFlow never moves it to threads, which would read ahead."""
     traced = _Traced(fn, dataset.element_spec)
