@@ -1,20 +1,18 @@
 """What to_keras must do on a backend. Keras takes one in a process, so test_backends runs this."""
 
+import re
+from functools import cache
+
 import keras
 import numpy as np
 import pytest
+from bridges.keras.recording import KINDS, ROWS, Told, X, firsts, recording, shuffled, uneven
+from keras.callbacks import BackupAndRestore
 
 import headrace as hr
 
 # Keras's own predict causes this on PyTorch, for arrays too.
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation doesn't accept a copy")
-
-ROWS = 22
-X = np.arange(ROWS, dtype=np.float32)[:, None]
-
-
-def shuffled():
-    return hr.Dataset.from_tensor_slices((X, 2 * X)).shuffle(ROWS, seed=1).batch(4)
 
 
 def compiled(*layers, **options):
@@ -23,69 +21,166 @@ def compiled(*layers, **options):
     return model
 
 
-class Told(keras.callbacks.Callback):
-    """The step count that Keras knows, and the first row of each batch that it trains on."""
-
-    def on_train_begin(self, logs):
-        self.steps, self.epochs = self.params["steps"], []
-
-    def on_epoch_begin(self, epoch, logs):
-        self.epochs.append([])
-
-    def on_train_batch_end(self, batch, logs):
-        self.epochs[-1].append(round(float(logs["first"])))
+BACKEND = keras.backend.backend()
+SEVERAL = pytest.param(
+    3,
+    marks=pytest.mark.skipif(
+        BACKEND == "torch" and keras.__version__.startswith("3.12"), reason="Keras refuses it"
+    ),
+)
 
 
-class First(keras.metrics.Metric):
-    def __init__(self):
-        super().__init__(name="first")
-        self.value = self.add_variable((), "zeros")
-
-    def update_state(self, y_true, y_pred, sample_weight=None):
-        self.value.assign(y_true[0, 0] / 2)
-
-    def result(self):
-        return self.value.value
+@cache
+def model_of(together):
+    """Compiling takes longer than any fit here, so tests that look only at batches share one."""
+    return recording(steps_per_execution=together)
 
 
-def fitted(ds, **options):
+def fitted(ds, *callbacks, together=1, **options):
     told = Told()
-    told.async_safe = False
-    compiled(metrics=[First()]).fit(ds.to_keras(), verbose=0, callbacks=[told], **options)
+    model_of(together).fit(ds.to_keras(), callbacks=[told, *callbacks], **{"verbose": 0} | options)
     return told
 
 
-def firsts(ds, epoch):
-    return [int(x[0, 0]) for x, _ in ds.iterator(epoch)]
+class Crash(keras.callbacks.Callback):
+    """After a number of the model's calls."""
+
+    def __init__(self, after):
+        self.left = after
+
+    def on_train_batch_end(self, batch, logs):
+        self.left -= 1
+        if not self.left:
+            raise InterruptedError
 
 
-def test_each_epoch_is_the_datasets_next():
-    told = fitted(shuffled(), epochs=3)
+def crashed(ds, backup, after, **options):
+    told = Told()
+    with pytest.raises(InterruptedError):
+        fitted(ds, told, backup, Crash(after), **options)
+    model_of(options.get("together", 1))._initial_epoch = None  # As in a new process.
+    return told
+
+
+def test_each_epoch_is_the_datasets_own():
+    ds = shuffled()
+    next(iter(ds))
+    told = fitted(ds, epochs=3)
     assert told.steps == 6
-    assert told.epochs == [firsts(shuffled(), epoch) for epoch in range(3)]
+    assert told.epochs == [firsts(ds, epoch) for epoch in range(3)]
     assert len(set(map(tuple, told.epochs))) == 3
+    assert [int(x[0, 0]) for x, _ in ds] == firsts(ds, 3)
 
 
 def test_a_second_fit_goes_on_to_new_orders():
     ds = shuffled()
-    assert [fitted(ds).epochs[0] for _ in range(2)] == [firsts(ds, 0), firsts(ds, 1)]
+    assert [fitted(ds.prefetch(1)).epochs[0] for _ in range(2)] == [firsts(ds, 0), firsts(ds, 1)]
+    assert fitted(ds, initial_epoch=2, epochs=3).epochs == [firsts(ds, 2)]
 
 
-def test_an_unknown_length():
-    ds = shuffled().filter(lambda x, y: True)
-    told = fitted(ds, epochs=2)
+@pytest.mark.parametrize("together", [1, SEVERAL])
+def test_epochs_of_unknown_length_run_to_their_ends(together, capsys):
+    told = fitted(uneven(), epochs=3, together=together, verbose=2)
     assert told.steps is None
-    assert told.epochs == [firsts(ds, 0), firsts(ds, 1)]
+    assert told.epochs == [firsts(uneven(), epoch) for epoch in range(3)]
+    assert list(map(len, told.epochs)) == [5, 8, 5]
+    if together == 1:
+        assert re.findall(r"^\d+/\d+", capsys.readouterr().out, re.M) == ["5/5", "8/8", "5/5"]
 
 
 def test_an_endless_dataset_goes_on_from_epoch_to_epoch():
     told = fitted(shuffled().repeat(), epochs=3, steps_per_epoch=4)
-    assert [row for epoch in told.epochs for row in epoch] == firsts(shuffled().repeat(2), 0)
+    assert told.batches == firsts(shuffled().repeat(2), 0)
 
 
-def test_evaluate_predict_and_validation_agree_with_arrays():
+def test_steps_per_epoch_cuts_a_pass_into_epochs():
+    first, second = (firsts(uneven(), epoch) for epoch in range(2))
+    with pytest.warns(UserWarning, match="ran out of data") as caught:
+        told = fitted(uneven(), epochs=4, steps_per_epoch=5)
+    assert told.epochs == [first, second[:5], second[5:], firsts(uneven(), 2)]
+    assert sum("ran out" in str(each.message) for each in caught) == 1
+    assert list(map(len, fitted(uneven().repeat(), epochs=4, steps_per_epoch=5).epochs)) == [5] * 4
+
+
+PLANS = [("known", None), ("unknown", None), ("endless", 4), ("known", 4), ("unknown", 4)]
+
+
+@pytest.mark.filterwarnings("ignore:Your input ran out of data before")
+@pytest.mark.parametrize("together", [1, SEVERAL])
+@pytest.mark.parametrize(("kind", "steps"), PLANS)
+def test_initial_epoch(kind, steps, together):
+    options = {"epochs": 5, "steps_per_epoch": steps, "together": together}
+    whole = fitted(KINDS[kind](), **options).epochs
+    assert fitted(KINDS[kind](), initial_epoch=3, **options).epochs == whole[3:]
+
+
+@pytest.mark.filterwarnings("ignore:Your input ran out of data before")
+@pytest.mark.parametrize(
+    ("kind", "steps", "together"),
+    [(*plan, 1) for plan in PLANS[:3]]
+    + [pytest.param(*plan, 1, marks=pytest.mark.slow) for plan in PLANS[3:]]
+    + [pytest.param(*plan, 3, marks=[pytest.mark.slow, *SEVERAL.marks]) for plan in PLANS],
+)
+def test_a_backup_at_each_step(kind, steps, together, tmp_path):
+    options = {"epochs": 3 if steps else 2, "steps_per_epoch": steps, "together": together}
+    whole = fitted(KINDS[kind](), **options).epochs
+    seen = []
+    for _ in range(sum(-(-len(epoch) // together) for epoch in whole)):
+        seen += crashed(KINDS[kind](), BackupAndRestore(tmp_path, 1), 1, **options).batches
+    assert fitted(KINDS[kind](), BackupAndRestore(tmp_path, 1), **options).epochs == []
+    assert seen == [row for epoch in whole for row in epoch]
+
+
+def test_a_backup_has_the_seed_and_the_epochs_of_an_earlier_fit(tmp_path):
+    ds = shuffled(seed=None)
+    fitted(ds)
+    crashed(ds, BackupAndRestore(tmp_path), 8, epochs=3)
+    again = shuffled(seed=None)
+    told = fitted(again, BackupAndRestore(tmp_path), epochs=3)
+    assert told.epochs == [firsts(ds, 2), firsts(ds, 3)]
+    assert fitted(again).epochs == [firsts(ds, 4)]
+
+
+def test_a_backup_keeps_its_meaning_when_save_freq_changes(tmp_path):
+    crashed(shuffled(), BackupAndRestore(tmp_path), 7, epochs=2)
+    crashed(shuffled(), BackupAndRestore(tmp_path, 100), 1, epochs=2)
+    told = fitted(shuffled(), BackupAndRestore(tmp_path, 100), epochs=2)
+    assert told.epochs == [firsts(shuffled(), 1)]
+
+
+def test_validation_has_the_epoch_of_the_fit():
+    options = {"epochs": 4, "validation_freq": 2, "validation_steps": 2}
+    expected = [firsts(shuffled(5), epoch)[1] for epoch in (1, 3)]
+    for start in (0, 2):
+        held_out = shuffled(5).to_keras()
+        told = fitted(shuffled(), validation_data=held_out, initial_epoch=start, **options)
+        assert told.validated == expected[start // 2 :]
+
+
+def test_a_resume_over_random_access_makes_no_row_again():
+    made = []
+
+    def noted(x, y):
+        made.append(int(x[0]))
+        return x, y
+
+    rows = hr.Dataset.from_tensor_slices((X, 2 * X))
+    ds = rows.repeat().map(noted, output_signature=rows.element_spec).batch(2)
+    assert fitted(ds, initial_epoch=2200, epochs=2201, steps_per_epoch=2).epochs == [[0, 2]]
+    assert len(made) < 100
+
+
+def test_a_keras_that_does_not_tell_the_epoch_is_refused(monkeypatch):
+    hooked = keras.callbacks.CallbackList.on_train_begin
+    monkeypatch.setattr(keras.callbacks.CallbackList, "on_train_begin", hooked.__wrapped__)
+    with pytest.raises(hr.StateError, match="in a way that to_keras does not know"):
+        fitted(shuffled())
+
+
+@pytest.mark.parametrize("together", [SEVERAL])
+def test_evaluate_predict_and_validation_agree_with_arrays(together):
     ds = hr.Dataset.from_tensor_slices((X, 2 * X)).batch(4)
-    model = compiled(steps_per_execution=2)
+    model = compiled(steps_per_execution=together)
     log = model.fit(shuffled().to_keras(), validation_data=ds.to_keras(), epochs=2, verbose=0)
     loss = float(model.evaluate(X, 2 * X, batch_size=4, verbose=0))
     assert float(model.evaluate(ds.to_keras(), verbose=0)) == pytest.approx(loss, rel=1e-4)
@@ -155,7 +250,7 @@ def test_refusals():
         compiled().fit(shuffled().to_keras(), X, verbose=0)
 
 
-@pytest.mark.skipif(keras.backend.backend() == "tensorflow", reason="TensorFlow has strings")
+@pytest.mark.skipif(BACKEND == "tensorflow", reason="TensorFlow has strings")
 def test_text_names_its_field():
     ds = hr.Dataset.from_tensor_slices({"word": ["a", "b"]}).batch(2)
     with pytest.raises(hr.ArgumentError, match=r"field \['word'\] is string"):

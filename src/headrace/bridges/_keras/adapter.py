@@ -1,0 +1,180 @@
+"""One pass over a dataset, in the form that each Keras backend takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import keras
+import numpy as np
+from keras.src.trainers.data_adapters.py_dataset_adapter import PyDatasetAdapter
+from keras.src.trainers.data_adapters.tf_dataset_adapter import make_class_weight_map_fn
+
+from headrace._core import nests, specs
+from headrace._core.arrays import Array
+from headrace._core.errors import ArgumentError, HeadraceError, StateError
+from headrace._core.sparse import SparseTensor
+from headrace._core.tensors import on_host
+from headrace._dataset.base import dataset_of
+from headrace._plan.epochs import named_run, trial_run
+from headrace._plan.iterator import DatasetIterator
+from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, operator, shown_length, walk
+from headrace._plan.protocol import Chunks, Demand, Position
+from headrace._plan.ranks import ranked
+from headrace._plan.run import Run
+from headrace.bridges._fit import narrowed
+
+if TYPE_CHECKING:
+    from headrace._dataset import Dataset
+
+UNKNOWN_KERAS = (
+    f"Keras {keras.__version__} runs its epochs in a way that to_keras does not know. "
+    "Install keras 3.12 to 3.16"
+)
+
+
+class Adapter(PyDatasetAdapter):  # type: ignore[misc]
+    """Serves one call of `fit`, `evaluate` or `predict`. Its base class adds the class weights."""
+
+    def __init__(self, dataset: Dataset, class_weight: Any) -> None:
+        super().__init__(SimpleNamespace(workers=1, use_multiprocessing=False), class_weight)
+        self.node: Node = _for_this_process(dataset)._node
+        self.chosen = [(self.node, named_run(self.node, 0))]
+        """The pass that the next iterator reads. `Epochs` replaces this one, on which JAX's trainer
+        builds a model."""
+
+    @property
+    def num_batches(self) -> int | None:
+        length = shown_length(self.node)
+        return length if length >= 0 else None
+
+    def on_epoch_begin(self) -> None:
+        """Only Keras's own loop over an epoch calls this, and `Epochs` should have replaced it."""
+        raise StateError(UNKNOWN_KERAS)
+
+    def on_epoch_end(self) -> None:
+        pass
+
+    def _get_iterator(self) -> Iterator[Any]:
+        dense = _densifier()
+        with DatasetIterator(*self.chosen[0]) as batches:
+            for batch in batches:
+                try:
+                    arrays = nests.map_leaves(dense, batch)
+                except HeadraceError:
+                    # Fields' names are costly, so they are worked out only for the message.
+                    arrays = None
+                yield self._standardize_batch(
+                    nests.combine(lambda found, path: dense(found[0], path), [batch])
+                    if arrays is None
+                    else arrays
+                )
+
+    def get_jax_iterator(self, **options: Any) -> Any:
+        if options.get("super_batch"):
+            return super().get_jax_iterator(**options)
+        return self._get_iterator()
+
+    def get_torch_dataloader(self) -> Iterator[Any]:
+        """Keras only iterates over it. A real `DataLoader` would cost more than most batches."""
+        import torch
+
+        example = cache(_empty_tensor)
+
+        def tensor(array: Array) -> Any:
+            if array.dtype.isbuiltin == 1 and array.flags.carray:
+                return torch.from_numpy(array).to(example(array.dtype))
+            return keras.ops.convert_to_tensor(array)
+
+        return map(partial(nests.map_leaves, tensor), self._get_iterator())
+
+    def get_tf_dataset(self) -> Any:
+        crossed = dataset_of(_ChosenPass(self.node, self.chosen)).to_tensorflow()._untuned
+        nests.combine(require_batch, [self.node.spec(guess=True)])
+        if self.class_weight:
+            return crossed.map(make_class_weight_map_fn(self.class_weight))
+        return crossed
+
+
+@operator("chosen_pass", stored=False)
+class _ChosenPass(Stage):
+    """Lets one `tf.data.Dataset` serve all epochs, since making one takes long."""
+
+    chosen: list[Any]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # With no random stages in sight, TensorFlow's iterators do not count as epochs.
+        self.__dict__["chances"] = ()
+
+    def cardinality(self) -> int:
+        return INFINITE if shown_length(self.source) == INFINITE else UNKNOWN
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        node, chosen = (self.source, trial_run(self.source)) if run.trial else self.chosen[0]
+        with chosen.scope() as scoped:
+            yield from node.chunks(scoped, at, demand)
+
+
+def _for_this_process(dataset: Dataset) -> Dataset:
+    """Under a distribution, its share of the batches, unless the plan is split already."""
+    distribution = keras.distribution.distribution()
+    if not getattr(distribution, "auto_shard_dataset", False):
+        return dataset
+    shards = getattr(distribution, "num_data_shards", None) or distribution._num_process
+    counts = {place[0] for node in walk(dataset._node) if (place := node.place())}
+    if shards in {1, *counts} or ranked(dataset._node):
+        return dataset
+    if not hasattr(distribution, "data_shard_id"):
+        raise ArgumentError(
+            f"Keras {keras.__version__} would give every process all the rows. "
+            "Call for_rank(rank, world_size) before to_keras()"
+        )
+    return dataset.shard(shards, distribution.data_shard_id)
+
+
+def require_batch(found: Sequence[Any], path: str) -> Any:
+    if getattr(found[0], "shape", None) == ():
+        raise ArgumentError(
+            f"Keras takes batches, and {nests.field_name(path)} is a scalar. "
+            "Call batch() before to_keras()"
+        )
+    return found[0]
+
+
+def _empty_tensor(dtype: np.dtype[Any]) -> Any:
+    """It shows the dtype and the device that Keras gives to an array of this dtype."""
+    return keras.ops.convert_to_tensor(np.zeros(0, dtype))
+
+
+def _densifier() -> Callable[..., Array]:
+    """Gives the function that turns a leaf into an array which the backend holds without loss."""
+    backend = keras.backend.backend()
+    if backend == "jax":
+        from headrace.bridges._jax import narrowed_for_jax as narrow
+    else:
+        kept = cache(
+            lambda dtype: np.dtype(keras.backend.standardize_dtype(_empty_tensor(dtype).dtype))
+        )
+
+        def narrow(array: Array, path: str) -> Array:
+            if array.itemsize < 8:
+                return array
+            remedy = ", which Keras makes of it. Scale it in a map"
+            return narrowed(array, kept(array.dtype), path, remedy)
+
+    def dense(leaf: Any, path: str = "") -> Array:
+        if type(leaf) is not np.ndarray or not leaf.ndim:
+            leaf = on_host(require_batch([leaf], path), path)
+            if isinstance(leaf, SparseTensor):
+                leaf = leaf.to_dense()
+        if getattr(leaf, "dtype", specs.string).kind in "OmM":
+            raise ArgumentError(
+                f"{nests.field_name(path)} is {specs.spec_of(leaf)}, and Keras takes only numbers "
+                f"on its {backend} backend. Turn it into numbers with map, or leave it out"
+            )
+        return narrow(leaf, path)
+
+    return dense
