@@ -1,6 +1,7 @@
-"""A training job that kills itself. Its one argument is a JSON object of `main`'s options."""
+"""Runs of a training job, each in its own process. An argument has `main`'s options as JSON."""
 
 import json
+import multiprocessing
 import os
 import signal
 import sys
@@ -56,13 +57,14 @@ def join(rank, world_size, port):
 
 
 def fit(ds, *callbacks):
-    model, told = recording(), Told()
+    model, told, made = recording(), Told(), []
     steps = 4 if ds.cardinality() == hr.INFINITE_CARDINALITY else None
-    model.fit(
-        ds.to_keras(), epochs=4, steps_per_epoch=steps, callbacks=[told, *callbacks], verbose=0
-    )
-    weights = np.concatenate([each.ravel() for each in model.get_weights()])
-    print(json.dumps({"epochs": told.epochs, "weights": weights.tolist()}), flush=True)
+    # Keras adds up the ranks' metrics, so only this shows the rows of each.
+    ds = ds.map(lambda x, y: made.append(x.ravel().tolist()) or (x, y))
+    options = {"epochs": 4, "steps_per_epoch": steps, "verbose": 0}
+    model.fit(ds.to_keras(), callbacks=[told, *callbacks], **options)
+    weights = np.concatenate([each.ravel() for each in model.get_weights()]).tolist()
+    print(json.dumps({"epochs": told.epochs, "made": made, "weights": weights}), flush=True)
 
 
 def main(kind, folder=None, save_freq="epoch", kill=None, ranks=None):
@@ -79,4 +81,11 @@ def main(kind, folder=None, save_freq="epoch", kill=None, ranks=None):
 
 
 if __name__ == "__main__":
-    main(**json.loads(sys.argv[1]))
+    *killed, last = map(json.loads, sys.argv[1:])
+    for options in killed:
+        # A fork has seen no model and no data, and spares the import of Keras.
+        process = multiprocessing.get_context("fork").Process(target=main, kwargs=options)
+        process.start()
+        process.join()
+        assert process.exitcode == -signal.SIGKILL
+    main(**last)

@@ -115,12 +115,9 @@ def test_initial_epoch(kind, steps, together):
 
 
 @pytest.mark.filterwarnings("ignore:Your input ran out of data before")
-@pytest.mark.parametrize(
-    ("kind", "steps", "together"),
-    [(*plan, 1) for plan in PLANS[:3]]
-    + [pytest.param(*plan, 1, marks=pytest.mark.slow) for plan in PLANS[3:]]
-    + [pytest.param(*plan, 3, marks=[pytest.mark.slow, *SEVERAL.marks]) for plan in PLANS],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("together", [1, SEVERAL])
+@pytest.mark.parametrize(("kind", "steps"), PLANS)
 def test_a_backup_at_each_step(kind, steps, together, tmp_path):
     options = {"epochs": 3 if steps else 2, "steps_per_epoch": steps, "together": together}
     whole = fitted(KINDS[kind](), **options).epochs

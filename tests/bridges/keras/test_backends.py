@@ -7,11 +7,12 @@ import pytest
 from tiers import first
 
 
+@pytest.mark.parametrize("marks", first(1, ["not slow", "slow"]))
 @pytest.mark.parametrize("backend", first(2, ["tensorflow", "torch", "jax"]))
-def test_backend(backend, tmp_path):
+def test_backend(backend, marks, tmp_path):
     cases = Path(__file__).with_name("on_backend.py")
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", cases],
+        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", marks, cases],
         env=os.environ | {"KERAS_BACKEND": backend, "KERAS_HOME": str(tmp_path)},
         capture_output=True,
         text=True,

@@ -8,22 +8,24 @@ import socket
 import subprocess
 import sys
 from importlib.metadata import version
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 
 import pytest
 
+JOB = Path(__file__).with_name("job.py")
 BACKENDS = ["torch", "jax", "tensorflow"]
 
 
 @pytest.fixture
 def run(backend, tmp_path):
-    def run(*jobs):
+    def run(*jobs, before=()):
         """Starts a process for each job at once, and gives the results that each one printed."""
         env = {"KERAS_BACKEND": backend, "KERAS_HOME": str(tmp_path), "GLOO_SOCKET_IFNAME": "lo"}
+        env["XLA_FLAGS"] = ""  # One device for each rank.
         processes = [
             subprocess.Popen(
-                [sys.executable, Path(__file__).with_name("job.py"), json.dumps(job, default=str)],
+                [sys.executable, JOB, *(json.dumps(each, default=str) for each in (*before, job))],
                 env=os.environ | env,
                 stdout=subprocess.PIPE,
                 text=True,
@@ -56,7 +58,7 @@ CASES = [
     *product(BACKENDS, ["known", "unknown"], KILLS),
     *product(BACKENDS, ["endless"], ["both"]),
 ]
-QUICK = ("torch", "unknown", "both")
+QUICK = ("jax", "unknown", "both")
 
 
 @pytest.mark.parametrize(
@@ -66,9 +68,7 @@ QUICK = ("torch", "unknown", "both")
 def test_a_killed_fit_ends_as_an_unbroken_one(run, kind, kills, tmp_path):
     save_freq, places, (epoch, step) = KILLS[kills]
     job = {"kind": kind, "folder": tmp_path / "backup", "save_freq": save_freq}
-    for place in places:
-        run(job | {"kill": place})
-    [(resumed, whole)] = run(job)
+    [(resumed, whole)] = run(job, before=[job | {"kill": place} for place in places])
     assert resumed["epochs"] == [whole["epochs"][epoch][step:], *whole["epochs"][epoch + 1 :]]
     assert resumed["weights"] == pytest.approx(whole["weights"], rel=1e-6)
 
@@ -84,10 +84,8 @@ def on_ranks(job, world_size, folder):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["torch", "jax"])
-@pytest.mark.parametrize(
-    ("save_freq", "kill", "start"), [(1, (1, 0), (1, 1)), ("epoch", (1, None), (2, 0))]
-)
-def test_two_ranks_resume_on_three(run, backend, save_freq, kill, start, tmp_path):
+@pytest.mark.parametrize(("save_freq", "kill", "left"), [(1, (1, 0), 8), ("epoch", (1, None), 6)])
+def test_two_ranks_resume_on_three(run, backend, save_freq, kill, left, tmp_path):
     if backend == "torch" and version("keras").startswith("3.12"):
         pytest.skip("this Keras does not average gradients between PyTorch's ranks")
     job = {"kind": "for_ranks", "save_freq": save_freq}
@@ -95,8 +93,8 @@ def test_two_ranks_resume_on_three(run, backend, save_freq, kill, start, tmp_pat
     shutil.copytree(tmp_path / "0", tmp_path / "2")
     ranks = run(*on_ranks(job, 3, tmp_path))
     [[whole]] = run(job)
-    epoch, step = start
-    # Rank 0's slice has the first row of each batch.
-    assert ranks[0][0]["epochs"] == [whole["epochs"][epoch][step:], *whole["epochs"][epoch + 1 :]]
+    # Before these, Keras has looked at a batch to build the model.
+    slices = zip(*(resumed["made"][-left:] for [resumed] in ranks), strict=True)
+    assert [list(chain(*parts)) for parts in slices] == whole["made"][-left:]
     for [resumed] in ranks:
         assert resumed["weights"] == pytest.approx(whole["weights"], rel=1e-5)

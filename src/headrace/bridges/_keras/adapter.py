@@ -153,7 +153,10 @@ def _densifier() -> Callable[..., Array]:
     """Gives the function that turns a leaf into an array which the backend holds without loss."""
     backend = keras.backend.backend()
     if backend == "jax":
-        from headrace.bridges._jax import narrowed_for_jax as narrow
+        from headrace.bridges._jax import _aligned, narrowed_for_jax
+
+        def narrow(array: Array, path: str) -> Array:
+            return _aligned(narrowed_for_jax(array, path))
     else:
         kept = cache(
             lambda dtype: np.dtype(keras.backend.standardize_dtype(_empty_tensor(dtype).dtype))
