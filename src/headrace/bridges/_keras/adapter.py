@@ -42,7 +42,7 @@ class Adapter(PyDatasetAdapter):  # type: ignore[misc]
         super().__init__(SimpleNamespace(workers=1, use_multiprocessing=False), class_weight)
         self.node: Node = _for_this_process(dataset)._node
         self.chosen = [(self.node, named_run(self.node, 0))]
-        """The pass that the next iterator reads. `Epochs` replaces this one, on which JAX's trainer
+        """The pass that the next iterator reads. `open` replaces this one, on which JAX's trainer
         builds a model."""
 
     @property
@@ -56,6 +56,21 @@ class Adapter(PyDatasetAdapter):  # type: ignore[misc]
 
     def on_epoch_end(self) -> None:
         pass
+
+    def open(self, epoch_iterator: Any, node: Node, run: Run) -> Iterator[Any]:
+        """A pass, as the model's step takes it."""
+        self.chosen[:] = [(node, run)]
+        plain = epoch_iterator.steps_per_execution == 1 and not keras.distribution.distribution()
+        if plain and keras.backend.backend() == "jax":
+            import jax
+
+            from headrace.bridges._jax import _put_dense
+
+            # All that Keras does to a batch here is to put it, which this does in less time.
+            if jax.default_backend() == "cpu":
+                put = partial(_put_dense, sharding=None, path="")
+                return map(partial(nests.map_leaves, put), self._get_iterator())
+        return iter(epoch_iterator._get_iterator())
 
     def _get_iterator(self) -> Iterator[Any]:
         dense = _densifier()

@@ -121,8 +121,7 @@ class Epochs:
 
     def _open(self, run: Run, skip: int) -> None:
         node = self.node.select(EVERY.moved(skip)) if skip else self.node
-        self._owner.data_adapter.chosen[:] = [(node, run)]
-        self._batches, self._taken = iter(self._owner._get_iterator()), skip
+        self._batches, self._taken = self._owner.data_adapter.open(self._owner, node, run), skip
         # Otherwise Keras gets the iterator itself, which TensorFlow can read inside its graph.
         peeks = self._length == UNKNOWN and (skip or self._limit < ALL)
         self._peeked = [] if peeks else None
