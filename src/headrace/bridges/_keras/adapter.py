@@ -70,7 +70,8 @@ class Adapter(PyDatasetAdapter):  # type: ignore[misc]
             if jax.default_backend() == "cpu":
                 put = partial(_put_dense, sharding=None, path="")
                 return map(partial(nests.map_leaves, put), self._get_iterator())
-        return iter(epoch_iterator._get_iterator())
+        batches: Iterator[Any] = iter(epoch_iterator._get_iterator())
+        return batches
 
     def _get_iterator(self) -> Iterator[Any]:
         dense = _densifier()

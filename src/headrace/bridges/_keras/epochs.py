@@ -122,8 +122,9 @@ class Epochs:
     def _open(self, run: Run, skip: int) -> None:
         node = self.node.select(EVERY.moved(skip)) if skip else self.node
         self._batches, self._taken = self._owner.data_adapter.open(self._owner, node, run), skip
-        # Otherwise Keras gets the iterator itself, which TensorFlow can read inside its graph.
-        peeks = self._length == UNKNOWN and (skip or self._limit < ALL)
+        # On TensorFlow, Keras 3.12 changes the model in a single step that finds no batch. Several
+        # steps at once do not, and can read inside the graph if they get the iterator itself.
+        peeks = self._length == UNKNOWN and (skip or self._limit < ALL or self._together == 1)
         self._peeked = [] if peeks else None
 
     def _has_more(self) -> bool:
