@@ -1,5 +1,6 @@
 """Hugging Face's Trainer in one process."""
 
+import gc
 import json
 import shutil
 import subprocess
@@ -15,6 +16,14 @@ import headrace as hr
 from headrace.bridges.transformers import Trainer, TrainerMixin
 from tiers import first
 from trainers.transformers_job import MADE, At, Model, arguments, dataset, row, steps
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """Each `train` collects garbage, which takes most of its time once frameworks are loaded."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 def trained(folder, data, resume=None, callbacks=(), collator=None, dropout=0.3, **options):
@@ -35,7 +44,7 @@ def epochs(data, count):
 
 
 @pytest.mark.parametrize(
-    ("kind", "options"),
+    "case",
     first(
         2,
         [
@@ -54,7 +63,8 @@ def epochs(data, count):
     ),
     ids=str,
 )
-def test_every_checkpoint_resumes_exactly_and_makes_no_row_again(tmp_path, kind, options):
+def test_every_checkpoint_resumes_exactly_and_makes_no_row_again(tmp_path, case):
+    kind, options = case
     unbroken = trained(tmp_path / "whole", dataset(kind, 28), **options)
     checkpoints = list(tmp_path.glob("whole/checkpoint-*"))
     assert len(checkpoints) > 2
@@ -162,6 +172,29 @@ def test_a_step_that_was_cut_short_is_taken_again(tmp_path):
     trained(tmp_path, dataset("known"), None, stop, **options)
     resumed = trained(tmp_path, dataset("known"), True, **options)
     assert resumed.model.seen == epochs(dataset("known"), 1)[0][4:]
+
+
+@pytest.mark.skipif(transformers.__version__ < "5", reason="it has no checkpoints on a signal")
+@pytest.mark.parametrize("event", ["on_step_begin", "on_pre_optimizer_step"])
+def test_a_checkpoint_on_a_signal_resumes_at_the_unfinished_step(tmp_path, event):
+    options = {"max_steps": 5, "save_strategy": "no"}
+    args = arguments(tmp_path, enable_jit_checkpoint=True, **options)
+    trainer = Trainer(Model(), args, train_dataset=dataset("known", 18))
+    [manager] = [c.jit_manager for c in trainer.callback_handler.callbacks if "JIT" in str(c)]
+    request = At(event, 3, lambda _: setattr(manager, "is_checkpoint_requested", True))
+    trainer.callback_handler.callbacks.insert(0, request)
+    trainer.train()
+    resumed = trained(tmp_path, dataset("known", 18), tmp_path / "checkpoint-3", **options)
+    assert resumed.model.seen == epochs(dataset("known", 18), 2)[1][:2]
+
+
+def test_data_in_no_fixed_order_is_trained_on_and_evaluated_but_has_no_position(tmp_path):
+    data = hr.Dataset.range(12).map(row, num_parallel_calls=2, deterministic=False).batch(5)
+    trainer = trained(tmp_path, data, max_steps=2, gradient_accumulation_steps=2)
+    assert sorted(chain(*trainer.model.seen)) == list(range(12))
+    assert sorted(trainer.predict(data).predictions[1]) == list(range(12))
+    with pytest.raises(hr.StateError, match="no position"):
+        trained(tmp_path, data, True, max_steps=3)
 
 
 def test_a_cache_is_sealed_by_the_first_epoch(tmp_path):

@@ -33,7 +33,7 @@ def assert_same_end(job, unbroken):
 
 
 @pytest.mark.parametrize(
-    ("kind", "where", "accumulation", "workers"),
+    "case",
     first(
         1,
         [
@@ -41,8 +41,10 @@ def assert_same_end(job, unbroken):
             *product(LENGTHS, ["mid-epoch"], [2], [2]),
         ],
     ),
+    ids=str,
 )
-def test_a_killed_job_resumes_on_three_ranks(launch, tmp_path, kind, where, accumulation, workers):
+def test_a_killed_job_resumes_on_three_ranks(launch, tmp_path, case):
+    kind, where, accumulation, workers = case
     options = {"kind": kind, "gradient_accumulation_steps": accumulation, **LENGTHS[kind]}
     unbroken = launch("train", folder=tmp_path / "whole", save_strategy="no", **options)
     [[steps]] = unbroken.recorded("steps")

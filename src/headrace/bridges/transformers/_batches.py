@@ -15,6 +15,7 @@ from headrace._core import nests
 from headrace._core.errors import ArgumentError
 from headrace._dataset import Dataset
 from headrace._ops.batch import Batching
+from headrace._ops.ranks.for_rank import _require_alike
 from headrace._ops.ranks.lanes import batch_sizes, batchings
 from headrace._ops.ranks.rows import rows_before
 from headrace._plan.handle import wrap
@@ -33,7 +34,7 @@ class Batches:
     The Trainer finds no `set_epoch` here, since it miscounts epochs when it resumes.
     """
 
-    def __init__(self, trainer: Any, data: Any, purpose: str, pad: bool) -> None:
+    def __init__(self, trainer: Any, data: Any, purpose: str, each_row: bool) -> None:
         self.trainer, args = trainer, trainer.args
         self.replicas = _replicas(trainer)
         place = args.process_index // self.replicas, args.world_size // self.replicas
@@ -57,7 +58,10 @@ class Batches:
             )
         self._shards = place[1] if not ranked(self.node) and is_sharded(self.node, place[1]) else 1
         self.batch_size = max(batch_sizes(self.node), default=1) * self._shards
-        collate = partial(_without_padding, self._collate) if pad else self._collate
+        if self.replicas > 1 and place[1] == 1:
+            _require_alike(self.node)  # The loader would take this for a job of one process.
+        pad = each_row and place[1] > 1
+        collate = partial(_counted, self._collate, pad) if each_row else self._collate
         self.loader = data.to_dataloader(
             rank=place[0], world_size=place[1], pad=pad, collate_fn=collate, **options
         )
@@ -101,11 +105,12 @@ class Batches:
         return inputs
 
 
-def _without_padding(collate: Callable[[Any], Any] | None, padded: Any) -> tuple[Any, int]:
-    """The batch and its count of real rows. Without any, it keeps one row for the model to run."""
-    batch, mask = padded
-    if (count := int(mask.sum())) < len(mask):
-        kept = mask if count else torch.arange(len(mask)) == 0
+def _counted(collate: Callable[[Any], Any] | None, padded: bool, element: Any) -> tuple[Any, int]:
+    """A batch without padding, and its count of rows. If that is 0, the model still gets one."""
+    batch, mask = element if padded else (element, None)
+    size = len(nests.leaves(batch)[0])
+    if (count := int(mask.sum()) if padded else size) < size:
+        kept = mask if count else torch.arange(size) == 0
         batch = nests.map_leaves(
             lambda leaf: leaf[kept] if torch.is_tensor(leaf) else list(compress(leaf, kept)), batch
         )

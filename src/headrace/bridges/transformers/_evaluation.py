@@ -18,7 +18,7 @@ from headrace.bridges.transformers._batches import Batches, replaced
 
 class EvaluationBatches(Batches):
     def __init__(self, trainer: Any, data: Any, purpose: str) -> None:
-        super().__init__(trainer, data, purpose, pad=True)
+        super().__init__(trainer, data, purpose, each_row=True)
         self._accelerator = trainer.accelerator
         self._own_rows = self._step_rows = self._all_rows = 0
         self._labels: Any = None

@@ -27,7 +27,7 @@ STATE_NAME = "headrace_state.json"
 
 class TrainingBatches(Batches):
     def __init__(self, trainer: Any, data: Any) -> None:
-        super().__init__(trainer, data, "training", pad=False)
+        super().__init__(trainer, data, "training", each_row=False)
         self.length = len(self) if has_length(self) else None
         self.go_to(0)
 
