@@ -11,18 +11,21 @@ import numpy as np
 import pytest
 import torch
 import transformers
-
-import headrace as hr
-from headrace.bridges.transformers import Trainer, TrainerMixin
 from tiers import first
 from trainers.transformers_job import MADE, At, Model, arguments, dataset, row, steps
 
+import headrace as hr
+from headrace.bridges.transformers import Trainer, TrainerMixin
+
 
 @pytest.fixture(scope="module", autouse=True)
-def quick_collections():
-    """Each `train` collects garbage, which takes most of its time once frameworks are loaded."""
+def quick_training():
+    """Threads, and the garbage collection in each `train`, would take most of the time."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
     gc.freeze()
     yield
+    torch.set_num_threads(threads)
     gc.unfreeze()
 
 

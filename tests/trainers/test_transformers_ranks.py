@@ -3,7 +3,6 @@
 from itertools import chain, product
 
 import pytest
-
 from tiers import first
 from trainers.launching import launcher
 

@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 import transformers
+from trainers.launching import kill, record
 
 import headrace as hr
 from headrace.bridges.transformers import Trainer
-from trainers.launching import kill, record
 
 MADE = []
 """The rows that this process has made."""
@@ -91,6 +91,8 @@ def steps(trainer):
 
 
 def train(folder, kind, rows=52, resume=None, kill_at=None, **options):
+    # With several processes on a CPU, transformers 4 loads the optimizer to a device "cpu:0".
+    torch.serialization.register_package(99, lambda _: None, lambda storage, _: storage)
     model = Model()
     trainer = Trainer(model, arguments(folder, **options), train_dataset=dataset(kind, rows))
 

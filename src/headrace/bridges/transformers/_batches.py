@@ -82,7 +82,8 @@ class Batches:
 
     def read(self, epoch: int) -> Iterator[Any]:
         self.loader.set_epoch(epoch)
-        return iter(self.loader)
+        batches: Iterator[Any] = iter(self.loader)
+        return batches
 
     def inputs(self, batch: Any) -> Any:
         """Runs in the Trainer's process, whose saved random state then covers the collator."""
@@ -107,10 +108,10 @@ class Batches:
 
 def _counted(collate: Callable[[Any], Any] | None, padded: bool, element: Any) -> tuple[Any, int]:
     """A batch without padding, and its count of rows. If that is 0, the model still gets one."""
-    batch, mask = element if padded else (element, None)
+    batch = element[0] if padded else element
     size = len(nests.leaves(batch)[0])
-    if (count := int(mask.sum()) if padded else size) < size:
-        kept = mask if count else torch.arange(size) == 0
+    if (count := int(element[1].sum()) if padded else size) < size:
+        kept = element[1] if count else torch.arange(size) == 0
         batch = nests.map_leaves(
             lambda leaf: leaf[kept] if torch.is_tensor(leaf) else list(compress(leaf, kept)), batch
         )
