@@ -43,7 +43,13 @@ def as_fit_takes_it(ds: hr.Dataset, framework: str) -> Job:
     options = {}
     if framework == "tensorflow":
         options["distribute_strategy"] = import_module(framework).distribute.get_strategy()
-    job: Job = feeder(x=ds.to_keras(), **options)._get_iterator
+    steps = feeder(x=ds.to_keras(), **options)
+
+    def job() -> Iterator[Any]:
+        with steps.catch_stop_iteration():
+            for _, _, batches in steps:
+                yield batches[0] if framework == "torch" else next(batches)
+
     return job
 
 

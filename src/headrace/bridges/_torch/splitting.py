@@ -6,6 +6,7 @@ from torch import distributed
 
 from headrace._core.errors import ArgumentError
 from headrace._ops.ranks.for_rank import ForRank
+from headrace._plan.cursor import unrepeatable
 from headrace._plan.handle import wrap
 from headrace._plan.node import Node, operator, walk
 from headrace._plan.ranks import Ranked, ranked
@@ -42,7 +43,8 @@ class Unsplit(ForRank):
         Ranked.__post_init__(self)
 
     def select(self, turns: Turns) -> Node:
-        return self.pushed.select(turns)
+        # The rewritten plan asks for positions, which a pipe or deterministic=False cannot give.
+        return (self.source if unrepeatable(self.source) else self.pushed).select(turns)
 
 
 def for_rank(last: Node, rank: int, world_size: int, pad: bool) -> Node:
