@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from contextlib import closing
 from functools import cache, partial
@@ -24,6 +25,7 @@ from headrace._plan.run import Run
 from headrace._plan.turns import EVERY, Turns
 from headrace.bridges._torch import accelerate, lightning
 from headrace.bridges._torch.alike import deciding, hide_other_workers, require_same, tried
+from headrace.bridges._torch.callers import caller
 from headrace.bridges._torch.epochs import Draws, Epochs
 from headrace.bridges._torch.ranks import RankWorker, resumed
 from headrace.bridges._torch.splitting import is_split, job
@@ -62,8 +64,10 @@ def _alone_at(after: After, rows: int) -> Position:
 class TorchIterator:
     """One pass, or one worker's part of it. `StatefulDataLoader` saves and loads its state."""
 
-    def __init__(self, elements: DatasetIterator, epochs: Epochs, length: int) -> None:
-        self._elements, self._epochs = elements, epochs
+    def __init__(
+        self, elements: DatasetIterator, epochs: Epochs, length: int, refusals: list[Exception]
+    ) -> None:
+        self._elements, self._epochs, self._refusals = elements, epochs, refusals
         self._left = length
         """The elements still to give, since a trainer that knows the length may ask no more."""
 
@@ -71,6 +75,8 @@ class TorchIterator:
         return self
 
     def __next__(self) -> Any:
+        if self._refusals:
+            raise self._refusals[0]
         try:
             element = next(self._elements)
         except StopIteration:
@@ -89,12 +95,13 @@ class TorchIterator:
         return self._elements.state_dict()
 
     def load_state_dict(self, state: States, *, check_files: bool = True) -> None:
-        try:
-            self._elements.load_state_dict(state, check_files=check_files)
-        except StateError as error:
-            if job()[1] > 1:
-                error.add_note("A state of to_dataloader() holds the positions of all ranks.")
-            raise
+        with lightning.postponing(self._refusals):
+            try:
+                self._elements.load_state_dict(state, check_files=check_files)
+            except StateError as error:
+                if job()[1] > 1:
+                    error.add_note("A state of to_dataloader() holds the positions of all ranks.")
+                raise
         self._epochs.follow([list(draw) for draw in self._elements._run.draws.values()])
 
     def close(self) -> None:
@@ -169,12 +176,13 @@ class TorchDataset(WorkerDataset):
             if first.counted.doubtful:
                 self._epochs.doubt()
         self._replicated = replicated
+        self._refusals: list[Exception] = []
         accelerate.leave_split_datasets_whole()
 
     def set_epoch(self, epoch: int) -> None:
         """Makes every pass from now on this epoch. Until then, each pass is the next epoch."""
         epoch = checks.at_least(0)("epoch", epoch)
-        if not (loader := accelerate.wrapper()):
+        if (loader := accelerate.wrapper()) is None:
             self._epochs.fix(epoch)
         elif accelerate.splits(loader):
             raise ArgumentError(
@@ -206,22 +214,43 @@ class TorchDataset(WorkerDataset):
                 "meant to read what the dataset gives them, pass replicated=True to to_torch"
             )
 
-    def _check_job(self) -> None:
-        self._require_split(job()[1])
-        if (epoch := lightning.resumed_epoch(self, self._epochs.is_resumed)) is not None:
-            self._epochs.advance_to(epoch, unfix=False)
+    def _require_true_length(self) -> None:
+        """Each worker ends with a short batch of its own, and trainers stop at the length."""
+        loader = caller("DataLoader._get_iterator", "StatefulDataLoader._get_iterator")
+        if loader is None or loader.dataset is not self or self._length() < 0:
+            return
+        count, size = loader.num_workers, loader.batch_size
+        if not (count and size) or loader.drop_last:
+            return
+        steps = sum(math.ceil(len(range(i, self._length(), count)) / size) for i in range(count))
+        if steps > len(loader) and (
+            lightning.is_opening() or caller("Trainer._inner_training_loop") is not None
+        ):
+            raise ArgumentError(
+                f"the {count} workers would make {steps} batches of this to_torch(), but the "
+                f"trainer stops after the loader's length of {len(loader)}, and would lose rows. "
+                f"Use ds.batch({size}).to_dataloader(), or headrace.bridges.transformers"
+            )
+
+    def _check_job(self) -> list[Exception]:
+        """Raises an error, or gives it for the first batch to raise."""
+        with lightning.postponing(refusals := list(self._refusals)):
+            self._require_split(job()[1])
+            self._require_true_length()
+            if (epoch := lightning.resumed_epoch(self, self._epochs.is_resumed)) is not None:
+                self._epochs.advance_to(epoch, unfix=False)
+        return refusals
 
     def __getstate__(self) -> dict[str, Any]:
-        if get_spawning_popen():  # A spawned worker knows nothing of the job.
-            self._check_job()
-        return dict(vars(self))
+        # A spawned worker knows nothing of the job.
+        return vars(self) | {"_refusals": self._check_job() if get_spawning_popen() else []}
 
     def __iter__(self) -> TorchIterator:
-        self._check_job()
-        worker = get_worker_info()
+        refusals, worker = self._check_job(), get_worker_info()
         elements = self._elements(*self._epochs.begin())
         count, index = (worker.num_workers, worker.id) if worker else (1, 0)
-        return TorchIterator(elements, self._epochs, len(range(index, self._length(), count)))
+        length = len(range(index, self._length(), count))
+        return TorchIterator(elements, self._epochs, length, refusals)
 
     def _length(self) -> int:
         return UNKNOWN
@@ -231,9 +260,12 @@ class SizedTorchDataset(TorchDataset):
     """A class of its own, since trainers take the mere presence of `__len__` for a length."""
 
     def __len__(self) -> int:
-        return self._node.cardinality()
+        if lightning.is_measuring():  # It may take no batch of the pass that holds the refusal.
+            lightning.resumed_epoch(self, self._epochs.is_resumed)
+        return self._length()
 
-    _length = __len__
+    def _length(self) -> int:
+        return self._node.cardinality()
 
 
 def to_torch(dataset: Handle, replicated: bool) -> TorchDataset:

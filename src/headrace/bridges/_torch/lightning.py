@@ -7,14 +7,25 @@ checkpoints, and reads one batch ahead where the length is unknown. Only the loo
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
-from headrace._core.errors import StateError
+from headrace._core.errors import ArgumentError, StateError
 from headrace.bridges._torch.callers import caller
+from headrace.bridges._torch.progress import Checkpoint
 
 if TYPE_CHECKING:
     from headrace.bridges._torch.loader import Loader
+
+_ahead: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
+"""How far a loop's epoch is ahead of its data's. Lightning counts an epoch that `max_steps` cut
+short, and after a resume counts the rest of it as another."""
+
+
+def _epoch(loop: Any) -> int:
+    return int(loop.trainer.current_epoch) - _ahead.get(loop, 0)
 
 
 def place() -> tuple[int, int] | None:
@@ -27,7 +38,7 @@ def place() -> tuple[int, int] | None:
 def _training_on(loader: Any) -> Any:
     """The fit loop, if it has called and this is one of its training loaders."""
     loop = caller("_FitLoop.")
-    loaders = loop._combined_loader.flattened if loop and loop._combined_loader else ()
+    loaders = getattr(loop and loop._combined_loader, "flattened", ())
     return loop if any(loader is each for each in loaders) else None
 
 
@@ -35,7 +46,7 @@ def join(loader: Loader) -> Callable[[bool], int] | None:
     """As a pass is opened. Gives the count of the batches that are taken and not yet trained on."""
     if not (loop := _training_on(loader)):
         return None
-    loader.set_epoch(loop.trainer.current_epoch)
+    loader.set_epoch(loader._loaded.epoch if loader._loaded else _epoch(loop))
     prefetches = hasattr(loop._data_fetcher, "batches")
 
     def unused(ended: bool) -> int:
@@ -64,44 +75,75 @@ class Sampler:
     def set_epoch(self, epoch: int) -> None:
         if loop := _training_on(self._loader):
             _begin_epoch(loop, type(self._loader))
-        elif not caller("_FabricDataLoader."):  # It counts from 0 again after a resume.
+        elif caller("_FabricDataLoader.") is None:  # It counts from 0 again after a resume.
             self._loader.set_epoch(epoch)
 
 
 def _begin_epoch(loop: Any, kind: type[Loader]) -> None:
-    """The epoch is `current_epoch`. The one that a sampler is told skips one in some resumes."""
-    fetcher, epoch = loop._data_fetcher, loop.trainer.current_epoch
+    """Opens the first pass again if the loop, which now knows where it is, needs another."""
+    fetcher, steps = loop._data_fetcher, loop.epoch_loop.batch_progress
     if fetcher.fetched > len(getattr(fetcher, "batches", ())):
         return  # That was the last epoch's pass, and the loop opens the next.
+    after_last = steps.is_last_batch and loop.epoch_loop.restarted_on_train_batch_end
     stateful = [each for each in loop._combined_loader.flattened if hasattr(each, "state_dict")]
     unloaded = dict(zip(map(id, stateful), loop._combined_loader_states_to_load, strict=False))
-    loaders = [each for each in stateful if isinstance(each, kind)]
-    changed = [_catch_up(loader, loop, unloaded.get(id(loader))) for loader in loaders]
     loop._combined_loader_states_to_load = []
-    if any(changed) or any(
-        each._progress and each._progress.start.epoch != epoch for each in loaders
-    ):
+    starts = {
+        loader: _start(loader, loop, unloaded.get(id(loader)), loop.restarting and not after_last)
+        for loader in stateful
+        if isinstance(loader, kind)
+    }
+    if after_last and math.isinf(loop.max_batches):
+        # Lightning does this only for a known length. It would otherwise count on from the last
+        # epoch, and so accumulate gradients over other batches and validate at other steps.
+        steps.increment_completed()
+        steps.reset_on_run()
+        loop.epoch_loop.reset_restart_stage()
+    if any(loader._loaded or start != _opened(loader) for loader, start in starts.items()):
+        for loader, start in starts.items():
+            loader._loaded = start
         iter(fetcher)
 
 
-def _catch_up(loader: Loader, loop: Any, state: Any) -> bool:
-    """Loads what Lightning has not. Tells whether there was anything."""
-    epoch, steps = loop.trainer.current_epoch, loop.epoch_loop.batch_progress
-    if state and not _is_torchdatas(state):
-        try:
-            loader.load_state_dict(state)
-        except StateError:
-            if state.get("epoch", -1) >= epoch:  # A new epoch may have new data.
-                raise
-        return True
-    start = loader._progress and loader._progress.start
-    moved_on = steps.is_last_batch and loop.epoch_loop.restarted_on_train_batch_end
-    if not loop.restarting or moved_on or not steps.current.processed:
-        return False
-    if start and (start.states or start.step or start.ended):
-        return False
-    loader._skip_to(epoch, steps.current.processed)  # The checkpoint is of another loader.
-    return True
+def _opened(loader: Loader) -> Checkpoint:
+    assert loader._progress is not None
+    return loader._progress.start
+
+
+def _start(loader: Loader, loop: Any, unloaded: Any, in_epoch: bool) -> Checkpoint:
+    """Where the pass must start. `in_epoch` says that the loop goes on with its count of steps."""
+    if unloaded and not _is_torchdatas(unloaded):
+        with suppress(StateError):  # A new epoch may have new data.
+            loader.load_state_dict(unloaded)
+    saved, steps = loader._loaded or _opened(loader), loop.epoch_loop.batch_progress
+    if not (saved.states or saved.step or saved.ended):  # Any checkpoint is of another loader.
+        return Checkpoint(_epoch(loop), steps.current.processed if in_epoch else 0)
+    if not in_epoch and (saved.ended or steps.total.ready):
+        saved = Checkpoint(saved.epoch + 1)
+    _ahead[loop] = loop.trainer.current_epoch - saved.epoch
+    return saved
+
+
+def is_opening() -> bool:
+    """Whether one of Lightning's loops is opening a pass."""
+    return caller("_DataFetcher.__iter__") is not None
+
+
+@contextmanager
+def postponing(refusals: list[Exception]) -> Iterator[None]:
+    """Keeps an error for the first batch, since Lightning hides one from `iter` behind its own."""
+    try:
+        yield
+    except (ArgumentError, StateError) as error:
+        if not is_opening():
+            raise
+        refusals.append(error)
+
+
+def is_measuring() -> bool:
+    """Whether the fit loop is asking for a length before its first pass."""
+    loop = caller("_FitLoop.setup_data")
+    return loop is not None and loop._data_fetcher is None
 
 
 def resumed_epoch(dataset: Any, has_position: Callable[[], bool]) -> int | None:
@@ -117,7 +159,7 @@ def resumed_epoch(dataset: Any, has_position: Callable[[], bool]) -> int | None:
     combined = loop._combined_loader
     loaders = [each for each in combined.flattened if getattr(each, "dataset", None) is dataset]
     restored = has_position() or any(hasattr(each, "load_state_dict") for each in loaders)
-    if restored and not steps.is_last_batch and not math.isinf(max(combined.limits)):
+    if restored and not steps.is_last_batch and not math.isinf(max(combined.limits or [0])):
         return None
     raise StateError(
         "Lightning would lose or repeat batches of to_torch() in resuming from this checkpoint. "

@@ -24,7 +24,8 @@ from headrace.bridges._torch import accelerate, lightning, splitting
 from headrace.bridges._torch.devices import Mover
 from headrace.bridges._torch.epochs import Epochs
 from headrace.bridges._torch.exchange import Exchange
-from headrace.bridges._torch.passes import Checkpoint, LoaderIterator, Progress, Source
+from headrace.bridges._torch.passes import LoaderIterator, Source
+from headrace.bridges._torch.progress import Checkpoint, Progress
 from headrace.bridges._torch.ranks import RankWorker
 
 FORMAT = "headrace-loader"
@@ -235,9 +236,6 @@ class Loader(DataLoader):  # type: ignore[misc]
         if self._progress and self._named == self._progress.start.epoch:
             self._named = None
         self._loaded = replace(first, states=given)
-
-    def _skip_to(self, epoch: int, step: int) -> None:
-        self._loaded = Checkpoint(epoch, step)
 
     def _own(self, given: list[State]) -> list[State]:
         """Those that this rank reads. Each shard is a plan of its own."""

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -17,46 +15,16 @@ from headrace._plan.cursor import unrepeatable
 from headrace._plan.epochs import named_run
 from headrace._plan.iterator import DatasetIterator
 from headrace._plan.node import Node
-from headrace._plan.protocol import Position
 from headrace._plan.ranks import State
 from headrace.bridges._torch.dataset import WorkerDataset
 from headrace.bridges._torch.devices import Mover
 from headrace.bridges._torch.epochs import Epochs, Start
+from headrace.bridges._torch.progress import Checkpoint, Progress
 from headrace.bridges._torch.ranks import RankWorker, resumed
 from headrace.bridges._torch.tensors import tensors_of
 
 Step = tuple[Any, Callable[[], State]]
 """A batch, and what gives the state after it."""
-
-_MOST_UNUSED = 2
-"""A trainer may have read one batch ahead, and be at work on another."""
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    epoch: int
-    step: int = 0
-    ended: bool = False
-    states: list[State] = field(default_factory=list)
-    """The iterator states for this rank. Without any, a pass finds its step by counting."""
-
-    def position(self) -> Position:
-        return {"step": self.step, "at": None, "first": self.step} if self.step else None
-
-
-class Progress:
-    """A loader keeps this and not its iterator, so that leaving a loop frees the workers."""
-
-    def __init__(self, start: Checkpoint, unused: Callable[[bool], int] | None) -> None:
-        self.start, self.steps, self.ended = start, start.step, False
-        self.states: deque[Callable[[], State] | None] = deque([None], _MOST_UNUSED + 1)
-        """After each of the latest steps. None stands for the start."""
-        self._unused = unused
-
-    def latest(self) -> tuple[Callable[[], State] | None, bool]:
-        """The state after the last batch that was used, and whether the pass had ended."""
-        unused = min(self._unused(self.ended), len(self.states) - 1) if self._unused else 0
-        return self.states[-1 - unused], self.ended and not unused
 
 
 class Source(NamedTuple):
