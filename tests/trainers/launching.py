@@ -57,8 +57,9 @@ class Job:
 def launcher(module, folder, **environment):
     """Gives `launch(function, ranks, ends, timeout, **arguments)`, which returns a `Job`.
 
-    `ends` is how the job must end: "well", "killed" or "failed". With `ranks=None` it is one
-    process without torchrun's variables. The arguments are JSON, in which a path becomes a string.
+    `ends` is how the job must end: "well", "killed", "failed", or None for any of these. With
+    `ranks=None` it is one process without torchrun's variables. The arguments are JSON, in which a
+    path becomes a string.
     """
     from loopback import pinned_environment  # The server need not import pytest.
 
@@ -78,7 +79,7 @@ def launcher(module, folder, **environment):
         assert codes is not None, f"the job hung:\n{job.output}"
         killed = set(codes) == {-signal.SIGKILL}
         ended = "killed" if killed else "failed" if any(codes) else "well"
-        assert ended == ends, f"the ranks ended with {codes}:\n{job.output}"
+        assert ends in (ended, None), f"the ranks ended with {codes}:\n{job.output}"
         return job
 
     with subprocess.Popen(
@@ -99,7 +100,7 @@ def _be_rank(function, arguments, records, variables):
         os._exit(0)
     except BaseException as error:
         traceback.print_exc()
-        record("error", f"{type(error).__name__}: {error}")
+        record("error", "".join(traceback.format_exception_only(error)))
     finally:
         os._exit(1)
 
