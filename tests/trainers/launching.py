@@ -30,7 +30,7 @@ GRACE = 5
 
 def record(kind, value):
     """Keeps a JSON value. It is written at once, so that it outlives a kill."""
-    with Path(os.environ["RECORDS"], os.environ.get("RANK", "0")).open("a") as file:
+    with Path(os.environ["RECORDS"], os.environ.get("LOCAL_RANK", "0")).open("a") as file:
         file.write(json.dumps([kind, value]) + "\n")
 
 
@@ -91,7 +91,7 @@ def launcher(module, folder, **environment):
 def _be_rank(function, arguments, records, variables):
     try:
         os.environ.update({name: str(value) for name, value in variables.items()}, RECORDS=records)
-        Path(records, os.environ.get("RANK", "0")).touch()
+        Path(records, os.environ.get("LOCAL_RANK", "0")).touch()
         output = os.open(Path(records, "output"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         os.dup2(output, 1)
         os.dup2(output, 2)
