@@ -23,7 +23,7 @@ from examples.spectra.pipeline import COPIES, K_MAX, NOISE, REDSHIFTS, ROW_STEP,
 # The real job has 20,000 ids, 1,000 curves, and 250 ids in a batch.
 IDS, CURVES, IDS_PER_BATCH, SEED = 200, 10, 10, 0
 
-Draws = list[tuple[list[str], Any]]
+Seeds = list[tuple[list[str], Any]]
 """For each batch, the names of its files and the state of its generator."""
 
 
@@ -31,9 +31,9 @@ def ours(folder: Path) -> Iterator[Any]:
     return chain.from_iterable(pipeline.datasets(folder, IDS_PER_BATCH, SEED))
 
 
-def our_draws(folder: Path) -> Draws:
+def our_draws(folder: Path) -> Seeds:
     """With these, the peer must give our batches bit for bit."""
-    draws: Draws = []
+    draws: Seeds = []
     for subset in hr.table_dataset_from_directory(
         folder / "train", class_names=["dgp"], validation_split=pipeline.VALIDATION, subset="both"
     ):
@@ -48,7 +48,7 @@ def parse(path: str, rows: int) -> Array:
     return table[::ROW_STEP].copy()
 
 
-def generator(folder: Path, draws: Draws, load: Callable[[str, int], Array]) -> Iterator[Any]:
+def generator(folder: Path, draws: Seeds, load: Callable[[str, int], Array]) -> Iterator[Any]:
     table = np.loadtxt(folder / "planck_ee2.txt", np.float32)
     rows = int(np.count_nonzero(table[:, 0] <= K_MAX))
     reference = table[:rows:ROW_STEP, REDSHIFTS].copy()

@@ -6,7 +6,7 @@ import pytest
 from pipelines import stream
 
 import headrace as hr
-from headrace._kernel import chance
+from headrace._kernel import rng
 
 D = hr.Dataset
 
@@ -104,15 +104,15 @@ def test_random_map_is_keyed_on_seed_epoch_and_position():
 @pytest.mark.parametrize("size", [1, 2, 3, 63, 64, 65, 1000, 4097])
 def test_the_keyed_permutation_is_one(size):
     ids = np.arange(size)
-    chance.permute(7, size, ids)
+    rng.permute(7, size, ids)
     assert sorted(ids) == list(range(size))
 
 
 def test_the_held_inputs_follow_from_their_count():
     held, incoming = np.arange(37), np.arange(37, 500)
-    chance.exchange(3, 37, held, incoming)
+    rng.exchange(3, 37, held, incoming)
     derived = np.empty(37, np.int64)
-    chance.held_after(3, 500, derived)
+    rng.held_after(3, 500, derived)
     assert derived.tolist() == held.tolist()
     assert sorted([*held, *incoming]) == list(range(500))
 

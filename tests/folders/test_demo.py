@@ -14,7 +14,7 @@ def demo(folder):
     return subprocess.run([sys.executable, DEMO, folder], capture_output=True, text=True)
 
 
-def sums_in(output):
+def checksums_in(output):
     return {name: float(total) for name, total in re.findall(r"(\S+) +\d+ +\d+ +([\d.]+)", output)}
 
 
@@ -25,14 +25,14 @@ def test_generated_tables(tmp_path):
     assert "float32(64, 500, 5)" in done.stdout
     assert "70 files in" in done.stdout
     expected = {c.name: sum(np.loadtxt(f).sum() for f in c.iterdir()) for c in tmp_path.iterdir()}
-    assert sums_in(done.stdout) == pytest.approx(expected, rel=1e-12)
+    assert checksums_in(done.stdout) == pytest.approx(expected, rel=1e-12)
 
 
 def test_real_spectra(shared):
     stated = re.findall(r"`(\S+)` \| ([\d.]+)", (shared / "fixtures/spectra/README.md").read_text())
     done = demo(shared / "fixtures/spectra/train")
     assert (done.returncode, done.stderr, len(stated)) == (0, "", 5)
-    assert sums_in(done.stdout) == pytest.approx({c: float(s) for c, s in stated}, rel=1e-12)
+    assert checksums_in(done.stdout) == pytest.approx({c: float(s) for c, s in stated}, rel=1e-12)
 
 
 def test_a_missing_folder_is_one_line(tmp_path):

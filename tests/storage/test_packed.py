@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import headrace as hr
+from headrace._core.errors import StoreError
 from headrace._core.settings import tuned
-from headrace._storage.remote.store import StoreError
 from headrace._storage.zips import is_zip
 
 LINES = b"".join(b"%d\n" % n for n in range(300))

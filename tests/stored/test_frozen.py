@@ -1,5 +1,7 @@
+import gzip
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ from stored.elements import plain
 import headrace as hr
 from headrace._formats.indexed import offsets
 from headrace._plan.node import KINDS, walk
+from headrace._plan.state import stages_of
 
 STOPS = list(map(json.loads, (freeze.SAMPLES / "states.jsonl").read_text().splitlines()))
 
@@ -38,6 +41,22 @@ def test_the_frozen_plan_loads():
     loaded = hr.Dataset.from_json((freeze.SAMPLES / "plan.json").read_text())
     assert plain(loaded) == plain(freeze.plan())
     assert len(list(loaded)) == 2
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="code loads only in its own Python")
+def test_frozen_plans_whose_functions_hold_datasets_load():
+    """Those are pickles, which name our classes. Each plan maps 0 to what it holds."""
+    plans = json.loads(gzip.decompress((freeze.SAMPLES / "closures-0.1.0.json.gz").read_bytes()))
+    held = {
+        name: hr.Dataset.from_json(plan, allow_code=True).functions[0](0)
+        for name, plan in plans.items()
+    }
+    assert list(held.pop("values")[0].fields) == ["a", "b", "c", "d"]
+    assert list(map(str, held.pop("url")._node.paths)) == ["memory://a.txt"]
+    pipelines = freeze.pipelines()
+    for name, dataset in held.items():
+        assert stages_of(dataset._node) == stages_of(pipelines[name]._node)
+        assert freeze.following(dataset), name
 
 
 def test_the_frozen_saves_load():

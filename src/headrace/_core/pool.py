@@ -89,7 +89,7 @@ def thread_count(asked: int | None = None) -> int:
 
 
 class Task(Generic[R]):
-    """One call that a `Crew` runs."""
+    """One call that a `Executor` runs."""
 
     __slots__ = ("_call", "_error", "_running", "_value")
 
@@ -118,7 +118,7 @@ class Task(Generic[R]):
             return self._value
 
 
-class Crew:
+class Executor:
     """Runs calls on the shared threads, in order and at most `size` at once."""
 
     def __init__(self, size: int) -> None:
@@ -180,9 +180,9 @@ def spread(calls: Sequence[Callable[[], R]], threads: int) -> list[R | Exception
     if (threads := min(threads, len(calls))) < 2:
         work()
         return results
-    with Crew(threads) as crew:
+    with Executor(threads) as executor:
         try:
-            others = [crew.submit(work) for _ in range(threads - 1)]
+            others = [executor.submit(work) for _ in range(threads - 1)]
             work()
         finally:
             waiting.clear()
@@ -196,10 +196,10 @@ def in_order(fn: Callable[[T], R], items: Iterable[T], threads: int) -> Generato
     if threads == 1:
         yield from map(fn, items)
         return
-    with Crew(threads) as crew:
+    with Executor(threads) as executor:
         ahead: deque[Task[R]] = deque()
         for item in items:
-            ahead.append(crew.submit(partial(fn, item)))
+            ahead.append(executor.submit(partial(fn, item)))
             if len(ahead) > 2 * threads:
                 yield ahead.popleft().result()
         while ahead:

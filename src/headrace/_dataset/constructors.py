@@ -31,10 +31,10 @@ from headrace._ops.indexed import (
 from headrace._ops.shuffle import Shuffle
 from headrace._ops.zip import Zip
 from headrace._plan import checks
-from headrace._plan.chance import Chance
-from headrace._plan.draws import require_pairs
 from headrace._plan.handle import Handle, node_of
 from headrace._plan.node import UNKNOWN, Node
+from headrace._plan.random_state import RandomState
+from headrace._plan.seeding import require_pairs
 from headrace._storage.lakes import refuse_lakes
 from headrace._storage.paths import as_patterns, matches, order_of
 from headrace._storage.reads import noted
@@ -144,7 +144,7 @@ class Constructors(Handle):
         shuffle = checks.optional(checks.flag)("shuffle", shuffle)
         node: Node = Listing(objects(kept), shuffle=shuffle, name=name)
         if shuffle is not False:
-            node = Shuffle(node, UNKNOWN, chance=Chance.of(seed))
+            node = Shuffle(node, UNKNOWN, random_state=RandomState.of(seed))
         return dataset_of(node)
 
     @staticmethod
@@ -166,7 +166,7 @@ class Constructors(Handle):
         inputs = [handles[at] for at in order]
         parts = tuple(node_of("each of datasets", dataset) for dataset in inputs)
         node = Zip(parts, nests.map_leaves(order.index, numbered), name=name)
-        if node.chances:
+        if node.random_states:
             require_pairs(node)
         return dataset_of(node, *inputs)
 
@@ -199,8 +199,8 @@ class Constructors(Handle):
         given: Any = (1.0,) * len(parts) if weights is None else weights
         if isinstance(weights, Handle):
             given, inputs = weights._node, (weights, *inputs)
-        chance = _chance(seed, rerandomize_each_iteration)
-        node = Sample(parts, stop_on_empty_dataset, given, chance=chance, name=name)
+        random_state = _chance(seed, rerandomize_each_iteration)
+        node = Sample(parts, stop_on_empty_dataset, given, random_state=random_state, name=name)
         return dataset_of(node, *inputs)
 
 
@@ -210,10 +210,10 @@ def _listed(name: str, value: Any) -> tuple[Any, ...]:
     return checks.each(lambda _, item: item)(name, value)
 
 
-def _chance(seed: int | None, rerandomize: bool | None) -> Chance:
+def _chance(seed: int | None, rerandomize: bool | None) -> RandomState:
     if rerandomize is None:
-        return Chance.of(seed, varies=seed is None)
-    return Chance.of(seed, checks.flag("rerandomize_each_iteration", rerandomize))
+        return RandomState.of(seed, varies=seed is None)
+    return RandomState.of(seed, checks.flag("rerandomize_each_iteration", rerandomize))
 
 
 def _signature(types: Any, shapes: Any) -> Spec:

@@ -33,7 +33,7 @@ class Ranking(Handle):
         """
         node = ForRank(self._node, rank, world_size, pad, name=name)
         node.require_own_lanes()
-        if node.world_size > 1 and (waste := node.sketch.waste()):
+        if node.world_size > 1 and (waste := node.placeholder.waste()):
             warnings.warn(f"for_rank cannot be pushed down: {waste}", stacklevel=2)
         return dataset_of(node, self)
 

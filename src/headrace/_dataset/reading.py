@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from headrace._core import specs, values
 from headrace._core.errors import ArgumentError, ArgumentTypeError
-from headrace._ops.calls import ROWS_AT_HAND
+from headrace._ops.calls import ROWS_AT_ONCE
 from headrace._ops.scan import next_state
 from headrace._plan import checks, functions
 from headrace._plan.epochs import named_run, next_run
@@ -29,7 +29,11 @@ class Reading(Handle):
         """The next epoch, as `iter` gives; or the one named, which leaves the count as it is."""
         if epoch is None:
             tracing = getattr(sys.modules.get("tensorflow"), "inside_function", None)
-            if tracing and any(chance.varies for chance in self._node.chances) and tracing():
+            if (
+                tracing
+                and any(random_state.varies for random_state in self._node.random_states)
+                and tracing()
+            ):
                 raise ArgumentError(
                     "a tf.function would keep the pass that it was traced with, and never shuffle "
                     "again. Pass the dataset as an argument, or loop over its to_tensorflow()"
@@ -52,7 +56,7 @@ class Reading(Handle):
         """The last of `state = reduce_func(state, element)`."""
         reduce_func = functions.held(checks.function("reduce_func", reduce_func))
         state = values.convert(initial_state)
-        with DatasetIterator(self._node, next_run(self._node), ROWS_AT_HAND) as elements:
+        with DatasetIterator(self._node, next_run(self._node), ROWS_AT_ONCE) as elements:
             for element in elements:
                 state = next_state(state, reduce_func(state, element))
         return state

@@ -10,10 +10,10 @@ from headrace._core.errors import ArgumentError
 from headrace._core.specs import Spec
 from headrace._dataset.base import dataset_of
 from headrace._formats.files import ShuffleSplits
-from headrace._ops.cuts import note_cut
 from headrace._ops.filter import Filter, IgnoreErrors, TakeWhile, Unique
 from headrace._ops.global_shuffle import GlobalShuffle, unshuffled
 from headrace._ops.map import Map, RandomMap
+from headrace._ops.overlap import require_no_overlap
 from headrace._ops.partition import Partition, Shard, Split, require_seeded
 from headrace._ops.prefetch import Prefetch
 from headrace._ops.resample import Resample
@@ -22,9 +22,9 @@ from headrace._ops.shuffle import Shuffle
 from headrace._ops.take import Concatenate, Repeat, Skip, Take
 from headrace._ops.zip import Enumerate
 from headrace._plan import checks
-from headrace._plan.chance import Chance
 from headrace._plan.handle import Handle, node_of
 from headrace._plan.node import walk
+from headrace._plan.random_state import RandomState
 from headrace._plan.ranks import dropping
 
 if TYPE_CHECKING:
@@ -103,7 +103,7 @@ class Transformations(Handle):
             deterministic,
             output_signature,
             processes=processes,
-            chance=Chance.of(seed),
+            random_state=RandomState.of(seed),
             name=name,
         )
         return dataset_of(node, self)
@@ -163,11 +163,11 @@ class Transformations(Handle):
 
     def take(self, count: int, name: str | None = None) -> Dataset:
         """The first `count` elements, or all for -1."""
-        return dataset_of(note_cut(Take(self._node, count, name=name)), self)
+        return dataset_of(require_no_overlap(Take(self._node, count, name=name)), self)
 
     def skip(self, count: int, name: str | None = None) -> Dataset:
         """All but the first `count` elements, or none for -1."""
-        return dataset_of(note_cut(Skip(self._node, count, name=name)), self)
+        return dataset_of(require_no_overlap(Skip(self._node, count, name=name)), self)
 
     def repeat(self, count: int | None = None, name: str | None = None) -> Dataset:
         """`count` passes, or endless ones for None or -1. A shuffle before it differs in each."""
@@ -188,12 +188,13 @@ class Transformations(Handle):
         reshuffle_each_iteration: bool | None = True,
         name: str | None = None,
     ) -> Dataset:
-        """Draws each element from a sliding buffer. `hr.UNKNOWN_CARDINALITY` holds all."""
+        """Seeds each element from a sliding buffer. `hr.UNKNOWN_CARDINALITY` holds all."""
         varies = reshuffle_each_iteration is None or checks.flag(
             "reshuffle_each_iteration", reshuffle_each_iteration
         )
         return dataset_of(
-            Shuffle(self._node, buffer_size, chance=Chance.of(seed, varies), name=name), self
+            Shuffle(self._node, buffer_size, random_state=RandomState.of(seed, varies), name=name),
+            self,
         )
 
     def global_shuffle(self, seed: int | None = None, name: str | None = None) -> Dataset:
@@ -205,7 +206,7 @@ class Transformations(Handle):
         >>> sorted(map(int, hr.Dataset.range(5).global_shuffle(seed=1)))
         [0, 1, 2, 3, 4]
         """
-        node = GlobalShuffle(unshuffled(self._node), chance=Chance.of(seed), name=name)
+        node = GlobalShuffle(unshuffled(self._node), random_state=RandomState.of(seed), name=name)
         return dataset_of(node, self)
 
     def shuffle_splits(
@@ -216,7 +217,8 @@ class Transformations(Handle):
         By default a split is 1/256 of the data, and from 4 KiB to 8 MiB.
         """
         return dataset_of(
-            ShuffleSplits(self._node, split_bytes, chance=Chance.of(seed), name=name), self
+            ShuffleSplits(self._node, split_bytes, random_state=RandomState.of(seed), name=name),
+            self,
         )
 
     def rejection_resample(
@@ -233,7 +235,7 @@ class Transformations(Handle):
             class_func,
             checks.shares("target_dist", target_dist),
             checks.optional(checks.shares)("initial_dist", initial_dist),
-            chance=Chance.of(seed),
+            random_state=RandomState.of(seed),
             name=name,
         )
         return dataset_of(dropping(node), self)
@@ -251,7 +253,7 @@ class Transformations(Handle):
         [np.int64(2), np.int64(3)]
         """
         node = Partition(self._node, count, index, name=name)
-        for stage in set(walk(node.pushed)).difference(walk(self._node)):
+        for stage in set(walk(node.lowered)).difference(walk(self._node)):
             if isinstance(stage, Shard):
                 stage.require_disjoint()
         return dataset_of(node, self)

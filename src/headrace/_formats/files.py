@@ -21,14 +21,14 @@ from headrace._formats.lines import LineFormat
 from headrace._formats.pieces import KnownSizes, Piece, Pieces, open_file, sizes_of
 from headrace._formats.reader import Format
 from headrace._formats.reading import FILES_IN_A_TASK, Reading
-from headrace._kernel import chance as kernel
+from headrace._kernel import rng as kernel
 from headrace._ops.partition import Partition
 from headrace._plan import checks
-from headrace._plan.chance import Chance
 from headrace._plan.cursor import Cursor, replays
-from headrace._plan.epochs import trial_run
-from headrace._plan.node import Node, Resume, RowWise, Stage, arg, operator, walk
+from headrace._plan.epochs import dry_run
+from headrace._plan.node import Elementwise, Node, Resume, Stage, arg, operator, walk
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
+from headrace._plan.random_state import RandomState
 from headrace._plan.run import Run
 from headrace._storage.files import File
 from headrace._storage.paths import STDIN, Found, as_path, compression_of, find
@@ -112,7 +112,7 @@ class ReadFiles(Node):
     def _first_spec(self) -> Spec:
         error = None
         with (
-            trial_run(self).scope() as run,
+            dry_run(self).scope() as run,
             closing(self.pieces(run, None, whole=True)) as pieces,
         ):
             for _, piece in islice(pieces, 1000):
@@ -128,7 +128,7 @@ class ReadFiles(Node):
                     error = error or failure
         raise error or SpecError("the files hold no record from which to tell a spec")
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
         if isinstance(self.paths, Node):
             return self.altered(paths=Partition(self.paths, count, index, origin=self.origin))
         return self.altered(part=(self.part[0] * count, self.part[1] * count + index))
@@ -206,7 +206,7 @@ class ReadFiles(Node):
             return
         with Cursor(self.paths, run, at) as source:
             while count := source.ready(1):
-                marks = source.marks()
+                marks = source.positions()
                 item, _ = source.take(min(count, FILES_IN_A_TASK))
                 for number, path in enumerate(
                     [item] if isinstance(item, Failure) else item.elements()
@@ -241,13 +241,13 @@ class ReadFiles(Node):
 @operator("shuffle_splits")
 class ShuffleSplits(Stage):
     split_bytes: int | None = arg(checks.optional(checks.positive), None)
-    chance: Chance = field(kw_only=True)
+    random_state: RandomState = field(kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         source = self.source
         while isinstance(source, Partition):
-            source = source.pushed
+            source = source.lowered
         if not isinstance(source, ReadFiles):
             raise ArgumentError(
                 f"shuffle_splits must follow a file reader or its partition, not {source.label()}. "
@@ -261,11 +261,11 @@ class ShuffleSplits(Stage):
     def resume(self) -> Resume:
         return self.source.resume()
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
-        return self.on_share(count, index, grain)
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
+        return self.on_partition(count, index, alignment)
 
-    def lifted(self) -> RowWise | None:
-        return self.under_lifted()
+    def hoisted(self) -> Elementwise | None:
+        return self.under_hoisted()
 
     @replays
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
@@ -289,7 +289,7 @@ class ShuffleSplits(Stage):
         # Enough splits to mix well, of a size that only the data decides.
         step = self.split_bytes or min(max(sum(spans) // 256, 4 << 10), 8 << 20)
         firsts = [0, *accumulate(-(-span // step) for span in spans)]
-        key = run.key(self.chance, "shuffle_splits", *files.part)
+        key = run.key(self.random_state, "shuffle_splits", *files.part)
         for number in range(first, firsts[-1]):
             kernel.permute(key, firsts[-1], chosen := np.array([number], np.int64))
             piece = whole[at := bisect_right(firsts, int(chosen[0])) - 1]

@@ -16,11 +16,11 @@ from headrace._core.errors import ArgumentError, MissingFileError
 from headrace._core.specs import Spec, TensorSpec, string
 from headrace._formats.table.reader import Header, TableFormat
 from headrace._formats.table.stack import Shape, common_shape, read_stack, requests_for
-from headrace._ops.ahead import Pace, map_ahead
-from headrace._plan.chance import key_of
+from headrace._ops.parallel import TaskSizer, parallel_map
 from headrace._plan.cursor import Cursor
-from headrace._plan.node import Node, RowWise, operator
+from headrace._plan.node import Elementwise, Node, operator
 from headrace._plan.protocol import Chunks, Demand, Position
+from headrace._plan.random_state import key_of
 from headrace._plan.run import Run
 from headrace._storage.litter import JOB_FOLDERS
 from headrace._storage.paths import files_in, folders_in, order_of
@@ -31,7 +31,7 @@ _TASK_SECONDS = 0.01
 
 
 @operator("read_tables")
-class ReadTables(RowWise):
+class ReadTables(Elementwise):
     """Turns `(path, label)` into `(table, label)`."""
 
     format: TableFormat
@@ -55,8 +55,8 @@ class ReadTables(RowWise):
         shape = self._model[0] if guess else (None, None)
         return TensorSpec(shape, self.format.dtype), self.source.spec(guess)[1]
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
-        return self.on_share(count, index, grain)
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
+        return self.on_partition(count, index, alignment)
 
     def advice(self) -> str:
         return (
@@ -69,18 +69,22 @@ class ReadTables(RowWise):
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         threads = self.format.threads or run.settings.threads
-        pace, first = Pace(2 * run.settings.block_bytes, _TASK_SECONDS, rows=16), 64
+        sizer, first = TaskSizer(2 * run.settings.block_bytes, _TASK_SECONDS, rows=16), 64
         with Cursor(self.source, run, at) as source:
             if source.ready(1):
                 shape, like, _ = self._model  # Here, so that the threads do not each work it out.
                 if isinstance(like, Url):  # A task for each file, since it mostly waits.
-                    threads, pace, first = requests_for(shape, run.settings), Pace(0, 0), 1
-                yield from map_ahead(run, source, demand, self._read, threads, pace, first=first)
+                    threads, sizer, first = requests_for(shape, run.settings), TaskSizer(0, 0), 1
+                yield from parallel_map(
+                    run, source, demand, self._read, threads, sizer, first=first
+                )
 
     def _read(self, block: Block) -> Iterator[Item]:
         paths, labels = block.columns()
         done = 0
-        for item in self.blamed(iter(read_stack(paths.tolist(), self.format, *self._model))):
+        for item in self.annotate_errors(
+            iter(read_stack(paths.tolist(), self.format, *self._model))
+        ):
             start, done = done, done + len(item)
             if isinstance(item, Failure):
                 yield item

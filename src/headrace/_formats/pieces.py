@@ -13,10 +13,10 @@ from weakref import WeakKeyDictionary
 
 from headrace._core.blocks import Failure
 from headrace._core.errors import SpecError
-from headrace._core.pool import Crew, Task
+from headrace._core.pool import Executor, Task
 from headrace._core.settings import Settings
 from headrace._formats.reader import Format
-from headrace._plan.protocol import ALL, Mark
+from headrace._plan.protocol import ALL, LazyPosition
 from headrace._plan.run import Run
 from headrace._storage.files import File, stamps_of
 from headrace._storage.remote.objects import first_bytes, unit_bytes
@@ -39,11 +39,11 @@ class Piece:
     """Where lanes share a file that they cannot split: of every so many records, which to keep."""
 
 
-Pieces = Generator[tuple[Mark, Piece | Failure], None, None]
+Pieces = Generator[tuple[LazyPosition, Piece | Failure], None, None]
 """Each with the position from which it comes next."""
 
 
-Opening = tuple[Mark, Piece | Failure, Task[File] | None]
+Opening = tuple[LazyPosition, Piece | Failure, Task[File] | None]
 """A piece, and the request that opens it if one is under way."""
 
 
@@ -71,12 +71,12 @@ class KnownSizes:
 
 def open_file(path: str, format: Format, run: Run) -> File:
     file = File(path, format.compression)
-    if run.trial and file.size is None:
+    if run.dry and file.size is None:
         raise SpecError(
             f"{path}: a pipe can be read only once, so its records cannot be looked at. "
             "Declare the spec with map(..., output_signature=)"
         )
-    if run.twinned and file.size is None:
+    if run.replicated and file.size is None:
         raise SpecError(
             f"{path}: a pipe can be read only once, so several workers cannot share it. "
             "Use at most one worker"
@@ -89,24 +89,26 @@ def opened_ahead(pieces: Pieces, format: Format, sizes: Settings) -> Generator[O
     with closing(pieces):
         for where, piece in pieces:
             if isinstance(piece, Piece) and isinstance(piece.path, Url):
-                with Crew(REQUESTS) as crew:
-                    yield from _Window(crew, format, sizes).over(chain([(where, piece)], pieces))
+                with Executor(REQUESTS) as executor:
+                    yield from _Window(executor, format, sizes).over(
+                        chain([(where, piece)], pieces)
+                    )
                 return
             yield where, piece, None
 
 
 class _Window:
-    def __init__(self, crew: Crew, format: Format, sizes: Settings) -> None:
-        self._crew, self._format, self._sizes = crew, format, sizes
+    def __init__(self, executor: Executor, format: Format, sizes: Settings) -> None:
+        self._executor, self._format, self._sizes = executor, format, sizes
         self._openings: deque[tuple[Opening, int]] = deque()
         self._held, self._room = 0, _FIRST_ROOM
         self._last: Task[File] | None = None
         # The splits of a file, in whatever order, are of one version and need one look at its top.
         self._shared = lru_cache(REQUESTS)(
-            lambda url: crew.submit(partial(File, url, format.compression, False, sizes))
+            lambda url: executor.submit(partial(File, url, format.compression, False, sizes))
         )
 
-    def over(self, pieces: Iterator[tuple[Mark, Piece | Failure]]) -> Iterator[Opening]:
+    def over(self, pieces: Iterator[tuple[LazyPosition, Piece | Failure]]) -> Iterator[Opening]:
         fatal = None
         try:
             for where, piece in pieces:
@@ -120,11 +122,11 @@ class _Window:
         if fatal:
             raise fatal
 
-    def _add(self, where: Mark, piece: Piece | Failure) -> None:
+    def _add(self, where: LazyPosition, piece: Piece | Failure) -> None:
         task, size = None, 0
         if isinstance(piece, Piece) and isinstance(url := piece.path, Url):
             whole = piece.start == 0 and piece.stop >= (url.facts.size if url.facts else ALL)
-            task = self._crew.submit(
+            task = self._executor.submit(
                 partial(self._open, piece, None if whole else self._shared(url))
             )
             size = first_bytes(url, self._sizes)

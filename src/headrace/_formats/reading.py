@@ -17,11 +17,11 @@ from headrace._core.errors import ArgumentError, FormatError, StoreError
 from headrace._core.pool import Task
 from headrace._formats.pieces import Piece, Pieces, open_file, opened_ahead
 from headrace._formats.reader import Format, Place, Reader
-from headrace._ops.ahead import run_ahead, threads_for
+from headrace._ops.parallel import run_in_parallel, threads_for
 from headrace._plan import checks
 from headrace._plan.cursor import replaying, unresumable
 from headrace._plan.node import Node
-from headrace._plan.protocol import Chunks, Mark, Position
+from headrace._plan.protocol import Chunks, LazyPosition, Position
 from headrace._plan.run import Run
 from headrace._plan.state import changed_file, differs, stamp_of
 from headrace._storage.files import File
@@ -76,7 +76,7 @@ class Reading:
                     job, upcoming = upcoming, None
                     yield from job.chunks
                 else:
-                    yield from run_ahead(self._run, next_job, threads)
+                    yield from run_in_parallel(self._run, next_job, threads)
 
     def _grouped(self, jobs: Iterable[_Job]) -> Iterator[_Job]:
         group: list[Chunks] = []
@@ -84,21 +84,21 @@ class Reading:
         try:
             for job in jobs:
                 if group and (job.waits or job.size >= limit):
-                    yield _Job(_in_turn(group), size)
+                    yield _Job(_in_sequence(group), size)
                     group, size = [], 0
                 group.append(job.chunks)
                 size += job.size
                 if job.waits or size >= limit or len(group) == FILES_IN_A_TASK:
-                    yield _Job(_in_turn(group), max(size, limit), job.waits)
+                    yield _Job(_in_sequence(group), max(size, limit), job.waits)
                     group, size = [], 0
         except StoreError:  # It waits its turn, behind the files before it.
-            yield _Job(_in_turn(group), size)
+            yield _Job(_in_sequence(group), size)
             raise
         if group:
-            yield _Job(_in_turn(group), size)
+            yield _Job(_in_sequence(group), size)
 
     def _jobs(
-        self, where: Mark, piece: Piece | Failure, opening: Task[File] | None
+        self, where: LazyPosition, piece: Piece | Failure, opening: Task[File] | None
     ) -> Iterator[_Job]:
         """A small file is opened in its task, and a large one here, for its splits to share."""
         offset, stamp, first = self._offset, self._stamp, self._first
@@ -120,7 +120,7 @@ class Reading:
                 reader = self._open(file, first)
         except (FormatError, OSError, ArgumentError) as error:
             if piece.owner or isinstance(error, StoreError):  # Another share may have got through.
-                yield _Job(_placed(iter([Failure(self._node.blame(error))]), nowhere), 0)
+                yield _Job(_placed(iter([Failure(self._node.annotate_error(error))]), nowhere), 0)
             return
         if reader and first is None and self._compares and reader.spec is not None:
             self._first = as_first(reader)
@@ -171,7 +171,7 @@ class Reading:
                 yield from reader.stream_from(place, self._run.settings.block_bytes)
             return
         except (FormatError, OSError, ArgumentError) as error:
-            failure = Failure(self._node.blame(error))
+            failure = Failure(self._node.annotate_error(error))
         if piece.owner or reader:
             yield failure
 
@@ -199,16 +199,18 @@ def refuse_unlike(reader: Reader, first: list[Any]) -> None:
     reader.refuse_reordered(first[2], first[1])
 
 
-def _position(where: Mark, offset: int | list[int], stamp: str | None, first: Any) -> Position:
+def _position(
+    where: LazyPosition, offset: int | list[int], stamp: str | None, first: Any
+) -> Position:
     return [where(), offset, stamp, first]
 
 
-def _moved(split: Mark, place: Place) -> Position:
+def _moved(split: LazyPosition, place: Place) -> Position:
     where, _, *rest = split()
     return [where, list(place), *rest]
 
 
-def _placed(items: Iterator[Item | Place], split: Mark) -> Chunks:
+def _placed(items: Iterator[Item | Place], split: LazyPosition) -> Chunks:
     start, done = split, 0
     for item in items:
         if isinstance(item, Place):
@@ -224,6 +226,6 @@ def _refusing(chunks: Chunks, path: str) -> Chunks:
         yield item, refusal
 
 
-def _in_turn(jobs: list[Chunks]) -> Chunks:
+def _in_sequence(jobs: list[Chunks]) -> Chunks:
     for job in jobs:
         yield from job

@@ -15,16 +15,16 @@ from headrace._core.blocks import Block, Columns, Failure, Item, Rows, joined
 from headrace._core.errors import ArgumentError
 from headrace._core.specs import Spec
 from headrace._ops.agreement import Agreement
-from headrace._ops.ahead import placed
 from headrace._ops.indexed import Indexed, Random, Range, Stored, Which
+from headrace._ops.parallel import placed
 from headrace._ops.partition import Partition, Shard
 from headrace._ops.take import Concatenate, Skip, Take
 from headrace._ops.zip import Enumerate, Zip
 from headrace._plan.cursor import Cursor
-from headrace._plan.draws import run_of_input
-from headrace._plan.node import Node, RowWise, operator, walk
+from headrace._plan.node import Elementwise, Node, operator, walk
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.run import Run
+from headrace._plan.seeding import run_of_input
 
 # A gathered block is read again at once, so it should stay in the processor's cache.
 _GATHER_SHARE = 4
@@ -75,7 +75,7 @@ class Picked(Indexed):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.__dict__["chances"] = (*self.whole.chances, *self.numbers.chances)
+        self.__dict__["random_states"] = (*self.whole.random_states, *self.numbers.random_states)
 
     def spec(self, guess: bool) -> Spec:
         return self.whole.spec(guess)
@@ -106,8 +106,8 @@ def _random(node: Random) -> Access:
 
 
 @access.register
-def _row_wise(node: RowWise) -> Access:
-    last = node.lifted()  # There `random_map` has each row's number, and so keeps its draw.
+def _row_wise(node: Elementwise) -> Access:
+    last = node.hoisted()  # There `random_map` has each row's number, and so keeps its draw.
     below = access(last.source)
     return Access(below.size, lambda numbers: last.altered(source=below.rows(numbers)))
 
@@ -146,7 +146,7 @@ def _sharded(node: Shard) -> Access:
 
 @access.register
 def _partitioned(node: Partition) -> Access:
-    return access(node.pushed)
+    return access(node.lowered)
 
 
 @access.register
@@ -170,7 +170,7 @@ def _concatenated(node: Concatenate) -> Access:
 
 
 @operator("mixed", stored=False)
-class _Mixed(RowWise):
+class _Mixed(Elementwise):
     """Turns numbers into the rows of a concatenation."""
 
     whole: Concatenate
@@ -181,7 +181,7 @@ class _Mixed(RowWise):
         return self.whole.spec(guess)
 
     def is_random(self) -> bool:
-        return bool(self.whole.chances)
+        return bool(self.whole.random_states)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         agreement = Agreement(self.whole)

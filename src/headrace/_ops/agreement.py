@@ -30,7 +30,9 @@ class Agreement:
         try:
             self._spec = specs.widened(self._spec, spec) if self._checked else spec
         except SpecError as error:
-            raise self._node.blame(SpecError(f"input {number} does not match: {error}")) from None
+            raise self._node.annotate_error(
+                SpecError(f"input {number} does not match: {error}")
+            ) from None
         self._checked.add(number)
 
 

@@ -14,10 +14,10 @@ from headrace._core.specs import Spec, TensorSpec
 from headrace._ops.indexed import Stored
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, fixed, replaying, replays
-from headrace._plan.node import INFINITE, UNKNOWN, Node, RowWise, Stage, arg, operator, walk
-from headrace._plan.protocol import ALL, After, Chunks, Demand, Mark, Position
+from headrace._plan.indices import Strides
+from headrace._plan.node import INFINITE, UNKNOWN, Elementwise, Node, Stage, arg, operator, walk
+from headrace._plan.protocol import ALL, After, Chunks, Demand, LazyPosition, Position
 from headrace._plan.run import Run
-from headrace._plan.turns import Turns
 
 # Rows that are made into objects on demand are made this many at a time, to stay in the cache.
 _LAZY_ROWS = 4096
@@ -53,26 +53,26 @@ class Batching(Stage):
             return rows
         return rows // size if self.drops() else -(-rows // size)
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
         (size,) = self.sizes()
         if self.drops():
             # Each share would drop a remainder of its own.
-            parts = [self.on_share(count, at, grain * size) for at in range(count)]
+            parts = [self.on_partition(count, at, alignment * size) for at in range(count)]
             batches = [part.cardinality() if part else UNKNOWN for part in parts]
             if self.cardinality() != INFINITE and (
                 min(batches) < 0 or sum(batches) != self.cardinality()
             ):
                 return None
-        return self.on_share(count, index, grain * size)
+        return self.on_partition(count, index, alignment * size)
 
-    def select(self, turns: Turns) -> Node:
+    def select(self, strides: Strides) -> Node:
         size, *others = self.sizes()
-        if others or size * turns.period >= ALL:
-            return super().select(turns)
-        rows = self.reading().select(turns.of_rows(size, self.drops()))
-        return self.stand_in(BatchesInTurn(rows, self, turns))
+        if others or size * strides.period >= ALL:
+            return super().select(strides)
+        rows = self.reading().select(strides.of_rows(size, self.drops()))
+        return self.stand_in(SelectedBatches(rows, self, strides))
 
-    def spoiled(self, source: Cursor, missing: int) -> Failure | None:
+    def failed_group(self, source: Cursor, missing: int) -> Failure | None:
         """The failure that `source` is at, if it stands for a group that lacks `missing` rows."""
         return None
 
@@ -85,14 +85,14 @@ class Batching(Stage):
         with Cursor(self.reading(), run, upstream) as source:
             held: list[Block] = []
             rows = failures = 0
-            start = partial(_start, source.mark(), turn)
+            start = partial(_start, source.position(), turn)
             while True:
                 size = sizes[turn]
                 want = min(demand.want * size if steady else size, ALL) - rows
                 count = source.ready(want, min(demand.most * largest, ALL) - rows)
                 if count and source.failed:
-                    if failure := self.spoiled(source, size - rows):
-                        held, rows, start = [], 0, partial(_start, source.mark(), turn)
+                    if failure := self.failed_group(source, size - rows):
+                        held, rows, start = [], 0, partial(_start, source.position(), turn)
                         yield failure, replaying(start, -1)
                         continue
                     yield source.take(1)[0], replaying(start, failures)
@@ -105,7 +105,7 @@ class Batching(Stage):
                     item, after = source.take(groups * size)
                     assert isinstance(item, Block)
                     yield _reshaped(item, groups, size), _every(after, size)
-                    start = partial(_start, source.mark(), turn)
+                    start = partial(_start, source.position(), turn)
                 else:
                     if count:
                         held.append(source.take(min(count, size - rows))[0])  # type: ignore[arg-type]
@@ -115,7 +115,7 @@ class Batching(Stage):
                     elif not rows or self.drops():
                         return
                     turn = (turn + 1) % len(sizes)
-                    start = partial(_start, source.mark(), turn)
+                    start = partial(_start, source.position(), turn)
                     yield self._made(held), replaying(start, -1)
                 rows = failures = 0
 
@@ -127,7 +127,7 @@ class Batching(Stage):
                 self._refuse_nulls(paths)
             return Rows([batch])
         except SpecError as error:
-            return Failure(self.blame(error))
+            return Failure(self.annotate_error(error))
         finally:
             held.clear()
 
@@ -159,11 +159,11 @@ def _nones(nest: Any, path: str = "") -> list[str]:
 
 
 @operator("batches", stored=False)
-class BatchesInTurn(Batching):
+class SelectedBatches(Batching):
     """Other processes cut the groups between these, so no row may move up after a failure."""
 
     whole: Batching
-    turns: Turns
+    strides: Strides
 
     def spec(self, guess: bool) -> Spec:
         return self.whole.spec(guess)
@@ -180,18 +180,18 @@ class BatchesInTurn(Batching):
     def reshapes(self) -> bool:
         return self.whole.reshapes()
 
-    def spoiled(self, source: Cursor, missing: int) -> Failure:
+    def failed_group(self, source: Cursor, missing: int) -> Failure:
         failure, _ = source.take(1)
         assert isinstance(failure, Failure)
         missing -= 1
         while missing and (chunk := source.pull(missing, ALL, missing)):
             missing -= len(chunk[0])
-        if missing and self.drops() and self.turns.tally:
+        if missing and self.drops() and self.strides.tally:
             raise failure.release()  # The others count no position here, so this cannot go on.
         return failure
 
 
-def _start(upstream: Mark, turn: int) -> Position:
+def _start(upstream: LazyPosition, turn: int) -> Position:
     return [upstream(), turn]
 
 
@@ -244,8 +244,8 @@ class Unbatch(Stage):
         size, _ = specs.unbatched(self.source.spec(guess=False))
         return UNKNOWN if size is None else batches * size
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
-        return self.on_share(count, index, 1)
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
+        return self.on_partition(count, index, 1)
 
     def _undone(self) -> Node | None:
         """The rows before a `batch` that this only takes apart again."""
@@ -255,19 +255,19 @@ class Unbatch(Stage):
         dense = all(isinstance(leaf, TensorSpec) for leaf in nests.leaves(rows.spec(guess=False)))
         return rows if dense else None
 
-    def select(self, turns: Turns) -> Node:
+    def select(self, strides: Strides) -> Node:
         rows = self._undone()
-        return rows.select(turns) if rows else super().select(turns)
+        return rows.select(strides) if rows else super().select(strides)
 
-    def lifted(self) -> RowWise | None:
+    def hoisted(self) -> Elementwise | None:
         rows = self._undone()
-        return rows.lifted() if rows else None
+        return rows.hoisted() if rows else None
 
     @replays
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         with Cursor(self.source, run, at) as source:
             while count := source.ready(1):
-                marks = source.marks()
+                marks = source.positions()
                 item, _ = source.take(count)
                 if isinstance(item, Failure):
                     yield item, _within(marks, 0, 1)
@@ -283,7 +283,7 @@ class Unbatch(Stage):
         try:
             return slices_of(batch, shared)
         except SpecError as error:
-            return Failure(self.blame(error))
+            return Failure(self.annotate_error(error))
 
 
 def _common_size(columns: Any) -> int | None:
@@ -336,5 +336,5 @@ class Rebatch(Batching):
     def cardinality(self) -> int:
         return UNKNOWN
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
-        return None if self.drop_remainder else self.on_share(count, index, 1)
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
+        return None if self.drop_remainder else self.on_partition(count, index, 1)

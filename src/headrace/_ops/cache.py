@@ -18,7 +18,7 @@ from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
 
 
-class Keeper(Protocol):
+class CacheWriter(Protocol):
     """Takes in one pass."""
 
     def add(self, block: Block) -> None:
@@ -44,7 +44,7 @@ class Caching(Stage):
         """The kept rows from `start` on, if there is a whole pass."""
         raise NotImplementedError
 
-    def keeper(self, run: Run) -> Keeper | None:
+    def cache_writer(self, run: Run) -> CacheWriter | None:
         raise NotImplementedError
 
     def resume(self) -> Resume:
@@ -62,26 +62,26 @@ class Caching(Stage):
                 done += len(block)
 
     def _first_pass(self, run: Run, demand: Demand) -> Generator[Item, None, None]:
-        keeper, left = self.keeper(run), self.source.cardinality()
+        cache_writer, left = self.cache_writer(run), self.source.cardinality()
         try:
             with Cursor(self.source, run.pinned()) as source:
                 while chunk := source.pull(demand.want, demand.most):
                     item = chunk[0]
-                    if keeper and isinstance(item, Block):
+                    if cache_writer and isinstance(item, Block):
                         item = item.lent()
-                        keeper.add(item)
+                        cache_writer.add(item)
                         left -= len(item)
                         if left == 0:  # A consumer that knows the length may never ask again.
-                            keeper.commit()
-                    if keeper and (left == 0 or isinstance(item, Failure)):
-                        keeper.close()
-                        keeper = None
+                            cache_writer.commit()
+                    if cache_writer and (left == 0 or isinstance(item, Failure)):
+                        cache_writer.close()
+                        cache_writer = None
                     yield item
-            if keeper:
-                keeper.commit()
+            if cache_writer:
+                cache_writer.commit()
         finally:
-            if keeper:
-                keeper.close()
+            if cache_writer:
+                cache_writer.close()
 
 
 class Packer:
@@ -139,12 +139,14 @@ class Cache(Caching):
         return {}
 
     def _seeds(self, run: Run) -> tuple[int, ...]:
-        return shares_files(self.source, run), *(run.draws[chance][0] for chance in self.chances)
+        return shares_files(self.source, run), *(
+            run.seeds[random_state][0] for random_state in self.random_states
+        )
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
-        return self.on_share(count, index, grain)
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
+        return self.on_partition(count, index, alignment)
 
-    def keeper(self, run: Run) -> Keeper:
+    def cache_writer(self, run: Run) -> CacheWriter:
         return _InMemory(self._store, self._seeds(run), run)
 
     def served(self, run: Run, start: int) -> Generator[Block, None, None] | None:

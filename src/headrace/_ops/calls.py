@@ -20,7 +20,7 @@ from headrace._plan.functions import ready
 from headrace._plan.functions.captures import Capture
 from headrace._plan.protocol import Demand
 
-ROWS_AT_HAND = 1024
+ROWS_AT_ONCE = 1024
 """How many rows are made into Python objects before anyone has asked for them."""
 
 _IMMUTABLE = values.SCALARS | {float, bool}

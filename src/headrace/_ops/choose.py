@@ -20,12 +20,12 @@ from headrace._ops.agreement import Agreement
 from headrace._ops.indexed import Random
 from headrace._ops.zip import Zip
 from headrace._plan import checks
-from headrace._plan.chance import Chance
 from headrace._plan.cursor import Cursor
-from headrace._plan.draws import run_of_input
 from headrace._plan.node import INFINITE, UNKNOWN, Node, arg, operator, walk
 from headrace._plan.protocol import After, Chunk, Chunks, Demand, Position
+from headrace._plan.random_state import RandomState
 from headrace._plan.run import Run
+from headrace._plan.seeding import run_of_input
 
 _MOST_PICKS = 8192
 
@@ -75,7 +75,7 @@ class _Merger:
     ) -> None:
         self._node, self._choices, self._inputs, self._ended = node, choices, inputs, tuple(ended)
         self._agreement = Agreement(node)
-        self._marks = [source.mark() for source in inputs]
+        self._marks = [source.position() for source in inputs]
         """Kept up to date, so that a chunk costs little for the inputs that have no row in it."""
 
     def chunks(self, demand: Demand) -> Chunks:
@@ -102,7 +102,7 @@ class _Merger:
             choices.take(int(places[0]) + 1)
             if not 0 <= (pick := int(picks[0])) < len(inputs):
                 error = SpecError(f"the choice {pick} is not an index of {len(inputs)} datasets")
-                yield Failure(self._node.blame(error)), self._standing()
+                yield Failure(self._node.annotate_error(error)), self._standing()
             elif inputs[pick].held:
                 yield self._take(pick, 1), self._standing()
             elif self._node.stop_on_empty_dataset:
@@ -118,24 +118,24 @@ class _Merger:
             source = self._inputs[pick] if 0 <= pick < len(self._inputs) else None
             if source and source.held >= count and not source.failed:
                 continue
-            turns = np.flatnonzero(picks[:length] == pick)
-            if not len(turns):
+            strides = np.flatnonzero(picks[:length] == pick)
+            if not len(strides):
                 break
             rows = 0
             if source:
-                if asked := int(turns.searchsorted(demand.want)):
+                if asked := int(strides.searchsorted(demand.want)):
                     source.ready(asked, demand.most)
                 rows = 0 if source.failed else source.held
-            if rows < len(turns):
-                length = int(turns[rows])
+            if rows < len(strides):
+                length = int(strides[rows])
         return length
 
     def _merged(self, picks: Array, places: Array) -> Chunk:
-        chosen, resting, ended = self._choices.marks(), self._marks.copy(), self._ended
+        chosen, resting, ended = self._choices.positions(), self._marks.copy(), self._ended
         self._choices.take(int(places[-1]) + 1)
         counts, blocks, moving = np.bincount(picks), [], {}
         for pick in np.flatnonzero(counts).tolist():
-            moving[pick] = self._inputs[pick].marks()
+            moving[pick] = self._inputs[pick].positions()
             if isinstance(item := self._take(pick, int(counts[pick])), Block):
                 self._agreement.check(pick, item)
                 blocks.append(item)
@@ -152,11 +152,11 @@ class _Merger:
 
     def _take(self, pick: int, count: int) -> Item:
         item, _ = self._inputs[pick].take(count)
-        self._marks[pick] = self._inputs[pick].mark()
+        self._marks[pick] = self._inputs[pick].position()
         return item
 
     def _standing(self) -> After:
-        chosen, marks, ended = self._choices.mark(), self._marks.copy(), self._ended
+        chosen, marks, ended = self._choices.position(), self._marks.copy(), self._ended
         return lambda _: [chosen(), [mark() for mark in marks], ended]
 
 
@@ -182,7 +182,7 @@ class Choose(Merging):
         picks = choices.columns()
         if not (isinstance(picks, np.ndarray) and picks.ndim == 1 and picks.dtype.kind in "iu"):
             found = specs.show(specs.spec_of(choices.elements()[0]))
-            raise self.blame(SpecError(f"choice_dataset must hold integers, not {found}"))
+            raise self.annotate_error(SpecError(f"choice_dataset must hold integers, not {found}"))
         return picks.astype(np.int64, copy=False)
 
 
@@ -193,7 +193,7 @@ def _weights(name: str, value: Any) -> Any:
 @operator("sample_from_datasets")
 class Sample(Merging):
     weights: Node | tuple[float, ...] = arg(_weights)
-    chance: Chance = field(kw_only=True)
+    random_state: RandomState = field(kw_only=True)
     part: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
@@ -211,10 +211,10 @@ class Sample(Merging):
         return np.array(self.weights)
 
     def reorders(self) -> bool:
-        return self.chance.varies
+        return self.random_state.varies
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
-        parts = tuple(filter(None, (node.share(count, index, 1) for node in self.datasets)))
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
+        parts = tuple(filter(None, (node.partition(count, index, 1) for node in self.datasets)))
         if (
             len(parts) < len(self.datasets)
             or self.stop_on_empty_dataset
@@ -244,7 +244,7 @@ class Sample(Merging):
         """A repeated input ends only if it is empty, and a mixture would go on without it."""
         part = self.datasets[pick]
         if part.is_endless() and (self.part or any(node.place() for node in walk(part))):
-            raise self.blame(
+            raise self.annotate_error(
                 ArgumentError(
                     f"dataset {pick} has no rows in this partition, so the weights would not "
                     "hold. It has fewer files than there are partitions: give each dataset "
@@ -258,7 +258,7 @@ class Sample(Merging):
         return [at for at, weight in enumerate(self.weights) if not weight]
 
     def choices(self) -> Node:
-        draws = Random(self.chance, floats=True, part=self.part)
+        draws = Random(self.random_state, floats=True, part=self.part)
         return Zip((draws, self.weights), (0, 1)) if isinstance(self.weights, Node) else draws
 
     def picks(self, choices: Block, ended: Sequence[int]) -> Array:
@@ -276,6 +276,6 @@ class Sample(Merging):
             message = (
                 f"each row of weights needs {len(self.datasets)} numbers of 0 or more, not all 0"
             )
-            raise self.blame(SpecError(message))
+            raise self.annotate_error(SpecError(message))
         sums = np.cumsum(weights, axis=1)
         return np.asarray((sums / sums[:, -1:] <= draws[:, None]).sum(axis=1))

@@ -15,11 +15,11 @@ from headrace._core.blocks import Block, Columns, Failure, Item, Rows
 from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.sparse import SparseTensor
 from headrace._core.values import Optional
-from headrace._ops.ahead import placed
+from headrace._ops.parallel import placed
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor
 from headrace._plan.handle import Handle, wrap
-from headrace._plan.node import Node, RowWise, arg, operator
+from headrace._plan.node import Elementwise, Node, arg, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
 
@@ -32,7 +32,7 @@ def _fields(name: str, value: Any) -> tuple[str | int, ...]:
 
 
 @operator("decode_text")
-class DecodeText(RowWise):
+class DecodeText(Elementwise):
     encoding: str = arg(checks.text, "utf-8")
     errors: str = arg(checks.text, "strict")
     fields: tuple[str | int, ...] | None = arg(checks.optional(_fields), None)
@@ -47,8 +47,8 @@ class DecodeText(RowWise):
         if self.fields is not None and not specs.is_unseen(spec := self.spec(guess=False)):
             self._chosen(spec)
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
-        return self.on_share(count, index, grain)
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
+        return self.on_partition(count, index, alignment)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         with Cursor(self.source, run, at) as source:
@@ -56,7 +56,7 @@ class DecodeText(RowWise):
                 if isinstance(chunk[0], Failure):
                     yield chunk
                 else:
-                    yield from placed(self.blamed(self._items(chunk[0])), chunk[1])
+                    yield from placed(self.annotate_errors(self._items(chunk[0])), chunk[1])
 
     def _items(self, block: Block) -> Iterator[Item]:
         """A row that cannot be decoded costs only itself, and halving the block finds it."""

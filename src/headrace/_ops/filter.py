@@ -13,7 +13,7 @@ from headrace._core.blocks import Block, Failure, Item, Rows
 from headrace._core.errors import ArgumentTypeError
 from headrace._core.sparse import SparseTensor
 from headrace._core.values import SCALARS, all_detached
-from headrace._ops.calls import ROWS_AT_HAND, Mapper, call, measured, verdict
+from headrace._ops.calls import ROWS_AT_ONCE, Mapper, call, measured, verdict
 from headrace._ops.map import Map
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, numbered, picking, shifted
@@ -29,7 +29,7 @@ _YES, _NO = np.True_, np.False_
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Sieve(Stage):
+class _Filtering(Stage):
     def cardinality(self) -> int:
         return UNKNOWN
 
@@ -38,12 +38,12 @@ class _Sieve(Stage):
 
 
 @operator("filter")
-class Filter(_Sieve):
+class Filter(_Filtering):
     predicate: Callable[..., Any] = arg(checks.function)
     vectorized: bool = arg(checks.flag, False)
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
-        return self.on_share(count, index, 1)
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
+        return self.on_partition(count, index, 1)
 
     def advice(self) -> str:
         stack = (
@@ -59,7 +59,7 @@ class Filter(_Sieve):
         if self.vectorized or run.recorder or (fused and type(ready(self.predicate)) is Comparing):
             fused = None
         with Cursor((fused or self).source, run, at) as cursor:
-            while chunk := cursor.pull(demand.want, ALL, ALL if self.vectorized else ROWS_AT_HAND):
+            while chunk := cursor.pull(demand.want, ALL, ALL if self.vectorized else ROWS_AT_ONCE):
                 item, after = chunk
                 if isinstance(item, Failure):
                     yield chunk
@@ -89,7 +89,7 @@ class Filter(_Sieve):
                         if type(row) not in SCALARS:
                             row, added = measured(row)
                     except Exception as error:
-                        failure = Failure((fused or self).blame(error))
+                        failure = Failure((fused or self).annotate_error(error))
                         break
                 try:
                     said = predicate(*row) if type(row) is tuple else predicate(row)
@@ -98,7 +98,7 @@ class Filter(_Sieve):
                     if said is not _YES and said is not True and not verdict(said):
                         continue
                 except Exception as error:
-                    failure = Failure(self.blame(error))
+                    failure = Failure(self.annotate_error(error))
                     break
                 rows.append(row)
                 kept.append(number)
@@ -114,20 +114,20 @@ class Filter(_Sieve):
         done = 0
         for said in Mapper(self.predicate, None, True, ALL).items(block, demand):
             if isinstance(said, Failure):
-                yield Failure(self.blame(said.release())), shifted(after, done)
+                yield Failure(self.annotate_error(said.release())), shifted(after, done)
             else:
                 mask = said.columns()
                 if not (isinstance(mask, np.ndarray) and mask.ndim == 1 and mask.dtype == bool):
                     found = specs.show(specs.spec_of(mask))
                     message = f"a vectorized predicate must return a bool for each row, not {found}"
-                    raise self.blame(ArgumentTypeError(message))
+                    raise self.annotate_error(ArgumentTypeError(message))
                 if len(kept := done + np.flatnonzero(mask)):
                     yield block.take(kept), picking(after, kept)
             done += len(said)
 
 
 @operator("take_while")
-class TakeWhile(_Sieve):
+class TakeWhile(_Filtering):
     predicate: Callable[..., Any] = arg(checks.function)
 
     def is_endless(self) -> bool:
@@ -135,7 +135,7 @@ class TakeWhile(_Sieve):
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         with Cursor(self.source, run, at) as source:
-            while chunk := source.pull(demand.want, demand.most, min(demand.want, ROWS_AT_HAND)):
+            while chunk := source.pull(demand.want, demand.most, min(demand.want, ROWS_AT_ONCE)):
                 item, after = chunk
                 if isinstance(item, Failure):
                     yield chunk
@@ -158,7 +158,7 @@ class TakeWhile(_Sieve):
                 if verdict(call(self.predicate, row)):
                     continue
             except Exception as error:
-                failure = Failure(self.blame(error))
+                failure = Failure(self.annotate_error(error))
             yield number, failure
 
 
@@ -175,7 +175,7 @@ def identity(element: Any) -> Hashable:
 
 
 @operator("unique")
-class Unique(_Sieve):
+class Unique(_Filtering):
     def resume(self) -> Resume:
         return Resume.REPLAY
 
@@ -203,27 +203,27 @@ class Unique(_Sieve):
                     yield block.take(np.array(kept))
                 kept = []
                 message = f"unique needs elements that can be hashed, and found an {error}"
-                yield Failure(self.blame(ArgumentTypeError(message)))
+                yield Failure(self.annotate_error(ArgumentTypeError(message)))
         if kept:
             yield block.take(np.array(kept))
 
 
 @operator("ignore_errors")
-class IgnoreErrors(_Sieve):
+class IgnoreErrors(_Filtering):
     log_warning: bool = arg(checks.flag, False, tuning=True)
     on_error: Callable[[Exception], Any] | None = arg(
         checks.optional(checks.function), None, tuning=True
     )
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
-        return self.on_share(count, index, 1)
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
+        return self.on_partition(count, index, 1)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         with reporting_drops(run) as run, Cursor(self.source, run, at) as source:
             while chunk := source.pull(demand.want, demand.most):
                 if not isinstance(chunk[0], Failure):
                     yield chunk
-                elif not run.trial:
+                elif not run.dry:
                     self._report(run, chunk[0].release())
 
     def _report(self, run: Run, error: Exception) -> None:
@@ -235,7 +235,7 @@ class IgnoreErrors(_Sieve):
             try:
                 self.on_error(error)
             except Exception as raised:
-                self.blame(raised)
+                self.annotate_error(raised)
                 raise
         elif run.drops and not self.log_warning:
             run.drops.add(self.origin, error)

@@ -17,18 +17,18 @@ from headrace._core.blocks import Failure, Rows
 from headrace._core.errors import SpecError, StateError
 from headrace._core.pool import pool
 from headrace._core.specs import Spec
-from headrace._ops.calls import ROWS_AT_HAND
+from headrace._ops.calls import ROWS_AT_ONCE
+from headrace._ops.replay_buffer import REOPEN, ReplayBuffer
 from headrace._ops.streams import Reach, places_of, reach
-from headrace._ops.tape import REOPEN, Tape
 from headrace._plan import checks, functions
-from headrace._plan.chance import nesting
+from headrace._plan.checksums import GENERATOR, add_to_checksum
 from headrace._plan.cursor import dropping, fixed
 from headrace._plan.infer import inferred
 from headrace._plan.lifetime import Attempt, Seen, keep_for_ever
 from headrace._plan.node import Node, Resume, arg, operator
 from headrace._plan.protocol import Chunks, Demand, Position
+from headrace._plan.random_state import nesting
 from headrace._plan.run import Run
-from headrace._plan.sums import GENERATOR, summed
 
 Elements = Generator[Any, None, None]
 """Each is an element or a `Failure`."""
@@ -62,7 +62,7 @@ def _attempt(run: Run) -> Attempt:
 class FromGenerator(Node):
     """A position is a count of items and their checksum, or a bare count that is taken on trust.
 
-    A function that reads from a cursor, a queue or an open file is read through a `Tape`.
+    A function that reads from a cursor, a queue or an open file is read through a `ReplayBuffer`.
     """
 
     generator: Callable[..., Any] = arg(checks.function)
@@ -86,22 +86,22 @@ class FromGenerator(Node):
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         found = reach(functions.stored(self.generator), self.args)
-        tape = self._to_look_at(found) if run.trial else self._to_read(run, found)
+        buffer = self._to_look_at(found) if run.dry else self._to_read(run, found)
         goal, start = _count(at), 0
-        if tape is None:
-            elements = self._look(run, found) if run.trial else self._elements()
+        if buffer is None:
+            elements = self._look(run, found) if run.dry else self._elements()
         else:
             # A tape that has let go of its first rows is this iterator's, and needs no replay.
-            start = goal if tape.first and isinstance(at, list) else 0
-            room = run.settings.queue_bytes // (1 if run.trial else 4)
-            elements = tape.read(tape.first if run.trial else start, self._element, room, run.trial)
-            if run.trial:
+            start = goal if buffer.first and isinstance(at, list) else 0
+            room = run.settings.queue_bytes // (1 if run.dry else 4)
+            elements = buffer.read(buffer.first if run.dry else start, self._element, room, run.dry)
+            if run.dry:
                 elements = self._noting_places(elements, found)
-        chunks = self._chunks(elements, run, demand, at, start, tape)
+        chunks = self._chunks(elements, run, demand, at, start, buffer)
         if goal != start:
             chunks = dropping(chunks, goal, demand)
-        if tape and not run.trial:
-            tape.readers.add(chunks)
+        if buffer and not run.dry:
+            buffer.readers.add(chunks)
         return chunks
 
     def _noting_places(self, elements: Elements, found: Reach) -> Elements:
@@ -149,27 +149,27 @@ class FromGenerator(Node):
         demand: Demand,
         at: Position,
         done: int,
-        tape: Tape | None,
+        buffer: ReplayBuffer | None,
     ) -> Chunks:
         last, seen, attempt = at[1] if done else 0, Seen(), 0
         due = [(at[0], at[1])] if isinstance(at, list) and at[0] > done and run.check_files else []
-        if not (run.trial or self.__dict__["_per_element"]):
+        if not (run.dry or self.__dict__["_per_element"]):
             current = _attempt(run)
             attempt = current.number
             seen = self.__dict__["_seen"] = current.seen.setdefault(self, seen)
             if seen.attempt != attempt and seen.rows[0] > done:
                 due = sorted([*due, seen.rows])
-        limit, shared, alive = run.settings.block_bytes, tape is not None, True
+        limit, shared, alive = run.settings.block_bytes, buffer is not None, True
         with closing(elements):
             while alive:
                 rows: list[Any] = []
                 sums, size, failure = [last], 0, None
-                want = min(demand.want, ROWS_AT_HAND)
+                want = min(demand.want, ROWS_AT_ONCE)
                 for element in elements:
                     if type(element) is Failure:
-                        failure = Failure(self.blame(element.release()))
+                        failure = Failure(self.annotate_error(element.release()))
                         break
-                    last, added = summed(element, last)
+                    last, added = add_to_checksum(element, last)
                     rows.append(element)
                     sums.append(last)
                     if len(rows) >= want or (size := size + added) > limit:
@@ -194,9 +194,9 @@ class FromGenerator(Node):
                 if failure:
                     done += 1
                     yield failure, fixed([done, last])
-        if tape and tape.count and not run.trial:
+        if buffer and buffer.count and not run.dry:
             self.__dict__["_spent"] = True
-        elif tape and not tape.count and "_spent" in self.__dict__:
+        elif buffer and not buffer.count and "_spent" in self.__dict__:
             raise self._refusal("an earlier pass has used it up", ", or add cache() after it")
 
     def _other_rows(self, count: int) -> StateError:
@@ -214,29 +214,32 @@ class FromGenerator(Node):
             f"{why}. {REOPEN}{other}"
         )
 
-    def _new_tape(self) -> Tape:
-        return Tape(partial(_started, self.generator, self.args))
+    def _new_buffer(self) -> ReplayBuffer:
+        return ReplayBuffer(partial(_started, self.generator, self.args))
 
-    def _looked_at(self, found: Reach) -> Tape | None:
+    def _looked_at(self, found: Reach) -> ReplayBuffer | None:
         """What a look has left for the next pass."""
-        tape: Tape | None = self.__dict__.get("_looked")
+        buffer: ReplayBuffer | None = self.__dict__.get("_looked")
         then = self.__dict__.get("_places", ())
-        if tape and (
+        if buffer and (
             any(map(is_not, then, places_of(found.streams)))
-            or (tape.counters is not None and (tape.inherited or tape.counters != found.counters))
+            or (
+                buffer.counters is not None
+                and (buffer.inherited or buffer.counters != found.counters)
+            )
         ):
             self.__dict__.pop("_looked").close()  # The function has been told to start elsewhere.
             return None
-        if tape and tape.inherited:
-            if isinstance(tape.source, Generator):
+        if buffer and buffer.inherited:
+            if isinstance(buffer.source, Generator):
                 raise self._refusal(
                     "the parent process has begun it to learn a spec",
                     ", or declare the spec with output_signature=",
                 )
-            tape.adopt()
-        return tape
+            buffer.adopt()
+        return buffer
 
-    def _to_look_at(self, found: Reach) -> Tape | None:
+    def _to_look_at(self, found: Reach) -> ReplayBuffer | None:
         if not found.streams:
             return self._looked_at(found)
         if self.__dict__["_per_element"]:
@@ -244,31 +247,35 @@ class FromGenerator(Node):
                 "a generator that is made for each element can be read only once, so its elements "
                 "cannot be looked at. Declare each stage's spec with output_signature="
             )
-        tape: Tape | None = self.__dict__.get("_reading", lambda: None)()
-        if tape and not (tape.closed or tape.inherited):
-            return tape  # Another call would take rows from the pass that is under way.
-        return self._looked_at(found) or self.__dict__.setdefault("_looked", self._new_tape())
+        buffer: ReplayBuffer | None = self.__dict__.get("_reading", lambda: None)()
+        if buffer and not (buffer.closed or buffer.inherited):
+            return buffer  # Another call would take rows from the pass that is under way.
+        return self._looked_at(found) or self.__dict__.setdefault("_looked", self._new_buffer())
 
     def _look(self, run: Run, before: Reach) -> Elements:
         """At a function with no stream in sight. If that moves a counter of its own, the next
         call may start from there, so this one is left for the next pass."""
-        tape, keep = self._new_tape(), False
+        buffer, keep = self._new_buffer(), False
         try:
-            for element in tape.read(0, self._element, run.settings.queue_bytes, False):
+            for element in buffer.read(0, self._element, run.settings.queue_bytes, False):
                 yield element if type(element) is Failure else values.copy(element)
         finally:
-            tape.counters = reach(functions.stored(self.generator), self.args).counters
-            if tape.counters != before.counters and not tape.first and not _bound_to_thread(tape):
-                keep = self.__dict__.setdefault("_looked", tape) is tape
+            buffer.counters = reach(functions.stored(self.generator), self.args).counters
+            if (
+                buffer.counters != before.counters
+                and not buffer.first
+                and not _bound_to_thread(buffer)
+            ):
+                keep = self.__dict__.setdefault("_looked", buffer) is buffer
             if not keep:
-                tape.close()
+                buffer.close()
 
-    def _to_read(self, run: Run, found: Reach) -> Tape | None:
+    def _to_read(self, run: Run, found: Reach) -> ReplayBuffer | None:
         looked = self._looked_at(found) and self.__dict__.pop("_looked", None)
         if not (looked or found.streams):
             return None
         attempt = _attempt(run)
-        last: Tape | None = attempt.held.get(self)
+        last: ReplayBuffer | None = attempt.held.get(self)
         if last and last.sole and not last.inherited and not looked:
             # Lanes, and the branches of a `zip`, each need all the rows.
             beside = run.kept is not None and any(chunks.gi_frame for chunks in last.readers)
@@ -281,13 +288,13 @@ class FromGenerator(Node):
             with suppress(TypeError):  # Not every iterator can be referred to weakly.
                 if attempt.read.setdefault(stream, attempt.number) != attempt.number:
                     raise self._refusal("its pass was broken off by an interrupt or a fork")
-        tape: Tape = looked or self._new_tape()
-        tape.attempt, tape.sole = attempt.number, last is None
-        attempt.held[self], self.__dict__["_reading"] = tape, ref(tape)
-        return tape
+        buffer: ReplayBuffer = looked or self._new_buffer()
+        buffer.attempt, buffer.sole = attempt.number, last is None
+        attempt.held[self], self.__dict__["_reading"] = buffer, ref(buffer)
+        return buffer
 
 
-def _bound_to_thread(tape: Tape) -> bool:
+def _bound_to_thread(buffer: ReplayBuffer) -> bool:
     """Whether it has opened an SQLite connection, and so starts anew at each call anyway."""
-    own = getattr(getattr(tape.source, "gi_frame", None), "f_locals", {})
+    own = getattr(getattr(buffer.source, "gi_frame", None), "f_locals", {})
     return any(type(value).__module__ == "sqlite3" for value in own.values())

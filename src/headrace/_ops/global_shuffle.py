@@ -12,26 +12,26 @@ import numpy as np
 from headrace._core.blocks import Block, Columns
 from headrace._core.errors import ArgumentError
 from headrace._core.specs import Spec, TensorSpec
-from headrace._kernel import chance as kernel
+from headrace._kernel import rng as kernel
 from headrace._ops.access import Access, Picked, access, spaced
 from headrace._ops.indexed import Indexed, Selection, Which
 from headrace._ops.shuffle import Shuffle
-from headrace._plan.chance import Chance
 from headrace._plan.cursor import Cursor
-from headrace._plan.node import INFINITE, Node, RowWise, Stage, operator, reordering, walk
+from headrace._plan.indices import Strides
+from headrace._plan.node import INFINITE, Elementwise, Node, Stage, operator, reordering, walk
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
+from headrace._plan.random_state import RandomState
 from headrace._plan.run import Run
-from headrace._plan.turns import Turns
 
 # Little is made that a reader who has just resumed, or stops soon, does not use.
 _NUMBERS_SHARE = 4
-_SKETCHED_ROWS = 1 << 24
+_PLACEHOLDER_ROWS = 1 << 24
 
 
 @operator("permutation", stored=False)
 class _Permutation(Indexed):
     length: int
-    chance: Chance
+    random_state: RandomState
     part: tuple[int, ...]
 
     def spec(self, guess: bool) -> Spec:
@@ -51,20 +51,22 @@ class _Permutation(Indexed):
             numbers = np.arange(which.start, which.stop, which.step, dtype=np.int64)
         else:
             numbers = np.array(which, np.int64)
-        kernel.permute(run.key(self.chance, "global_shuffle", *self.part), self.length, numbers)
+        kernel.permute(
+            run.key(self.random_state, "global_shuffle", *self.part), self.length, numbers
+        )
         return Columns(numbers, len(numbers))
 
 
 @operator("global_shuffle")
 class GlobalShuffle(Stage):
-    chance: Chance = field(kw_only=True)
+    random_state: RandomState = field(kw_only=True)
     part: tuple[int, ...] = ()
     """The count, index and grain of each share taken. A share has the same rows in any epoch."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.__dict__["_access"] = access(self.source)
-        if sketched(self.source).cardinality() == INFINITE:
+        if placeholder_plan(self.source).cardinality() == INFINITE:
             raise ArgumentError("global_shuffle cannot permute a dataset that has no end")
 
     @property
@@ -75,16 +77,16 @@ class GlobalShuffle(Stage):
     def _order(self) -> Indexed:
         if (size := self._below.size()) >= ALL:
             raise ArgumentError(f"global_shuffle permutes fewer than {ALL:,} rows")
-        own: Node | None = _Permutation(size, self.chance, ())
+        own: Node | None = _Permutation(size, self.random_state, ())
         start = 0
         for at in range(0, len(self.part), 3):
-            own = own and own.share(*self.part[at : at + 3])
+            own = own and own.partition(*self.part[at : at + 3])
             assert isinstance(own, Selection)
             start, size = start + own.start, own.size()
-        return spaced(_Permutation(size, self.chance, self.part, origin=self.origin), start)
+        return spaced(_Permutation(size, self.random_state, self.part, origin=self.origin), start)
 
     @property
-    def pushed(self) -> Node:
+    def lowered(self) -> Node:
         """The same rows, with the permutation below every other stage."""
         return self._below.rows(self._order())
 
@@ -94,22 +96,22 @@ class GlobalShuffle(Stage):
     def reorders(self) -> bool:
         return True
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
         if reordering(self.source):
             return None
-        return self.altered(part=(*self.part, count, index, grain))
+        return self.altered(part=(*self.part, count, index, alignment))
 
-    def select(self, turns: Turns) -> Node:
-        return self.pushed.select(turns)
+    def select(self, strides: Strides) -> Node:
+        return self.lowered.select(strides)
 
-    def lifted(self) -> RowWise | None:
-        return self.pushed.lifted()
+    def hoisted(self) -> Elementwise | None:
+        return self.lowered.hoisted()
 
     def advice(self) -> str:
         return "Where random reads are slow, use shuffle_splits and then shuffle."
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        with Cursor(self.pushed, run, at) as source:
+        with Cursor(self.lowered, run, at) as source:
             while chunk := source.pull(demand.want, demand.most):
                 yield chunk
 
@@ -122,17 +124,17 @@ def _shuffled(node: GlobalShuffle) -> Access:
 
 
 @operator("unread", stored=False)
-class _Unread(Indexed):
+class _Placeholder(Indexed):
     spec_of: Callable[[bool], Spec]
 
     def spec(self, guess: bool) -> Spec:
         return self.spec_of(guess)
 
     def cardinality(self) -> int:
-        return _SKETCHED_ROWS
+        return _PLACEHOLDER_ROWS
 
 
-def sketched(last: Node) -> Node:
+def placeholder_plan(last: Node) -> Node:
     """A plan of the same form that cannot be run, and whose known lengths are made up.
 
     It answers what is asked while a plan is built, when the real lengths would cost an index.
@@ -146,7 +148,7 @@ def sketched(last: Node) -> Node:
 
     for node in walk(last):
         if isinstance(node, GlobalShuffle):
-            made[node] = _Unread(node.spec)
+            made[node] = _Placeholder(node.spec)
         elif any(part in made for part in node.inputs):
             links = {name: swapped(getattr(node, name)) for name in node._links}
             made[node] = node.altered(**links)
@@ -158,6 +160,6 @@ def unshuffled(node: Node) -> Node:
     """Without the shuffles whose order a permutation of the output would only undo."""
     if isinstance(node, Shuffle):
         return unshuffled(node.source)
-    if isinstance(node, RowWise) and (source := unshuffled(node.source)) is not node.source:
+    if isinstance(node, Elementwise) and (source := unshuffled(node.source)) is not node.source:
         return node.altered(source=source)
     return node

@@ -14,7 +14,7 @@ from headrace._core import nests, specs, values
 from headrace._core.blocks import Failure, Item, Rows
 from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.specs import Spec
-from headrace._ops.calls import ROWS_AT_HAND, call
+from headrace._ops.calls import ROWS_AT_ONCE, call
 from headrace._ops.indexed import Stored
 from headrace._ops.padding import Padding, plain, plain_shapes
 from headrace._plan import checks
@@ -53,7 +53,7 @@ class _Gatherer:
             if key not in self._groups:
                 self._groups[key] = (self.capacity(key), [])
         except Exception as error:
-            return Failure(self._node.blame(error))
+            return Failure(self._node.annotate_error(error))
         capacity, rows = self._groups[key]
         rows.append(row)
         return self._emptied(key) if len(rows) == capacity else None
@@ -65,7 +65,7 @@ class _Gatherer:
         try:
             return Rows([self.make(key, self._groups.pop(key)[1])])
         except SpecError as error:
-            return Failure(self._node.blame(error))
+            return Failure(self._node.annotate_error(error))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,8 +82,8 @@ class Grouping(Stage):
     def resume(self) -> Resume:
         return Resume.REPLAY
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
-        return None if self.drops() else self.on_share(count, index, 1)
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
+        return None if self.drops() else self.on_partition(count, index, 1)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         return numbered(self, self._items(run), at, demand)
@@ -91,7 +91,7 @@ class Grouping(Stage):
     def _items(self, run: Run) -> Generator[Item, None, None]:
         groups = self.gatherer()
         with Cursor(self.source, run) as source:
-            while chunk := source.pull(groups.lacking(), limit=ROWS_AT_HAND):
+            while chunk := source.pull(groups.lacking(), limit=ROWS_AT_ONCE):
                 item = chunk[0]
                 if isinstance(item, Failure):
                     yield item
@@ -184,7 +184,7 @@ class _ByLength(_Gatherer):
 
     def __init__(self, node: Buckets) -> None:
         super().__init__(node)
-        self._smallest = min(*node.bucket_batch_sizes, ROWS_AT_HAND)
+        self._smallest = min(*node.bucket_batch_sizes, ROWS_AT_ONCE)
         self._shapes, self._axes = node.padded_shapes, None
         if node.pad_to_bucket_boundary and not node.no_padding and node.padded_shapes is None:
             declared = node.source.spec(guess=False)

@@ -18,11 +18,11 @@ from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.specs import Spec, TensorSpec
 from headrace._core.tensors import is_tensor, on_host
 from headrace._plan import checks
-from headrace._plan.chance import Chance, draws, uniform
+from headrace._plan.indices import Strides
 from headrace._plan.node import INFINITE, Node, arg, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
+from headrace._plan.random_state import RandomState, random_bits, uniform
 from headrace._plan.run import Run
-from headrace._plan.turns import Turns
 
 Which = range | Array
 
@@ -73,17 +73,17 @@ class Indexed(Node):
             yield block, done.__add__
             done = stop
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
         size = self.cardinality()
         if size == INFINITE:
             return None
-        grains = -(-size // grain)
-        start, stop = (min(-(-grains * at // count) * grain, size) for at in (index, index + 1))
+        units = -(-size // alignment)
+        start, stop = (min(-(-units * at // count) * alignment, size) for at in (index, index + 1))
         return Selection(self, start, stop, 1)
 
-    def select(self, turns: Turns) -> Node:
-        turns.tell(self.size())
-        return _RowsInTurn(self, turns)
+    def select(self, strides: Strides) -> Node:
+        strides.tell(self.size())
+        return _SelectedRows(self, strides)
 
 
 def indices(which: Which) -> Array:
@@ -127,28 +127,28 @@ class Selection(Indexed):
 
 
 @operator("turns", stored=False)
-class _RowsInTurn(Indexed):
+class _SelectedRows(Indexed):
     whole: Indexed
-    turns: Turns
+    strides: Strides
 
     def spec(self, guess: bool) -> Spec:
         return self.whole.spec(guess)
 
     def cardinality(self) -> int:
-        size = min(self.whole.size(), self.turns.end)
-        return INFINITE if size == ALL else self.turns.count(size)
+        size = min(self.whole.size(), self.strides.end)
+        return INFINITE if size == ALL else self.strides.count(size)
 
     def row_bytes(self) -> int:
         return self.whole.row_bytes()
 
     def rows(self, run: Run, which: Which) -> Block:
-        if isinstance(which, range) and not self.turns.shared:
-            first = self.turns.begin
+        if isinstance(which, range) and not self.strides.shared:
+            first = self.strides.begin
             return self.whole.fetch(run, range(first + which.start, first + which.stop, which.step))
-        return self.whole.fetch(run, self.turns.positions(indices(which)))
+        return self.whole.fetch(run, self.strides.positions(indices(which)))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        return Indexed.chunks(self, run, None if self.turns.anew else at, demand)
+        return Indexed.chunks(self, run, None if self.strides.anew else at, demand)
 
 
 def int64(name: str, value: Any) -> int:
@@ -218,7 +218,7 @@ class Range(Indexed):
 
 @operator("random")
 class Random(Indexed):
-    chance: Chance
+    random_state: RandomState
     floats: bool = False
     part: tuple[int, ...] = ()
 
@@ -229,14 +229,14 @@ class Random(Indexed):
         return INFINITE
 
     def reorders(self) -> bool:
-        return self.chance.varies
+        return self.random_state.varies
 
     def rows(self, run: Run, which: Which) -> Block:
         first, stop = int(np.min(wanted := indices(which))), int(np.max(wanted)) + 1
-        key = run.key(self.chance, "random", *self.part)
+        key = run.key(self.random_state, "random", *self.part)
         if self.floats:
             return Columns(uniform(key, first, stop - first)[wanted - first])
-        bits = draws(key, first, stop - first)[wanted - first]
+        bits = random_bits(key, first, stop - first)[wanted - first]
         return Columns((bits >> np.uint64(32)).astype(np.int64))
 
 

@@ -17,13 +17,13 @@ import numpy as np
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, in_order_of, joined
 from headrace._core.errors import StateError
-from headrace._ops.ahead import MOST_THREADS, threads_for
 from headrace._ops.nested import Nesting, NotOpened, Opening, inner_run, openings
+from headrace._ops.parallel import MOST_THREADS, threads_for
 from headrace._ops.prefetch import Feed
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, shifted, unrepeatable
 from headrace._plan.node import Resume, arg, operator, walk
-from headrace._plan.protocol import After, Chunks, Demand, Mark, Position
+from headrace._plan.protocol import After, Chunks, Demand, LazyPosition, Position
 from headrace._plan.run import Run
 
 DEFAULT_CYCLE = 8
@@ -83,7 +83,7 @@ class _Outer:
         self._cursor: Cursor | None = None
         self._inputs: Iterator[Opening] = iter(())
         self._number = 0
-        self.reached: Mark = lambda: None
+        self.reached: LazyPosition = lambda: None
 
     def rest(self, at: Position, number: int) -> Iterator[Opening]:
         gap = number - self._number
@@ -136,10 +136,10 @@ class _Entry:
 
     picked: int
     place: int
-    before: Mark
+    before: LazyPosition
     number: int
     marks: After | None
-    seated: tuple[Mark, int]
+    seated: tuple[LazyPosition, int]
 
 
 def _position(
@@ -164,7 +164,7 @@ def _position(
     # Each position in an earlier interleave holds many of its own, so sizes would multiply.
     near = {b for a, b in pairwise(numbers) if b - a <= _SHORT_GAP} if node.chained else ()
 
-    def stored(mark: Mark, number: int) -> Position:
+    def stored(mark: LazyPosition, number: int) -> Position:
         return _READ_ON if number in near else mark()
 
     saved = [
@@ -181,7 +181,7 @@ class _Cycle:
     def __init__(self, node: Interleave, run: Run, inside: Run, demand: Demand) -> None:
         self._node, self._run, self._inside, self._demand = node, run, inside, demand
         self._inputs: Iterator[Opening]
-        self._seated: tuple[Mark, int]
+        self._seated: tuple[LazyPosition, int]
         self._slots: dict[int, _Slot] = {}
         self._upcoming: deque[_Slot] = deque()
         self._exhausted = False
@@ -210,7 +210,7 @@ class _Cycle:
         self._slots[place] = self._open(opening, within)
         self._reach = max(self._reach, place + 1)
 
-    def _seat(self, place: int) -> _Slot | None:
+    def _rank_info(self, place: int) -> _Slot | None:
         """In parallel, inputs are started before their turn, which changes nothing in the order."""
         cycle = self._node.cycle_length
         count = cycle - len(self._slots) + min(self._threads, cycle) if self._threads else 1
@@ -225,7 +225,7 @@ class _Cycle:
         return slot
 
     def chunks(
-        self, inputs: Iterator[Opening], seated: tuple[Mark, int], turn: int, taken: int
+        self, inputs: Iterator[Opening], seated: tuple[LazyPosition, int], turn: int, taken: int
     ) -> Chunks:
         """`seated` is the position and number of the first of `inputs`."""
         self._inputs, self._seated = inputs, seated
@@ -263,7 +263,7 @@ class _Cycle:
     def _note(self, place: int, slot: _Slot, picked: int, open_: bool = True) -> None:
         cursor, opening = slot.cursor, slot.opening
         slot.piece, slot.left = len(self._log), 0 if cursor.failed else cursor.held
-        marks = cursor.marks() if open_ else None
+        marks = cursor.positions() if open_ else None
         self._log.append(_Entry(picked, place, opening.before, opening.number, marks, self._seated))
 
     def _take_turns(self) -> _Slot | None:
@@ -294,7 +294,7 @@ class _Cycle:
                 self._collect(slot)
             if len(picks) >= self._demand.want or self._size > self._run.settings.block_bytes:
                 break
-            if slot is None and (slot := self._seat(turn)) is None:
+            if slot is None and (slot := self._rank_info(turn)) is None:
                 continue
             if self._refusal and slot.would_wait():
                 if picks:

@@ -14,18 +14,18 @@ import numpy as np
 from headrace._core import specs
 from headrace._core.blocks import Block, Failure, Item, Rows
 from headrace._core.specs import Spec
-from headrace._ops.ahead import Pace, map_ahead, placed, threads_for
-from headrace._ops.calls import ROWS_AT_HAND, Mapper
+from headrace._ops.calls import ROWS_AT_ONCE, Mapper
+from headrace._ops.parallel import TaskSizer, parallel_map, placed, threads_for
 from headrace._ops.zip import Enumerate
 from headrace._plan import checks
-from headrace._plan.chance import Chance
 from headrace._plan.cursor import Cursor, unrepeatable
-from headrace._plan.epochs import trial_run
+from headrace._plan.epochs import dry_run
+from headrace._plan.indices import Strides
 from headrace._plan.infer import inferred
-from headrace._plan.node import Node, Resume, RowWise, arg, operator
+from headrace._plan.node import Elementwise, Node, Resume, arg, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
+from headrace._plan.random_state import RandomState
 from headrace._plan.run import Run
-from headrace._plan.turns import Turns
 
 # Long enough to hide the hand-over to a thread, or to a process.
 _TASK_SECONDS = 0.004
@@ -34,7 +34,7 @@ _FIRST_STACK = 32
 
 
 @operator("map")
-class Map(RowWise):
+class Map(Elementwise):
     map_func: Callable[..., Any] = arg(checks.function)
     num_parallel_calls: int | None = arg(checks.parallelism, None, tuning=True)
     deterministic: bool | None = arg(checks.optional(checks.flag), None, tuning=True)
@@ -57,7 +57,7 @@ class Map(RowWise):
         return inferred(self, self.source, self._try) if guess else specs.UNSEEN
 
     def _try(self, element: Any) -> Any:
-        mapper = self._mapper(trial_run(self))
+        mapper = self._mapper(dry_run(self))
         (item,) = mapper.items(Rows([self._as_read(element)]), Demand())
         if isinstance(item, Failure):
             raise item.release()
@@ -69,8 +69,8 @@ class Map(RowWise):
     def reorders(self) -> bool:
         return self.resume() is Resume.NEVER
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
-        return self.on_share(count, index, grain)
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
+        return self.on_partition(count, index, alignment)
 
     def advice(self) -> str:
         if self.processes:
@@ -100,31 +100,31 @@ class Map(RowWise):
         )
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        return (self._in_parallel if self._parallel else self._in_turn)(run, at, demand)
+        return (self._in_parallel if self._parallel else self._in_sequence)(run, at, demand)
 
-    def _in_turn(self, run: Run, at: Position, demand: Demand) -> Chunks:
+    def _in_sequence(self, run: Run, at: Position, demand: Demand) -> Chunks:
         mapper = self._mapper(run)
         # A vectorized function may make much of little, as in reading an image for an index.
-        pace = Pace(run.settings.block_bytes, math.inf, _FIRST_STACK)
+        sizer = TaskSizer(run.settings.block_bytes, math.inf, _FIRST_STACK)
         with Cursor(self._reading(), run, at) as source:
             while True:
-                limit = pace.rows if self.vectorized else ROWS_AT_HAND
+                limit = sizer.rows if self.vectorized else ROWS_AT_ONCE
                 if not (chunk := source.pull(demand.want, demand.most, limit)):
                     return
                 item, after = chunk
                 if isinstance(item, Failure):
                     yield chunk
                     continue
-                for chunk in placed(self.blamed(mapper.items(item, demand)), after):
+                for chunk in placed(self.annotate_errors(mapper.items(item, demand)), after):
                     if self.vectorized:
-                        pace.note(len(chunk[0]), chunk[0].nbytes)
+                        sizer.note(len(chunk[0]), chunk[0].nbytes)
                     yield chunk
 
     def _in_parallel(self, run: Run, at: Position, demand: Demand) -> Chunks:
         mapper = self._mapper(run)
         threads = threads_for(run, self.num_parallel_calls or checks.AUTOTUNE)
         seconds = _PROCESS_SECONDS if self.processes else _TASK_SECONDS
-        pace = Pace(run.settings.block_bytes, math.inf if self.vectorized else seconds)
+        sizer = TaskSizer(run.settings.block_bytes, math.inf if self.vectorized else seconds)
         refusal = self.resume() is Resume.NEVER and unrepeatable(self)
         with Cursor(self._reading(), run, at) as source, ExitStack() as stack:
             items: Callable[[Block], Iterator[Item]] = partial(mapper.items, demand=Demand(ALL))
@@ -135,9 +135,9 @@ class Map(RowWise):
                 items = partial(workers.items, packed(mapper))
 
             def work(block: Block) -> Iterable[Item]:
-                return self.blamed(items(block))
+                return self.annotate_errors(items(block))
 
-            chunks = map_ahead(run, source, demand, work, threads, pace, ordered=not refusal)
+            chunks = parallel_map(run, source, demand, work, threads, sizer, ordered=not refusal)
             stack.callback(chunks.close)
             for item, after in chunks:
                 yield item, refusal or after
@@ -155,17 +155,17 @@ class _WithGenerator:
 
 @operator("random_map")
 class RandomMap(Map):
-    chance: Chance = field(kw_only=True)
+    random_state: RandomState = field(kw_only=True)
     part: tuple[int, ...] = ()
     """Which share this runs on, so that the shares' draws differ."""
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
-        return self.on_share(count, index, grain, part=(*self.part, count, index))
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
+        return self.on_partition(count, index, alignment, part=(*self.part, count, index))
 
-    def select(self, turns: Turns) -> Node:
-        return RowWise.select(self.lifted(), turns)
+    def select(self, strides: Strides) -> Node:
+        return Elementwise.select(self.hoisted(), strides)
 
-    def lifted(self) -> RowWise:
+    def hoisted(self) -> Elementwise:
         given = self.arguments()
         given["source"] = self._reading()
         numbered = _NumberedMap(**given)
@@ -182,7 +182,9 @@ class RandomMap(Map):
         return Enumerate(self.source)
 
     def _function(self, run: Run) -> Callable[..., Any]:
-        key = run.key(self.chance, "random_map", *self.part, *run.salts.get(self.chance, ()))
+        key = run.key(
+            self.random_state, "random_map", *self.part, *run.salts.get(self.random_state, ())
+        )
         return _WithGenerator(self.map_func, key)
 
 

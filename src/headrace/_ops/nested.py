@@ -13,15 +13,15 @@ from headrace._core.blocks import Failure
 from headrace._core.specs import Spec
 from headrace._ops.calls import call
 from headrace._plan import checks
-from headrace._plan.chance import Chance, nesting
 from headrace._plan.cursor import Cursor, fixed
-from headrace._plan.draws import aligned, paired, salts_of
 from headrace._plan.drops import reporting_drops
 from headrace._plan.handle import node_of, wrap
 from headrace._plan.infer import inferred
 from headrace._plan.node import UNKNOWN, Node, Stage, arg, operator, walk
-from headrace._plan.protocol import After, Cancelled, Chunks, Demand, Mark, Position
+from headrace._plan.protocol import After, Cancelled, Chunks, Demand, LazyPosition, Position
+from headrace._plan.random_state import RandomState, nesting
 from headrace._plan.run import Run
+from headrace._plan.seeding import aligned, paired, salts_of
 
 _FAILED = "failed"
 """The position in an input whose dataset could not be made, once that has been reported."""
@@ -36,7 +36,9 @@ class NotOpened(Failure):
 @dataclass(frozen=True, eq=False, repr=False)
 class Nesting(Stage):
     map_func: Callable[..., Any] = arg(checks.function)
-    inner_chance: Chance = field(kw_only=True, default_factory=lambda: Chance.of(None, False))
+    inner_random_state: RandomState = field(
+        kw_only=True, default_factory=lambda: RandomState.of(None, False)
+    )
     """Seeds the random stages of the inner datasets."""
     part: tuple[int, ...] = field(kw_only=True, default=())
     """The index of each share that this runs on, so that the shares' inner draws differ."""
@@ -52,8 +54,8 @@ class Nesting(Stage):
             return specs.UNSEEN
         return inferred(self, self.source, lambda element: wrap(self.inner(element))).element_spec
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
-        return self.on_share(count, index, 1, part=(*self.part, index))
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
+        return self.on_partition(count, index, 1, part=(*self.part, index))
 
     def inner(self, element: Any) -> Node:
         outer, nesting.call = nesting.call, object()
@@ -65,7 +67,7 @@ class Nesting(Stage):
     def first_inner(self, run: Run, count: int) -> list[Node]:
         """Those of the first elements of the first epoch, as far as they can be looked at."""
         made: list[Node] = []
-        with suppress(Exception), Cursor(self.source, replace(run.pinned(), trial=True)) as source:
+        with suppress(Exception), Cursor(self.source, replace(run.pinned(), dry=True)) as source:
             for _ in range(count):
                 if (chunk := source.pull(1, count, 1)) and not isinstance(chunk[0], Failure):
                     made.append(self.inner(chunk[0].owned().elements()[0]))
@@ -76,28 +78,30 @@ class Nesting(Stage):
         whole: Nesting = getattr(self, "stands_for", self)
         if "_seeds" not in whole.__dict__:
             first = whole.first_inner(run, 2)
-            whole.__dict__["_seeds"] = [{chance.seed for chance in node.chances} for node in first]
+            whole.__dict__["_seeds"] = [
+                {random_state.seed for random_state in node.random_states} for node in first
+            ]
         return all(seed in seeds for seeds in whole.__dict__["_seeds"])
 
     def run_for(self, run: Run, inner: Node, number: int) -> Run:
         """For the dataset made of element `number`, in which no `random_map` repeats another's."""
-        outer = (*run.salts.get(self.inner_chance, ()), *self.part * any(self.part))
+        outer = (*run.salts.get(self.inner_random_state, ()), *self.part * any(self.part))
         salts = dict(salts_of(inner))
         for node in walk(inner):
             if isinstance(node, Nesting):
-                chance, salt = node.inner_chance, (*outer, *[number] * (number > 0))
+                random_state, salt = node.inner_random_state, (*outer, *[number] * (number > 0))
             elif node.kind != "random_map":
                 continue
-            elif (chance := node.chances[-1]).drawn or not chance.per_element:
+            elif (random_state := node.random_states[-1]).drawn or not random_state.per_element:
                 salt = outer  # `Run.inside` tells the elements apart.
-            elif (outer or number) and self._repeats(run, chance.seed):
+            elif (outer or number) and self._repeats(run, random_state.seed):
                 salt = (*outer, number)
             else:
                 continue
             if salt:
-                salts[chance] = (*salts.get(chance, ()), "inside", *salt)
-        draws = run.inside(self.inner_chance, inner.chances, number)
-        return replace(run, draws=aligned(paired(inner), draws), salts=salts)
+                salts[random_state] = (*salts.get(random_state, ()), "inside", *salt)
+        seeds = run.inside(self.inner_random_state, inner.random_states, number)
+        return replace(run, seeds=aligned(paired(inner), seeds), salts=salts)
 
 
 class Opening:
@@ -106,7 +110,7 @@ class Opening:
     __slots__ = ("_element", "_owner", "after", "before", "number")
 
     def __init__(
-        self, owner: Nesting, element: Any, number: int, before: Mark, after: Mark
+        self, owner: Nesting, element: Any, number: int, before: LazyPosition, after: LazyPosition
     ) -> None:
         self._owner, self._element = owner, element
         self.number, self.before, self.after = number, before, after
@@ -121,11 +125,11 @@ class Opening:
             try:
                 inner = owner.inner(element)
             except Exception as error:
-                failure = NotOpened(owner.blame(error))
+                failure = NotOpened(owner.annotate_error(error))
             else:
-                for vet in run.vets:
-                    vet(inner)
-                if inner.chances:
+                for validate in run.validators:
+                    validate(inner)
+                if inner.random_states:
                     run = owner.run_for(run, inner, self.number)
                 yield from inner.chunks(run, at, demand)
                 return
@@ -134,7 +138,7 @@ class Opening:
 
 def openings(owner: Nesting, outer: Cursor, number: int) -> Iterator[Opening]:
     while count := outer.ready(1):
-        marks = outer.marks()
+        marks = outer.positions()
         item, _ = outer.take(min(count, 256))
         elements = [item] if isinstance(item, Failure) else item.owned().elements()
         for at, element in enumerate(elements):
@@ -169,5 +173,5 @@ class FlatMap(Nesting):
                 within = None
 
 
-def _position(before: Mark, number: int, after: After) -> After:
+def _position(before: LazyPosition, number: int, after: After) -> After:
     return lambda rows: [before(), number, after(rows)]

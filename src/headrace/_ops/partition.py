@@ -17,20 +17,20 @@ from headrace._core import nests
 from headrace._core.arrays import Array, encode
 from headrace._core.blocks import Failure
 from headrace._core.errors import ArgumentError, ArgumentTypeError
-from headrace._kernel import chance as kernel
+from headrace._kernel import rng as kernel
 from headrace._ops.calls import call
 from headrace._ops.filter import Filter
 from headrace._ops.indexed import Indexed, Selection
 from headrace._ops.map import RandomMap
 from headrace._ops.take import Repeat
 from headrace._plan import checks
-from headrace._plan.chance import hashed, key_of, uniform
 from headrace._plan.cursor import Cursor, counting, picking, tagged
+from headrace._plan.indices import Strides
 from headrace._plan.node import (
     INFINITE,
     UNKNOWN,
+    Elementwise,
     Node,
-    RowWise,
     Stage,
     arg,
     operator,
@@ -40,8 +40,8 @@ from headrace._plan.node import (
     walk,
 )
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
+from headrace._plan.random_state import hashed, key_of, uniform
 from headrace._plan.run import Run
-from headrace._plan.turns import Turns
 
 _FEWEST_KEYS = 16
 _KEYS_CHECKED = 4096
@@ -109,7 +109,9 @@ class Shard(Stage):
         element, the shard is cut before the shuffle."""
         stages, rows = list[Stage](), self.source
         while self.num_shards > 1 and unseeded(rows):
-            if not isinstance(rows, Stage) or not (isinstance(rows, RowWise) or rows.kind in _KEEP):
+            if not isinstance(rows, Stage) or not (
+                isinstance(rows, Elementwise) or rows.kind in _KEEP
+            ):
                 return None
             stages.append(rows)
             rows = rows.source
@@ -135,12 +137,12 @@ class Shard(Stage):
             return Selection(self.source, self.index, self.source.size(), self.num_shards)
         return None
 
-    def select(self, turns: Turns) -> Node:
+    def select(self, strides: Strides) -> Node:
         direct = self._direct()
-        return direct.select(turns) if direct else super().select(turns)
+        return direct.select(strides) if direct else super().select(strides)
 
-    def lifted(self) -> RowWise | None:
-        return self.under_lifted()
+    def hoisted(self) -> Elementwise | None:
+        return self.under_hoisted()
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         if direct := self._direct():
@@ -151,7 +153,7 @@ class Shard(Stage):
         count, index = self.num_shards, self.index
         return _by_number(
             self.source,
-            run.vetted_by(partial(require_seeded, cutter="shard")) if count > 1 else run,
+            run.validated_by(partial(require_seeded, cutter="shard")) if count > 1 else run,
             at,
             lambda first, rows: np.arange((index - first) % count, rows, count),
             lambda first: (index - first) % count + 1 + (demand.want - 1) * count,
@@ -166,13 +168,13 @@ class Partition(Stage):
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.index_below("index", self.index, self.count)
-        _ = self.pushed  # This refuses a plan that cannot be shared out.
+        _ = self.lowered  # This refuses a plan that cannot be shared out.
 
     @cached_property
-    def pushed(self) -> Node:
+    def lowered(self) -> Node:
         if self.count == 1:
             return self.source
-        if share := self.source.share(self.count, self.index, 1):
+        if share := self.source.partition(self.count, self.index, 1):
             return share
         if moving := reordering(self.source):
             blocker = next(n for n in reversed(walk(self.source)) if _blocks(n, self.count))
@@ -184,22 +186,22 @@ class Partition(Stage):
         return Shard(self.source, self.count, self.index, origin=self.origin)
 
     def cardinality(self) -> int:
-        return self.pushed.cardinality()
+        return self.lowered.cardinality()
 
     def place(self) -> tuple[int, int] | None:
         return (self.count, self.index) if self.count > 1 else None
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
-        return self.pushed.share(count, index, grain)
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
+        return self.lowered.partition(count, index, alignment)
 
-    def select(self, turns: Turns) -> Node:
-        return self.pushed.select(turns)
+    def select(self, strides: Strides) -> Node:
+        return self.lowered.select(strides)
 
-    def lifted(self) -> RowWise | None:
-        return self.pushed.lifted()
+    def hoisted(self) -> Elementwise | None:
+        return self.lowered.hoisted()
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        with Cursor(self.pushed, run, at) as source:
+        with Cursor(self.lowered, run, at) as source:
             while chunk := source.pull(demand.want, demand.most):
                 yield chunk
 
@@ -207,14 +209,18 @@ class Partition(Stage):
 def shares_files(last: Node, run: Run) -> bool:
     """Whether the lane that runs this plan gets other rows than the same partition does alone."""
     nodes = walk(last) if run.lane else []
-    nodes += [stage for node in nodes if isinstance(node, Partition) for stage in walk(node.pushed)]
+    nodes += [
+        stage for node in nodes if isinstance(node, Partition) for stage in walk(node.lowered)
+    ]
     readers: list[Any] = [node for node in nodes if hasattr(node, "lanes_for_a_file")]
     return any(reader.lanes_for_a_file(run) > 1 for reader in readers)
 
 
 def _blocks(node: Node, count: int) -> bool:
     """Whether this is the stage that a share cannot get past."""
-    return not node.share(count, 0, 1) and all(part.share(count, 0, 1) for part in node.inputs)
+    return not node.partition(count, 0, 1) and all(
+        part.partition(count, 0, 1) for part in node.inputs
+    )
 
 
 def _key_bytes(key: Any) -> bytes:
@@ -275,11 +281,11 @@ class Split(Stage):
         low, high = self._ranks(size)
         return high - low
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
-        return self.key and self.on_share(count, index, 1)
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
+        return self.key and self.on_partition(count, index, 1)
 
-    def lifted(self) -> RowWise | None:
-        last = None if self.key else self.under_lifted()
+    def hoisted(self) -> Elementwise | None:
+        last = None if self.key else self.under_hoisted()
         # Rows are chosen otherwise where the length is known, as it may be only now.
         return last if last and last.cardinality() == self.cardinality() else None
 
@@ -315,7 +321,7 @@ class Split(Stage):
         """Hashes that keep to one range are from a part of a split that this plan does not show."""
         count = len(draws)
         if count >= _FEWEST_KEYS and count * (max(draws) - min(draws)) ** (count - 1) < _UNLIKELY:
-            raise self.blame(
+            raise self.annotate_error(
                 ArgumentError(
                     f"these keys are a part of an earlier split with seed={self.seed}, so the "
                     "parts would not have their fractions. Pass another seed= to split"
@@ -340,9 +346,9 @@ class Split(Stage):
         if self.key is not None:
             return self._by_key(run, at, demand)
         return _by_number(
-            self.source, run.vetted_by(self._vet), at, self.choose, lambda _: demand.want
+            self.source, run.validated_by(self._validate), at, self.choose, lambda _: demand.want
         )
 
-    def _vet(self, inner: Node) -> None:
+    def _validate(self, inner: Node) -> None:
         self._refuse(reordering(inner))
         require_seeded(inner, "split")

@@ -13,10 +13,10 @@ from time import perf_counter
 from typing import Any
 
 from headrace._core.pool import pool
-from headrace._ops.ahead import Pace
+from headrace._ops.parallel import TaskSizer
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, Source
-from headrace._plan.node import Node, RowWise, arg, operator
+from headrace._plan.node import Elementwise, Node, arg, operator
 from headrace._plan.protocol import Cancelled, Chunk, Chunks, Demand, Position
 from headrace._plan.run import Run
 
@@ -71,10 +71,10 @@ class Feed:
             self._bell.set()
 
     def _read(self, cursor: Cursor, run: Run) -> None:
-        pace = Pace(run.settings.block_bytes, _PULL_SECONDS)
+        sizer = TaskSizer(run.settings.block_bytes, _PULL_SECONDS)
         rows = size = 0
         while True:
-            limit = 4 * pace.rows if self._rows == checks.AUTOTUNE else self._rows
+            limit = 4 * sizer.rows if self._rows == checks.AUTOTUNE else self._rows
             if rows >= limit or size >= run.settings.queue_bytes or not self._used.empty():
                 if (used := run.wait(self._used.get)) is None:
                     raise Cancelled
@@ -82,11 +82,11 @@ class Feed:
                 continue
             with self._gate:
                 start = perf_counter()
-                chunk = cursor.pull(min(pace.rows, limit - rows))
+                chunk = cursor.pull(min(sizer.rows, limit - rows))
             if chunk is None:
                 return
             added = chunk[0].nbytes
-            pace.note(len(chunk[0]), added, perf_counter() - start)
+            sizer.note(len(chunk[0]), added, perf_counter() - start)
             rows, size = rows + len(chunk[0]), size + added
             self._put((chunk, added))
             del chunk
@@ -125,11 +125,11 @@ def _stop_all() -> None:
 
 
 @operator("prefetch")
-class Prefetch(RowWise):
+class Prefetch(Elementwise):
     buffer_size: int = arg(checks.at_least(0, AUTOTUNE=checks.AUTOTUNE), tuning=True)
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
-        return self.on_share(count, index, grain)
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
+        return self.on_partition(count, index, alignment)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         if self.buffer_size == 0:

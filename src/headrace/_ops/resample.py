@@ -13,13 +13,13 @@ from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Failure, Item, Rows
 from headrace._core.errors import ArgumentError
 from headrace._core.specs import Spec
-from headrace._ops.calls import ROWS_AT_HAND, call
+from headrace._ops.calls import ROWS_AT_ONCE, call
 from headrace._plan import checks
-from headrace._plan.chance import Chance, uniform
 from headrace._plan.cursor import Cursor, numbered
 from headrace._plan.infer import inferred
 from headrace._plan.node import UNKNOWN, Resume, Stage, arg, operator
 from headrace._plan.protocol import Chunks, Demand, Position
+from headrace._plan.random_state import RandomState, uniform
 from headrace._plan.run import Run
 
 # Each class starts with this count, so that the first elements do not swing the estimate.
@@ -31,7 +31,7 @@ class Resample(Stage):
     class_func: Callable[..., Any] = arg(checks.function)
     target_dist: tuple[float, ...] = arg(checks.shares)
     initial_dist: tuple[float, ...] | None = arg(checks.optional(checks.shares), None)
-    chance: Chance = field(kw_only=True)
+    random_state: RandomState = field(kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -49,7 +49,7 @@ class Resample(Stage):
         return Resume.REPLAY
 
     def reorders(self) -> bool:
-        return self.chance.varies
+        return self.random_state.varies
 
     def _class_of(self, element: Any) -> Any:
         label = values.convert_result(call(self.class_func, element))
@@ -61,9 +61,9 @@ class Resample(Stage):
         return numbered(self, self._items(run, demand), at, demand)
 
     def _items(self, run: Run, demand: Demand) -> Generator[Item, None, None]:
-        key, odds, done = run.key(self.chance, "resample"), _Odds(self), 0
+        key, odds, done = run.key(self.random_state, "resample"), _Odds(self), 0
         with Cursor(self.source, run) as source:
-            while chunk := source.pull(demand.want, limit=min(demand.want, ROWS_AT_HAND)):
+            while chunk := source.pull(demand.want, limit=min(demand.want, ROWS_AT_ONCE)):
                 item = chunk[0]
                 if isinstance(item, Failure):
                     yield item
@@ -79,7 +79,7 @@ class Resample(Stage):
             except Exception as error:
                 if kept:
                     yield Rows(kept)
-                yield Failure(self.blame(error))
+                yield Failure(self.annotate_error(error))
                 kept = []
             else:
                 if odds.accept(label, draw):

@@ -14,7 +14,7 @@ from headrace._core import casts, nests, specs, values
 from headrace._core.blocks import Failure, Item, Rows
 from headrace._core.errors import ArgumentTypeError, SpecError
 from headrace._core.specs import Spec
-from headrace._ops.calls import ROWS_AT_HAND, Mapper
+from headrace._ops.calls import ROWS_AT_ONCE, Mapper
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, numbered
 from headrace._plan.infer import inferred
@@ -107,9 +107,9 @@ class Scan(Stage):
     def _items(self, run: Run, demand: Demand) -> Generator[Item, None, None]:
         mapper = Mapper(self._stepper(), self.output_signature, False, run.settings.block_bytes)
         with Cursor(self.source, run) as source:
-            while chunk := source.pull(demand.want, demand.most, ROWS_AT_HAND):
+            while chunk := source.pull(demand.want, demand.most, ROWS_AT_ONCE):
                 if isinstance(chunk[0], Failure):
                     yield chunk[0]
                     continue
                 whole = Rows(list(zip(chunk[0].owned().elements())))  # So that none is unpacked.
-                yield from self.blamed(mapper.items(whole, demand))
+                yield from self.annotate_errors(mapper.items(whole, demand))

@@ -17,16 +17,16 @@ from headrace._core.arrays import Array, objects
 from headrace._core.blocks import Block, Columns, Failure, Rows
 from headrace._core.errors import ArgumentError, StateError
 from headrace._core.specs import Spec
-from headrace._kernel import chance as kernel
+from headrace._kernel import rng as kernel
 from headrace._ops.indexed import Indexed, Range
 from headrace._plan import checks
-from headrace._plan.chance import Chance, key_of
 from headrace._plan.cursor import Cursor
-from headrace._plan.dealing import Dealt
-from headrace._plan.node import INFINITE, UNKNOWN, Node, Resume, RowWise, Stage, arg, operator
-from headrace._plan.protocol import ALL, After, Chunks, Demand, Mark, Position
+from headrace._plan.indices import Strides
+from headrace._plan.node import INFINITE, UNKNOWN, Elementwise, Node, Resume, Stage, arg, operator
+from headrace._plan.protocol import ALL, After, Chunks, Demand, LazyPosition, Position
+from headrace._plan.random_state import RandomState, key_of
 from headrace._plan.run import Run
-from headrace._plan.turns import Turns
+from headrace._plan.selecting import KeepRows
 
 # A gathered block is read again at once, so it should stay in the processor's cache.
 _GATHER_SHARE = 4
@@ -35,7 +35,7 @@ _GATHER_SHARE = 4
 @operator("shuffle")
 class Shuffle(Stage):
     buffer_size: int = arg(checks.at_least(1, UNKNOWN_CARDINALITY=UNKNOWN))
-    chance: Chance = field(kw_only=True)
+    random_state: RandomState = field(kw_only=True)
     part: tuple[int, ...] = ()
     """Which share this runs on, so that the shares' orders differ."""
 
@@ -48,20 +48,20 @@ class Shuffle(Stage):
         return Resume.SEEK if isinstance(self.source, Indexed) else Resume.REPLAY
 
     def reorders(self) -> bool:
-        return self.chance.varies
+        return self.random_state.varies
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
-        return self.on_share(count, index, grain, part=(*self.part, count, index))
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
+        return self.on_partition(count, index, alignment, part=(*self.part, count, index))
 
-    def select(self, turns: Turns) -> Node:
+    def select(self, strides: Strides) -> Node:
         if not isinstance(self.source, Indexed):
-            return super().select(turns)
+            return super().select(strides)
         size = self.source.cardinality()
         order = self.altered(source=Range(0, None if size == INFINITE else size))
-        return _Gathered(Dealt(order, turns), self.source)
+        return _Gathered(KeepRows(order, strides), self.source)
 
-    def lifted(self) -> RowWise | None:
-        return self.under_lifted()
+    def hoisted(self) -> Elementwise | None:
+        return self.under_hoisted()
 
     def advice(self) -> str:
         return "Shuffle before the stages that make elements large, or use a smaller buffer_size."
@@ -70,7 +70,7 @@ class Shuffle(Stage):
         slots = ALL if self.buffer_size == UNKNOWN else self.buffer_size - 1
         if not slots:
             return self.source.chunks(run, at, demand)
-        key = run.key(self.chance, "shuffle", *self.part)
+        key = run.key(self.random_state, "shuffle", *self.part)
         if isinstance(self.source, Indexed):
             return _by_index(self.source, run, key, slots, at or 0, demand)
         return _Stream(self.source, run, key, slots, at, demand).chunks()
@@ -125,7 +125,7 @@ def _by_index(source: Indexed, run: Run, key: int, slots: int, done: int, demand
         done += len(rows)
 
 
-class _Shelf:
+class _RowBuffer:
     """Rows at numbered places: an array for each leaf while all are alike, else one of objects."""
 
     def __init__(self, like: Block, places: int) -> None:
@@ -179,7 +179,9 @@ class _Stream:
         self._source = Cursor(source, run, upstream)
         self._key, self._slots, self._demand = key, slots, demand
         self._block_bytes = run.settings.block_bytes
-        self._trail: deque[tuple[int, Mark]] = deque([(self._first, self._source.mark())])
+        self._trail: deque[tuple[int, LazyPosition]] = deque(
+            [(self._first, self._source.position())]
+        )
         """Positions of the input, by row number. The first is before every row that is held."""
         self._stride = max(slots // 8, 16)
 
@@ -213,7 +215,7 @@ class _Stream:
     def _leave_mark(self, row: int) -> bool:
         due = row - self._trail[-1][0] >= self._stride
         if due:
-            self._trail.append((row, self._source.mark()))
+            self._trail.append((row, self._source.position()))
         return due
 
     def _drop_old_marks(self) -> None:
@@ -259,7 +261,7 @@ class _Stream:
         count = len(inputs)
         row_bytes = max(blocks[0].nbytes // len(blocks[0]), 1)
         spare = min(max(self._block_bytes // _GATHER_SHARE // row_bytes, 1), 1 << 14)
-        self._shelf = _Shelf(blocks[0], count + spare)
+        self._shelf = _RowBuffer(blocks[0], count + spare)
         self._free = np.arange(count, count + spare, dtype=np.int64)
         self._inputs = np.concatenate([inputs, self._free])
         """The input number of the row at each place."""

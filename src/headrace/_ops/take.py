@@ -14,12 +14,12 @@ from headrace._ops.agreement import Agreement
 from headrace._ops.indexed import Indexed
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, counting, tagged
-from headrace._plan.draws import run_of_input
-from headrace._plan.node import INFINITE, UNKNOWN, Node, RowWise, Stage, arg, operator
+from headrace._plan.indices import Strides
+from headrace._plan.node import INFINITE, UNKNOWN, Elementwise, Node, Stage, arg, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.ranks import ranked
 from headrace._plan.run import Run
-from headrace._plan.turns import Turns
+from headrace._plan.seeding import run_of_input
 
 
 @operator("take")
@@ -37,11 +37,11 @@ class Take(Stage):
     def is_endless(self) -> bool:
         return self.count < 0 and self.source.is_endless()
 
-    def select(self, turns: Turns) -> Node:
-        return self.source.select(turns if self.count < 0 else turns.until(self.count))
+    def select(self, strides: Strides) -> Node:
+        return self.source.select(strides if self.count < 0 else strides.until(self.count))
 
-    def lifted(self) -> RowWise | None:
-        return self.under_lifted()
+    def hoisted(self) -> Elementwise | None:
+        return self.under_hoisted()
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         upstream, taken = at or (None, 0)
@@ -71,13 +71,13 @@ class Skip(Stage):
     def is_endless(self) -> bool:
         return self.count >= 0 and self.source.is_endless()
 
-    def select(self, turns: Turns) -> Node:
+    def select(self, strides: Strides) -> Node:
         if self.count < 0:
-            return super().select(turns)
-        return self.source.select(turns.moved(min(self.count, ALL)))
+            return super().select(strides)
+        return self.source.select(strides.moved(min(self.count, ALL)))
 
-    def lifted(self) -> RowWise | None:
-        return self.under_lifted()
+    def hoisted(self) -> Elementwise | None:
+        return self.under_hoisted()
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         if self.count < 0:
@@ -112,30 +112,30 @@ class Repeat(Stage):
             return INFINITE
         return rows if rows < 0 else rows * self._passes
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
-        return self.on_share(count, index, grain)
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
+        return self.on_partition(count, index, alignment)
 
-    def select(self, turns: Turns) -> Node:
-        return Rounds(self, turns)
+    def select(self, strides: Strides) -> Node:
+        return Rounds(self, strides)
 
-    def lifted(self) -> RowWise | None:
-        last = self.under_lifted()
+    def hoisted(self) -> Elementwise | None:
+        last = self.under_hoisted()
         return None if last and last.is_random() else last
 
     def rounds(self, run: Run, first: int) -> Iterable[tuple[Node, Run]]:
         return ((self.source, run.repeating(done)) for done in range(first, self._passes))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        upstream, first, fruitful = at or (None, 0, False)
+        upstream, first, had_rows = at or (None, 0, False)
         for done in range(first, self._passes):
             with Cursor(self.source, run.repeating(done), upstream) as source:
                 while chunk := source.pull(demand.want, demand.most):
                     # A failure on one rank is a step on the others, and all must agree.
-                    fruitful = fruitful or isinstance(chunk[0], Block) or bool(ranked(self))
-                    yield chunk[0], tagged(chunk[1], done, fruitful)
-            if not fruitful and self._passes == ALL:
+                    had_rows = had_rows or isinstance(chunk[0], Block) or bool(ranked(self))
+                    yield chunk[0], tagged(chunk[1], done, had_rows)
+            if not had_rows and self._passes == ALL:
                 return
-            upstream, fruitful = None, False
+            upstream, had_rows = None, False
 
 
 @operator("concatenate")
@@ -157,12 +157,14 @@ class Concatenate(Node):
     def is_endless(self) -> bool:
         return any(part.is_endless() for part in self.parts)
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
-        parts = tuple(filter(None, (part.share(count, index, grain) for part in self.parts)))
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
+        parts = tuple(
+            filter(None, (part.partition(count, index, alignment) for part in self.parts))
+        )
         return self.altered(parts=parts) if len(parts) == len(self.parts) else None
 
-    def select(self, turns: Turns) -> Node:
-        return Rounds(self, turns)
+    def select(self, strides: Strides) -> Node:
+        return Rounds(self, strides)
 
     def rounds(self, run: Run, first: int) -> Iterable[tuple[Node, Run]]:
         parts = islice(enumerate(self.parts), first, None)
@@ -184,7 +186,7 @@ class Rounds(Node):
     """Turns in streams that follow one another. Each goes on where the last left off."""
 
     whole: Repeat | Concatenate
-    turns: Turns
+    strides: Strides
 
     def spec(self, guess: bool) -> Spec:
         return self.whole.spec(guess)
@@ -194,10 +196,10 @@ class Rounds(Node):
         agreement = Agreement(self.whole) if isinstance(self.whole, Concatenate) else None
         endless = isinstance(self.whole, Repeat) and self.whole._passes == ALL
         for number, (part, part_run) in enumerate(self.whole.rounds(run, first), first):
-            if before >= self.turns.end:
+            if before >= self.strides.end:
                 break
             length: list[int] = []
-            selected = part.select(replace(self.turns.moved(-before), tally=length.append))
+            selected = part.select(replace(self.strides.moved(-before), tally=length.append))
             with Cursor(selected, part_run, upstream) as source:
                 while chunk := source.pull(demand.want, demand.most):
                     if agreement:
@@ -206,4 +208,4 @@ class Rounds(Node):
             if endless and not length[0]:
                 break
             upstream, before = None, before + length[0]
-        self.turns.tell(before)
+        self.strides.tell(before)

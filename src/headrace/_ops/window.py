@@ -67,7 +67,7 @@ class Window(Stage):
                     min(missing + (demand.most - 1) * self.shift, ALL),
                 )
                 if count:
-                    marks = source.marks()
+                    marks = source.positions()
                     item, _ = source.take(count)
                     if isinstance(item, Failure):
                         failures += 1
@@ -100,7 +100,9 @@ class Window(Stage):
         try:
             return nests.combine(lambda leaves, _: Rows(list(leaves), True), block.elements())
         except SpecError as error:
-            raise self.blame(SpecError(f"the elements must share one nest: {error}")) from None
+            raise self.annotate_error(
+                SpecError(f"the elements must share one nest: {error}")
+            ) from None
 
     def _windows(self, columns: Any, starts: range, first: int) -> Block:
         def cut(block: Block) -> list[Any]:

@@ -15,13 +15,13 @@ from headrace._core import nests
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Columns, Failure, Rows
 from headrace._core.specs import Spec, TensorSpec
-from headrace._ops.calls import ROWS_AT_HAND
+from headrace._ops.calls import ROWS_AT_ONCE
 from headrace._ops.indexed import int64
 from headrace._plan.cursor import Cursor, counting
-from headrace._plan.node import INFINITE, UNKNOWN, Node, Resume, RowWise, Stage, arg, operator
+from headrace._plan.indices import Strides
+from headrace._plan.node import INFINITE, UNKNOWN, Elementwise, Node, Resume, Stage, arg, operator
 from headrace._plan.protocol import After, Chunks, Demand, Position
 from headrace._plan.run import Run
-from headrace._plan.turns import Turns
 
 
 def side_by_side(structure: Any, blocks: Sequence[Block]) -> Block:
@@ -58,14 +58,14 @@ class Zip(Node):
             return UNKNOWN
         return min((size for size in sizes if size != INFINITE), default=INFINITE)
 
-    def select(self, turns: Turns) -> Node:
-        if turns.tally:
+    def select(self, strides: Strides) -> Node:
+        if strides.tally:
             if (size := self.cardinality()) == UNKNOWN:
-                return super().select(turns)
-            turns = turns if size == INFINITE else turns.until(size)
-            turns.tell(turns.end)
-        turns = replace(turns, tally=None)
-        selected = {part: part.select(turns) for part in dict.fromkeys(self.parts)}
+                return super().select(strides)
+            strides = strides if size == INFINITE else strides.until(size)
+            strides.tell(strides.end)
+        strides = replace(strides, tally=None)
+        selected = {part: part.select(strides) for part in dict.fromkeys(self.parts)}
         return self.altered(parts=tuple(selected[part] for part in self.parts))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
@@ -96,11 +96,11 @@ class Enumerate(Stage):
     def spec(self, guess: bool) -> Spec:
         return TensorSpec((), np.int64), self.source.spec(guess)
 
-    def select(self, turns: Turns) -> Node:
-        return _EnumerateTurns(self.source.select(turns), self.start, turns=turns)
+    def select(self, strides: Strides) -> Node:
+        return _SelectedEnumerate(self.source.select(strides), self.start, strides=strides)
 
-    def lifted(self) -> RowWise | None:
-        last = self.source.lifted()
+    def hoisted(self) -> Elementwise | None:
+        last = self.source.hoisted()
         return last and _Beside(self.altered(source=last.source), last)
 
     def _numbers(self, done: int, size: int) -> Array:
@@ -120,23 +120,23 @@ class Enumerate(Stage):
 
 
 @operator("enumerate", stored=False)
-class _EnumerateTurns(Enumerate):
+class _SelectedEnumerate(Enumerate):
     """Gives each row the number that it has in the whole stream."""
 
-    turns: Turns = field(kw_only=True)
+    strides: Strides = field(kw_only=True)
 
     def _numbers(self, done: int, size: int) -> Array:
-        return self.start + self.turns.positions(np.arange(done, done + size, dtype=np.int64))
+        return self.start + self.strides.positions(np.arange(done, done + size, dtype=np.int64))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        return Enumerate.chunks(self, run, [at[0], 0] if at and self.turns.anew else at, demand)
+        return Enumerate.chunks(self, run, [at[0], 0] if at and self.strides.anew else at, demand)
 
 
 @operator("beside_numbers", stored=False)
-class _Beside(RowWise):
+class _Beside(Elementwise):
     """Runs `stage` on rows that are numbered already, and keeps each number with its row."""
 
-    stage: RowWise
+    stage: Elementwise
 
     def spec(self, guess: bool) -> Spec:
         return TensorSpec((), np.int64), self.stage.spec(guess)
@@ -167,7 +167,7 @@ class _Unnumbered(Stage):
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         with Cursor(self.source, run, at) as source:
-            while chunk := source.pull(demand.want, demand.most, ROWS_AT_HAND):
+            while chunk := source.pull(demand.want, demand.most, ROWS_AT_ONCE):
                 item, after = chunk
                 if isinstance(item, Failure):
                     numbers = [0]

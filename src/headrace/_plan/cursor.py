@@ -11,7 +11,16 @@ from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Failure, Item
 from headrace._core.errors import StateError
 from headrace._plan.node import Node, Resume, walk
-from headrace._plan.protocol import ALL, After, Cancelled, Chunk, Chunks, Demand, Mark, Position
+from headrace._plan.protocol import (
+    ALL,
+    After,
+    Cancelled,
+    Chunk,
+    Chunks,
+    Demand,
+    LazyPosition,
+    Position,
+)
 from headrace._plan.run import Run
 
 N = TypeVar("N", bound=Node)
@@ -36,7 +45,7 @@ class Cursor:
         self._stops = run.stops
         self._item: Any = None
         self._after: After = fixed(at)
-        self._before: Mark = lambda: at
+        self._before: LazyPosition = lambda: at
         self._used = self._size = 0
 
     def ready(self, want: int, most: int = ALL) -> int:
@@ -49,7 +58,7 @@ class Cursor:
             chunk = next(self._chunks, None)
             if chunk is None:
                 return 0
-            self._before = self.mark()
+            self._before = self.position()
             self._item, self._after = chunk
             self._used, self._size = 0, len(self._item)
         return self._size - self._used
@@ -86,13 +95,13 @@ class Cursor:
         count = self.ready(want, most)
         return self.take(min(count, most, limit)) if count else None
 
-    def mark(self) -> Mark:
+    def position(self) -> LazyPosition:
         """The position after all that has been taken."""
         return partial(self._after, self._used) if self._used else self._before
 
-    def marks(self) -> After:
+    def positions(self) -> After:
         """The position after 0 or more of the rows that are held."""
-        before, after, used = self.mark(), self._after, self._used
+        before, after, used = self.position(), self._after, self._used
         return lambda rows: after(used + rows) if rows else before()
 
     def close(self) -> None:
@@ -123,7 +132,7 @@ def tagged(after: After, *tags: Any) -> After:
     return lambda rows: [after(rows), *tags]
 
 
-def replaying(start: Mark, before: int) -> After:
+def replaying(start: LazyPosition, before: int) -> After:
     """For `replays`: `before` items came between `start` and this chunk."""
     return lambda rows: [start(), before + rows]
 

@@ -14,9 +14,9 @@ from headrace._core.arrays import Array, too_wide
 from headrace._core.sparse import SparseTensor
 from headrace._core.specs import LeafSpec, TensorSpec
 from headrace._core.values import Optional
-from headrace._plan.chance import Chance
 from headrace._plan.handle import Handle
 from headrace._plan.node import Node, function_name, walk
+from headrace._plan.random_state import RandomState
 
 _WHOLE_BYTES = 256 << 20
 """A larger array, which may be a file on disk, is known by a sample of its rows."""
@@ -52,8 +52,8 @@ def _arguments(record: Any, exact: bool) -> Iterator[str]:
         if not field.init or field.name == "origin" or (exact and free):
             continue
         value = getattr(record, field.name)
-        if isinstance(value, Chance):
-            yield from [str(value)] * (field.name == "chance")
+        if isinstance(value, RandomState):
+            yield from [str(value)] * (field.name == "random_state")
         elif not any(isinstance(leaf, Node) for leaf in nests.leaves(value)):
             text = _value(value, exact)
             if text != _value(field.default, exact):

@@ -6,81 +6,63 @@ make the same passes. One that was broken off is the usual sign that they have n
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
-from headrace._plan.chance import Chance, Draws, counting
-from headrace._plan.draws import Places, aligned, paired, salts_of
-from headrace._plan.node import Node, Resume, RowWise, unpinned, walk
+from headrace._plan.node import Elementwise, Node, Resume, unpinned, walk
+from headrace._plan.random_state import Epoch, Pass, Places, RandomState, Seeds, counting
 from headrace._plan.run import Run
+from headrace._plan.seeding import aligned, paired, salts_of
 
 _POSITIONAL = frozenset({"shuffle", "batch", "take", "skip", "repeat", "enumerate"})
 
 
-@dataclass(eq=False)
-class Epoch:
-    """The passes that have had a random stage's latest epoch."""
-
-    passes: dict[Places, Pass]
-    """By their share. One process may read several shares, which then need one epoch."""
-
-
-@dataclass(eq=False)
-class Pass:
-    takes: frozenset[int] = frozenset()
-    """The counts of its `take` stages. It is whole only for a later pass that has them too."""
-    doubtful: bool = False
-    """Whether it may have another epoch than the passes over the other shares."""
-    broken_off: bool = False
-    bridge: Callable[[], bool] | None = None
-    """Tells the same of a bridge that has taken over the counting, perhaps in other processes."""
-
-    def is_whole(self) -> bool:
-        return not (self.broken_off or (self.bridge and self.bridge()))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Pass, (self.takes, self.doubtful, not self.is_whole())
-
-
-def run_of(last: Node, draws: Draws, **options: Any) -> Run:
-    return Run(aligned(paired(last), draws), salts=salts_of(last), **options)
+def run_of(last: Node, seeds: Seeds, **options: Any) -> Run:
+    return Run(aligned(paired(last), seeds), salts=salts_of(last), **options)
 
 
 def named_run(last: Node, epoch: int) -> Run:
-    return run_of(last, {chance: (chance.seed, epoch) for chance in last.chances})
+    return run_of(
+        last, {random_state: (random_state.seed, epoch) for random_state in last.random_states}
+    )
 
 
-def trial_run(last: Node) -> Run:
+def dry_run(last: Node) -> Run:
     """For a look at the next epoch, which does not use it up."""
-    return run_of(last, {c: (c.seed, c.epoch) for c in last.chances}, trial=True)
+    return run_of(last, {c: (c.seed, c.epoch) for c in last.random_states}, dry=True)
 
 
-def shared_chances(last: Node) -> tuple[list[tuple[int, int]], list[Chance]]:
+def shared_random_states(last: Node) -> tuple[list[tuple[int, int]], list[RandomState]]:
     """The shares that this plan cuts by position, and the random stages that those depend on."""
-    places, chances = [], dict[Chance, None]()
+    places, random_states = [], dict[RandomState, None]()
     for node in walk(last):
         if (place := node.place()) and (stages := node.agreed_on()):
             places.append(place)
             for stage in stages:
-                chance = getattr(stage, "chance", None) or getattr(stage, "inner_chance", None)
-                if chance and (chance.varies or chance.seeds_others):
-                    chances[chance] = None
-    return places, list(chances)
+                random_state = getattr(stage, "random_state", None) or getattr(
+                    stage, "inner_random_state", None
+                )
+                if random_state and (random_state.varies or random_state.seeds_others):
+                    random_states[random_state] = None
+    return places, list(random_states)
 
 
 def next_run(last: Node) -> Run:
     """The next epoch, which is used up."""
-    if not last.chances:
+    if not last.random_states:
         return Run({})
-    places, shared = shared_chances(last)
+    places, shared = shared_random_states(last)
     takes = frozenset(vars(node)["count"] for node in walk(last) if node.kind == "take")
     share, this = tuple(places), Pass(takes)
     with counting():
-        draws = {chance: (chance.seed, chance.epoch) for chance in last.chances}
-        epochs = {chance.latest for chance in shared}
+        seeds = {
+            random_state: (random_state.seed, random_state.epoch)
+            for random_state in last.random_states
+        }
+        epochs = {random_state.latest for random_state in shared}
         if len(epochs) == 1 and (joined := epochs.pop()) and _lacks(joined, share):
-            draws |= {chance: (chance.seed, chance.epoch - 1) for chance in shared}
+            seeds |= {
+                random_state: (random_state.seed, random_state.epoch - 1) for random_state in shared
+            }
             this.doubtful = any(other.doubtful for other in joined.passes.values())
             joined.passes[share] = this
         else:
@@ -88,8 +70,8 @@ def next_run(last: Node) -> Run:
             before = [p for c in shared if c.latest for p in c.latest.passes.values()]
             this.doubtful = any(not p.is_whole() or p.takes - this.takes for p in before)
         this.broken_off = this.doubtful
-        run = run_of(last, draws, counted=this)
-        _move_on(run.draws, joined or Epoch({share: this}))
+        run = run_of(last, seeds, counted=this)
+        _move_on(run.seeds, joined or Epoch({share: this}))
     return run
 
 
@@ -99,23 +81,23 @@ def _lacks(epoch: Epoch, share: Places) -> bool:
     return len(counts) == 1 and share not in epoch.passes
 
 
-def _move_on(draws: Draws, latest: Epoch) -> None:
-    for chance, (_, epoch) in draws.items():
-        chance.epoch, chance.latest = epoch + 1, latest
+def _move_on(seeds: Seeds, latest: Epoch) -> None:
+    for random_state, (_, epoch) in seeds.items():
+        random_state.epoch, random_state.latest = epoch + 1, latest
 
 
-def resumed_run(last: Node, draws: Draws, **options: Any) -> Run:
+def resumed_run(last: Node, seeds: Seeds, **options: Any) -> Run:
     """For the pass that a state is of. The dataset's next pass is the epoch after it, as it is for
     all ranks that load a state, however far they read."""
     # Another order under the other stages would leave their positions without meaning.
     groups = [group for group in paired(last) if _only_counts(last, group)]
-    run = Run(aligned(groups, draws), salts=salts_of(last), **options)
-    places, shared = shared_chances(last)
+    run = Run(aligned(groups, seeds), salts=salts_of(last), **options)
+    places, shared = shared_random_states(last)
     with counting():
-        _move_on(run.draws, Epoch({tuple(places): Pass()}))
-        for chance, (seed, _) in draws.items():
-            if chance.drawn or chance not in shared:
-                chance.seed = seed
+        _move_on(run.seeds, Epoch({tuple(places): Pass()}))
+        for random_state, (seed, _) in seeds.items():
+            if random_state.drawn or random_state not in shared:
+                random_state.seed = seed
     return run
 
 
@@ -124,7 +106,7 @@ def _only_counts(last: Node, group: list[Node]) -> bool:
     branches = [part for node in walk(last) if node.kind == "zip" for part in node.inputs]
     return all(
         not node.inputs
-        or isinstance(node, RowWise)
+        or isinstance(node, Elementwise)
         or (node.kind in _POSITIONAL and node.resume() is Resume.SEEK)
         for branch in branches
         if set(group).intersection(unpinned(branch))

@@ -15,7 +15,7 @@ from headrace._core.blocks import Failure
 from headrace._core.errors import SpecError
 from headrace._core.specs import Spec
 from headrace._plan.cursor import Cursor
-from headrace._plan.epochs import trial_run
+from headrace._plan.epochs import dry_run
 from headrace._plan.node import Node
 
 SAMPLES = 8
@@ -115,7 +115,7 @@ def _doubled(array: Array) -> Array:
 
 
 def first_elements(source: Node) -> Generator[Any, None, None]:
-    with trial_run(source).scope() as run, Cursor(source, run) as cursor:
+    with dry_run(source).scope() as run, Cursor(source, run) as cursor:
         for attempt in range(_ATTEMPTS):
             chunk = cursor.pull(1, max(SAMPLES - attempt, 1), 1)
             if chunk is None:

@@ -17,6 +17,7 @@ from headrace._core.errors import ArgumentTypeError, StateError, StoreError
 from headrace._core.pool import pool, this_thread
 from headrace._core.values import Optional
 from headrace._plan import state as states
+from headrace._plan.checksums import checksums_in, with_checksums
 from headrace._plan.cursor import Cursor, fixed
 from headrace._plan.epochs import resumed_run
 from headrace._plan.lifetime import Attempt, left_to_parent
@@ -24,7 +25,6 @@ from headrace._plan.node import Node
 from headrace._plan.protocol import ALL, After, Cancelled, Chunk, Position
 from headrace._plan.run import Run
 from headrace._plan.stamps import Files, files_so_far
-from headrace._plan.sums import sums_in, with_sums
 from headrace._storage.reads import Reads, current
 
 # Elements are Python objects, so only this many are made at a time.
@@ -220,7 +220,7 @@ class DatasetIterator:
         if self._files is None or self._files.is_due():
             self._files = files_so_far(self._node, self._begun_at)
         state = states.dump(self._node, self._run, self._files, after(taken))
-        return with_sums(state, self._node, self._stop)
+        return with_checksums(state, self._node, self._stop)
 
     def load_state_dict(self, state: States, *, check_files: bool = True) -> None:
         """Continues from `state`. The dataset's later iterators give the epochs after that one.
@@ -229,15 +229,15 @@ class DatasetIterator:
         `check_files=False` accepts files whose size or time differs, such as a copy, and a
         generator that gives other values.
         """
-        draws, position, reads = states.load(self._node, state, check_files)
-        seen = sums_in(state, self._node) if check_files else {}
+        seeds, position, reads = states.load(self._node, state, check_files)
+        seen = checksums_in(state, self._node) if check_files else {}
         self._leave_parent()
         # A `next` that is under way in another thread gives way, and then reads from `state`.
         with self._turn():
             self._refuse_own_function()
             self._end()
             options = {"settings": self._run.settings, "check_files": check_files}
-            self._begin(resumed_run(self._node, draws, **options), reads)
+            self._begin(resumed_run(self._node, seeds, **options), reads)
             self._ended, self._closing, self._stop.seen = False, False, seen
             self._place(fixed(position), [], 0)
 

@@ -13,11 +13,11 @@ from headrace._core.blocks import Failure, Item
 from headrace._core.specs import Spec
 from headrace._lazy import load_all
 from headrace._plan import checks, functions
-from headrace._plan.chance import Chance
 from headrace._plan.depth import SHALLOW, make_room
+from headrace._plan.indices import Strides
 from headrace._plan.protocol import Chunks, Demand, Position
+from headrace._plan.random_state import RandomState
 from headrace._plan.run import Run
-from headrace._plan.turns import Turns
 
 T = TypeVar("T")
 N = TypeVar("N", bound="Node")
@@ -70,7 +70,7 @@ class Node:
     _links: ClassVar[tuple[str, ...]]
 
     inputs: tuple[Node, ...] = field(init=False)
-    chances: tuple[Chance, ...] = field(init=False)
+    random_states: tuple[RandomState, ...] = field(init=False)
     """Those of this stage and all before it."""
     depth: int = field(init=False)
     """The stages of the longest chain that ends in this one."""
@@ -83,20 +83,22 @@ class Node:
             value = check(name, own[name])
             own[name] = functions.held(value) if callable(value) else value
         inputs: tuple[Node, ...] = ()
-        chances: tuple[Chance, ...] = ()
+        random_states: tuple[RandomState, ...] = ()
         for name in self._links:
             value = own[name]
             if isinstance(value, Node):
                 inputs += (value,)
-            elif isinstance(value, Chance):
-                chances += (value,)
+            elif isinstance(value, RandomState):
+                random_states += (value,)
             elif isinstance(value, tuple):
                 inputs += tuple(part for part in value if isinstance(part, Node))
-        if len(inputs) == 1 and not chances:
-            chances = inputs[0].chances
+        if len(inputs) == 1 and not random_states:
+            random_states = inputs[0].random_states
         elif inputs:
-            chances = tuple(dict.fromkeys([*(c for n in inputs for c in n.chances), *chances]))
-        own["inputs"], own["chances"] = inputs, chances
+            random_states = tuple(
+                dict.fromkeys([*(c for n in inputs for c in n.random_states), *random_states])
+            )
+        own["inputs"], own["random_states"] = inputs, random_states
         own["depth"] = depth = 1 + max([node.depth for node in inputs]) if inputs else 1
         if depth > SHALLOW:
             make_room(depth)
@@ -115,26 +117,26 @@ class Node:
     def resume(self) -> Resume:
         return Resume.SEEK
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
         """A plan for one of `count` disjoint shares that skips the others' work, if there is one.
 
         Shares are whole multiples of `grain` rows, where the source can arrange that.
         """
         return None
 
-    def select(self, turns: Turns) -> Node:
+    def select(self, strides: Strides) -> Node:
         """A plan for just these positions of the output, which skips the others' work if it can.
 
         A process cannot know of a failure in work that it skips. So here a failure always takes
         up one position, and stands for the whole of a batch. How far down the turns pass must not
         depend on their period, or the output after a failure would.
         """
-        from headrace._plan.dealing import Dealt
+        from headrace._plan.selecting import KeepRows
 
-        lifted = self.lifted()
-        return lifted.select(turns) if lifted else Dealt(self, turns, origin=self.origin)
+        hoisted = self.hoisted()
+        return hoisted.select(strides) if hoisted else KeepRows(self, strides, origin=self.origin)
 
-    def lifted(self) -> RowWise | None:
+    def hoisted(self) -> Elementwise | None:
         """An equal plan whose last stage makes one row of each row, wherever that row stands."""
         return None
 
@@ -205,7 +207,7 @@ class Node:
         names = ", ".join(map(function_name, self.functions()))
         return self.kind + f"({names})" * bool(names) + f" {self.name!r}" * bool(self.name)
 
-    def blame(self, error: Exception) -> Exception:
+    def annotate_error(self, error: Exception) -> Exception:
         """`error`, with a note that says where in the pipeline it arose."""
         if isinstance(error, StopIteration):  # It would pass for the end of the data.
             cause, error = error, RuntimeError("the function raised StopIteration")
@@ -216,15 +218,15 @@ class Node:
             error.add_note(note)
         return error
 
-    def blamed(self, items: Iterator[Item]) -> Generator[Item, None, None]:
+    def annotate_errors(self, items: Iterator[Item]) -> Generator[Item, None, None]:
         """`items`, with that note on each of their errors."""
         try:
             for item in items:
                 if isinstance(item, Failure):
-                    item.error = self.blame(item.error)
+                    item.error = self.annotate_error(item.error)
                 yield item
         except Exception as error:
-            self.blame(error)
+            self.annotate_error(error)
             raise
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -255,27 +257,27 @@ class Stage(Node):
     def cardinality(self) -> int:
         return self.source.cardinality()
 
-    def on_share(self, count: int, index: int, grain: int, **changes: Any) -> Node | None:
+    def on_partition(self, count: int, index: int, alignment: int, **changes: Any) -> Node | None:
         """This stage over a share of its input, with its rows dealt out if need be."""
-        part = self.source.share(count, index, grain)
+        part = self.source.partition(count, index, alignment)
         if part is None and not reordering(self.source):
             part = KINDS["shard"](self.source, count, index, origin=self.origin)
         return part and self.altered(source=part, **changes)
 
-    def under_lifted(self) -> RowWise | None:
-        """`lifted`, for a stage that picks and orders rows without looking at them."""
-        last = self.source.lifted()
+    def under_hoisted(self) -> Elementwise | None:
+        """`hoisted`, for a stage that picks and orders rows without looking at them."""
+        last = self.source.hoisted()
         return last and last.altered(source=self.altered(source=last.source))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RowWise(Stage):
+class Elementwise(Stage):
     """A stage that gives a row or a failure for each row, whatever the rows around it are."""
 
-    def select(self, turns: Turns) -> Node:
-        return self.altered(source=self.source.select(turns))
+    def select(self, strides: Strides) -> Node:
+        return self.altered(source=self.source.select(strides))
 
-    def lifted(self) -> RowWise:
+    def hoisted(self) -> Elementwise:
         return self
 
     def is_random(self) -> bool:
@@ -292,7 +294,9 @@ def operator(kind: str, stored: bool = True) -> Callable[[type[N]], type[N]]:
         given = [f for f in fields(cls) if f.init]
         cls.kind = kind
         cls._checks = tuple((f.name, f.metadata["check"]) for f in given if "check" in f.metadata)
-        cls._links = tuple(f.name for f in given if "Node" in str(f.type) or f.type == "Chance")
+        cls._links = tuple(
+            f.name for f in given if "Node" in str(f.type) or f.type == "RandomState"
+        )
         if stored:
             KINDS[kind] = cls
         return cls
@@ -331,9 +335,9 @@ def reordering(last: Node) -> Node | None:
 
 def unseeded(last: Node) -> Node | None:
     """A stage that gives this plan another order in each process."""
-    for node in walk(last) if last.chances else ():
-        chance = getattr(node, "chance", None)
-        if chance and chance.drawn and node.kind != "random_map":
+    for node in walk(last) if last.random_states else ():
+        random_state = getattr(node, "random_state", None)
+        if random_state and random_state.drawn and node.kind != "random_map":
             return node
     return None
 

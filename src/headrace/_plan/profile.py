@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from headrace._core.blocks import Failure
 from headrace._plan.cursor import Cursor
-from headrace._plan.epochs import trial_run
+from headrace._plan.epochs import dry_run
 from headrace._plan.node import Node, walk
 from headrace._plan.protocol import ALL, Chunks
 
@@ -109,7 +109,7 @@ def profile(last: Node, count: int | None, seconds: float) -> Profile:
     recorder = Recorder(nodes)
     elements, limit, start = 0, count or ALL, perf_counter()
     with (
-        replace(trial_run(last), recorder=recorder).scope() as run,
+        replace(dry_run(last), recorder=recorder).scope() as run,
         Cursor(last, run) as cursor,
     ):
         while elements < limit and perf_counter() - start < seconds:

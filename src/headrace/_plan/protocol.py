@@ -18,7 +18,7 @@ Called only when a state is saved, which may be much later and on another thread
 over values that do not change, and never over rows, which it would keep alive.
 """
 
-Mark: TypeAlias = Callable[[], Position]
+LazyPosition: TypeAlias = Callable[[], Position]
 """One position, not yet worked out."""
 
 Chunk: TypeAlias = tuple[Item, After]

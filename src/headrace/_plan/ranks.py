@@ -12,9 +12,9 @@ from typing import Any
 
 from headrace._core.errors import ArgumentError, StateError
 from headrace._plan import checks
-from headrace._plan.node import Node, RowWise, Stage, unpinned, walk
+from headrace._plan.indices import Strides
+from headrace._plan.node import Elementwise, Node, Stage, unpinned, walk
 from headrace._plan.protocol import After, Position
-from headrace._plan.turns import Turns
 
 State = dict[str, Any]
 
@@ -59,9 +59,9 @@ def dropping(stage: Stage) -> Stage:
     return stage
 
 
-def stepping(after: After, turns: Turns, done: int, **more: int) -> After:
+def stepping(after: After, strides: Strides, done: int, **more: int) -> After:
     """For a chunk that follows `done` of these turns."""
-    return lambda rows: {"step": turns.position(done + rows - 1) + 1, "at": after(rows), **more}
+    return lambda rows: {"step": strides.position(done + rows - 1) + 1, "at": after(rows), **more}
 
 
 def joined(last: Node, states: Sequence[State]) -> State:
@@ -127,7 +127,7 @@ def binding(last: Node) -> Node | None:
         if isinstance(node, Ranked):
             after.add(node)
         elif after.intersection(node.inputs):
-            if not isinstance(node, RowWise) and node.kind not in _COUNTING:
+            if not isinstance(node, Elementwise) and node.kind not in _COUNTING:
                 return node
             after.add(node)
     return None

@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from headrace._core.errors import ArgumentError
 from headrace._core.settings import Settings, settings
-from headrace._plan.chance import Chance, Draws, Salts, key_of
+from headrace._plan.random_state import Pass, RandomState, Salts, Seeds, key_of
 from headrace._storage.reads import Reads
 
 if TYPE_CHECKING:
     from headrace._plan.drops import Drops
-    from headrace._plan.epochs import Pass
     from headrace._plan.node import Node
     from headrace._plan.profile import Recorder
 
@@ -38,7 +37,7 @@ OUT_OF_STEP = (
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    draws: Draws
+    seeds: Seeds
     settings: Settings = field(default_factory=settings)
     salts: Salts = field(default_factory=dict)
     counted: Pass | None = None
@@ -49,9 +48,9 @@ class Run:
     """How far each enclosing `repeat` is."""
     stops: tuple[list[bool], ...] = ()
     """The work is to be given up once any of these lists is not empty."""
-    trial: bool = False
+    dry: bool = False
     """Whether this only looks, and so must use up no pipe and write no file."""
-    twinned: bool = False
+    replicated: bool = False
     """Whether other processes make the same rows, and so none may use up a pipe."""
     check_files: bool = True
     recorder: Recorder | None = None
@@ -59,45 +58,47 @@ class Run:
     reads: Reads | None = None
     """Told of the files that the user's functions read."""
     kept: dict[object, Any] | None = None
-    vets: tuple[Callable[[Node], None], ...] = ()
+    validators: tuple[Callable[[Node], None], ...] = ()
     """Shown each dataset that is made from an element, which no check of the plan could see."""
 
-    def key(self, chance: Chance, *salt: int | str) -> int:
-        seed, epoch = self.draws[chance]
-        if not chance.varies:
+    def key(self, random_state: RandomState, *salt: int | str) -> int:
+        seed, epoch = self.seeds[random_state]
+        if not random_state.varies:
             return key_of(seed, *salt)
         return key_of(seed, *salt, "epoch", epoch, *self.passes)
 
     def repeating(self, done: int) -> Run:
-        return replace(self, passes=(*self.passes, done)) if self.draws else self
+        return replace(self, passes=(*self.passes, done)) if self.seeds else self
 
     def pinned(self) -> Run:
         """Always the first epoch: what a cache holds must not depend on when it was filled."""
-        first = {chance: (seed, 0) for chance, (seed, _) in self.draws.items()}
-        return replace(self, draws=first, passes=(), vets=())
+        first = {random_state: (seed, 0) for random_state, (seed, _) in self.seeds.items()}
+        return replace(self, seeds=first, passes=(), validators=())
 
-    def vetted_by(self, vet: Callable[[Node], None]) -> Run:
-        return replace(self, vets=(*self.vets, vet))
+    def validated_by(self, validate: Callable[[Node], None]) -> Run:
+        return replace(self, validators=(*self.validators, validate))
 
     def stopped_by(self, stop: list[bool]) -> Run:
         return replace(self, stops=(*self.stops, stop))
 
-    def inside(self, owner: Chance, chances: Sequence[Chance], number: int) -> Draws:
+    def inside(
+        self, owner: RandomState, random_states: Sequence[RandomState], number: int
+    ) -> Seeds:
         """For a dataset made from element `number`. It is made anew on resuming, with other
         drawn seeds, so those are derived from `owner`, whose seed the state holds.
 
         A stage that was made for the element has a seed of its own. One that serves every element
         keeps its seed, as a cache after it needs, and has another epoch for each."""
-        seed, epoch = self.draws[owner]
-        draws = {}
-        for at, chance in enumerate(chances):
-            own = chance.per_element
-            draws[chance] = (
-                key_of(seed, at, number if own else 0) if chance.drawn else chance.seed,
+        seed, epoch = self.seeds[owner]
+        seeds = {}
+        for at, random_state in enumerate(random_states):
+            own = random_state.per_element
+            seeds[random_state] = (
+                key_of(seed, at, number if own else 0) if random_state.drawn else random_state.seed,
                 epoch if own else key_of(epoch, number),
             )
-            owner.seeds_others |= chance.varies
-        return draws
+            owner.seeds_others |= random_state.varies
+        return seeds
 
     def timer(self) -> Callable[[Callable[[], R]], R]:
         """Runs a call on another thread, where a profile counts it toward the running stage."""

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 from headrace._core.errors import StateError
 from headrace._plan import details, ranks
-from headrace._plan.chance import Draws
 from headrace._plan.cursor import unrepeatable
 from headrace._plan.describe import as_float32, describe
 from headrace._plan.node import Node, walk
 from headrace._plan.protocol import Position
+from headrace._plan.random_state import Seeds
 from headrace._plan.run import Run
 from headrace._plan.stamps import Files, checksum, files_now
 from headrace._storage.files import File
@@ -108,7 +108,7 @@ def dump(last: Node, run: Run, files: Files, position: Position) -> dict[str, An
         "python": _python(),
         "lambdas": lambdas,
         "files": files.read,
-        "draws": [run.draws[chance] for chance in last.chances],
+        "draws": [run.seeds[random_state] for random_state in last.random_states],
         "position": position,
     }
     if any(more.values()):
@@ -127,7 +127,7 @@ def of_all(states: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 class Loaded(NamedTuple):
-    draws: Draws
+    seeds: Seeds
     position: Position
     reads: dict[str, str]
 
@@ -149,9 +149,9 @@ def load(last: Node, state: Any, check_files: bool) -> Loaded:
         state = ranks.joined(last, given)
     except (TypeError, LookupError, AttributeError) as error:
         raise StateError("the state is damaged: its position is not that of a rank") from error
-    pairs = zip(last.chances, state["draws"], strict=True)
-    draws = {chance: (seed, epoch) for chance, (seed, epoch) in pairs}
-    return Loaded(draws, state["position"], state.get("details", {}).get("read", {}))
+    pairs = zip(last.random_states, state["draws"], strict=True)
+    seeds = {random_state: (seed, epoch) for random_state, (seed, epoch) in pairs}
+    return Loaded(seeds, state["position"], state.get("details", {}).get("read", {}))
 
 
 def _same_stages(last: Node, plan: list[Any], later: str) -> None:
@@ -200,7 +200,7 @@ def _same_plan(last: Node, state: dict[str, Any], check_files: bool) -> None:
                     f"the state is from another plan: the lambda of {node.kind}, added at "
                     f"{node.origin}, has other code. A function with a name may be edited"
                 )
-    if len(state["draws"]) != len(last.chances):
+    if len(state["draws"]) != len(last.random_states):
         raise StateError("the state is from another plan, which shares its random stages otherwise")
     if check_files:
         files = files_now(last, more.get("unlisted", ()), more.get("unseen", 0))
@@ -248,11 +248,11 @@ def _laid_out(state: dict[str, Any]) -> bool:
             "python": str(),
             "lambdas": list(),
             "files": dict(),
-            "draws": list(draws),
+            "draws": list(seeds),
             "position": position,
             "rank": [int(rank), int(world_size)],
         }:
-            return 0 <= rank < world_size and all(map(_is_draw, draws)) and _counts(position)
+            return 0 <= rank < world_size and all(map(_is_draw, seeds)) and _counts(position)
     return False
 
 

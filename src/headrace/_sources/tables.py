@@ -17,8 +17,8 @@ from headrace._formats.table import TableFormat
 from headrace._ops.batch import Batch
 from headrace._ops.shuffle import Shuffle
 from headrace._plan import checks
-from headrace._plan.chance import Chance
 from headrace._plan.node import UNKNOWN, Node
+from headrace._plan.random_state import RandomState
 from headrace._sources.base import FileDataset
 from headrace._storage.paths import PathLike, as_path
 from headrace._storage.reads import noted
@@ -111,7 +111,7 @@ def table_dataset_from_directory(
     def dataset(chosen: Array | slice) -> ClassFolderDataset:
         node: Node = Listing(paths[chosen], labels[chosen])
         if shuffle:
-            node = Shuffle(node, UNKNOWN, chance=Chance.of(seed))
+            node = Shuffle(node, UNKNOWN, random_state=RandomState.of(seed))
         node = ReadTables(node, format, examples)
         made = object.__new__(ClassFolderDataset)
         made._node, made._inputs = node if batch_size is None else Batch(node, batch_size), ()

@@ -43,7 +43,7 @@ def compresses(name: str, compression: Any) -> bool:
 
 
 class Writer:
-    """A `Keeper`. `maker` names the plan and seeds that could make these rows again, if any.
+    """A `CacheWriter`. `maker` names the plan and seeds that could make these rows again, if any.
 
     `inputs` tells, once the pass is whole, what else a later reader must find unchanged.
     """

@@ -23,14 +23,14 @@ from headrace._formats.archive.saved import (
     save,
     shards_of,
 )
-from headrace._ops.cache import Caching, Keeper
+from headrace._ops.cache import CacheWriter, Caching
 from headrace._ops.partition import shares_files
 from headrace._plan import checks
-from headrace._plan.chance import key_of
 from headrace._plan.cursor import fixed, tagged
 from headrace._plan.handle import wrap
 from headrace._plan.node import UNKNOWN, Node, Resume, Stage, arg, operator
 from headrace._plan.protocol import Chunks, Demand, Position
+from headrace._plan.random_state import key_of
 from headrace._plan.ranks import place_of
 from headrace._plan.run import Run
 from headrace._plan.state import float32_stages, stages_of
@@ -52,7 +52,7 @@ def _finished(path: str) -> Archive | None:
 
 def _maker(source: Node, run: Run, stages: list[str] | None = None) -> str:
     """Tells apart the passes that one file may come to hold, as of a shuffle with no seed."""
-    seeds = (run.draws[chance][0] for chance in source.chances)
+    seeds = (run.seeds[random_state][0] for random_state in source.random_states)
     described = map(ascii, stages or stages_of(source))
     return f"{key_of(*described, *seeds, *(place_of(source) or ())):016x}"
 
@@ -66,7 +66,7 @@ class _FirstPass(Caching):
     def served(self, run: Run, start: int) -> None:
         return None
 
-    def keeper(self, run: Run) -> Keeper | None:
+    def cache_writer(self, run: Run) -> CacheWriter | None:
         return self.writer() if self.writer else None
 
 
@@ -154,7 +154,7 @@ class _OnDisk(Stage):
         writer = partial(
             Writer, target.path, run.settings, self.compresses(), maker=maker, inputs=inputs
         )
-        first = _FirstPass(self.source, None if archive or run.trial else writer)
+        first = _FirstPass(self.source, None if archive or run.dry else writer)
         with closing(first.chunks(run, done, demand)) as chunks:
             while chunk := reads.during(partial(next, chunks, None)):
                 yield chunk[0], tagged(chunk[1], maker)
@@ -211,8 +211,8 @@ class Snapshot(_OnDisk):
     def target_for(self, fingerprint: Fingerprint) -> _Target:
         return _Target(join(self.path, fingerprint.key() + SUFFIX), fingerprint, {})
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
-        return self.on_share(count, index, grain)
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
+        return self.on_partition(count, index, alignment)
 
 
 @operator("snapshot_shards")
@@ -230,13 +230,13 @@ class SnapshotShards(Snapshot):
     def cardinality(self) -> int:
         return UNKNOWN
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
-        return self.on_share(count, index, 1)
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
+        return self.on_partition(count, index, 1)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         target, archive = self.find(run)
         if not archive:
-            if run.trial:
+            if run.dry:
                 yield Rows([wrap(self.source)]), fixed(None)
                 return
             maker = _maker(self.source, run)

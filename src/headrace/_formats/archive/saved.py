@@ -20,7 +20,7 @@ from headrace._core.errors import (
 )
 from headrace._core.specs import Spec
 from headrace._formats.archive.file import SUFFIX, Archive, Writer
-from headrace._ops.calls import ROWS_AT_HAND
+from headrace._ops.calls import ROWS_AT_ONCE
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, fixed
 from headrace._plan.handle import wrap
@@ -66,7 +66,7 @@ def save(
     writer = Writer(path, run.settings, compress, shard_func, maker, not known, inputs)
     with closing(writer):
         with run.scope() as scoped, Cursor(node, scoped) as source:
-            while chunk := source.pull(ROWS_AT_HAND):
+            while chunk := source.pull(ROWS_AT_ONCE):
                 if isinstance(item := chunk[0], Failure):
                     raise item.release()
                 writer.add(item)
@@ -157,7 +157,7 @@ class _Loading(Node):
         try:
             archive = self.open()
         except (FormatError, OSError) as error:
-            failure = Failure(self.blame(error))
+            failure = Failure(self.annotate_error(error))
         else:
             yield from self.read(archive, at)
             return
@@ -174,9 +174,9 @@ class Load(_Loading):
         start, stop = 0, archive.rows
         if self.shard is not None:
             start, stop = archive.shard_bounds[self.shard : self.shard + 2]
-        for count, index, grain in self.shares:
-            grains = -((start - stop) // grain)
-            cuts = [start - (-grains * at // count) * grain for at in (index, index + 1)]
+        for count, index, alignment in self.shares:
+            units = -((start - stop) // alignment)
+            cuts = [start - (-units * at // count) * alignment for at in (index, index + 1)]
             start, stop = min(cuts[0], stop), min(cuts[1], stop)
         return start, stop
 
@@ -192,8 +192,8 @@ class Load(_Loading):
         count: int = known[1]
         return count
 
-    def share(self, count: int, index: int, grain: int) -> Node:
-        share = self.altered(shares=(*self.shares, (count, index, grain)))
+    def partition(self, count: int, index: int, alignment: int) -> Node:
+        share = self.altered(shares=(*self.shares, (count, index, alignment)))
         share.__dict__["_open"] = self.__dict__.get("_open")
         return share
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Failure, Item
 from headrace._core.errors import FileChangedError, FormatError
-from headrace._ops.ahead import Pace, map_ahead, run_ahead, threads_for
+from headrace._ops.parallel import TaskSizer, parallel_map, run_in_parallel, threads_for
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor
 from headrace._plan.node import Node
-from headrace._plan.protocol import ALL, Chunks, Demand, Mark, Position
+from headrace._plan.protocol import ALL, Chunks, Demand, LazyPosition, Position
 from headrace._plan.run import Run
 from headrace._plan.state import changed_file, differs
 from headrace._storage.urls import Url
@@ -60,7 +60,7 @@ class Scan:
             with Cursor(_Running(stored), replace(run, recorder=None)) as source:
                 yield from decoded(node, node.decoder, node.threads, run, source, Demand())
         except Exception as error:
-            node.blame(error)
+            node.annotate_error(error)
             raise
 
     def _stored(self, splits: Splits) -> Chunks:
@@ -75,12 +75,12 @@ class Scan:
             # With two cores, one reads and the other consumes.
             jobs = (self._job(*each, cores > 2) for each in splits)
             if threads > 1:
-                yield from run_ahead(ahead, lambda _: next(jobs, None), threads)
+                yield from run_in_parallel(ahead, lambda _: next(jobs, None), threads)
                 return
             for job in jobs:
                 yield from job
 
-    def _job(self, where: Mark, split: Split | Failure, threads: bool) -> Chunks:
+    def _job(self, where: LazyPosition, split: Split | Failure, threads: bool) -> Chunks:
         row, then = self._row, self._stamp
         self._row, self._stamp = 0, None
         if isinstance(split, Failure):
@@ -90,7 +90,7 @@ class Scan:
             raise changed_file(split.path, then, stamp or "unreadable")
         return self._rows(where, stamp, replace(split, start=max(split.start, row)), threads)
 
-    def _rows(self, where: Mark, stamp: str | None, split: Split, threads: bool) -> Chunks:
+    def _rows(self, where: LazyPosition, stamp: str | None, split: Split, threads: bool) -> Chunks:
         node, group = self._node, split.group
         if split.start >= split.stop:
             return
@@ -105,7 +105,7 @@ class Scan:
             with closing(found):
                 for rows, cells in found:
                     done = 0
-                    for item in node.blamed(decoder.early(group, rows, cells)):
+                    for item in node.annotate_errors(decoder.early(group, rows, cells)):
                         size = len(item)
                         yield item, partial(_after, where, stamp, rows[done : done + size])
                         done += size
@@ -114,17 +114,17 @@ class Scan:
             # The table was overwritten. To drop this file's rows would leave a part of it.
             if isinstance(error, FileChangedError):
                 raise
-            failure = Failure(node.blame(error))
+            failure = Failure(node.annotate_error(error))
         yield from _only(failure, where, stamp)
 
 
-def _only(failure: Failure | None, where: Mark, stamp: str | None) -> Chunks:
+def _only(failure: Failure | None, where: LazyPosition, stamp: str | None) -> Chunks:
     """It stands for all that is left of its split."""
     if failure:
         yield failure, partial(_after, where, stamp, range(ALL, ALL + 1))
 
 
-def _after(where: Mark, stamp: str | None, rows: range | Array, count: int) -> Position:
+def _after(where: LazyPosition, stamp: str | None, rows: range | Array, count: int) -> Position:
     return [[where(), min(int(rows[count - 1]) + 1, 2**53), stamp], 0]
 
 
@@ -142,8 +142,8 @@ def decoded(
     step = decoder.rows_at_once(run.settings.block_bytes)
 
     def work(block: Block) -> Iterator[Item]:
-        return node.blamed(decoder.finish(block, step))
+        return node.annotate_errors(decoder.finish(block, step))
 
-    pace = Pace(4 * run.settings.block_bytes, _DECODING_SECONDS)
+    sizer = TaskSizer(4 * run.settings.block_bytes, _DECODING_SECONDS)
     count = threads_for(run, threads or checks.AUTOTUNE)
-    return map_ahead(run, source, demand, work, count, pace, first=min(step, 8))
+    return parallel_map(run, source, demand, work, count, sizer, first=min(step, 8))

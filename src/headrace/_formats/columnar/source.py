@@ -20,9 +20,9 @@ from headrace._formats.files import ReadFiles
 from headrace._ops.take import Repeat
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor
-from headrace._plan.epochs import trial_run
-from headrace._plan.node import INFINITE, UNKNOWN, Node, RowWise, operator
-from headrace._plan.protocol import Chunks, Demand, Mark, Position
+from headrace._plan.epochs import dry_run
+from headrace._plan.node import INFINITE, UNKNOWN, Elementwise, Node, operator
+from headrace._plan.protocol import Chunks, Demand, LazyPosition, Position
 from headrace._plan.run import Run
 from headrace._storage.paths import order_of
 
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-Splits = Generator[tuple[Mark, Split | Failure], None, None]
+Splits = Generator[tuple[LazyPosition, Split | Failure], None, None]
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class ReadColumns(ReadFiles):
             raise ArgumentError(
                 "the schema needs all the paths, which never end. Repeat afterwards"
             )
-        with trial_run(self).scope() as run:
+        with dry_run(self).scope() as run:
             found = ReadFiles.pieces(self.altered(paths=paths), run, None)
             return sorted({p.path for _, p in found if not isinstance(p, Failure)}, key=order_of)
 
@@ -140,14 +140,14 @@ class ReadColumns(ReadFiles):
                 return UNKNOWN
         return sum(split.stop - split.start for split in splits)
 
-    def share(self, count: int, index: int, grain: int) -> Node | None:
+    def partition(self, count: int, index: int, alignment: int) -> Node | None:
         part = self.part[0] * count, self.part[1] * count + index
-        return self.altered(part=part, cuts=(*self.cuts, (count, index, grain)))
+        return self.altered(part=part, cuts=(*self.cuts, (count, index, alignment)))
 
     def lanes_for_a_file(self, run: Run) -> int:
         return 1
 
-    def lifted(self) -> RowWise | None:
+    def hoisted(self) -> Elementwise | None:
         if not self.decodes():
             return None
         coded = _Coded(**self.arguments())
@@ -208,7 +208,7 @@ class ReadColumns(ReadFiles):
         return Scan(self, run, at)
 
 
-def _within(where: Mark, number: int) -> Position:
+def _within(where: LazyPosition, number: int) -> Position:
     return [where(), number]
 
 
@@ -222,9 +222,9 @@ def _below(folder: str, by_path: Mapping[str, list[Split]]) -> list[Split]:
 def _shared(splits: list[Split], cuts: Sequence[tuple[int, int, int]]) -> list[Split]:
     """Shares are equal in rows, so one group at each border is read by both sides."""
     low, high = 0, sum(split.stop for split in splits)
-    for count, index, grain in cuts:
-        grains = -((low - high) // grain)
-        low, high = (min(low + grains * at // count * grain, high) for at in (index, index + 1))
+    for count, index, alignment in cuts:
+        units = -((low - high) // alignment)
+        low, high = (min(low + units * at // count * alignment, high) for at in (index, index + 1))
     own, first = [], 0
     for split in splits:
         start, stop = max(low - first, 0), min(high - first, split.stop)
@@ -243,7 +243,7 @@ class _Coded(ReadColumns):
 
 
 @operator("decode", stored=False)
-class _Decode(RowWise):
+class _Decode(Elementwise):
     decoder: Decoder
     threads: int | None
 

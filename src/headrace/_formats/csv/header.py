@@ -70,8 +70,8 @@ class _Column(NamedTuple):
     def recurs(self) -> bool:
         """Whether a word comes again below, if only with other digits."""
         # Among many different words, one may be the column's name by chance.
-        chance = len(set(self.below)) == len(self.below) > 2 * _NEAR_ROWS
-        masked = (_DIGITS.sub(b"9", c) for c in self.below if not (chance and c == self.cell))
+        random_state = len(set(self.below)) == len(self.below) > 2 * _NEAR_ROWS
+        masked = (_DIGITS.sub(b"9", c) for c in self.below if not (random_state and c == self.cell))
         return self.form == "text" and _DIGITS.sub(b"9", self.cell) in masked
 
     @property

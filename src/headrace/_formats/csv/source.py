@@ -90,7 +90,7 @@ class ReadCsv(ReadFiles):
             return self.files()
         counted = self.paths.cardinality() >= 0
         paths: set[str] = set()
-        with closing(super().pieces(replace(run, trial=True), None)) as pieces:
+        with closing(super().pieces(replace(run, dry=True), None)) as pieces:
             for count, (_, piece) in enumerate(pieces):
                 if isinstance(piece, Piece):
                     paths.add(piece.path)

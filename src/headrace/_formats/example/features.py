@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from headrace._core.arrays import Array, objects
+from headrace._core.casts import FLOAT32
 from headrace._core.errors import ArgumentError, ArgumentTypeError
 from headrace._core.specs import as_dtype, as_shape, string
-from headrace._formats.example.kinds import FLOAT32, INT64, KINDS, NAMES, as_list, rounded
+from headrace._formats.example.kinds import INT64, KINDS, NAMES, as_list, rounded
 from headrace._plan.stored.kinds import record
 
 

@@ -10,19 +10,12 @@ from typing import Any
 import numpy as np
 
 from headrace._core.arrays import Array, objects
+from headrace._core.casts import FLOAT32
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
 from headrace._core.sparse import SparseTensor
 from headrace._core.specs import string
 from headrace._formats.example.features import Feature, FixedLenFeature, VarLenFeature, as_feature
-from headrace._formats.example.kinds import (
-    DTYPES,
-    FLOAT32,
-    INT64,
-    KINDS,
-    NAMES,
-    as_array,
-    stored_key,
-)
+from headrace._formats.example.kinds import DTYPES, INT64, KINDS, NAMES, as_array, stored_key
 from headrace._kernel import records as kernel
 
 _MALFORMED, _ABSENT, _WRONG_KIND, _WRONG_COUNT = range(4)

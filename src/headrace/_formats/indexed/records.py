@@ -23,7 +23,7 @@ from headrace._formats.reader import Format, Place
 from headrace._formats.records.fixed import FixedLengthFormat
 from headrace._kernel import offsets as kernel
 from headrace._ops.access import no_access, put_back
-from headrace._plan.chance import hashed
+from headrace._plan.random_state import hashed
 from headrace._storage.files import File, changed, identity, unread
 
 # The plain reader takes a larger record, since it knows the format's limits.

@@ -12,12 +12,12 @@ from headrace._formats.indexed.kinds import KINDS
 from headrace._formats.indexed.records import Records
 from headrace._formats.table import TableFormat
 from headrace._ops.access import Access, access, no_access, spaced
-from headrace._ops.ahead import Pace, map_ahead, threads_for
 from headrace._ops.global_shuffle import unshuffled
 from headrace._ops.indexed import Indexed
+from headrace._ops.parallel import TaskSizer, parallel_map, threads_for
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor
-from headrace._plan.node import Node, RowWise, operator
+from headrace._plan.node import Elementwise, Node, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._storage.paths import STDIN, compression_of
@@ -27,7 +27,7 @@ _FIRST_ROWS = 256
 
 
 @operator("read_records", stored=False)
-class _ReadRecords(RowWise):
+class _ReadRecords(Elementwise):
     reader: ReadFiles
     records: Records
 
@@ -41,11 +41,11 @@ class _ReadRecords(RowWise):
         first = min(fit, _FIRST_ROWS)
 
         def work(numbers: Block) -> Iterator[Item]:
-            return self.reader.blamed(records.read(numbers.columns(), block_bytes))
+            return self.reader.annotate_errors(records.read(numbers.columns(), block_bytes))
 
         with Cursor(self.source, run, at) as source:
-            pace = Pace(block_bytes, math.inf, first)
-            yield from map_ahead(run, source, demand, work, threads, pace, first=first)
+            sizer = TaskSizer(block_bytes, math.inf, first)
+            yield from parallel_map(run, source, demand, work, threads, sizer, first=first)
 
 
 def _refuse_streams(node: ReadFiles, paths: tuple[str, ...] | list[str]) -> None:
@@ -63,7 +63,7 @@ def _paths(node: ReadFiles) -> list[str]:
     if isinstance(node.paths, tuple):
         return list(node.files())
     paths = []
-    for _, piece in node.pieces(Run({}, trial=True), None):
+    for _, piece in node.pieces(Run({}, dry=True), None):
         if isinstance(piece, Failure):
             raise piece.release()
         paths.append(piece.path)
@@ -102,7 +102,7 @@ def _files(node: ReadFiles) -> Access:
         raise no_access(f"a table with encoding={node.format.encoding!r}", "Convert it to UTF-8")
     if isinstance(node.paths, tuple):
         _refuse_streams(node, node.paths)
-    elif node.paths.chances or node.paths.cardinality() < 0:
+    elif node.paths.random_states or node.paths.cardinality() < 0:
         raise no_access("a dataset of paths that is random or of unknown length", "Pass a list")
 
     def rows(numbers: Indexed) -> Node:

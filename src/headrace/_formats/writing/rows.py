@@ -18,7 +18,7 @@ from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import settings
 from headrace._core.values import size_of
 from headrace._formats.writing.partitions import folders_of, unfit
-from headrace._ops.calls import ROWS_AT_HAND
+from headrace._ops.calls import ROWS_AT_ONCE
 from headrace._plan.cursor import Cursor
 from headrace._plan.epochs import next_run
 from headrace._plan.handle import Handle
@@ -180,7 +180,7 @@ def _of_plan(node: Node, schema: Unischema) -> Generator[_Chunk, None, None]:
         raise ArgumentError("this dataset has no end, so it cannot be written. Put take before it")
     first = 0
     with next_run(node).scope() as run, Cursor(node, run) as source:
-        while pulled := source.pull(ROWS_AT_HAND):
+        while pulled := source.pull(ROWS_AT_ONCE):
             if isinstance(item := pulled[0], Failure):
                 raise item.release()
             for chunk in _of_block(item, schema, first):

@@ -14,22 +14,32 @@ from headrace._core import nests, specs
 from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.specs import Spec
 from headrace._ops.batch import Batch, Batching, Rebatch, Unbatch
-from headrace._ops.global_shuffle import sketched
+from headrace._ops.global_shuffle import placeholder_plan
 from headrace._ops.group import Buckets
 from headrace._ops.map import Map
 from headrace._ops.padding import PaddedBatch
 from headrace._ops.prefetch import Prefetch
 from headrace._ops.ranks.lanes import Lanes, batch_sizes, batchings
 from headrace._ops.ranks.rows import Counted, Streamed, obstacle, rows_before
-from headrace._ops.ranks.slicing import Kept, Seat, Sliced
+from headrace._ops.ranks.slicing import Kept, RankInfo, Sliced
 from headrace._ops.take import Repeat, Skip, Take
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor
-from headrace._plan.node import INFINITE, UNKNOWN, Node, Resume, RowWise, Stage, arg, operator, walk
+from headrace._plan.indices import EVERY, Strides
+from headrace._plan.node import (
+    INFINITE,
+    UNKNOWN,
+    Elementwise,
+    Node,
+    Resume,
+    Stage,
+    arg,
+    operator,
+    walk,
+)
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.ranks import Ranked, ranked, stepping
 from headrace._plan.run import Run
-from headrace._plan.turns import EVERY, Turns
 
 
 @operator("for_rank")
@@ -64,8 +74,8 @@ class ForRank(Ranked):
             )
 
     @cached_property
-    def sketch(self) -> ForRank:
-        made = sketched(self)
+    def placeholder(self) -> ForRank:
+        made = placeholder_plan(self)
         assert isinstance(made, ForRank)
         return made
 
@@ -89,7 +99,7 @@ class ForRank(Ranked):
         """What makes the batches, and the stages after it that count and that work, in order."""
         base, counting, working = self.source, list[Stage](), list[Stage]()
         while isinstance(base, Stage) and type(base) in (Take, Skip, Repeat, Map, Prefetch):
-            (working if isinstance(base, RowWise) else counting).insert(0, base)
+            (working if isinstance(base, Elementwise) else counting).insert(0, base)
             base = base.source
         return base, counting, working
 
@@ -98,7 +108,7 @@ class ForRank(Ranked):
         base, counting, _ = self._layers
         first = next((stage for stage in counting if not isinstance(stage, Skip)), None)
         assert isinstance(base, Lanes)
-        steps = base.steps(Seat.of(0, 1, self.pad))
+        steps = base.steps(RankInfo.of(0, 1, self.pad))
         return steps == UNKNOWN and not (isinstance(first, Take) and first.count >= 0)
 
     def waste(self) -> str | None:
@@ -126,16 +136,18 @@ class ForRank(Ranked):
         return None
 
     @cached_property
-    def pushed(self) -> Node:
+    def lowered(self) -> Node:
         """Its positions must have one form at every world size, so its stages depend on none."""
         base, counting, working = self._layers
-        seat = own = Seat.of(self.rank, self.world_size, self.pad)
+        rank_info = own = RankInfo.of(self.rank, self.world_size, self.pad)
         if any(isinstance(stage, Map) for stage in working):
-            seat = own.whole()
+            rank_info = own.whole()
         marks = False
         node: Node
         if isinstance(base, Lanes):
-            node = base.for_seat(seat, self._watches() or (seat.world_size == 1 and not seat.pad))
+            node = base.for_rank_info(
+                rank_info, self._watches() or (rank_info.world_size == 1 and not rank_info.pad)
+            )
         elif isinstance(base, Batching) and _divides(base):
             # Where batches are counted across passes, so is one that ends a pass and is dropped.
             repeats = [isinstance(stage, Repeat) for stage in counting]
@@ -143,22 +155,22 @@ class ForRank(Ranked):
             rows = rows_before(base)
             total = rows.cardinality()
             counted = total == INFINITE or (total != UNKNOWN and not obstacle(rows))
-            node = self.stand_in((Counted if counted else Streamed)(rows, base, seat, marks))
+            node = self.stand_in((Counted if counted else Streamed)(rows, base, rank_info, marks))
         else:
             marks = self._may_drop()
-            node = self.stand_in(Sliced(base, seat, batch_sizes(base), _short(base) * marks))
+            node = self.stand_in(Sliced(base, rank_info, batch_sizes(base), _short(base) * marks))
         for stage in counting:
             node = stage.altered(source=node)
         if marks:
             node = Kept(node)
         for stage in working:
             node = stage.altered(source=node)
-        return node if seat == own else self.stand_in(Sliced(node, own, batch_sizes(base), 0))
+        return node if rank_info == own else self.stand_in(Sliced(node, own, batch_sizes(base), 0))
 
     def require_equal_steps(self, regrouping: Batching) -> None:
         """For a later stage that cuts a rank's rows into other batches."""
-        sketch, (base, counting, _) = self.sketch, self._layers
-        if self.world_size == 1 or isinstance(base, Lanes) or not sketch._may_drop():
+        placeholder, (base, counting, _) = self.placeholder, self._layers
+        if self.world_size == 1 or isinstance(base, Lanes) or not placeholder._may_drop():
             return
         if isinstance(base, Batching) and (rest := _last_rows(base)) is not None:
             if rest < self.world_size or not rest % self.world_size:
@@ -182,12 +194,12 @@ class ForRank(Ranked):
         )
 
     def spec(self, guess: bool) -> Spec:
-        return (self if guess else self.sketch).pushed.spec(guess)
+        return (self if guess else self.placeholder).lowered.spec(guess)
 
     def cardinality(self) -> int:
         batches = self.source.cardinality()
         if isinstance(self._layers[0], Lanes):
-            return self.pushed.cardinality()
+            return self.lowered.cardinality()
         if batches < 0 or self.pad or self.world_size == 1:
             return batches
         dropped = self._dropped(self.source, batches)
@@ -200,7 +212,7 @@ class ForRank(Ranked):
         if isinstance(node, Batching):
             rows = _last_rows(node)
             return rows and int(count == node.cardinality() and rows < self.world_size)
-        if isinstance(node, Take | RowWise):
+        if isinstance(node, Take | Elementwise):
             return self._dropped(node.source, count)
         if not isinstance(node, Skip | Repeat) or not count:
             return None if count and self._may_drop() else 0
@@ -214,8 +226,8 @@ class ForRank(Ranked):
         each, last = self._dropped(node.source, length), self._dropped(node.source, rest)
         return None if each is None or last is None else passes * each + last
 
-    def select(self, turns: Turns) -> Node:
-        return _Vetted(self.pushed.select(turns))
+    def select(self, strides: Strides) -> Node:
+        return _Validated(self.lowered.select(strides))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         done = at["step"] if at else 0
@@ -226,12 +238,12 @@ class ForRank(Ranked):
 
 
 @operator("vetted", stored=False)
-class _Vetted(Stage):
+class _Validated(Stage):
     """Holds the datasets that functions make to what `ForRank` asks of the plan."""
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         with Cursor(
-            self.source, replace(run.vetted_by(_require_alike), twinned=True), at
+            self.source, replace(run.validated_by(_require_alike), replicated=True), at
         ) as source:
             while chunk := source.pull(demand.want, demand.most):
                 yield chunk
@@ -240,7 +252,7 @@ class _Vetted(Stage):
 def regrouped(batching: Batching) -> Batching:
     """Refuses batches of a rank's rows that would put the ranks out of step."""
     rows = batching.reading()
-    while isinstance(rows, RowWise):
+    while isinstance(rows, Elementwise):
         rows = rows.source
     if isinstance(rows, Unbatch) and isinstance(node := ranked(rows), ForRank):
         node.require_equal_steps(batching)
@@ -254,8 +266,8 @@ def _where(node: Node) -> str:
 def _require_alike(last: Node) -> None:
     """That all ranks see the same global batches."""
     for node in walk(last):
-        chance = getattr(node, "chance", None)
-        if chance and chance.drawn:
+        random_state = getattr(node, "random_state", None)
+        if random_state and random_state.drawn:
             raise ArgumentError(
                 f"for_rank needs the same draws on all ranks, but the {node.label()} made at "
                 f"{node.origin} has no seed. Pass seed= there"

@@ -15,11 +15,11 @@ from headrace._ops.nested import Nesting
 from headrace._ops.partition import Partition
 from headrace._ops.prefetch import Prefetch
 from headrace._ops.ranks.lane_pass import LanePass
-from headrace._ops.ranks.slicing import ALONE, Seat
+from headrace._ops.ranks.slicing import ALONE, RankInfo
+from headrace._plan.indices import EVERY, Strides
 from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, operator, walk
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
-from headrace._plan.turns import EVERY, Turns
 
 
 def batchings(last: Node) -> list[Node]:
@@ -73,9 +73,9 @@ class Lanes(Node):
         # Never kept, since the files under a `global_shuffle` may change between epochs.
         return [lane.cardinality() for lane in self.lanes]
 
-    def steps(self, seat: Seat) -> int:
+    def steps(self, rank_info: RankInfo) -> int:
         lengths, count = self.lengths(), len(self.lanes)
-        if seat.pad:
+        if rank_info.pad:
             return next((size for size in (INFINITE, UNKNOWN) if size in lengths), max(lengths))
         if UNKNOWN in lengths:
             return UNKNOWN
@@ -84,11 +84,11 @@ class Lanes(Node):
         steps, rest = divmod(sum(lengths), count)
         if not rest or self.drops:
             return steps
-        if rest >= seat.fewest:
+        if rest >= rank_info.fewest:
             return steps + 1
         ends = [(n, at) for at, size in enumerate(lengths) for n in range(size)[-rest:]]
         rows = [_rows_in(self.lanes[at], number) for number, at in sorted(ends)[-rest:]]
-        return UNKNOWN if None in rows else steps + seat.keeps(sum(filter(None, rows)))
+        return UNKNOWN if None in rows else steps + rank_info.keeps(sum(filter(None, rows)))
 
     def may_end_short(self) -> bool:
         if self.drops or INFINITE in (lengths := self.lengths()):
@@ -132,11 +132,11 @@ class Lanes(Node):
         sizes = [batch_sizes(self.lanes[index]) for index in which]
         return sum(size[0] for size in sizes) if all(len(size) == 1 for size in sizes) else None
 
-    def for_seat(self, seat: Seat, watches: bool) -> Node:
-        return self.stand_in(RankLanes(self, seat, watches))
+    def for_rank_info(self, rank_info: RankInfo, watches: bool) -> Node:
+        return self.stand_in(RankLanes(self, rank_info, watches))
 
-    def select(self, turns: Turns) -> Node:
-        return self.for_seat(ALONE, True).select(turns)
+    def select(self, strides: Strides) -> Node:
+        return self.for_rank_info(ALONE, True).select(strides)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         return self.select(EVERY).chunks(run, at, demand)
@@ -155,10 +155,10 @@ def _rows_in(lane: Node, number: int) -> int | None:
 class RankLanes(Stage):
     """A rank's lanes. With `pad`, a lane that has ended leaves its place to padding."""
 
-    seat: Seat
+    rank_info: RankInfo
     watches: bool
     """Whether it runs the other ranks' lanes too, to learn where they end."""
-    turns: Turns = field(default=EVERY, kw_only=True)
+    strides: Strides = field(default=EVERY, kw_only=True)
 
     @property
     def whole(self) -> Lanes:
@@ -167,22 +167,22 @@ class RankLanes(Stage):
 
     @property
     def own(self) -> range:
-        count = len(self.whole.lanes) // self.seat.world_size
-        return range(self.seat.rank * count, (self.seat.rank + 1) * count)
+        count = len(self.whole.lanes) // self.rank_info.world_size
+        return range(self.rank_info.rank * count, (self.rank_info.rank + 1) * count)
 
     def spec(self, guess: bool) -> Spec:
         own = [self.whole.lanes[index].spec(guess) for index in self.own]
         sizes = [specs.unbatched(spec)[0] for spec in own]
         size = None if None in sizes or self.whole.may_end_short() else sum(filter(None, sizes))
-        if self.seat.pad:
+        if self.rank_info.pad:
             size = self.whole.full(self.own)
-        return self.seat.spec(reduce(specs.widened, own), size)
+        return self.rank_info.spec(reduce(specs.widened, own), size)
 
     def cardinality(self) -> int:
-        return self.whole.steps(self.seat)
+        return self.whole.steps(self.rank_info)
 
-    def select(self, turns: Turns) -> Node:
-        return self.altered(turns=turns)
+    def select(self, strides: Strides) -> Node:
+        return self.altered(strides=strides)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         with ExitStack() as stack:

@@ -16,17 +16,17 @@ import numpy as np
 from headrace._core.blocks import Block, Columns, Failure, Item
 from headrace._core.errors import SpecError
 from headrace._core.specs import Spec
-from headrace._ops.batch import BatchesInTurn, Batching, Unbatch
+from headrace._ops.batch import Batching, SelectedBatches, Unbatch
 from headrace._ops.indexed import Indexed
-from headrace._ops.ranks.slicing import DROPPED, Seat
+from headrace._ops.ranks.slicing import DROPPED, RankInfo
 from headrace._ops.take import Rounds
 from headrace._ops.zip import side_by_side
 from headrace._plan.cursor import Cursor
-from headrace._plan.dealing import Dealt
-from headrace._plan.node import INFINITE, UNKNOWN, Node, RowWise, Stage, operator, walk
-from headrace._plan.protocol import ALL, After, Chunks, Demand, Mark, Position
+from headrace._plan.indices import EVERY, Strides
+from headrace._plan.node import INFINITE, UNKNOWN, Elementwise, Node, Stage, operator, walk
+from headrace._plan.protocol import ALL, After, Chunks, Demand, LazyPosition, Position
 from headrace._plan.run import Run
-from headrace._plan.turns import EVERY, Turns
+from headrace._plan.selecting import KeepRows
 
 # Over rows in memory these only pick and order, so little is saved by leaving rows out.
 _PICKING = frozenset({"shuffle", "take", "skip", "repeat", "shard", "partition", "enumerate"})
@@ -39,10 +39,10 @@ def rows_before(batch: Batching) -> Node:
 
 def obstacle(rows: Node) -> Node | None:
     """A stage that has to read or work on the rows of other ranks too."""
-    for stage in walk(rows.select(Turns(2, 0, 1))):
+    for stage in walk(rows.select(Strides(2, 0, 1))):
         if isinstance(stage, Rounds):
             found = next(filter(None, map(obstacle, stage.whole.inputs)), None)
-        elif isinstance(stage, Dealt):
+        elif isinstance(stage, KeepRows):
             found = next((node for node in reversed(walk(stage.source)) if _works(node)), None)
         else:
             continue
@@ -61,10 +61,10 @@ class Slices(Stage):
     """Its source is the rows. It gives an item for each global batch in its `turns`."""
 
     whole: Batching
-    seat: Seat
+    rank_info: RankInfo
     marks_dropped: bool
     """Whether a last batch of fewer rows than ranks is still a position, which holds `DROPPED`."""
-    turns: Turns = field(default=EVERY, kw_only=True)
+    strides: Strides = field(default=EVERY, kw_only=True)
 
     @property
     def _full(self) -> int:
@@ -72,31 +72,37 @@ class Slices(Stage):
 
     @property
     def _size(self) -> int:
-        return self._full // self.seat.world_size
+        return self._full // self.rank_info.world_size
 
     def spec(self, guess: bool) -> Spec:
-        fixed = self.seat.pad or self.whole.drops()
-        return self.seat.spec(self.whole.spec(guess), self._size if fixed else None)
+        fixed = self.rank_info.pad or self.whole.drops()
+        return self.rank_info.spec(self.whole.spec(guess), self._size if fixed else None)
 
     def cardinality(self) -> int:
         return UNKNOWN
 
-    def select(self, turns: Turns) -> Node:
-        return self.altered(turns=turns) if turns.width == 1 else super().select(turns)
+    def select(self, strides: Strides) -> Node:
+        return self.altered(strides=strides) if strides.width == 1 else super().select(strides)
 
     def _is_step(self, rows: int) -> bool:
         """For a short last batch."""
-        return rows > 0 and not self.whole.drops() and (self.marks_dropped or self.seat.keeps(rows))
+        return (
+            rows > 0
+            and not self.whole.drops()
+            and (self.marks_dropped or self.rank_info.keeps(rows))
+        )
 
     def _gathered(self, rows: Cursor, count: int, real: int) -> Item:
         """The slice of the next `count` rows. The first failure among them stands for it."""
         items = _next_rows(rows, count)
         if failure := _failure_in(items):
             return failure
-        blocks = self.seat.filled([item for item in items if isinstance(item, Block)], self._size)
+        blocks = self.rank_info.filled(
+            [item for item in items if isinstance(item, Block)], self._size
+        )
         if isinstance(made := self.whole._made(blocks), Failure):
             return made
-        return self.seat.element(made.elements()[0], real, self._size)
+        return self.rank_info.element(made.elements()[0], real, self._size)
 
 
 def _next_rows(rows: Cursor, count: int) -> list[Item]:
@@ -111,7 +117,7 @@ def _failure_in(items: list[Item]) -> Failure | None:
     return next((item for item in items if isinstance(item, Failure)), None)
 
 
-def _at(steps: int, rows: Mark) -> After:
+def _at(steps: int, rows: LazyPosition) -> After:
     return lambda _: [steps, rows()]
 
 
@@ -121,41 +127,41 @@ class Counted(Slices):
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         done, upstream = at or (0, None)
-        turns, full, size = self.turns.since(done), self._full, self._size
+        strides, full, size = self.strides.since(done), self._full, self._size
         total = self.source.cardinality()
         steps, rest = (ALL, 0) if total == INFINITE else divmod(total, full)
-        own = replace(turns.until(steps), tally=None).of_rows(full, True)
-        own = replace(own, start=own.start + self.seat.rank * size, width=size)
-        batches = BatchesInTurn(self.source.select(own), self.whole.altered(batch_size=size), own)
+        own = replace(strides.until(steps), tally=None).of_rows(full, True)
+        own = replace(own, start=own.start + self.rank_info.rank * size, width=size)
+        batches = SelectedBatches(self.source.select(own), self.whole.altered(batch_size=size), own)
         with Cursor(self.whole.stand_in(batches), run, [[upstream, 0], 0]) as source:
             given = 0
             while chunk := source.pull(demand.want, demand.most):
                 item, after = chunk
-                if self.seat.pad and isinstance(item, Block):
+                if self.rank_info.pad and isinstance(item, Block):
                     item = side_by_side((0, 1), [item, Columns(np.ones((len(item), size), bool))])
-                yield item, partial(_after_batches, after, turns, given)
+                yield item, partial(_after_batches, after, strides, given)
                 given += len(item)
-            upstream = source.mark()()[0][0]
+            upstream = source.position()()[0][0]
         if self._is_step(rest):
-            if turns.count(steps + 1) > turns.count(steps):
+            if strides.count(steps + 1) > strides.count(steps):
                 yield from self._last(run, upstream, steps, rest)
             steps += 1
         # Another world may have kept the last batch. Endless rows end only where there are none.
-        turns.tell(0 if total == INFINITE and turns.end == ALL else max(steps, done))
+        strides.tell(0 if total == INFINITE and strides.end == ALL else max(steps, done))
 
     def _last(self, run: Run, upstream: Position, step: int, rest: int) -> Chunks:
-        if not self.seat.keeps(rest):
+        if not self.rank_info.keeps(rest):
             yield DROPPED, _at(step + 1, lambda: upstream)
             return
-        start, stop, real = self.seat.span(rest, self._full)
+        start, stop, real = self.rank_info.span(rest, self._full)
         first = step * self._full
-        own = self.source.select(Turns(1, 0, 1, first + start, first + stop, anew=True))
+        own = self.source.select(Strides(1, 0, 1, first + start, first + stop, anew=True))
         with Cursor(own, run, upstream) as rows:
-            yield self._gathered(rows, stop - start, real), _at(step + 1, rows.mark())
+            yield self._gathered(rows, stop - start, real), _at(step + 1, rows.position())
 
 
-def _after_batches(after: After, turns: Turns, given: int, batches: int) -> Position:
-    return [turns.position(given + batches - 1) + 1, after(batches)[0][0]]
+def _after_batches(after: After, strides: Strides, given: int, batches: int) -> Position:
+    return [strides.position(given + batches - 1) + 1, after(batches)[0][0]]
 
 
 @operator("rank_stream", stored=False)
@@ -163,8 +169,8 @@ class Streamed(Slices):
     """For rows that must all be read. The functions that come last see only the rank's own."""
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        stream, stages = self.source, list[RowWise]()
-        while stage := stream.lifted():
+        stream, stages = self.source, list[Elementwise]()
+        while stage := stream.hoisted():
             stream, stages = stage.source, [stage, *stages]
         cuts: deque[_Cut] = deque()
         own: Node = _Cutting(stream, self, cuts)
@@ -195,20 +201,20 @@ class _Cutting(Stage):
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         step, upstream = at or (0, None)
         slices = self.slices
-        turns, full, seat = slices.turns, slices._full, slices.seat
+        strides, full, rank_info = slices.strides, slices._full, slices.rank_info
         with Cursor(self.source, run, upstream) as source:
-            while step < turns.end:
+            while step < strides.end:
                 items = _next_rows(source, full)
                 count, failure = sum(map(len, items)), _failure_in(items)
-                kept = count == full or (not slices.whole.drops() and seat.keeps(count))
+                kept = count == full or (not slices.whole.drops() and rank_info.keeps(count))
                 if count < full and not slices._is_step(count) and not failure:
                     break
-                if failure and step < turns.begin and not turns.anew:
+                if failure and step < strides.begin and not strides.anew:
                     raise failure.release()  # No one has this turn, and `skip` would not count it.
-                after = _at(step + 1, source.mark())
-                if turns.count(step + 1) > turns.count(step):
+                after = _at(step + 1, source.position())
+                if strides.count(step + 1) > strides.count(step):
                     if kept:
-                        start, stop, real = seat.span(count, full)
+                        start, stop, real = rank_info.span(count, full)
                         self.cuts.append(_Cut(stop - start, real, after))
                         yield from ((item, after) for item in _between(items, start, stop))
                     else:
@@ -217,7 +223,7 @@ class _Cutting(Stage):
                         self.cuts.append(_Cut(1, 0, after, failure or DROPPED))
                         yield failure or Failure(SpecError()), after
                 step += 1
-        turns.tell(step)
+        strides.tell(step)
 
 
 def _between(items: list[Item], start: int, stop: int) -> Iterator[Item]:

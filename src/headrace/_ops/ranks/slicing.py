@@ -12,19 +12,19 @@ from headrace._core import specs
 from headrace._core.blocks import Block, Failure, Item, Rows, batch_of, slices_of
 from headrace._core.errors import SpecError
 from headrace._core.specs import Spec, TensorSpec
-from headrace._ops.ahead import placed
+from headrace._ops.parallel import placed
 from headrace._plan.cursor import Cursor
-from headrace._plan.node import INFINITE, UNKNOWN, RowWise, Stage, operator
+from headrace._plan.indices import EVERY
+from headrace._plan.node import INFINITE, UNKNOWN, Elementwise, Stage, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
-from headrace._plan.turns import EVERY
 
 DROPPED = Rows([None])
 """Stands for a batch of fewer rows than ranks, until the stages that count batches have seen it."""
 
 
 @dataclass(frozen=True, slots=True)
-class Seat:
+class RankInfo:
     rank: int
     world_size: int
     pad: bool
@@ -32,12 +32,12 @@ class Seat:
     """The rows that a global batch needs to be a step."""
 
     @staticmethod
-    def of(rank: int, world_size: int, pad: bool) -> Seat:
-        return Seat(rank, world_size, pad, 1 if pad else world_size)
+    def of(rank: int, world_size: int, pad: bool) -> RankInfo:
+        return RankInfo(rank, world_size, pad, 1 if pad else world_size)
 
-    def whole(self) -> Seat:
+    def whole(self) -> RankInfo:
         """For the whole of the batches that this one has slices of."""
-        return Seat(0, 1, False, self.fewest)
+        return RankInfo(0, 1, False, self.fewest)
 
     def keeps(self, rows: int) -> bool:
         return rows >= self.fewest
@@ -66,7 +66,7 @@ class Seat:
         return (sliced, TensorSpec((size,), np.bool_)) if self.pad else sliced
 
 
-ALONE = Seat.of(0, 1, False)
+ALONE = RankInfo.of(0, 1, False)
 
 
 def rows_of(batch: Any, shared: bool) -> Block:
@@ -74,10 +74,10 @@ def rows_of(batch: Any, shared: bool) -> Block:
 
 
 @operator("sliced", stored=False)
-class Sliced(RowWise):
+class Sliced(Elementwise):
     """A rank's slice of global batches that it makes in full."""
 
-    seat: Seat
+    rank_info: RankInfo
     sizes: Sequence[int]
     """Those that a batch has unless it is short, in rising order."""
     short: int
@@ -86,28 +86,28 @@ class Sliced(RowWise):
     def spec(self, guess: bool) -> Spec:
         whole = self.source.spec(guess)
         size, _ = specs.unbatched(whole)
-        if size is None and self.seat.pad and len(self.sizes) == 1:
+        if size is None and self.rank_info.pad and len(self.sizes) == 1:
             size = self.sizes[0]
-        if size and not self.seat.pad:
-            return self.seat.spec(whole, self.seat.span(size, size)[2])
-        return self.seat.spec(whole, size and -(-size // self.seat.world_size))
+        if size and not self.rank_info.pad:
+            return self.rank_info.spec(whole, self.rank_info.span(size, size)[2])
+        return self.rank_info.spec(whole, size and -(-size // self.rank_info.world_size))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         dropped = 0
         with Cursor(self.source, run, at) as source:
             while chunk := source.pull(demand.want, demand.most):
                 item, after = chunk
-                if isinstance(item, Failure) or self.seat == ALONE:
+                if isinstance(item, Failure) or self.rank_info == ALONE:
                     yield chunk
                     continue
-                for made, after_it in placed(self.blamed(self._slices(item)), after):
+                for made, after_it in placed(self.annotate_errors(self._slices(item)), after):
                     if made is DROPPED and (dropped := dropped + 1) > self.short:
-                        made = Failure(self.blame(self._too_few()))
+                        made = Failure(self.annotate_error(self._too_few()))
                     yield made, after_it
 
     def _too_few(self) -> SpecError:
         return SpecError(
-            f"a batch has fewer rows than there are ranks, which are {self.seat.fewest}. "
+            f"a batch has fewer rows than there are ranks, which are {self.rank_info.fewest}. "
             "Put rebatch before for_rank"
         )
 
@@ -120,14 +120,16 @@ class Sliced(RowWise):
                 yield Failure(error)
 
     def _slice(self, rows: Block) -> Block:
-        seat, count = self.seat, len(rows)
-        if not seat.keeps(count):
+        rank_info, count = self.rank_info, len(rows)
+        if not rank_info.keeps(count):
             return DROPPED
         full = next((size for size in self.sizes if size >= count), None)
-        full = full or count + -count % seat.world_size
-        start, stop, real = seat.span(count, full)
-        size = full // seat.world_size
-        return seat.element(batch_of(seat.filled([rows.cut(start, stop)], size)), real, size)
+        full = full or count + -count % rank_info.world_size
+        start, stop, real = rank_info.span(count, full)
+        size = full // rank_info.world_size
+        return rank_info.element(
+            batch_of(rank_info.filled([rows.cut(start, stop)], size)), real, size
+        )
 
 
 @operator("kept", stored=False)

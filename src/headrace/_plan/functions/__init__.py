@@ -6,12 +6,12 @@ from collections.abc import Callable
 from types import EllipsisType, FunctionType
 from typing import Any
 
-from headrace._plan.chance import nesting
 from headrace._plan.functions.arguments import Arguments
 from headrace._plan.functions.captures import Capture, captures_of
 from headrace._plan.functions.code import function_of
 from headrace._plan.functions.pinning import Pinned
 from headrace._plan.functions.text import Comparing, comparing_text, strings_in
+from headrace._plan.random_state import nesting
 
 
 class UserFunction:

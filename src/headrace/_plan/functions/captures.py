@@ -13,8 +13,8 @@ from types import FunctionType, MethodType
 from typing import Any
 from weakref import WeakSet, WeakValueDictionary
 
-from headrace._plan.chance import nesting
 from headrace._plan.functions.code import function_of, is_helper, usage, variables
+from headrace._plan.random_state import nesting
 
 _COMPARED_BY_VALUE = (int, float, str, bytes)
 _DEPTH = 4

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from headrace._plan.chance import hashed, key_of
 from headrace._plan.functions.code import reached
+from headrace._plan.random_state import hashed, key_of
 
 _MOST_OBJECTS = 200_000
 

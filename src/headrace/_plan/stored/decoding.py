@@ -18,10 +18,10 @@ from headrace._core.spans import Spans
 from headrace._core.sparse import SparseTensor
 from headrace._core.values import Optional
 from headrace._lazy import load_all
-from headrace._plan.chance import Chance
 from headrace._plan.depth import require_allowed
 from headrace._plan.handle import Handle
 from headrace._plan.node import KINDS, Node
+from headrace._plan.random_state import RandomState
 from headrace._plan.stored import kinds
 from headrace._plan.stored.hints import require_types
 
@@ -156,11 +156,11 @@ class Decoder:
         return self._parts[start:stop]
 
     def _arguments(self, given: dict[str, Any]) -> dict[str, Any]:
-        return {name: self.value(form) for name, form in given.items()}
+        return {kinds.FIELD_NAMES.get(name, name): self.value(form) for name, form in given.items()}
 
     def _record(self, content: Any) -> Any:
         cls, arguments = _known(kinds.RECORDS, content[0], "record"), self._arguments(content[1])
-        if cls is Chance or not hasattr(cls, "__post_init__"):  # The others check their own.
+        if cls is RandomState or not hasattr(cls, "__post_init__"):  # The others check their own.
             require_types(cls, arguments)
         return cls(**arguments)
 

@@ -22,9 +22,9 @@ from headrace._core.errors import ArgumentError
 from headrace._core.sparse import SparseTensor
 from headrace._core.values import Optional
 from headrace._plan import functions
-from headrace._plan.chance import Chance
 from headrace._plan.handle import Handle
 from headrace._plan.node import Node
+from headrace._plan.random_state import RandomState
 from headrace._plan.stored import kinds
 
 T = TypeVar("T")
@@ -105,7 +105,7 @@ class Encoder:
             return self._tuple(value)
         if isinstance(value, dict):
             return {"dict": [[self.value(key), self.value(part)] for key, part in value.items()]}
-        if isinstance(value, Node | Handle | Chance):
+        if isinstance(value, Node | Handle | RandomState):
             return {"part": self._number(value)}
         if isinstance(value, Block):
             if value.regular:
@@ -189,11 +189,11 @@ class Encoder:
         return self._numbers[last]
 
     def needs(self, item: Any) -> Sequence[Any]:
-        return () if isinstance(item, Chance) else made_from(item)
+        return () if isinstance(item, RandomState) else made_from(item)
 
     def part(self, item: Any) -> Any:
-        if isinstance(item, Chance):
-            return self._record(Chance(item.seed, item.drawn, item.varies))
+        if isinstance(item, RandomState):
+            return self._record(RandomState(item.seed, item.drawn, item.varies))
         if isinstance(item, Handle):
             numbers = [self._numbers[part] for part in made_from(item)]
             name = kinds.dataset_class_name(type(item))
@@ -204,7 +204,7 @@ class Encoder:
         try:
             return {"stage": [node.kind, self._fields(node)]}
         except Exception as error:
-            node.blame(error)
+            node.annotate_error(error)
             raise
 
     def _record(self, record: Any) -> Any:
@@ -212,7 +212,8 @@ class Encoder:
 
     def _fields(self, record: Any) -> dict[str, Any]:
         given = ((field, getattr(record, field.name)) for field in fields(record) if field.init)
-        return self._named({field.name: v for field, v in given if self.keeps(field, v)})
+        kept = ((field.name, value) for field, value in given if self.keeps(field, value))
+        return self._named({kinds.STORED_NAMES.get(name, name): value for name, value in kept})
 
     def keeps(self, field: Field[Any], value: Any) -> bool:
         """Defaults are left out, so that an older release reads a plan that uses no new option."""

@@ -24,10 +24,10 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from headrace._core.tensors import is_tensor, plainly
-from headrace._plan.chance import Chance
 from headrace._plan.functions.code import codes_in, is_library
 from headrace._plan.handle import Handle
 from headrace._plan.node import Node
+from headrace._plan.random_state import RandomState
 from headrace._plan.stored.encoding import Encoder
 from headrace._storage.files import File, stamps_of
 from headrace._storage.urls import address_of, is_url
@@ -98,7 +98,7 @@ class Fingerprint(Encoder):
         return (item._node,) if isinstance(item, Handle) else super().needs(item)
 
     def part(self, item: Any) -> Any:
-        if isinstance(item, Chance):  # A seed that was drawn is as good as any other.
+        if isinstance(item, RandomState):  # A seed that was drawn is as good as any other.
             return [None if item.drawn else self.value(item.seed), item.varies]
         if isinstance(item, Handle):
             return self.value(item._node)

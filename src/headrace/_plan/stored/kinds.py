@@ -12,11 +12,15 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from headrace._core import specs
-from headrace._plan.chance import Chance
 from headrace._plan.handle import Handle
+from headrace._plan.random_state import RandomState
 
 MAX_DEPTH = 64
 """How deeply values may nest."""
+
+STORED_NAMES = {"random_state": "chance", "inner_random_state": "inner_chance"}
+"""The fields that plans and fingerprints spell otherwise."""
+FIELD_NAMES = {stored: name for name, stored in STORED_NAMES.items()}
 
 RECORDS: dict[str, type] = {}
 RECORD_NAMES: dict[type, str] = {}
@@ -28,7 +32,7 @@ def record(name: str, cls: type) -> None:
     RECORDS[name], RECORD_NAMES[cls] = cls, name
 
 
-record("chance", Chance)
+record("chance", RandomState)
 record("tensor_spec", specs.TensorSpec)
 record("sparse_spec", specs.SparseTensorSpec)
 record("dataset_spec", specs.DatasetSpec)

@@ -2,13 +2,41 @@
 
 from __future__ import annotations
 
+import io
+import pickle
 from typing import Any
 
 from headrace._plan.handle import Handle
 from headrace._plan.node import Node
 from headrace._plan.stored.encoding import attributes, inputs_first, made_from
+from headrace._plan.stored.kinds import FIELD_NAMES
 
 _Entry = tuple[type[Handle], Node, list[int], dict[str, Any]]
+
+
+_MOVED = {
+    "_plan.chance.Chance": "_plan.random_state.RandomState",
+}
+"""A plan pickles its functions with the datasets that they hold, and so names our classes."""
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == ("headrace._plan.node", "_unpickle"):
+            return _node
+        if moved := _MOVED.get(f"{module}.{name}".removeprefix("headrace.")):
+            module, _, name = f"headrace.{moved}".rpartition(".")
+        return super().find_class(module, name)
+
+
+def loads(data: bytes | memoryview) -> Any:
+    """For a pickle in a stored plan, which an earlier release may have made."""
+    return _Unpickler(io.BytesIO(data)).load()
+
+
+def _node(cls: type[Node], links: dict[str, Any], pickled: bytes) -> Node:
+    given = links | loads(pickled)
+    return cls(**{FIELD_NAMES.get(name, name): value for name, value in given.items()})
 
 
 def reduced(last: Handle) -> tuple[Any, ...]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import json
-import pickle
 import zlib
 from typing import Any, NoReturn
 
@@ -16,6 +15,7 @@ from headrace._plan.handle import Handle
 from headrace._plan.stored.decoding import Decoder, Refusal, reporting
 from headrace._plan.stored.encoding import Encoder
 from headrace._plan.stored.kinds import python_version
+from headrace._plan.stored.pickling import loads
 
 _FORMAT = "headrace-plan"
 _VERSION = 1
@@ -51,7 +51,7 @@ class _FromText(Decoder):
                 f"the code in {self.stage} was written by Python {python}, and this is "
                 f"{python_version()}. Load it with that version, or write the plan again with this"
             )
-        return pickle.loads(self.buffer(pickled).data)
+        return loads(self.buffer(pickled).data)
 
 
 def _checksum(parts: Any) -> str:

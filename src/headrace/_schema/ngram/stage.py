@@ -93,7 +93,7 @@ class NGrams(Stage):
         series = _Series(self, read, run.settings.block_bytes)
         with Cursor(self.source, run, upstream) as source:
             while count := source.ready(min(series.lacks() + demand.want - 1, ALL)):
-                marks = source.marks()
+                marks = source.positions()
                 item, _ = source.take(count)
                 series.trail.append((read, marks))
                 read += count
@@ -171,7 +171,7 @@ class _Series:
         return failure, partial(_position, tuple(self.trail), [first], 0)
 
     def _refused(self, error: Exception, first: int) -> Chunk:
-        return self.broken(Failure(self._stage.blame(error)), first)
+        return self.broken(Failure(self._stage.annotate_error(error)), first)
 
     def slid(self, block: Block) -> Chunk | None:
         """The window that this one row plainly completes. A `map` gives its rows singly, for

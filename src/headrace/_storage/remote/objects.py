@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from headrace._core.errors import FileChangedError, MissingFileError, StoreError
-from headrace._core.pool import Crew, Task
+from headrace._core.pool import Executor, Task
 from headrace._core.settings import Settings
 from headrace._storage.remote.asking import ask
 from headrace._storage.remote.store import Reply, Spool
@@ -90,7 +90,7 @@ class _Stretch:
         self._edges = [start]
         self._requests: dict[int, Task[bytes]] = {}
         """By their place in `_edges`."""
-        self._crew, self._lock = Crew(_REQUESTS_AHEAD), threading.Lock()
+        self._executor, self._lock = Executor(_REQUESTS_AHEAD), threading.Lock()
 
     def reach(self, position: int) -> None:
         edges, ahead = self._edges, min(2 * (position - self.start), self._ahead)
@@ -100,7 +100,7 @@ class _Stretch:
                 high = self.stop if high + self._least // 2 > self.stop else high
                 if high > position - self._behind:
                     fetch = partial(self._source.fetch, low, high)
-                    self._requests[len(edges) - 1] = self._crew.submit(fetch)
+                    self._requests[len(edges) - 1] = self._executor.submit(fetch)
                 edges.append(high)
 
     def read(self, start: int, stop: int) -> bytes:

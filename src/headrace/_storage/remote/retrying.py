@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from headrace._core.errors import ArgumentError, StoreError
-from headrace._core.pool import Crew, this_thread
+from headrace._core.pool import Executor, this_thread
 
 T = TypeVar("T")
 
@@ -110,9 +110,9 @@ def _pause_asked_for(headers: Mapping[str, str]) -> float:
 def patiently(host: str, request: Callable[[], T]) -> T:
     """Tries again while the error may pass, and raises the last one."""
     if this_thread.stop is _HURRIED:
-        crew = Crew(1)
-        task = crew.submit(request)
-        if not crew.finished.wait(_HURRY_SECONDS):
+        executor = Executor(1)
+        task = executor.submit(request)
+        if not executor.finished.wait(_HURRY_SECONDS):
             raise TimeoutError
         return task.result()
     began, pause = None, _FIRST_PAUSE_SECONDS

@@ -18,7 +18,7 @@ from headrace._core.errors import ArgumentError, HeadraceError, StateError
 from headrace._core.sparse import SparseTensor
 from headrace._core.tensors import on_host
 from headrace._dataset.base import dataset_of
-from headrace._plan.epochs import named_run, trial_run
+from headrace._plan.epochs import dry_run, named_run
 from headrace._plan.iterator import DatasetIterator
 from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, operator, shown_length, walk
 from headrace._plan.protocol import Chunks, Demand, Position
@@ -123,13 +123,13 @@ class _ChosenPass(Stage):
     def __post_init__(self) -> None:
         super().__post_init__()
         # With no random stages in sight, TensorFlow's iterators do not count as epochs.
-        self.__dict__["chances"] = ()
+        self.__dict__["random_states"] = ()
 
     def cardinality(self) -> int:
         return INFINITE if shown_length(self.source) == INFINITE else UNKNOWN
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        node, chosen = (self.source, trial_run(self.source)) if run.trial else self.chosen[0]
+        node, chosen = (self.source, dry_run(self.source)) if run.dry else self.chosen[0]
         with chosen.scope() as scoped:
             yield from node.chunks(scoped, at, demand)
 

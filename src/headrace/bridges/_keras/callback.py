@@ -30,7 +30,9 @@ class FollowFit(Callback):  # type: ignore[misc]
         self._epochs, self._begun, self._restored = epochs, False, False
         self._bars = {bar: bar.target for bar in callbacks if isinstance(bar, ProgbarLogger)}
         self._backups = [each for each in callbacks if isinstance(each, BackupAndRestore)]
-        self._drawn = [chance for chance in epochs.node.chances if chance.drawn]
+        self._drawn = [
+            random_state for random_state in epochs.node.random_states if random_state.drawn
+        ]
         # Each restores in turn, so the weights are those of the last.
         for backup in reversed(self._backups):
             if position := _read(backup._training_metadata_path):
@@ -45,8 +47,8 @@ class FollowFit(Callback):  # type: ignore[misc]
         if by_step != (backup.save_freq != "epoch"):
             # The notes are about to change, and this backup must keep its meaning.
             _write(backup._training_metadata_path, position | {"step": step})
-        for chance, seed in zip(self._drawn, notes.get("seeds", ()), strict=False):
-            chance.seed = seed
+        for random_state, seed in zip(self._drawn, notes.get("seeds", ()), strict=False):
+            random_state.seed = seed
         self._epochs.first, self._restored = notes.get("first_epoch", 0), True
         backup.model._initial_epoch = self._epochs.seek(position["epoch"], step)
 
@@ -69,7 +71,7 @@ class FollowFit(Callback):  # type: ignore[misc]
         for backup in self._backups:
             notes = {
                 "first_epoch": self._epochs.first,
-                "seeds": [chance.seed for chance in self._drawn],
+                "seeds": [random_state.seed for random_state in self._drawn],
                 "by_step": backup.save_freq != "epoch",
             }
             if not self._restored or notes != _read(_notes_path(backup)):

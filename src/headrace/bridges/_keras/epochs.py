@@ -10,19 +10,19 @@ from itertools import chain, islice
 from typing import Any
 
 from headrace._core.errors import StateError
-from headrace._plan.chance import Chance
 from headrace._plan.epochs import named_run, next_run, resumed_run
+from headrace._plan.indices import EVERY
 from headrace._plan.iterator import DatasetIterator
 from headrace._plan.node import UNKNOWN, Node, shown_length
 from headrace._plan.protocol import ALL
+from headrace._plan.random_state import RandomState
 from headrace._plan.run import Run
-from headrace._plan.turns import EVERY
 from headrace.bridges._keras.adapter import UNKNOWN_KERAS
 
 Steps = Iterator[tuple[int, int, Iterator[Any]]]
 """For each call of the model: its first step, its last step, and where to take their batches."""
 
-_trained: weakref.WeakKeyDictionary[Chance, int] = weakref.WeakKeyDictionary()
+_trained: weakref.WeakKeyDictionary[RandomState, int] = weakref.WeakKeyDictionary()
 """The epoch after the last that `fit` has had of each random stage. Other passes do not count, or a
 look at the data would set a run apart from one that starts at an `initial_epoch`."""
 
@@ -59,7 +59,9 @@ class Epochs:
         """None unless the pass is one whose end is found by looking at the next batch."""
 
     def first_untrained(self) -> int:
-        return max((_trained.get(chance, 0) for chance in self.node.chances), default=0)
+        return max(
+            (_trained.get(random_state, 0) for random_state in self.node.random_states), default=0
+        )
 
     def seek(self, epoch: int, step: int = 0) -> int:
         """Goes to a step of `fit`. Returns its epoch, or the next if no step of that is left."""
@@ -84,7 +86,7 @@ class Epochs:
         if self._begun and (self._limit == ALL or not self._has_more()):
             self._pass += 1
             self._open(self._training_run(), 0)
-        _trained.update(dict.fromkeys(self.node.chances, self.first + self._pass + 1))
+        _trained.update(dict.fromkeys(self.node.random_states, self.first + self._pass + 1))
         steps = self._steps(self._batches, self._step)
         self.epoch, self._step, self._begun = epoch + 1, 0, True
         return steps
@@ -136,7 +138,7 @@ class Epochs:
 
     def _training_run(self) -> Run:
         # As after a state is loaded, the dataset's next iterator has the epoch after this one.
-        return resumed_run(self.node, named_run(self.node, self.first + self._pass).draws)
+        return resumed_run(self.node, named_run(self.node, self.first + self._pass).seeds)
 
     def _epochs_in_pass(self) -> int:
         if self._limit == ALL:

@@ -22,9 +22,9 @@ from headrace._ops.partition import Partition, Split
 from headrace._ops.prefetch import Prefetch
 from headrace._ops.shuffle import Shuffle
 from headrace._ops.take import Concatenate, Repeat
-from headrace._plan.dealing import Dealt
+from headrace._plan.indices import Strides
 from headrace._plan.node import INFINITE, Node, Resume, Stage, walk
-from headrace._plan.turns import Turns
+from headrace._plan.selecting import KeepRows
 from headrace._storage.paths import STDIN
 from headrace._storage.urls import Url
 
@@ -41,11 +41,11 @@ def named(node: Node) -> str:
 def _shares(node: Node) -> bool:
     """Whether the partitions of a plan have just its rows."""
     if isinstance(node, Partition):
-        return _shares(node.pushed)
+        return _shares(node.lowered)
     if isinstance(node, Indexed) and node.cardinality() != INFINITE:
         return True
     known = isinstance(node, _SOURCES + _BY_ROW + _REORDERING) and not isinstance(node, RandomMap)
-    return known and all(map(_shares, node.inputs)) and node.share(2, 0, 1) is not None
+    return known and all(map(_shares, node.inputs)) and node.partition(2, 0, 1) is not None
 
 
 def _stretch(node: Node, count: int, index: int) -> Node | None:
@@ -53,7 +53,7 @@ def _stretch(node: Node, count: int, index: int) -> Node | None:
     size = node.cardinality()
     start, stop = (size * at // count for at in (index, index + 1))
     return (
-        node.select(Turns(period=size, start=start, width=stop - start)) if stop > start else None
+        node.select(Strides(period=size, start=start, width=stop - start)) if stop > start else None
     )
 
 
@@ -62,7 +62,7 @@ def _seeks(node: Node) -> bool:
     if node.cardinality() < 0:
         return False
     last = _stretch(node, 2, 1)
-    dealt = [stage.source for stage in walk(last) if isinstance(stage, Dealt)] if last else []
+    dealt = [stage.source for stage in walk(last) if isinstance(stage, KeepRows)] if last else []
     return all(isinstance(stage, Indexed | Shuffle) for whole in dealt for stage in walk(whole))
 
 
@@ -101,9 +101,13 @@ def part_of(node: Node, count: int, index: int) -> Node | None:
 
 def require_own_draws(inner: Node) -> None:
     """For what `flat_map` or `interleave` makes in a part, which numbers its elements from 0."""
-    for node in walk(inner) if inner.chances else ():
-        chance = getattr(node, "chance", None)
-        if chance and not (chance.drawn or chance.per_element) and not _shares(inner):
+    for node in walk(inner) if inner.random_states else ():
+        random_state = getattr(node, "random_state", None)
+        if (
+            random_state
+            and not (random_state.drawn or random_state.per_element)
+            and not _shares(inner)
+        ):
             raise ArgumentError(
                 f"{named(node)} serves many elements of a flat_map or interleave, and would give "
                 "other rows in a partition. Add it inside the function, or pass partitions=1"

@@ -55,13 +55,13 @@ class FromRay(Node):
         return "The Ray dataset's stats() tells where its time goes."
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        return numbered(self, self.blamed(self._items(run)), at, demand)
+        return numbered(self, self.annotate_errors(self._items(run)), at, demand)
 
     def _items(self, run: Run) -> Generator[Item, None, None]:
         data = self.held.data
         if not ray.is_initialized():
             raise ArgumentError("from_ray needs a running Ray. Call ray.init first")
-        if run.trial and not isinstance(data, ray.data.Dataset):
+        if run.dry and not isinstance(data, ray.data.Dataset):
             raise SpecError(
                 "looking at a shard of a Ray dataset would use up an epoch of it. "
                 "Declare the spec with map(..., output_signature=)"

@@ -23,11 +23,11 @@ from headrace._formats.pieces import sizes_of
 from headrace._ops.indexed import Slices
 from headrace._ops.nested import Nesting
 from headrace._plan import checks
-from headrace._plan.chance import key_of
 from headrace._plan.cursor import Cursor
 from headrace._plan.epochs import named_run, next_run, run_of
 from headrace._plan.handle import Handle
 from headrace._plan.node import Node, walk
+from headrace._plan.random_state import key_of
 from headrace._plan.run import Run
 from headrace.bridges._ray.cutting import (
     named,
@@ -50,7 +50,7 @@ class _Job:
 
     node: Node
     count: int
-    draws: list[tuple[int, int]]
+    seeds: list[tuple[int, int]]
     """The seed and epoch of each of the plan's chances."""
     folder: str
     matched: dict[Node, list[str]]
@@ -70,19 +70,21 @@ class _Job:
                     yield from _tables(source)
 
     def _run(self, index: int) -> Run:
-        draws = dict(zip(self.node.chances, self.draws, strict=True))
+        seeds = dict(zip(self.node.random_states, self.seeds, strict=True))
         if self.count == 1:
-            return run_of(self.node, draws, settings=Settings(), twinned=True)
-        run = run_of(self.node, draws, twinned=True, vets=(require_own_draws,))
-        draws, salts = dict(run.draws), dict(run.salts)
+            return run_of(self.node, seeds, settings=Settings(), replicated=True)
+        run = run_of(self.node, seeds, replicated=True, validators=(require_own_draws,))
+        seeds, salts = dict(run.seeds), dict(run.salts)
         # Or the stages inside a flat_map would draw the same in every task.
-        for chance in {n.inner_chance for n in walk(self.node) if isinstance(n, Nesting)}:
-            seed, epoch = draws[chance]
-            draws[chance] = key_of(seed, index), epoch
+        for random_state in {
+            n.inner_random_state for n in walk(self.node) if isinstance(n, Nesting)
+        }:
+            seed, epoch = seeds[random_state]
+            seeds[random_state] = key_of(seed, index), epoch
             if index:
-                salts[chance] = (*salts.get(chance, ()), "task", index)
+                salts[random_state] = (*salts.get(random_state, ()), "task", index)
         # Ray gives a task one core.
-        return replace(run, draws=draws, salts=salts, settings=Settings(threads=1))
+        return replace(run, seeds=seeds, salts=salts, settings=Settings(threads=1))
 
     def _require_same_files(self, index: int) -> None:
         """Each task works out its own bounds from the readers' sizes, so all must see the same.
@@ -180,12 +182,12 @@ def to_ray(dataset: Handle, partitions: int | None, epoch: int | None) -> Any:
         raise ArgumentError("to_ray needs a running Ray. Call ray.init first")
     sizes, listed_sizes = (_sizes(_files(node, listed=listed)) for listed in (False, True))
     count = count or _default_count(node, sum((sizes | listed_sizes).values()))
-    draws = list((next_run(node) if epoch is None else named_run(node, epoch)).draws.values())
+    seeds = list((next_run(node) if epoch is None else named_run(node, epoch)).seeds.values())
     node = with_tables_compared(without_arrays(node, count))
     matched: dict[Node, list[str]] = {
         n: list(n.files()) for n in walk(node) if isinstance(n, ReadFiles) and not n.inputs
     }
-    job = _Job(node, count, draws, os.getcwd(), matched, sizes, listed_sizes)
+    job = _Job(node, count, seeds, os.getcwd(), matched, sizes, listed_sizes)
     made = ray.data.read_datasource(Headrace(job), override_num_blocks=count)
     made.context.execution_options.preserve_order = True
     return made

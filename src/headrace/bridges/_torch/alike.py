@@ -19,13 +19,13 @@ from torch.utils.data._utils import worker as torch_worker
 
 from headrace._core.blocks import Failure
 from headrace._core.errors import ArgumentError
+from headrace._plan.checksums import add_to_checksum
 from headrace._plan.cursor import Cursor, unrepeatable
-from headrace._plan.dealing import Dealt
-from headrace._plan.epochs import trial_run
+from headrace._plan.epochs import dry_run
 from headrace._plan.functions.code import function_of
-from headrace._plan.node import Node, RowWise, walk
-from headrace._plan.sums import summed
-from headrace._plan.turns import EVERY
+from headrace._plan.indices import EVERY
+from headrace._plan.node import Elementwise, Node, walk
+from headrace._plan.selecting import KeepRows
 
 _ROWS = 128
 _SECONDS = 1.0
@@ -41,7 +41,9 @@ def deciding(last: Node) -> list[Node]:
     found: list[Node] = []
     below: set[Node] = set()
     for node in reversed(walk(last)):
-        calls = node.functions() and not isinstance(node, RowWise) and node.kind != "ignore_errors"
+        calls = (
+            node.functions() and not isinstance(node, Elementwise) and node.kind != "ignore_errors"
+        )
         # These take apart, or compare, what a function has made.
         looks = node.kind in _LOOKING and _runs_functions_in_full(node)
         if node not in below and (calls or looks):
@@ -51,7 +53,7 @@ def deciding(last: Node) -> list[Node]:
 
 
 def _runs_functions_in_full(node: Node) -> bool:
-    dealt = (stage for stage in walk(node.select(EVERY)) if isinstance(stage, Dealt))
+    dealt = (stage for stage in walk(node.select(EVERY)) if isinstance(stage, KeepRows))
     return any(part.functions() for stage in dealt for part in walk(stage))
 
 
@@ -103,10 +105,12 @@ def _global_generators() -> bytes:
 
 def _sums(stage: Node, rows: int, deadline: float) -> list[int | None]:
     sums: list[int | None] = []
-    with trial_run(stage).scope() as run, Cursor(stage, run) as source:
+    with dry_run(stage).scope() as run, Cursor(stage, run) as source:
         while len(sums) < rows and (chunk := source.pull(1, rows - len(sums), 1)):
             item = chunk[0]
-            sums.append(None if isinstance(item, Failure) else summed(item.elements()[0], 0)[0])
+            sums.append(
+                None if isinstance(item, Failure) else add_to_checksum(item.elements()[0], 0)[0]
+            )
             if time.monotonic() > deadline:
                 break
     return sums

@@ -14,19 +14,20 @@ from torch.utils.data import IterableDataset, get_worker_info
 from headrace._core.errors import ArgumentError, StateError
 from headrace._core.settings import settings
 from headrace._plan import checks
-from headrace._plan.epochs import Pass, next_run, run_of, shared_chances
+from headrace._plan.epochs import next_run, run_of, shared_random_states
 from headrace._plan.functions.generators import reseed
 from headrace._plan.handle import Handle
+from headrace._plan.indices import EVERY, Strides
 from headrace._plan.iterator import DatasetIterator, States
 from headrace._plan.node import UNKNOWN, Node, Stage, operator, walk
 from headrace._plan.protocol import After, Chunks, Demand, Position
+from headrace._plan.random_state import Pass
 from headrace._plan.ranks import ranked
 from headrace._plan.run import Run
-from headrace._plan.turns import EVERY, Turns
 from headrace.bridges._torch import accelerate, lightning
 from headrace.bridges._torch.alike import deciding, hide_other_workers, require_same, tried
 from headrace.bridges._torch.callers import caller
-from headrace.bridges._torch.epochs import Draws, Epochs
+from headrace.bridges._torch.epochs import Epochs, Seeds
 from headrace.bridges._torch.ranks import RankWorker, resumed
 from headrace.bridges._torch.splitting import is_split, job
 from headrace.bridges._torch.tensors import tensors_of
@@ -48,7 +49,7 @@ class Worker(Stage):
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         if isinstance(at, dict) and "alone" in at:
             return self._alone(run, at["alone"], demand)
-        return self.source.select(Turns(self.num_workers, self.index, 1)).chunks(run, at, demand)
+        return self.source.select(Strides(self.num_workers, self.index, 1)).chunks(run, at, demand)
 
     def _alone(self, run: Run, at: Position, demand: Demand) -> Chunks:
         if self.index == 0:
@@ -102,7 +103,7 @@ class TorchIterator:
                 if job()[1] > 1:
                     error.add_note("A state of to_dataloader() holds the positions of all ranks.")
                 raise
-        self._epochs.follow([list(draw) for draw in self._elements._run.draws.values()])
+        self._epochs.follow([list(draw) for draw in self._elements._run.seeds.values()])
 
     def close(self) -> None:
         self._elements.close()
@@ -115,7 +116,7 @@ class WorkerDataset(IterableDataset):  # type: ignore[misc]
         self._node, self._epochs = node, epochs
         self._reseeded = False
 
-    def _elements(self, draws: Draws, rest: Any, after_break: bool) -> DatasetIterator:
+    def _elements(self, seeds: Seeds, rest: Any, after_break: bool) -> DatasetIterator:
         """This worker's, in the pass that starts so."""
         node, worker = self._node, get_worker_info()
         count, index = (worker.num_workers, worker.id) if worker else (1, 0)
@@ -125,12 +126,12 @@ class WorkerDataset(IterableDataset):  # type: ignore[misc]
         if worker and self._prepare(worker):
             alone = {"step": 0, "at": None, "first": 0} | (position or {}) | {"alone": True}
             position = alone if ranked(node) else {"alone": None}
-        pairs = zip(node.chances, draws, strict=True)
+        pairs = zip(node.random_states, seeds, strict=True)
         run = run_of(
             node,
-            {chance: (seed, epoch) for chance, (seed, epoch) in pairs},
+            {random_state: (seed, epoch) for random_state, (seed, epoch) in pairs},
             check_files=check_files,
-            counted=Pass(doubtful=after_break and bool(shared_chances(node)[1])),
+            counted=Pass(doubtful=after_break and bool(shared_random_states(node)[1])),
         )
         own = (RankWorker if ranked(node) else Worker)(node, count, index)
         return DatasetIterator(own, run, at=position)
@@ -170,7 +171,7 @@ class TorchDataset(WorkerDataset):
     def __init__(self, node: Node, replicated: bool) -> None:
         # Workers cannot count on the dataset, and one that is bridged in each epoch must move on.
         first = next_run(node)
-        super().__init__(node, Epochs([list(draw) for draw in first.draws.values()]))
+        super().__init__(node, Epochs([list(draw) for draw in first.seeds.values()]))
         if first.counted:
             first.counted.bridge = self._epochs.broken_off
             if first.counted.doubtful:
@@ -203,8 +204,8 @@ class TorchDataset(WorkerDataset):
         It is the `state_dict()` of a `StatefulDataLoader` or of `iter(self)`, from a world of any
         size, or a list with that of each rank.
         """
-        draws, position = resumed(self._node, state, check_files)
-        self._epochs.resume(draws, [position, check_files])
+        seeds, position = resumed(self._node, state, check_files)
+        self._epochs.resume(seeds, [position, check_files])
 
     def _require_split(self, world_size: int) -> None:
         if world_size > 1 and not self._replicated and not is_split(self._node, world_size):

@@ -21,10 +21,10 @@ from typing import Any
 
 from torch.utils.data import get_worker_info
 
-Draws = list[list[int]]
+Seeds = list[list[int]]
 """The seed and epoch of each random stage."""
 
-Start = tuple[Draws, Any, bool]
+Start = tuple[Seeds, Any, bool]
 """Those of a pass, what `Epochs.resume` left for it or None, and whether its epoch was counted
 after a pass that was broken off."""
 
@@ -32,8 +32,8 @@ _OPEN_PASSES = 16
 
 
 class Epochs:
-    def __init__(self, draws: Draws, fixed: int | None = None, inherited: Any = None) -> None:
-        self._last: dict[str, Any] = {"draws": draws, "fixed": fixed, "doubt": False}
+    def __init__(self, seeds: Seeds, fixed: int | None = None, inherited: Any = None) -> None:
+        self._last: dict[str, Any] = {"draws": seeds, "fixed": fixed, "doubt": False}
         """As this process last saw it, which is what a new process starts from."""
         self._passes = 0
         if inherited is None:
@@ -75,15 +75,15 @@ class Epochs:
         """For a trainer's count, which all ranks share, but which may lag behind a loaded state."""
         with self._record() as record:
             fixed = record["fixed"] if unfix else None
-            draws = [[s, max(epoch, own) if fixed is None else fixed] for s, own in record["draws"]]
-            record.update(draws=draws, doubt=False, unfinished=[])
+            seeds = [[s, max(epoch, own) if fixed is None else fixed] for s, own in record["draws"]]
+            record.update(seeds=seeds, doubt=False, unfinished=[])
             if unfix:
                 record["fixed"] = None
 
-    def follow(self, draws: Draws) -> None:
+    def follow(self, seeds: Seeds) -> None:
         """Makes the next pass the one after that with these draws."""
         with self._record() as record:
-            record.update(draws=_after(draws), doubt=False, unfinished=[])
+            record.update(seeds=_after(seeds), doubt=False, unfinished=[])
 
     def doubt(self) -> None:
         with self._record() as record:
@@ -110,10 +110,10 @@ class Epochs:
         with self._record() as record:
             record[question] = True
 
-    def resume(self, draws: Draws, rest: Any) -> None:
+    def resume(self, seeds: Seeds, rest: Any) -> None:
         """Makes the next pass one with these draws, and hands it `rest`, which is plain JSON."""
         with self._record() as record:
-            record["resumed"] = draws, rest
+            record["resumed"] = seeds, rest
 
     def is_resumed(self) -> bool:
         """Whether the pass that is beginning has a position from `resume`."""
@@ -140,21 +140,21 @@ class Epochs:
                 record["open"].append(begun)
             begun["awaited"].remove(worker.id)
             record["open"] = [each for each in record["open"] if each["awaited"]][-_OPEN_PASSES:]
-            draws, rest, doubt = begun["start"]
-            return draws, rest, doubt
+            seeds, rest, doubt = begun["start"]
+            return seeds, rest, doubt
 
 
-def _after(draws: Draws) -> Draws:
-    return [[seed, epoch + 1] for seed, epoch in draws]
+def _after(seeds: Seeds) -> Seeds:
+    return [[seed, epoch + 1] for seed, epoch in seeds]
 
 
 def _counted(record: dict[str, Any], workers: int) -> Start:
-    draws, rest = record.pop("resumed", (record["draws"], None))
+    seeds, rest = record.pop("resumed", (record["draws"], None))
     if rest is None and record["fixed"] is not None:
-        return [[seed, record["fixed"]] for seed, _ in draws], None, False
+        return [[seed, record["fixed"]] for seed, _ in seeds], None, False
     doubt = rest is None and (record["doubt"] or bool(record["unfinished"]))
-    record.update(draws=_after(draws), doubt=doubt, unfinished=[] if rest else [*range(workers)])
-    return draws, rest, doubt
+    record.update(seeds=_after(seeds), doubt=doubt, unfinished=[] if rest else [*range(workers)])
+    return seeds, rest, doubt
 
 
 def _live(begun: dict[str, Any], number: int) -> bool:

@@ -14,7 +14,7 @@ from headrace._core.errors import ArgumentError, ArgumentTypeError, StateError
 from headrace._plan import checks, ranks
 from headrace._plan import state as states
 from headrace._plan.cursor import unrepeatable
-from headrace._plan.epochs import named_run, next_run, shared_chances
+from headrace._plan.epochs import named_run, next_run, shared_random_states
 from headrace._plan.handle import Handle, wrap
 from headrace._plan.iterator import DatasetIterator
 from headrace._plan.node import Node, walk
@@ -155,7 +155,7 @@ class Loader(DataLoader):  # type: ignore[misc]
         run = next_run(self._share().node)
         self._doubtful = bool(run.counted and run.counted.doubtful)
         self._progress = Progress(
-            Checkpoint(max((e for _, e in run.draws.values()), default=0)), None
+            Checkpoint(max((e for _, e in run.seeds.values()), default=0)), None
         )
         return self._progress.start
 
@@ -164,7 +164,7 @@ class Loader(DataLoader):  # type: ignore[misc]
             self._doubtful = False
         elif (latest := self._progress) and latest.steps > latest.start.step and not latest.ended:
             self._doubtful |= latest.steps != node.cardinality()
-        if self._doubtful and shared_chances(node)[1]:
+        if self._doubtful and shared_random_states(node)[1]:
             raise ArgumentError(
                 "an earlier pass over this data was broken off, as by next(iter(loader)) or break, "
                 "so this rank may be an epoch ahead of the others, and rows would be lost. Call "

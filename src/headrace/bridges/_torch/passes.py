@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch.utils.data import DataLoader
 
-from headrace._plan.chance import key_of
 from headrace._plan.cursor import unrepeatable
 from headrace._plan.epochs import named_run
 from headrace._plan.iterator import DatasetIterator
 from headrace._plan.node import Node
+from headrace._plan.random_state import key_of
 from headrace._plan.ranks import State
 from headrace.bridges._torch.dataset import WorkerDataset
 from headrace.bridges._torch.devices import Mover
@@ -43,11 +43,11 @@ class Source(NamedTuple):
 
     def in_workers(self, loader: Any, epochs: Epochs, rank: int) -> Iterator[Step]:
         start = self.start
-        draws = [[chance.seed, start.epoch] for chance in self.node.chances]
+        seeds = [[random_state.seed, start.epoch] for random_state in self.node.random_states]
         position = start.position()
         if start.states:
-            draws, position = resumed(self.node, start.states, self.check_files)
-        dataset = _Stateful(self.node, epochs, (draws, [position, self.check_files], False))
+            seeds, position = resumed(self.node, start.states, self.check_files)
+        dataset = _Stateful(self.node, epochs, (seeds, [position, self.check_files], False))
         # Without a generator of its own it would draw from the model's, which a resume shifts.
         seed = key_of(torch.initial_seed(), rank, start.epoch, start.step)
         names = ["num_workers", "worker_init_fn", "multiprocessing_context", "prefetch_factor"]

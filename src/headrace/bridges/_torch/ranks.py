@@ -9,13 +9,13 @@ from typing import Any
 from headrace._core.errors import ArgumentError, StateError
 from headrace._plan import state as states
 from headrace._plan.cursor import Cursor
+from headrace._plan.indices import EVERY, Strides
 from headrace._plan.iterator import States
 from headrace._plan.node import UNKNOWN, Node, Stage, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.ranks import ranked, step_of, stepping
 from headrace._plan.run import Run
-from headrace._plan.turns import EVERY, Turns
-from headrace.bridges._torch.epochs import Draws
+from headrace.bridges._torch.epochs import Seeds
 
 
 @operator("rank_worker", stored=False)
@@ -30,19 +30,19 @@ class RankWorker(Stage):
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         step, upstream, first = (at["step"], at["at"], at["first"]) if at else (0, None, 0)
-        turns = Turns(self.num_workers, (first + self.index) % self.num_workers, 1).since(step)
+        strides = Strides(self.num_workers, (first + self.index) % self.num_workers, 1).since(step)
         done, more = 0, {"first": first}
         if at and "alone" in at:  # The first worker gives every step.
-            turns, more = EVERY.since(step), more | {"alone": True}
+            strides, more = EVERY.since(step), more | {"alone": True}
             if self.index:
                 return
-        with Cursor(self.source.select(turns), run, upstream) as source:
+        with Cursor(self.source.select(strides), run, upstream) as source:
             while chunk := source.pull(demand.want, demand.most):
-                yield chunk[0], stepping(chunk[1], turns, done, **more)
+                yield chunk[0], stepping(chunk[1], strides, done, **more)
                 done += len(chunk[0])
 
 
-def resumed(node: Node, given: States, check_files: bool) -> tuple[Draws, Position]:
+def resumed(node: Node, given: States, check_files: bool) -> tuple[Seeds, Position]:
     """The start of a new loader's pass."""
     if not ranked(node):
         raise ArgumentError(
@@ -50,10 +50,10 @@ def resumed(node: Node, given: States, check_files: bool) -> tuple[Draws, Positi
             "Otherwise use the load_state_dict of a StatefulDataLoader"
         )
     listed = list(map(_latest, given if isinstance(given, list | tuple) else [given]))
-    draws, position, _ = states.load(RankWorker(node, 1, 0), listed, check_files)
+    seeds, position, _ = states.load(RankWorker(node, 1, 0), listed, check_files)
     if position:
         position["first"] = position["step"]
-    return [list(draw) for draw in draws.values()], position
+    return [list(draw) for draw in seeds.values()], position
 
 
 def _latest(state: Any) -> Any:

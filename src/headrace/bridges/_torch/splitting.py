@@ -8,9 +8,9 @@ from headrace._core.errors import ArgumentError
 from headrace._ops.ranks.for_rank import ForRank
 from headrace._plan.cursor import unrepeatable
 from headrace._plan.handle import wrap
+from headrace._plan.indices import Strides
 from headrace._plan.node import Node, operator, walk
 from headrace._plan.ranks import Ranked, ranked
-from headrace._plan.turns import Turns
 
 
 def job() -> tuple[int, int]:
@@ -42,9 +42,9 @@ class Unsplit(ForRank):
     def __post_init__(self) -> None:
         Ranked.__post_init__(self)
 
-    def select(self, turns: Turns) -> Node:
+    def select(self, strides: Strides) -> Node:
         # The rewritten plan asks for positions, which a pipe or deterministic=False cannot give.
-        return (self.source if unrepeatable(self.source) else self.pushed).select(turns)
+        return (self.source if unrepeatable(self.source) else self.lowered).select(strides)
 
 
 def for_rank(last: Node, rank: int, world_size: int, pad: bool) -> Node:

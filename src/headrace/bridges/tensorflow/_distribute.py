@@ -47,7 +47,7 @@ class DistributedDataset(OnDevices):
         super().__init__(dataset)
         self._count: int = strategy.num_replicas_in_sync
         self._replicas = _local_replicas(strategy)
-        if len(self._replicas) < self._count and any(c.drawn for c in self._node.chances):
+        if len(self._replicas) < self._count and any(c.drawn for c in self._node.random_states):
             raise ArgumentError(
                 "each process of this strategy cuts its slices from its own copy of the batch, so "
                 "all must shuffle alike. Give every random stage a seed"

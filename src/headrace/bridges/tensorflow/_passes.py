@@ -16,7 +16,7 @@ from tensorflow.python.ops import script_ops
 from headrace._core.arrays import ALIGNMENT, Array
 from headrace._core.blocks import Block, Failure, joined
 from headrace._core.errors import HeadraceError, StateError
-from headrace._ops.ahead import Pace
+from headrace._ops.parallel import TaskSizer
 from headrace._plan.cursor import Cursor
 from headrace._plan.epochs import next_run
 from headrace._plan.node import Node
@@ -128,14 +128,14 @@ def _single(cursor: Cursor) -> Iterator[Block | Failure]:
 
 def _gathered(cursor: Cursor, run: Run) -> Iterator[Block | Failure]:
     """Blocks that start at one row, and grow while they are quick to make."""
-    pace = Pace(run.settings.block_bytes, _BLOCK_SECONDS)
+    sizer = TaskSizer(run.settings.block_bytes, _BLOCK_SECONDS)
     while True:
         held: list[Block] = []
         rows = size = 0
         start, last = perf_counter(), None
         try:
-            while rows < pace.rows and size < LARGE_BYTES:
-                last = cursor.pull(pace.rows - rows)
+            while rows < sizer.rows and size < LARGE_BYTES:
+                last = cursor.pull(sizer.rows - rows)
                 if last is None or isinstance(last[0], Failure):
                     break
                 held.append(last[0])
@@ -146,7 +146,7 @@ def _gathered(cursor: Cursor, run: Run) -> Iterator[Block | Failure]:
             yield from held
             raise
         if held:
-            pace.note(rows, size, perf_counter() - start)
+            sizer.note(rows, size, perf_counter() - start)
             yield joined(held)
         if last is None:
             return

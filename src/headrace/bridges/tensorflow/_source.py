@@ -179,7 +179,7 @@ class FromTensorFlow(Node):
     def _counted(self, demand: Demand, stamp: Callable[[], list[int]]) -> Chunks:
         done = 0
         with closing(self.held.items(demand.most)) as items:
-            for item in self.blamed(items):
+            for item in self.annotate_errors(items):
                 size = len(item)
                 yield item, partial(self._position, stamp, done)
                 done += size

@@ -12,13 +12,13 @@ import pyarrow as pa
 
 from headrace._core.arrays import Array
 from headrace._formats.columnar.catalog import Catalog, Group
-from headrace._plan.chance import draws
+from headrace._plan.random_state import random_bits
 from headrace.compat._reader.blocks import Stored, as_array
 from headrace.compat._reader.work import Choice
 
 
 def permutation(key: int, count: int) -> Array:
-    return np.argsort(draws(key, 0, count))
+    return np.argsort(random_bits(key, 0, count))
 
 
 def in_folders(catalog: Catalog, names: Iterable[str]) -> bool:

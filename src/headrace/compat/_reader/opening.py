@@ -13,8 +13,8 @@ from headrace._formats.columnar.catalog import Catalog
 from headrace._formats.columnar.filters import Filters
 from headrace._ops.take import Repeat
 from headrace._plan import checks
-from headrace._plan.chance import Chance, key_of
 from headrace._plan.node import Node
+from headrace._plan.random_state import RandomState, key_of
 from headrace._plan.stored.fingerprint import Fingerprint
 from headrace._schema.ngram import NGram, name_of
 from headrace._schema.stored import INDEX_KEY, load_indexes
@@ -132,7 +132,7 @@ def open_reader(
         work.func,
         bool(options.shuffle_row_groups),
         bool(options.shuffle_rows),
-        Chance.of(options.shard_seed if options.seed is None else options.seed),
+        RandomState.of(options.shard_seed if options.seed is None else options.seed),
         groups,
         work,
         cache,

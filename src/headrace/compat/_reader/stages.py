@@ -12,11 +12,11 @@ from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Failure, Item
 from headrace._core.errors import SpecError
 from headrace._core.specs import UNSEEN, Spec
-from headrace._ops.ahead import Pace, map_ahead, run_ahead
-from headrace._plan.chance import Chance
+from headrace._ops.parallel import TaskSizer, parallel_map, run_in_parallel
 from headrace._plan.cursor import Cursor, replaying, replays
 from headrace._plan.node import Node, Resume, Stage, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
+from headrace._plan.random_state import RandomState
 from headrace._plan.run import Run
 from headrace._schema.ngram import NGram, name_of
 from headrace._schema.ngram.steps import Steps, column_of, fallen, unusable, unusable_rows
@@ -44,7 +44,7 @@ class RowGroups(Node):
     func: Callable[[Any], Any] | None
     shuffle_groups: bool
     shuffle_rows: bool
-    chance: Chance
+    random_state: RandomState
     groups: Groups = field(metadata=_TUNING)
     work: Work = field(metadata=_TUNING)
     cache: Cache | None = field(metadata=_TUNING)
@@ -79,14 +79,16 @@ class RowGroups(Node):
             else:
                 # The rows of one group are shared among the threads, a few at a time.
                 source = stack.enter_context(Cursor(_Slices(self, None, self._loaders(2)), run, at))
-                pace = Pace(run.settings.block_bytes, _TASK_SECONDS)
-                yield from map_ahead(run, source, demand, worker, threads, pace, first=_FIRST_ROWS)
+                sizer = TaskSizer(run.settings.block_bytes, _TASK_SECONDS)
+                yield from parallel_map(
+                    run, source, demand, worker, threads, sizer, first=_FIRST_ROWS
+                )
 
     def order(self, run: Run) -> Any:
         """The slices of this epoch, numbered through the groups to read."""
         count = len(self.numbers) * self.groups.slices
         if self.shuffle_groups:
-            return permutation(run.key(self.chance, "groups"), count)
+            return permutation(run.key(self.random_state, "groups"), count)
         return range(count)
 
     def describe(self, run: Run, place: int) -> str:
@@ -116,7 +118,7 @@ class _Slices:
             for place in range(first, len(order))
         )
         if self.threads:
-            yield from run_ahead(run, lambda _: next(jobs, None), self.threads)
+            yield from run_in_parallel(run, lambda _: next(jobs, None), self.threads)
         else:
             for job in jobs:
                 yield from job
@@ -131,7 +133,7 @@ class _Slices:
         group = node.groups.catalog.groups[number := node.numbers[index]]
         if not node.groups.wanted(group) or (skipped and node.work.batched):
             return
-        shuffle = run.key(node.chance, "rows", number) if node.shuffle_rows else None
+        shuffle = run.key(node.random_state, "rows", number) if node.shuffle_rows else None
         if node.cache:
             kept = node.cache.rows(group, lambda: self._made(node.groups.stored(group)))
             if kept is not None:

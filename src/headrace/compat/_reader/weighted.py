@@ -10,14 +10,14 @@ import numpy as np
 
 from headrace._core.errors import ArgumentError
 from headrace._plan import checks
-from headrace._plan.chance import Chance, key_of, uniform
+from headrace._plan.random_state import RandomState, key_of, uniform
 from headrace.compat._reader.ledger import bookmark_of, progress_of
 
 _DRAWS = 1024
 
 
 class WeightedSamplingReader:
-    """Draws a reader for each item, and ends when a drawn one has none left."""
+    """Seeds a reader for each item, and ends when a drawn one has none left."""
 
     def __init__(
         self, readers: Sequence[Any], probabilities: Iterable[float], seed: int | None = None
@@ -41,7 +41,7 @@ class WeightedSamplingReader:
         self.batched_output = first.batched_output
         self._in_order = [list(r.schema.fields) == list(self.schema.fields) for r in self._readers]
         sums = np.cumsum(weights)
-        self._bounds, self._key = sums / sums[-1], key_of(Chance.of(seed).seed, "readers")
+        self._bounds, self._key = sums / sums[-1], key_of(RandomState.of(seed).seed, "readers")
         self._lock, self._drawn = threading.Lock(), 0
         self._picks: list[int] = []
 

@@ -13,7 +13,7 @@ import numpy as np
 from headrace._core.arrays import Array, objects
 from headrace._core.blocks import Failure, Item
 from headrace._core.errors import ArgumentError, ArgumentTypeError
-from headrace._ops.ahead import Pace
+from headrace._ops.parallel import TaskSizer
 from headrace._plan.protocol import Demand
 from headrace._schema.columns import decode_column
 from headrace._schema.dtypes import dtype_of
@@ -125,13 +125,13 @@ class Work:
         if not self.costly:
             yield from worker(stored)
             return
-        pace, start = Pace(self.block_bytes, math.inf), 0
-        while len(piece := stored.cut(start, start + pace.rows)):
+        sizer, start = TaskSizer(self.block_bytes, math.inf), 0
+        while len(piece := stored.cut(start, start + sizer.rows)):
             size = 0
             for item in worker(piece):
                 size += item.nbytes
                 yield item
-            pace.note(len(piece), size)
+            sizer.note(len(piece), size)
             start += len(piece)
 
 
@@ -162,12 +162,12 @@ class Choice:
         if self._batched:
             return mask_of(self.predicate, _Frame(stored, self.fields))
         scalars = all(field.shape == () for field in self.fields)
-        pace = Pace(block_bytes, math.inf, len(stored) if scalars else 1)
+        sizer = TaskSizer(block_bytes, math.inf, len(stored) if scalars else 1)
         masks, start = [], 0
-        while len(piece := stored.cut(start, start + pace.rows)):
+        while len(piece := stored.cut(start, start + sizer.rows)):
             rows = _strictly(piece, self.fields)
             masks.append(mask_of(self.predicate, _Dicts(piece, self.fields, rows)))
-            pace.note(len(piece), rows.nbytes)
+            sizer.note(len(piece), rows.nbytes)
             start += len(piece)
         return np.concatenate(masks)
 

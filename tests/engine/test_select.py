@@ -10,8 +10,8 @@ from pipelines import PIPELINES, D, flaky, outcomes, stream
 import headrace as hr
 from headrace._core.settings import tuned
 from headrace._plan.handle import wrap
+from headrace._plan.indices import Strides
 from headrace._plan.node import Stage, operator
-from headrace._plan.turns import Turns
 from headrace.testing import _outcomes, assert_resumes
 
 
@@ -22,7 +22,7 @@ class Selected(Stage):
     width: int
 
     def chunks(self, run, at, demand):
-        turns = Turns(self.period, self.start, self.width)
+        turns = Strides(self.period, self.start, self.width)
         return self.source.select(turns).chunks(run, at, demand)
 
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-namespace headrace::chance {
+namespace headrace::rng {
 
 using Ids = std::span<std::int64_t>;
 
@@ -26,4 +26,4 @@ void scramble(std::uint64_t key, Ids ids) noexcept;
 // Replaces each of `ids`, which lie below `size`, by its image under a permutation of that range.
 void permute(std::uint64_t key, std::uint64_t size, Ids ids) noexcept;
 
-}  // namespace headrace::chance
+}  // namespace headrace::rng

@@ -10,13 +10,13 @@ from weakref import WeakSet
 from headrace._core.blocks import Failure
 from headrace._core.errors import SpecError, StateError
 from headrace._core.pool import pool
+from headrace._plan.checksums import add_to_checksum
 from headrace._plan.lifetime import left_to_parent
-from headrace._plan.sums import summed
 
 REOPEN = "Open the cursor or file inside the function, so that each call starts from the first row"
 
 
-class Tape:
+class ReplayBuffer:
     """Any number of readers go through it by row number. A look leaves every row for the pass
     that follows, and a pass keeps the latest, which it needs again after Ctrl-C."""
 
@@ -81,7 +81,7 @@ class Tape:
         if len(entry) == 1:
             try:
                 element = convert(entry[0])
-                entry = element, None, summed(element, 0)[1] + 160
+                entry = element, None, add_to_checksum(element, 0)[1] + 160
             except Exception as error:
                 entry = None, error, 1024
             rows[row] = entry

@@ -12,7 +12,7 @@ from headrace._plan.protocol import ALL
 
 
 @dataclass(frozen=True, slots=True)
-class Turns:
+class Strides:
     """The `width` positions from `start` in every `period`, between `begin` and `end`."""
 
     period: int
@@ -54,12 +54,12 @@ class Turns:
         if self.tally:
             self.tally(min(length, self.end))
 
-    def until(self, end: int) -> Turns:
+    def until(self, end: int) -> Strides:
         return replace(self, end=min(self.end, end))
 
-    def moved(self, by: int) -> Turns:
+    def moved(self, by: int) -> Strides:
         """In a stream where each row stands `by` places later."""
-        return Turns(
+        return Strides(
             self.period,
             (self.start + by) % self.period,
             self.width,
@@ -69,9 +69,9 @@ class Turns:
             self.anew,
         )
 
-    def of_rows(self, size: int, drops: bool) -> Turns:
+    def of_rows(self, size: int, drops: bool) -> Strides:
         """In the stream from which groups of `size` are cut."""
-        return Turns(
+        return Strides(
             self.period * size,
             self.start * size,
             self.width * size,
@@ -81,10 +81,10 @@ class Turns:
             self.anew,
         )
 
-    def since(self, begin: int) -> Turns:
+    def since(self, begin: int) -> Strides:
         """The rest of these turns, for a run that resumes where any process stopped."""
         return replace(self, begin=max(self.begin, begin), anew=True) if begin else self
 
 
-EVERY = Turns(1, 0, 1)
+EVERY = Strides(1, 0, 1)
 """All positions, counted as any other turns count them: a failure takes up one."""

@@ -10,13 +10,13 @@ from headrace._ops.nested import Nesting
 from headrace._ops.take import Repeat, Skip, Take
 from headrace._ops.zip import Enumerate
 from headrace._plan.describe import describe
-from headrace._plan.epochs import trial_run
-from headrace._plan.node import Node, RowWise, Stage, reordering, unpinned
+from headrace._plan.epochs import dry_run
+from headrace._plan.node import Elementwise, Node, Stage, reordering, unpinned
 
 Cut = TypeVar("Cut", Take, Skip)
 
 
-def note_cut(cut: Cut) -> Cut:
+def require_no_overlap(cut: Cut) -> Cut:
     """The stage that orders the rows remembers where they have been cut, and by which kind."""
     node, row = cut.source, cut.count
     between: list[str] = []
@@ -31,10 +31,10 @@ def note_cut(cut: Cut) -> Cut:
             row += node.count
         elif isinstance(node, Take) and row > 1:  # `take(1)` beside such a cut is only a look.
             pass
-        elif not isinstance(node, RowWise | Enumerate):
+        elif not isinstance(node, Elementwise | Enumerate):
             between.append(describe(node, exact=False))
         node = node.source
-    if not node.chances and not node.reorders():
+    if not node.random_states and not node.reorders():
         return cut
     cuts = node.__dict__.setdefault("_cuts", {})
     if cuts.setdefault((row, *between), cut.kind) != cut.kind and (moving := _moving(node)):
@@ -53,7 +53,7 @@ def _moving(rows: Node) -> Node | None:
     for stage in (stage for stage in stages if stage not in repeated):
         if stage.reorders():
             return stage
-        inner = stage.first_inner(trial_run(stage), 1) if isinstance(stage, Nesting) else ()
+        inner = stage.first_inner(dry_run(stage), 1) if isinstance(stage, Nesting) else ()
         if moving := next(map(reordering, inner), None):
             return moving
     return None

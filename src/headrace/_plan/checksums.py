@@ -30,7 +30,7 @@ _WHOLE_BYTES = 1024
 _SAMPLES = 64
 
 
-def summed(value: Any, before: int) -> tuple[int, int]:
+def add_to_checksum(value: Any, before: int) -> tuple[int, int]:
     """The checksum `before`, carried on over an element, and about how many bytes that has.
 
     It is the same in every process, and so leaves out an object that has only its address to tell
@@ -45,7 +45,7 @@ def summed(value: Any, before: int) -> tuple[int, int]:
             if type(part) in _NUMBERS:
                 own, added = crc32(part, before), 40
             else:
-                own, added = summed(part, before)
+                own, added = add_to_checksum(part, before)
             size += added
             if kind is tuple:
                 before = total = own
@@ -58,7 +58,7 @@ def summed(value: Any, before: int) -> tuple[int, int]:
         if (size := value.nbytes) > _WHOLE_BYTES:  # An odd step meets every channel of an image.
             value = value.ravel()[:: value.size // _SAMPLES | 1]
         return crc32(value.tobytes(), before), size
-    return summed(_plain(value), before)[0], values.size_of(value)
+    return add_to_checksum(_plain(value), before)[0], values.size_of(value)
 
 
 def _plain(value: Any) -> Any:
@@ -83,7 +83,7 @@ def _generators(last: Node) -> list[tuple[Node, bool]]:
     return found
 
 
-def with_sums(state: dict[str, Any], last: Node, attempt: Attempt) -> dict[str, Any]:
+def with_checksums(state: dict[str, Any], last: Node, attempt: Attempt) -> dict[str, Any]:
     """Adds what each generator has given. Its own position would not show that behind a shuffle or
     a cache, which go back to an earlier row."""
     sums = {}
@@ -97,7 +97,7 @@ def with_sums(state: dict[str, Any], last: Node, attempt: Attempt) -> dict[str, 
     return state | {"checksum": checksum(state)}
 
 
-def sums_in(states: Any, last: Node) -> dict[Node, Seen]:
+def checksums_in(states: Any, last: Node) -> dict[Node, Seen]:
     """Those of a state, or of a list of them. A state may have none, and is then taken on trust."""
     try:
         return {

@@ -12,22 +12,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from headrace._core.errors import ArgumentError
-from headrace._plan.chance import Chance, Draws, Salts
 from headrace._plan.describe import describe
 from headrace._plan.functions.code import function_of, usage
 from headrace._plan.node import UNKNOWN, Node, unpinned, walk
+from headrace._plan.random_state import Places, RandomState, Salts, Seeds
 from headrace._plan.run import Run
-
-Places = tuple[tuple[int, int], ...]
-"""The count and index of each rank, shard or partition that some rows have been through."""
 
 
 def _pairing_key(node: Node) -> Hashable:
-    chance: Chance | None = getattr(node, "chance", None)
-    if not chance or not chance.varies:
-        return hasattr(node, "inner_chance") and "inner"
-    if not chance.drawn:
-        return node.kind, chance.seed
+    random_state: RandomState | None = getattr(node, "random_state", None)
+    if not random_state or not random_state.varies:
+        return hasattr(node, "inner_random_state") and "inner"
+    if not random_state.drawn:
+        return node.kind, random_state.seed
     listing = default_listing(node)
     return listing and listing.cardinality()
 
@@ -41,7 +38,7 @@ def default_listing(node: Node) -> Node | None:
 
 def paired(last: Node) -> list[list[Node]]:
     """The groups of random stages that are to have one epoch. Listings also get one seed."""
-    if len(last.chances) < 2:
+    if len(last.random_states) < 2:
         return []
     if "_paired" not in last.__dict__:
         groups = []
@@ -57,15 +54,21 @@ def paired(last: Node) -> list[list[Node]]:
     return known
 
 
-def aligned(groups: list[list[Any]], draws: Draws) -> Draws:
-    draws = dict(draws)
+def aligned(groups: list[list[Any]], seeds: Seeds) -> Seeds:
+    seeds = dict(seeds)
     for group in groups:
-        chances = [getattr(stage, "chance", None) or stage.inner_chance for stage in group]
-        epoch, listings = max(draws[chance][1] for chance in chances), default_listing(group[0])
-        draws |= {
-            chance: (draws[chances[0] if listings else chance][0], epoch) for chance in chances
+        random_states = [
+            getattr(stage, "random_state", None) or stage.inner_random_state for stage in group
+        ]
+        epoch, listings = (
+            max(seeds[random_state][1] for random_state in random_states),
+            default_listing(group[0]),
+        )
+        seeds |= {
+            random_state: (seeds[random_states[0] if listings else random_state][0], epoch)
+            for random_state in random_states
         }
-    return draws
+    return seeds
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,25 +92,29 @@ class _Salt:
 
 def salts_of(last: Node) -> Salts:
     """For each seeded `random_map`, and for each stage whose function may make one."""
-    if not last.chances:
+    if not last.random_states:
         return {}
     if "_salts" not in last.__dict__:
-        last.__dict__["_salts"] = _Salting(last).salts()
+        last.__dict__["_salts"] = _Salter(last).salts()
     known: Salts = last.__dict__["_salts"]
     return known
 
 
-class _Salting:
+class _Salter:
     def __init__(self, last: Node) -> None:
-        self._salts: dict[Chance, _Salt] = {}
-        self._stages: dict[Chance, Node] = {}
+        self._salts: dict[RandomState, _Salt] = {}
+        self._stages: dict[RandomState, Node] = {}
         self._places: dict[Node, Places] = {}
         self._levels: dict[Node, int] = {}
         for node in walk(last):
             self._visit(node)
 
     def salts(self) -> Salts:
-        return {chance: parts for chance, salt in self._salts.items() if (parts := salt.parts())}
+        return {
+            random_state: parts
+            for random_state, salt in self._salts.items()
+            if (parts := salt.parts())
+        }
 
     def _visit(self, node: Node) -> None:
         merges = len(node.inputs) > 1 and node.kind != "zip"
@@ -115,60 +122,77 @@ class _Salting:
         above = {self._places[part] for part in node.inputs} - {()}
         places = above.pop() if len(above) == 1 else ()
         self._places[node] = (*places, place) if (place := node.place()) else places
-        if node.kind == "random_map" and not (chance := node.chances[-1]).drawn:
-            alike = [c for c in node.chances if c in self._stages and c.seed == chance.seed]
+        if node.kind == "random_map" and not (random_state := node.random_states[-1]).drawn:
+            alike = [
+                c for c in node.random_states if c in self._stages and c.seed == random_state.seed
+            ]
             earlier = max((self._salts[other].earlier + 1 for other in alike), default=0)
-            self._salts[chance], self._stages[chance] = _Salt(earlier, places), node
-        elif inner := getattr(node, "inner_chance", None):
+            self._salts[random_state], self._stages[random_state] = _Salt(earlier, places), node
+        elif inner := getattr(node, "inner_random_state", None):
             self._salts[inner] = _Salt(0, places)
         elif node.kind == "zip":
             self._pair(node)
         elif merges:
             self._part(node)
 
-    def _own(self, node: Node) -> list[list[Chance]]:
+    def _own(self, node: Node) -> list[list[RandomState]]:
         """Those of each input. One that several share is the same stage on the same rows."""
-        counts = Counter(chance for part in node.inputs for chance in part.chances)
-        return [[c for c in p.chances if c in self._salts and counts[c] == 1] for p in node.inputs]
+        counts = Counter(
+            random_state for part in node.inputs for random_state in part.random_states
+        )
+        return [
+            [c for c in p.random_states if c in self._salts and counts[c] == 1] for p in node.inputs
+        ]
 
     def _part(self, merge: Node) -> None:
         inputs = self._own(merge)
-        seeds = Counter(seed for chances in inputs for seed in {c.seed for c in chances})
+        seeds = Counter(
+            seed for random_states in inputs for seed in {c.seed for c in random_states}
+        )
         seen = set()
-        for number, (part, chances) in enumerate(zip(merge.inputs, inputs, strict=True)):
+        for number, (part, random_states) in enumerate(zip(merge.inputs, inputs, strict=True)):
             keys = []
-            for chance in chances:
-                salt, seed = self._salts[chance], None if chance.drawn else chance.seed
+            for random_state in random_states:
+                salt, seed = (
+                    self._salts[random_state],
+                    None if random_state.drawn else random_state.seed,
+                )
                 if merge.kind == "from_lanes" and seed is not None and seeds[seed] == 1:
                     # A lane with a seed of its own needs no salt for being a partition.
                     lane = len(inputs), number
                     salt = replace(salt, places=tuple(p for p in salt.places if p != lane))
                 if (key := (seed, salt, self._places[part])) in seen:
                     salt = replace(salt, inputs=(*salt.inputs, self._levels[merge], number))
-                self._salts[chance] = salt
+                self._salts[random_state] = salt
                 keys.append(key)
             seen.update(keys)
 
     def _pair(self, zip_: Node) -> None:
-        by_seed: dict[int, list[list[Chance]]] = defaultdict(list)
-        for chances in self._own(zip_):
-            for seed in {chance.seed for chance in chances if not chance.drawn}:
-                by_seed[seed].append([c for c in chances if c.seed == seed])
+        by_seed: dict[int, list[list[RandomState]]] = defaultdict(list)
+        for random_states in self._own(zip_):
+            for seed in {
+                random_state.seed for random_state in random_states if not random_state.drawn
+            }:
+                by_seed[seed].append([c for c in random_states if c.seed == seed])
         for branches in by_seed.values():
             longest = max(branches, key=len)
             for branch in branches:
-                for chance, partner in self._partners(branch, longest):
-                    self._salts[chance] = self._salts[partner]
+                for random_state, partner in self._partners(branch, longest):
+                    self._salts[random_state] = self._salts[partner]
 
-    def _partners(self, branch: list[Chance], longest: list[Chance]) -> list[tuple[Chance, Chance]]:
+    def _partners(
+        self, branch: list[RandomState], longest: list[RandomState]
+    ) -> list[tuple[RandomState, RandomState]]:
         """Stages with the same code, and then the others in their order."""
         pairs, own, others = [], [], longest.copy()
-        for chance in branch:
-            if alike := [other for other in others if self._code(other) == self._code(chance)]:
-                pairs.append((chance, alike[0]))
+        for random_state in branch:
+            if alike := [
+                other for other in others if self._code(other) == self._code(random_state)
+            ]:
+                pairs.append((random_state, alike[0]))
                 others.remove(alike[0])
             else:
-                own.append(chance)
+                own.append(random_state)
         if 0 < len(own) < len(others) and any(self._salts[other].earlier for other in others):
             stage = self._stages[own[0]]
             raise ArgumentError(
@@ -178,26 +202,28 @@ class _Salting:
             )
         return [*pairs, *zip(own, others, strict=False)]
 
-    def _code(self, chance: Chance) -> Hashable:
-        (fn,) = self._stages[chance].functions()
+    def _code(self, random_state: RandomState) -> Hashable:
+        (fn,) = self._stages[random_state].functions()
         return usage(function.__code__).outline if (function := function_of(fn)) else id(fn)
 
 
 def run_of_input(merge: Node, inputs: Sequence[Node], number: int, run: Run) -> Run:
     """A dataset that is merged with itself, as by `ds.concatenate(ds)`, draws anew each time."""
-    if not number or not merge.chances:
+    if not number or not merge.random_states:
         return run
     if "_copies" not in merge.__dict__:
         seen: Counter[Hashable] = Counter()
         copies = []
         for part in inputs:
-            chances = [node.chances[-1] for node in unpinned(part) if node.kind == "random_map"]
-            stages = [describe(node, exact=False) for node in walk(part)] if chances else []
-            copies.append((chances, seen[key := (*chances, *stages)]))
+            random_states = [
+                node.random_states[-1] for node in unpinned(part) if node.kind == "random_map"
+            ]
+            stages = [describe(node, exact=False) for node in walk(part)] if random_states else []
+            copies.append((random_states, seen[key := (*random_states, *stages)]))
             seen[key] += 1
         merge.__dict__["_copies"] = copies
-    chances, copy = merge.__dict__["_copies"][number]
-    salts = {c: (*run.salts.get(c, ()), "copy", copy) for c in chances if copy}
+    random_states, copy = merge.__dict__["_copies"][number]
+    salts = {c: (*run.salts.get(c, ()), "copy", copy) for c in random_states if copy}
     return replace(run, salts={**run.salts, **salts}) if salts else run
 
 
@@ -211,7 +237,7 @@ def require_pairs(zip_: Node) -> None:
         listings = [(default_listing(node), node in moving) for node in walk(branch)]
         if found := frozenset((each.cardinality(), moves) for each, moves in listings if each):
             orders.add(found)
-        elif not branch.chances:
+        elif not branch.random_states:
             ordered += (node for node in walk(branch) if not node.inputs and node.kind != "range")
     sizes = {size for order in orders for size, _ in order}
     if len(orders) > 1:

@@ -9,7 +9,7 @@ from functools import partial
 from time import perf_counter
 
 from headrace._core.blocks import Block, Failure, Item
-from headrace._core.pool import Crew, Task
+from headrace._core.pool import Executor, Task
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, shifted
 from headrace._plan.protocol import ALL, After, Chunk, Chunks, Demand
@@ -24,7 +24,7 @@ def threads_for(run: Run, asked: int | None) -> int:
     return run.settings.threads if asked == checks.AUTOTUNE else min(asked or 1, MOST_THREADS)
 
 
-class Pace:
+class TaskSizer:
     """How many rows to handle at a time: enough to be worth a hand-over, and still a block."""
 
     __slots__ = ("_block_bytes", "_seconds", "rows")
@@ -38,7 +38,7 @@ class Pace:
 
 
 @dataclass(slots=True)
-class Yield:
+class TaskResult:
     """What one task got out of a job."""
 
     chunks: deque[Chunk] = field(default_factory=deque)
@@ -48,8 +48,8 @@ class Yield:
     error: Exception | None = None
 
 
-def _advance(job: Chunks, budget: int) -> Yield:
-    made, start = Yield(), perf_counter()
+def _advance(job: Chunks, budget: int) -> TaskResult:
+    made, start = TaskResult(), perf_counter()
     try:
         for chunk in job:
             made.chunks.append(chunk)
@@ -65,24 +65,24 @@ def _advance(job: Chunks, budget: int) -> Yield:
     return made
 
 
-def run_ahead(
+def run_in_parallel(
     run: Run,
     next_job: Callable[[bool], Chunks | None],
     threads: int,
     ordered: bool = True,
-    note: Callable[[Yield], None] | None = None,
+    note: Callable[[TaskResult], None] | None = None,
 ) -> Chunks:
     """The chunks of each job. One that turns out large is run a few blocks at a time.
 
     `next_job` is told whether nothing is under way. If so, its None means the end.
     """
     timed, budget = run.timer(), 4 * run.settings.block_bytes
-    window: deque[tuple[Chunks, Task[Yield]]] = deque()
+    window: deque[tuple[Chunks, Task[TaskResult]]] = deque()
     room, fatal = max(threads, 2), None
-    with Crew(threads) as crew:
+    with Executor(threads) as executor:
 
-        def start(job: Chunks) -> tuple[Chunks, Task[Yield]]:
-            return job, crew.submit(partial(timed, partial(_advance, job, budget)))
+        def start(job: Chunks) -> tuple[Chunks, Task[TaskResult]]:
+            return job, executor.submit(partial(timed, partial(_advance, job, budget)))
 
         while True:
             try:
@@ -93,7 +93,7 @@ def run_ahead(
             if not window:
                 break
             if not ordered:
-                run.wait(partial(_first_done_to_front, window, crew))
+                run.wait(partial(_first_done_to_front, window, executor))
             job, task = window.popleft()
             made = run.wait(task.result)
             if not (made.finished or made.error):
@@ -109,15 +109,17 @@ def run_ahead(
         raise fatal
 
 
-def _first_done_to_front(window: deque[tuple[Chunks, Task[Yield]]], crew: Crew) -> None:
+def _first_done_to_front(
+    window: deque[tuple[Chunks, Task[TaskResult]]], executor: Executor
+) -> None:
     while True:
-        crew.finished.clear()
+        executor.finished.clear()
         for entry in window:
             if entry[1].done():
                 window.remove(entry)
                 window.appendleft(entry)
                 return
-        crew.finished.wait()
+        executor.finished.wait()
 
 
 def placed(items: Iterable[Item], after: After) -> Chunks:
@@ -129,13 +131,13 @@ def placed(items: Iterable[Item], after: After) -> Chunks:
         done += size
 
 
-def map_ahead(
+def parallel_map(
     run: Run,
     source: Cursor,
     demand: Demand,
     work: Callable[[Block], Iterable[Item]],
     threads: int,
-    pace: Pace,
+    sizer: TaskSizer,
     ordered: bool = True,
     first: int = 1,
 ) -> Chunks:
@@ -148,16 +150,16 @@ def map_ahead(
     def next_job(idle: bool) -> Chunks | None:
         nonlocal queued
         # Small tasks at first, so that a short input still spreads over the threads.
-        rows = min(pace.rows, first + done // (4 * threads), demand.most - (0 if idle else queued))
+        rows = min(sizer.rows, first + done // (4 * threads), demand.most - (0 if idle else queued))
         if rows <= 0 or not (chunk := source.pull(rows, ALL, rows)):
             return None
         queued += len(chunk[0])
         return job(*chunk)
 
-    def note(made: Yield) -> None:
+    def note(made: TaskResult) -> None:
         nonlocal queued, done
         if rows := sum(len(item) for item, _ in made.chunks):
             queued, done = queued - rows, done + rows
-            pace.note(rows, made.size, made.seconds)
+            sizer.note(rows, made.size, made.seconds)
 
-    return run_ahead(run, next_job, threads, ordered, note)
+    return run_in_parallel(run, next_job, threads, ordered, note)

@@ -1,5 +1,5 @@
 // Shuffles lose nothing, and do not depend on how their input is cut into blocks.
-#include "chance/chance.h"
+#include "rng/rng.h"
 
 #include <numeric>
 
@@ -7,7 +7,7 @@
 
 namespace {
 
-using namespace headrace::chance;
+using namespace headrace::rng;
 using Numbers = std::vector<std::int64_t>;
 
 Numbers counting(std::size_t count, std::size_t first = 0) {

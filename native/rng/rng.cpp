@@ -1,11 +1,11 @@
-#include "chance.h"
+#include "rng.h"
 
 #include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <utility>
 
-namespace headrace::chance {
+namespace headrace::rng {
 namespace {
 
 __extension__ using Wide = unsigned __int128;
@@ -96,4 +96,4 @@ void permute(std::uint64_t key, std::uint64_t size, Ids ids) noexcept {
   }
 }
 
-}  // namespace headrace::chance
+}  // namespace headrace::rng

@@ -5,18 +5,18 @@ from __future__ import annotations
 import hashlib
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from headrace._core.arrays import Array
-from headrace._kernel import chance as kernel
+from headrace._kernel import rng as kernel
 from headrace._plan import checks
 
-if TYPE_CHECKING:
-    from headrace._plan.epochs import Epoch
+Places = tuple[tuple[int, int], ...]
+"""The count and index of each rank, shard or partition that some rows have been through."""
 
 
 class _Nesting(threading.local):
@@ -44,7 +44,32 @@ def counting() -> threading.RLock:
 
 
 @dataclass(eq=False)
-class Chance:
+class Epoch:
+    """The passes that have had a random stage's latest epoch."""
+
+    passes: dict[Places, Pass]
+    """By their share. One process may read several shares, which then need one epoch."""
+
+
+@dataclass(eq=False)
+class Pass:
+    takes: frozenset[int] = frozenset()
+    """The counts of its `take` stages. It is whole only for a later pass that has them too."""
+    doubtful: bool = False
+    """Whether it may have another epoch than the passes over the other shares."""
+    broken_off: bool = False
+    bridge: Callable[[], bool] | None = None
+    """Tells the same of a bridge that has taken over the counting, perhaps in other processes."""
+
+    def is_whole(self) -> bool:
+        return not (self.broken_off or (self.bridge and self.bridge()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Pass, (self.takes, self.doubtful, not self.is_whole())
+
+
+@dataclass(eq=False)
+class RandomState:
     """The one part of a plan that changes: iterators count on it, and loading a state sets it."""
 
     seed: int
@@ -55,27 +80,29 @@ class Chance:
     epoch: int = field(default=0, metadata={"tuning": True})
     """That of the next iterator."""
 
+    latest: Epoch | None = field(default=None, init=False)
+    per_element = False
+    """Whether a function made it for one element's dataset, rather than finding it ready."""
+    seeds_others = False
+    """Whether the datasets that its stage's function makes have turned out to be random."""
+
     def __post_init__(self) -> None:
         self.per_element = nesting.call is not None
-        """Whether such a function made it, rather than finding it ready."""
-        self.seeds_others = False
-        """Whether the datasets that its stage's function makes have turned out to be random."""
-        self.latest: Epoch | None = None
 
     @staticmethod
-    def of(seed: int | None, varies: bool = True) -> Chance:
+    def of(seed: int | None, varies: bool = True) -> RandomState:
         if seed is None:
             # Six bytes, so that any JSON reader holds it exactly.
-            return Chance(int.from_bytes(os.urandom(6)), True, varies)
-        return Chance(checks.whole("seed", seed), False, varies)
+            return RandomState(int.from_bytes(os.urandom(6)), True, varies)
+        return RandomState(checks.whole("seed", seed), False, varies)
 
     def __str__(self) -> str:
         return f"seed={None if self.drawn else self.seed}" + ", fixed" * (not self.varies)
 
 
-Draws = Mapping[Chance, tuple[int, int]]
+Seeds = Mapping[RandomState, tuple[int, int]]
 """The seed and epoch of each random stage."""
-Salts = Mapping[Chance, tuple[int | str, ...]]
+Salts = Mapping[RandomState, tuple[int | str, ...]]
 """What sets a stage's draws apart from those of others with its seed."""
 
 
@@ -87,7 +114,7 @@ def key_of(*parts: int | str) -> int:
     return hashed(" ".join(map(str, parts)).encode())
 
 
-def draws(key: int, first: int, count: int) -> Array:
+def random_bits(key: int, first: int, count: int) -> Array:
     bits = np.empty(count, np.uint64)
     kernel.draw(key, first, bits)
     return bits
@@ -95,4 +122,4 @@ def draws(key: int, first: int, count: int) -> Array:
 
 def uniform(key: int, first: int, count: int) -> Array:
     """Floats in [0, 1)."""
-    return (draws(key, first, count) >> np.uint64(11)) * 2.0**-53
+    return (random_bits(key, first, count) >> np.uint64(11)) * 2.0**-53
