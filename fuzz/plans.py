@@ -11,8 +11,9 @@ from stored import freeze
 
 import headrace as hr
 from fuzz.mutation import JSON_VALUES, change_tree, changed_bytes, places
-from headrace._plan.node import INFINITE, KINDS, Node, walk
+from headrace._plan.node import INFINITE, KINDS, Node
 from headrace._plan.stored.decoding import _FORMS
+from headrace._plan.walks import walk
 
 _DTYPES = ["O", "T", "V0", "S0", "<U9", ">f8", "|b1", "M8[ns]", "2i4", "ml_dtypes.bfloat16"]
 _WRITERS = {"cache", "snapshot"}

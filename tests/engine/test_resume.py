@@ -10,7 +10,8 @@ from tiers import first, one_in
 
 import headrace as hr
 from headrace._core.settings import tuned
-from headrace._plan.node import KINDS, walk
+from headrace._plan.node import KINDS
+from headrace._plan.walks import walk
 from headrace.testing import _outcomes, assert_resumes
 
 D = hr.Dataset

@@ -12,6 +12,7 @@ from headrace._core.settings import tuned
 from headrace._plan.handle import wrap
 from headrace._plan.indices import Strides
 from headrace._plan.node import Stage, operator
+from headrace._plan.selecting import select
 from headrace.testing import _outcomes, assert_resumes
 
 
@@ -22,8 +23,8 @@ class Selected(Stage):
     width: int
 
     def chunks(self, run, at, demand):
-        turns = Strides(self.period, self.start, self.width)
-        return self.source.select(turns).chunks(run, at, demand)
+        strides = Strides(self.period, self.start, self.width)
+        return select(self.source, strides).chunks(run, at, demand)
 
 
 def selected(dataset, period, start, width=1):
@@ -51,7 +52,7 @@ ENDING = {"skip of flaky", "concatenate of flaky"}
 
 
 @pytest.mark.parametrize("name", [name for name in PIPELINES if name not in ENDING])
-def test_turns_join_up_to_the_whole(name, files):
+def test_strides_join_up_to_the_whole(name, files):
     dataset = PIPELINES[name](files)
     alone = in_turn(dataset, 1)
     assert in_turn(dataset, 3) == alone

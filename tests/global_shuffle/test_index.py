@@ -10,7 +10,8 @@ import pytest
 
 import headrace as hr
 from headrace._core.settings import tuned
-from headrace._formats.indexed import offsets, records, scanning
+from headrace._formats.indexed import records, scanning
+from headrace._storage import offsets
 
 LINES = [b"%d" % n**2 for n in range(600)]
 

@@ -11,6 +11,7 @@ from headrace._core.settings import tuned
 from headrace._dataset.base import dataset_of
 from headrace._formats.columnar import decoding
 from headrace._plan.indices import Strides
+from headrace._plan.selecting import select
 from headrace._schema.codecs import CompressedNdarrayCodec
 from headrace._schema.stored import SCHEMA_KEY, dump_schema
 from headrace._schema.unischema import Unischema, UnischemaField
@@ -73,7 +74,7 @@ def test_only_rows_that_pass_are_decoded_a_block_at_a_time(table, decoded):
 
 def test_a_worker_decodes_only_its_own_rows(table, decoded):
     dataset = hr.ParquetDataset(table(row3=None)).shuffle_splits(1).shuffle(5, 1)
-    rows = list(dataset_of(dataset._node.select(Strides(3, 1, 1))))
+    rows = list(dataset_of(select(dataset._node, Strides(3, 1, 1))))
     assert sum(decoded) == 4
     np.testing.assert_equal(rows, list(dataset.iterator(epoch=0))[1::3])
 

@@ -20,7 +20,7 @@ from stored.elements import KINDS, Point, of_kind, plain
 
 import headrace as hr
 from headrace import Dataset
-from headrace._formats.indexed import offsets
+from headrace._storage import offsets
 
 SAMPLES = Path(__file__).resolve().parent / "samples"
 STEPS = (3, 7)

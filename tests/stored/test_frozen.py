@@ -10,9 +10,10 @@ from stored import freeze
 from stored.elements import plain
 
 import headrace as hr
-from headrace._formats.indexed import offsets
-from headrace._plan.node import KINDS, walk
+from headrace._plan.node import KINDS
 from headrace._plan.state import stages_of
+from headrace._plan.walks import walk
+from headrace._storage import offsets
 
 STOPS = list(map(json.loads, (freeze.SAMPLES / "states.jsonl").read_text().splitlines()))
 

@@ -18,16 +18,8 @@ from headrace._dataset.base import dataset_of
 from headrace._formats.listing import Listing
 from headrace._ops.choose import Choose, Sample
 from headrace._ops.generator import FromGenerator
-from headrace._ops.indexed import (
-    Random,
-    Range,
-    Slices,
-    SparseSlices,
-    Tensors,
-    int64,
-    numeric,
-    sliceable,
-)
+from headrace._ops.indexed import Random, Range, int64, numeric
+from headrace._ops.memory import Slices, SparseSlices, Tensors, sliceable
 from headrace._ops.shuffle import Shuffle
 from headrace._ops.zip import Zip
 from headrace._plan import checks
@@ -200,7 +192,9 @@ class Constructors(Handle):
         if isinstance(weights, Handle):
             given, inputs = weights._node, (weights, *inputs)
         random_state = _chance(seed, rerandomize_each_iteration)
-        node = Sample(parts, stop_on_empty_dataset, given, random_state=random_state, name=name)
+        node = Sample(
+            parts, stop_on_empty_dataset, weights=given, random_state=random_state, name=name
+        )
         return dataset_of(node, *inputs)
 
 

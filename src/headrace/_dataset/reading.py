@@ -17,8 +17,8 @@ from headrace._plan.epochs import named_run, next_run
 from headrace._plan.explain import Printed, explain
 from headrace._plan.handle import Handle
 from headrace._plan.iterator import DatasetIterator
-from headrace._plan.node import shown_length, walk
 from headrace._plan.profile import Profile, profile
+from headrace._plan.walks import is_endless, shown_length, walk
 
 if TYPE_CHECKING:
     from headrace._dataset import Dataset
@@ -78,7 +78,7 @@ class Reading(Handle):
     def __len__(self) -> int:
         size = self.cardinality()
         if size < 0:
-            endless = self._node.is_endless()
+            endless = is_endless(self._node)
             why = "has no end" if endless else "has a length that only reading it would tell"
             raise ArgumentTypeError(f"this dataset {why}")
         return size

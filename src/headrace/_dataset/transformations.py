@@ -14,18 +14,20 @@ from headrace._ops.filter import Filter, IgnoreErrors, TakeWhile, Unique
 from headrace._ops.global_shuffle import GlobalShuffle, unshuffled
 from headrace._ops.map import Map, RandomMap
 from headrace._ops.overlap import require_no_overlap
-from headrace._ops.partition import Partition, Shard, Split, require_seeded
+from headrace._ops.partition import Partition
 from headrace._ops.prefetch import Prefetch
 from headrace._ops.resample import Resample
 from headrace._ops.scan import Scan
+from headrace._ops.shard import Shard, require_seeded
 from headrace._ops.shuffle import Shuffle
+from headrace._ops.split import Split
 from headrace._ops.take import Concatenate, Repeat, Skip, Take
 from headrace._ops.zip import Enumerate
 from headrace._plan import checks
 from headrace._plan.handle import Handle, node_of
-from headrace._plan.node import walk
 from headrace._plan.random_state import RandomState
 from headrace._plan.ranks import dropping
+from headrace._plan.walks import walk
 
 if TYPE_CHECKING:
     from headrace._dataset import Dataset

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from bisect import bisect_right
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import field, replace
 from functools import cached_property, partial
 from itertools import accumulate, chain, islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -22,20 +22,28 @@ from headrace._formats.pieces import KnownSizes, Piece, Pieces, open_file, sizes
 from headrace._formats.reader import Format
 from headrace._formats.reading import FILES_IN_A_TASK, Reading
 from headrace._kernel import rng as kernel
+from headrace._ops.bases import Picking
 from headrace._ops.partition import Partition
+from headrace._ops.shard import partitioned
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, replays
 from headrace._plan.epochs import dry_run
-from headrace._plan.node import Elementwise, Node, Resume, Stage, arg, operator, walk
+from headrace._plan.fields import arg, link, state
+from headrace._plan.indices import Share, Strides
+from headrace._plan.node import Node, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.random_state import RandomState
 from headrace._plan.run import Run
+from headrace._plan.traits import Resume, Traits
+from headrace._plan.walks import walk
 from headrace._storage.files import File
 from headrace._storage.paths import STDIN, Found, as_path, compression_of, find
 from headrace._storage.reads import noted
 from headrace._storage.urls import Access, Url
 
 __all__ = ["Piece", "Pieces", "ReadFiles", "ShuffleSplits"]
+
+T = TypeVar("T")
 
 _EVEN = 0.8
 """Whole files are dealt to lanes if the smallest lane gets this much of what the largest does."""
@@ -44,13 +52,14 @@ _EVEN = 0.8
 @operator("read_files")
 class ReadFiles(Node):
     # A state knows the files by their own list, so that it can be moved with them.
-    paths: Node | tuple[str, ...] = field(metadata={"tuning": True})
+    paths: Node | tuple[str, ...] = link(tuning=True)
     format: Format = field(kw_only=True)
     threads: int | None = arg(checks.parallelism, None, tuning=True)
     part: tuple[int, int] = (1, 0)
     """How many shares there are, and which one this is."""
     access: Access | None = field(default=None, kw_only=True, metadata={"tuning": True})
     """For the URLs among a dataset of paths."""
+    known: dict[object, Any] = state(dict)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -58,50 +67,51 @@ class ReadFiles(Node):
             raise ArgumentError("access must come from storage_options")
 
     @property
-    def _listed(self) -> list[str]:
+    def _found(self) -> Found:
         """Patterns are matched once, so that every epoch has the same files.
 
         Notes such as `_SUCCESS` are never read. They keep their places here, since stored states
         count them among the files.
         """
         assert isinstance(self.paths, tuple)
-        whole = getattr(self, "stands_for", self)
-        # Not cached_property, whose one lock in Python 3.11 lets one reader list at a time.
-        kept: dict[str, Any] = whole.__dict__
-        if "_found" not in kept:
-            found = find(self.paths, any_text=isinstance(self.format, LineFormat))
-            kept.setdefault("_notes", found.notes)
-            kept.setdefault("_found", found.files)
-        listed: list[str] = kept["_found"]
-        return listed
+        any_text = isinstance(self.format, LineFormat)
+        return self.once("found", partial(find, self.paths, any_text=any_text))
 
-    @property
-    def _notes_listed(self) -> Set[str]:
-        notes: Set[str] = getattr(self, "stands_for", self).__dict__.get("_notes", set())
-        return notes
+    def once(self, key: object, make: Callable[[], T]) -> T:
+        """Shares and epochs have one view of the files. In Python 3.11, `cached_property` would
+        let only one reader list at a time."""
+        known: dict[object, T] = self.original.known
+        return known[key] if key in known else known.setdefault(key, make())
 
-    def files(self) -> Sequence[str]:
-        return Found(self._listed, self._notes_listed).data if isinstance(self.paths, tuple) else ()
+    def files(self, in_state: bool = False) -> Sequence[str]:
+        if not isinstance(self.paths, tuple):
+            return ()
+        return self._found.files if in_state else self._found.data
 
-    def files_in_state(self) -> Sequence[str]:
-        return self._listed if isinstance(self.paths, tuple) else ()
+    def traits(self) -> Traits:
+        paths = self.paths if isinstance(self.paths, tuple) else ()
+        packed = paths and (self.format.compression or any(map(compression_of, paths)))
+        resume = Resume.NEVER if STDIN in paths else Resume.REPLAY if packed else Resume.SEEK
+        return Traits(resume, reads_files=True, exact_partitions=True)
+
+    def partition(self, share: Share) -> Node | None:
+        count, index, _ = share
+        if isinstance(self.paths, Node):
+            return self.altered(paths=Partition(self.paths, count, index, origin=self.origin))
+        return self.altered(part=(self.part[0] * count, self.part[1] * count + index))
+
+    def row_count(self, read: bool) -> int | None:
+        from headrace._formats.indexed.source import size
+
+        return size(self, read)
+
+    def select(self, indices: Strides | Node) -> Node | None:
+        from headrace._formats.indexed.source import selected
+
+        return selected(self, indices) if isinstance(indices, Node) else None
 
     def label(self) -> str:
         return f"{self.kind}({type(self.format).__name__})"
-
-    def resume(self) -> Resume:
-        if isinstance(self.paths, Node):
-            return Resume.SEEK
-        if STDIN in self.paths:
-            return Resume.NEVER
-        packed = self.format.compression or any(map(compression_of, self.paths))
-        return Resume.REPLAY if packed else Resume.SEEK
-
-    def advice(self) -> str:
-        return "Put cache() after it. Uncompressed files are read on all threads, in splits."
-
-    def shuffled_advice(self) -> str:
-        return "Where random reads are slow, replace global_shuffle by shuffle_splits and shuffle."
 
     def spec(self, guess: bool) -> Spec:
         if self.format.spec is not None:
@@ -128,23 +138,23 @@ class ReadFiles(Node):
                     error = error or failure
         raise error or SpecError("the files hold no record from which to tell a spec")
 
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        if isinstance(self.paths, Node):
-            return self.altered(paths=Partition(self.paths, count, index, origin=self.origin))
-        return self.altered(part=(self.part[0] * count, self.part[1] * count + index))
-
     def sizes(self, run: Run | None) -> list[int]:
         """Of all the listed files. The shares in one pass, such as lanes, ask the store once."""
         if run is None:
-            return sizes_of(self._listed)
+            return sizes_of(self._found.files)
         with run.keep(KnownSizes, KnownSizes) as known:
-            return known.of(getattr(self, "stands_for", self), run.passes, self._listed)
+            return known.of(self.original, run.passes, self._found.files)
 
     def lanes_for_a_file(self, run: Run) -> int:
         """How many lanes are to read the same files, and share their records. It is 1 unless files
         that cannot be split would leave some lanes much shorter than others."""
         (count, index), (lanes, lane) = self.part, run.lane or (1, 0)
-        if lanes == 1 or count % lanes or index % lanes != lane or self.resume() is Resume.NEVER:
+        if (
+            lanes == 1
+            or count % lanes
+            or index % lanes != lane
+            or self.traits().resume is Resume.NEVER
+        ):
             return 1
         if self.format.splittable and not self._packed():
             return 1
@@ -160,25 +170,23 @@ class ReadFiles(Node):
 
     def _packed(self) -> bool:
         """Where the names do not tell, the first file stands for all."""
-        if self.format.compression or any(map(compression_of, self._listed)):
+        if self.format.compression or any(map(compression_of, self._found.files)):
             return True
-        kept: dict[str, bool] = getattr(self, "stands_for", self).__dict__
-        if "_first_packed" not in kept:
-            with suppress(FileNotFoundError, PermissionError):  # Reading reports it.
-                tops = (File(path, self.format.compression, False) for path in self.files()[:1])
-                kept["_first_packed"] = any(file.compression for file in tops)
-        return kept.get("_first_packed", False)
+        tops = (File(path, self.format.compression, False) for path in self.files()[:1])
+        with suppress(FileNotFoundError, PermissionError):  # Reading reports it.
+            return self.once("packed", lambda: any(file.compression for file in tops))
+        return False
 
     def numbered_pieces(self) -> dict[int, Piece]:
         """Those of this share, by the number of their file among `files`."""
-        pieces, notes = self._own_pieces(None), self._notes_listed
-        places = (at for at, path in enumerate(self._listed) if path not in notes)
+        pieces, notes = self._own_pieces(None), self._found.notes
+        places = (at for at, path in enumerate(self._found.files) if path not in notes)
         return {number: pieces[at] for number, at in enumerate(places) if at in pieces}
 
     def _own_pieces(self, run: Run | None) -> dict[int, Piece]:
         count, index = self.part
         if count == 1:
-            return dict(enumerate(map(Piece, self._listed)))
+            return dict(enumerate(map(Piece, self._found.files)))
         sizes, sharing = self.sizes(run), self.lanes_for_a_file(run) if run else 1
         first = index - index % sharing
         low, high = (sum(sizes) * at // count for at in (first, first + sharing))
@@ -191,15 +199,17 @@ class ReadFiles(Node):
                 (sharing, (index + number) % sharing),
             )
             for number, (path, size, at) in enumerate(
-                zip(self._listed, sizes, accumulate(sizes, initial=0), strict=False)
+                zip(self._found.files, sizes, accumulate(sizes, initial=0), strict=False)
             )
             if max(low, at) < min(high, at + size)
         }
 
     def pieces(self, run: Run, at: Position, whole: bool = False) -> Pieces:
         if isinstance(self.paths, tuple):
-            pieces = list(map(Piece, self._listed) if whole else self._own_pieces(run).values())
-            notes = self._notes_listed
+            pieces = list(
+                map(Piece, self._found.files) if whole else self._own_pieces(run).values()
+            )
+            notes = self._found.notes
             for number in range(at or 0, len(pieces)):
                 if pieces[number].path not in notes:
                     yield partial(int, number), pieces[number]
@@ -239,12 +249,16 @@ class ReadFiles(Node):
 
 
 @operator("shuffle_splits")
-class ShuffleSplits(Stage):
+class ShuffleSplits(Picking):
     split_bytes: int | None = arg(checks.optional(checks.positive), None)
-    random_state: RandomState = field(kw_only=True)
+    random_state: RandomState = link(kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        _ = self._files  # This refuses any other input.
+
+    @cached_property
+    def _files(self) -> ReadFiles:
         source = self.source
         while isinstance(source, Partition):
             source = source.lowered
@@ -253,32 +267,31 @@ class ShuffleSplits(Stage):
                 f"shuffle_splits must follow a file reader or its partition, not {source.label()}. "
                 "Move it up, or use shuffle"
             )
-        self.__dict__["_files"] = source
+        return source
 
-    def reorders(self) -> bool:
-        return True
+    def traits(self) -> Traits:
+        return Traits(
+            self.source.traits().resume, reorders=True, shuffles=True, exact_partitions=True
+        )
 
-    def resume(self) -> Resume:
-        return self.source.resume()
+    def cardinality(self) -> int:
+        return self.source.cardinality()
 
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        return self.on_partition(count, index, alignment)
-
-    def hoisted(self) -> Elementwise | None:
-        return self.under_hoisted()
+    def partition(self, share: Share) -> Node | None:
+        return partitioned(self, share)
 
     @replays
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        files: ReadFiles = self.__dict__["_files"]
+        files = self._files
         return files.reading(run, at).chunks(self._pieces(files, run, at[0] if at else 0))
 
     def _pieces(self, files: ReadFiles, run: Run, first: int) -> Pieces:
         whole = [piece for _, piece in files.pieces(run, None)]
-        if notes := files._notes_listed:
+        if notes := files._found.notes if isinstance(files.paths, tuple) else set():
             whole = list(files._own_pieces(run).values())
         paths = [piece.path for piece in whole if isinstance(piece, Piece)]
         if paths and files.part[0] > 1:
-            known = dict(zip(files.files_in_state(), files.sizes(run), strict=True))
+            known = dict(zip(files.files(in_state=True), files.sizes(run), strict=True))
             sizes = iter([known[path] for path in paths])
         else:
             sizes = iter(sizes_of(paths))

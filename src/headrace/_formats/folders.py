@@ -16,12 +16,14 @@ from headrace._core.errors import ArgumentError, MissingFileError
 from headrace._core.specs import Spec, TensorSpec, string
 from headrace._formats.table.reader import Header, TableFormat
 from headrace._formats.table.stack import Shape, common_shape, read_stack, requests_for
+from headrace._ops.elementwise import Elementwise
 from headrace._ops.parallel import TaskSizer, parallel_map
 from headrace._plan.cursor import Cursor
-from headrace._plan.node import Elementwise, Node, operator
+from headrace._plan.node import operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.random_state import key_of
 from headrace._plan.run import Run
+from headrace._plan.traits import Traits
 from headrace._storage.litter import JOB_FOLDERS
 from headrace._storage.paths import files_in, folders_in, order_of
 from headrace._storage.remote.listing import at_once
@@ -38,34 +40,27 @@ class ReadTables(Elementwise):
     examples: tuple[str, ...] = field(metadata={"tuning": True})
     """The files that decide the shape, which are the same for every subset and share."""
 
-    def is_sound(self) -> bool:
+    def traits(self) -> Traits:
+        return super().traits()._replace(reads_files=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         match self.source.spec(guess=False):
-            case (TensorSpec(shape=(), dtype=dtype), TensorSpec()):
-                return bool(self.examples) and dtype == string
-        return False
+            case (TensorSpec(shape=(), dtype=dtype), TensorSpec()) if (
+                dtype == string and self.examples
+            ):
+                return
+        raise ArgumentError("read_tables and its input do not fit together")
 
     @cached_property
     def _model(self) -> tuple[Shape, str, Header]:
-        if whole := getattr(self, "stands_for", None):
-            model: tuple[Shape, str, Header] = whole._model
-            return model
+        if self.original is not self:
+            return self.original._model
         return common_shape(self.examples, self.format)
 
     def spec(self, guess: bool) -> Spec:
         shape = self._model[0] if guess else (None, None)
         return TensorSpec(shape, self.format.dtype), self.source.spec(guess)[1]
-
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        return self.on_partition(count, index, alignment)
-
-    def advice(self) -> str:
-        return (
-            "If the tables fit in memory, read them with shuffle=False and batch_size=None, "
-            "then cache(), shuffle and batch."
-        )
-
-    def shuffled_advice(self) -> str:
-        return "If the tables fit in memory, replace global_shuffle by cache() and shuffle."
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         threads = self.format.threads or run.settings.threads

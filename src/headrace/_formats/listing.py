@@ -9,9 +9,11 @@ from functools import cached_property
 
 from headrace._core.arrays import Array, objects
 from headrace._core.blocks import Block, Columns
+from headrace._core.errors import ArgumentError
 from headrace._core.specs import Spec, TensorSpec, string
-from headrace._ops.indexed import InMemory
+from headrace._ops.memory import InMemory
 from headrace._plan.node import operator
+from headrace._plan.traits import Traits
 from headrace._storage.urls import address_of
 
 
@@ -24,13 +26,15 @@ class Listing(InMemory):
     shuffle: bool | None = field(default=None, kw_only=True, metadata={"tuning": True})
     """What `list_files` was told. A stage after this one does the shuffling."""
 
-    @property
-    def shuffles_by_default(self) -> bool:
-        return self.shuffle is None and self.labels is None
-
-    def is_sound(self) -> bool:
+    def __post_init__(self) -> None:
+        super().__post_init__()
         named = all(isinstance(path, str | bytes) for path in self.paths)
-        return named and (self.labels is None or len(self.labels) == len(self.paths))
+        if not named or (self.labels is not None and len(self.labels) != len(self.paths)):
+            raise ArgumentError("the paths and the labels do not fit together")
+
+    def traits(self) -> Traits:
+        by_default = self.shuffle is None and self.labels is None
+        return super().traits()._replace(shuffled_by_default=by_default)
 
     def spec(self, guess: bool) -> Spec:
         path = TensorSpec((), string)
@@ -44,5 +48,5 @@ class Listing(InMemory):
         data = self._elements if self.labels is None else (self.paths, self.labels)
         return Columns(data, len(self.paths), shared=True)
 
-    def files(self) -> Sequence[str]:
+    def files(self, in_state: bool = False) -> Sequence[str]:
         return [path if isinstance(path, str) else os.fsdecode(path) for path in self.paths]

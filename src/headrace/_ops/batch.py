@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,19 +10,24 @@ from headrace._core import nests, specs
 from headrace._core.blocks import Block, Columns, Failure, Rows, batch_of, slices_of
 from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.specs import Spec, TensorSpec
-from headrace._ops.indexed import Stored
+from headrace._ops.memory import Stored
+from headrace._ops.shard import partitioned
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, fixed, replaying, replays
-from headrace._plan.indices import Strides
-from headrace._plan.node import INFINITE, UNKNOWN, Elementwise, Node, Stage, arg, operator, walk
+from headrace._plan.fields import arg
+from headrace._plan.indices import Share, Strides
+from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, abstract, operator
 from headrace._plan.protocol import ALL, After, Chunks, Demand, LazyPosition, Position
 from headrace._plan.run import Run
+from headrace._plan.selecting import select
+from headrace._plan.traits import Traits
+from headrace._plan.walks import walk
 
 # Rows that are made into objects on demand are made this many at a time, to stay in the cache.
 _LAZY_ROWS = 4096
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@abstract
 class Batching(Stage):
     """Cuts its input into consecutive groups, and makes an element of each.
 
@@ -53,24 +57,28 @@ class Batching(Stage):
             return rows
         return rows // size if self.drops() else -(-rows // size)
 
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
+    def traits(self) -> Traits:
+        return Traits(batches=True)
+
+    def partition(self, share: Share) -> Node | None:
         (size,) = self.sizes()
+        share = share._replace(alignment=share.alignment * size)
         if self.drops():
             # Each share would drop a remainder of its own.
-            parts = [self.on_partition(count, at, alignment * size) for at in range(count)]
+            parts = [partitioned(self, share._replace(number=at)) for at in range(share.total)]
             batches = [part.cardinality() if part else UNKNOWN for part in parts]
             if self.cardinality() != INFINITE and (
                 min(batches) < 0 or sum(batches) != self.cardinality()
             ):
                 return None
-        return self.on_partition(count, index, alignment * size)
+        return partitioned(self, share)
 
-    def select(self, strides: Strides) -> Node:
+    def select(self, indices: Strides | Node) -> Node | None:
         size, *others = self.sizes()
-        if others or size * strides.period >= ALL:
-            return super().select(strides)
-        rows = self.reading().select(strides.of_rows(size, self.drops()))
-        return self.stand_in(SelectedBatches(rows, self, strides))
+        if others or not isinstance(indices, Strides) or size * indices.period >= ALL:
+            return None
+        rows = select(self.reading(), indices.of_rows(size, self.drops()))
+        return self.stand_in(SelectedBatches(rows, self, indices))
 
     def failed_group(self, source: Cursor, missing: int) -> Failure | None:
         """The failure that `source` is at, if it stands for a group that lacks `missing` rows."""
@@ -133,7 +141,7 @@ class Batching(Stage):
 
     @cached_property
     def _reads_nulls(self) -> bool:
-        return any(node.gives_nulls for node in walk(self.source))
+        return any(node.traits().gives_nulls for node in walk(self.source))
 
     @cached_property
     def _always_none(self) -> list[str]:
@@ -244,8 +252,19 @@ class Unbatch(Stage):
         size, _ = specs.unbatched(self.source.spec(guess=False))
         return UNKNOWN if size is None else batches * size
 
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        return self.on_partition(count, index, 1)
+    def traits(self) -> Traits:
+        return Traits(row_local=True, compares=True)
+
+    def partition(self, share: Share) -> Node | None:
+        return partitioned(self, share._replace(alignment=1))
+
+    def select(self, indices: Strides | Node) -> Node | None:
+        rows = self._undone()
+        return rows and select(rows, indices)
+
+    def hoisted(self) -> Stage | None:
+        rows = self._undone()
+        return rows.hoisted() if rows else None
 
     def _undone(self) -> Node | None:
         """The rows before a `batch` that this only takes apart again."""
@@ -254,14 +273,6 @@ class Unbatch(Stage):
         rows = self.source.source
         dense = all(isinstance(leaf, TensorSpec) for leaf in nests.leaves(rows.spec(guess=False)))
         return rows if dense else None
-
-    def select(self, strides: Strides) -> Node:
-        rows = self._undone()
-        return rows.select(strides) if rows else super().select(strides)
-
-    def hoisted(self) -> Elementwise | None:
-        rows = self._undone()
-        return rows.hoisted() if rows else None
 
     @replays
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
@@ -336,5 +347,8 @@ class Rebatch(Batching):
     def cardinality(self) -> int:
         return UNKNOWN
 
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        return None if self.drop_remainder else self.on_partition(count, index, 1)
+    def traits(self) -> Traits:
+        return Traits(batches=True, compares=True)
+
+    def partition(self, share: Share) -> Node | None:
+        return None if self.drop_remainder else partitioned(self, share._replace(alignment=1))

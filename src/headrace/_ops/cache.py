@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Generator
 from contextlib import closing
-from dataclasses import dataclass
-from functools import cached_property
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 from headrace._core import nests
 from headrace._core.blocks import Block, Columns, Failure, Item, alike_runs, joined
 from headrace._core.sparse import SparseTensor
 from headrace._ops.partition import shares_files
+from headrace._ops.shard import partitioned
 from headrace._plan.cursor import Cursor, numbered
-from headrace._plan.node import Node, Resume, Stage, operator
+from headrace._plan.fields import state
+from headrace._plan.indices import Share
+from headrace._plan.node import Node, Stage, abstract, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
+from headrace._plan.traits import Resume, Traits
 
 
 class CacheWriter(Protocol):
@@ -31,14 +33,12 @@ class CacheWriter(Protocol):
         """Always called last. Without `commit`, nothing is to remain."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@abstract
 class Caching(Stage):
     """Serves a whole pass if it has one, and otherwise keeps the pass that it hands on.
 
     A position is a count of items in both cases. A pass with a failure in it is not kept.
     """
-
-    pins_epoch: ClassVar[bool] = True
 
     def served(self, run: Run, start: int) -> Generator[Block, None, None] | None:
         """The kept rows from `start` on, if there is a whole pass."""
@@ -47,8 +47,11 @@ class Caching(Stage):
     def cache_writer(self, run: Run) -> CacheWriter | None:
         raise NotImplementedError
 
-    def resume(self) -> Resume:
-        return Resume.REPLAY
+    def traits(self) -> Traits:
+        return Traits(Resume.REPLAY, pins_epoch=True, exact_partitions=True)
+
+    def cardinality(self) -> int:
+        return self.source.cardinality()
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         done: int = at or 0
@@ -133,18 +136,16 @@ class _InMemory:
 
 @operator("cache")
 class Cache(Caching):
-    @cached_property
-    def _store(self) -> dict[tuple[int, ...], list[Block]]:
-        """One pass, under the seeds that made it: loading a state may bring others."""
-        return {}
+    _store: dict[tuple[int, ...], list[Block]] = state(dict)
+    """One pass, under the seeds that made it: loading a state may bring others."""
 
     def _seeds(self, run: Run) -> tuple[int, ...]:
         return shares_files(self.source, run), *(
             run.seeds[random_state][0] for random_state in self.random_states
         )
 
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        return self.on_partition(count, index, alignment)
+    def partition(self, share: Share) -> Node | None:
+        return partitioned(self, share)
 
     def cache_writer(self, run: Run) -> CacheWriter:
         return _InMemory(self._store, self._seeds(run), run)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from functools import cached_property, reduce
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -21,20 +21,24 @@ from headrace._ops.indexed import Random
 from headrace._ops.zip import Zip
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor
-from headrace._plan.node import INFINITE, UNKNOWN, Node, arg, operator, walk
+from headrace._plan.fields import arg, link
+from headrace._plan.indices import Share
+from headrace._plan.node import INFINITE, UNKNOWN, Node, abstract, operator
 from headrace._plan.protocol import After, Chunk, Chunks, Demand, Position
 from headrace._plan.random_state import RandomState
 from headrace._plan.run import Run
 from headrace._plan.seeding import run_of_input
+from headrace._plan.traits import Traits
+from headrace._plan.walks import is_endless, walk
 
 _MOST_PICKS = 8192
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@abstract
 class Merging(Node):
     """Takes each row from the input that a stream of picks names."""
 
-    datasets: tuple[Node, ...]
+    datasets: tuple[Node, ...] = link()
     stop_on_empty_dataset: bool = arg(checks.flag)
 
     def __post_init__(self) -> None:
@@ -63,7 +67,7 @@ class Merging(Node):
         chosen, starts, ended = at or (None, [None] * len(self.datasets), self.never_picked())
         with ExitStack() as stack:
             choices = stack.enter_context(Cursor(self.choices(), run, chosen))
-            runs = (run_of_input(self, self.datasets, n, run) for n in range(len(starts)))
+            runs = (run_of_input(self, n, run) for n in range(len(starts)))
             each = zip(self.datasets, runs, starts, strict=True)
             inputs = [stack.enter_context(Cursor(*arguments)) for arguments in each]
             yield from _Merger(self, choices, inputs, ended).chunks(demand)
@@ -162,7 +166,7 @@ class _Merger:
 
 @operator("choose_from_datasets")
 class Choose(Merging):
-    choice_dataset: Node = field(kw_only=True)
+    choice_dataset: Node = link(kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -192,8 +196,8 @@ def _weights(name: str, value: Any) -> Any:
 
 @operator("sample_from_datasets")
 class Sample(Merging):
-    weights: Node | tuple[float, ...] = arg(_weights)
-    random_state: RandomState = field(kw_only=True)
+    weights: Node | tuple[float, ...] = link(check=_weights, kw_only=True)
+    random_state: RandomState = link(kw_only=True)
     part: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
@@ -210,18 +214,24 @@ class Sample(Merging):
     def _weight_array(self) -> Array:
         return np.array(self.weights)
 
-    def reorders(self) -> bool:
-        return self.random_state.varies
+    def traits(self) -> Traits:
+        return Traits(
+            reorders=self.random_state.varies, exact_partitions=True, endless_if=self._endless_if
+        )
 
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        parts = tuple(filter(None, (node.partition(count, index, 1) for node in self.datasets)))
-        if (
-            len(parts) < len(self.datasets)
-            or self.stop_on_empty_dataset
-            or isinstance(self.weights, Node)
-        ):
+    def _endless_if(self, endless: Sequence[bool]) -> bool:
+        if isinstance(self.weights, Node):
+            return all(endless)
+        return (all if self.stop_on_empty_dataset else any)(compress(endless, self.weights))
+
+    def partition(self, share: Share) -> Node | None:
+        if self.stop_on_empty_dataset or isinstance(self.weights, Node):
             return None
-        return self.altered(datasets=parts, part=(*self.part, count, index))
+        share = share._replace(alignment=1)
+        parts = tuple(filter(None, (node.partition(share) for node in self.datasets)))
+        if len(parts) < len(self.datasets):
+            return None
+        return self.altered(datasets=parts, part=(*self.part, share.total, share.number))
 
     def cardinality(self) -> int:
         if isinstance(self.weights, Node):
@@ -233,17 +243,10 @@ class Sample(Merging):
             return INFINITE
         return sizes[0] if len(sizes) == 1 else UNKNOWN
 
-    def is_endless(self) -> bool:
-        if isinstance(self.weights, Node):
-            return super().is_endless()
-        pairs = zip(self.datasets, self.weights, strict=True)
-        endless = all if self.stop_on_empty_dataset else any
-        return endless(node.is_endless() for node, weight in pairs if weight)
-
     def require_rows(self, pick: int) -> None:
         """A repeated input ends only if it is empty, and a mixture would go on without it."""
         part = self.datasets[pick]
-        if part.is_endless() and (self.part or any(node.place() for node in walk(part))):
+        if is_endless(part) and (self.part or any(node.traits().part for node in walk(part))):
             raise self.annotate_error(
                 ArgumentError(
                     f"dataset {pick} has no rows in this partition, so the weights would not "

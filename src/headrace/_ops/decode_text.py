@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Iterator
 from itertools import repeat
 from typing import Any
 
@@ -11,17 +10,15 @@ import numpy as np
 
 from headrace._core import nests, specs
 from headrace._core.arrays import objects
-from headrace._core.blocks import Block, Columns, Failure, Item, Rows
+from headrace._core.blocks import Block, Columns, Rows
 from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.sparse import SparseTensor
 from headrace._core.values import Optional
-from headrace._ops.parallel import placed
+from headrace._ops.elementwise import Elementwise
 from headrace._plan import checks
-from headrace._plan.cursor import Cursor
+from headrace._plan.fields import arg
 from headrace._plan.handle import Handle, wrap
-from headrace._plan.node import Elementwise, Node, arg, operator
-from headrace._plan.protocol import Chunks, Demand, Position
-from headrace._plan.run import Run
+from headrace._plan.node import operator
 
 
 def _fields(name: str, value: Any) -> tuple[str | int, ...]:
@@ -47,33 +44,15 @@ class DecodeText(Elementwise):
         if self.fields is not None and not specs.is_unseen(spec := self.spec(guess=False)):
             self._chosen(spec)
 
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        return self.on_partition(count, index, alignment)
-
-    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        with Cursor(self.source, run, at) as source:
-            while chunk := source.pull(demand.want, demand.most):
-                if isinstance(chunk[0], Failure):
-                    yield chunk
-                else:
-                    yield from placed(self.annotate_errors(self._items(chunk[0])), chunk[1])
-
-    def _items(self, block: Block) -> Iterator[Item]:
-        """A row that cannot be decoded costs only itself, and halving the block finds it."""
+    def transform(self, block: Block) -> Block:
         try:
             if block.regular:
-                decoded: Item = Columns(self._element(block.columns()), len(block), block.shared)
-            else:
-                decoded = Rows(list(map(self._element, block.elements())), block.shared)
+                return Columns(self._element(block.columns()), len(block), block.shared)
+            return Rows(list(map(self._element, block.elements())), block.shared)
         except UnicodeDecodeError as error:
-            if (half := len(block) // 2) > 0:
-                yield from self._items(block.cut(0, half))
-                yield from self._items(block.cut(half, len(block)))
-                return
             near = error.object[max(error.start - 20, 0) : error.end + 20]
             error.add_note(f"The bytes there are {near!r}. Pass their encoding=, or fields=.")
-            decoded = Failure(error)
-        yield decoded
+            raise
 
     def _chosen(self, nest: Any) -> set[Any]:
         keys = list(nests.keys_of(nest))

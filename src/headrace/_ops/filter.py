@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Hashable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,41 +14,33 @@ from headrace._core.sparse import SparseTensor
 from headrace._core.values import SCALARS, all_detached
 from headrace._ops.calls import ROWS_AT_ONCE, Mapper, call, measured, verdict
 from headrace._ops.map import Map
+from headrace._ops.shard import partitioned
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, numbered, picking, shifted
 from headrace._plan.drops import log, reporting_drops
+from headrace._plan.fields import arg
 from headrace._plan.functions import ready
 from headrace._plan.functions.captures import Capture
 from headrace._plan.functions.text import Comparing
-from headrace._plan.node import UNKNOWN, Node, Resume, Stage, arg, operator
+from headrace._plan.indices import Share
+from headrace._plan.node import Node, Stage, operator
 from headrace._plan.protocol import ALL, After, Chunks, Demand, Position
 from headrace._plan.run import Run
+from headrace._plan.traits import Resume, Traits
 
 _YES, _NO = np.True_, np.False_
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class _Filtering(Stage):
-    def cardinality(self) -> int:
-        return UNKNOWN
-
-    def may_drop_all(self) -> bool:
-        return True
-
-
 @operator("filter")
-class Filter(_Filtering):
+class Filter(Stage):
     predicate: Callable[..., Any] = arg(checks.function)
     vectorized: bool = arg(checks.flag, False)
 
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        return self.on_partition(count, index, 1)
+    def traits(self) -> Traits:
+        return Traits(may_drop_all=True, row_local=True)
 
-    def advice(self) -> str:
-        stack = (
-            "" if self.vectorized else "If it can take many rows at once, pass vectorized=True. "
-        )
-        return f"{stack}Put cache() after it if what it keeps fits in memory."
+    def partition(self, share: Share) -> Node | None:
+        return partitioned(self, share._replace(alignment=1))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         # A map just before is run in the same loop. Asked only for rows that are sure to be
@@ -127,11 +118,11 @@ class Filter(_Filtering):
 
 
 @operator("take_while")
-class TakeWhile(_Filtering):
+class TakeWhile(Stage):
     predicate: Callable[..., Any] = arg(checks.function)
 
-    def is_endless(self) -> bool:
-        return False
+    def traits(self) -> Traits:
+        return Traits(may_drop_all=True, endless_if=lambda _: False)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         with Cursor(self.source, run, at) as source:
@@ -175,9 +166,9 @@ def identity(element: Any) -> Hashable:
 
 
 @operator("unique")
-class Unique(_Filtering):
-    def resume(self) -> Resume:
-        return Resume.REPLAY
+class Unique(Stage):
+    def traits(self) -> Traits:
+        return Traits(Resume.REPLAY, may_drop_all=True, compares=True)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         return numbered(self, self._items(run, demand), at, demand)
@@ -209,14 +200,17 @@ class Unique(_Filtering):
 
 
 @operator("ignore_errors")
-class IgnoreErrors(_Filtering):
+class IgnoreErrors(Stage):
     log_warning: bool = arg(checks.flag, False, tuning=True)
     on_error: Callable[[Exception], Any] | None = arg(
         checks.optional(checks.function), None, tuning=True
     )
 
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        return self.on_partition(count, index, 1)
+    def traits(self) -> Traits:
+        return Traits(may_drop_all=True, exact_partitions=True)
+
+    def partition(self, share: Share) -> Node | None:
+        return partitioned(self, share._replace(alignment=1))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         with reporting_drops(run) as run, Cursor(self.source, run, at) as source:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from operator import is_not
 from typing import Any
@@ -21,14 +22,16 @@ from headrace._ops.calls import ROWS_AT_ONCE
 from headrace._ops.replay_buffer import REOPEN, ReplayBuffer
 from headrace._ops.streams import Reach, places_of, reach
 from headrace._plan import checks, functions
-from headrace._plan.checksums import GENERATOR, add_to_checksum
+from headrace._plan.checksums import add_to_checksum, latest_pass
 from headrace._plan.cursor import dropping, fixed
+from headrace._plan.fields import arg, state
 from headrace._plan.infer import inferred
 from headrace._plan.lifetime import Attempt, Seen, keep_for_ever
-from headrace._plan.node import Node, Resume, arg, operator
+from headrace._plan.node import Node, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.random_state import nesting
 from headrace._plan.run import Run
+from headrace._plan.traits import Resume, Traits
 
 Elements = Generator[Any, None, None]
 """Each is an element or a `Failure`."""
@@ -58,7 +61,21 @@ def _attempt(run: Run) -> Attempt:
     return Attempt()
 
 
-@operator(GENERATOR)
+@dataclass
+class _History:
+    """What the earlier passes over a generator have left."""
+
+    per_element: bool = field(default_factory=lambda: nesting.call is not None)
+    """Whether it was made in the function of a `flat_map` or the like."""
+    spent: bool = False
+    looked: ReplayBuffer | None = None
+    """What a look has read, which the next pass gives first."""
+    places: Sequence[Any] = ()
+    """Where the streams were after that look."""
+    reading: Callable[[], ReplayBuffer | None] = lambda: None
+
+
+@operator("from_generator")
 class FromGenerator(Node):
     """A position is a count of items and their checksum, or a bare count that is taken on trust.
 
@@ -68,21 +85,15 @@ class FromGenerator(Node):
     generator: Callable[..., Any] = arg(checks.function)
     output_signature: Spec = arg(checks.optional(specs.check_spec), None)
     args: tuple[Any, ...] = ()
+    _history: _History = state(_History)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.__dict__["_per_element"] = nesting.call is not None
-
-    def resume(self) -> Resume:
-        return Resume.REPLAY
+    def traits(self) -> Traits:
+        return Traits(Resume.REPLAY, checksummed=True)
 
     def spec(self, guess: bool) -> Spec:
         if self.output_signature is not None:
             return self.output_signature
         return inferred(self, self) if guess else specs.UNSEEN
-
-    def advice(self) -> str:
-        return "Yield many rows at once and unbatch, or move its work to a parallel map."
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         found = reach(functions.stored(self.generator), self.args)
@@ -108,7 +119,7 @@ class FromGenerator(Node):
         try:
             yield from elements
         finally:
-            self.__dict__["_places"] = places_of(found.streams)
+            self._history.places = places_of(found.streams)
 
     def _element(self, value: Any) -> Any:
         if self.output_signature is None:
@@ -153,10 +164,11 @@ class FromGenerator(Node):
     ) -> Chunks:
         last, seen, attempt = at[1] if done else 0, Seen(), 0
         due = [(at[0], at[1])] if isinstance(at, list) and at[0] > done and run.check_files else []
-        if not (run.dry or self.__dict__["_per_element"]):
+        if not (run.dry or self._history.per_element):
             current = _attempt(run)
             attempt = current.number
-            seen = self.__dict__["_seen"] = current.seen.setdefault(self, seen)
+            seen = current.seen.setdefault(self, seen)
+            latest_pass(self)[:] = [seen]
             if seen.attempt != attempt and seen.rows[0] > done:
                 due = sorted([*due, seen.rows])
         limit, shared, alive = run.settings.block_bytes, buffer is not None, True
@@ -195,13 +207,13 @@ class FromGenerator(Node):
                     done += 1
                     yield failure, fixed([done, last])
         if buffer and buffer.count and not run.dry:
-            self.__dict__["_spent"] = True
-        elif buffer and not buffer.count and "_spent" in self.__dict__:
+            self._history.spent = True
+        elif buffer and not buffer.count and self._history.spent:
             raise self._refusal("an earlier pass has used it up", ", or add cache() after it")
 
     def _other_rows(self, count: int) -> StateError:
         return StateError(
-            f"{self.label()}, added at {self.origin}, cannot go on: its first {count} elements are "
+            f"{self.where()}, cannot go on: its first {count} elements are "
             "not those that it gave before, so some would be lost or repeated. Its function must "
             f"not read on from the same iterator at each call. {REOPEN}, and leave what is random "
             "to shuffle and random_map. If only values differ, pass check_files=False to "
@@ -210,8 +222,7 @@ class FromGenerator(Node):
 
     def _refusal(self, why: str, other: str = "") -> StateError:
         return StateError(
-            f"the source of {self.label()}, added at {self.origin}, can be read only once, and "
-            f"{why}. {REOPEN}{other}"
+            f"the source of {self.where()}, can be read only once, and {why}. {REOPEN}{other}"
         )
 
     def _new_buffer(self) -> ReplayBuffer:
@@ -219,8 +230,7 @@ class FromGenerator(Node):
 
     def _looked_at(self, found: Reach) -> ReplayBuffer | None:
         """What a look has left for the next pass."""
-        buffer: ReplayBuffer | None = self.__dict__.get("_looked")
-        then = self.__dict__.get("_places", ())
+        buffer, then = self._history.looked, self._history.places
         if buffer and (
             any(map(is_not, then, places_of(found.streams)))
             or (
@@ -228,7 +238,8 @@ class FromGenerator(Node):
                 and (buffer.inherited or buffer.counters != found.counters)
             )
         ):
-            self.__dict__.pop("_looked").close()  # The function has been told to start elsewhere.
+            self._history.looked = None
+            buffer.close()  # The function has been told to start elsewhere.
             return None
         if buffer and buffer.inherited:
             if isinstance(buffer.source, Generator):
@@ -242,15 +253,19 @@ class FromGenerator(Node):
     def _to_look_at(self, found: Reach) -> ReplayBuffer | None:
         if not found.streams:
             return self._looked_at(found)
-        if self.__dict__["_per_element"]:
+        if self._history.per_element:
             raise SpecError(
                 "a generator that is made for each element can be read only once, so its elements "
                 "cannot be looked at. Declare each stage's spec with output_signature="
             )
-        buffer: ReplayBuffer | None = self.__dict__.get("_reading", lambda: None)()
+        buffer = self._history.reading()
         if buffer and not (buffer.closed or buffer.inherited):
             return buffer  # Another call would take rows from the pass that is under way.
-        return self._looked_at(found) or self.__dict__.setdefault("_looked", self._new_buffer())
+        return self._looked_at(found) or self._keep(self._new_buffer())
+
+    def _keep(self, buffer: ReplayBuffer) -> ReplayBuffer:
+        self._history.looked = kept = self._history.looked or buffer
+        return kept
 
     def _look(self, run: Run, before: Reach) -> Elements:
         """At a function with no stream in sight. If that moves a counter of its own, the next
@@ -266,12 +281,13 @@ class FromGenerator(Node):
                 and not buffer.first
                 and not _bound_to_thread(buffer)
             ):
-                keep = self.__dict__.setdefault("_looked", buffer) is buffer
+                keep = self._keep(buffer) is buffer
             if not keep:
                 buffer.close()
 
     def _to_read(self, run: Run, found: Reach) -> ReplayBuffer | None:
-        looked = self._looked_at(found) and self.__dict__.pop("_looked", None)
+        looked = self._looked_at(found)
+        self._history.looked = None
         if not (looked or found.streams):
             return None
         attempt = _attempt(run)
@@ -290,7 +306,7 @@ class FromGenerator(Node):
                     raise self._refusal("its pass was broken off by an interrupt or a fork")
         buffer: ReplayBuffer = looked or self._new_buffer()
         buffer.attempt, buffer.sole = attempt.number, last is None
-        attempt.held[self], self.__dict__["_reading"] = buffer, ref(buffer)
+        attempt.held[self], self._history.reading = buffer, ref(buffer)
         return buffer
 
 

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import field
-from functools import singledispatch
-from typing import Any
 
 import numpy as np
 
@@ -13,15 +10,17 @@ from headrace._core.blocks import Block, Columns
 from headrace._core.errors import ArgumentError
 from headrace._core.specs import Spec, TensorSpec
 from headrace._kernel import rng as kernel
-from headrace._ops.access import Access, Picked, access, spaced
-from headrace._ops.indexed import Indexed, Selection, Which
-from headrace._ops.shuffle import Shuffle
-from headrace._plan.cursor import Cursor
-from headrace._plan.indices import Strides
-from headrace._plan.node import INFINITE, Elementwise, Node, Stage, operator, reordering, walk
-from headrace._plan.protocol import ALL, Chunks, Demand, Position
+from headrace._ops.bases import Composite
+from headrace._ops.indexed import Indexed, Which, spaced
+from headrace._plan.fields import link
+from headrace._plan.indices import Share
+from headrace._plan.node import INFINITE, Node, operator
+from headrace._plan.protocol import ALL
 from headrace._plan.random_state import RandomState
 from headrace._plan.run import Run
+from headrace._plan.selecting import count_rows, select
+from headrace._plan.traits import Traits
+from headrace._plan.walks import reordering, walk
 
 # Little is made that a reader who has just resumed, or stops soon, does not use.
 _NUMBERS_SHARE = 4
@@ -31,7 +30,7 @@ _PLACEHOLDER_ROWS = 1 << 24
 @operator("permutation", stored=False)
 class _Permutation(Indexed):
     length: int
-    random_state: RandomState
+    random_state: RandomState = link()
     part: tuple[int, ...]
 
     def spec(self, guess: bool) -> Spec:
@@ -40,8 +39,8 @@ class _Permutation(Indexed):
     def cardinality(self) -> int:
         return self.length
 
-    def reorders(self) -> bool:
-        return True
+    def traits(self) -> Traits:
+        return Traits(only_picks=True, reorders=True)
 
     def row_bytes(self) -> int:
         return 8 * _NUMBERS_SHARE
@@ -58,69 +57,42 @@ class _Permutation(Indexed):
 
 
 @operator("global_shuffle")
-class GlobalShuffle(Stage):
-    random_state: RandomState = field(kw_only=True)
+class GlobalShuffle(Composite):
+    random_state: RandomState = link(kw_only=True)
     part: tuple[int, ...] = ()
-    """The count, index and grain of each share taken. A share has the same rows in any epoch."""
+    """The count, index and alignment of each share. A share has the same rows in any epoch."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.__dict__["_access"] = access(self.source)
+        count_rows(self.source, read=False)  # This refuses an input with no random access.
         if placeholder_plan(self.source).cardinality() == INFINITE:
             raise ArgumentError("global_shuffle cannot permute a dataset that has no end")
 
-    @property
-    def _below(self) -> Access:
-        below: Access = self.__dict__["_access"]
-        return below
-
-    def _order(self) -> Indexed:
-        if (size := self._below.size()) >= ALL:
+    def _order(self) -> Node:
+        if (size := count_rows(self.source)) >= ALL:
             raise ArgumentError(f"global_shuffle permutes fewer than {ALL:,} rows")
-        own: Node | None = _Permutation(size, self.random_state, ())
-        start = 0
+        start, stop = 0, size
         for at in range(0, len(self.part), 3):
-            own = own and own.partition(*self.part[at : at + 3])
-            assert isinstance(own, Selection)
-            start, size = start + own.start, own.size()
-        return spaced(_Permutation(size, self.random_state, self.part, origin=self.origin), start)
+            start, stop = Share(*self.part[at : at + 3]).bounds(start, stop)
+        order = _Permutation(stop - start, self.random_state, self.part, origin=self.origin)
+        return spaced(order, start)
 
     @property
     def lowered(self) -> Node:
         """The same rows, with the permutation below every other stage."""
-        return self._below.rows(self._order())
+        return select(self.source, self._order())
 
     def cardinality(self) -> int:
         return self._order().cardinality()
 
-    def reorders(self) -> bool:
-        return True
+    def row_count(self, read: bool) -> int:
+        return self.cardinality() if read else count_rows(self.source, read)
 
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        if reordering(self.source):
-            return None
-        return self.altered(part=(*self.part, count, index, alignment))
+    def traits(self) -> Traits:
+        return Traits(reorders=True, keeps_rows=True)
 
-    def select(self, strides: Strides) -> Node:
-        return self.lowered.select(strides)
-
-    def hoisted(self) -> Elementwise | None:
-        return self.lowered.hoisted()
-
-    def advice(self) -> str:
-        return "Where random reads are slow, use shuffle_splits and then shuffle."
-
-    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        with Cursor(self.lowered, run, at) as source:
-            while chunk := source.pull(demand.want, demand.most):
-                yield chunk
-
-
-@access.register
-def _shuffled(node: GlobalShuffle) -> Access:
-    return Access(
-        node.cardinality, lambda numbers: node._below.rows(Picked(node._order(), numbers))
-    )
+    def partition(self, share: Share) -> Node | None:
+        return None if reordering(self.source) else self.altered(part=(*self.part, *share))
 
 
 @operator("unread", stored=False)
@@ -140,26 +112,20 @@ def placeholder_plan(last: Node) -> Node:
     It answers what is asked while a plan is built, when the real lengths would cost an index.
     """
     made: dict[Node, Node] = {}
-
-    def swapped(link: Any) -> Any:
-        if isinstance(link, tuple):
-            return tuple(map(swapped, link))
-        return made.get(link, link) if isinstance(link, Node) else link
-
     for node in walk(last):
         if isinstance(node, GlobalShuffle):
             made[node] = _Placeholder(node.spec)
         elif any(part in made for part in node.inputs):
-            links = {name: swapped(getattr(node, name)) for name in node._links}
-            made[node] = node.altered(**links)
+            made[node] = node.altered(**node.with_inputs(made))
     return made.get(last, last)
 
 
-@singledispatch
 def unshuffled(node: Node) -> Node:
     """Without the shuffles whose order a permutation of the output would only undo."""
-    if isinstance(node, Shuffle):
-        return unshuffled(node.source)
-    if isinstance(node, Elementwise) and (source := unshuffled(node.source)) is not node.source:
-        return node.altered(source=source)
-    return node
+    traits = node.traits()
+    if not node.inputs or not (traits.shuffles or traits.elementwise or traits.reads_files):
+        return node
+    source = unshuffled(given := node.inputs[0])
+    if traits.shuffles:
+        return source
+    return node if source is given else node.altered(**node.with_inputs({given: source}))

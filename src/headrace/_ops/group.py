@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -15,15 +14,19 @@ from headrace._core.blocks import Failure, Item, Rows
 from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.specs import Spec
 from headrace._ops.calls import ROWS_AT_ONCE, call
-from headrace._ops.indexed import Stored
+from headrace._ops.memory import Stored
 from headrace._ops.padding import Padding, plain, plain_shapes
+from headrace._ops.shard import partitioned
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, numbered
+from headrace._plan.fields import arg
 from headrace._plan.handle import wrap
+from headrace._plan.indices import Share
 from headrace._plan.infer import inferred
-from headrace._plan.node import UNKNOWN, Node, Resume, Stage, arg, operator
+from headrace._plan.node import Node, Stage, abstract, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
+from headrace._plan.traits import Resume, Traits
 
 
 class _Gatherer:
@@ -68,7 +71,7 @@ class _Gatherer:
             return Failure(self._node.annotate_error(error))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@abstract
 class Grouping(Stage):
     def gatherer(self) -> _Gatherer:
         raise NotImplementedError
@@ -76,14 +79,11 @@ class Grouping(Stage):
     def drops(self) -> bool:
         return False
 
-    def cardinality(self) -> int:
-        return UNKNOWN
+    def traits(self) -> Traits:
+        return Traits(Resume.REPLAY)
 
-    def resume(self) -> Resume:
-        return Resume.REPLAY
-
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        return None if self.drops() else self.on_partition(count, index, 1)
+    def partition(self, share: Share) -> Node | None:
+        return None if self.drops() else partitioned(self, share._replace(alignment=1))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         return numbered(self, self._items(run), at, demand)
@@ -177,6 +177,9 @@ class Buckets(Grouping):
 
     def gatherer(self) -> _Gatherer:
         return _ByLength(self)
+
+    def traits(self) -> Traits:
+        return Traits(Resume.REPLAY, batches=True)
 
 
 class _ByLength(_Gatherer):

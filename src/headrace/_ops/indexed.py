@@ -1,31 +1,30 @@
-"""Sources with random access: ranges, random numbers, and data in memory."""
+"""Sources with random access, among them ranges and random numbers."""
 
 from __future__ import annotations
 
-import mmap
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from headrace._core import casts, nests, specs, values
-from headrace._core.arrays import Array, encoded, to_array
-from headrace._core.blocks import Block, Columns, Rows, alike_runs, slices_of
+from headrace._core import casts, specs
+from headrace._core.arrays import Array
+from headrace._core.blocks import Block, Columns
 from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.specs import Spec, TensorSpec
-from headrace._core.tensors import is_tensor, on_host
 from headrace._plan import checks
-from headrace._plan.indices import Strides
-from headrace._plan.node import INFINITE, Node, arg, operator
+from headrace._plan.fields import arg, link
+from headrace._plan.indices import Share, Strides
+from headrace._plan.node import INFINITE, Node, abstract, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.random_state import RandomState, random_bits, uniform
 from headrace._plan.run import Run
+from headrace._plan.traits import Traits
 
 Which = range | Array
 
+GATHERED = 4
+"""A gathered block is read again at once, so it is this many times smaller for the cache."""
 _INT64 = np.dtype(np.int64)
 
 
@@ -33,7 +32,7 @@ class _CounterOverflowError(SpecError):
     """Some of the rows asked for lie beyond a counter's dtype."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@abstract
 class Indexed(Node):
     """A source of known length that gives any rows directly. Its position is a row number."""
 
@@ -43,9 +42,24 @@ class Indexed(Node):
     def row_bytes(self) -> int:
         return 8
 
+    def traits(self) -> Traits:
+        return Traits(only_picks=True)
+
     def size(self) -> int:
         size = self.cardinality()
         return ALL if size == INFINITE else size
+
+    def row_count(self, read: bool) -> int | None:
+        return self.size()
+
+    def partition(self, share: Share) -> Node | None:
+        size = self.cardinality()
+        return None if size == INFINITE else Selection(self, *share.bounds(0, size), 1)
+
+    def select(self, indices: Strides | Node) -> Node:
+        if isinstance(indices, Strides):
+            indices.tell(self.size())
+        return Picked(self, indices)
 
     def step(self, run: Run) -> int:
         """The rows in a block."""
@@ -55,9 +69,8 @@ class Indexed(Node):
         """`rows`, for a stage that reaches in directly."""
         if run.recorder is None:
             return self.rows(run, which)
-        stage = getattr(self, "stands_for", self)
-        run.recorder.count(stage, len(which))
-        return run.recorder.timed(stage, partial(self.rows, run, which))
+        run.recorder.count(self.original, len(which))
+        return run.recorder.timed(self.original, partial(self.rows, run, which))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         done: int = at or 0
@@ -73,26 +86,14 @@ class Indexed(Node):
             yield block, done.__add__
             done = stop
 
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        size = self.cardinality()
-        if size == INFINITE:
-            return None
-        units = -(-size // alignment)
-        start, stop = (min(-(-units * at // count) * alignment, size) for at in (index, index + 1))
-        return Selection(self, start, stop, 1)
 
-    def select(self, strides: Strides) -> Node:
-        strides.tell(self.size())
-        return _SelectedRows(self, strides)
-
-
-def indices(which: Which) -> Array:
+def as_array(which: Which) -> Array:
     if isinstance(which, range):
         return np.arange(which.start, which.stop, which.step, dtype=np.int64)
     return which
 
 
-def _length(start: int, stop: int, step: int) -> int:
+def range_length(start: int, stop: int, step: int) -> int:
     return max(-((start - stop) // step), 0)
 
 
@@ -100,7 +101,7 @@ def _length(start: int, stop: int, step: int) -> int:
 class Selection(Indexed):
     """Evenly spaced rows of another source."""
 
-    source: Node
+    source: Node = link()
     start: int
     stop: int
     stride: int
@@ -114,7 +115,7 @@ class Selection(Indexed):
         return self.source.spec(guess)
 
     def cardinality(self) -> int:
-        return _length(self.start, self.stop, self.stride)
+        return range_length(self.start, self.stop, self.stride)
 
     def row_bytes(self) -> int:
         return self._whole.row_bytes()
@@ -123,32 +124,47 @@ class Selection(Indexed):
         if isinstance(which, range) and self.stride == 1:
             moved = range(which.start + self.start, which.stop + self.start, which.step)
             return self._whole.fetch(run, moved)
-        return self._whole.fetch(run, self.start + indices(which) * self.stride)
+        return self._whole.fetch(run, self.start + as_array(which) * self.stride)
 
 
-@operator("turns", stored=False)
-class _SelectedRows(Indexed):
-    whole: Indexed
-    strides: Strides
+@operator("picked", stored=False)
+class Picked(Indexed):
+    """The rows of `whole` at these indices."""
+
+    whole: Indexed = link()
+    indices: Any = link()
+    """`Strides`, or an `Indexed` source of numbers."""
 
     def spec(self, guess: bool) -> Spec:
         return self.whole.spec(guess)
 
     def cardinality(self) -> int:
-        size = min(self.whole.size(), self.strides.end)
-        return INFINITE if size == ALL else self.strides.count(size)
+        if not isinstance(strides := self.indices, Strides):
+            return int(self.indices.cardinality())
+        size = min(self.whole.size(), strides.end)
+        return INFINITE if size == ALL else strides.count(size)
 
     def row_bytes(self) -> int:
-        return self.whole.row_bytes()
+        size = self.whole.row_bytes()
+        # A power of two, so that the usual batch sizes divide a block and no batch is joined.
+        return size if isinstance(self.indices, Strides) else GATHERED << (size.bit_length() - 1)
 
     def rows(self, run: Run, which: Which) -> Block:
-        if isinstance(which, range) and not self.strides.shared:
-            first = self.strides.begin
-            return self.whole.fetch(run, range(first + which.start, first + which.stop, which.step))
-        return self.whole.fetch(run, self.strides.positions(indices(which)))
+        if not isinstance(strides := self.indices, Strides):
+            which = self.indices.rows(run, which).columns()
+        elif isinstance(which, range) and not strides.shared:
+            which = range(strides.begin + which.start, strides.begin + which.stop, which.step)
+        else:
+            which = strides.positions(as_array(which))
+        return self.whole.fetch(run, which)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        return Indexed.chunks(self, run, None if self.strides.anew else at, demand)
+        anew = isinstance(self.indices, Strides) and self.indices.anew
+        return Indexed.chunks(self, run, None if anew else at, demand)
+
+
+def spaced(numbers: Node, start: int, stride: int = 1) -> Node:
+    return numbers if (start, stride) == (0, 1) else Picked(Range(start, None, stride), numbers)
 
 
 def int64(name: str, value: Any) -> int:
@@ -196,7 +212,7 @@ class Range(Indexed):
         return TensorSpec((), self.output_type)
 
     def cardinality(self) -> int:
-        return INFINITE if self.stop is None else _length(self.start, self.stop, self.stride)
+        return INFINITE if self.stop is None else range_length(self.start, self.stop, self.stride)
 
     def rows(self, run: Run, which: Which) -> Block:
         if self.stride == 1 and self.stop is not None and isinstance(which, range):
@@ -204,7 +220,7 @@ class Range(Indexed):
                 self.start + which.start, self.start + which.stop, which.step, dtype=_INT64
             )
         else:
-            numbers = indices(which) * self.stride + self.start
+            numbers = as_array(which) * self.stride + self.start
         if self.stop is None and len(which):
             last = which[-1] if isinstance(which, range) else int(which.max())
             for value in (self.start, self.start + last * self.stride):
@@ -215,10 +231,13 @@ class Range(Indexed):
                     )
         return Columns(numbers.astype(self.output_type, copy=False), len(which))
 
+    def traits(self) -> Traits:
+        return Traits(only_picks=True, counts=True)
+
 
 @operator("random")
 class Random(Indexed):
-    random_state: RandomState
+    random_state: RandomState = link()
     floats: bool = False
     part: tuple[int, ...] = ()
 
@@ -228,184 +247,16 @@ class Random(Indexed):
     def cardinality(self) -> int:
         return INFINITE
 
-    def reorders(self) -> bool:
-        return self.random_state.varies
+    def traits(self) -> Traits:
+        return Traits(only_picks=True, reorders=self.random_state.varies)
 
     def rows(self, run: Run, which: Which) -> Block:
-        first, stop = int(np.min(wanted := indices(which))), int(np.max(wanted)) + 1
+        first, stop = int(np.min(wanted := as_array(which))), int(np.max(wanted)) + 1
         key = run.key(self.random_state, "random", *self.part)
         if self.floats:
             return Columns(uniform(key, first, stop - first)[wanted - first])
         bits = random_bits(key, first, stop - first)[wanted - first]
         return Columns((bits >> np.uint64(32)).astype(np.int64))
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class InMemory(Indexed):
-    def block(self) -> Block:
-        """All the rows, marked as shared."""
-        raise NotImplementedError
-
-    def cardinality(self) -> int:
-        return len(self.block())
-
-    def held_bytes(self) -> int:
-        return self.block().nbytes
-
-    @cached_property
-    def _row_bytes(self) -> int:
-        block = self.block()
-        sample = block.cut(0, min(len(block), 64))
-        return max(sample.nbytes // max(len(sample), 1), 1)
-
-    def row_bytes(self) -> int:
-        return self._row_bytes
-
-    def rows(self, run: Run, which: Which) -> Block:
-        if isinstance(which, range) and which.step == 1:
-            return self.block().cut(which.start, which.stop)
-        return self.block().take(indices(which))
-
-
-@operator("from_tensors")
-class Tensors(InMemory):
-    tensors: Any
-
-    def spec(self, guess: bool) -> Spec:
-        return specs.spec_of(self.tensors) if guess else _plain_spec(self.tensors)
-
-    def block(self) -> Block:
-        return Rows([self.tensors], shared=True)
-
-
-def _plain_spec(element: Any) -> Spec:
-    """Without asking a dataset among the leaves, which might have to run."""
-    return nests.map_leaves(
-        lambda leaf: specs.UNSEEN if isinstance(leaf, values.DatasetValue) else specs.spec_of(leaf),
-        element,
-    )
-
-
-def sliceable(tensors: Any) -> Any:
-    """A user's argument as a nest of arrays that the user's later writes do not reach."""
-
-    def convert(leaf: Any) -> Any:
-        if isinstance(leaf, Mapping):
-            return sliceable(dict(leaf))
-        if isinstance(leaf, range):
-            leaf = to_array(list(leaf))
-        elif isinstance(leaf, np.ma.MaskedArray):
-            raise ArgumentError("tensors holds a masked array. Give its filled() and its mask")
-        elif hasattr(leaf, "__array__"):  # Also pandas, and the frameworks' tensors.
-            array = np.asarray(on_host(leaf))
-            if array.dtype.kind in "OSUT":
-                return values.copy(encoded(array))
-            if isinstance(leaf, np.ndarray) and _needs_no_copy(leaf):
-                return array
-            leaf = array
-        return values.convert(leaf)
-
-    return nests.map_leaves(convert, tensors)
-
-
-def _needs_no_copy(array: Array) -> bool:
-    """A memory map may not fit in memory. Any other array must be read-only down to its owner,
-    unlike the read-only view that pandas gives of a frame's own memory."""
-    owner: Any = array
-    frozen = True
-    while isinstance(owner, np.ndarray | memoryview):
-        if isinstance(owner, np.ndarray):
-            frozen, owner = frozen and not owner.flags.writeable, owner.base
-        else:
-            owner = owner.obj
-    if isinstance(owner, mmap.mmap):
-        return frozen or isinstance(array, np.memmap)
-    return frozen and (owner is None or type(owner) is bytes)
-
-
-def _unnested(leaf: Any) -> Any:
-    """An object array of equally long lists or arrays, as pandas gives, as one array."""
-    if not (isinstance(leaf, np.ndarray) and leaf.dtype == specs.string and leaf.size):
-        return leaf
-    if all(isinstance(cell, list | np.ndarray) or is_tensor(cell) for cell in leaf.flat):
-        with suppress(SpecError):
-            return values.convert(leaf.tolist())
-    return leaf
-
-
-@operator("from_tensor_slices")
-class Slices(InMemory):
-    tensors: Any
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        try:
-            self.__dict__["_block"] = slices_of(self._arrays, shared=True)
-        except SpecError as error:
-            raise SpecError(f"tensors cannot be sliced: {error}") from None
-
-    @cached_property
-    def _arrays(self) -> Any:
-        """Apart from `tensors`, by which stored states know this stage."""
-        return nests.map_leaves(_unnested, self.tensors)
-
-    def block(self) -> Block:
-        block: Block = self.__dict__["_block"]
-        return block
-
-    def spec(self, guess: bool) -> Spec:
-        if self.block().regular:
-            return _spec_of_rows(self.block(), guess)
-        return specs.unbatched(specs.spec_of(self._arrays))[1]
-
-
-@operator("rows")
-class Stored(InMemory):
-    """Rows that another stage cut out, as a window is."""
-
-    content: Block
-
-    def block(self) -> Block:
-        return self.content
-
-    def spec(self, guess: bool) -> Spec:
-        return _spec_of_rows(self.content, guess)
-
-    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        if at or not len(self.content):
-            yield from Indexed.chunks(self, run, at, demand)
-        else:
-            yield self.content, int
-
-
-def _spec_of_rows(block: Block, guess: bool) -> Spec:
-    describe = specs.spec_of if guess else _plain_spec
-    if not block.regular:
-        firsts = (run.cut(0, 1).elements()[0] for run in alike_runs(block))
-        return reduce(specs.covering, map(describe, firsts)) if len(block) else specs.UNSEEN
-
-    def of_column(array: Array) -> Spec:
-        if array.ndim == 1 and len(array) and isinstance(array[0], specs.Described):
-            return reduce(specs.widened, map(describe, array))
-        return TensorSpec(array.shape[1:], array.dtype)
-
-    return nests.map_leaves(of_column, block.columns())
-
-
-@operator("from_sparse_tensor_slices")
-class SparseSlices(Slices):
-    @cached_property
-    def _triples(self) -> Block:
-        rows = super().block().elements()
-        return Rows([(row.indices, row.values, row.dense_shape) for row in rows], shared=True)
-
-    def block(self) -> Block:
-        return self._triples
-
-    def spec(self, guess: bool) -> Spec:
-        rank, dtype = len(self.tensors.shape) - 1, self.tensors.dtype
-        return (
-            TensorSpec((None, rank), np.int64),
-            TensorSpec((None,), dtype),
-            TensorSpec((rank,), np.int64),
-        )
+    def row_count(self, read: bool) -> None:
+        """It draws all the numbers between the first and the last that are asked for."""

@@ -22,9 +22,12 @@ from headrace._ops.parallel import MOST_THREADS, threads_for
 from headrace._ops.prefetch import Feed
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, shifted, unrepeatable
-from headrace._plan.node import Resume, arg, operator, walk
+from headrace._plan.fields import arg
+from headrace._plan.node import operator
 from headrace._plan.protocol import After, Chunks, Demand, LazyPosition, Position
 from headrace._plan.run import Run
+from headrace._plan.traits import Resume, Traits
+from headrace._plan.walks import walk
 
 DEFAULT_CYCLE = 8
 """tf.data takes the number of cores, which would make the order depend on the machine."""
@@ -47,15 +50,10 @@ class Interleave(Nesting):
     def chained(self) -> bool:
         return any(isinstance(stage, Interleave) for stage in walk(self.source))
 
-    def resume(self) -> Resume:
-        loose = self.num_parallel_calls is not None and self.deterministic is False
-        return Resume.NEVER if loose else Resume.SEEK
-
-    def reorders(self) -> bool:
-        return self.resume() is Resume.NEVER
-
-    def advice(self) -> str:
-        return "Pass num_parallel_calls=hr.AUTOTUNE if it waits for files, or raise block_length."
+    def traits(self) -> Traits:
+        if self.num_parallel_calls is not None and self.deterministic is False:
+            return super().traits()._replace(resume=Resume.NEVER, reorders=True)
+        return super().traits()
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         upstream, number, turn, taken, saved = at or (None, 0, 0, 0, [])
@@ -106,7 +104,7 @@ class _Outer:
         return opening
 
     def _replays(self) -> bool:
-        return any(stage.resume() is Resume.REPLAY for stage in walk(self._node.source))
+        return any(stage.traits().resume is Resume.REPLAY for stage in walk(self._node.source))
 
     def close(self) -> None:
         if self._cursor:
@@ -192,7 +190,7 @@ class _Cycle:
         self._feeds = 0
         """Each has a thread. Inputs past the most are read by the consumer's."""
         self._gate, self._bell = threading.Semaphore(self._threads), threading.Event()
-        self._refusal = unrepeatable(node) if node.resume() is Resume.NEVER else None
+        self._refusal = unrepeatable(node) if node.traits().resume is Resume.NEVER else None
 
     def _open(self, opening: Opening, at: Position = None) -> _Slot:
         feed = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,17 +15,21 @@ from headrace._core import specs
 from headrace._core.blocks import Block, Failure, Item, Rows
 from headrace._core.specs import Spec
 from headrace._ops.calls import ROWS_AT_ONCE, Mapper
+from headrace._ops.elementwise import Elementwise
 from headrace._ops.parallel import TaskSizer, parallel_map, placed, threads_for
+from headrace._ops.shard import partitioned
 from headrace._ops.zip import Enumerate
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, unrepeatable
 from headrace._plan.epochs import dry_run
-from headrace._plan.indices import Strides
+from headrace._plan.fields import arg, link
+from headrace._plan.indices import Share
 from headrace._plan.infer import inferred
-from headrace._plan.node import Elementwise, Node, Resume, arg, operator
+from headrace._plan.node import Node, Stage, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.random_state import RandomState
 from headrace._plan.run import Run
+from headrace._plan.traits import Resume, Traits
 
 # Long enough to hide the hand-over to a thread, or to a process.
 _TASK_SECONDS = 0.004
@@ -63,27 +67,10 @@ class Map(Elementwise):
             raise item.release()
         return item.elements()[0]
 
-    def resume(self) -> Resume:
-        return Resume.NEVER if self._parallel and self.deterministic is False else Resume.SEEK
-
-    def reorders(self) -> bool:
-        return self.resume() is Resume.NEVER
-
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        return self.on_partition(count, index, alignment)
-
-    def advice(self) -> str:
-        if self.processes:
-            return "Raise num_parallel_calls, or put cache() after it if the results can be kept."
-        stack = (
-            "" if self.vectorized else "If it can take many rows at once, pass vectorized=True. "
-        )
-        if self._parallel:
-            return f"{stack}If it holds the GIL, as plain Python does, pass processes=True."
-        return f"{stack}Pass num_parallel_calls=hr.AUTOTUNE, with processes=True for plain Python."
-
-    def shuffled_advice(self) -> str:
-        return "Raise num_parallel_calls." if self.processes else self.advice()
+    def traits(self) -> Traits:
+        if self._parallel and self.deterministic is False:
+            return super().traits()._replace(resume=Resume.NEVER, reorders=True)
+        return super().traits()
 
     def _as_read(self, element: Any) -> Any:
         return element
@@ -125,13 +112,13 @@ class Map(Elementwise):
         threads = threads_for(run, self.num_parallel_calls or checks.AUTOTUNE)
         seconds = _PROCESS_SECONDS if self.processes else _TASK_SECONDS
         sizer = TaskSizer(run.settings.block_bytes, math.inf if self.vectorized else seconds)
-        refusal = self.resume() is Resume.NEVER and unrepeatable(self)
+        refusal = self.traits().resume is Resume.NEVER and unrepeatable(self)
         with Cursor(self._reading(), run, at) as source, ExitStack() as stack:
             items: Callable[[Block], Iterator[Item]] = partial(mapper.items, demand=Demand(ALL))
             if self.processes:
                 from headrace._ops.workers import Workers, packed
 
-                workers = stack.enter_context(run.keep(getattr(self, "stands_for", self), Workers))
+                workers = stack.enter_context(run.keep(self.original, Workers))
                 items = partial(workers.items, packed(mapper))
 
             def work(block: Block) -> Iterable[Item]:
@@ -155,25 +142,20 @@ class _WithGenerator:
 
 @operator("random_map")
 class RandomMap(Map):
-    random_state: RandomState = field(kw_only=True)
+    random_state: RandomState = link(kw_only=True)
     part: tuple[int, ...] = ()
     """Which share this runs on, so that the shares' draws differ."""
 
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        return self.on_partition(count, index, alignment, part=(*self.part, count, index))
+    def traits(self) -> Traits:
+        return super().traits()._replace(draws_per_row=True, row_local=False)
 
-    def select(self, strides: Strides) -> Node:
-        return Elementwise.select(self.hoisted(), strides)
+    def partition(self, share: Share) -> Node | None:
+        return partitioned(self, share, part=(*self.part, share.total, share.number))
 
-    def hoisted(self) -> Elementwise:
+    def hoisted(self) -> Stage:
         given = self.arguments()
         given["source"] = self._reading()
-        numbered = _NumberedMap(**given)
-        numbered.__dict__["stands_for"] = getattr(self, "stands_for", self)
-        return numbered
-
-    def is_random(self) -> bool:
-        return True
+        return self.copied_as(_NumberedMap(**given))
 
     def _as_read(self, element: Any) -> Any:
         return 0, element

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from typing import Any
 
@@ -12,16 +12,21 @@ from headrace._core import specs
 from headrace._core.blocks import Failure
 from headrace._core.specs import Spec
 from headrace._ops.calls import call
+from headrace._ops.shard import partitioned
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, fixed
 from headrace._plan.drops import reporting_drops
+from headrace._plan.fields import arg, link, state
 from headrace._plan.handle import node_of, wrap
+from headrace._plan.indices import Share
 from headrace._plan.infer import inferred
-from headrace._plan.node import UNKNOWN, Node, Stage, arg, operator, walk
+from headrace._plan.node import Node, Stage, abstract, operator
 from headrace._plan.protocol import After, Cancelled, Chunks, Demand, LazyPosition, Position
 from headrace._plan.random_state import RandomState, nesting
 from headrace._plan.run import Run
 from headrace._plan.seeding import aligned, paired, salts_of
+from headrace._plan.traits import Traits
+from headrace._plan.walks import walk
 
 _FAILED = "failed"
 """The position in an input whose dataset could not be made, once that has been reported."""
@@ -33,29 +38,27 @@ class NotOpened(Failure):
     __slots__ = ()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@abstract
 class Nesting(Stage):
     map_func: Callable[..., Any] = arg(checks.function)
-    inner_random_state: RandomState = field(
+    inner_random_state: RandomState = link(
         kw_only=True, default_factory=lambda: RandomState.of(None, False)
     )
     """Seeds the random stages of the inner datasets."""
     part: tuple[int, ...] = field(kw_only=True, default=())
     """The index of each share that this runs on, so that the shares' inner draws differ."""
+    _seeds: list[list[set[int]]] = state(list)
 
-    def cardinality(self) -> int:
-        return UNKNOWN
+    def traits(self) -> Traits:
+        return Traits(row_local=True, may_drop_all=self.source.kind != "group_by_window")
 
-    def may_drop_all(self) -> bool:
-        return self.source.kind != "group_by_window"
+    def partition(self, share: Share) -> Node | None:
+        return partitioned(self, share._replace(alignment=1), part=(*self.part, share.number))
 
     def spec(self, guess: bool) -> Spec:
         if not guess:
             return specs.UNSEEN
         return inferred(self, self.source, lambda element: wrap(self.inner(element))).element_spec
-
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        return self.on_partition(count, index, 1, part=(*self.part, index))
 
     def inner(self, element: Any) -> Node:
         outer, nesting.call = nesting.call, object()
@@ -75,13 +78,13 @@ class Nesting(Stage):
 
     def _repeats(self, run: Run, seed: int) -> bool:
         """Whether the function gives every element this seed, rather than one of its own."""
-        whole: Nesting = getattr(self, "stands_for", self)
-        if "_seeds" not in whole.__dict__:
-            first = whole.first_inner(run, 2)
-            whole.__dict__["_seeds"] = [
-                {random_state.seed for random_state in node.random_states} for node in first
-            ]
-        return all(seed in seeds for seeds in whole.__dict__["_seeds"])
+        return all(seed in seeds for seeds in self.original._first_seeds(run))
+
+    def _first_seeds(self, run: Run) -> list[set[int]]:
+        if not self._seeds:
+            first = self.first_inner(run, 2)
+            self._seeds.append([{each.seed for each in node.random_states} for node in first])
+        return self._seeds[0]
 
     def run_for(self, run: Run, inner: Node, number: int) -> Run:
         """For the dataset made of element `number`, in which no `random_map` repeats another's."""
@@ -90,7 +93,7 @@ class Nesting(Stage):
         for node in walk(inner):
             if isinstance(node, Nesting):
                 random_state, salt = node.inner_random_state, (*outer, *[number] * (number > 0))
-            elif node.kind != "random_map":
+            elif not node.traits().draws_per_row:
                 continue
             elif (random_state := node.random_states[-1]).drawn or not random_state.per_element:
                 salt = outer  # `Run.inside` tells the elements apart.
@@ -155,9 +158,6 @@ def inner_run(run: Run) -> Iterator[Run]:
 
 @operator("flat_map")
 class FlatMap(Nesting):
-    def advice(self) -> str:
-        return "Make each inner dataset longer, or use interleave with num_parallel_calls."
-
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         upstream, number, within = at or (None, 0, None)
         with inner_run(run) as inside, Cursor(self.source, run, upstream) as outer:

@@ -8,10 +8,11 @@ from headrace._core.errors import ArgumentError
 from headrace._ops.batch import Batch
 from headrace._ops.nested import Nesting
 from headrace._ops.take import Repeat, Skip, Take
-from headrace._ops.zip import Enumerate
 from headrace._plan.describe import describe
 from headrace._plan.epochs import dry_run
-from headrace._plan.node import Elementwise, Node, Stage, reordering, unpinned
+from headrace._plan.fields import per_node
+from headrace._plan.node import Node, Stage
+from headrace._plan.walks import reordering, unpinned
 
 Cut = TypeVar("Cut", Take, Skip)
 
@@ -22,8 +23,8 @@ def require_no_overlap(cut: Cut) -> Cut:
     between: list[str] = []
     if row <= 0:
         return cut
-    while isinstance(node, Stage) and not (node.reorders() or isinstance(node, Nesting)):
-        if node.pins_epoch or (isinstance(node, Repeat) and node.count != 1):
+    while isinstance(node, Stage) and not (node.traits().reorders or isinstance(node, Nesting)):
+        if node.traits().pins_epoch or (isinstance(node, Repeat) and node.count != 1):
             return cut
         if isinstance(node, Batch) and not between:
             row *= node.batch_size
@@ -31,13 +32,12 @@ def require_no_overlap(cut: Cut) -> Cut:
             row += node.count
         elif isinstance(node, Take) and row > 1:  # `take(1)` beside such a cut is only a look.
             pass
-        elif not isinstance(node, Elementwise | Enumerate):
+        elif not (node.traits().keeps_rows and node.traits().counts):
             between.append(describe(node, exact=False))
         node = node.source
-    if not node.random_states and not node.reorders():
+    if not node.random_states and not node.traits().reorders:
         return cut
-    cuts = node.__dict__.setdefault("_cuts", {})
-    if cuts.setdefault((row, *between), cut.kind) != cut.kind and (moving := _moving(node)):
+    if _cuts(node).setdefault((row, *between), cut.kind) != cut.kind and (moving := _moving(node)):
         raise ArgumentError(
             f"take and skip are cut at one place from rows that {moving.label()}, added at "
             f"{moving.origin}, reorders in each epoch, so the two parts would overlap. Use split "
@@ -46,12 +46,17 @@ def require_no_overlap(cut: Cut) -> Cut:
     return cut
 
 
+@per_node
+def _cuts(rows: Node) -> dict[tuple[int | str, ...], str]:
+    return {}
+
+
 def _moving(rows: Node) -> Node | None:
     """Not where a `repeat` follows it, since those cuts are in a stream of steps."""
     stages = list(unpinned(rows))
     repeated = {n for stage in stages if isinstance(stage, Repeat) for n in unpinned(stage)}
     for stage in (stage for stage in stages if stage not in repeated):
-        if stage.reorders():
+        if stage.traits().reorders:
             return stage
         inner = stage.first_inner(dry_run(stage), 1) if isinstance(stage, Nesting) else ()
         if moving := next(map(reordering, inner), None):

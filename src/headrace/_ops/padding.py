@@ -19,7 +19,9 @@ from headrace._core.specs import Shape, SparseTensorSpec, Spec, TensorSpec, stri
 from headrace._core.tensors import on_host
 from headrace._ops.batch import Batch, Batching
 from headrace._plan import checks
-from headrace._plan.node import Node, arg, operator, walk
+from headrace._plan.fields import arg, per_node
+from headrace._plan.node import Node, operator
+from headrace._plan.walks import walk
 
 _PADDED = values.SCALARS | {np.ndarray, bytes, str}
 
@@ -161,11 +163,16 @@ def _as_array(leaf: Any, path: str) -> Any:
     return values.convert_result(leaf) if type(leaf) is list else on_host(leaf, path)
 
 
+@per_node
+def _dtypes_seen(source: Node) -> dict[str, Any]:
+    return {}
+
+
 def _gathered(elements: Sequence[Any], source: Node | None) -> Any:
     """A nest of `_Leaves`. Where all are empty lists, they take the dtype of `source`'s others."""
     if source is None:
         return nests.combine(_Leaves, elements)
-    seen: dict[str, Any] = source.__dict__.setdefault("_padded_dtypes", {})
+    seen = _dtypes_seen(source)
 
     def gather(column: Sequence[Any], path: str) -> _Leaves:
         leaves = _Leaves(column, path)
@@ -188,7 +195,7 @@ def _dtypes_ahead(source: Node) -> dict[str, Any]:
             found[path] = column[0].dtype
 
     # A second look at a generator could take rows from the pass that is under way.
-    guess = not any(node.kind == "from_generator" for node in walk(source))
+    guess = not any(node.traits().checksummed for node in walk(source))
     with suppress(SpecError):
         nests.combine(note, [source.spec(guess)])
     return found

@@ -13,12 +13,15 @@ from time import perf_counter
 from typing import Any
 
 from headrace._core.pool import pool
+from headrace._ops.elementwise import Elementwise
 from headrace._ops.parallel import TaskSizer
 from headrace._plan import checks
-from headrace._plan.cursor import Cursor, Source
-from headrace._plan.node import Elementwise, Node, arg, operator
+from headrace._plan.cursor import Cursor, Source, passed_on
+from headrace._plan.fields import arg
+from headrace._plan.node import operator
 from headrace._plan.protocol import Cancelled, Chunk, Chunks, Demand, Position
 from headrace._plan.run import Run
+from headrace._plan.traits import Traits
 
 _PULL_SECONDS = 0.004
 _CLOSE_SECONDS = 0.25
@@ -128,14 +131,12 @@ def _stop_all() -> None:
 class Prefetch(Elementwise):
     buffer_size: int = arg(checks.at_least(0, AUTOTUNE=checks.AUTOTUNE), tuning=True)
 
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        return self.on_partition(count, index, alignment)
+    def traits(self) -> Traits:
+        return super().traits()._replace(transparent=True)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         if self.buffer_size == 0:
-            with Cursor(self.source, run, at) as source:
-                while chunk := source.pull(demand.want, demand.most):
-                    yield chunk
+            yield from passed_on(self.source, run, at, demand)
             return
         with closing(Feed(self.source, run, at, self.buffer_size)) as feed:
             yield from feed.chunks(run, at, demand)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,13 @@ from headrace._core.specs import Spec
 from headrace._ops.calls import ROWS_AT_ONCE, call
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, numbered
+from headrace._plan.fields import arg, link
 from headrace._plan.infer import inferred
-from headrace._plan.node import UNKNOWN, Resume, Stage, arg, operator
+from headrace._plan.node import Stage, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.random_state import RandomState, uniform
 from headrace._plan.run import Run
+from headrace._plan.traits import Resume, Traits
 
 # Each class starts with this count, so that the first elements do not swing the estimate.
 _PRIOR_COUNT = 10.0
@@ -31,7 +32,7 @@ class Resample(Stage):
     class_func: Callable[..., Any] = arg(checks.function)
     target_dist: tuple[float, ...] = arg(checks.shares)
     initial_dist: tuple[float, ...] | None = arg(checks.optional(checks.shares), None)
-    random_state: RandomState = field(kw_only=True)
+    random_state: RandomState = link(kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -42,14 +43,8 @@ class Resample(Stage):
         label = inferred(self, self.source, self._class_of) if guess else specs.UNSEEN
         return label, self.source.spec(guess)
 
-    def cardinality(self) -> int:
-        return UNKNOWN
-
-    def resume(self) -> Resume:
-        return Resume.REPLAY
-
-    def reorders(self) -> bool:
-        return self.random_state.varies
+    def traits(self) -> Traits:
+        return Traits(Resume.REPLAY, reorders=self.random_state.varies)
 
     def _class_of(self, element: Any) -> Any:
         label = values.convert_result(call(self.class_func, element))

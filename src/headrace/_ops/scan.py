@@ -17,10 +17,12 @@ from headrace._core.specs import Spec
 from headrace._ops.calls import ROWS_AT_ONCE, Mapper
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, numbered
+from headrace._plan.fields import arg
 from headrace._plan.infer import inferred
-from headrace._plan.node import Resume, Stage, arg, operator
+from headrace._plan.node import Stage, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
+from headrace._plan.traits import Resume, Traits
 
 _LARGEST_HALF = 65504
 
@@ -73,8 +75,11 @@ class Scan(Stage):
     scan_func: Callable[..., Any] = arg(checks.function)
     output_signature: Spec = arg(checks.optional(specs.check_spec), None)
 
-    def resume(self) -> Resume:
-        return Resume.REPLAY
+    def traits(self) -> Traits:
+        return Traits(Resume.REPLAY)
+
+    def cardinality(self) -> int:
+        return self.source.cardinality()
 
     def spec(self, guess: bool) -> Spec:
         if self.output_signature is not None:

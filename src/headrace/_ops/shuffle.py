@@ -7,8 +7,7 @@ row leaves as soon as enough have come, and nothing is read before it is needed.
 from __future__ import annotations
 
 from collections import deque
-from dataclasses import field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,53 +17,52 @@ from headrace._core.blocks import Block, Columns, Failure, Rows
 from headrace._core.errors import ArgumentError, StateError
 from headrace._core.specs import Spec
 from headrace._kernel import rng as kernel
-from headrace._ops.indexed import Indexed, Range
+from headrace._ops.bases import Picking
+from headrace._ops.indexed import GATHERED, Indexed, Range
+from headrace._ops.shard import partitioned
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor
-from headrace._plan.indices import Strides
-from headrace._plan.node import INFINITE, UNKNOWN, Elementwise, Node, Resume, Stage, arg, operator
+from headrace._plan.fields import arg, link
+from headrace._plan.indices import Share, Strides
+from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, operator
 from headrace._plan.protocol import ALL, After, Chunks, Demand, LazyPosition, Position
 from headrace._plan.random_state import RandomState, key_of
 from headrace._plan.run import Run
 from headrace._plan.selecting import KeepRows
+from headrace._plan.traits import Resume, Traits
+from headrace._plan.walks import is_endless
 
-# A gathered block is read again at once, so it should stay in the processor's cache.
-_GATHER_SHARE = 4
+_TRAITS = Traits(shuffles=True, keeps_rows=True, only_picks=True, exact_partitions=True)
 
 
 @operator("shuffle")
-class Shuffle(Stage):
+class Shuffle(Picking):
     buffer_size: int = arg(checks.at_least(1, UNKNOWN_CARDINALITY=UNKNOWN))
-    random_state: RandomState = field(kw_only=True)
+    random_state: RandomState = link(kw_only=True)
     part: tuple[int, ...] = ()
     """Which share this runs on, so that the shares' orders differ."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.buffer_size == UNKNOWN and self.source.is_endless():
+        if self.buffer_size == UNKNOWN and is_endless(self.source):
             raise ArgumentError("buffer_size asks for the whole of a dataset that has no end")
 
-    def resume(self) -> Resume:
-        return Resume.SEEK if isinstance(self.source, Indexed) else Resume.REPLAY
+    def cardinality(self) -> int:
+        return self.source.cardinality()
 
-    def reorders(self) -> bool:
-        return self.random_state.varies
+    def traits(self) -> Traits:
+        resume = Resume.SEEK if isinstance(self.source, Indexed) else Resume.REPLAY
+        return _TRAITS._replace(resume=resume, reorders=self.random_state.varies)
 
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        return self.on_partition(count, index, alignment, part=(*self.part, count, index))
+    def partition(self, share: Share) -> Node | None:
+        return partitioned(self, share, part=(*self.part, share.total, share.number))
 
-    def select(self, strides: Strides) -> Node:
-        if not isinstance(self.source, Indexed):
-            return super().select(strides)
+    def select(self, indices: Strides | Node) -> Node | None:
+        if not (isinstance(self.source, Indexed) and isinstance(indices, Strides)):
+            return None
         size = self.source.cardinality()
         order = self.altered(source=Range(0, None if size == INFINITE else size))
-        return _Gathered(KeepRows(order, strides), self.source)
-
-    def hoisted(self) -> Elementwise | None:
-        return self.under_hoisted()
-
-    def advice(self) -> str:
-        return "Shuffle before the stages that make elements large, or use a smaller buffer_size."
+        return _Gathered(KeepRows(order, indices), self.source)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         slots = ALL if self.buffer_size == UNKNOWN else self.buffer_size - 1
@@ -86,7 +84,7 @@ class _Gathered(Stage):
         return self.whole.spec(guess)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        step = max(self.whole.step(run) // _GATHER_SHARE, 1)
+        step = max(self.whole.step(run) // GATHERED, 1)
         with Cursor(self.source, run, at) as numbers:
             while chunk := numbers.pull(demand.want, demand.most, step):
                 assert isinstance(chunk[0], Block)
@@ -109,7 +107,7 @@ def _drain(key: int, held: Array) -> Array:
 
 def _by_index(source: Indexed, run: Run, key: int, slots: int, done: int, demand: Demand) -> Chunks:
     """The same order as a stream's, with row numbers in the buffer. A position is a count."""
-    size, step = source.size(), max(source.step(run) // _GATHER_SHARE, 1)
+    size, step = source.size(), max(source.step(run) // GATHERED, 1)
     sliding = max(size - slots, 0)
     held = _held(key, slots, min(done + slots, size))
     while done < sliding:
@@ -165,16 +163,25 @@ def _kept(block: Block) -> Block:
     return Columns(block.columns(), len(block)) if block.regular else block
 
 
+class _Position(NamedTuple):
+    upstream: Position = None
+    first: int = 0
+    """The number of the row at `upstream`, which is no later than any in the buffer."""
+    consumed: int = 0
+    failures: int = 0
+    """Those since the last row, which a replay drops."""
+    drained: int = 0
+    """The rows given since the input ended."""
+
+
 class _Stream:
     """Resumes by reading again from the oldest row held, and keeping the rows that were held.
-
-    Failures pass at once. `failures` counts those since the last row, which a replay drops.
-    """
+    Failures pass at once."""
 
     def __init__(
         self, source: Node, run: Run, key: int, slots: int, at: Position, demand: Demand
     ) -> None:
-        upstream, *counts = at or (None, 0, 0, 0, 0)
+        upstream, *counts = at or _Position()
         self._first, self._consumed, self._failures, self._drained = map(int, counts)
         self._source = Cursor(source, run, upstream)
         self._key, self._slots, self._demand = key, slots, demand
@@ -207,10 +214,10 @@ class _Stream:
     def _after(self, sliding: bool = False, drained: int | None = None) -> After:
         (first, mark), consumed, failures = self._trail[0], self._consumed, self._failures
         if sliding:
-            return lambda rows: [mark(), first, consumed + rows, 0, 0]
+            return lambda rows: _Position(mark(), first, consumed + rows)
         if drained is None:
-            return lambda _: [mark(), first, consumed, failures, 0]
-        return lambda rows: [mark(), first, consumed, failures, drained + rows]
+            return lambda _: _Position(mark(), first, consumed, failures)
+        return lambda rows: _Position(mark(), first, consumed, failures, drained + rows)
 
     def _leave_mark(self, row: int) -> bool:
         due = row - self._trail[-1][0] >= self._stride
@@ -260,7 +267,7 @@ class _Stream:
     def _shelve(self, blocks: deque[Block], inputs: Array) -> None:
         count = len(inputs)
         row_bytes = max(blocks[0].nbytes // len(blocks[0]), 1)
-        spare = min(max(self._block_bytes // _GATHER_SHARE // row_bytes, 1), 1 << 14)
+        spare = min(max(self._block_bytes // GATHERED // row_bytes, 1), 1 << 14)
         self._shelf = _RowBuffer(blocks[0], count + spare)
         self._free = np.arange(count, count + spare, dtype=np.int64)
         self._inputs = np.concatenate([inputs, self._free])

@@ -5,43 +5,39 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import reduce
-from itertools import islice
+from itertools import accumulate, islice
+
+import numpy as np
 
 from headrace._core import specs
 from headrace._core.blocks import Block, Failure
 from headrace._core.specs import Spec
 from headrace._ops.agreement import Agreement
+from headrace._ops.bases import Picking, Renumbering
+from headrace._ops.gathering import FromParts
 from headrace._ops.indexed import Indexed
+from headrace._ops.shard import partitioned
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, counting, tagged
-from headrace._plan.indices import Strides
-from headrace._plan.node import INFINITE, UNKNOWN, Elementwise, Node, Stage, arg, operator
+from headrace._plan.fields import arg, link
+from headrace._plan.indices import Share, Strides
+from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.ranks import ranked
 from headrace._plan.run import Run
 from headrace._plan.seeding import run_of_input
+from headrace._plan.selecting import count_rows, select
+from headrace._plan.traits import Traits
 
 
 @operator("take")
-class Take(Stage):
+class Take(Renumbering):
     """A failure is not counted, here or in `skip`, unless it is a step that other ranks take."""
 
     count: int = arg(checks.whole)
 
-    def cardinality(self) -> int:
-        rows = self.source.cardinality()
-        if self.count < 0 or rows == UNKNOWN:
-            return rows
-        return self.count if rows == INFINITE else min(rows, self.count)
-
-    def is_endless(self) -> bool:
-        return self.count < 0 and self.source.is_endless()
-
-    def select(self, strides: Strides) -> Node:
-        return self.source.select(strides if self.count < 0 else strides.until(self.count))
-
-    def hoisted(self) -> Elementwise | None:
-        return self.under_hoisted()
+    def kept(self) -> range:
+        return range(ALL if self.count < 0 else min(self.count, ALL - 1))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         upstream, taken = at or (None, 0)
@@ -59,25 +55,11 @@ class Take(Stage):
 
 
 @operator("skip")
-class Skip(Stage):
+class Skip(Renumbering):
     count: int = arg(checks.whole)
 
-    def cardinality(self) -> int:
-        rows = self.source.cardinality()
-        if rows < 0:
-            return rows
-        return 0 if self.count < 0 else max(rows - self.count, 0)
-
-    def is_endless(self) -> bool:
-        return self.count >= 0 and self.source.is_endless()
-
-    def select(self, strides: Strides) -> Node:
-        if self.count < 0:
-            return super().select(strides)
-        return self.source.select(strides.moved(min(self.count, ALL)))
-
-    def hoisted(self) -> Elementwise | None:
-        return self.under_hoisted()
+    def kept(self) -> range:
+        return range(ALL if self.count < 0 else min(self.count, ALL), ALL)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         if self.count < 0:
@@ -97,7 +79,7 @@ class Skip(Stage):
 
 
 @operator("repeat")
-class Repeat(Stage):
+class Repeat(Picking):
     count: int | None = arg(checks.optional(checks.whole), None)
 
     @property
@@ -112,15 +94,20 @@ class Repeat(Stage):
             return INFINITE
         return rows if rows < 0 else rows * self._passes
 
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        return self.on_partition(count, index, alignment)
+    def traits(self) -> Traits:
+        return Traits(only_picks=True, counts=True, exact_partitions=True)
 
-    def select(self, strides: Strides) -> Node:
-        return Rounds(self, strides)
+    def partition(self, share: Share) -> Node | None:
+        return partitioned(self, share)
 
-    def hoisted(self) -> Elementwise | None:
-        last = self.under_hoisted()
-        return None if last and last.is_random() else last
+    def select(self, indices: Strides | Node) -> Node:
+        assert isinstance(indices, Strides)
+        return Rounds(self, indices)
+
+    def hoisted(self) -> Stage | None:
+        """A stage that draws anew in each pass stays within it."""
+        last = super().hoisted()
+        return None if last and last.traits().draws_per_row else last
 
     def rounds(self, run: Run, first: int) -> Iterable[tuple[Node, Run]]:
         return ((self.source, run.repeating(done)) for done in range(first, self._passes))
@@ -140,7 +127,7 @@ class Repeat(Stage):
 
 @operator("concatenate")
 class Concatenate(Node):
-    parts: tuple[Node, ...]
+    parts: tuple[Node, ...] = link()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -154,21 +141,25 @@ class Concatenate(Node):
         sizes = [part.cardinality() for part in self.parts]
         return INFINITE if INFINITE in sizes else UNKNOWN if UNKNOWN in sizes else sum(sizes)
 
-    def is_endless(self) -> bool:
-        return any(part.is_endless() for part in self.parts)
+    def traits(self) -> Traits:
+        return Traits(counts=True, exact_partitions=True, endless_if=any)
 
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        parts = tuple(
-            filter(None, (part.partition(count, index, alignment) for part in self.parts))
-        )
+    def partition(self, share: Share) -> Node | None:
+        parts = tuple(filter(None, (part.partition(share) for part in self.parts)))
         return self.altered(parts=parts) if len(parts) == len(self.parts) else None
 
-    def select(self, strides: Strides) -> Node:
-        return Rounds(self, strides)
+    def row_count(self, read: bool) -> int:
+        return min(sum(count_rows(part, read) for part in self.parts), ALL)
+
+    def select(self, indices: Strides | Node) -> Node:
+        if isinstance(indices, Strides):
+            return Rounds(self, indices)
+        firsts = [0, *accumulate(map(count_rows, self.parts[:-1]))]
+        return FromParts(indices, self, np.array([min(at, ALL) for at in firsts], np.int64))
 
     def rounds(self, run: Run, first: int) -> Iterable[tuple[Node, Run]]:
         parts = islice(enumerate(self.parts), first, None)
-        return ((part, run_of_input(self, self.parts, at, run)) for at, part in parts)
+        return ((part, run_of_input(self, at, run)) for at, part in parts)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         upstream, first = at or (None, 0)
@@ -199,7 +190,7 @@ class Rounds(Node):
             if before >= self.strides.end:
                 break
             length: list[int] = []
-            selected = part.select(replace(self.strides.moved(-before), tally=length.append))
+            selected = select(part, replace(self.strides.moved(-before), tally=length.append))
             with Cursor(selected, part_run, upstream) as source:
                 while chunk := source.pull(demand.want, demand.most):
                     if agreement:

@@ -11,11 +11,12 @@ from headrace._core import nests, specs
 from headrace._core.blocks import Block, Columns, Failure, Rows, joined
 from headrace._core.errors import SpecError
 from headrace._core.specs import Spec
-from headrace._ops.indexed import Stored
+from headrace._ops.memory import Stored
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, fixed, replays
+from headrace._plan.fields import arg
 from headrace._plan.handle import wrap
-from headrace._plan.node import Stage, arg, operator
+from headrace._plan.node import Stage, operator
 from headrace._plan.protocol import ALL, After, Chunks, Demand, Position
 from headrace._plan.run import Run
 

@@ -14,14 +14,19 @@ import numpy as np
 from headrace._core import nests
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Columns, Failure, Rows
+from headrace._core.errors import ArgumentError
 from headrace._core.specs import Spec, TensorSpec
 from headrace._ops.calls import ROWS_AT_ONCE
-from headrace._ops.indexed import int64
+from headrace._ops.elementwise import Elementwise
+from headrace._ops.indexed import int64, spaced
 from headrace._plan.cursor import Cursor, counting
+from headrace._plan.fields import arg, link
 from headrace._plan.indices import Strides
-from headrace._plan.node import INFINITE, UNKNOWN, Elementwise, Node, Resume, Stage, arg, operator
+from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, operator
 from headrace._plan.protocol import After, Chunks, Demand, Position
 from headrace._plan.run import Run
+from headrace._plan.selecting import count_rows, select
+from headrace._plan.traits import Traits
 
 
 def side_by_side(structure: Any, blocks: Sequence[Block]) -> Block:
@@ -37,12 +42,14 @@ def side_by_side(structure: Any, blocks: Sequence[Block]) -> Block:
 class Zip(Node):
     """A failure in one input takes the row beside it in each other, so that they stay aligned."""
 
-    parts: tuple[Node, ...]
+    parts: tuple[Node, ...] = link()
     structure: Any
 
-    def is_sound(self) -> bool:
+    def __post_init__(self) -> None:
+        super().__post_init__()
         places = [at for at in nests.leaves(self.structure) if at is not None]
-        return all(type(at) is int for at in places) and {*places} == {*range(len(self.parts))}
+        if any(type(at) is not int for at in places) or {*places} != {*range(len(self.parts))}:
+            raise ArgumentError("the structure and the datasets do not fit together")
 
     def spec(self, guess: bool) -> Spec:
         return nests.map_leaves(lambda at: self.parts[at].spec(guess), self.structure)
@@ -58,15 +65,21 @@ class Zip(Node):
             return UNKNOWN
         return min((size for size in sizes if size != INFINITE), default=INFINITE)
 
-    def select(self, strides: Strides) -> Node:
-        if strides.tally:
+    def traits(self) -> Traits:
+        return Traits(zips=True, counts=True)
+
+    def row_count(self, read: bool) -> int:
+        return min(count_rows(part, read) for part in dict.fromkeys(self.parts))
+
+    def select(self, indices: Strides | Node) -> Node | None:
+        if isinstance(indices, Strides) and indices.tally:
             if (size := self.cardinality()) == UNKNOWN:
-                return super().select(strides)
-            strides = strides if size == INFINITE else strides.until(size)
-            strides.tell(strides.end)
-        strides = replace(strides, tally=None)
-        selected = {part: part.select(strides) for part in dict.fromkeys(self.parts)}
-        return self.altered(parts=tuple(selected[part] for part in self.parts))
+                return None
+            indices = indices if size == INFINITE else indices.until(size)
+            indices.tell(indices.end)
+            indices = replace(indices, tally=None)
+        selected = {part: select(part, indices) for part in dict.fromkeys(self.parts)}
+        return self.altered(**self.with_inputs(selected))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         with ExitStack() as stack:
@@ -96,10 +109,22 @@ class Enumerate(Stage):
     def spec(self, guess: bool) -> Spec:
         return TensorSpec((), np.int64), self.source.spec(guess)
 
-    def select(self, strides: Strides) -> Node:
-        return _SelectedEnumerate(self.source.select(strides), self.start, strides=strides)
+    def traits(self) -> Traits:
+        return Traits(keeps_rows=True, only_picks=True, counts=True)
 
-    def hoisted(self) -> Elementwise | None:
+    def cardinality(self) -> int:
+        return self.source.cardinality()
+
+    def row_count(self, read: bool) -> int:
+        return count_rows(self.source, read)
+
+    def select(self, indices: Strides | Node) -> Node:
+        rows = select(self.source, indices)
+        if isinstance(indices, Strides):
+            return _SelectedEnumerate(rows, self.start, strides=indices)
+        return Zip((spaced(indices, self.start), rows), (0, 1))
+
+    def hoisted(self) -> Stage | None:
         last = self.source.hoisted()
         return last and _Beside(self.altered(source=last.source), last)
 
@@ -136,16 +161,13 @@ class _SelectedEnumerate(Enumerate):
 class _Beside(Elementwise):
     """Runs `stage` on rows that are numbered already, and keeps each number with its row."""
 
-    stage: Elementwise
+    stage: Stage
 
     def spec(self, guess: bool) -> Spec:
         return TensorSpec((), np.int64), self.stage.spec(guess)
 
-    def resume(self) -> Resume:
-        return self.stage.resume()
-
-    def is_random(self) -> bool:
-        return self.stage.is_random()
+    def traits(self) -> Traits:
+        return self.stage.traits()
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         waiting: deque[int] = deque()

@@ -15,11 +15,11 @@ import numpy as np
 from headrace._core import values
 from headrace._core.errors import StateError
 from headrace._core.sparse import SparseTensor
+from headrace._plan.fields import per_node
 from headrace._plan.lifetime import Attempt, Seen
-from headrace._plan.node import Node, walk
+from headrace._plan.node import Node
 from headrace._plan.stamps import checksum
-
-GENERATOR = "from_generator"
+from headrace._plan.walks import walk
 
 # The others have padding, whose bytes are anything.
 _PACKED = "?bBhHiIlLqQefdFD"
@@ -73,14 +73,18 @@ def _plain(value: Any) -> Any:
     return (value.indices, value.values) if isinstance(value, SparseTensor) else ()
 
 
+@per_node
+def latest_pass(generator: Node) -> list[Seen]:
+    """Any iterator's, since a cache serves the rows of an earlier one."""
+    return []
+
+
+@per_node
 def _generators(last: Node) -> list[tuple[Node, bool]]:
     """Each with whether a cache follows it."""
-    if "_generators" not in last.__dict__:
-        nodes = walk(last)
-        cached = {part for node in nodes if node.pins_epoch for part in walk(node)}
-        last.__dict__["_generators"] = [(n, n in cached) for n in nodes if n.kind == GENERATOR]
-    found: list[tuple[Node, bool]] = last.__dict__["_generators"]
-    return found
+    nodes = walk(last)
+    cached = {part for node in nodes if node.traits().pins_epoch for part in walk(node)}
+    return [(node, node in cached) for node in nodes if node.traits().checksummed]
 
 
 def with_checksums(state: dict[str, Any], last: Node, attempt: Attempt) -> dict[str, Any]:
@@ -88,7 +92,7 @@ def with_checksums(state: dict[str, Any], last: Node, attempt: Attempt) -> dict[
     a cache, which go back to an earlier row."""
     sums = {}
     for number, (node, cached) in enumerate(_generators(last)):
-        if seen := attempt.seen.get(node) or (cached and node.__dict__.get("_seen")):
+        if seen := attempt.seen.get(node) or (cached and next(iter(latest_pass(node)), None)):
             sums[str(number)] = list(seen.rows)
     if not sums or state["position"] is None:
         return state

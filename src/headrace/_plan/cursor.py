@@ -10,7 +10,7 @@ from typing import Any, Protocol, Self, TypeVar
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Failure, Item
 from headrace._core.errors import StateError
-from headrace._plan.node import Node, Resume, walk
+from headrace._plan.node import Node
 from headrace._plan.protocol import (
     ALL,
     After,
@@ -22,6 +22,8 @@ from headrace._plan.protocol import (
     Position,
 )
 from headrace._plan.run import Run
+from headrace._plan.traits import Resume
+from headrace._plan.walks import walk
 
 N = TypeVar("N", bound=Node)
 
@@ -191,8 +193,8 @@ def dropping(chunks: Chunks, count: int, demand: Demand) -> Chunks:
 def unrepeatable(last: Node) -> After | None:
     """What refuses a position, if some stage of this plan cannot give its output again."""
     for node in walk(last):
-        if node.resume() is Resume.NEVER:
-            return unresumable(f"{node.label()}, added at {node.origin}, cannot repeat its output")
+        if node.traits().resume is Resume.NEVER:
+            return unresumable(f"{node.where()}, cannot repeat its output")
     return None
 
 
@@ -211,3 +213,10 @@ def numbered(
                 done += size
 
     return dropping(count(), at, demand) if at else count()
+
+
+def passed_on(node: Source, run: Run, at: Position, demand: Demand) -> Chunks:
+    """For a stage that gives just the chunks of `node`."""
+    with Cursor(node, run, at) as source:
+        while chunk := source.pull(demand.want, demand.most):
+            yield chunk

@@ -14,9 +14,11 @@ from headrace._core.arrays import Array, too_wide
 from headrace._core.sparse import SparseTensor
 from headrace._core.specs import LeafSpec, TensorSpec
 from headrace._core.values import Optional
+from headrace._plan.fields import function_name, per_node
 from headrace._plan.handle import Handle
-from headrace._plan.node import Node, function_name, walk
+from headrace._plan.node import Node
 from headrace._plan.random_state import RandomState
+from headrace._plan.walks import walk
 
 _WHOLE_BYTES = 256 << 20
 """A larger array, which may be a file on disk, is known by a sample of its rows."""
@@ -25,11 +27,14 @@ _LONGEST = 120
 
 def describe(node: Node, exact: bool) -> str:
     """With `exact`, data has a checksum, and what may change under a state is left out."""
-    cached = f"_described_{exact}"
-    if cached not in node.__dict__:
-        node.__dict__[cached] = f"{node.kind}({', '.join(_arguments(node, exact))})"
-    described: str = node.__dict__[cached]
-    return described
+    if exact not in (known := _descriptions(node)):
+        known[exact] = f"{node.kind}({', '.join(_arguments(node, exact))})"
+    return known[exact]
+
+
+@per_node
+def _descriptions(node: Node) -> dict[bool, str]:
+    return {}
 
 
 def as_float32(node: Node) -> str:

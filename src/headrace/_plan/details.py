@@ -21,8 +21,9 @@ import numpy as np
 from headrace._core import nests
 from headrace._plan.describe import exact_text
 from headrace._plan.functions import UserFunction
-from headrace._plan.node import Node, walk
+from headrace._plan.node import Node
 from headrace._plan.ranks import ranked
+from headrace._plan.walks import walk
 
 _GROUPS = 128
 _DIGITS = 4

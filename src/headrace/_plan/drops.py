@@ -2,26 +2,13 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from headrace._plan.run import Run
-
-
-class Drops:
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self.found: dict[str, tuple[int, str]] = {}
-        """The count and the first error, by the line that added the stage."""
-
-    def add(self, origin: str, error: Exception) -> None:
-        with self._lock:
-            count, first = self.found.get(origin) or (0, repr(error))
-            self.found[origin] = count + 1, first
+from headrace._plan.recorder import Drops
+from headrace._plan.run import Run
 
 
 @contextmanager

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from headrace._plan.node import Elementwise, Node, Resume, unpinned, walk
+from headrace._plan.node import Node
 from headrace._plan.random_state import Epoch, Pass, Places, RandomState, Seeds, counting
+from headrace._plan.ranks import Ranked
 from headrace._plan.run import Run
 from headrace._plan.seeding import aligned, paired, salts_of
-
-_POSITIONAL = frozenset({"shuffle", "batch", "take", "skip", "repeat", "enumerate"})
+from headrace._plan.traits import Resume
+from headrace._plan.walks import unpinned, walk
 
 
 def run_of(last: Node, seeds: Seeds, **options: Any) -> Run:
@@ -35,7 +36,11 @@ def shared_random_states(last: Node) -> tuple[list[tuple[int, int]], list[Random
     """The shares that this plan cuts by position, and the random stages that those depend on."""
     places, random_states = [], dict[RandomState, None]()
     for node in walk(last):
-        if (place := node.place()) and (stages := node.agreed_on()):
+        if (traits := node.traits()).by_position and (place := traits.part):
+            # Ranks slice the same batches, where a shard only needs the same order.
+            stages = unpinned(node.inputs[0])
+            if not isinstance(node, Ranked):
+                stages = (stage for stage in stages if not stage.traits().draws_per_row)
             places.append(place)
             for stage in stages:
                 random_state = getattr(stage, "random_state", None) or getattr(
@@ -51,7 +56,7 @@ def next_run(last: Node) -> Run:
     if not last.random_states:
         return Run({})
     places, shared = shared_random_states(last)
-    takes = frozenset(vars(node)["count"] for node in walk(last) if node.kind == "take")
+    takes = frozenset(n for node in walk(last) if (n := node.traits().limit) is not None)
     share, this = tuple(places), Pass(takes)
     with counting():
         seeds = {
@@ -103,11 +108,11 @@ def resumed_run(last: Node, seeds: Seeds, **options: Any) -> Run:
 
 def _only_counts(last: Node, group: list[Node]) -> bool:
     """Whether the branches that these stages are in have a count of rows for their position."""
-    branches = [part for node in walk(last) if node.kind == "zip" for part in node.inputs]
+    branches = [part for node in walk(last) if node.traits().zips for part in node.inputs]
     return all(
         not node.inputs
-        or isinstance(node, Elementwise)
-        or (node.kind in _POSITIONAL and node.resume() is Resume.SEEK)
+        or (traits := node.traits()).elementwise
+        or (traits.resume is Resume.SEEK and (traits.counts or traits.keeps_rows or traits.batches))
         for branch in branches
         if set(group).intersection(unpinned(branch))
         for node in walk(branch)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from headrace._core import specs
 from headrace._plan.describe import describe
-from headrace._plan.node import INFINITE, UNKNOWN, Node, shown_length, walk
+from headrace._plan.node import INFINITE, UNKNOWN, Node
+from headrace._plan.walks import shown_length, walk
 
 
 class Printed(str):
@@ -26,7 +27,7 @@ def explain(last: Node) -> str:
             ",".join(str(number[part]) for part in node.inputs),
             _spec(node),
             {INFINITE: "infinite", UNKNOWN: "unknown"}.get(size := shown_length(node), str(size)),
-            node.resume().value,
+            node.traits().resume.value,
             describe(node, exact=False),
         )
         for node in nodes

@@ -8,6 +8,7 @@ from headrace._core.errors import ArgumentTypeError
 from headrace._core.specs import Spec, from_tensorflow
 from headrace._core.values import DatasetValue
 from headrace._plan.node import Node
+from headrace._plan.walks import held_bytes
 
 
 class Handle(DatasetValue):
@@ -24,7 +25,7 @@ class Handle(DatasetValue):
         return self._node.spec(guess=True)
 
     def _held_bytes(self) -> int:
-        return self._node.held_bytes()
+        return held_bytes(self._node)
 
 
 def wrap(node: Node, inputs: tuple[Any, ...] = ()) -> Any:

@@ -1,14 +1,29 @@
-"""Which positions of a stream one of several processes is to give. See `Node.select`."""
+"""Which rows one of several processes is to give. See `Node.partition` and `Node.select`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from headrace._core.arrays import Array
 from headrace._plan.protocol import ALL
+
+
+class Share(NamedTuple):
+    """One of `total` disjoint shares, in multiples of `alignment` rows where a source can."""
+
+    total: int
+    number: int
+    alignment: int = 1
+
+    def bounds(self, start: int, stop: int) -> tuple[int, int]:
+        """Of this share of those rows. Stored positions depend on how this rounds."""
+        units, (total, number, alignment) = -((start - stop) // self.alignment), self
+        first, end = (start - (-units * at // total) * alignment for at in (number, number + 1))
+        return min(first, stop), min(end, stop)
 
 
 @dataclass(frozen=True, slots=True)

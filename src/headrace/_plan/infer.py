@@ -16,6 +16,7 @@ from headrace._core.errors import SpecError
 from headrace._core.specs import Spec
 from headrace._plan.cursor import Cursor
 from headrace._plan.epochs import dry_run
+from headrace._plan.fields import per_node
 from headrace._plan.node import Node
 
 SAMPLES = 8
@@ -27,9 +28,14 @@ Sizes = list[int | None]
 
 def inferred(node: Node, source: Node, call: Callable[[Any], Any] | None = None) -> Spec:
     """The spec of `call(element)` for the elements of `source`, kept on `node`."""
-    if "_inferred" not in node.__dict__:
-        node.__dict__["_inferred"] = _infer(node, source, call)
-    return node.__dict__["_inferred"]
+    if not (known := _known(node)):
+        known.append(_infer(node, source, call))
+    return known[0]
+
+
+@per_node
+def _known(node: Node) -> list[Spec]:
+    return []
 
 
 def _infer(node: Node, source: Node, call: Callable[[Any], Any] | None) -> Spec:
@@ -54,7 +60,7 @@ def _infer(node: Node, source: Node, call: Callable[[Any], Any] | None) -> Spec:
         return _following(reduce(specs.covering, samples.made), len(samples.made), unknown)
     except SpecError as mismatch:
         raise SpecError(
-            f"{node.label()}, added at {node.origin}, gives elements that share no spec: "
+            f"{node.where()}, gives elements that share no spec: "
             f"{mismatch}. Give them one nest and dtype, or declare it with output_signature="
         ) from None
 
@@ -126,7 +132,7 @@ def first_elements(source: Node) -> Generator[Any, None, None]:
 def _no_samples(node: Node, error: Exception | None) -> SpecError:
     why = f"its first elements all fail ({error!r})" if error else "it has no elements"
     return SpecError(
-        f"the spec of {node.label()}, added at {node.origin}, cannot be inferred, because {why}. "
+        f"the spec of {node.where()}, cannot be inferred, because {why}. "
         "Declare it with output_signature= on this stage, or on a map after it"
     )
 

@@ -2,68 +2,16 @@
 
 from __future__ import annotations
 
-import threading
-from collections import defaultdict
-from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass, replace
 from time import perf_counter
-from typing import TypeVar
 
 from headrace._core.blocks import Failure
 from headrace._plan.cursor import Cursor
 from headrace._plan.epochs import dry_run
-from headrace._plan.node import Node, walk
-from headrace._plan.protocol import ALL, Chunks
-
-R = TypeVar("R")
-
-
-class Recorder:
-    """Counts each stage's rows, and its time without that of the stages that it calls."""
-
-    def __init__(self, nodes: list[Node]) -> None:
-        self._known = set(nodes)
-        self._thread = threading.local()
-        self._lock = threading.Lock()
-        self.seconds: dict[Node, float] = defaultdict(float)
-        self.rows: dict[Node, int] = defaultdict(int)
-
-    def watch(self, source: object, chunks: Chunks) -> Chunks:
-        """A stage that another makes for itself, as `flat_map` does, counts toward its maker."""
-        node = getattr(source, "stands_for", source)
-        return (
-            self._watched(node, chunks)
-            if isinstance(node, Node) and node in self._known
-            else chunks
-        )
-
-    def _watched(self, node: Node, chunks: Chunks) -> Chunks:
-        with closing(chunks):
-            while chunk := self.timed(node, lambda: next(chunks, None)):
-                self.count(node, len(chunk[0]))
-                yield chunk
-
-    def count(self, node: Node, rows: int) -> None:
-        with self._lock:
-            self.rows[node] += rows
-
-    def current(self) -> Node | None:
-        return getattr(self._thread, "node", None)
-
-    def timed(self, node: Node | None, call: Callable[[], R]) -> R:
-        thread = self._thread
-        caller, elsewhere = self.current(), getattr(thread, "elsewhere", 0.0)
-        thread.node, thread.elsewhere = node, 0.0
-        start = perf_counter()
-        try:
-            return call()
-        finally:
-            spent = perf_counter() - start
-            if node is not None:
-                with self._lock:
-                    self.seconds[node] += spent - thread.elsewhere
-            thread.node, thread.elsewhere = caller, elsewhere + spent
+from headrace._plan.node import Node
+from headrace._plan.protocol import ALL
+from headrace._plan.recorder import Recorder
+from headrace._plan.walks import walk
 
 
 @dataclass(frozen=True)
@@ -124,9 +72,37 @@ def profile(last: Node, count: int | None, seconds: float) -> Profile:
         n: StageProfile(n.label(), n.origin, recorder.rows[n], recorder.seconds[n]) for n in nodes
     }
     slowest = max(nodes, key=lambda node: stages[node].seconds)
-    shuffled = any(n.kind == "global_shuffle" and slowest in walk(n)[:-1] for n in nodes)
-    advice = (slowest.shuffled_advice() if shuffled else slowest.advice()) or (
+    # Only `global_shuffle` both reorders and has a size, and it cannot follow `cache`.
+    after = (node for node in nodes if node.traits().reorders and slowest in walk(node)[:-1])
+    advice = _advice(slowest, may_cache=all(node.row_count(read=False) is None for node in after))
+    return Profile(tuple(stages.values()), elements, spent, stages[slowest], advice)
+
+
+def _advice(node: Node, may_cache: bool) -> str:
+    """What to try when this stage is the slowest, by the options that it has."""
+    given, traits, tips = node.arguments(), node.traits(), []
+    if given.get("vectorized") is False:
+        tips.append("If it can take many rows at once, pass vectorized=True.")
+    if given.get("processes"):
+        tips.append("Raise num_parallel_calls.")
+    elif given.get("num_parallel_calls", 0) in (None, 1):
+        plain = ", with processes=True for plain Python" * ("processes" in given)
+        tips.append(f"Pass num_parallel_calls=hr.AUTOTUNE{plain}.")
+    elif "processes" in given:
+        tips.append("If it holds the GIL, as plain Python does, pass processes=True.")
+    elif traits.row_local and traits.may_drop_all and "map_func" in given:
+        tips.append("Make each inner dataset longer, or use interleave with num_parallel_calls.")
+    if traits.shuffles:
+        tips.append("Shuffle before the stages that make elements large, or use a smaller buffer.")
+    elif node.functions() and not node.inputs:
+        tips.append("Yield many rows at once and unbatch, or move its work to a parallel map.")
+    elif traits.reads_files and may_cache:
+        tips.append("Read only the columns that you need. If the rows fit, put cache() after it.")
+    elif traits.reads_files:
+        tips.append("Where random reads are slow, use shuffle_splits and shuffle.")
+    elif node.functions() and may_cache:
+        tips.append("If its results can be kept, put cache() after it.")
+    return " ".join(tips) or (
         "It runs no code of yours. Batch earlier, so that it handles fewer elements, and end the "
         "pipeline with prefetch, so that it runs while your model does."
     )
-    return Profile(tuple(stages.values()), elements, spent, stages[slowest], advice)

@@ -7,41 +7,38 @@ any rank can go on from it. `{"lanes": {index: ...}}` has the position of each l
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from headrace._core.errors import ArgumentError, StateError
 from headrace._plan import checks
+from headrace._plan.fields import per_node
 from headrace._plan.indices import Strides
-from headrace._plan.node import Elementwise, Node, Stage, unpinned, walk
+from headrace._plan.node import Node, Stage, abstract
 from headrace._plan.protocol import After, Position
+from headrace._plan.traits import Traits
+from headrace._plan.walks import walk
 
 State = dict[str, Any]
 
-# Besides those that make a row of each row, the stages whose positions only count steps.
-_COUNTING = frozenset({"take", "skip", "repeat", "concatenate", "enumerate", "zip", "rank_worker"})
 _NAMED_RANKS = 8
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@abstract
 class Ranked(Stage):
     """Its `elastic` fields change the output, and yet a state holds for other values of them."""
 
     rank: int = field(metadata={"check": checks.whole, "elastic": True})
     world_size: int = field(metadata={"check": checks.positive, "elastic": True})
 
-    def place(self) -> tuple[int, int] | None:
-        return (self.world_size, self.rank) if self.world_size > 1 else None
-
-    def agreed_on(self) -> Sequence[Node]:
-        return list(unpinned(self.source))
+    def traits(self) -> Traits:
+        part = (self.world_size, self.rank) if self.world_size > 1 else None
+        return Traits(part=part, by_position=True)
 
 
+@per_node
 def ranked(last: Node) -> Ranked | None:
-    if "_ranked" not in last.__dict__:
-        last.__dict__["_ranked"] = next((n for n in walk(last) if isinstance(n, Ranked)), None)
-    found: Ranked | None = last.__dict__["_ranked"]
-    return found
+    return next((node for node in walk(last) if isinstance(node, Ranked)), None)
 
 
 def place_of(last: Node) -> list[int] | None:
@@ -75,7 +72,7 @@ def joined(last: Node, states: Sequence[State]) -> State:
     if bound := binding(last):
         if own is None:
             raise StateError(
-                f"{bound.label()}, added at {bound.origin}, comes after for_rank, so rank "
+                f"{bound.where()}, comes after for_rank, so rank "
                 f"{node.rank} of {node.world_size} resumes only from its own state, and not from "
                 f"that of {_named(list(by_rank))} of {world_size}"
             )
@@ -93,7 +90,7 @@ def joined(last: Node, states: Sequence[State]) -> State:
 
 
 def has_lanes(last: Node) -> bool:
-    return any(stage.kind == "from_lanes" for stage in walk(last))
+    return any(stage.traits().lanes for stage in walk(last))
 
 
 def with_lanes(chosen: State, states: Sequence[State]) -> State:
@@ -127,7 +124,7 @@ def binding(last: Node) -> Node | None:
         if isinstance(node, Ranked):
             after.add(node)
         elif after.intersection(node.inputs):
-            if not isinstance(node, Elementwise) and node.kind not in _COUNTING:
+            if not node.traits().counts:
                 return node
             after.add(node)
     return None

@@ -7,17 +7,13 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import call
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from headrace._core.errors import ArgumentError
 from headrace._core.settings import Settings, settings
 from headrace._plan.random_state import Pass, RandomState, Salts, Seeds, key_of
+from headrace._plan.recorder import Drops, Recorder
 from headrace._storage.reads import Reads
-
-if TYPE_CHECKING:
-    from headrace._plan.drops import Drops
-    from headrace._plan.node import Node
-    from headrace._plan.profile import Recorder
 
 
 class _Closable(Protocol):
@@ -58,7 +54,7 @@ class Run:
     reads: Reads | None = None
     """Told of the files that the user's functions read."""
     kept: dict[object, Any] | None = None
-    validators: tuple[Callable[[Node], None], ...] = ()
+    validators: tuple[Callable[[Any], None], ...] = ()
     """Shown each dataset that is made from an element, which no check of the plan could see."""
 
     def key(self, random_state: RandomState, *salt: int | str) -> int:
@@ -75,7 +71,7 @@ class Run:
         first = {random_state: (seed, 0) for random_state, (seed, _) in self.seeds.items()}
         return replace(self, seeds=first, passes=(), validators=())
 
-    def validated_by(self, validate: Callable[[Node], None]) -> Run:
+    def validated_by(self, validate: Callable[[Any], None]) -> Run:
         return replace(self, validators=(*self.validators, validate))
 
     def stopped_by(self, stop: list[bool]) -> Run:

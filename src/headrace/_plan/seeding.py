@@ -7,16 +7,18 @@ Anywhere else a `random_map` that would repeat another's draws gets a salt as pa
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from headrace._core.errors import ArgumentError
 from headrace._plan.describe import describe
+from headrace._plan.fields import per_node
 from headrace._plan.functions.code import function_of, usage
-from headrace._plan.node import UNKNOWN, Node, unpinned, walk
+from headrace._plan.node import UNKNOWN, Node
 from headrace._plan.random_state import Places, RandomState, Salts, Seeds
 from headrace._plan.run import Run
+from headrace._plan.walks import unpinned, walk
 
 
 def _pairing_key(node: Node) -> Hashable:
@@ -31,27 +33,27 @@ def _pairing_key(node: Node) -> Hashable:
 
 def default_listing(node: Node) -> Node | None:
     """The `list_files` that `node` shuffles, if it does so because no one said otherwise."""
-    if node.kind == "shuffle" and getattr(listing := node.inputs[0], "shuffles_by_default", False):
-        return listing
+    if node.traits().shuffles and node.inputs[0].traits().shuffled_by_default:
+        return node.inputs[0]
     return None
 
 
 def paired(last: Node) -> list[list[Node]]:
     """The groups of random stages that are to have one epoch. Listings also get one seed."""
-    if len(last.random_states) < 2:
-        return []
-    if "_paired" not in last.__dict__:
-        groups = []
-        for node in walk(last):
-            found: dict[Hashable, dict[Node, Node]] = defaultdict(dict)
-            for branch in node.inputs if node.kind == "zip" else ():
-                for stage in walk(branch):
-                    if key := _pairing_key(stage):
-                        found[key].setdefault(stage, branch)
-            groups += [list(group) for group in found.values() if len({*group.values()}) > 1]
-        last.__dict__["_paired"] = groups
-    known: list[list[Node]] = last.__dict__["_paired"]
-    return known
+    return _paired(last) if len(last.random_states) > 1 else []
+
+
+@per_node
+def _paired(last: Node) -> list[list[Node]]:
+    groups = []
+    for node in walk(last):
+        found: dict[Hashable, dict[Node, Node]] = defaultdict(dict)
+        for branch in node.inputs if node.traits().zips else ():
+            for stage in walk(branch):
+                if key := _pairing_key(stage):
+                    found[key].setdefault(stage, branch)
+        groups += [list(group) for group in found.values() if len({*group.values()}) > 1]
+    return groups
 
 
 def aligned(groups: list[list[Any]], seeds: Seeds) -> Seeds:
@@ -90,14 +92,10 @@ class _Salt:
         return tuple(parts)
 
 
+@per_node
 def salts_of(last: Node) -> Salts:
     """For each seeded `random_map`, and for each stage whose function may make one."""
-    if not last.random_states:
-        return {}
-    if "_salts" not in last.__dict__:
-        last.__dict__["_salts"] = _Salter(last).salts()
-    known: Salts = last.__dict__["_salts"]
-    return known
+    return _Salter(last).salts() if last.random_states else {}
 
 
 class _Salter:
@@ -117,12 +115,13 @@ class _Salter:
         }
 
     def _visit(self, node: Node) -> None:
-        merges = len(node.inputs) > 1 and node.kind != "zip"
+        traits = node.traits()
+        merges = len(node.inputs) > 1 and not traits.zips
         self._levels[node] = max(map(self._levels.__getitem__, node.inputs), default=0) + merges
         above = {self._places[part] for part in node.inputs} - {()}
         places = above.pop() if len(above) == 1 else ()
-        self._places[node] = (*places, place) if (place := node.place()) else places
-        if node.kind == "random_map" and not (random_state := node.random_states[-1]).drawn:
+        self._places[node] = (*places, traits.part) if traits.part else places
+        if traits.draws_per_row and not (random_state := node.random_states[-1]).drawn:
             alike = [
                 c for c in node.random_states if c in self._stages and c.seed == random_state.seed
             ]
@@ -130,7 +129,7 @@ class _Salter:
             self._salts[random_state], self._stages[random_state] = _Salt(earlier, places), node
         elif inner := getattr(node, "inner_random_state", None):
             self._salts[inner] = _Salt(0, places)
-        elif node.kind == "zip":
+        elif traits.zips:
             self._pair(node)
         elif merges:
             self._part(node)
@@ -157,7 +156,7 @@ class _Salter:
                     self._salts[random_state],
                     None if random_state.drawn else random_state.seed,
                 )
-                if merge.kind == "from_lanes" and seed is not None and seeds[seed] == 1:
+                if merge.traits().lanes and seed is not None and seeds[seed] == 1:
                     # A lane with a seed of its own needs no salt for being a partition.
                     lane = len(inputs), number
                     salt = replace(salt, places=tuple(p for p in salt.places if p != lane))
@@ -196,7 +195,7 @@ class _Salter:
         if 0 < len(own) < len(others) and any(self._salts[other].earlier for other in others):
             stage = self._stages[own[0]]
             raise ArgumentError(
-                f"{stage.label()}, added at {stage.origin}, has the seed of several random_maps in "
+                f"{stage.where()}, has the seed of several random_maps in "
                 "another branch of the zip, so it is not clear whose draws it is to share. Give "
                 "those that belong together one seed, and the rest another"
             )
@@ -207,24 +206,26 @@ class _Salter:
         return usage(function.__code__).outline if (function := function_of(fn)) else id(fn)
 
 
-def run_of_input(merge: Node, inputs: Sequence[Node], number: int, run: Run) -> Run:
+def run_of_input(merge: Node, number: int, run: Run) -> Run:
     """A dataset that is merged with itself, as by `ds.concatenate(ds)`, draws anew each time."""
     if not number or not merge.random_states:
         return run
-    if "_copies" not in merge.__dict__:
-        seen: Counter[Hashable] = Counter()
-        copies = []
-        for part in inputs:
-            random_states = [
-                node.random_states[-1] for node in unpinned(part) if node.kind == "random_map"
-            ]
-            stages = [describe(node, exact=False) for node in walk(part)] if random_states else []
-            copies.append((random_states, seen[key := (*random_states, *stages)]))
-            seen[key] += 1
-        merge.__dict__["_copies"] = copies
-    random_states, copy = merge.__dict__["_copies"][number]
+    random_states, copy = _copies(merge)[number]
     salts = {c: (*run.salts.get(c, ()), "copy", copy) for c in random_states if copy}
     return replace(run, salts={**run.salts, **salts}) if salts else run
+
+
+@per_node
+def _copies(merge: Node) -> list[tuple[list[RandomState], int]]:
+    """For each input, its `random_map`s, and how many earlier inputs are the same plan."""
+    seen: Counter[Hashable] = Counter()
+    copies = []
+    for part in merge.inputs:
+        own = [node.random_states[-1] for node in unpinned(part) if node.traits().draws_per_row]
+        stages = [describe(node, exact=False) for node in walk(part)] if own else []
+        copies.append((own, seen[key := (*own, *stages)]))
+        seen[key] += 1
+    return copies
 
 
 def require_pairs(zip_: Node) -> None:
@@ -238,7 +239,9 @@ def require_pairs(zip_: Node) -> None:
         if found := frozenset((each.cardinality(), moves) for each, moves in listings if each):
             orders.add(found)
         elif not branch.random_states:
-            ordered += (node for node in walk(branch) if not node.inputs and node.kind != "range")
+            ordered += (
+                node for node in walk(branch) if not node.inputs and not node.traits().counts
+            )
     sizes = {size for order in orders for size, _ in order}
     if len(orders) > 1:
         what = "a list of another length" if len(sizes) > 1 else "a list that is cached"

@@ -1,4 +1,12 @@
-"""What `Node.select` falls back on: making every row, and keeping some."""
+"""Picking rows by position: a worker's, a rank's, a Ray task's, or those of a permutation.
+
+`Strides` ascend, so any plan can give them, if need be by making every row. Other indices come from
+a source of row numbers, and are only for a plan with a `row_count`.
+
+A process cannot know of a failure in work that it skips. So here a failure always takes up one
+position, and stands for the whole of a batch. How far down the strides pass must not depend on
+their period, or the output after a failure would.
+"""
 
 from __future__ import annotations
 
@@ -10,16 +18,49 @@ from headrace._core.blocks import Failure
 from headrace._core.errors import ArgumentError
 from headrace._plan.cursor import Cursor, counting, picking
 from headrace._plan.indices import Strides
-from headrace._plan.node import UNKNOWN, Node, Resume, Stage, operator, walk
+from headrace._plan.node import Node, Stage, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
+from headrace._plan.traits import Resume
+from headrace._plan.walks import walk
+
+
+def select(node: Node, indices: Strides | Node) -> Node:
+    if selected := node.select(indices):
+        return selected
+    assert isinstance(indices, Strides)
+    hoisted = node.hoisted()
+    return select(hoisted, indices) if hoisted else KeepRows(node, indices, origin=node.origin)
+
+
+def count_rows(node: Node, read: bool = True) -> int:
+    """`Node.row_count`, which raises where there is no random access."""
+    if (size := node.row_count(read)) is not None:
+        return size
+    traits, remedy = node.traits(), f"Put global_shuffle before {node.kind}"
+    # To move it before the last two would keep one order for ever, or mix rows that were apart.
+    if traits.batches:
+        remedy += " (for class folders, with batch_size=None)"
+    elif traits.pins_epoch:
+        remedy = f"Leave {node.kind.partition('_')[0]} out"
+    elif traits.shuffles and traits.keeps_rows:
+        remedy = "Leave shuffle out, and hold rows apart with split"
+    raise no_access(f"{node.where()},", remedy if node.inputs else "")
+
+
+def no_access(what: str, remedy: str = "") -> ArgumentError:
+    return ArgumentError(
+        f"global_shuffle needs random access, which {what} does not give. "
+        + (f"{remedy}, or use" if remedy else "Use")
+        + " shuffle, with shuffle_splits before it for files"
+    )
 
 
 def _require_alike(last: Node) -> None:
     for node in walk(last):
-        if node.resume() is Resume.NEVER:
+        if node.traits().resume is Resume.NEVER:
             raise ArgumentError(
-                f"{node.label()}, added at {node.origin}, cannot repeat its output, so several "
+                f"{node.where()}, cannot repeat its output, so several "
                 "workers would lose some rows and give others twice. Use at most one worker, or "
                 "do without pipes and deterministic=False"
             )
@@ -28,9 +69,6 @@ def _require_alike(last: Node) -> None:
 @operator("dealt", stored=False)
 class KeepRows(Stage):
     strides: Strides
-
-    def cardinality(self) -> int:
-        return UNKNOWN
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         upstream, done = at or (None, 0)
@@ -47,7 +85,7 @@ class KeepRows(Stage):
                 item, after = chunk
                 size = len(item)
                 if isinstance(item, Failure) and done < strides.begin and not strides.anew:
-                    # No one has this turn, and `skip` would not have counted the failure.
+                    # This row is one that `skip` leaves out, and it would not count a failure.
                     raise item.release()
                 kept = strides.count(done + size) - first
                 if kept == size:

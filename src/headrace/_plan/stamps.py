@@ -11,7 +11,8 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from headrace._plan import details
-from headrace._plan.node import Node, walk
+from headrace._plan.node import Node
+from headrace._plan.walks import stored_stages
 from headrace._storage.files import stamps_of
 from headrace._storage.reads import shown
 from headrace._storage.remote.listing import facts_now
@@ -49,17 +50,13 @@ class Files(NamedTuple):
         return bool(lacks) and time.monotonic() - self.time > _ASK_AGAIN_SECONDS
 
 
-def _stages(last: Node) -> list[Node]:
-    return [node for node in walk(last) if node.kind != "prefetch"]
-
-
 def files_so_far(last: Node, since: float) -> Files:
     """A store is asked only about what it has not told `since` then, and need not answer."""
-    stages = _stages(last)
+    stages = stored_stages(last)
     found: dict[int, Sequence[str]] = {}
     for number, node in enumerate(stages):
         with optional_requests():
-            found[number] = list(map(located, node.files_in_state()))
+            found[number] = list(map(located, node.files(in_state=True)))
     paths = list(chain.from_iterable(found.values()))
     urls = [path for path in paths if isinstance(path, Url)]
     with optional_requests():
@@ -69,8 +66,8 @@ def files_so_far(last: Node, since: float) -> Files:
 
 def files_now(last: Node, unlisted: Collection[int], unseen: int) -> Files:
     """To compare with a state, and so without what that lacks."""
-    stages = (node for number, node in enumerate(_stages(last)) if number not in unlisted)
-    paths = [located(path) for node in stages for path in node.files_in_state()]
+    stages = (node for number, node in enumerate(stored_stages(last)) if number not in unlisted)
+    paths = [located(path) for node in stages for path in node.files(in_state=True)]
     facts_now([path for path in dict.fromkeys(paths) if isinstance(path, Url)])
     return _files(last, paths, list(unlisted), unseen)
 

@@ -15,11 +15,13 @@ from headrace._core.errors import StateError
 from headrace._plan import details, ranks
 from headrace._plan.cursor import unrepeatable
 from headrace._plan.describe import as_float32, describe
-from headrace._plan.node import Node, walk
+from headrace._plan.fields import per_node
+from headrace._plan.node import Node
 from headrace._plan.protocol import Position
 from headrace._plan.random_state import Seeds
 from headrace._plan.run import Run
 from headrace._plan.stamps import Files, checksum, files_now
+from headrace._plan.walks import stored_stages, walk
 from headrace._storage.files import File
 from headrace._storage.reads import as_now, shown
 
@@ -39,11 +41,11 @@ def require_resumable(last: Node) -> None:
 
 
 def stages_of(last: Node) -> list[str]:
-    return [describe(node, exact=True) for node in walk(last) if node.kind != "prefetch"]
+    return [describe(node, exact=True) for node in stored_stages(last)]
 
 
 def float32_stages(last: Node) -> list[str]:
-    return [as_float32(node) for node in walk(last) if node.kind != "prefetch"]
+    return [as_float32(node) for node in stored_stages(last)]
 
 
 def _shortened(stages: list[str]) -> list[str]:
@@ -82,17 +84,21 @@ def stamp_of(file: File) -> str:
     return shown(file.stamp or "pipe")
 
 
+@per_node
+def _outline(last: Node) -> tuple[list[str], list[str], str, list[dict[str, str]]]:
+    """Kept, since a loader asks at every step, and lanes are many."""
+    stages = stages_of(last)
+    rest = stages[_LISTED_STAGES:]
+    return (
+        _shortened(stages),
+        [digest for _, digest in _lambdas(last)],
+        details.stage_digests(rest, details.group_size(len(rest))),
+        [digests for _, digests in details.bound_arguments(last)],
+    )
+
+
 def dump(last: Node, run: Run, files: Files, position: Position) -> dict[str, Any]:
-    if "_outlined" not in last.__dict__:  # A loader asks at every step, and lanes are many.
-        stages = stages_of(last)
-        rest = stages[_LISTED_STAGES:]
-        last.__dict__["_outlined"] = (
-            _shortened(stages),
-            [digest for _, digest in _lambdas(last)],
-            details.stage_digests(rest, details.group_size(len(rest))),
-            [digests for _, digests in details.bound_arguments(last)],
-        )
-    plan, lambdas, later, arguments = last.__dict__["_outlined"]
+    plan, lambdas, later, arguments = _outline(last)
     more = {
         "stages": later,
         "arguments": arguments if any(arguments) else None,
@@ -169,7 +175,7 @@ def _same_stages(last: Node, plan: list[Any], later: str) -> None:
         )
     size = details.group_size(int(count[0])) if later else len(stages)
     at += details.first_difference(later, stages[at:], size)
-    nodes = [node for node in walk(last) if node.kind != "prefetch"][at : at + size]
+    nodes = stored_stages(last)[at : at + size]
     found = [f"{describe(node, exact=True)}, added at {node.origin}" for node in nodes]
     raise StateError(
         f"the state is from another plan. It has {_LISTED_STAGES + int(count[0])} stages and this "

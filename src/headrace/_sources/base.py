@@ -7,7 +7,6 @@ from typing import Any
 from headrace._core import specs
 from headrace._core.errors import ArgumentTypeError
 from headrace._dataset import Dataset
-from headrace._formats import indexed  # noqa: F401  It gives file readers random access.
 from headrace._formats.files import ReadFiles
 from headrace._formats.reader import Format
 from headrace._plan import checks

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from headrace._core.blocks import Failure, Item, Rows
@@ -14,25 +13,28 @@ from headrace._ops.prefetch import Prefetch
 from headrace._plan.cursor import Cursor
 from headrace._plan.handle import Handle, wrap
 from headrace._plan.iterator import DatasetIterator
-from headrace._plan.node import Stage
+from headrace._plan.node import Stage, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
+from headrace._plan.traits import Traits
 
 Move: TypeAlias = Callable[[Any], Any]
 
 _AHEAD = 2
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@operator("moved", stored=False)
 class _Moved(Stage):
     """One element at a time, since a device has room for few."""
 
     move: Move
 
-    # States leave out this kind, so they fit the dataset's plain iterators too.
-    kind = Prefetch.kind
-    _checks = ()
-    _links = ("source",)
+    def cardinality(self) -> int:
+        return self.source.cardinality()
+
+    def traits(self) -> Traits:
+        """So its states fit the dataset's plain iterators too."""
+        return Traits(transparent=True, counts=True)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         with Cursor(self.source, run, at) as source:

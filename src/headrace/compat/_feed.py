@@ -12,9 +12,10 @@ from headrace._core import nests, specs, values
 from headrace._core.blocks import Block, Columns, Failure, Item, Rows
 from headrace._core.specs import Spec
 from headrace._plan.cursor import unresumable
-from headrace._plan.node import Node, Resume, operator
+from headrace._plan.node import Node, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
+from headrace._plan.traits import Resume, Traits
 from headrace._schema.unischema import Unischema
 
 WORDS = (str, bytes, Decimal)
@@ -99,8 +100,8 @@ class FromReader(Node):
     def spec(self, guess: bool) -> Spec:
         return self.declared
 
-    def resume(self) -> Resume:
-        return Resume.NEVER
+    def traits(self) -> Traits:
+        return Traits(Resume.NEVER)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         after = unresumable("a reader keeps its own position")

@@ -20,7 +20,7 @@ from headrace._core.specs import Spec
 from headrace._formats.archive.packing import pack, pack_block, unpack
 from headrace._ops.cache import Packer
 from headrace._ops.calls import call
-from headrace._ops.indexed import Stored
+from headrace._ops.memory import Stored
 from headrace._plan.stored.decoding import reporting
 from headrace._storage.frames import Frame, FrameReader, FrameWriter
 from headrace._storage.urls import Url

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 from weakref import WeakValueDictionary
 
 from headrace._core import specs
@@ -25,16 +25,20 @@ from headrace._formats.archive.saved import (
 )
 from headrace._ops.cache import CacheWriter, Caching
 from headrace._ops.partition import shares_files
+from headrace._ops.shard import partitioned
 from headrace._plan import checks
 from headrace._plan.cursor import fixed, tagged
+from headrace._plan.fields import arg, state
 from headrace._plan.handle import wrap
-from headrace._plan.node import UNKNOWN, Node, Resume, Stage, arg, operator
+from headrace._plan.indices import Share
+from headrace._plan.node import UNKNOWN, Node, Stage, abstract, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.random_state import key_of
 from headrace._plan.ranks import place_of
 from headrace._plan.run import Run
 from headrace._plan.state import float32_stages, stages_of
 from headrace._plan.stored.fingerprint import Fingerprint
+from headrace._plan.traits import Resume, Traits
 from headrace._storage.files import identity
 from headrace._storage.reads import Reads, as_now, noted
 from headrace._storage.urls import Url, join
@@ -107,12 +111,16 @@ class _Target:
         return replace(run, reads=reads), reads, inputs
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@abstract
 class _OnDisk(Stage):
-    pins_epoch: ClassVar[bool] = True
+    _fingerprint: list[Fingerprint] = state(list)
+    """That of the file which it has made or found, if any."""
 
-    def resume(self) -> Resume:
-        return Resume.REPLAY
+    def traits(self) -> Traits:
+        return Traits(Resume.REPLAY, pins_epoch=True)
+
+    def cardinality(self) -> int:
+        return self.source.cardinality()
 
     def contents(self) -> Any:
         return self.source
@@ -132,12 +140,12 @@ class _OnDisk(Stage):
             target = self.target_for(fingerprint)
             return replace(target, identifiers=target.identifiers | dealt)
 
-        if "_fingerprint" in self.__dict__:
-            target = target_for(self.__dict__["_fingerprint"])
+        if self._fingerprint:
+            target = target_for(self._fingerprint[0])
             if archive := target.finished():
                 return target, archive
             del target  # It would go on holding the file.
-        fingerprint = self.__dict__["_fingerprint"] = Fingerprint(self.contents())
+        self._fingerprint[:] = [fingerprint := Fingerprint(self.contents())]
         return (target := target_for(fingerprint)), target.finished()
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
@@ -168,6 +176,7 @@ class FileCache(_OnDisk):
     A share does not pass this stage, so that all shares can read one file."""
 
     filename: str = arg(named_path, tuning=True)
+    _rows: dict[object, int | None] = state(dict)
 
     def _path(self, mark: str = "") -> str:
         name, rest = self.filename, "cache" * self.filename.endswith(os.sep) + mark + SUFFIX
@@ -192,11 +201,10 @@ class FileCache(_OnDisk):
         size = self.source.cardinality()
         if size == UNKNOWN or not (version := identity(self._path())):
             return size
-        if self.__dict__.get("_rows", (None,))[0] != version:
+        if version not in self._rows:
             archive = _finished(self._path())
-            rows = archive.rows if archive and not archive.inputs else None
-            self.__dict__["_rows"] = version, rows
-        rows = self.__dict__["_rows"][1]
+            self._rows[version] = archive.rows if archive and not archive.inputs else None
+        rows = self._rows[version]
         return size if rows is None else rows
 
 
@@ -211,8 +219,8 @@ class Snapshot(_OnDisk):
     def target_for(self, fingerprint: Fingerprint) -> _Target:
         return _Target(join(self.path, fingerprint.key() + SUFFIX), fingerprint, {})
 
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        return self.on_partition(count, index, alignment)
+    def partition(self, share: Share) -> Node | None:
+        return partitioned(self, share)
 
 
 @operator("snapshot_shards")
@@ -230,8 +238,8 @@ class SnapshotShards(Snapshot):
     def cardinality(self) -> int:
         return UNKNOWN
 
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        return self.on_partition(count, index, 1)
+    def partition(self, share: Share) -> Node | None:
+        return partitioned(self, share._replace(alignment=1))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         target, archive = self.find(run)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import reduce
 from typing import Any
 
@@ -23,10 +23,13 @@ from headrace._formats.archive.file import SUFFIX, Archive, Writer
 from headrace._ops.calls import ROWS_AT_ONCE
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, fixed
+from headrace._plan.fields import arg, state
 from headrace._plan.handle import wrap
-from headrace._plan.node import Node, arg, operator
+from headrace._plan.indices import Share
+from headrace._plan.node import Node, abstract, operator
 from headrace._plan.protocol import After, Chunks, Demand, Position
 from headrace._plan.run import Run
+from headrace._plan.walks import is_endless
 from headrace._storage.files import identity
 from headrace._storage.paths import as_path
 from headrace._storage.urls import join
@@ -59,7 +62,7 @@ def save(
     maker: str = "",
     inputs: Callable[[], dict[str, Any]] | None = None,
 ) -> None:
-    if node.is_endless():
+    if is_endless(node):
         raise ArgumentError("this dataset has no end, so it cannot be stored. Put take before it")
     spec = node.spec(guess=False)
     known = specs.is_known(spec)
@@ -108,22 +111,24 @@ def shards_of(archive: Archive, at: Position, origin: str, spec: Spec = None) ->
     bounds, mark = archive.shard_bounds, archive.identity
     for number in range(resumed_at(at, archive.path, mark) if at else 0, len(bounds) - 1):
         shard = Load(archive.path, spec, shard=number, origin=origin)
-        shard.__dict__["_open"] = archive
+        shard.opened.append(archive)
         yield Rows([wrap(shard)]), _after(number, mark)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@abstract
 class _Loading(Node):
     # A state knows the file by its own list, so that it can be moved with it.
     path: str = field(metadata={"tuning": True, "check": named_path})
     element_spec: Spec = arg(checks.optional(specs.check_spec), None)
+    opened: list[Archive] = state(list)
+    """The file, where all the shards of a pass are to read one version of it."""
 
-    def files(self) -> Sequence[str]:
+    def files(self, in_state: bool = False) -> Sequence[str]:
         return (self.path,)
 
     def open(self) -> Archive:
         try:
-            archive: Archive = self.__dict__.get("_open") or Archive(self.path)
+            archive = self.opened[0] if self.opened else Archive(self.path)
         except MissingFileError:
             raise MissingFileError(
                 f"{self.path}: no such file. load reads the folder of a headrace save that has "
@@ -169,15 +174,14 @@ class Load(_Loading):
     shard: int | None = arg(checks.optional(checks.at_least(0)), None)
     shares: tuple[tuple[int, ...], ...] = arg(checks.each(checks.each(checks.whole)), ())
     """The count, index and grain of each `partition`, in turn."""
+    _counts: dict[object, int] = state(dict)
 
     def _bounds(self, archive: Archive) -> tuple[int, int]:
         start, stop = 0, archive.rows
         if self.shard is not None:
             start, stop = archive.shard_bounds[self.shard : self.shard + 2]
-        for count, index, alignment in self.shares:
-            units = -((start - stop) // alignment)
-            cuts = [start - (-units * at // count) * alignment for at in (index, index + 1)]
-            start, stop = min(cuts[0], stop), min(cuts[1], stop)
+        for share in self.shares:
+            start, stop = Share(*share).bounds(start, stop)
         return start, stop
 
     def spec(self, guess: bool) -> Spec:
@@ -185,20 +189,14 @@ class Load(_Loading):
 
     def cardinality(self) -> int:
         # Some stages ask for each block, so the index is read again only if the file is another.
-        stamp = identity(self.path)
-        known = self.__dict__.get("_counted")
-        if known is None or known[0] != stamp:
-            known = self.__dict__["_counted"] = stamp, len(range(*self._bounds(self.open())))
-        count: int = known[1]
-        return count
+        if (stamp := identity(self.path)) not in self._counts:
+            self._counts[stamp] = len(range(*self._bounds(self.open())))
+        return self._counts[stamp]
 
-    def partition(self, count: int, index: int, alignment: int) -> Node:
-        share = self.altered(shares=(*self.shares, (count, index, alignment)))
-        share.__dict__["_open"] = self.__dict__.get("_open")
-        return share
-
-    def advice(self) -> str:
-        return "Save it without compression, or put prefetch after it."
+    def partition(self, share: Share) -> Node:
+        own = self.altered(shares=(*self.shares, tuple(share)))
+        own.opened.extend(self.opened)
+        return own
 
     def read(self, archive: Archive, at: Position) -> Chunks:
         start, stop = self._bounds(archive)

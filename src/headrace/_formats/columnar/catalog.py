@@ -65,7 +65,7 @@ class Catalog(ABC):
 
     @property
     @abstractmethod
-    def files(self) -> Sequence[str]:
+    def files(self, in_state: bool = False) -> Sequence[str]:
         """The data files, in order. This opens none."""
 
     @property

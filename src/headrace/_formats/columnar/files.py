@@ -166,7 +166,7 @@ class FileCatalog(Catalog, Generic[L, F]):
         return self._once("table", lambda: _Table(self._listing, self._open, self._any_zone))
 
     @property
-    def files(self) -> Sequence[str]:
+    def files(self, in_state: bool = False) -> Sequence[str]:
         return self._once("files", lambda: [each.path for each in self._listing.located])
 
     @property

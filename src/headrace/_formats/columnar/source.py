@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from headrace._core import specs
 from headrace._core.blocks import Failure
@@ -17,22 +17,22 @@ from headrace._formats.columnar.filters import Filters
 from headrace._formats.columnar.literals import packed
 from headrace._formats.columnar.reading import Scan, Split, decoded
 from headrace._formats.files import ReadFiles
+from headrace._ops.elementwise import Elementwise
 from headrace._ops.take import Repeat
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor
 from headrace._plan.epochs import dry_run
-from headrace._plan.node import INFINITE, UNKNOWN, Elementwise, Node, operator
+from headrace._plan.indices import Share
+from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, operator
 from headrace._plan.protocol import Chunks, Demand, LazyPosition, Position
 from headrace._plan.run import Run
+from headrace._plan.traits import Traits
 from headrace._storage.paths import order_of
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from headrace._formats.columnar.catalog import Catalog
     from headrace._formats.columnar.decoding import Decoder
 
-T = TypeVar("T")
 
 Splits = Generator[tuple[LazyPosition, Split | Failure], None, None]
 
@@ -70,8 +70,6 @@ class ColumnarFormat:
 class ReadColumns(ReadFiles):
     """Its pieces are `Split`s, which `shuffle_splits` keeps whole."""
 
-    gives_nulls = True
-
     format: ColumnarFormat = field(kw_only=True)  # type: ignore[assignment]
     cuts: tuple[tuple[int, int, int], ...] = ()
     """The count, index and grain of each share in turn."""
@@ -81,21 +79,16 @@ class ReadColumns(ReadFiles):
         if not isinstance(self.format, ColumnarFormat):
             raise ArgumentTypeError("format must be that of a columnar file")
 
-    def _kept(self, key: object, make: Callable[[], T]) -> T:
-        """Shares and epochs have one view of the files."""
-        kept: dict[object, T] = getattr(self, "stands_for", self).__dict__.setdefault("_views", {})
-        return kept[key] if key in kept else kept.setdefault(key, make())
-
     @property
     def catalog(self) -> Catalog:
-        return self._kept("catalog", lambda: self.format.catalog(self._patterns()))
+        return self.once("catalog", lambda: self.format.catalog(self._patterns()))
 
     @property
     def decoder(self) -> Decoder:
         from headrace._formats.columnar.decoding import Decoder
 
         format = self.format
-        return self._kept(
+        return self.once(
             "decoder", partial(Decoder, self.catalog, format.columns, format.fill_value)
         )
 
@@ -112,16 +105,24 @@ class ReadColumns(ReadFiles):
             found = ReadFiles.pieces(self.altered(paths=paths), run, None)
             return sorted({p.path for _, p in found if not isinstance(p, Failure)}, key=order_of)
 
-    def files(self) -> Sequence[str]:
+    def files(self, in_state: bool = False) -> Sequence[str]:
         if isinstance(self.paths, Node):
             return ()
         return [*self.catalog.files, *self.catalog.companions]
 
-    def files_in_state(self) -> Sequence[str]:
-        return self.files()
+    def traits(self) -> Traits:
+        return super().traits()._replace(gives_nulls=True)
 
-    def advice(self) -> str:
-        return "Read fewer columns with columns=. Row groups are read on all threads."
+    def partition(self, share: Share) -> Node | None:
+        count, index, alignment = share
+        part = self.part[0] * count, self.part[1] * count + index
+        return self.altered(part=part, cuts=(*self.cuts, (count, index, alignment)))
+
+    def hoisted(self) -> Stage | None:
+        if not self.decodes():
+            return None
+        coded = self.copied_as(_Coded(**self.arguments()))
+        return self.stand_in(_Decode(coded, self.decoder, self.threads, origin=self.origin))
 
     def spec(self, guess: bool) -> Spec:
         return self.decoder.spec if guess else specs.UNSEEN
@@ -140,26 +141,15 @@ class ReadColumns(ReadFiles):
                 return UNKNOWN
         return sum(split.stop - split.start for split in splits)
 
-    def partition(self, count: int, index: int, alignment: int) -> Node | None:
-        part = self.part[0] * count, self.part[1] * count + index
-        return self.altered(part=part, cuts=(*self.cuts, (count, index, alignment)))
-
     def lanes_for_a_file(self, run: Run) -> int:
         return 1
-
-    def hoisted(self) -> Elementwise | None:
-        if not self.decodes():
-            return None
-        coded = _Coded(**self.arguments())
-        coded.__dict__["stands_for"] = getattr(self, "stands_for", self)
-        return self.stand_in(_Decode(coded, self.decoder, self.threads, origin=self.origin))
 
     def decodes(self) -> bool:
         return bool(self.decoder.late)
 
     def _splits(self) -> list[Split]:
         """This share of the groups that the filters leave."""
-        return self._kept(self.cuts, lambda: _shared(self._kept("all", self._unpruned), self.cuts))
+        return self.once(self.cuts, lambda: _shared(self.once("all", self._unpruned), self.cuts))
 
     def _unpruned(self) -> list[Split]:
         catalog, filters = self.catalog, self.format.filters
@@ -187,7 +177,7 @@ class ReadColumns(ReadFiles):
         by_path: dict[str, list[Split]] = {path: [] for path in self.catalog.files}
         for split in splits:
             by_path[split.path].append(split)
-        known = set(self._kept("patterns", self._patterns))
+        known = set(self.once("patterns", self._patterns))
         upstream, first = at or (None, 0)
         with closing(super().pieces(run, upstream)) as paths:
             for where, piece in paths:

@@ -67,7 +67,7 @@ class ReadCsv(ReadFiles):
         assert isinstance(self.format, CsvFormat)
         if self.format.spec is None:
             # A share has the types of the whole.
-            every: ReadCsv = getattr(self, "stands_for", self)
+            every: ReadCsv = self.original
             self.format.schema.learn(every._opened(run))
         yield from super().pieces(run, at, whole)
 

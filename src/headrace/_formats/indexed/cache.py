@@ -10,8 +10,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 
 from headrace._core.arrays import Array
-from headrace._formats.indexed.offsets import Offsets, opened
 from headrace._storage.atomic import AtomicWrite
+from headrace._storage.offsets import Offsets, opened
 
 _UNUSED_SECONDS = 30 * 24 * 3600
 

@@ -22,8 +22,9 @@ from headrace._formats.indexed.scanning import scanned
 from headrace._formats.reader import Format, Place
 from headrace._formats.records.fixed import FixedLengthFormat
 from headrace._kernel import offsets as kernel
-from headrace._ops.access import no_access, put_back
+from headrace._ops.gathering import put_back
 from headrace._plan.random_state import hashed
+from headrace._plan.selecting import no_access
 from headrace._storage.files import File, changed, identity, unread
 
 # The plain reader takes a larger record, since it knows the format's limits.

@@ -16,9 +16,9 @@ from headrace._core.errors import ArgumentError, FileChangedError, FormatError
 from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import settings
 from headrace._formats.indexed.kinds import Kind, Stretch
-from headrace._formats.indexed.offsets import Offsets, packed
 from headrace._formats.reading import FILES_IN_A_TASK
 from headrace._storage.files import File
+from headrace._storage.offsets import Offsets, packed
 
 _FINE_TICK_SECONDS, _COARSE_TICK_SECONDS = 0.01, 2.0
 

@@ -7,19 +7,19 @@ from collections.abc import Iterator
 
 from headrace._core.blocks import Block, Failure, Item
 from headrace._core.specs import Spec
-from headrace._formats.files import ReadFiles, ShuffleSplits
+from headrace._formats.files import ReadFiles
 from headrace._formats.indexed.kinds import KINDS
 from headrace._formats.indexed.records import Records
 from headrace._formats.table import TableFormat
-from headrace._ops.access import Access, access, no_access, spaced
-from headrace._ops.global_shuffle import unshuffled
-from headrace._ops.indexed import Indexed
+from headrace._ops.elementwise import Elementwise
+from headrace._ops.indexed import spaced
 from headrace._ops.parallel import TaskSizer, parallel_map, threads_for
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor
-from headrace._plan.node import Elementwise, Node, operator
+from headrace._plan.node import Node, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
+from headrace._plan.selecting import no_access
 from headrace._storage.paths import STDIN, compression_of
 from headrace._storage.urls import Url
 
@@ -72,11 +72,11 @@ def _paths(node: ReadFiles) -> list[str]:
 
 def _records(node: ReadFiles) -> Records:
     """They are kept on the node, and shared with its partitions."""
-    kept = (getattr(node, "stands_for", node) if isinstance(node.paths, tuple) else node).__dict__
-    records: Records | None = kept.get("_records")
+    kept = (node.original if isinstance(node.paths, tuple) else node).known
+    records: Records | None = kept.get("records")
     if not (records and records.is_current()):
         _refuse_streams(node, paths := _paths(node))
-        records = kept["_records"] = Records(paths, node.format)
+        records = kept["records"] = Records(paths, node.format)
     return records
 
 
@@ -94,33 +94,18 @@ def _own(node: ReadFiles, records: Records) -> range:
     return range(records.before(bounds[0]), records.before(bounds[-1])) if bounds else range(0)
 
 
-@access.register
-def _files(node: ReadFiles) -> Access:
+def size(node: ReadFiles, read: bool) -> int:
     if type(node.format) not in KINDS:
-        raise no_access(f"{node.label()}, added at {node.origin},")
+        raise no_access(f"{node.where()},")
     if isinstance(node.format, TableFormat) and node.format.transcoded:
         raise no_access(f"a table with encoding={node.format.encoding!r}", "Convert it to UTF-8")
     if isinstance(node.paths, tuple):
         _refuse_streams(node, node.paths)
     elif node.paths.random_states or node.paths.cardinality() < 0:
         raise no_access("a dataset of paths that is random or of unknown length", "Pass a list")
-
-    def rows(numbers: Indexed) -> Node:
-        records = _records(node)
-        made = _ReadRecords(spaced(numbers, _own(node, records).start), node, records)
-        made.__dict__["stands_for"] = getattr(node, "stands_for", node)
-        return made
-
-    return Access(lambda: len(_own(node, _records(node))), rows)
+    return len(_own(node, _records(node))) if read else 1
 
 
-@unshuffled.register
-def _in_order(node: ShuffleSplits) -> Node:
-    return unshuffled(node.source)
-
-
-@unshuffled.register
-def _paths_in_order(node: ReadFiles) -> Node:
-    if isinstance(node.paths, tuple) or (paths := unshuffled(node.paths)) is node.paths:
-        return node
-    return node.altered(paths=paths)
+def selected(node: ReadFiles, numbers: Node) -> Node:
+    records = _records(node)
+    return node.copied_as(_ReadRecords(spaced(numbers, _own(node, records).start), node, records))

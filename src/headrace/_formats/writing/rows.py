@@ -23,6 +23,7 @@ from headrace._plan.cursor import Cursor
 from headrace._plan.epochs import next_run
 from headrace._plan.handle import Handle
 from headrace._plan.node import Node
+from headrace._plan.walks import is_endless
 from headrace._schema.columns import UnfitValue, arrow_type, encode_column
 from headrace._schema.dtypes import dtype_of
 from headrace._schema.unischema import Unischema, UnischemaField
@@ -176,7 +177,7 @@ def _detach(values: list[Any]) -> int:
 
 
 def _of_plan(node: Node, schema: Unischema) -> Generator[_Chunk, None, None]:
-    if node.is_endless():
+    if is_endless(node):
         raise ArgumentError("this dataset has no end, so it cannot be written. Put take before it")
     first = 0
     with next_run(node).scope() as run, Cursor(node, run) as source:

@@ -14,32 +14,25 @@ from headrace._core import nests, specs
 from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.specs import Spec
 from headrace._ops.batch import Batch, Batching, Rebatch, Unbatch
+from headrace._ops.elementwise import Elementwise
 from headrace._ops.global_shuffle import placeholder_plan
 from headrace._ops.group import Buckets
-from headrace._ops.map import Map
 from headrace._ops.padding import PaddedBatch
-from headrace._ops.prefetch import Prefetch
 from headrace._ops.ranks.lanes import Lanes, batch_sizes, batchings
 from headrace._ops.ranks.rows import Counted, Streamed, obstacle, rows_before
 from headrace._ops.ranks.slicing import Kept, RankInfo, Sliced
 from headrace._ops.take import Repeat, Skip, Take
 from headrace._plan import checks
-from headrace._plan.cursor import Cursor
+from headrace._plan.cursor import Cursor, passed_on
+from headrace._plan.fields import arg
 from headrace._plan.indices import EVERY, Strides
-from headrace._plan.node import (
-    INFINITE,
-    UNKNOWN,
-    Elementwise,
-    Node,
-    Resume,
-    Stage,
-    arg,
-    operator,
-    walk,
-)
+from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.ranks import Ranked, ranked, stepping
 from headrace._plan.run import Run
+from headrace._plan.selecting import select
+from headrace._plan.traits import Resume
+from headrace._plan.walks import is_endless, walk
 
 
 @operator("for_rank")
@@ -66,10 +59,10 @@ class ForRank(Ranked):
 
     def require_own_lanes(self) -> None:
         base, _, working = self._layers
-        stage = next((stage for stage in working if isinstance(stage, Map)), None)
+        stage = next((stage for stage in working if not stage.traits().transparent), None)
         if stage and isinstance(base, Lanes) and self.world_size > 1:
             raise ArgumentError(
-                f"{stage.label()}, added at {stage.origin}, works on whole batches, so every rank "
+                f"{stage.where()}, works on whole batches, so every rank "
                 "would have to run all the lanes. Put it after for_rank, or in each lane"
             )
 
@@ -98,8 +91,13 @@ class ForRank(Ranked):
     def _layers(self) -> tuple[Node, list[Stage], list[Stage]]:
         """What makes the batches, and the stages after it that count and that work, in order."""
         base, counting, working = self.source, list[Stage](), list[Stage]()
-        while isinstance(base, Stage) and type(base) in (Take, Skip, Repeat, Map, Prefetch):
-            (working if isinstance(base, Elementwise) else counting).insert(0, base)
+        while isinstance(base, Stage) and (traits := base.traits()).counts:
+            if traits.elementwise and not traits.draws_per_row:
+                working.insert(0, base)
+            elif not traits.keeps_rows:
+                counting.insert(0, base)
+            else:
+                break
             base = base.source
         return base, counting, working
 
@@ -127,10 +125,10 @@ class ForRank(Ranked):
                 if isinstance(base, PaddedBatch)
                 else "Only take, skip, repeat, map and prefetch are passed on the way to batch"
             )
-            return f"each rank makes the whole of every batch for {_where(base)} {remedy}"
+            return f"each rank makes the whole of every batch for {base.where()}. {remedy}"
         if stage := obstacle(rows_before(base)):
             return (
-                f"each rank runs all rows through {_where(stage)} Use global_shuffle directly on "
+                f"each rank runs all rows through {stage.where()}. Use global_shuffle directly on "
                 "the source, or from_lanes"
             )
         return None
@@ -140,7 +138,7 @@ class ForRank(Ranked):
         """Its positions must have one form at every world size, so its stages depend on none."""
         base, counting, working = self._layers
         rank_info = own = RankInfo.of(self.rank, self.world_size, self.pad)
-        if any(isinstance(stage, Map) for stage in working):
+        if any(not stage.traits().transparent for stage in working):
             rank_info = own.whole()
         marks = False
         node: Node
@@ -180,11 +178,11 @@ class ForRank(Ranked):
             same = (rows // self.world_size + regrouping.drops()) % size > 0
             if same and not (counting or others):
                 return
-        if not regrouping.is_endless():
+        if not is_endless(regrouping):
             raise ArgumentError(
                 f"{regrouping.kind} after for_rank can give the ranks different numbers of steps, "
                 "which hangs the job, since the slices of a last batch differ by a row. Pass "
-                f"drop_remainder=True to the {_where(base)}"
+                f"drop_remainder=True to the {base.where()}."
             )
 
     def _may_drop(self) -> bool:
@@ -226,8 +224,8 @@ class ForRank(Ranked):
         each, last = self._dropped(node.source, length), self._dropped(node.source, rest)
         return None if each is None or last is None else passes * each + last
 
-    def select(self, strides: Strides) -> Node:
-        return _Validated(self.lowered.select(strides))
+    def select(self, indices: Strides | Node) -> Node:
+        return _Validated(select(self.lowered, indices))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         done = at["step"] if at else 0
@@ -241,12 +239,12 @@ class ForRank(Ranked):
 class _Validated(Stage):
     """Holds the datasets that functions make to what `ForRank` asks of the plan."""
 
+    def cardinality(self) -> int:
+        return self.source.cardinality()
+
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        with Cursor(
-            self.source, replace(run.validated_by(_require_alike), replicated=True), at
-        ) as source:
-            while chunk := source.pull(demand.want, demand.most):
-                yield chunk
+        run = replace(run.validated_by(_require_alike), replicated=True)
+        return passed_on(self.source, run, at, demand)
 
 
 def regrouped(batching: Batching) -> Batching:
@@ -259,10 +257,6 @@ def regrouped(batching: Batching) -> Batching:
     return batching
 
 
-def _where(node: Node) -> str:
-    return f"{node.label()}, added at {node.origin}."
-
-
 def _require_alike(last: Node) -> None:
     """That all ranks see the same global batches."""
     for node in walk(last):
@@ -272,10 +266,10 @@ def _require_alike(last: Node) -> None:
                 f"for_rank needs the same draws on all ranks, but the {node.label()} made at "
                 f"{node.origin} has no seed. Pass seed= there"
             )
-        if node.resume() is Resume.NEVER:
+        if node.traits().resume is Resume.NEVER:
             raise ArgumentError(
                 "for_rank needs the same rows in the same order on all ranks, which a pipe or "
-                f"deterministic=False does not give, as in {_where(node)}"
+                f"deterministic=False does not give, as in {node.where()}."
             )
 
 

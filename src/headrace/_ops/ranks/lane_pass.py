@@ -23,6 +23,7 @@ from headrace._plan.node import INFINITE, UNKNOWN
 from headrace._plan.protocol import ALL, Chunk, Chunks, LazyPosition, Position
 from headrace._plan.run import Run
 from headrace._plan.seeding import run_of_input
+from headrace._plan.selecting import select
 
 if TYPE_CHECKING:
     from headrace._ops.ranks.lanes import RankLanes
@@ -75,12 +76,12 @@ class LanePass:
 
     def _run_of(self, lane: int) -> Run:
         whole = self._node.whole
-        run = run_of_input(whole, self._lanes, lane, self._run)
+        run = run_of_input(whole, lane, self._run)
         return replace(run, lane=(len(self._lanes), lane)) if whole.partitions else run
 
     def _opened(self, lane: int, strides: Strides) -> Cursor:
         at = self._marks[lane]() if lane in self._marks else None
-        node = self._lanes[lane].select(replace(strides, tally=self._tally))
+        node = select(self._lanes[lane], replace(strides, tally=self._tally))
         return self._stack.enter_context(Cursor(node, self._run_of(lane), at))
 
     def _side_by_side(self, strides: Strides, end: int) -> Generator[Chunk, None, bool]:

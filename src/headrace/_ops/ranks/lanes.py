@@ -11,20 +11,25 @@ from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.specs import Spec
 from headrace._ops.batch import Batch, Batching, Unbatch
 from headrace._ops.group import Buckets
+from headrace._ops.indexed import Indexed
 from headrace._ops.nested import Nesting
 from headrace._ops.partition import Partition
 from headrace._ops.prefetch import Prefetch
 from headrace._ops.ranks.lane_pass import LanePass
 from headrace._ops.ranks.slicing import ALONE, RankInfo
+from headrace._plan.fields import link
 from headrace._plan.indices import EVERY, Strides
-from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, operator, walk
+from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
+from headrace._plan.selecting import select
+from headrace._plan.traits import Traits
+from headrace._plan.walks import is_endless, walk
 
 
 def batchings(last: Node) -> list[Node]:
     """The stages that cut the batches which `last` gives."""
-    if isinstance(last, Batching | Buckets | Lanes):
+    if last.traits().batches:
         return [last]
     if isinstance(last, Unbatch):
         return []
@@ -52,7 +57,7 @@ class Lanes(Node):
     A failure in a lane stands for the whole step.
     """
 
-    lanes: tuple[Node, ...]
+    lanes: tuple[Node, ...] = link()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -115,11 +120,11 @@ class Lanes(Node):
     def require_even(self) -> None:
         """A repeated lane of one file would give its rows twice as often as a lane of two."""
         count, first = len(self.lanes), self.lanes[0]
-        if not any(isinstance(node, Nesting) or node.kind == "read_files" for node in walk(first)):
+        if not any(isinstance(node, Nesting) or node.traits().reads_files for node in walk(first)):
             return
         for node in (node for each in next(iter(self.partitions), ()) for node in walk(each)):
-            files = node.cardinality() if node.kind == "list_files" else 0
-            if files % count and files < 2 * count and first.is_endless():
+            files = node.cardinality() if isinstance(node, Indexed) and node.files() else 0
+            if files % count and files < 2 * count and is_endless(first):
                 raise ArgumentError(
                     f"the {files} files of list_files, added at {node.origin}, do not divide among "
                     f"{count} repeated lanes, so some would be read more often than others. Give "
@@ -135,8 +140,11 @@ class Lanes(Node):
     def for_rank_info(self, rank_info: RankInfo, watches: bool) -> Node:
         return self.stand_in(RankLanes(self, rank_info, watches))
 
-    def select(self, strides: Strides) -> Node:
-        return self.for_rank_info(ALONE, True).select(strides)
+    def traits(self) -> Traits:
+        return Traits(lanes=True, batches=True)
+
+    def select(self, indices: Strides | Node) -> Node:
+        return select(self.for_rank_info(ALONE, True), indices)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         return self.select(EVERY).chunks(run, at, demand)
@@ -181,8 +189,8 @@ class RankLanes(Stage):
     def cardinality(self) -> int:
         return self.whole.steps(self.rank_info)
 
-    def select(self, strides: Strides) -> Node:
-        return self.altered(strides=strides)
+    def select(self, indices: Strides | Node) -> Node:
+        return self.altered(strides=indices)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         with ExitStack() as stack:

@@ -17,19 +17,16 @@ from headrace._core.blocks import Block, Columns, Failure, Item
 from headrace._core.errors import SpecError
 from headrace._core.specs import Spec
 from headrace._ops.batch import Batching, SelectedBatches, Unbatch
-from headrace._ops.indexed import Indexed
 from headrace._ops.ranks.slicing import DROPPED, RankInfo
 from headrace._ops.take import Rounds
 from headrace._ops.zip import side_by_side
 from headrace._plan.cursor import Cursor
 from headrace._plan.indices import EVERY, Strides
-from headrace._plan.node import INFINITE, UNKNOWN, Elementwise, Node, Stage, operator, walk
+from headrace._plan.node import INFINITE, Node, Stage, abstract, operator
 from headrace._plan.protocol import ALL, After, Chunks, Demand, LazyPosition, Position
 from headrace._plan.run import Run
-from headrace._plan.selecting import KeepRows
-
-# Over rows in memory these only pick and order, so little is saved by leaving rows out.
-_PICKING = frozenset({"shuffle", "take", "skip", "repeat", "shard", "partition", "enumerate"})
+from headrace._plan.selecting import KeepRows, select
+from headrace._plan.walks import walk
 
 
 def rows_before(batch: Batching) -> Node:
@@ -39,11 +36,13 @@ def rows_before(batch: Batching) -> Node:
 
 def obstacle(rows: Node) -> Node | None:
     """A stage that has to read or work on the rows of other ranks too."""
-    for stage in walk(rows.select(Strides(2, 0, 1))):
+    for stage in walk(select(rows, Strides(2, 0, 1))):
         if isinstance(stage, Rounds):
             found = next(filter(None, map(obstacle, stage.whole.inputs)), None)
         elif isinstance(stage, KeepRows):
-            found = next((node for node in reversed(walk(stage.source)) if _works(node)), None)
+            found = next(
+                (n for n in reversed(walk(stage.source)) if not n.traits().only_picks), None
+            )
         else:
             continue
         if found:
@@ -51,13 +50,8 @@ def obstacle(rows: Node) -> Node | None:
     return None
 
 
-def _works(node: Node) -> bool:
-    by_number = node.kind == "split" and not node.functions()
-    return not (isinstance(node, Indexed) or node.kind in _PICKING or by_number)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Slices(Stage):
+@abstract
+class RankSlices(Stage):
     """Its source is the rows. It gives an item for each global batch in its `turns`."""
 
     whole: Batching
@@ -78,11 +72,9 @@ class Slices(Stage):
         fixed = self.rank_info.pad or self.whole.drops()
         return self.rank_info.spec(self.whole.spec(guess), self._size if fixed else None)
 
-    def cardinality(self) -> int:
-        return UNKNOWN
-
-    def select(self, strides: Strides) -> Node:
-        return self.altered(strides=strides) if strides.width == 1 else super().select(strides)
+    def select(self, indices: Strides | Node) -> Node | None:
+        single = isinstance(indices, Strides) and indices.width == 1
+        return self.altered(strides=indices) if single else None
 
     def _is_step(self, rows: int) -> bool:
         """For a short last batch."""
@@ -122,7 +114,7 @@ def _at(steps: int, rows: LazyPosition) -> After:
 
 
 @operator("rank_rows", stored=False)
-class Counted(Slices):
+class Counted(RankSlices):
     """For rows whose number is known, or has no end."""
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
@@ -132,7 +124,9 @@ class Counted(Slices):
         steps, rest = (ALL, 0) if total == INFINITE else divmod(total, full)
         own = replace(strides.until(steps), tally=None).of_rows(full, True)
         own = replace(own, start=own.start + self.rank_info.rank * size, width=size)
-        batches = SelectedBatches(self.source.select(own), self.whole.altered(batch_size=size), own)
+        batches = SelectedBatches(
+            select(self.source, own), self.whole.altered(batch_size=size), own
+        )
         with Cursor(self.whole.stand_in(batches), run, [[upstream, 0], 0]) as source:
             given = 0
             while chunk := source.pull(demand.want, demand.most):
@@ -155,7 +149,7 @@ class Counted(Slices):
             return
         start, stop, real = self.rank_info.span(rest, self._full)
         first = step * self._full
-        own = self.source.select(Strides(1, 0, 1, first + start, first + stop, anew=True))
+        own = select(self.source, Strides(1, 0, 1, first + start, first + stop, anew=True))
         with Cursor(own, run, upstream) as rows:
             yield self._gathered(rows, stop - start, real), _at(step + 1, rows.position())
 
@@ -165,11 +159,11 @@ def _after_batches(after: After, strides: Strides, given: int, batches: int) -> 
 
 
 @operator("rank_stream", stored=False)
-class Streamed(Slices):
+class Streamed(RankSlices):
     """For rows that must all be read. The functions that come last see only the rank's own."""
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        stream, stages = self.source, list[Elementwise]()
+        stream, stages = self.source, list[Stage]()
         while stage := stream.hoisted():
             stream, stages = stage.source, [stage, *stages]
         cuts: deque[_Cut] = deque()

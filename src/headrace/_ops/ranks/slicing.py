@@ -12,12 +12,14 @@ from headrace._core import specs
 from headrace._core.blocks import Block, Failure, Item, Rows, batch_of, slices_of
 from headrace._core.errors import SpecError
 from headrace._core.specs import Spec, TensorSpec
+from headrace._ops.elementwise import Elementwise
 from headrace._ops.parallel import placed
 from headrace._plan.cursor import Cursor
 from headrace._plan.indices import EVERY
-from headrace._plan.node import INFINITE, UNKNOWN, Elementwise, Stage, operator
+from headrace._plan.node import INFINITE, UNKNOWN, Stage, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
+from headrace._plan.selecting import select
 
 DROPPED = Rows([None])
 """Stands for a batch of fewer rows than ranks, until the stages that count batches have seen it."""
@@ -140,7 +142,7 @@ class Kept(Stage):
         return INFINITE if self.source.cardinality() == INFINITE else UNKNOWN
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        with Cursor(self.source.select(EVERY), run, at) as source:
+        with Cursor(select(self.source, EVERY), run, at) as source:
             while chunk := source.pull(demand.want):
                 if chunk[0] is not DROPPED:
                     yield chunk

@@ -173,7 +173,6 @@ class Decoder:
             # The stage keeps its blocks.
             arguments |= {key: v.lent() for key, v in arguments.items() if isinstance(v, Block)}
             stage = cls(**arguments)
-            _require(stage.is_sound(), "its arguments do not fit together")
             require_allowed(stage.depth)
             return stage
         except Exception as error:

@@ -16,13 +16,19 @@ _Entry = tuple[type[Handle], Node, list[int], dict[str, Any]]
 
 _MOVED = {
     "_plan.chance.Chance": "_plan.random_state.RandomState",
+    "_ops.partition.Shard": "_ops.shard.Shard",
+    "_ops.partition.Split": "_ops.split.Split",
+    "_ops.indexed.Slices": "_ops.memory.Slices",
+    "_ops.indexed.SparseSlices": "_ops.memory.SparseSlices",
+    "_ops.indexed.Stored": "_ops.memory.Stored",
+    "_ops.indexed.Tensors": "_ops.memory.Tensors",
 }
 """A plan pickles its functions with the datasets that they hold, and so names our classes."""
 
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) == ("headrace._plan.node", "_unpickle"):
+        if name == "_unpickle" and module.startswith("headrace._plan."):
             return _node
         if moved := _MOVED.get(f"{module}.{name}".removeprefix("headrace.")):
             module, _, name = f"headrace.{moved}".rpartition(".")

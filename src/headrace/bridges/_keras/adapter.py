@@ -20,10 +20,11 @@ from headrace._core.tensors import on_host
 from headrace._dataset.base import dataset_of
 from headrace._plan.epochs import dry_run, named_run
 from headrace._plan.iterator import DatasetIterator
-from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, operator, shown_length, walk
+from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.ranks import ranked
 from headrace._plan.run import Run
+from headrace._plan.walks import shown_length, walk
 from headrace.bridges._fit import narrowed
 
 if TYPE_CHECKING:
@@ -140,7 +141,7 @@ def _for_this_process(dataset: Dataset) -> Dataset:
     if not getattr(distribution, "auto_shard_dataset", False):
         return dataset
     shards = getattr(distribution, "num_data_shards", None) or distribution._num_process
-    counts = {place[0] for node in walk(dataset._node) if (place := node.place())}
+    counts = {place[0] for node in walk(dataset._node) if (place := node.traits().part)}
     if shards in {1, *counts} or ranked(dataset._node):
         return dataset
     if not hasattr(distribution, "data_shard_id"):

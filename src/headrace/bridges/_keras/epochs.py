@@ -13,10 +13,11 @@ from headrace._core.errors import StateError
 from headrace._plan.epochs import named_run, next_run, resumed_run
 from headrace._plan.indices import EVERY
 from headrace._plan.iterator import DatasetIterator
-from headrace._plan.node import UNKNOWN, Node, shown_length
+from headrace._plan.node import UNKNOWN, Node
 from headrace._plan.protocol import ALL
 from headrace._plan.random_state import RandomState
 from headrace._plan.run import Run
+from headrace._plan.walks import shown_length
 from headrace.bridges._keras.adapter import UNKNOWN_KERAS
 
 Steps = Iterator[tuple[int, int, Iterator[Any]]]

@@ -8,34 +8,15 @@ from stat import S_ISDIR, S_ISREG
 from typing import TypeGuard
 
 from headrace._core.errors import ArgumentError
-from headrace._formats.archive.saved import Load
-from headrace._formats.files import ReadFiles, ShuffleSplits
-from headrace._formats.folders import ReadTables
-from headrace._ops.batch import Unbatch
-from headrace._ops.cache import Cache
-from headrace._ops.choose import Sample
-from headrace._ops.filter import Filter, IgnoreErrors
 from headrace._ops.indexed import Indexed
-from headrace._ops.map import Map, RandomMap
-from headrace._ops.nested import Nesting
-from headrace._ops.partition import Partition, Split
-from headrace._ops.prefetch import Prefetch
-from headrace._ops.shuffle import Shuffle
-from headrace._ops.take import Concatenate, Repeat
-from headrace._plan.indices import Strides
-from headrace._plan.node import INFINITE, Node, Resume, Stage, walk
-from headrace._plan.selecting import KeepRows
+from headrace._ops.partition import Partition
+from headrace._plan.indices import Share, Strides
+from headrace._plan.node import INFINITE, Node, Stage
+from headrace._plan.selecting import KeepRows, select
+from headrace._plan.traits import Resume
+from headrace._plan.walks import is_endless, walk
 from headrace._storage.paths import STDIN
 from headrace._storage.urls import Url
-
-# `partition` passes more than these, such as `batch` and `random_map`, but then makes other rows.
-_SOURCES = (Indexed, ReadFiles, Load)
-_BY_ROW = (Map, Filter, IgnoreErrors, Unbatch, Nesting, Split, ReadTables, Prefetch, Cache)
-_REORDERING = (Shuffle, ShuffleSplits, Repeat, Concatenate, Sample)
-
-
-def named(node: Node) -> str:
-    return f"{node.label()}, added at {node.origin},"
 
 
 def _shares(node: Node) -> bool:
@@ -44,8 +25,9 @@ def _shares(node: Node) -> bool:
         return _shares(node.lowered)
     if isinstance(node, Indexed) and node.cardinality() != INFINITE:
         return True
-    known = isinstance(node, _SOURCES + _BY_ROW + _REORDERING) and not isinstance(node, RandomMap)
-    return known and all(map(_shares, node.inputs)) and node.partition(2, 0, 1) is not None
+    traits = node.traits()
+    exact = traits.row_local or traits.exact_partitions or not node.inputs
+    return exact and all(map(_shares, node.inputs)) and node.partition(Share(2, 0)) is not None
 
 
 def _stretch(node: Node, count: int, index: int) -> Node | None:
@@ -53,7 +35,9 @@ def _stretch(node: Node, count: int, index: int) -> Node | None:
     size = node.cardinality()
     start, stop = (size * at // count for at in (index, index + 1))
     return (
-        node.select(Strides(period=size, start=start, width=stop - start)) if stop > start else None
+        select(node, Strides(period=size, start=start, width=stop - start))
+        if stop > start
+        else None
     )
 
 
@@ -63,15 +47,15 @@ def _seeks(node: Node) -> bool:
         return False
     last = _stretch(node, 2, 1)
     dealt = [stage.source for stage in walk(last) if isinstance(stage, KeepRows)] if last else []
-    return all(isinstance(stage, Indexed | Shuffle) for whole in dealt for stage in walk(whole))
+    return all(
+        isinstance(stage, Indexed) or (stage.traits().shuffles and stage.traits().only_picks)
+        for whole in dealt
+        for stage in walk(whole)
+    )
 
 
 def _follows(node: Node) -> TypeGuard[Stage]:
-    """Whether it can run on a stretch of its input.
-
-    `ignore_errors` cannot, since in a stretch a failure stands for its whole batch.
-    """
-    return type(node) in (Map, Filter, Unbatch, Prefetch) or isinstance(node, Nesting)
+    return isinstance(node, Stage) and node.traits().row_local
 
 
 def _cuts(node: Node) -> bool:
@@ -109,7 +93,7 @@ def require_own_draws(inner: Node) -> None:
             and not _shares(inner)
         ):
             raise ArgumentError(
-                f"{named(node)} serves many elements of a flat_map or interleave, and would give "
+                f"{node.where()}, serves many elements of a flat_map or interleave, and would give "
                 "other rows in a partition. Add it inside the function, or pass partitions=1"
             )
 
@@ -131,13 +115,13 @@ def require_readable(last: Node) -> None:
                 f"{path}: Ray's workers cannot read a pipe, or this process's memory. "
                 "Write it to a file first"
             )
-        if node.resume() is Resume.NEVER:
+        if node.traits().resume is Resume.NEVER:
             raise ArgumentError(
-                f"{named(node)} cannot repeat its output, as a task that Ray retries must. "
+                f"{node.where()}, cannot repeat its output, as a task that Ray retries must. "
                 "Store it with save, and call to_ray on what load gives"
             )
-    if last.is_endless():
-        first = next(node for node in walk(last) if node.is_endless())
+    if is_endless(last):
+        first = next(node for node in walk(last) if is_endless(node))
         raise ArgumentError(
-            f"{named(first)} has no end, and a Ray dataset needs one. Give it a count, or use take"
+            f"{first.where()}, has no end, and a Ray dataset needs one. Give a count, or use take"
         )

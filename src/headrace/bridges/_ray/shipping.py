@@ -16,10 +16,14 @@ from headrace._core.specs import Spec
 from headrace._formats.files import Piece, ReadFiles
 from headrace._formats.reading import Reading
 from headrace._formats.table.reader import TableFormat
-from headrace._ops.indexed import Indexed, Slices, Which, indices
-from headrace._plan.node import Node, operator, walk
+from headrace._ops.indexed import Indexed, Which, as_array
+from headrace._ops.memory import Slices
+from headrace._plan.fields import state
+from headrace._plan.node import Node, operator
 from headrace._plan.protocol import Position
 from headrace._plan.run import Run
+from headrace._plan.walks import held_bytes, walk
+from headrace._storage.paths import Found
 
 _WORTH_STORING = 1 << 16
 _PIECE_BYTES = 16 << 20
@@ -35,6 +39,7 @@ class _InStore(Indexed):
     length: int
     bytes_each: int
     element_spec: Spec
+    _fetched: dict[int, Block] = state(dict)
 
     def spec(self, guess: bool) -> Spec:
         return self.element_spec
@@ -46,15 +51,14 @@ class _InStore(Indexed):
         return self.bytes_each
 
     def _piece(self, number: int) -> Block:
-        fetched: dict[int, Block] = self.__dict__.setdefault("_fetched", {})
-        if number not in fetched:
-            fetched[number] = ray.get(self.pieces[number])
-        return fetched[number]
+        if number not in self._fetched:
+            self._fetched[number] = ray.get(self.pieces[number])
+        return self._fetched[number]
 
     def rows(self, run: Run, which: Which) -> Block:
         if not len(which):
             return Rows([])
-        numbers, rows = np.divmod(indices(which), self.piece_rows)
+        numbers, rows = np.divmod(as_array(which), self.piece_rows)
         parts = [self._piece(n).take(rows[numbers == n]) for n in np.unique(numbers).tolist()]
         return parts[0] if len(parts) == 1 else in_order_of(numbers, joined(parts))
 
@@ -87,16 +91,10 @@ def _stored(node: Slices, count: int) -> Node:
 def _rewritten(last: Node, new: dict[Node, Node]) -> Node:
     """With each key of `new` exchanged for its value, whose inputs are exchanged in turn."""
     done: dict[Node, Node] = {}
-
-    def link(value: Any) -> Any:
-        if isinstance(value, tuple):
-            return tuple(map(link, value))
-        return done[value] if isinstance(value, Node) else value
-
     for node in walk(last):
         made = new.get(node, node)
         if any(done[part] is not part for part in made.inputs):
-            made = replace(made, **{name: link(getattr(made, name)) for name in made._links})
+            made = replace(made, **made.with_inputs(done))
         done[node] = made
     return done[last]
 
@@ -110,7 +108,7 @@ def in_fixed_order(last: Node) -> Node:
 def without_arrays(last: Node, count: int) -> Node:
     """With the data of large in-memory sources stored once, and not in each of `count` tasks."""
     held = (node for node in walk(last) if isinstance(node, Slices))
-    return _rewritten(last, {n: _stored(n, count) for n in held if n.held_bytes() > _WORTH_STORING})
+    return _rewritten(last, {n: _stored(n, count) for n in held if held_bytes(n) > _WORTH_STORING})
 
 
 def with_tables_compared(last: Node) -> Node:
@@ -122,5 +120,5 @@ def with_tables_compared(last: Node) -> Node:
 
 def _same_files(node: ReadFiles) -> Node:
     compared = _Compared(**node.arguments())
-    compared.__dict__["_found"] = node.files()
+    compared.known["found"] = Found(list(node.files()), set())
     return compared

@@ -17,9 +17,10 @@ from headrace._core.specs import Spec
 from headrace._dataset.base import dataset_of
 from headrace._plan.cursor import numbered
 from headrace._plan.infer import inferred
-from headrace._plan.node import Node, Resume, operator
+from headrace._plan.node import Node, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
+from headrace._plan.traits import Resume, Traits
 from headrace.bridges._ray.tables import blocks_of, columns_in, layout_of
 
 if TYPE_CHECKING:
@@ -38,8 +39,6 @@ class _Held:
 
 @operator("from_ray", stored=False)
 class FromRay(Node):
-    gives_nulls = True
-
     held: _Held
     identity: UUID = field(default_factory=uuid4)
     """What it holds cannot be seen, so no snapshot is taken for its own."""
@@ -47,12 +46,10 @@ class FromRay(Node):
     def spec(self, guess: bool) -> Spec:
         return inferred(self, self) if guess else specs.UNSEEN
 
-    def resume(self) -> Resume:
+    def traits(self) -> Traits:
         """Ray does not promise the same order twice, nor can its functions be looked into."""
-        return Resume.NEVER
-
-    def advice(self) -> str:
-        return "The Ray dataset's stats() tells where its time goes."
+        shard = isinstance(self.held.data, ray.data.DataIterator)
+        return Traits(Resume.NEVER, gives_nulls=True, sharded=shard)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         return numbered(self, self.annotate_errors(self._items(run)), at, demand)

@@ -20,17 +20,18 @@ from headrace._core.settings import Settings
 from headrace._formats.files import ReadFiles
 from headrace._formats.listing import Listing
 from headrace._formats.pieces import sizes_of
-from headrace._ops.indexed import Slices
+from headrace._ops.memory import Slices
 from headrace._ops.nested import Nesting
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor
 from headrace._plan.epochs import named_run, next_run, run_of
 from headrace._plan.handle import Handle
-from headrace._plan.node import Node, walk
+from headrace._plan.node import Node
 from headrace._plan.random_state import key_of
 from headrace._plan.run import Run
+from headrace._plan.walks import held_bytes, walk
+from headrace._storage.paths import Found
 from headrace.bridges._ray.cutting import (
-    named,
     obstacle,
     part_of,
     require_own_draws,
@@ -53,7 +54,7 @@ class _Job:
     seeds: list[tuple[int, int]]
     """The seed and epoch of each of the plan's chances."""
     folder: str
-    matched: dict[Node, list[str]]
+    matched: dict[Any, list[str]]
     """What the patterns matched, so that no task lists them again or finds other files."""
     sizes: dict[str, int]
     listed_sizes: dict[str, int]
@@ -63,7 +64,7 @@ class _Job:
         # Relative paths may lie in the data or in a function, where no rewriting would find them.
         with chdir(self.folder) if os.path.isdir(self.folder) else nullcontext():
             for reader, paths in self.matched.items():
-                reader.__dict__["_found"] = paths
+                reader.known["found"] = Found(paths, set())
             self._require_same_files(index)
             if part := part_of(self.node, self.count, index):
                 with self._run(index).scope() as run, Cursor(part, run) as source:
@@ -158,7 +159,7 @@ class Headrace(ray.data.Datasource):  # type: ignore[misc]
 
 def _default_count(node: Node, file_bytes: int) -> int:
     """Whole rounds of the cluster's cores, with no more than `_TASK_BYTES` for each task."""
-    size = file_bytes + sum(n.held_bytes() for n in walk(node) if isinstance(n, Slices))
+    size = file_bytes + sum(held_bytes(n) for n in walk(node) if isinstance(n, Slices))
     cores = max(int(ray.cluster_resources().get("CPU", 1)), 1)
     count = cores * max(-(-size // (_TASK_BYTES * cores)), 1)
     return count if (rows := node.cardinality()) < 0 else max(min(count, rows), 1)
@@ -170,7 +171,7 @@ def to_ray(dataset: Handle, partitions: int | None, epoch: int | None) -> Any:
     node = in_fixed_order(dataset._node)
     require_readable(node)
     if count != 1 and (stage := obstacle(node)):
-        cause = f"{named(stage)} would give other rows if the data were cut into partitions"
+        cause = f"{stage.where()}, would give other rows if the data were cut into partitions"
         if count:
             raise ArgumentError(f"{cause}. Do that step in Ray, or pass partitions=1")
         warnings.warn(
@@ -184,7 +185,7 @@ def to_ray(dataset: Handle, partitions: int | None, epoch: int | None) -> Any:
     count = count or _default_count(node, sum((sizes | listed_sizes).values()))
     seeds = list((next_run(node) if epoch is None else named_run(node, epoch)).seeds.values())
     node = with_tables_compared(without_arrays(node, count))
-    matched: dict[Node, list[str]] = {
+    matched: dict[Any, list[str]] = {
         n: list(n.files()) for n in walk(node) if isinstance(n, ReadFiles) and not n.inputs
     }
     job = _Job(node, count, seeds, os.getcwd(), matched, sizes, listed_sizes)

@@ -24,13 +24,13 @@ from headrace._plan.cursor import Cursor, unrepeatable
 from headrace._plan.epochs import dry_run
 from headrace._plan.functions.code import function_of
 from headrace._plan.indices import EVERY
-from headrace._plan.node import Elementwise, Node, walk
-from headrace._plan.selecting import KeepRows
+from headrace._plan.node import Node
+from headrace._plan.selecting import KeepRows, select
+from headrace._plan.walks import walk
 
 _ROWS = 128
 _SECONDS = 1.0
 _PATIENCE = 30
-_LOOKING = frozenset({"unbatch", "rebatch", "unique"})
 
 Sums = list[list[int | None]]
 """For each stage, a checksum of each of its first rows."""
@@ -41,11 +41,10 @@ def deciding(last: Node) -> list[Node]:
     found: list[Node] = []
     below: set[Node] = set()
     for node in reversed(walk(last)):
-        calls = (
-            node.functions() and not isinstance(node, Elementwise) and node.kind != "ignore_errors"
-        )
-        # These take apart, or compare, what a function has made.
-        looks = node.kind in _LOOKING and _runs_functions_in_full(node)
+        traits = node.traits()
+        # `on_error` is only told of the rows that are dropped.
+        calls = node.functions() and not traits.elementwise and "on_error" not in node.arguments()
+        looks = traits.compares and _runs_functions_in_full(node)
         if node not in below and (calls or looks):
             found.append(node)
             below.update(walk(node))
@@ -53,7 +52,7 @@ def deciding(last: Node) -> list[Node]:
 
 
 def _runs_functions_in_full(node: Node) -> bool:
-    dealt = (stage for stage in walk(node.select(EVERY)) if isinstance(stage, KeepRows))
+    dealt = (stage for stage in walk(select(node, EVERY)) if isinstance(stage, KeepRows))
     return any(part.functions() for stage in dealt for part in walk(stage))
 
 
@@ -93,7 +92,7 @@ def require_same(stages: list[Node], first: Sums, own: Sums | None) -> None:
     for stage, theirs, ours in zip(stages, first, own or first, strict=True):
         if any(one != other for one, other in zip(theirs, ours, strict=False)):
             raise ArgumentError(
-                f"{stage.label()}, added at {stage.origin}, gives other rows in each DataLoader "
+                f"{stage.where()}, gives other rows in each DataLoader "
                 "worker, so some would be lost and others repeated. Let it give all the rows in "
                 "one order, since to_torch deals them out, or use at most one worker"
             )

@@ -19,11 +19,13 @@ from headrace._plan.functions.generators import reseed
 from headrace._plan.handle import Handle
 from headrace._plan.indices import EVERY, Strides
 from headrace._plan.iterator import DatasetIterator, States
-from headrace._plan.node import UNKNOWN, Node, Stage, operator, walk
+from headrace._plan.node import UNKNOWN, Node, Stage, operator
 from headrace._plan.protocol import After, Chunks, Demand, Position
 from headrace._plan.random_state import Pass
 from headrace._plan.ranks import ranked
 from headrace._plan.run import Run
+from headrace._plan.selecting import select
+from headrace._plan.walks import walk
 from headrace.bridges._torch import accelerate, lightning
 from headrace.bridges._torch.alike import deciding, hide_other_workers, require_same, tried
 from headrace.bridges._torch.callers import caller
@@ -43,17 +45,14 @@ class Worker(Stage):
     num_workers: int
     index: int
 
-    def cardinality(self) -> int:
-        return UNKNOWN
-
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         if isinstance(at, dict) and "alone" in at:
             return self._alone(run, at["alone"], demand)
-        return self.source.select(Strides(self.num_workers, self.index, 1)).chunks(run, at, demand)
+        return select(self.source, Strides(self.num_workers, self.index, 1)).chunks(run, at, demand)
 
     def _alone(self, run: Run, at: Position, demand: Demand) -> Chunks:
         if self.index == 0:
-            with closing(self.source.select(EVERY).chunks(run, at, demand)) as chunks:
+            with closing(select(self.source, EVERY).chunks(run, at, demand)) as chunks:
                 for item, after in chunks:
                     yield item, partial(_alone_at, after)
 

@@ -33,7 +33,7 @@ _OPEN_PASSES = 16
 
 class Epochs:
     def __init__(self, seeds: Seeds, fixed: int | None = None, inherited: Any = None) -> None:
-        self._last: dict[str, Any] = {"draws": seeds, "fixed": fixed, "doubt": False}
+        self._last: dict[str, Any] = {"seeds": seeds, "fixed": fixed, "doubt": False}
         """As this process last saw it, which is what a new process starts from."""
         self._passes = 0
         if inherited is None:
@@ -47,7 +47,7 @@ class Epochs:
         """Any copy but that for a new process counts on its own."""
         with self._record() as record:
             shared = DupFd(self._file) if get_spawning_popen() else None
-            return Epochs, (record["draws"], record["fixed"], shared)
+            return Epochs, (record["seeds"], record["fixed"], shared)
 
     @contextmanager
     def _record(self) -> Iterator[dict[str, Any]]:
@@ -75,7 +75,7 @@ class Epochs:
         """For a trainer's count, which all ranks share, but which may lag behind a loaded state."""
         with self._record() as record:
             fixed = record["fixed"] if unfix else None
-            seeds = [[s, max(epoch, own) if fixed is None else fixed] for s, own in record["draws"]]
+            seeds = [[s, max(epoch, own) if fixed is None else fixed] for s, own in record["seeds"]]
             record.update(seeds=seeds, doubt=False, unfinished=[])
             if unfix:
                 record["fixed"] = None
@@ -149,7 +149,7 @@ def _after(seeds: Seeds) -> Seeds:
 
 
 def _counted(record: dict[str, Any], workers: int) -> Start:
-    seeds, rest = record.pop("resumed", (record["draws"], None))
+    seeds, rest = record.pop("resumed", (record["seeds"], None))
     if rest is None and record["fixed"] is not None:
         return [[seed, record["fixed"]] for seed, _ in seeds], None, False
     doubt = rest is None and (record["doubt"] or bool(record["unfinished"]))

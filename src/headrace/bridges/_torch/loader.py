@@ -17,9 +17,10 @@ from headrace._plan.cursor import unrepeatable
 from headrace._plan.epochs import named_run, next_run, shared_random_states
 from headrace._plan.handle import Handle, wrap
 from headrace._plan.iterator import DatasetIterator
-from headrace._plan.node import Node, walk
+from headrace._plan.node import Node
 from headrace._plan.ranks import State
 from headrace._plan.stamps import checksum
+from headrace._plan.walks import walk
 from headrace.bridges._torch import accelerate, lightning, splitting
 from headrace.bridges._torch.devices import Mover
 from headrace.bridges._torch.epochs import Epochs

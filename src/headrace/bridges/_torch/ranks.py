@@ -11,10 +11,12 @@ from headrace._plan import state as states
 from headrace._plan.cursor import Cursor
 from headrace._plan.indices import EVERY, Strides
 from headrace._plan.iterator import States
-from headrace._plan.node import UNKNOWN, Node, Stage, operator
+from headrace._plan.node import Node, Stage, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.ranks import ranked, step_of, stepping
 from headrace._plan.run import Run
+from headrace._plan.selecting import select
+from headrace._plan.traits import Traits
 from headrace.bridges._torch.epochs import Seeds
 
 
@@ -25,8 +27,8 @@ class RankWorker(Stage):
     num_workers: int = field(metadata={"elastic": True})
     index: int = field(metadata={"elastic": True})
 
-    def cardinality(self) -> int:
-        return UNKNOWN
+    def traits(self) -> Traits:
+        return Traits(counts=True)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         step, upstream, first = (at["step"], at["at"], at["first"]) if at else (0, None, 0)
@@ -36,7 +38,7 @@ class RankWorker(Stage):
             strides, more = EVERY.since(step), more | {"alone": True}
             if self.index:
                 return
-        with Cursor(self.source.select(strides), run, upstream) as source:
+        with Cursor(select(self.source, strides), run, upstream) as source:
             while chunk := source.pull(demand.want, demand.most):
                 yield chunk[0], stepping(chunk[1], strides, done, **more)
                 done += len(chunk[0])

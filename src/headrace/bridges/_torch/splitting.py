@@ -9,8 +9,10 @@ from headrace._ops.ranks.for_rank import ForRank
 from headrace._plan.cursor import unrepeatable
 from headrace._plan.handle import wrap
 from headrace._plan.indices import Strides
-from headrace._plan.node import Node, operator, walk
+from headrace._plan.node import Node, operator
 from headrace._plan.ranks import Ranked, ranked
+from headrace._plan.selecting import select
+from headrace._plan.walks import walk
 
 
 def job() -> tuple[int, int]:
@@ -22,13 +24,9 @@ def job() -> tuple[int, int]:
 
 def is_sharded(last: Node, world_size: int) -> bool:
     """Whether `shard` or `partition` gives it one of as many parts as there are ranks."""
-    nodes = walk(last)
-    if any(
-        node.kind == "from_ray" and not hasattr(vars(node)["held"].data, "map") for node in nodes
-    ):
-        return True  # Ray Train has split it.
-    places = {place for node in nodes if (place := node.place()) and place[0] == world_size}
-    return len(places) == 1
+    traits = [node.traits() for node in walk(last)]
+    parts = {each.part for each in traits if each.part and each.part[0] == world_size}
+    return len(parts) == 1 or any(each.sharded for each in traits)
 
 
 def is_split(last: Node, world_size: int) -> bool:
@@ -42,9 +40,9 @@ class Unsplit(ForRank):
     def __post_init__(self) -> None:
         Ranked.__post_init__(self)
 
-    def select(self, strides: Strides) -> Node:
+    def select(self, indices: Strides | Node) -> Node:
         # The rewritten plan asks for positions, which a pipe or deterministic=False cannot give.
-        return (self.source if unrepeatable(self.source) else self.lowered).select(strides)
+        return select(self.source if unrepeatable(self.source) else self.lowered, indices)
 
 
 def for_rank(last: Node, rank: int, world_size: int, pad: bool) -> Node:

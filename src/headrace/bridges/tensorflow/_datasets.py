@@ -9,7 +9,8 @@ import tensorflow as tf
 from headrace._core.errors import ArgumentError, ArgumentTypeError
 from headrace._dataset.base import dataset_of
 from headrace._plan.handle import Handle
-from headrace._plan.node import UNKNOWN, shown_length
+from headrace._plan.node import UNKNOWN
+from headrace._plan.walks import shown_length
 from headrace.bridges.tensorflow import _passes
 from headrace.bridges.tensorflow._errors import Crossed
 from headrace.bridges.tensorflow._layout import Layout

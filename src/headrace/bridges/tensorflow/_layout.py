@@ -19,9 +19,10 @@ from headrace._core.errors import SpecError
 from headrace._core.sparse import SparseTensor
 from headrace._core.specs import Shape, SparseTensorSpec, TensorSpec
 from headrace._core.tensors import is_tensor, on_host
-from headrace._ops.indexed import InMemory
+from headrace._ops.memory import InMemory
 from headrace._plan.infer import SAMPLES, first_elements
-from headrace._plan.node import Node, walk
+from headrace._plan.node import Node
+from headrace._plan.walks import walk
 from headrace.bridges._fit import Column, Fit
 from headrace.bridges.tensorflow._stages import flat_mapped, mapped
 from headrace.bridges.tensorflow._types import TIMES, crossing_dtype, missing, sanitize, sanitized

@@ -21,10 +21,11 @@ from headrace._core.errors import ArgumentTypeError, SpecError, StateError
 from headrace._core.sparse import SparseTensor
 from headrace._core.specs import SparseTensorSpec, Spec, TensorSpec
 from headrace._plan.cursor import dropping
-from headrace._plan.node import Node, Resume, operator
+from headrace._plan.node import Node, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._plan.state import COPY_HINT
+from headrace._plan.traits import Resume, Traits
 from headrace._storage.files import stamps_of
 from headrace.bridges.tensorflow._graphs import Survey, survey
 from headrace.bridges.tensorflow._ops import local_cpu
@@ -149,15 +150,12 @@ class FromTensorFlow(Node):
     def cardinality(self) -> int:
         return self.held.size
 
-    def resume(self) -> Resume:
-        return Resume.NEVER if self.held.survey.obstacle else Resume.REPLAY
+    def traits(self) -> Traits:
+        return Traits(Resume.NEVER if self.held.survey.obstacle else Resume.REPLAY)
 
     def label(self) -> str:
         surveyed = vars(self.held).get("survey")
         return self.kind + (f" ({surveyed.obstacle})" if surveyed and surveyed.obstacle else "")
-
-    def advice(self) -> str:
-        return "Batch it in TensorFlow, or give its elements static shapes."
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         count, digest, *stamp = at or (0, None)

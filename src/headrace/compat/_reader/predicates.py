@@ -12,7 +12,7 @@ import numpy as np
 
 from headrace._core.arrays import Array
 from headrace._core.errors import ArgumentError
-from headrace._plan.node import function_name
+from headrace._plan.fields import function_name
 
 _BUCKETS = 2**63 - 1
 

@@ -14,10 +14,12 @@ from headrace._core.errors import SpecError
 from headrace._core.specs import UNSEEN, Spec
 from headrace._ops.parallel import TaskSizer, parallel_map, run_in_parallel
 from headrace._plan.cursor import Cursor, replaying, replays
-from headrace._plan.node import Node, Resume, Stage, operator
+from headrace._plan.fields import link
+from headrace._plan.node import Node, Stage, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.random_state import RandomState
 from headrace._plan.run import Run
+from headrace._plan.traits import Resume, Traits
 from headrace._schema.ngram import NGram, name_of
 from headrace._schema.ngram.steps import Steps, column_of, fallen, unusable, unusable_rows
 from headrace._schema.unischema import Unischema
@@ -44,7 +46,7 @@ class RowGroups(Node):
     func: Callable[[Any], Any] | None
     shuffle_groups: bool
     shuffle_rows: bool
-    random_state: RandomState
+    random_state: RandomState = link()
     groups: Groups = field(metadata=_TUNING)
     work: Work = field(metadata=_TUNING)
     cache: Cache | None = field(metadata=_TUNING)
@@ -56,7 +58,7 @@ class RowGroups(Node):
     def spec(self, guess: bool) -> Spec:
         return UNSEEN
 
-    def files(self) -> Sequence[str]:
+    def files(self, in_state: bool = False) -> Sequence[str]:
         return list(dict.fromkeys(self.groups.catalog.groups[n].path for n in self.numbers))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
@@ -177,8 +179,8 @@ class GroupWindows(Stage):
     ngram: NGram = field(metadata=_TUNING)
     steps: Mapping[int, Unischema] = field(metadata=_TUNING)
 
-    def resume(self) -> Resume:
-        return Resume.REPLAY
+    def traits(self) -> Traits:
+        return Traits(Resume.REPLAY)
 
     @replays
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:

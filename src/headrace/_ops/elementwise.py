@@ -1,0 +1,68 @@
+"""The base of stages that make a row of each row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from headrace._core.blocks import Block, Failure, Item
+from headrace._core.errors import SpecError
+from headrace._ops.parallel import placed
+from headrace._ops.shard import partitioned
+from headrace._plan.cursor import Cursor
+from headrace._plan.indices import Share, Strides
+from headrace._plan.node import Node, Stage, abstract
+from headrace._plan.protocol import Chunks, Demand, Position
+from headrace._plan.run import Run
+from headrace._plan.selecting import count_rows, select
+from headrace._plan.traits import Traits
+
+_TRAITS = Traits(elementwise=True, row_local=True, keeps_rows=True, counts=True)
+
+
+@abstract
+class Elementwise(Stage):
+    """A subclass gives `transform`, or `chunks` if it has threads or must heed the demand."""
+
+    def transform(self, block: Block) -> Block:
+        """A row for each row. If it raises, it is called on halves to find the rows that fail."""
+        raise NotImplementedError
+
+    def cardinality(self) -> int:
+        return self.source.cardinality()
+
+    def traits(self) -> Traits:
+        return _TRAITS
+
+    def partition(self, share: Share) -> Node | None:
+        return partitioned(self, share)
+
+    def row_count(self, read: bool) -> int:
+        return count_rows(self.source, read)
+
+    def select(self, indices: Strides | Node) -> Node:
+        last = self.hoisted()
+        return last.altered(source=select(last.source, indices))
+
+    def hoisted(self) -> Stage:
+        return self
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        with Cursor(self.source, run, at) as source:
+            while chunk := source.pull(demand.want, demand.most):
+                if isinstance(chunk[0], Failure):
+                    yield chunk
+                else:
+                    yield from placed(self.annotate_errors(self._transformed(chunk[0])), chunk[1])
+
+    def _transformed(self, block: Block) -> Iterator[Item]:
+        try:
+            made: Item = self.transform(block)
+        except Exception as error:
+            made = Failure(error)
+        if isinstance(made, Failure) and (half := len(block) // 2):
+            yield from self._transformed(block.cut(0, half))
+            yield from self._transformed(block.cut(half, len(block)))
+        elif len(made) != len(block):
+            raise SpecError(f"transform was given {len(block)} rows, and gave {len(made)}")
+        else:
+            yield made

@@ -1,0 +1,91 @@
+"""Gathering rows from several inputs, and putting them in the order that was asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+
+import numpy as np
+
+from headrace._core.arrays import Array
+from headrace._core.blocks import Columns, Failure, Item, Rows, joined
+from headrace._core.specs import Spec
+from headrace._ops.agreement import Agreement
+from headrace._ops.elementwise import Elementwise
+from headrace._ops.memory import Stored
+from headrace._ops.parallel import placed
+from headrace._plan.cursor import Cursor
+from headrace._plan.node import Node, operator
+from headrace._plan.protocol import ALL, Chunks, Demand, Position
+from headrace._plan.run import Run
+from headrace._plan.seeding import run_of_input
+from headrace._plan.selecting import select
+from headrace._plan.traits import Traits
+from headrace._plan.walks import walk
+
+# A gathered block is read again at once, so it should stay in the processor's cache.
+_MIXED_ROWS = 1 << 13
+# To move it before these would keep one order for ever, or mix rows that were held apart.
+
+
+@operator("mixed", stored=False)
+class FromParts(Elementwise):
+    """Turns numbers into the rows of a concatenation."""
+
+    whole: Node
+    firsts: Array
+
+    def spec(self, guess: bool) -> Spec:
+        return self.whole.spec(guess)
+
+    def traits(self) -> Traits:
+        return super().traits()._replace(draws_per_row=bool(self.whole.random_states))
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        agreement = Agreement(self.whole)
+        calls = any(node.functions() for node in walk(self.whole))
+        with Cursor(self.source, run, at) as source, run.scope() as run:
+            while chunk := source.pull(demand.want, demand.most, _MIXED_ROWS):
+                if isinstance(chunk[0], Failure):
+                    yield chunk
+                    continue
+                items = self._items(run, chunk[0].columns(), demand if calls else None, agreement)
+                yield from placed(items, chunk[1])
+
+    def _items(
+        self, run: Run, numbers: Array, demand: Demand | None, agreement: Agreement
+    ) -> Iterator[Item]:
+        owners = np.searchsorted(self.firsts, numbers, "right") - 1
+        parts = self.whole.inputs
+        with ExitStack() as stack:
+            cursors = {}
+            for owner in np.unique(owners).tolist():
+                own = Stored(Columns(numbers[owners == owner] - self.firsts[owner], shared=True))
+                part_run = run_of_input(self.whole, owner, run)
+                cursors[owner] = stack.enter_context(Cursor(select(parts[owner], own), part_run))
+            while len(owners):
+                now, owners = np.split(owners, [demand.want if demand else len(owners)])
+                items: list[Item] = []
+                for owner, left in enumerate(np.bincount(now).tolist()):
+                    while left and (chunk := cursors[owner].pull(left, ALL, left)):
+                        agreement.check(owner, chunk[0])
+                        items.append(chunk[0])
+                        left -= len(chunk[0])
+                yield from put_back(items, np.argsort(now, kind="stable"))
+
+
+def put_back(items: Sequence[Item], places: Array) -> Iterator[Item]:
+    """The rows and failures of `items`, each moved to the place that `places` has for it."""
+    blocks = [item for item in items if not isinstance(item, Failure)]
+    failed = np.repeat([isinstance(item, Failure) for item in items], list(map(len, items)))
+    failures = (item for item in items if isinstance(item, Failure))
+    rows = (joined(blocks) if blocks else Rows([])).take(np.argsort(places[~failed]))
+    done = 0
+    ordered = sorted(zip(places[failed].tolist(), failures, strict=True))
+    for before, (place, failure) in enumerate(ordered):
+        if done < place - before:
+            yield rows.cut(done, place - before)
+        done = place - before
+        yield failure
+    if done < len(rows):
+        yield rows.cut(done, len(rows))

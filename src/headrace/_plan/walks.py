@@ -1,0 +1,73 @@
+"""Questions about a whole plan."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from headrace._plan.node import INFINITE, UNKNOWN, Node
+
+
+def walk(last: Node) -> list[Node]:
+    """Each node of a plan once, with inputs before what reads them."""
+    done: dict[Node, None] = {}
+    pending = [last]
+    while pending:
+        node = pending[-1]
+        unseen = [part for part in node.inputs if part not in done]
+        if unseen:
+            pending += reversed(unseen)
+        else:
+            done[pending.pop()] = None
+    return list(done)
+
+
+def unpinned(last: Node) -> Iterator[Node]:
+    """The stages that follow the epoch, which those before a cache do not."""
+    pending, seen = [last], {last}
+    while pending:
+        yield (node := pending.pop())
+        if not node.traits().pins_epoch:
+            pending += (part for part in node.inputs if part not in seen)
+            seen.update(node.inputs)
+
+
+def reordering(last: Node) -> Node | None:
+    """A stage that makes this plan's order differ from one epoch to the next."""
+    return next((node for node in unpinned(last) if node.traits().reorders), None)
+
+
+def unseeded(last: Node) -> Node | None:
+    """A stage that gives this plan another order in each process."""
+    for node in walk(last) if last.random_states else ():
+        random_state = getattr(node, "random_state", None)
+        if random_state and random_state.drawn and not node.traits().draws_per_row:
+            return node
+    return None
+
+
+def shown_length(last: Node) -> int:
+    """The cardinality as users and frameworks are told it. As in tf.data, it stays unknown where a
+    stage might leave out all but a few of an endless input's elements."""
+    if (size := last.cardinality()) != UNKNOWN or not is_endless(last):
+        return size
+    thinned = any(node.traits().may_drop_all and is_endless(node) for node in walk(last))
+    return UNKNOWN if thinned else INFINITE
+
+
+def is_endless(last: Node) -> bool:
+    """Also where the length counts as unknown, as after `filter`. Later stages must not work
+    out a length from this, or `split` and `for_rank` would pick other rows than they have."""
+    if (size := last.cardinality()) != UNKNOWN:
+        return size == INFINITE
+    return bool(last.inputs) and last.traits().endless_if(list(map(is_endless, last.inputs)))
+
+
+def stored_stages(last: Node) -> list[Node]:
+    """Those that a state knows of."""
+    return [node for node in walk(last) if not node.traits().transparent]
+
+
+def held_bytes(last: Node) -> int:
+    """About how much data the plan keeps alive."""
+    blocks = (node.traits().held for node in (walk(last) if last.inputs else [last]))
+    return sum(block.nbytes for block in blocks if block)
