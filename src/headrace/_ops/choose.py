@@ -61,7 +61,7 @@ class Merging(Node):
         return []
 
     def require_rows(self, pick: int) -> None:
-        """Told of an input that has ended."""
+        """Called when an input has ended."""
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         chosen, starts, ended = at or (None, [None] * len(self.datasets), self.never_picked())
@@ -79,18 +79,18 @@ class _Merger:
     ) -> None:
         self._node, self._choices, self._inputs, self._ended = node, choices, inputs, tuple(ended)
         self._agreement = Agreement(node)
-        self._marks = [source.position() for source in inputs]
+        self._positions = [source.position() for source in inputs]
         """Kept up to date, so that a chunk costs little for the inputs that have no row in it."""
 
     def chunks(self, demand: Demand) -> Chunks:
         choices, inputs, ahead = self._choices, self._inputs, 1
         while len(self._ended) < len(inputs) and (count := choices.ready(demand.want)):
             if choices.failed:
-                yield choices.take(1)[0], self._standing()
+                yield choices.take(1)[0], self._here()
                 continue
             count = min(count, max(demand.want, ahead), demand.most, _MOST_PICKS)
             picks = self._node.picks(choices.peek(count), self._ended)
-            # A pick of an input that has ended is spent.
+            # A pick of an input that has ended is used up, and gives no row.
             places = (
                 np.flatnonzero(~np.isin(picks, self._ended)) if self._ended else np.arange(count)
             )
@@ -106,9 +106,9 @@ class _Merger:
             choices.take(int(places[0]) + 1)
             if not 0 <= (pick := int(picks[0])) < len(inputs):
                 error = SpecError(f"the choice {pick} is not an index of {len(inputs)} datasets")
-                yield Failure(self._node.annotate_error(error)), self._standing()
+                yield Failure(self._node.annotate_error(error)), self._here()
             elif inputs[pick].held:
-                yield self._take(pick, 1), self._standing()
+                yield self._take(pick, 1), self._here()
             elif self._node.stop_on_empty_dataset:
                 return
             else:
@@ -122,20 +122,20 @@ class _Merger:
             source = self._inputs[pick] if 0 <= pick < len(self._inputs) else None
             if source and source.held >= count and not source.failed:
                 continue
-            strides = np.flatnonzero(picks[:length] == pick)
-            if not len(strides):
+            places = np.flatnonzero(picks[:length] == pick)
+            if not len(places):
                 break
             rows = 0
             if source:
-                if asked := int(strides.searchsorted(demand.want)):
+                if asked := int(places.searchsorted(demand.want)):
                     source.ready(asked, demand.most)
                 rows = 0 if source.failed else source.held
-            if rows < len(strides):
-                length = int(strides[rows])
+            if rows < len(places):
+                length = int(places[rows])
         return length
 
     def _merged(self, picks: Array, places: Array) -> Chunk:
-        chosen, resting, ended = self._choices.positions(), self._marks.copy(), self._ended
+        chosen, resting, ended = self._choices.positions(), self._positions.copy(), self._ended
         self._choices.take(int(places[-1]) + 1)
         counts, blocks, moving = np.bincount(picks), [], {}
         for pick in np.flatnonzero(counts).tolist():
@@ -156,12 +156,12 @@ class _Merger:
 
     def _take(self, pick: int, count: int) -> Item:
         item, _ = self._inputs[pick].take(count)
-        self._marks[pick] = self._inputs[pick].position()
+        self._positions[pick] = self._inputs[pick].position()
         return item
 
-    def _standing(self) -> After:
-        chosen, marks, ended = self._choices.position(), self._marks.copy(), self._ended
-        return lambda _: [chosen(), [mark() for mark in marks], ended]
+    def _here(self) -> After:
+        chosen, positions, ended = self._choices.position(), self._positions.copy(), self._ended
+        return lambda _: [chosen(), [at() for at in positions], ended]
 
 
 @operator("choose_from_datasets")

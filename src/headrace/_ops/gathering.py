@@ -23,9 +23,7 @@ from headrace._plan.selecting import select
 from headrace._plan.traits import Traits
 from headrace._plan.walks import walk
 
-# A gathered block is read again at once, so it should stay in the processor's cache.
 _MIXED_ROWS = 1 << 13
-# To move it before these would keep one order for ever, or mix rows that were held apart.
 
 
 @operator("mixed", stored=False)

@@ -20,7 +20,7 @@ from headrace._core.pool import pool
 from headrace._core.specs import Spec
 from headrace._ops.calls import ROWS_AT_ONCE
 from headrace._ops.replay_buffer import REOPEN, ReplayBuffer
-from headrace._ops.streams import Reach, places_of, reach
+from headrace._ops.streams import Reachable, places_of, reach
 from headrace._plan import checks, functions
 from headrace._plan.checksums import add_to_checksum, latest_pass
 from headrace._plan.cursor import dropping, fixed
@@ -69,9 +69,9 @@ class _History:
     """Whether it was made in the function of a `flat_map` or the like."""
     spent: bool = False
     looked: ReplayBuffer | None = None
-    """What a look has read, which the next pass gives first."""
+    """The rows that a dry run has read, which the next pass gives first."""
     places: Sequence[Any] = ()
-    """Where the streams were after that look."""
+    """The streams' positions after that dry run."""
     reading: Callable[[], ReplayBuffer | None] = lambda: None
 
 
@@ -102,7 +102,7 @@ class FromGenerator(Node):
         if buffer is None:
             elements = self._look(run, found) if run.dry else self._elements()
         else:
-            # A tape that has let go of its first rows is this iterator's, and needs no replay.
+            # A buffer that has dropped its first rows belongs to this iterator, so needs no replay.
             start = goal if buffer.first and isinstance(at, list) else 0
             room = run.settings.queue_bytes // (1 if run.dry else 4)
             elements = buffer.read(buffer.first if run.dry else start, self._element, room, run.dry)
@@ -115,7 +115,7 @@ class FromGenerator(Node):
             buffer.readers.add(chunks)
         return chunks
 
-    def _noting_places(self, elements: Elements, found: Reach) -> Elements:
+    def _noting_places(self, elements: Elements, found: Reachable) -> Elements:
         try:
             yield from elements
         finally:
@@ -194,7 +194,7 @@ class FromGenerator(Node):
                     or (not alive and given >= _count(at))
                 ):
                     count, expected = due.pop(0)
-                    # The last may have been a failure, which has been mended.
+                    # The last item may have been a failure then, and be a good row now.
                     if expected not in sums[count - done - 1 : count - done + 1]:
                         raise self._other_rows(count)
                 if rows:
@@ -228,8 +228,8 @@ class FromGenerator(Node):
     def _new_buffer(self) -> ReplayBuffer:
         return ReplayBuffer(partial(_started, self.generator, self.args))
 
-    def _looked_at(self, found: Reach) -> ReplayBuffer | None:
-        """What a look has left for the next pass."""
+    def _looked_at(self, found: Reachable) -> ReplayBuffer | None:
+        """The buffer that a dry run has left for the next pass, if it is still valid."""
         buffer, then = self._history.looked, self._history.places
         if buffer and (
             any(map(is_not, then, places_of(found.streams)))
@@ -250,7 +250,7 @@ class FromGenerator(Node):
             buffer.adopt()
         return buffer
 
-    def _to_look_at(self, found: Reach) -> ReplayBuffer | None:
+    def _to_look_at(self, found: Reachable) -> ReplayBuffer | None:
         if not found.streams:
             return self._looked_at(found)
         if self._history.per_element:
@@ -267,9 +267,9 @@ class FromGenerator(Node):
         self._history.looked = kept = self._history.looked or buffer
         return kept
 
-    def _look(self, run: Run, before: Reach) -> Elements:
-        """At a function with no stream in sight. If that moves a counter of its own, the next
-        call may start from there, so this one is left for the next pass."""
+    def _look(self, run: Run, before: Reachable) -> Elements:
+        """A dry run of a function in which no stream was found. If it changes a counter of its own,
+        the next call may start from there, so this call is kept for the next pass."""
         buffer, keep = self._new_buffer(), False
         try:
             for element in buffer.read(0, self._element, run.settings.queue_bytes, False):
@@ -285,7 +285,7 @@ class FromGenerator(Node):
             if not keep:
                 buffer.close()
 
-    def _to_read(self, run: Run, found: Reach) -> ReplayBuffer | None:
+    def _to_read(self, run: Run, found: Reachable) -> ReplayBuffer | None:
         looked = self._looked_at(found)
         self._history.looked = None
         if not (looked or found.streams):

@@ -22,7 +22,7 @@ from headrace._plan.selecting import count_rows, select
 from headrace._plan.traits import Traits
 from headrace._plan.walks import reordering, walk
 
-# Little is made that a reader who has just resumed, or stops soon, does not use.
+# Blocks of numbers are small, so that a reader which stops soon wastes little.
 _NUMBERS_SHARE = 4
 _PLACEHOLDER_ROWS = 1 << 24
 

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice, pairwise
 from operator import itemgetter
-from typing import cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, in_order_of, joined
 from headrace._core.errors import StateError
-from headrace._ops.nested import Nesting, NotOpened, Opening, inner_run, openings
+from headrace._ops.nested import InnerDataset, Nesting, NotOpened, inner_datasets, inner_run
 from headrace._ops.parallel import MOST_THREADS, threads_for
-from headrace._ops.prefetch import Feed
+from headrace._ops.prefetch import Prefetcher
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, shifted, unrepeatable
 from headrace._plan.fields import arg
@@ -56,7 +56,7 @@ class Interleave(Nesting):
         return super().traits()
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        upstream, number, turn, taken, saved = at or (None, 0, 0, 0, [])
+        upstream, number, turn, taken, saved = at or _Position()
         places = turn, *(slot[0] for slot in saved)
         if min(*places, taken) < 0 or max(places) >= self.cycle_length or taken > self.block_length:
             raise StateError("the state is damaged: it names a turn that interleave does not have")
@@ -68,8 +68,19 @@ class Interleave(Nesting):
             for place, before, made, within in sorted(saved, key=itemgetter(2)):
                 cycle.reopen(place, outer.one(before, made), within)
             inputs = outer.rest(upstream, number)
-            seated = outer.reached if upstream == _READ_ON else lambda: upstream
-            yield from cycle.chunks(inputs, (seated, number), turn, taken)
+            next_input = outer.reached if upstream == _READ_ON else lambda: upstream
+            yield from cycle.chunks(inputs, (next_input, number), turn, taken)
+
+
+class _Position(NamedTuple):
+    upstream: Position = None
+    number: int = 0
+    """Of the input element at `upstream`, which is the next to be opened."""
+    turn: int = 0
+    taken: int = 0
+    """The rows that the slot at `turn` has given in this turn."""
+    slots: Sequence[Sequence[Any]] = ()
+    """For each: its place, its element's position and number, and the position in its dataset."""
 
 
 class _Outer:
@@ -79,11 +90,11 @@ class _Outer:
     def __init__(self, node: Interleave, run: Run) -> None:
         self._node, self._run = node, run
         self._cursor: Cursor | None = None
-        self._inputs: Iterator[Opening] = iter(())
+        self._inputs: Iterator[InnerDataset] = iter(())
         self._number = 0
         self.reached: LazyPosition = lambda: None
 
-    def rest(self, at: Position, number: int) -> Iterator[Opening]:
+    def rest(self, at: Position, number: int) -> Iterator[InnerDataset]:
         gap = number - self._number
         if self._cursor and (
             not gap or at == _READ_ON or (gap <= _LONGEST_GAP and self._replays())
@@ -93,10 +104,10 @@ class _Outer:
         else:
             self.close()
             self._cursor = Cursor(self._node.source, self._run, at)
-            self._inputs = openings(self._node, self._cursor, number)
+            self._inputs = inner_datasets(self._node, self._cursor, number)
         return self._inputs
 
-    def one(self, at: Position, number: int) -> Opening:
+    def one(self, at: Position, number: int) -> InnerDataset:
         opening = next(self.rest(at, number), None)
         if opening is None:
             raise StateError("the input of interleave is shorter than when the state was saved")
@@ -114,13 +125,13 @@ class _Outer:
 class _Slot:
     __slots__ = ("cursor", "feed", "left", "opening", "piece")
 
-    def __init__(self, opening: Opening, cursor: Cursor, feed: Feed | None) -> None:
+    def __init__(self, opening: InnerDataset, cursor: Cursor, feed: Prefetcher | None) -> None:
         self.opening, self.cursor, self.feed = opening, cursor, feed
         self.piece = self.left = 0
-        """The number that the log has for its rows at hand, and how many are not yet picked."""
+        """The log entry of the rows that it holds, and how many of them are not yet picked."""
 
     def would_wait(self) -> bool:
-        return self.feed is not None and not self.cursor.held and not self.feed.has_news()
+        return self.feed is not None and not self.cursor.held and not self.feed.has_ready()
 
     def close(self) -> None:
         self.cursor.close()
@@ -129,7 +140,7 @@ class _Slot:
 
 
 @dataclass(slots=True)
-class _Entry:
+class _LogEntry:
     """A slot got a new piece of rows, or with no `marks`, was vacated."""
 
     picked: int
@@ -137,28 +148,28 @@ class _Entry:
     before: LazyPosition
     number: int
     marks: After | None
-    seated: tuple[LazyPosition, int]
+    next_input: tuple[LazyPosition, int]
 
 
 def _position(
-    log: list[_Entry], history: list[Array], start: Position, node: Interleave, rows: int
+    log: list[_LogEntry], history: list[Array], start: Position, node: Interleave, rows: int
 ) -> Position:
     """After `rows` of the picks in `history`, which are indices into `log`. Both may still be
     growing. `start` is as the log began."""
-    (seated, turn, taken), length = start, node.block_length
+    (next_input, turn, taken), length = start, node.block_length
     log, picks = log.copy(), np.concatenate(history.copy())
     used = np.bincount(picks[:rows], minlength=len(log)).tolist()
     slots = {}
     for entry, count in zip(log, used, strict=True):
         if entry.picked < rows:
-            slots[entry.place], seated = (entry, count), entry.seated
+            slots[entry.place], next_input = (entry, count), entry.next_input
     if rows:
         last = log[picks[rows - 1]]
         others = np.flatnonzero(np.array([e.number for e in log])[picks[:rows]] != last.number)
         run = rows - int(others[-1]) - 1 if len(others) else rows
         goes_on = run == rows and any(e.number == last.number for e in log if e.picked < 0)
         turn, taken = last.place, (run + taken * (goes_on and turn == last.place) - 1) % length + 1
-    numbers = sorted([seated[1], *(entry.number for entry, _ in slots.values() if entry.marks)])
+    numbers = sorted([next_input[1], *(entry.number for entry, _ in slots.values() if entry.marks)])
     # Each position in an earlier interleave holds many of its own, so sizes would multiply.
     near = {b for a, b in pairwise(numbers) if b - a <= _SHORT_GAP} if node.chained else ()
 
@@ -170,7 +181,7 @@ def _position(
         for place, (entry, count) in sorted(slots.items())
         if entry.marks
     ]
-    return [stored(*seated), seated[1], turn, taken, saved]
+    return _Position(stored(*next_input), next_input[1], turn, taken, saved)
 
 
 class _Cycle:
@@ -178,8 +189,8 @@ class _Cycle:
 
     def __init__(self, node: Interleave, run: Run, inside: Run, demand: Demand) -> None:
         self._node, self._run, self._inside, self._demand = node, run, inside, demand
-        self._inputs: Iterator[Opening]
-        self._seated: tuple[LazyPosition, int]
+        self._inputs: Iterator[InnerDataset]
+        self._next_input: tuple[LazyPosition, int]
         self._slots: dict[int, _Slot] = {}
         self._upcoming: deque[_Slot] = deque()
         self._exhausted = False
@@ -189,14 +200,14 @@ class _Cycle:
         self._threads = threads_for(run, node.num_parallel_calls) if parallel else 0
         self._feeds = 0
         """Each has a thread. Inputs past the most are read by the consumer's."""
-        self._gate, self._bell = threading.Semaphore(self._threads), threading.Event()
+        self._gate, self._wake = threading.Semaphore(self._threads), threading.Event()
         self._refusal = unrepeatable(node) if node.traits().resume is Resume.NEVER else None
 
-    def _open(self, opening: Opening, at: Position = None) -> _Slot:
+    def _open(self, opening: InnerDataset, at: Position = None) -> _Slot:
         feed = None
         if self._threads and self._feeds < MOST_THREADS:
             self._feeds += 1
-            feed = Feed(opening, self._inside, at, checks.AUTOTUNE, self._gate, self._bell)
+            feed = Prefetcher(opening, self._inside, at, checks.AUTOTUNE, self._gate, self._wake)
         return _Slot(opening, Cursor(feed or opening, self._inside, at), feed)
 
     def _vacate(self, place: int) -> None:
@@ -204,11 +215,11 @@ class _Cycle:
         self._feeds -= slot.feed is not None
         slot.close()
 
-    def reopen(self, place: int, opening: Opening, within: Position) -> None:
+    def reopen(self, place: int, opening: InnerDataset, within: Position) -> None:
         self._slots[place] = self._open(opening, within)
         self._reach = max(self._reach, place + 1)
 
-    def _rank_info(self, place: int) -> _Slot | None:
+    def _fill(self, place: int) -> _Slot | None:
         """In parallel, inputs are started before their turn, which changes nothing in the order."""
         cycle = self._node.cycle_length
         count = cycle - len(self._slots) + min(self._threads, cycle) if self._threads else 1
@@ -219,14 +230,18 @@ class _Cycle:
             return None
         slot = self._slots[place] = self._upcoming.popleft()
         self._reach = max(self._reach, place + 1)
-        self._seated = (slot.opening.after, slot.opening.number + 1)
+        self._next_input = (slot.opening.after, slot.opening.number + 1)
         return slot
 
     def chunks(
-        self, inputs: Iterator[Opening], seated: tuple[LazyPosition, int], turn: int, taken: int
+        self,
+        inputs: Iterator[InnerDataset],
+        next_input: tuple[LazyPosition, int],
+        turn: int,
+        taken: int,
     ) -> Chunks:
-        """`seated` is the position and number of the first of `inputs`."""
-        self._inputs, self._seated = inputs, seated
+        """`next_input` is the position and number of the first of `inputs`."""
+        self._inputs, self._next_input = inputs, next_input
         self._turn, self._taken = turn, taken
         self._begin_log()
         while self._slots or not self._exhausted:
@@ -249,20 +264,22 @@ class _Cycle:
                 yield failure, shifted(self._after, -1)
 
     def _begin_log(self) -> None:
-        self._log: list[_Entry] = []
+        self._log: list[_LogEntry] = []
         self._history = [_NO_PICKS]
         self._logged = 0
         """The picks in the history."""
         for place, slot in self._slots.items():
             self._note(place, slot, picked=-1)
-        start, node = (self._seated, self._turn, self._taken), self._node
+        start, node = (self._next_input, self._turn, self._taken), self._node
         self._after = self._refusal or partial(_position, self._log, self._history, start, node)
 
     def _note(self, place: int, slot: _Slot, picked: int, open_: bool = True) -> None:
         cursor, opening = slot.cursor, slot.opening
         slot.piece, slot.left = len(self._log), 0 if cursor.failed else cursor.held
         marks = cursor.positions() if open_ else None
-        self._log.append(_Entry(picked, place, opening.before, opening.number, marks, self._seated))
+        self._log.append(
+            _LogEntry(picked, place, opening.before, opening.number, marks, self._next_input)
+        )
 
     def _take_turns(self) -> _Slot | None:
         """Until enough is picked, or up to a slot whose next item is a failure."""
@@ -292,7 +309,7 @@ class _Cycle:
                 self._collect(slot)
             if len(picks) >= self._demand.want or self._size > self._run.settings.block_bytes:
                 break
-            if slot is None and (slot := self._rank_info(turn)) is None:
+            if slot is None and (slot := self._fill(turn)) is None:
                 continue
             if self._refusal and slot.would_wait():
                 if picks:
@@ -328,10 +345,10 @@ class _Cycle:
         return True
 
     def _wait_for_any(self) -> None:
-        self._bell.clear()
+        self._wake.clear()
         full = self._exhausted or len(self._slots) == self._node.cycle_length
         if full and all(slot.would_wait() for slot in self._slots.values()):
-            self._run.wait(self._bell.wait)
+            self._run.wait(self._wake.wait)
 
     def _collect(self, slot: _Slot) -> None:
         """Takes the rows that have been picked."""

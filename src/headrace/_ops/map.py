@@ -91,7 +91,7 @@ class Map(Elementwise):
 
     def _in_sequence(self, run: Run, at: Position, demand: Demand) -> Chunks:
         mapper = self._mapper(run)
-        # A vectorized function may make much of little, as in reading an image for an index.
+        # A vectorized function's rows may be much larger than its input, so it starts with few.
         sizer = TaskSizer(run.settings.block_bytes, math.inf, _FIRST_STACK)
         with Cursor(self._reading(), run, at) as source:
             while True:

@@ -68,7 +68,7 @@ class Nesting(Stage):
             nesting.call = outer
 
     def first_inner(self, run: Run, count: int) -> list[Node]:
-        """Those of the first elements of the first epoch, as far as they can be looked at."""
+        """The datasets made of the first `count` elements of the first epoch, if a dry run can."""
         made: list[Node] = []
         with suppress(Exception), Cursor(self.source, replace(run.pinned(), dry=True)) as source:
             for _ in range(count):
@@ -87,7 +87,8 @@ class Nesting(Stage):
         return self._seeds[0]
 
     def run_for(self, run: Run, inner: Node, number: int) -> Run:
-        """For the dataset made of element `number`, in which no `random_map` repeats another's."""
+        """The run of element `number`'s dataset, with salts that give its `random_map`s their own
+        draws."""
         outer = (*run.salts.get(self.inner_random_state, ()), *self.part * any(self.part))
         salts = dict(salts_of(inner))
         for node in walk(inner):
@@ -107,7 +108,7 @@ class Nesting(Stage):
         return replace(run, seeds=aligned(paired(inner), seeds), salts=salts)
 
 
-class Opening:
+class InnerDataset:
     """The dataset for one element, made only when it is first read, by the thread that reads it."""
 
     __slots__ = ("_element", "_owner", "after", "before", "number")
@@ -139,13 +140,13 @@ class Opening:
         yield failure, fixed(_FAILED)
 
 
-def openings(owner: Nesting, outer: Cursor, number: int) -> Iterator[Opening]:
+def inner_datasets(owner: Nesting, outer: Cursor, number: int) -> Iterator[InnerDataset]:
     while count := outer.ready(1):
         marks = outer.positions()
         item, _ = outer.take(min(count, 256))
         elements = [item] if isinstance(item, Failure) else item.owned().elements()
         for at, element in enumerate(elements):
-            yield Opening(owner, element, number, partial(marks, at), partial(marks, at + 1))
+            yield InnerDataset(owner, element, number, partial(marks, at), partial(marks, at + 1))
             number += 1
 
 
@@ -161,7 +162,7 @@ class FlatMap(Nesting):
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         upstream, number, within = at or (None, 0, None)
         with inner_run(run) as inside, Cursor(self.source, run, upstream) as outer:
-            for opening in openings(self, outer, number):
+            for opening in inner_datasets(self, outer, number):
                 if any(run.stops):
                     raise Cancelled
                 chunks = opening.chunks(inside, within, demand)

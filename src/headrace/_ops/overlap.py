@@ -18,7 +18,7 @@ Cut = TypeVar("Cut", Take, Skip)
 
 
 def require_no_overlap(cut: Cut) -> Cut:
-    """The stage that orders the rows remembers where they have been cut, and by which kind."""
+    """Notes the cut on the stage that orders the rows, and refuses the other kind of cut there."""
     node, row = cut.source, cut.count
     between: list[str] = []
     if row <= 0:
@@ -30,7 +30,8 @@ def require_no_overlap(cut: Cut) -> Cut:
             row *= node.batch_size
         elif isinstance(node, Skip) and not between:
             row += node.count
-        elif isinstance(node, Take) and row > 1:  # `take(1)` beside such a cut is only a look.
+        # A `take(1)` only peeks, so it is no part of a split.
+        elif isinstance(node, Take) and row > 1:
             pass
         elif not (node.traits().keeps_rows and node.traits().counts):
             between.append(describe(node, exact=False))
@@ -52,7 +53,8 @@ def _cuts(rows: Node) -> dict[tuple[int | str, ...], str]:
 
 
 def _moving(rows: Node) -> Node | None:
-    """Not where a `repeat` follows it, since those cuts are in a stream of steps."""
+    """A stage that reorders the rows in each epoch. One before a `repeat` does not count, since a
+    cut after that is a number of steps."""
     stages = list(unpinned(rows))
     repeated = {n for stage in stages if isinstance(stage, Repeat) for n in unpinned(stage)}
     for stage in (stage for stage in stages if stage not in repeated):

@@ -16,11 +16,11 @@ from headrace._plan.protocol import ALL, After, Chunk, Chunks, Demand
 from headrace._plan.run import Run
 
 MOST_THREADS = 1024
-"""Of one stage. More would gain nothing, and the system refuses a few thousand."""
+"""The limit for one stage. More would gain nothing, and the system refuses a few thousand."""
 
 
 def threads_for(run: Run, asked: int | None) -> int:
-    """From `num_parallel_calls`."""
+    """The thread count that a value of `num_parallel_calls` stands for."""
     return run.settings.threads if asked == checks.AUTOTUNE else min(asked or 1, MOST_THREADS)
 
 
@@ -88,7 +88,7 @@ def run_in_parallel(
             try:
                 while len(window) < room and not fatal and (job := next_job(not window)):
                     window.append(start(job))
-            except Exception as error:  # It waits its turn, behind the rows before it.
+            except Exception as error:  # It is raised after the rows before it.
                 fatal = error
             if not window:
                 break
@@ -123,7 +123,7 @@ def _first_done_to_front(
 
 
 def placed(items: Iterable[Item], after: After) -> Chunks:
-    """Items that stand row for row in the place of the chunk that `after` is for."""
+    """Gives positions to items that replace, row for row, the chunk that `after` is for."""
     done = 0
     for item in items:
         size = len(item)

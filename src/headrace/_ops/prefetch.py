@@ -27,7 +27,7 @@ _PULL_SECONDS = 0.004
 _CLOSE_SECONDS = 0.25
 
 
-class Feed:
+class Prefetcher:
     """Runs a source on its own thread, at most `rows` rows and `queue_bytes` ahead.
 
     It uses only `SimpleQueue`s, because the garbage collector may close it from any thread.
@@ -40,10 +40,10 @@ class Feed:
         at: Position,
         rows: int,
         gate: AbstractContextManager[Any] | None = None,
-        bell: threading.Event | None = None,
+        wake: threading.Event | None = None,
     ) -> None:
-        """`gate` is held during each pull, and `bell` is set after it."""
-        self._rows, self._gate, self._bell = rows, gate or nullcontext(), bell
+        """`gate` is held during each pull, and `wake` is set after it."""
+        self._rows, self._gate, self._wake = rows, gate or nullcontext(), wake
         self._made: SimpleQueue[tuple[Chunk, int] | BaseException | None] = SimpleQueue()
         self._used: SimpleQueue[tuple[int, int] | None] = SimpleQueue()
         self._stop: list[bool] = []
@@ -70,8 +70,8 @@ class Feed:
 
     def _put(self, news: tuple[Chunk, int] | BaseException | None) -> None:
         self._made.put(news)
-        if self._bell:
-            self._bell.set()
+        if self._wake:
+            self._wake.set()
 
     def _read(self, cursor: Cursor, run: Run) -> None:
         sizer = TaskSizer(run.settings.block_bytes, _PULL_SECONDS)
@@ -94,7 +94,7 @@ class Feed:
             self._put((chunk, added))
             del chunk
 
-    def has_news(self) -> bool:
+    def has_ready(self) -> bool:
         return not self._made.empty()
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
@@ -118,7 +118,7 @@ class Feed:
             self._ended.release()
 
 
-_running: weakref.WeakSet[Feed] = weakref.WeakSet()
+_running: weakref.WeakSet[Prefetcher] = weakref.WeakSet()
 
 
 @atexit.register
@@ -138,5 +138,5 @@ class Prefetch(Elementwise):
         if self.buffer_size == 0:
             yield from passed_on(self.source, run, at, demand)
             return
-        with closing(Feed(self.source, run, at, self.buffer_size)) as feed:
+        with closing(Prefetcher(self.source, run, at, self.buffer_size)) as feed:
             yield from feed.chunks(run, at, demand)

@@ -17,8 +17,8 @@ REOPEN = "Open the cursor or file inside the function, so that each call starts 
 
 
 class ReplayBuffer:
-    """Any number of readers go through it by row number. A look leaves every row for the pass
-    that follows, and a pass keeps the latest, which it needs again after Ctrl-C."""
+    """Keeps a generator's rows, which readers get by number. A dry run leaves all its rows for the
+    next pass. A pass keeps its latest, since it needs them again after Ctrl-C."""
 
     def __init__(self, start: Callable[[], Iterator[Any]]) -> None:
         self._start = start
@@ -31,9 +31,9 @@ class ReplayBuffer:
         self.ended = self.closed = self._broken = False
         self.readers: WeakSet[Any] = WeakSet()
         self.attempt: int | None = None
-        """The start of an iterator's stages that has taken it. None while it was only looked at."""
+        """The number of the `Attempt` that reads it, or None if only dry runs have."""
         self.sole = True
-        """Whether that iterator has made no other pass, which a position could be in."""
+        """Whether this is its iterator's only pass, so that any position refers to it."""
         self.counters: list[int] | None = None
         left_to_parent(self)
 

@@ -56,7 +56,7 @@ class Resample(Stage):
         return numbered(self, self._items(run, demand), at, demand)
 
     def _items(self, run: Run, demand: Demand) -> Generator[Item, None, None]:
-        key, odds, done = run.key(self.random_state, "resample"), _Odds(self), 0
+        key, odds, done = run.key(self.random_state, "resample"), _AcceptanceRates(self), 0
         with Cursor(self.source, run) as source:
             while chunk := source.pull(demand.want, limit=min(demand.want, ROWS_AT_ONCE)):
                 item = chunk[0]
@@ -66,7 +66,7 @@ class Resample(Stage):
                     yield from self._sifted(item, uniform(key, done, len(item)), odds)
                 done += len(item)
 
-    def _sifted(self, block: Block, draws: Array, odds: _Odds) -> Iterator[Item]:
+    def _sifted(self, block: Block, draws: Array, odds: _AcceptanceRates) -> Iterator[Item]:
         kept: list[tuple[Any, Any]] = []
         for element, draw in zip(block.owned().elements(), draws, strict=True):
             try:
@@ -83,7 +83,7 @@ class Resample(Stage):
             yield Rows(kept)
 
 
-class _Odds:
+class _AcceptanceRates:
     """How much more of each class is wanted than there is. The most wanted is always accepted."""
 
     def __init__(self, node: Resample) -> None:

@@ -58,8 +58,8 @@ def _next_leaf(pair: Sequence[Any], path: str) -> Any:
     return values.convert_result(new)
 
 
-def _afresh(leaf: Any) -> Any:
-    """A state may be any object, such as a set, which the function changes in place."""
+def _copy_of(leaf: Any) -> Any:
+    """A copy of the initial state, which may be an object that the function changes in place."""
     if isinstance(leaf, values.DatasetValue):
         return leaf
     fresh = deepcopy(leaf)
@@ -90,7 +90,7 @@ class Scan(Stage):
         return inferred(self, self.source, lambda element: values.convert_result(step(element)))
 
     def _stepper(self) -> Callable[[Any], Any]:
-        state = nests.map_leaves(_afresh, self.initial_state)
+        state = nests.map_leaves(_copy_of, self.initial_state)
 
         def step(element: Any) -> Any:
             nonlocal state
@@ -116,5 +116,6 @@ class Scan(Stage):
                 if isinstance(chunk[0], Failure):
                     yield chunk[0]
                     continue
-                whole = Rows(list(zip(chunk[0].owned().elements())))  # So that none is unpacked.
+                # This keeps a tuple from being unpacked into several arguments.
+                whole = Rows(list(zip(chunk[0].owned().elements())))
                 yield from self.annotate_errors(mapper.items(whole, demand))

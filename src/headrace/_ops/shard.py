@@ -51,7 +51,7 @@ def by_number(
 
 
 def require_seeded(rows: Node, cutter: str) -> None:
-    """For a plan that is cut into parts by position."""
+    """Refuses a plan that is to be cut by position, if its order differs between processes."""
     if stage := unseeded(rows):
         raise ArgumentError(
             f"{stage.where()}, has no seed, so each process has another "
@@ -118,7 +118,7 @@ class Shard(Renumbering):
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         if direct := self._direct():
             return direct.chunks(run, at, demand)
-        # A position with two parts is of a pass that began by counting the shuffled rows.
+        # Release 0.1.0 counted the shuffled rows, and its positions have two parts.
         if self.early and len(at or ()) < 2:
             return _wrapped(self.early.chunks(run, at and at[0], demand))
         count, index = self.num_shards, self.index

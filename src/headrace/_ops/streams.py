@@ -39,7 +39,7 @@ _CONTAINERS = (list, tuple, dict, set, deque)
 _PLAIN = SCALARS | {np.ndarray, bytes, str, float, bool, range, type, type(None)}
 
 
-class Reach(NamedTuple):
+class Reachable(NamedTuple):
     streams: list[Any]
     """The iterators, open files and queues, and the containers that it takes items out of."""
     counters: list[Any]
@@ -72,10 +72,10 @@ def _names(code: CodeType) -> _Names:
     )
 
 
-def reach(fn: Any, args: tuple[Any, ...]) -> Reach:
+def reach(fn: Any, args: tuple[Any, ...]) -> Reachable:
     if not _PLAIN.issuperset(map(type, args)):
         fn = partial(fn, *args)
-    found, seen = Reach([], []), {id(sys.stdout), id(sys.stderr)}
+    found, seen = Reachable([], []), {id(sys.stdout), id(sys.stderr)}
     pending = [("", fn, _NONE, 0)]
     for name, value, names, depth in islice(pending, _OBJECTS):
         if type(value) in (int, float, bool, str):
@@ -92,7 +92,7 @@ def reach(fn: Any, args: tuple[Any, ...]) -> Reach:
 
 
 def places_of(streams: list[Any]) -> list[Any]:
-    """What shows that a file has been rewound, or that a cursor has a new query."""
+    """Each stream's position, which shows that a file was rewound or a cursor has a new query."""
     places = []
     for stream in streams:
         try:
@@ -128,7 +128,7 @@ def _is_stream(value: Any) -> bool:
 
 
 def _with_own(names: _Names, value: Any) -> _Names:
-    """With those of a function, or of the methods that they lead to on an object."""
+    """`names`, with the names that a function, or an object's methods of those names, use."""
     kind = type(value)
     if kind is partial or kind is MethodType:
         return _with_own(names, value.func if kind is partial else value.__func__)

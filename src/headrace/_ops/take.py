@@ -174,7 +174,7 @@ class Concatenate(Node):
 
 @operator("rounds", stored=False)
 class Rounds(Node):
-    """Turns in streams that follow one another. Each goes on where the last left off."""
+    """Selects from streams that follow one another, numbering their rows as one stream."""
 
     whole: Repeat | Concatenate
     strides: Strides

@@ -207,7 +207,7 @@ def _end_with_parent(lifeline: int) -> None:
 
 
 def serve(descriptor: int, lifeline: int, number: int) -> None:
-    """The life of a worker."""
+    """The main loop of a worker process."""
     _end_with_parent(lifeline)
     link = Connection(descriptor)
     pickled, mapper = b"", None
@@ -232,7 +232,8 @@ def serve(descriptor: int, lifeline: int, number: int) -> None:
 
 
 def _loaded(pickled: bytes, worker: int) -> Mapper:
-    """Every worker gets the same generators in every pass, also from a module that seeds one."""
+    """Reseeds the function's generators, which would otherwise be equal in every worker and
+    pass."""
     loaded: tuple[Mapper, int] = pickle.loads(pickled)
     mapper, number = loaded
     holders = [given(getattr(mapper.fn, "fn", mapper.fn))]  # `random_map` wraps the function.
@@ -243,7 +244,7 @@ def _loaded(pickled: bytes, worker: int) -> Mapper:
 
 
 def _answer(mapper: Mapper, block: Block) -> list[Item]:
-    """For as many rows as fill a few blocks. The parent asks again for the rest."""
+    """Maps as many rows as fill a few blocks. The parent asks again for the rest."""
     items: list[Item] = []
     size = 0
     for item in mapper.items(block, Demand(ALL)):

@@ -126,7 +126,7 @@ class Enumerate(Stage):
 
     def hoisted(self) -> Stage | None:
         last = self.source.hoisted()
-        return last and _Beside(self.altered(source=last.source), last)
+        return last and _WithNumbers(self.altered(source=last.source), last)
 
     def _numbers(self, done: int, size: int) -> Array:
         return np.arange(self.start + done, self.start + done + size, dtype=np.int64)
@@ -158,7 +158,7 @@ class _SelectedEnumerate(Enumerate):
 
 
 @operator("beside_numbers", stored=False)
-class _Beside(Elementwise):
+class _WithNumbers(Elementwise):
     """Runs `stage` on rows that are numbered already, and keeps each number with its row."""
 
     stage: Stage

@@ -191,7 +191,7 @@ def dropping(chunks: Chunks, count: int, demand: Demand) -> Chunks:
 
 
 def unrepeatable(last: Node) -> After | None:
-    """What refuses a position, if some stage of this plan cannot give its output again."""
+    """If some stage cannot repeat its output: an `After` that raises an error which says so."""
     for node in walk(last):
         if node.traits().resume is Resume.NEVER:
             return unresumable(f"{node.where()}, cannot repeat its output")

@@ -28,7 +28,7 @@ def named_run(last: Node, epoch: int) -> Run:
 
 
 def dry_run(last: Node) -> Run:
-    """For a look at the next epoch, which does not use it up."""
+    """A run of the next epoch that does not use it up, as for learning a spec."""
     return run_of(last, {c: (c.seed, c.epoch) for c in last.random_states}, dry=True)
 
 
@@ -68,20 +68,20 @@ def next_run(last: Node) -> Run:
             seeds |= {
                 random_state: (random_state.seed, random_state.epoch - 1) for random_state in shared
             }
-            this.doubtful = any(other.doubtful for other in joined.passes.values())
+            this.out_of_step = any(other.out_of_step for other in joined.passes.values())
             joined.passes[share] = this
         else:
             joined = None
             before = [p for c in shared if c.latest for p in c.latest.passes.values()]
-            this.doubtful = any(not p.is_whole() or p.takes - this.takes for p in before)
-        this.broken_off = this.doubtful
+            this.out_of_step = any(not p.is_whole() or p.takes - this.takes for p in before)
+        this.broken_off = this.out_of_step
         run = run_of(last, seeds, counted=this)
         _move_on(run.seeds, joined or Epoch({share: this}))
     return run
 
 
 def _lacks(epoch: Epoch, share: Places) -> bool:
-    """Whether only other shares of the same whole have had it."""
+    """Whether only other parts of the same whole have read this epoch."""
     counts = {tuple(count for count, _ in places) for places in [share, *epoch.passes]}
     return len(counts) == 1 and share not in epoch.passes
 

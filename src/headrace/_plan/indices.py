@@ -20,7 +20,8 @@ class Share(NamedTuple):
     alignment: int = 1
 
     def bounds(self, start: int, stop: int) -> tuple[int, int]:
-        """Of this share of those rows. Stored positions depend on how this rounds."""
+        """The first and the end of this share of those rows. Stored positions depend on the
+        rounding."""
         units, (total, number, alignment) = -((start - stop) // self.alignment), self
         first, end = (start - (-units * at // total) * alignment for at in (number, number + 1))
         return min(first, stop), min(end, stop)
@@ -36,15 +37,15 @@ class Strides:
     begin: int = 0
     end: int = ALL
     tally: Callable[[int], None] | None = None
-    """To be told the length of the whole stream, up to `end`, by the time that these turns are
-    over. A stage that goes on with another stream needs it to know whose turn is next."""
+    """Called with the length of the whole stream, up to `end`, before the selected rows are over. A
+    stage that continues with another stream needs it to number that one's rows."""
     anew: bool = False
-    """Whether the position to resume from may have been reached in other turns. It lies no later
-    than `begin`, which says where to go on, so a count of kept rows in it means nothing."""
+    """Whether the position to resume from may have been saved under other strides. It lies no later
+    than `begin`, which says where to continue, so its count of kept rows is ignored."""
 
     @property
     def shared(self) -> bool:
-        """Whether other processes have turns too."""
+        """Whether some rows are left to other processes."""
         return self.width < self.period
 
     def _rank(self, position: int) -> int:
@@ -56,7 +57,7 @@ class Strides:
         return max(self._rank(min(length, self.end)) - self._rank(self.begin), 0)
 
     def position(self, number: int) -> int:
-        """That of the kept row with this number."""
+        """The position of the kept row with this number."""
         periods, rest = divmod(number + self._rank(self.begin), self.width)
         return self.start + periods * self.period + rest
 
@@ -73,7 +74,7 @@ class Strides:
         return replace(self, end=min(self.end, end))
 
     def moved(self, by: int) -> Strides:
-        """In a stream where each row stands `by` places later."""
+        """The same rows, in a stream where each stands `by` places later."""
         return Strides(
             self.period,
             (self.start + by) % self.period,
@@ -85,7 +86,7 @@ class Strides:
         )
 
     def of_rows(self, size: int, drops: bool) -> Strides:
-        """In the stream from which groups of `size` are cut."""
+        """The rows of the selected groups, in the stream from which groups of `size` are cut."""
         return Strides(
             self.period * size,
             self.start * size,
@@ -97,9 +98,9 @@ class Strides:
         )
 
     def since(self, begin: int) -> Strides:
-        """The rest of these turns, for a run that resumes where any process stopped."""
+        """The rest of these strides, for a run that resumes where any process stopped."""
         return replace(self, begin=max(self.begin, begin), anew=True) if begin else self
 
 
 EVERY = Strides(1, 0, 1)
-"""All positions, counted as any other turns count them: a failure takes up one."""
+"""All positions. As under any strides, a failure takes up one."""

@@ -22,7 +22,8 @@ class Seen:
 
 
 class Attempt(list[bool]):
-    """The stop flag of one start of the stages, by which they find what earlier starts left."""
+    """One start of an iterator's stages. It is their stop flag, and holds what earlier starts
+    left."""
 
     moved = False
     """Whether it was stopped only to go on from elsewhere."""

@@ -24,7 +24,7 @@ class _Nesting(threading.local):
 
 
 nesting = _Nesting()
-"""Stands for the call that this thread is in of a function that makes a dataset of an element."""
+"""`call` identifies the call that this thread is in of a function such as `flat_map`'s."""
 
 _counting = threading.RLock()
 
@@ -48,24 +48,25 @@ class Epoch:
     """The passes that have had a random stage's latest epoch."""
 
     passes: dict[Places, Pass]
-    """By their share. One process may read several shares, which then need one epoch."""
+    """The key is the part that a pass reads. One process may read several parts in one epoch."""
 
 
 @dataclass(eq=False)
 class Pass:
     takes: frozenset[int] = frozenset()
-    """The counts of its `take` stages. It is whole only for a later pass that has them too."""
-    doubtful: bool = False
+    """The counts of its `take` stages. It counts as complete only for a later pass with the
+    same."""
+    out_of_step: bool = False
     """Whether it may have another epoch than the passes over the other shares."""
     broken_off: bool = False
     bridge: Callable[[], bool] | None = None
-    """Tells the same of a bridge that has taken over the counting, perhaps in other processes."""
+    """Tells whether a bridge that counts the passes, perhaps in other processes, broke one off."""
 
     def is_whole(self) -> bool:
         return not (self.broken_off or (self.bridge and self.bridge()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Pass, (self.takes, self.doubtful, not self.is_whole())
+        return Pass, (self.takes, self.out_of_step, not self.is_whole())
 
 
 @dataclass(eq=False)
@@ -78,7 +79,7 @@ class RandomState:
     varies: bool
     """Whether each epoch and each repeat has new draws."""
     epoch: int = field(default=0, metadata={"tuning": True})
-    """That of the next iterator."""
+    """The epoch of the next iterator."""
 
     latest: Epoch | None = field(default=None, init=False)
     per_element = False

@@ -45,7 +45,7 @@ class Run:
     stops: tuple[list[bool], ...] = ()
     """The work is to be given up once any of these lists is not empty."""
     dry: bool = False
-    """Whether this only looks, and so must use up no pipe and write no file."""
+    """Whether this is a dry run, which must use up no pipe and write no file."""
     replicated: bool = False
     """Whether other processes make the same rows, and so none may use up a pipe."""
     check_files: bool = True
@@ -55,7 +55,8 @@ class Run:
     """Told of the files that the user's functions read."""
     kept: dict[object, Any] | None = None
     validators: tuple[Callable[[Any], None], ...] = ()
-    """Shown each dataset that is made from an element, which no check of the plan could see."""
+    """These check each dataset that is made from an element, which a check of the plan cannot
+    see."""
 
     def key(self, random_state: RandomState, *salt: int | str) -> int:
         seed, epoch = self.seeds[random_state]
@@ -108,7 +109,8 @@ class Run:
 
     @contextmanager
     def keep(self, owner: object, make: Callable[[], C]) -> Iterator[C]:
-        """Something costly. Within a scope, `owner` gets the same one in each pass."""
+        """A costly resource, such as processes. Within a scope, `owner` gets the same one in each
+        pass."""
         if self.kept is None:
             with closing(make()) as made:
                 yield made
@@ -119,7 +121,7 @@ class Run:
 
     @contextmanager
     def scope(self) -> Iterator[Run]:
-        if self.counted and self.counted.doubtful:
+        if self.counted and self.counted.out_of_step:
             raise ArgumentError(OUT_OF_STEP)
         kept: dict[object, Any] = {}
         try:

@@ -82,7 +82,8 @@ class _Salt:
     """Wherever streams with the same draws are merged, the merge's level and the input's number."""
 
     def parts(self) -> tuple[int | str, ...]:
-        """The first stage of the first share of the first input has none."""
+        """The salt as parts of a key. It is empty for the first stage of the first part and
+        input."""
         indices = [index for _, index in self.places]
         parts: list[int | str] = ["after", self.earlier] if self.earlier else []
         if any(indices):
@@ -135,7 +136,7 @@ class _Salter:
             self._part(node)
 
     def _own(self, node: Node) -> list[list[RandomState]]:
-        """Those of each input. One that several share is the same stage on the same rows."""
+        """The random states of each input, except those that several share, which need no salt."""
         counts = Counter(
             random_state for part in node.inputs for random_state in part.random_states
         )

@@ -22,8 +22,8 @@ _INFERRED = ", as in the first elements. Declare float64 with output_signature="
 
 
 class Fit:
-    """Some differences pass, and the caller converts them: a time in another unit, an empty list,
-    and 32 bits for 64, since which of them a Python number gets depends on its value."""
+    """Checks elements against the spec. Some differences pass, and the caller converts them: a time
+    in another unit, an empty list, and 32 bits for 64, which a Python number gets by its value."""
 
     def __init__(self, node: Node) -> None:
         self.inferred = not specs.is_known(node.spec(guess=False))
@@ -73,7 +73,7 @@ class Fit:
 
 
 def narrowed(array: Array, dtype: Any, path: str, remedy: str) -> Array:
-    """In the dtype that a framework would give it, though that would wrap without a word."""
+    """The array in a framework's narrower dtype. Raises where the framework would silently wrap."""
     if array.dtype == dtype:
         return array
     with np.errstate(all="ignore"):

@@ -33,7 +33,7 @@ class _Moved(Stage):
         return self.source.cardinality()
 
     def traits(self) -> Traits:
-        """So its states fit the dataset's plain iterators too."""
+        """States leave it out, so that they fit the dataset's plain iterators too."""
         return Traits(transparent=True, counts=True)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:

@@ -20,7 +20,7 @@ from headrace._ops.group import Buckets
 from headrace._ops.padding import PaddedBatch
 from headrace._ops.ranks.lanes import Lanes, batch_sizes, batchings
 from headrace._ops.ranks.rows import Counted, Streamed, obstacle, rows_before
-from headrace._ops.ranks.slicing import Kept, RankInfo, Sliced
+from headrace._ops.ranks.slicing import DropShort, RankInfo, Sliced
 from headrace._ops.take import Repeat, Skip, Take
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, passed_on
@@ -101,7 +101,7 @@ class ForRank(Ranked):
             base = base.source
         return base, counting, working
 
-    def _watches(self) -> bool:
+    def _runs_all_lanes(self) -> bool:
         """Whether only running all lanes tells how many steps there are."""
         base, counting, _ = self._layers
         first = next((stage for stage in counting if not isinstance(stage, Skip)), None)
@@ -116,7 +116,7 @@ class ForRank(Ranked):
             return (
                 "the lanes' lengths are not known, so each rank runs all lanes to end at the same "
                 "step. Put repeat() in each lane, or take(steps) before for_rank"
-                if self._watches()
+                if self._runs_all_lanes()
                 else None
             )
         if not isinstance(base, Batching) or not _divides(base):
@@ -135,7 +135,8 @@ class ForRank(Ranked):
 
     @cached_property
     def lowered(self) -> Node:
-        """Its positions must have one form at every world size, so its stages depend on none."""
+        """The plan that this rank runs. Its stages are the same at every world size, so that its
+        positions have one form."""
         base, counting, working = self._layers
         rank_info = own = RankInfo.of(self.rank, self.world_size, self.pad)
         if any(not stage.traits().transparent for stage in working):
@@ -144,10 +145,12 @@ class ForRank(Ranked):
         node: Node
         if isinstance(base, Lanes):
             node = base.for_rank_info(
-                rank_info, self._watches() or (rank_info.world_size == 1 and not rank_info.pad)
+                rank_info,
+                self._runs_all_lanes() or (rank_info.world_size == 1 and not rank_info.pad),
             )
         elif isinstance(base, Batching) and _divides(base):
-            # Where batches are counted across passes, so is one that ends a pass and is dropped.
+            # A batch that ends a pass and is dropped still counts for a `take` or `skip` after
+            # `repeat`.
             repeats = [isinstance(stage, Repeat) for stage in counting]
             marks = self._may_drop() and repeats != sorted(repeats)
             rows = rows_before(base)
@@ -160,7 +163,7 @@ class ForRank(Ranked):
         for stage in counting:
             node = stage.altered(source=node)
         if marks:
-            node = Kept(node)
+            node = DropShort(node)
         for stage in working:
             node = stage.altered(source=node)
         return node if rank_info == own else self.stand_in(Sliced(node, own, batch_sizes(base), 0))
@@ -237,7 +240,7 @@ class ForRank(Ranked):
 
 @operator("vetted", stored=False)
 class _Validated(Stage):
-    """Holds the datasets that functions make to what `ForRank` asks of the plan."""
+    """Checks the datasets that functions make as `ForRank` checks the plan."""
 
     def cardinality(self) -> int:
         return self.source.cardinality()
@@ -258,7 +261,7 @@ def regrouped(batching: Batching) -> Batching:
 
 
 def _require_alike(last: Node) -> None:
-    """That all ranks see the same global batches."""
+    """Refuses a plan that would give the ranks different global batches."""
     for node in walk(last):
         random_state = getattr(node, "random_state", None)
         if random_state and random_state.drawn:
@@ -297,7 +300,7 @@ def _short(node: Node) -> int:
 
 
 def _last_rows(batch: Batching) -> int | None:
-    """Those of a short last batch: 0 if there is none, and None if only reading tells."""
+    """The rows of a short last batch: 0 if there is none, and None if only reading tells."""
     rows = 0 if batch.drops() else rows_before(batch).cardinality()
     if rows in (0, INFINITE):
         return 0

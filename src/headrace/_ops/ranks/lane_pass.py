@@ -53,7 +53,7 @@ class LanePass:
         }
         """The lanes' positions, no later than that step."""
         self._told: list[int] = []
-        self._tally = self._told.append if self._strides.tally and node.watches else None
+        self._tally = self._told.append if self._strides.tally and node.runs_all else None
         self._open: dict[int, tuple[Cursor, int]] = {}
         """Lanes that give each of their batches, with the number of the next."""
 
@@ -87,7 +87,7 @@ class LanePass:
     def _side_by_side(self, strides: Strides, end: int) -> Generator[Chunk, None, bool]:
         """The steps that have one batch of each lane. Tells whether a lane ended before them."""
         node, pad = self._node, self._rank_info.pad
-        lanes = range(len(self._lanes)) if node.watches else node.own
+        lanes = range(len(self._lanes)) if node.runs_all else node.own
         cursors = {lane: self._opened(lane, replace(strides, end=end)) for lane in lanes}
         steps, full = strides.count(strides.end), (pad and node.whole.full(node.own)) or 0
         for given in range(steps + 1):
@@ -97,9 +97,9 @@ class LanePass:
             # Also once after the last step, since a cache is complete only at its end.
             ended = [lane for lane, cursor in cursors.items() if not cursor.ready(1)]
             for lane in () if pad or given == steps else ended:
-                if not node.watches or self._lengths[lane] == INFINITE:
+                if not node.runs_all or self._lengths[lane] == INFINITE:
                     raise self._ended(lane, step)
-            if given == steps or (len(ended) == len(lanes) and node.watches if pad else ended):
+            if given == steps or (len(ended) == len(lanes) and node.runs_all if pad else ended):
                 break
             batches = {lane: c.take(1)[0] for lane, c in cursors.items() if lane not in ended}
             self._first, self._marks = step + 1, {lane: c.position() for lane, c in cursors.items()}

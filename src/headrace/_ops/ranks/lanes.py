@@ -108,7 +108,7 @@ class Lanes(Node):
 
     @cached_property
     def partitions(self) -> list[list[Partition]]:
-        """Those of each lane, if each lane is the partition with its index."""
+        """Each lane's `partition` stages, if lane `i` is partition `i` for all lanes."""
         count = len(self.lanes)
         found = [
             [node for node in walk(lane) if isinstance(node, Partition) and node.count == count]
@@ -137,8 +137,8 @@ class Lanes(Node):
         sizes = [batch_sizes(self.lanes[index]) for index in which]
         return sum(size[0] for size in sizes) if all(len(size) == 1 for size in sizes) else None
 
-    def for_rank_info(self, rank_info: RankInfo, watches: bool) -> Node:
-        return self.stand_in(RankLanes(self, rank_info, watches))
+    def for_rank_info(self, rank_info: RankInfo, runs_all: bool) -> Node:
+        return self.stand_in(RankLanes(self, rank_info, runs_all))
 
     def traits(self) -> Traits:
         return Traits(lanes=True, batches=True)
@@ -151,7 +151,7 @@ class Lanes(Node):
 
 
 def _rows_in(lane: Node, number: int) -> int | None:
-    """Those of one batch of a lane, where that can be told without reading."""
+    """The rows in one batch of a lane, where that can be told without reading."""
     while isinstance(lane, Prefetch):
         lane = lane.source
     if not isinstance(lane, Batch):
@@ -164,7 +164,7 @@ class RankLanes(Stage):
     """A rank's lanes. With `pad`, a lane that has ended leaves its place to padding."""
 
     rank_info: RankInfo
-    watches: bool
+    runs_all: bool
     """Whether it runs the other ranks' lanes too, to learn where they end."""
     strides: Strides = field(default=EVERY, kw_only=True)
 

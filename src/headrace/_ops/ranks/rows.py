@@ -52,7 +52,7 @@ def obstacle(rows: Node) -> Node | None:
 
 @abstract
 class RankSlices(Stage):
-    """Its source is the rows. It gives an item for each global batch in its `turns`."""
+    """Reads rows, and gives this rank's slice of each global batch that `strides` selects."""
 
     whole: Batching
     rank_info: RankInfo
@@ -77,7 +77,7 @@ class RankSlices(Stage):
         return self.altered(strides=indices) if single else None
 
     def _is_step(self, rows: int) -> bool:
-        """For a short last batch."""
+        """Whether a short last batch of this many rows is a step."""
         return (
             rows > 0
             and not self.whole.drops()
@@ -115,7 +115,7 @@ def _at(steps: int, rows: LazyPosition) -> After:
 
 @operator("rank_rows", stored=False)
 class Counted(RankSlices):
-    """For rows whose number is known, or has no end."""
+    """The slices of rows whose number is known, or has no end."""
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         done, upstream = at or (0, None)
@@ -160,14 +160,15 @@ def _after_batches(after: After, strides: Strides, given: int, batches: int) -> 
 
 @operator("rank_stream", stored=False)
 class Streamed(RankSlices):
-    """For rows that must all be read. The functions that come last see only the rank's own."""
+    """The slices of rows that must all be read. Only the rank's own go through the last
+    functions."""
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         stream, stages = self.source, list[Stage]()
         while stage := stream.hoisted():
             stream, stages = stage.source, [stage, *stages]
         cuts: deque[_Cut] = deque()
-        own: Node = _Cutting(stream, self, cuts)
+        own: Node = _RankRows(stream, self, cuts)
         for stage in stages:
             own = stage.altered(source=own)
         with Cursor(own, run, at) as rows:
@@ -186,7 +187,7 @@ class _Cut:
 
 
 @operator("rank_cutting", stored=False)
-class _Cutting(Stage):
+class _RankRows(Stage):
     """Gives a rank's rows of each global batch, and first tells `cuts` how many they are."""
 
     slices: Streamed
@@ -204,7 +205,8 @@ class _Cutting(Stage):
                 if count < full and not slices._is_step(count) and not failure:
                     break
                 if failure and step < strides.begin and not strides.anew:
-                    raise failure.release()  # No one has this turn, and `skip` would not count it.
+                    # This batch is one that `skip` leaves out, and it would not count a failure.
+                    raise failure.release()
                 after = _at(step + 1, source.position())
                 if strides.count(step + 1) > strides.count(step):
                     if kept:

@@ -38,7 +38,7 @@ class RankInfo:
         return RankInfo(rank, world_size, pad, 1 if pad else world_size)
 
     def whole(self) -> RankInfo:
-        """For the whole of the batches that this one has slices of."""
+        """The rank of a process that makes whole batches, and drops the same ones as this."""
         return RankInfo(0, 1, False, self.fewest)
 
     def keeps(self, rows: int) -> bool:
@@ -63,7 +63,7 @@ class RankInfo:
         return Rows([(batch, np.arange(size) < real) if self.pad else batch])
 
     def spec(self, batch: Spec, size: int | None) -> Spec:
-        """For slices of this size from batches of that spec."""
+        """The spec of slices of this size from batches of that spec."""
         sliced = specs.batched(specs.unbatched(batch)[1], size)
         return (sliced, TensorSpec((size,), np.bool_)) if self.pad else sliced
 
@@ -81,7 +81,7 @@ class Sliced(Elementwise):
 
     rank_info: RankInfo
     sizes: Sequence[int]
-    """Those that a batch has unless it is short, in rising order."""
+    """The sizes that a batch has unless it is short, in rising order."""
     short: int
     """How many batches of fewer rows than ranks a pass may leave out. More are an error."""
 
@@ -135,7 +135,7 @@ class Sliced(Elementwise):
 
 
 @operator("kept", stored=False)
-class Kept(Stage):
+class DropShort(Stage):
     """Leaves out the batches that are `DROPPED`."""
 
     def cardinality(self) -> int:

@@ -23,7 +23,7 @@ class UserFunction:
         self._changes = -1
         self._kept: list[Capture] = []
         self._pinned: list[Pinned] = []
-        """The earlier ones too, since a pass may still be calling them."""
+        """Earlier copies are kept too, since a pass may still be calling them."""
         self._comparing: Comparing | EllipsisType | None = ...
         # A state does not describe the stages of an inner dataset.
         self.arguments = None if nesting.call else Arguments(given)
@@ -35,7 +35,7 @@ class UserFunction:
         return fn
 
     def ready(self, row: Any = None) -> Callable[..., Any]:
-        """What to call on rows like this one, in a loop that is to pay for nothing else."""
+        """The plain callable for rows like this one, so that a loop has no further overhead."""
         if self._changes != (changes := Capture.changes):
             if self._kept != (kept := [each for each in self._captures.values() if each.kept]):
                 self._pinned.append(pinned := Pinned(self.given, self._top, self._captures, True))

@@ -13,8 +13,8 @@ from headrace._plan.functions.code import defaults, function_of
 _GLANCED_AT = 64
 
 
-def _glance(value: Any) -> Any:
-    """Enough to tell that a log, a counter or a cache has been written to."""
+def _summary(value: Any) -> Any:
+    """A summary of a value, which changes when a log, a counter or a cache is written to."""
     if isinstance(value, np.ndarray):
         return value.flat[:_GLANCED_AT].tobytes()
     if isinstance(value, list | dict):
@@ -31,13 +31,13 @@ class Arguments:
             code = function.__code__ if function and function is fn.func else None
             names = chain(code.co_varnames[: code.co_argcount] if code else (), map(str, count(1)))
             self._bound |= dict(zip(names, fn.args, strict=False)) | fn.keywords
-        self._glances = list(map(_glance, self._bound.values()))
+        self._glances = list(map(_summary, self._bound.values()))
 
     def settled(self) -> dict[str, Any]:
-        """Without those that the function may be using as its memory: what was empty when the stage
-        was added, or has changed since."""
+        """The arguments, except those that the function may be writing to: any that was empty when
+        the stage was added, or has changed since."""
         return {
             name: value
             for (name, value), then in zip(self._bound.items(), self._glances, strict=True)
-            if then == _glance(value) and not (isinstance(value, list | dict | set) and not value)
+            if then == _summary(value) and not (isinstance(value, list | dict | set) and not value)
         }

@@ -24,24 +24,24 @@ _WIDTH = 64
 class Capture:
     """A value that a variable had, shared by the stages with one code that were added meanwhile."""
 
-    __slots__ = ("__weakref__", "rivals", "superseded", "value")
+    __slots__ = ("__weakref__", "siblings", "superseded", "value")
 
     changes = 0
     """Rises whenever one may have become `kept`, or ceased to be."""
 
     def __init__(self, value: Any, before: Capture | None) -> None:
         self.value, self.superseded = value, False
-        self.rivals: WeakSet[Capture] | None = None
+        self.siblings: WeakSet[Capture] | None = None
         """All captures of this variable and code, once there are several."""
         if before:
-            self.rivals = before.rivals = before.rivals or WeakSet([before])
-            self.rivals.add(self)
+            self.siblings = before.siblings = before.siblings or WeakSet([before])
+            self.siblings.add(self)
             before.superseded = True
             Capture.changes += 1
 
     @property
     def kept(self) -> bool:
-        return self.superseded or len(self.rivals or ()) > 1
+        return self.superseded or len(self.siblings or ()) > 1
 
     def has(self, value: Any) -> bool:
         alike = type(value) is type(self.value) and type(value) in _COMPARED_BY_VALUE
@@ -53,7 +53,7 @@ class Capture:
 
 
 Captures = dict[Hashable, Capture]
-"""By the address of the variable."""
+"""The key is the address of the variable."""
 
 _latest: WeakValueDictionary[Hashable, Capture] = WeakValueDictionary()
 # A stage that is dropped at once must not hide the earlier ones from those that follow it.

@@ -135,7 +135,7 @@ def _swapped(value: Any, converters: dict[type, Callable[[Any], Any]]) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """A function's result, with the strings that it was given as they were."""
+    """A function's result, with plain strings in place of those subclasses."""
     kind = type(value)
     if kind in _NUMBERS:
         return value
@@ -207,7 +207,7 @@ def comparing_text(fn: Callable[..., Any], code: Any) -> Comparing | None:
     names = {value.__name__ for value in built_in}.union(*(used.names for used in usages))
     values += (getattr(value, "__self__", None) for value in built_in)
     lookups = [value for value in _within(values) if isinstance(value, _HASHED)]
-    # The forms of the strings that its own may meet. What is not in sight may be a str.
+    # The types of string that the rows may be compared with. An unknown value may be a str.
     met = _kinds(key for keys in lookups for key in islice(keys, _LOOKED_AT))
     unseen = names & _COMPARING and not (met and names & _COMPARING == {"get"})
     for function, used in zip(functions, usages, strict=True):

@@ -152,4 +152,4 @@ class Epochs:
 def _counted_run(node: Node) -> Run:
     """Keras breaks a pass off on all ranks alike, so that puts none of them an epoch ahead."""
     run = next_run(node)
-    return run if run.counted and run.counted.doubtful else replace(run, counted=None)
+    return run if run.counted and run.counted.out_of_step else replace(run, counted=None)

@@ -130,7 +130,7 @@ class WorkerDataset(IterableDataset):  # type: ignore[misc]
             node,
             {random_state: (seed, epoch) for random_state, (seed, epoch) in pairs},
             check_files=check_files,
-            counted=Pass(doubtful=after_break and bool(shared_random_states(node)[1])),
+            counted=Pass(out_of_step=after_break and bool(shared_random_states(node)[1])),
         )
         own = (RankWorker if ranked(node) else Worker)(node, count, index)
         return DatasetIterator(own, run, at=position)
@@ -173,7 +173,7 @@ class TorchDataset(WorkerDataset):
         super().__init__(node, Epochs([list(draw) for draw in first.seeds.values()]))
         if first.counted:
             first.counted.bridge = self._epochs.broken_off
-            if first.counted.doubtful:
+            if first.counted.out_of_step:
                 self._epochs.doubt()
         self._replicated = replicated
         self._refusals: list[Exception] = []

@@ -92,7 +92,7 @@ class Loader(DataLoader):  # type: ignore[misc]
     _loaded: Checkpoint | None = None
     """Where the next pass starts."""
     _progress: Progress | None = None
-    _doubtful = False
+    _out_of_step = False
     """Whether the ranks may have counted different numbers of passes."""
     _accelerator: Any = None
     _place: tuple[int, int] | None = None
@@ -154,7 +154,7 @@ class Loader(DataLoader):  # type: ignore[misc]
             return Checkpoint(latest.start.epoch + 1)
         # A loader that is made anew in each epoch must move on, so the dataset counts the first.
         run = next_run(self._share().node)
-        self._doubtful = bool(run.counted and run.counted.doubtful)
+        self._out_of_step = bool(run.counted and run.counted.out_of_step)
         self._progress = Progress(
             Checkpoint(max((e for _, e in run.seeds.values()), default=0)), None
         )
@@ -162,10 +162,10 @@ class Loader(DataLoader):  # type: ignore[misc]
 
     def _require_agreed(self, node: Node) -> None:
         if self._named is not None or self._loaded:
-            self._doubtful = False
+            self._out_of_step = False
         elif (latest := self._progress) and latest.steps > latest.start.step and not latest.ended:
-            self._doubtful |= latest.steps != node.cardinality()
-        if self._doubtful and shared_random_states(node)[1]:
+            self._out_of_step |= latest.steps != node.cardinality()
+        if self._out_of_step and shared_random_states(node)[1]:
             raise ArgumentError(
                 "an earlier pass over this data was broken off, as by next(iter(loader)) or break, "
                 "so this rank may be an epoch ahead of the others, and rows would be lost. Call "

@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 import tensorflow as tf
 
-from headrace.bridges.tensorflow._errors import Crossed
+from headrace.bridges.tensorflow._errors import BridgedDataset
 from headrace.bridges.tensorflow._ops import local_cpu
 from headrace.bridges.tensorflow._passes import Callback, generated, watched
 from headrace.bridges.tensorflow._stages import mapped, plain
@@ -47,4 +47,4 @@ def counted(dataset: Any, passes: Passes) -> Any:
         steps = generated(np.int64(key), _open, add_one)
         elements = mapped(tf.data.Dataset.zip(dataset, steps), lambda element, _: element)
         # A `batch` straight after a map would be fused with it, and read ahead on threads.
-        return Crossed(tf.data.Dataset.zip(elements))
+        return BridgedDataset(tf.data.Dataset.zip(elements))

@@ -12,7 +12,7 @@ from headrace._plan.handle import Handle
 from headrace._plan.node import UNKNOWN
 from headrace._plan.walks import shown_length
 from headrace.bridges.tensorflow import _passes
-from headrace.bridges.tensorflow._errors import Crossed
+from headrace.bridges.tensorflow._errors import BridgedDataset
 from headrace.bridges.tensorflow._layout import Layout
 from headrace.bridges.tensorflow._ops import local_cpu
 from headrace.bridges.tensorflow._source import FromTensorFlow, TensorFlowDataset
@@ -44,7 +44,7 @@ def to_tensorflow(dataset: Handle) -> Any:
             # TensorFlow's `ignore_errors` would never end. `zip` ends after the first.
             counted = elements.apply(tf.data.experimental.assert_cardinality(size))
             elements = tf.data.Dataset.zip(counted)
-        return Crossed(elements)
+        return BridgedDataset(elements)
 
 
 class ArgumentSpec(tf.data.DatasetSpec):  # type: ignore[misc]

@@ -51,7 +51,7 @@ class _Iterator(OwnedIterator):  # type: ignore[misc]
             raise _MissingInPassError(error.node_def, error.op, rest.partition("\n")[0]) from None
 
 
-class Crossed(tf.data.Dataset):  # type: ignore[misc]
+class BridgedDataset(tf.data.Dataset):  # type: ignore[misc]
     """The same dataset. A Python loop over it gets a `RuntimeError` for a `None`, however late."""
 
     def __init__(self, dataset: Any) -> None:
@@ -67,11 +67,12 @@ class Crossed(tf.data.Dataset):  # type: ignore[misc]
 
     @cached_property
     def _untuned(self) -> Any:
-        """For a reader that adds no stage. There is then nothing to tune, and trying takes time."""
+        """The dataset without autotuning, which costs time and gains nothing if no stage is
+        added."""
         options = tf.data.Options()
         options.autotune.enabled = False
         with tf.init_scope(), tf.device(self._variant_tensor.device):
-            return Crossed(self._dataset.with_options(options))
+            return BridgedDataset(self._dataset.with_options(options))
 
     def __iter__(self) -> Any:
         if not tf.executing_eagerly():

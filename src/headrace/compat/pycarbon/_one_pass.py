@@ -2,12 +2,12 @@
 
 from typing import Any, NoReturn
 
-from headrace.bridges.tensorflow._errors import Crossed
+from headrace.bridges.tensorflow._errors import BridgedDataset
 from headrace.compat._reader.errors import ReaderError
 from headrace.compat._tensorflow import reader_dataset
 
 
-class OnePass(Crossed):
+class OnePass(BridgedDataset):
     """A Python loop is refused before it starts, since TensorFlow keeps only an error's text."""
 
     def __init__(self, reader: Any) -> None:
