@@ -85,11 +85,12 @@ def _begin_epoch(loop: Any, kind: type[Loader]) -> None:
     if fetcher.fetched > len(getattr(fetcher, "batches", ())):
         return  # That was the last epoch's pass, and the loop opens the next.
     after_last = steps.is_last_batch and loop.epoch_loop.restarted_on_train_batch_end
+    in_epoch = loop.restarting and not after_last
     stateful = [each for each in loop._combined_loader.flattened if hasattr(each, "state_dict")]
     unloaded = dict(zip(map(id, stateful), loop._combined_loader_states_to_load, strict=False))
     loop._combined_loader_states_to_load = []
     starts = {
-        loader: _start(loader, loop, unloaded.get(id(loader)), loop.restarting and not after_last)
+        loader: _start(loader, loop, unloaded.get(id(loader)), in_epoch)
         for loader in stateful
         if isinstance(loader, kind)
     }
@@ -103,6 +104,11 @@ def _begin_epoch(loop: Any, kind: type[Loader]) -> None:
         for loader, start in starts.items():
             loader._loaded = start
         iter(fetcher)
+    # Lightning cycles the shorter of several loaders, and does not save which have ended before.
+    ended = getattr(loop._combined_loader._iterator, "_consumed", [])
+    for index, each in enumerate(loop._combined_loader.flattened[: len(ended)]):
+        if in_epoch and isinstance(each, kind) and starts[each].step < steps.current.processed:
+            ended[index] = True
 
 
 def _opened(loader: Loader) -> Checkpoint:
