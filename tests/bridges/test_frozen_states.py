@@ -1,4 +1,4 @@
-"""States that only a bridge makes. states.json is never written again."""
+"""States that only a bridge makes. An entry of states.json is never written again."""
 
 import json
 from pathlib import Path
@@ -14,6 +14,13 @@ def test_from_tensorflow():
     elements = iter(hr.Dataset.from_tensorflow(tf.data.Dataset.range(9)))
     elements.load_state_dict(STATES["from_tensorflow"])
     assert list(elements) == [4, 5, 6, 7, 8]
+
+
+def test_to_dataloader():
+    ds = hr.Dataset.range(12).shuffle(12, seed=1).batch(2)
+    loader = ds.to_dataloader(rank=1, world_size=2)
+    loader.load_state_dict(STATES["to_dataloader"])
+    assert [batch.tolist() for batch in loader] == [b[1:].tolist() for b in ds.iterator(3)][2:]
 
 
 def test_to_torch():

@@ -160,12 +160,15 @@ def resumed_epoch(dataset: Any, has_position: Callable[[], bool]) -> int | None:
     loop = caller("_FitLoop.setup_data")
     if not loop or not (steps := loop.epoch_loop.batch_progress).total.ready:
         return None
-    if not loop.restarting:
+    # In 2.5.1, a loop that has loaded a checkpoint opens this pass twice, which skips an epoch.
+    twice = getattr(loop, "_loaded_from_state_dict", False) and not hasattr(loop, "is_resuming")
+    if not loop.restarting and not (twice and dataset._node.random_states):
         return int(loop.epoch_progress.current.processed)
     combined = loop._combined_loader
     loaders = [each for each in combined.flattened if getattr(each, "dataset", None) is dataset]
     restored = has_position() or any(hasattr(each, "load_state_dict") for each in loaders)
-    if restored and not steps.is_last_batch and not math.isinf(max(combined.limits or [0])):
+    in_epoch = loop.restarting and not steps.is_last_batch
+    if restored and in_epoch and not math.isinf(max(combined.limits or [0])):
         return None
     raise StateError(
         "Lightning would lose or repeat batches of to_torch() in resuming from this checkpoint. "
