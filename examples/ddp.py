@@ -98,7 +98,7 @@ def train(out: Path, epochs: int, save_every: int) -> None:
             print(f"continuing after step {step} on {world_size} ranks", flush=True)
     parallel = nn.parallel.DistributedDataParallel(model)
 
-    for epoch in range(loader.epoch, epochs):
+    for epoch in range(loader.start_epoch, epochs):
         loader.set_epoch(epoch)
         for rows in loader:
             learn(parallel, optimizer, rows)

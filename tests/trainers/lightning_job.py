@@ -19,6 +19,8 @@ logging.disable(logging.INFO)
 
 
 class Model(pl.LightningModule):
+    asks_steps = False
+
     def __init__(self):
         super().__init__()
         self.linear, self.seen = linear(), []
@@ -29,14 +31,15 @@ class Model(pl.LightningModule):
         return plans.loss(self.linear, rows)
 
     def validation_step(self, batch):
-        rows, real = batch
-        record("validated", rows[real].tolist())
+        if isinstance(batch, tuple):
+            record("validated", batch[0][batch[1]].tolist())
 
     def predict_step(self, batch):
-        rows, real = batch
-        return rows[real].tolist()
+        return batch.tolist()
 
     def configure_optimizers(self):
+        if self.asks_steps:
+            assert self.trainer.estimated_stepping_batches
         return torch.optim.SGD(self.parameters(), lr=0.1)
 
     def on_train_end(self):
@@ -59,6 +62,13 @@ class Killer(pl.Callback):
     def on_train_batch_start(self, trainer, *_):
         if trainer.global_step == self.step:
             kill()
+
+
+class Peeker(pl.Callback):
+    def on_train_start(self, trainer, _):
+        next(iter(trainer.train_dataloader))
+
+    on_train_epoch_start = on_validation_end = on_train_start
 
 
 def make_trainer(callbacks=(), **options):
@@ -96,7 +106,7 @@ def train_on_rows(size, remedy=False):
 def evaluate():
     trainer = make_trainer()
     trainer.validate(Model(), validation(), verbose=False)
-    for rows in trainer.predict(Model(), validation()):
+    for rows in trainer.predict(Model(), plans.shuffled(25).batch(plans.BATCH).to_dataloader()):
         record("predicted", rows)
 
 
@@ -119,7 +129,11 @@ class Saver(pl.Callback):
 
 def _fit(trainer, data, given, validate, path=None):
     model, others = Model(), {"val_dataloaders": validation()} if validate else {}
-    if given == "module":
+    model.asks_steps = given == "estimated"
+    if given == "twice":
+        trainer.callbacks.insert(0, Peeker())
+        trainer.fit(model, same := loader(**data), same, ckpt_path=path)
+    elif given == "module":
         trainer.fit(model, datamodule=Data(lambda: loader(**data)), ckpt_path=path)
     elif given == "list":
         trainer.fit(model, DataLoader(list(loader(**data)), batch_size=None), ckpt_path=path)

@@ -114,3 +114,11 @@ def test_to_torch_resumes_exactly_or_names_the_loader_that_does(
         check_refused(resumed)
     else:
         check_resumed(unbroken, resumed, steps, batches(unbroken))
+
+
+@slow
+def test_to_torch_is_refused_after_load_state_unless_its_epoch_is_named(launch, tmp_path):
+    job = {"data": {"plan": "known", "route": "plain"}, "folder": tmp_path, "epochs": 2}
+    launch("train", saved="epoch", **job)
+    check_refused(launch("train", None, None, resume=True, **job))
+    assert batches(launch("train", resume=True, skip=True, **job)) == expected("known", 2)[STEPS:]

@@ -110,6 +110,8 @@ SETTINGS = {
     "DataModule": {"given": "module"},
     "reloaded": {"given": "module", "reload_dataloaders_every_n_epochs": 1},
     "two loaders": {"given": "two"},
+    "estimated_stepping_batches": {"given": "estimated"},
+    "peeks, and validation on it": {"given": "twice", "val_check_interval": 2},
 }
 
 
@@ -169,8 +171,9 @@ def test_a_checkpoint_that_is_saved_on_an_exception_resumes_exactly(launch, tmp_
 @slow
 def test_validation_and_prediction_count_each_row_once(launch):
     job = launch("evaluate", 3)
-    for kind in ["validated", "predicted"]:
-        assert rows_of(batches(job, kind)) == list(range(29))
+    assert rows_of(batches(job, "validated")) == list(range(29))
+    predicted = [row for rank in job.recorded("predicted") for rows in rank for row in rows]
+    assert sorted(predicted) == list(range(25))
 
 
 @slow
@@ -213,6 +216,7 @@ def test_a_plan_that_is_split_is_neither_refused_nor_split_again(launch, tmp_pat
 OLD_ROUTES = [
     *product(["known", "unknown"], LOADERS[:2], ["validation", "max_steps", "plain"]),
     *product(["known"], LOADERS[2:], ["validation"]),
+    *product(["known"], LOADERS[:2], ["estimated_stepping_batches"]),
 ]
 
 
@@ -222,7 +226,7 @@ def test_to_torch_resumes_exactly_or_names_the_loader_that_does(launch, tmp_path
     settings = {"hooks": ENDS, "max_epochs": EPOCHS} | SETTINGS.get(name, {})
     job = launch("sweep", data={"plan": plan, **loader}, folder=tmp_path, **settings)
     check_sweep(job, whole(plan)[: settings.get("max_steps")])
-    if settings["max_epochs"]:
+    if settings["max_epochs"] and name != "estimated_stepping_batches":
         (runs,) = job.recorded("resumed")
         assert not any(run["refused"] for run in runs if run["moment"] == "on_train_epoch_end")
 

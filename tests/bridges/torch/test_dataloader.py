@@ -84,7 +84,7 @@ def test_it_is_a_dataloader_with_a_length_where_that_is_known():
 
 def test_each_pass_is_the_next_epoch_until_one_is_named():
     loader = batches().to_dataloader()
-    assert [lists(loader), loader.epoch, lists(loader)] == [epoch(0), 1, epoch(1)]
+    assert [lists(loader), lists(loader)] == [epoch(0), epoch(1)]
     loader.set_epoch(7)
     assert [lists(loader), lists(loader)] == [epoch(7), epoch(7)]
     loader.sampler.set_epoch(3)
@@ -131,10 +131,59 @@ def test_a_state_holds_the_epoch(steps, named, then):
     assert saved(resumed) == state
     if named is not None:
         resumed.set_epoch(named)
-    this = resumed.epoch
+    this = resumed.start_epoch
     assert lists(resumed) == then
     if named in (None, 0):
         assert lists(resumed) == epoch(this + 1)
+
+
+def test_peeks_and_other_loaders_cost_the_usual_loop_no_batch():
+    def train(loader):
+        next(iter(loader))
+        for number in range(loader.start_epoch, 2):
+            loader.set_epoch(number)
+            yield from lists(loader)
+
+    data = batches()
+    next(iter(data))
+    for _ in range(2):
+        assert list(train(data.to_dataloader())) == epoch(0) + epoch(1)
+    stopped = batches().to_dataloader()
+    next(iter(stopped))
+    assert list(train(loaded(data.to_dataloader(), saved(stopped)))) == epoch(0)[1:] + epoch(1)
+
+
+def test_a_state_is_of_the_outer_loop_and_not_of_a_kept_iterator():
+    loader = batches().to_dataloader()
+    kept = iter(loader)
+    next(kept), next(kept)
+    loader.set_epoch(1)
+    for step, _ in enumerate(loader, 1):
+        assert len(list(loader)) == 4
+        next(iter(loader))
+        assert (saved(loader)["epoch"], saved(loader)["step"]) == (1, step)
+    assert saved(loader)["ended"]
+
+
+def test_a_plan_that_cannot_repeat_resumes_between_epochs_only():
+    def loader():
+        return shuffled(40).map(abs, 2, deterministic=False).batch(BATCH).to_dataloader()
+
+    read = iter(stopped := loader())
+    next(read)
+    with pytest.raises(hr.StateError, match="cannot repeat"):
+        iter(loaded(loader(), saved(stopped)))
+    list(read)
+    resumed = loaded(loader(), saved(stopped))
+    assert (resumed.start_epoch, len(list(resumed))) == (1, 4)
+
+
+def test_a_split_that_would_repeat_rows_among_ranks_is_refused():
+    half, whole = shuffled(40).shard(2, 0), shuffled(8)
+    for rows, rank in [(half, 1), (half.concatenate(whole), 0)]:
+        with pytest.raises(hr.ArgumentError, match="rank=0, world_size=1"):
+            rows.batch(2).to_dataloader(rank=rank, world_size=2)
+        assert len(rows.batch(2).to_dataloader(rank=0, world_size=1)) == len(rows) // 2
 
 
 def test_going_back_to_an_earlier_state():

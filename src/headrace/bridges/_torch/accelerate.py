@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Iterator
-from functools import cache, wraps
+from collections.abc import Callable, Iterator
+from functools import cache, partial, wraps
 from typing import TYPE_CHECKING, Any
 
 from headrace.bridges._torch.callers import caller
@@ -28,11 +28,17 @@ def place(accelerator: Any) -> tuple[int, int]:
 class _Report:
     """What accelerate asks of the loader that is being read."""
 
-    end_of_dataloader = False
     remainder = -1
 
+    def __init__(self, is_at_end: Callable[[], bool]) -> None:
+        self._is_at_end = is_at_end
 
-def reporting(batches: LoaderIterator, accelerator: Any) -> Iterator[Any]:
+    @property
+    def end_of_dataloader(self) -> bool:
+        return self._is_at_end()
+
+
+def reporting(batches: LoaderIterator, length: int, accelerator: Any) -> Iterator[Any]:
     """Tells `accumulate` of the last batch, so that its gradients are applied."""
     if accelerator.num_processes > 1 and any(
         each.step_with_optimizer and not each.split_batches for each in accelerator._schedulers
@@ -42,11 +48,11 @@ def reporting(batches: LoaderIterator, accelerator: Any) -> Iterator[Any]:
             "shrink with the ranks. Pass DataLoaderConfiguration(split_batches=True)",
             stacklevel=2,
         )
-    accelerator.gradient_state._add_dataloader(report := _Report())
+    accelerator.gradient_state._add_dataloader(
+        report := _Report(partial(batches.is_at_end, length))
+    )
     try:
-        for batch in batches:
-            report.end_of_dataloader = batches.is_at_end()
-            yield batch
+        yield from batches
     finally:
         accelerator.gradient_state._remove_dataloader(report)
 
@@ -63,8 +69,10 @@ def _wrap_prepare(module: Any) -> None:
 
     @wraps(prepare)
     def prepared(loader: Any, *args: Any, **options: Any) -> Any:
-        if ours := getattr(loader.dataset, "_require_split", None):
-            ours(options.get("num_processes") or 1)
+        if hasattr(dataset := loader.dataset, "_require_split"):
+            dataset._require_split(options.get("process_index", 0), options.get("num_processes", 1))
+            if (accelerator := preparing()) and not options.get("use_stateful_dataloader"):
+                accelerator.register_load_state_pre_hook(lambda *_: dataset._forget_epoch())
             options |= {"num_processes": 1, "process_index": 0, "torch_device_mesh": None}
             options |= {"dispatch_batches": False, "split_batches": False}
         return prepare(loader, *args, **options)

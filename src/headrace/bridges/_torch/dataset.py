@@ -175,7 +175,7 @@ class TorchDataset(WorkerDataset):
             first.counted.bridge = self._epochs.broken_off
             if first.counted.out_of_step:
                 self._epochs.doubt()
-        self._replicated = replicated
+        self._replicated, self._epoch_unknown = replicated, False
         self._refusals: list[Exception] = []
         accelerate.leave_split_datasets_whole()
 
@@ -184,6 +184,12 @@ class TorchDataset(WorkerDataset):
         epoch = checks.at_least(0)("epoch", epoch)
         if (loader := accelerate.wrapper()) is None:
             self._epochs.fix(epoch)
+            self._epoch_unknown = False
+        elif self._epoch_unknown:
+            raise StateError(
+                "accelerate's checkpoint does not hold the epoch of to_torch(), which would start "
+                "again at its first. Call set_epoch on the loader, or prepare ds.to_dataloader()"
+            )
         elif accelerate.splits(loader):
             raise ArgumentError(
                 "accelerate was imported after to_torch(), and would split these batches among "
@@ -206,8 +212,12 @@ class TorchDataset(WorkerDataset):
         seeds, position = resumed(self._node, state, check_files)
         self._epochs.resume(seeds, [position, check_files])
 
-    def _require_split(self, world_size: int) -> None:
-        if world_size > 1 and not self._replicated and not is_split(self._node, world_size):
+    def _forget_epoch(self) -> None:
+        """accelerate has loaded a checkpoint, which does not tell the epoch."""
+        self._epoch_unknown = bool(self._node.random_states)
+
+    def _require_split(self, rank: int, world_size: int) -> None:
+        if world_size > 1 and not self._replicated and not is_split(self._node, rank, world_size):
             raise ArgumentError(
                 f"each of the {world_size} ranks would get all the rows of this to_torch(). Use "
                 "ds.to_dataloader(), which gives each its slice of every batch. If the ranks are "
@@ -235,7 +245,7 @@ class TorchDataset(WorkerDataset):
     def _check_job(self) -> list[Exception]:
         """Raises an error, or gives it for the first batch to raise."""
         with lightning.postponing(refusals := list(self._refusals)):
-            self._require_split(job()[1])
+            self._require_split(*job())
             self._require_true_length()
             if (epoch := lightning.resumed_epoch(self, self._epochs.is_resumed)) is not None:
                 self._epochs.advance_to(epoch, unfix=False)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -18,6 +18,11 @@ from headrace.bridges._torch.progress import Checkpoint
 
 if TYPE_CHECKING:
     from headrace.bridges._torch.loader import Loader
+
+_INEXACT = (
+    "Lightning would lose or repeat batches of to_torch() in resuming from this checkpoint. "
+    "Give it ds.to_dataloader(), which goes on exactly from the same checkpoint"
+)
 
 _ahead: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 """How far a loop's epoch is ahead of its data's. Lightning counts an epoch that `max_steps` cut
@@ -44,7 +49,7 @@ def _training_on(loader: Any) -> Any:
 
 def join(loader: Loader) -> Callable[[bool], int] | None:
     """As a pass is opened. Gives the count of the batches that are taken and not yet trained on."""
-    if not (loop := _training_on(loader)):
+    if not (loop := _training_on(loader)) or caller("_DataFetcher.") is not loop._data_fetcher:
         return None
     loader.set_epoch(loader._loaded.epoch if loader._loaded else _epoch(loop))
     prefetches = hasattr(loop._data_fetcher, "batches")
@@ -74,7 +79,8 @@ class Sampler:
 
     def set_epoch(self, epoch: int) -> None:
         if loop := _training_on(self._loader):
-            _begin_epoch(loop, type(self._loader))
+            if caller("_EvaluationLoop.") is None:  # The training loader may validate too.
+                _begin_epoch(loop, type(self._loader))
         elif caller("_FabricDataLoader.") is None:  # It counts from 0 again after a resume.
             self._loader.set_epoch(epoch)
 
@@ -119,7 +125,7 @@ def _opened(loader: Loader) -> Checkpoint:
 def _start(loader: Loader, loop: Any, unloaded: Any, in_epoch: bool) -> Checkpoint:
     """Where the pass must start. `in_epoch` says that the loop goes on with its count of steps."""
     if unloaded and not _is_torchdatas(unloaded):
-        with suppress(StateError):  # A new epoch may have new data.
+        with nullcontext() if in_epoch else suppress(StateError):  # A new epoch may have new data.
             loader.load_state_dict(unloaded)
     saved, steps = loader._loaded or _opened(loader), loop.epoch_loop.batch_progress
     if not (saved.states or saved.step or saved.ended):  # Any checkpoint is of another loader.
@@ -128,6 +134,14 @@ def _start(loader: Loader, loop: Any, unloaded: Any, in_epoch: bool) -> Checkpoi
         saved = Checkpoint(saved.epoch + 1)
     _ahead[loop] = loop.trainer.current_epoch - saved.epoch
     return saved
+
+
+def is_predicting() -> bool:
+    return caller("_PredictionLoop.") is not None
+
+
+def is_evaluating() -> bool:
+    return caller("_EvaluationLoop.") is not None
 
 
 def is_opening() -> bool:
@@ -158,7 +172,12 @@ def resumed_epoch(dataset: Any, has_position: Callable[[], bool]) -> int | None:
     Refuses a resume in mid-epoch that would lose or repeat batches.
     """
     loop = caller("_FitLoop.setup_data")
-    if not loop or not (steps := loop.epoch_loop.batch_progress).total.ready:
+    if not loop:
+        return None
+    if not (steps := loop.epoch_loop.batch_progress).total.ready:
+        # `estimated_stepping_batches` opens the pass before the loop has loaded its checkpoint.
+        if "loops" in loop.trainer._checkpoint_connector._loaded_checkpoint:
+            raise StateError(_INEXACT)
         return None
     # In 2.5.1, a loop that has loaded a checkpoint opens this pass twice, which skips an epoch.
     twice = getattr(loop, "_loaded_from_state_dict", False) and not hasattr(loop, "is_resuming")
@@ -170,7 +189,4 @@ def resumed_epoch(dataset: Any, has_position: Callable[[], bool]) -> int | None:
     in_epoch = loop.restarting and not steps.is_last_batch
     if restored and in_epoch and not math.isinf(max(combined.limits or [0])):
         return None
-    raise StateError(
-        "Lightning would lose or repeat batches of to_torch() in resuming from this checkpoint. "
-        "Give it ds.to_dataloader(), which goes on exactly from the same checkpoint"
-    )
+    raise StateError(_INEXACT)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple, NoReturn
 
 from torch.utils.data import DataLoader, IterableDataset
 
+from headrace._core import nests
 from headrace._core.errors import ArgumentError, ArgumentTypeError, StateError
 from headrace._plan import checks, ranks
 from headrace._plan import state as states
@@ -20,20 +21,16 @@ from headrace._plan.iterator import DatasetIterator
 from headrace._plan.node import Node
 from headrace._plan.ranks import State
 from headrace._plan.stamps import checksum
-from headrace._plan.walks import walk
 from headrace.bridges._torch import accelerate, lightning, splitting
 from headrace.bridges._torch.devices import Mover
 from headrace.bridges._torch.epochs import Epochs
-from headrace.bridges._torch.exchange import Exchange
+from headrace.bridges._torch.exchange import Exchange, name_by_count, name_by_plan
 from headrace.bridges._torch.passes import LoaderIterator, Source
-from headrace.bridges._torch.progress import Checkpoint, Progress
+from headrace.bridges._torch.progress import Checkpoint, History, Progress
 from headrace.bridges._torch.ranks import RankWorker
 
 FORMAT = "headrace-loader"
 _VERSION = 1
-
-_made: Counter[str] = Counter()
-"""How many loaders this process has made of each kind of plan. All ranks count alike."""
 
 
 class _Share(NamedTuple):
@@ -53,26 +50,26 @@ class _Batches(IterableDataset):  # type: ignore[misc]
     ) -> None:
         self.node, self.place, self.pad = node, place, pad
         self.device, self.check_files = device, check_files
-        kinds = checksum([stage.kind for stage in walk(node)])
-        _made[kinds] += 1
-        self._name = f"{kinds}.{_made[kinds]}"
-        self._shares: dict[tuple[tuple[int, int], tuple[int, int]], _Share] = {}
+        self._shares: dict[object, _Share] = {}
         self.trials = Epochs([])
         """Where the workers note that they give the same rows."""
 
-    def share(self, place: tuple[int, int] | None) -> _Share:
+    def share(self, place: tuple[int, int] | None, pad: bool = False) -> _Share:
         job = splitting.job()
         place = self.place or place or job
-        if (place, job) not in self._shares:
-            node = splitting.for_rank(self.node, *place, self.pad)
+        if (key := (place, job, pad)) not in self._shares:
+            node = splitting.for_rank(self.node, *place, self.pad or pad)
             rank, count = ranks.place_of(self.node) or place
-            sharded = not ranks.ranked(self.node) and splitting.is_sharded(self.node, count)
-            separate = sharded or bool(ranks.binding(node))
-            partial_ = separate or ranks.has_lanes(node)
-            shares = partial_ and 1 < count <= job[1] and not unrepeatable(node)
-            exchange = Exchange(self._name, rank, count) if shares else None
-            self._shares[place, job] = _Share(node, rank, count, separate, exchange)
-        return self._shares[place, job]
+            sharded = not ranks.ranked(self.node) and splitting.is_sharded(self.node, rank, count)
+            separate, exchange = sharded or bool(ranks.binding(node)), None
+            if (
+                (separate or ranks.has_lanes(node))
+                and 1 < count <= job[1]
+                and not unrepeatable(node)
+            ):
+                exchange = Exchange(name_by_count if separate else name_by_plan, rank, count)
+            self._shares[key] = _Share(node, rank, count, separate, exchange)
+        return self._shares[key]
 
     def __iter__(self) -> NoReturn:
         raise ArgumentTypeError(
@@ -91,7 +88,8 @@ class Loader(DataLoader):  # type: ignore[misc]
     _named: int | None = None
     _loaded: Checkpoint | None = None
     """Where the next pass starts."""
-    _progress: Progress | None = None
+    start_epoch = 0
+    """Where a loop over epochs begins: at the epoch of a loaded state, or else at 0."""
     _out_of_step = False
     """Whether the ranks may have counted different numbers of passes."""
     _accelerator: Any = None
@@ -122,8 +120,29 @@ class Loader(DataLoader):  # type: ignore[misc]
         self._place = lightning.place() or self._place
         return self.dataset.share(self._place)
 
+    @cached_property
+    def _history(self) -> History:
+        return History()
+
+    @property
+    def _progress(self) -> Progress | None:
+        return self._history.current()
+
+    def _predicting(self) -> Node | None:
+        """The padded plan, if Lightning predicts from batches that this loader splits."""
+        share, given = self._share(), self.dataset
+        if share.world_size == 1 or share.separate or given.pad or ranks.ranked(given.node):
+            return None
+        if lightning.is_evaluating() and 0 <= share.node.cardinality() < given.node.cardinality():
+            warnings.warn(
+                "a last batch has fewer rows than there are ranks, and is left out. To count each "
+                "row once, pass pad=True to to_dataloader, and use the mask",
+                stacklevel=2,
+            )
+        return given.share(self._place, pad=True).node if lightning.is_predicting() else None
+
     def __len__(self) -> int:
-        return len(wrap(self._share().node))
+        return len(wrap(self._predicting() or self._share().node))
 
     def __bool__(self) -> bool:
         return True
@@ -134,16 +153,18 @@ class Loader(DataLoader):  # type: ignore[misc]
         A state that was loaded is left only for a later epoch than its own.
         """
         self._named = checks.at_least(0)("epoch", epoch)
-
-    @property
-    def epoch(self) -> int:
-        """That of the next pass."""
-        return self._next_start().epoch
+        self._history.leave()
 
     def _next_start(self) -> Checkpoint:
         named, loaded, latest = self._named, self._loaded, self._progress
-        if not loaded and latest and latest.steps == latest.start.step and not latest.ended:
-            loaded = latest.start if named in (None, latest.start.epoch) else None
+        if not loaded and latest and not latest.ended:
+            # A pass that was never read is not used up, and neither is a resumed one by a peek.
+            unread = latest.steps == latest.start.step and named is None
+            loaded = (
+                latest.start
+                if unread or (named == latest.start.epoch and not latest.is_open)
+                else None
+            )
         if loaded and (named is None or named <= loaded.epoch):
             return (
                 Checkpoint(loaded.epoch + 1) if loaded.ended and named != loaded.epoch else loaded
@@ -155,10 +176,9 @@ class Loader(DataLoader):  # type: ignore[misc]
         # A loader that is made anew in each epoch must move on, so the dataset counts the first.
         run = next_run(self._share().node)
         self._out_of_step = bool(run.counted and run.counted.out_of_step)
-        self._progress = Progress(
-            Checkpoint(max((e for _, e in run.seeds.values()), default=0)), None
-        )
-        return self._progress.start
+        first = Checkpoint(max((epoch for _, epoch in run.seeds.values()), default=0))
+        self._history.move_to(Progress(first, None))
+        return first
 
     def _require_agreed(self, node: Node) -> None:
         if self._named is not None or self._loaded:
@@ -179,7 +199,13 @@ class Loader(DataLoader):  # type: ignore[misc]
         self._require_agreed(node)
         if self._named != start.epoch:
             self._named = None
-        self._loaded, self._progress = None, Progress(start, unused)
+        if start.step and not start.ended and start.step != node.cardinality():
+            states.require_resumable(node)
+        self._loaded = None
+        self._history.move_to(progress := Progress(start, unused))
+        collate = self.collate_fn
+        if padded := self._predicting():  # Ranks predict on their own, so need no equal steps.
+            node, exchange, collate = padded, None, partial(_unpadded, collate)
         source = Source(node, start, self.dataset.check_files)
         if start.states:
             source = source._replace(start=replace(start, states=self._own(start.states)))
@@ -187,24 +213,29 @@ class Loader(DataLoader):  # type: ignore[misc]
         if device is None and accelerator and accelerator.device_placement:
             device = accelerator.device
         batches = LoaderIterator(
-            partial(source.in_workers, self, self.dataset.trials, rank)
+            partial(source.in_workers, collate, self, self.dataset.trials, rank)
             if self.num_workers
-            else partial(source.here, self.collate_fn),
-            self._progress,
+            else partial(source.here, collate),
+            progress,
+            self._history,
             partial(exchange.publish, start.epoch) if exchange else None,
             Mover(device, self.pin_memory),
             looks_ahead=bool(accelerator),
         )
-        return accelerate.reporting(batches, accelerator) if accelerator else batches
+        if accelerator:
+            return accelerate.reporting(batches, node.cardinality(), accelerator)
+        return (batch for batch in batches if batch is not None) if padded else batches
 
     def state_dict(self) -> dict[str, Any]:
         """Plain JSON values that describe the position after the last batch that was given."""
         share = self._share()
-        states.require_resumable(share.node)
         latest = None if self._loaded else self._progress
         state, ended = latest.latest() if latest else (None, False)
         at = latest.start if latest else self._loaded or self._next_start()
-        if ended or not (state or at.step):
+        if unrepeatable(share.node):
+            # Trainers save a state unasked. It serves between epochs, and is refused within one.
+            at = Checkpoint(at.epoch, latest.steps if latest else at.step, ended or at.ended)
+        elif ended or not (state or at.step):
             # No position is needed between epochs, only the seeds and what tells the plan.
             own = [] if share.separate else [states.of_all([self._unread(at.epoch).state_dict()])]
             at = Checkpoint(at.epoch, latest.steps if latest else at.step, ended or at.ended, own)
@@ -236,7 +267,8 @@ class Loader(DataLoader):  # type: ignore[misc]
             checked.load_state_dict(self._own(given), check_files=self.dataset.check_files)
         if self._progress and self._named == self._progress.start.epoch:
             self._named = None
-        self._loaded = replace(first, states=given)
+        self._loaded, self.start_epoch = replace(first, states=given), first.epoch + first.ended
+        self._history.leave()
 
     def _own(self, given: list[State]) -> list[State]:
         """Those that this rank reads. Each shard is a plan of its own."""
@@ -250,7 +282,7 @@ class Loader(DataLoader):  # type: ignore[misc]
         return DatasetIterator(node, named_run(node, epoch))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_progress": None}
+        return vars(self) | {"_history": History()}
 
 
 def _checkpoint(state: Any) -> Checkpoint:
@@ -266,6 +298,12 @@ def _checkpoint(state: Any) -> Checkpoint:
             if min(epoch, step) >= 0:
                 return Checkpoint(epoch, step, ended, own)
     raise StateError("the state is damaged: it does not have the parts that state_dict() gives")
+
+
+def _unpadded(collate: Callable[[Any], Any], padded: tuple[Any, Any]) -> Any:
+    """None for a slice that is all padding."""
+    batch, count = padded[0], int(padded[1].sum())
+    return collate(nests.map_leaves(lambda leaf: leaf[:count], batch)) if count else None
 
 
 def _unchanged(batch: Any) -> Any:

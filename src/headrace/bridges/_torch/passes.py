@@ -19,7 +19,7 @@ from headrace._plan.ranks import State
 from headrace.bridges._torch.dataset import WorkerDataset
 from headrace.bridges._torch.devices import Mover
 from headrace.bridges._torch.epochs import Epochs, Start
-from headrace.bridges._torch.progress import Checkpoint, Progress
+from headrace.bridges._torch.progress import Checkpoint, History, Progress
 from headrace.bridges._torch.ranks import RankWorker, resumed
 from headrace.bridges._torch.tensors import tensors_of
 
@@ -41,7 +41,9 @@ class Source(NamedTuple):
             elements.load_state_dict(start.states, check_files=self.check_files)
         return _Steps(elements, collate)
 
-    def in_workers(self, loader: Any, epochs: Epochs, rank: int) -> Iterator[Step]:
+    def in_workers(
+        self, collate: Callable[[Any], Any], loader: Any, epochs: Epochs, rank: int
+    ) -> Iterator[Step]:
         start = self.start
         seeds = [[random_state.seed, start.epoch] for random_state in self.node.random_states]
         position = start.position()
@@ -54,7 +56,7 @@ class Source(NamedTuple):
         workers = DataLoader(
             dataset,
             batch_size=None,
-            collate_fn=partial(_collated, loader.collate_fn),
+            collate_fn=partial(_collated, collate),
             generator=torch.Generator().manual_seed(seed),
             **{name: getattr(loader, name) for name in names},
         )
@@ -99,11 +101,13 @@ class LoaderIterator:
         self,
         open_steps: Callable[[], Iterator[Step]],
         progress: Progress,
+        history: History,
         publish: Callable[[State], None] | None,
         mover: Mover,
         looks_ahead: bool,
     ) -> None:
         self._open, self._progress, self._publish = open_steps, progress, publish
+        self._history = history
         self._steps: Iterator[Step] | None = None
         self._mover = mover if mover else None
         self._thread = ThreadPoolExecutor(1, "headrace-loader") if mover or looks_ahead else None
@@ -114,11 +118,14 @@ class LoaderIterator:
 
     def __next__(self) -> Any:
         progress = self._progress
+        self._history.move_to(progress)
         if self._steps is None:
             self._steps = iter(()) if progress.start.ended else self._open()
         if (step := self._read_ahead() if self._thread else next(self._steps, None)) is None:
-            progress.ended = True
+            progress.ended, progress.is_open = True, False
             raise StopIteration
+        # One batch alone is a peek, whose iterator a script may well keep.
+        progress.is_open |= progress.steps > progress.start.step
         progress.steps += 1
         progress.states.append(step[1])
         if self._publish:
@@ -137,8 +144,13 @@ class LoaderIterator:
                 self._mover.hand_over(step[0])
         return step
 
-    def is_at_end(self) -> bool:
-        """For one that looks ahead, after a batch."""
+    def __del__(self) -> None:
+        self._progress.is_open = False
+
+    def is_at_end(self, length: int) -> bool:
+        """For one that looks ahead, after a batch. With an unknown length it waits for the next."""
+        if length >= 0:
+            return self._progress.steps == length
         assert self._ahead is not None
         return not self._ahead.exception() and self._ahead.result() is None
 

@@ -22,15 +22,32 @@ def job() -> tuple[int, int]:
     return 0, 1
 
 
-def is_sharded(last: Node, world_size: int) -> bool:
-    """Whether `shard` or `partition` gives it one of as many parts as there are ranks."""
-    traits = [node.traits() for node in walk(last)]
-    parts = {each.part for each in traits if each.part and each.part[0] == world_size}
-    return len(parts) == 1 or any(each.sharded for each in traits)
+def is_sharded(last: Node, rank: int, world_size: int) -> bool:
+    """Whether `shard` or `partition` gives it this rank's of as many parts as there are ranks."""
+    split: set[Node] = set()
+    for node in walk(last):
+        traits, inputs = node.traits(), [part in split for part in node.inputs]
+        if traits.lanes:
+            return False
+        if traits.part and traits.part[0] == world_size and traits.part[1] != rank:
+            raise _repeating(f"{node.where()}, gives part {traits.part[1]} to rank {rank}")
+        if any(inputs) and not all(inputs) and traits.exact_partitions:
+            raise _repeating(f"{node.where()}, joins a split dataset with one that is not")
+        if any(inputs) or traits.sharded or traits.part == (world_size, rank):
+            split.add(node)
+    return last in split
 
 
-def is_split(last: Node, world_size: int) -> bool:
-    return bool(ranked(last)) or is_sharded(last, world_size)
+def _repeating(cause: str) -> ArgumentError:
+    return ArgumentError(
+        f"{cause}, so several ranks may get the same rows. Leave the splitting to to_dataloader(). "
+        "If each rank is meant to read just this, pass it rank=0, world_size=1, or pass "
+        "replicated=True to to_torch"
+    )
+
+
+def is_split(last: Node, rank: int, world_size: int) -> bool:
+    return bool(ranked(last)) or is_sharded(last, rank, world_size)
 
 
 @operator("for_rank", stored=False)
@@ -46,7 +63,7 @@ class Unsplit(ForRank):
 
 
 def for_rank(last: Node, rank: int, world_size: int, pad: bool) -> Node:
-    if is_split(last, world_size):
+    if is_split(last, rank, world_size):
         if pad:
             raise ArgumentError(
                 "pad=True is for batches that to_dataloader splits, and these are split by rank "

@@ -54,9 +54,10 @@ class Batches:
         if not batchings(self.node):
             raise ArgumentError(
                 f"the dataset for {purpose} has no batches. End it with batch(n), where n is the "
-                "size of a batch over all devices"
+                "size of a batch over all devices, or with rebatch(n) if its elements are batches"
             )
-        self._shards = place[1] if not ranked(self.node) and is_sharded(self.node, place[1]) else 1
+        self.dataset = data
+        self._shards = place[1] if not ranked(self.node) and is_sharded(self.node, *place) else 1
         self.batch_size = max(batch_sizes(self.node), default=1) * self._shards
         if self.replicas > 1 and place[1] == 1:
             _require_alike(self.node)  # The loader would take this for a job of one process.

@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, has_length
 from headrace._core.errors import StateError
 from headrace._plan.cursor import unrepeatable
 from headrace._storage.atomic import AtomicWrite
+from headrace.bridges._torch.callers import caller
 from headrace.bridges.transformers._batches import Batches, replaced
 
 STATE_NAME = "headrace_state.json"
@@ -36,6 +38,9 @@ class TrainingBatches(Batches):
         self.epoch, self.step = self._start = epoch, step
 
     def __iter__(self) -> Iterator[Any]:
+        if caller("CallbackHandler.call_event"):  # A callback's peek must not move the training.
+            (other := copy(self.loader)).set_epoch(self.epoch)
+            return map(self.inputs, other)
         self.epoch, self.step = self._start
         self._start = self.epoch + 1, 0
         return self._rest(self.read(self.epoch))
