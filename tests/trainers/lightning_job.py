@@ -66,7 +66,8 @@ class Killer(pl.Callback):
 
 class Peeker(pl.Callback):
     def on_train_start(self, trainer, _):
-        next(iter(trainer.train_dataloader))
+        if not trainer.sanity_checking:
+            next(iter(trainer.train_dataloader))
 
     on_train_epoch_start = on_validation_end = on_train_start
 
