@@ -12,7 +12,7 @@ from faults.watching import eventually
 import headrace as hr
 from headrace._core import pool as pools
 from headrace._core.settings import tuned
-from headrace._ops import ahead, interleave
+from headrace._ops import interleave, parallel
 
 D = hr.Dataset
 
@@ -135,7 +135,7 @@ def test_threads_get_an_epoch_each():
     ],
 )
 def test_a_stage_takes_no_more_than_the_most_threads(build, monkeypatch):
-    monkeypatch.setattr(ahead, "MOST_THREADS", 3)
+    monkeypatch.setattr(parallel, "MOST_THREADS", 3)
     monkeypatch.setattr(interleave, "MOST_THREADS", 3)
     before, busy = pools.pool._busy, []
 
