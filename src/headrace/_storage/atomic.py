@@ -11,12 +11,12 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from headrace._core.errors import ArgumentError, ExistingFileError
-from headrace._storage import leftovers
+from headrace._storage import tempfiles
 from headrace._storage.files import identity
 from headrace._storage.output import Output
 from headrace._storage.paths import STDIN
 from headrace._storage.remote.writing import Upload
-from headrace._storage.urls import Url, located
+from headrace._storage.urls import Url, parse_path
 
 _PARTIAL = "partial"
 
@@ -28,7 +28,7 @@ class AtomicWrite:
     """
 
     def __init__(self, path: str) -> None:
-        self._path = path = located(path)
+        self._path = path = parse_path(path)
         self._target = Upload(path) if isinstance(path, Url) else _Beside(path)
         self.file = self._target.file
 
@@ -68,7 +68,7 @@ class _Beside:
         self._folder = os.path.dirname(self._path)
         self._process = os.getpid()
         os.makedirs(self._folder, exist_ok=True)
-        leftovers.clear(self._folder, _PARTIAL, os.unlink)
+        tempfiles.remove_stale(self._folder, _PARTIAL, os.unlink)
         self._partial, self._raw = _create_locked(self._folder)
         self._raw.name = path
         self.file: BinaryIO = io.BufferedWriter(self._raw)
@@ -104,7 +104,7 @@ def _link(partial: str, path: str) -> None:
 
 def _create_locked(folder: str) -> tuple[str, Output]:
     while True:
-        path = os.path.join(folder, leftovers.new_name(_PARTIAL))
+        path = os.path.join(folder, tempfiles.new_name(_PARTIAL))
         raw = Output(path, "x")
         with suppress(OSError):  # Where there are no locks, nobody can take it for litter either.
             fcntl.flock(raw, fcntl.LOCK_EX)

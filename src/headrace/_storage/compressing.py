@@ -12,7 +12,7 @@ from typing import Any, Protocol, Self
 
 from headrace._storage.atomic import AtomicWrite
 from headrace._storage.compression import ZIP, check_compression
-from headrace._storage.litter import is_hidden
+from headrace._storage.hidden import is_hidden
 from headrace._storage.paths import compression_of
 
 

@@ -26,7 +26,7 @@ _MOST_HEADER_BYTES = 1 << 20
 _XZ_MEMORY_BYTES = 256 << 20
 
 
-class _Decoder(Protocol):
+class _Decompressor(Protocol):
     """Decodes one member, as `bz2.BZ2Decompressor` does."""
 
     @property
@@ -38,7 +38,7 @@ class _Decoder(Protocol):
     def decompress(self, data: bytes, max_length: int, /) -> bytes: ...
 
 
-_Start = tuple[_Decoder, type[Exception]]
+_Start = tuple[_Decompressor, type[Exception]]
 """A fresh decoder, and what it raises on damage."""
 
 
@@ -73,13 +73,13 @@ def _zstd() -> _Start:
 
 
 @dataclass(frozen=True, slots=True)
-class _Kind:
+class _Signature:
     suffixes: tuple[str, ...]
     magics: tuple[bytes, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class _Codec(_Kind):
+class _Codec(_Signature):
     start: Callable[[], _Start]
 
 
@@ -112,29 +112,32 @@ _CODECS = {
     ),
 }
 # A zip starts with a file, with the end of an empty directory, or with the mark of a split one.
-_OURS: dict[str, _Kind] = {**_CODECS, ZIP: _Kind((".zip",), (b"PK\3\4", b"PK\5\6", b"PK\7\x08"))}
-_LACKED = {
-    "7z": _Kind((".7z",), (b"7z\xbc\xaf\x27\x1c",)),
-    "rar": _Kind((".rar",), (b"Rar!\x1a\x07",)),
-    "lz4": _Kind((".lz4",), (b"\x04\x22\x4d\x18", b"\x02\x21\x4c\x18")),
-    "compress (.Z)": _Kind((".z",), (b"\x1f\x9d",)),
-    "lzip": _Kind((".lz",), (b"LZIP\1",)),
-    "lzma": _Kind((".lzma",), (b"\x5d\0\0",)),
-    "lzop": _Kind((".lzo",), (b"\x89LZO\0",)),
-    "snappy": _Kind((".sz", ".snappy"), (b"\xff\6\0\0sNaPpY",)),
-    "tar": _Kind((".tar", ".tgz", ".tbz2", ".txz"), ()),
+_SUPPORTED: dict[str, _Signature] = {
+    **_CODECS,
+    ZIP: _Signature((".zip",), (b"PK\3\4", b"PK\5\6", b"PK\7\x08")),
+}
+_UNSUPPORTED = {
+    "7z": _Signature((".7z",), (b"7z\xbc\xaf\x27\x1c",)),
+    "rar": _Signature((".rar",), (b"Rar!\x1a\x07",)),
+    "lz4": _Signature((".lz4",), (b"\x04\x22\x4d\x18", b"\x02\x21\x4c\x18")),
+    "compress (.Z)": _Signature((".z",), (b"\x1f\x9d",)),
+    "lzip": _Signature((".lz",), (b"LZIP\1",)),
+    "lzma": _Signature((".lzma",), (b"\x5d\0\0",)),
+    "lzop": _Signature((".lzo",), (b"\x89LZO\0",)),
+    "snappy": _Signature((".sz", ".snappy"), (b"\xff\6\0\0sNaPpY",)),
+    "tar": _Signature((".tar", ".tgz", ".tbz2", ".txz"), ()),
 }
 _TAR_AT, _TAR_MAGICS = 257, (b"ustar\x0000", b"ustar  \0")
 # Brotli and Hadoop's framings have no signature, so only a name tells them.
-_UNSIGNED = (".br", ".snappy", ".lz4", ".deflate")
+_WITHOUT_MAGIC = (".br", ".snappy", ".lz4", ".deflate")
 _NOT_TEXT = re.compile(rb"[\0-\x08\x0e-\x1a]")
-_NAMES = {"": "", "BZIP2": "BZ2"} | {name: name for name in _OURS}
+_NAMES = {"": "", "BZIP2": "BZ2"} | {name: name for name in _SUPPORTED}
 # zlib's two bytes are too few to tell it from text, such as "x^2".
-_SIGNED = {name: kind for name, kind in (_OURS | _LACKED).items() if name != "ZLIB"}
-_TELLTALES = tuple(magic for kind in _SIGNED.values() for magic in kind.magics)
-_FIRST_BYTES = frozenset(magic[:2] for magic in _TELLTALES)
+_DETECTABLE = {name: kind for name, kind in (_SUPPORTED | _UNSUPPORTED).items() if name != "ZLIB"}
+_MAGICS = tuple(magic for kind in _DETECTABLE.values() for magic in kind.magics)
+_FIRST_BYTES = frozenset(magic[:2] for magic in _MAGICS)
 
-SUFFIXES = {suffix: name for name, kind in _OURS.items() for suffix in kind.suffixes}
+SUFFIXES = {suffix: name for name, kind in _SUPPORTED.items() for suffix in kind.suffixes}
 
 
 def check_compression(name: object) -> str | None:
@@ -145,7 +148,7 @@ def check_compression(name: object) -> str | None:
         raise ArgumentTypeError(f"compression_type is a str or None, not {type(name).__name__}")
     known = _NAMES.get(name.upper(), SUFFIXES.get(f".{name.lower()}"))
     if known is None:
-        names = ", ".join(f'"{name}"' for name in _OURS)
+        names = ", ".join(f'"{name}"' for name in _SUPPORTED)
         raise ArgumentError(
             f'compression_type must be None (find it out), "" (plain) or one of {names}, '
             f"not {name!r}"
@@ -153,29 +156,29 @@ def check_compression(name: object) -> str | None:
     return known
 
 
-def signed_as(top: bytes) -> str:
+def detect_signature(top: bytes) -> str:
     """The compression or archive whose signature `top` has, or "" for none."""
-    if top[:2] in _FIRST_BYTES and top.startswith(_TELLTALES):
-        return next(name for name, kind in _SIGNED.items() if top.startswith(kind.magics))
+    if top[:2] in _FIRST_BYTES and top.startswith(_MAGICS):
+        return next(name for name, kind in _DETECTABLE.items() if top.startswith(kind.magics))
     return "tar" if top.startswith(_TAR_MAGICS, _TAR_AT) else ""
 
 
 def can_unpack(name: str) -> bool:
-    return name in _OURS
+    return name in _SUPPORTED
 
 
-def refuse_packed(path: str, top: bytes, inside: str, binary: bool) -> None:
+def refuse_undecoded(path: str, top: bytes, inside: str, binary: bool) -> None:
     """Raises if `top`, the start of the content, is still compressed or is an archive.
 
     `inside` is the compression that has been taken off. Binary records may begin with any bytes,
     so for them the file's name must say the same.
     """
-    found = signed_as(top)
+    found = detect_signature(top)
     if binary:
         suffixes = {f".{part}" for part in path.lower().rpartition("/")[2].split(".")[1:]}
-        if found not in _LACKED or suffixes.isdisjoint(_LACKED[found].suffixes):
+        if found not in _UNSUPPORTED or suffixes.isdisjoint(_UNSUPPORTED[found].suffixes):
             return
-    elif not found and not inside and path.endswith(_UNSIGNED) and _NOT_TEXT.search(top):
+    elif not found and not inside and path.endswith(_WITHOUT_MAGIC) and _NOT_TEXT.search(top):
         found = path.rpartition(".")[2].replace("br", "brotli")
     if not found:
         return
@@ -192,14 +195,14 @@ def refuse_packed(path: str, top: bytes, inside: str, binary: bool) -> None:
 
 
 def may_become_magic(top: bytes) -> bool:
-    """Whether `signed_as` needs more than `top` to decide."""
-    return any(len(magic) > len(top) and magic.startswith(top) for magic in _TELLTALES)
+    """Whether `detect_signature` needs more than `top` to decide."""
+    return any(len(magic) > len(top) and magic.startswith(top) for magic in _MAGICS)
 
 
 def decompress(path: str, name: str, raw: Iterator[bytes]) -> Generator[bytes, None, None]:
     """The content of all members of the stream `raw`, in pieces that are never empty."""
     codec = _CODECS[name]
-    source = _Source(raw)
+    source = _CompressedInput(raw)
     if not (top := source.peek()).startswith(codec.magics):
         raise wrong_format(path, name, top)
     while True:
@@ -223,7 +226,7 @@ def decompress(path: str, name: str, raw: Iterator[bytes]) -> Generator[bytes, N
             )
 
 
-class _Source:
+class _CompressedInput:
     """Compressed bytes, with a count of those taken and a way to hand some back."""
 
     def __init__(self, raw: Iterator[bytes]) -> None:
@@ -231,29 +234,29 @@ class _Source:
             (piece[at : at + _INPUT_BYTES] for at in range(0, len(piece), _INPUT_BYTES))
             for piece in raw
         )
-        self._held = b""
+        self._buffer = b""
         self.offset = 0
 
     def take(self) -> bytes:
-        data, self._held = self._held or next(self._pieces, b""), b""
+        data, self._buffer = self._buffer or next(self._pieces, b""), b""
         self.offset += len(data)
         return data
 
-    def give_back(self, data: bytes) -> None:
-        self._held = data + self._held
+    def push_back(self, data: bytes) -> None:
+        self._buffer = data + self._buffer
         self.offset -= len(data)
 
     def peek(self) -> bytes:
         """The top of the next member."""
         self.gather(lambda held: len(held) >= _START_BYTES)
-        return self._held[:_START_BYTES]
+        return self._buffer[:_START_BYTES]
 
     def gather(self, enough: Callable[[bytes], bool]) -> bool:
         """Makes the next `take` enough, or all that is left. False if that is too much to hold."""
-        while not enough(self._held) and (more := next(self._pieces, b"")):
-            if len(self._held) > _MOST_HEADER_BYTES:
+        while not enough(self._buffer) and (more := next(self._pieces, b"")):
+            if len(self._buffer) > _MOST_HEADER_BYTES:
                 return False
-            self._held += more
+            self._buffer += more
         return True
 
     def skip_zeros(self) -> bool:
@@ -261,7 +264,7 @@ class _Source:
         start = self.offset
         while data := self.take():
             if rest := data.lstrip(b"\0"):
-                self.give_back(rest)
+                self.push_back(rest)
                 break
         return self.offset > start
 
@@ -277,7 +280,7 @@ def _holds_gzip_header(data: bytes) -> bool:
     return end + 2 <= len(data)
 
 
-def _member(path: str, name: str, source: _Source) -> Generator[bytes, None, None]:
+def _member(path: str, name: str, source: _CompressedInput) -> Generator[bytes, None, None]:
     decoder, damage = _CODECS[name].start()
     while not decoder.eof:
         data = source.take() if decoder.needs_input else b""
@@ -296,16 +299,18 @@ def _member(path: str, name: str, source: _Source) -> Generator[bytes, None, Non
             yield piece
         elif exhausted and not decoder.eof:
             raise _cut_short(path, name, source.offset)
-    source.give_back(decoder.unused_data)
+    source.push_back(decoder.unused_data)
 
 
 def _compression_in(top: bytes) -> str:
-    return next((name for name, kind in _OURS.items() if top.startswith(kind.magics)), "")
+    return next((name for name, kind in _SUPPORTED.items() if top.startswith(kind.magics)), "")
 
 
 def _fix(name: str) -> str:
     rename = (
-        f"End its name in {_OURS[name].suffixes[0]}" if name else "Take the suffix off its name"
+        f"End its name in {_SUPPORTED[name].suffixes[0]}"
+        if name
+        else "Take the suffix off its name"
     )
     return f'{rename}, or pass compression_type="{name}" to a reader that takes it'
 
@@ -318,7 +323,7 @@ def _cut_short(path: str, name: str, offset: int) -> FormatError:
 
 
 def wrong_format(path: str, name: str, top: bytes) -> FormatError:
-    if any(magic.startswith(top) for magic in _OURS[name].magics):
+    if any(magic.startswith(top) for magic in _SUPPORTED[name].magics):
         return _cut_short(path, name, len(top))
     found = _compression_in(top)
     what = f"it is {found.lower()}" if found else f"it starts with {top!r}"

@@ -25,14 +25,14 @@ from headrace._storage.compression import (
     can_unpack,
     check_compression,
     decompress,
+    detect_signature,
     may_become_magic,
-    refuse_packed,
-    signed_as,
+    refuse_undecoded,
 )
 from headrace._storage.paths import STDIN, compression_of, missing
 from headrace._storage.remote import listing
-from headrace._storage.remote.objects import TOP_BYTES, RemoteFile, Source, first_bytes
-from headrace._storage.urls import Url, located
+from headrace._storage.remote.objects import TOP_BYTES, RemoteFile, RemoteObject, first_bytes
+from headrace._storage.urls import Url, parse_path
 
 _READ_BYTES = 1 << 20
 _TRIAL_BYTES = 1 << 16
@@ -41,13 +41,13 @@ Stamp = tuple[int, int | str]
 """The size, and the time of the last change in nanoseconds or else the store's version."""
 
 
-class _Looked(threading.local):
+class _SmallFileCache(threading.local):
     at: tuple[File, bytes] | None = None
     """The small file whose top this thread has just read, with all its bytes for the next read.
     That saves opening it twice. On the `File` they would add up, where many are held."""
 
 
-_looked = _Looked()
+_small_file = _SmallFileCache()
 
 
 class File:
@@ -68,7 +68,7 @@ class File:
     ) -> None:
         keep_freed_blocks()
         if "://" in path:
-            path = located(path)
+            path = parse_path(path)
         self.path = path
         self._named = named = check_compression(compression)
         self._compression = compression_of(path) or None if named is None else named
@@ -81,10 +81,10 @@ class File:
         self._remote: RemoteFile | None = None
         if type(path) is Url:
             sizes = sizes or settings()
-            source = Source(path, first_bytes(path, sizes) if whole else TOP_BYTES)
+            source = RemoteObject(path, first_bytes(path, sizes) if whole else TOP_BYTES)
             self._remote = RemoteFile(source, sizes)
-            self.size = self._remote.facts.size
-            self.stamp = self.size, self._remote.facts.version
+            self.size = self._remote.metadata.size
+            self.stamp = self.size, self._remote.metadata.version
             return
         if path == STDIN:
             return
@@ -109,14 +109,14 @@ class File:
         if self._top is None:
             small = not self._remote and (self.size or 0) <= _TRIAL_BYTES
             data = self.read(0, _TRIAL_BYTES if small else MAGIC_BYTES)
-            self._top, _looked.at = data[:MAGIC_BYTES], (self, data) if small else None
+            self._top, _small_file.at = data[:MAGIC_BYTES], (self, data) if small else None
         return self._top
 
     @property
     def compression(self) -> str:
         """It is "" for none. That of a pipe under a plain name shows only in `stream`."""
         if self._compression is None and self.size is not None:
-            found = signed_as(self.top)
+            found = detect_signature(self.top)
             self._compression = found if can_unpack(found) and self._unpacks(found) else ""
         return self._compression or ""
 
@@ -148,10 +148,10 @@ class File:
         """Whether it had to be downloaded whole, to a temporary file."""
         return self._remote is not None and self._remote.spooled
 
-    def twin(self) -> File:
+    def clone(self) -> File:
         """The same version of the file, for a reader with another range to `expect`."""
         other = copy(self)
-        other._remote = self._remote and self._remote.twin()
+        other._remote = self._remote and self._remote.clone()
         return other
 
     def byte_range(self, offset: int, length: int) -> tuple[int, int]:
@@ -178,16 +178,16 @@ class File:
 
     def read(self, start: int, stop: int) -> bytes:
         """The stored bytes in a range, clipped to the size. Many threads may call this at once."""
-        if (looked := _looked.at) and looked[0] is self:
-            _looked.at = None
-            return looked[1][start:stop]
+        if (cached := _small_file.at) and cached[0] is self:
+            _small_file.at = None
+            return cached[1][start:stop]
         count = self._clip(start, stop - start)
         if self._remote:
             return self._remote.read(start, start + count)
         # One call, since a thread may wait long for the GIL after each.
         data = kernel.read(self.version(), start, count)
         if isinstance(data, int):
-            raise unread(self.path, data)
+            raise read_error(self.path, data)
         return data
 
     def read_into(self, buffer: bytearray | memoryview | np.ndarray[Any, Any], start: int) -> int:
@@ -197,7 +197,7 @@ class File:
         if self._remote:
             view[:count] = self._remote.read(start, start + count)
         elif (error := kernel.read_into(self.version(), start, view[:count])) is not None:
-            raise unread(self.path, error)
+            raise read_error(self.path, error)
         return count
 
     def version(self) -> tuple[bytes, int, int, int]:
@@ -216,7 +216,7 @@ class File:
             pieces: Iterator[bytes] = raw
             if self._compression is None:
                 top, pieces = _peeked(raw)
-                name = found if can_unpack(found := signed_as(top)) else ""
+                name = found if can_unpack(found := detect_signature(top)) else ""
             if name == ZIP:
                 from headrace._storage.zips import only_file
 
@@ -226,7 +226,7 @@ class File:
                 pieces = decompress(self.path, name, pieces)
             if self._named != "":
                 top, pieces = _peeked(pieces)
-                refuse_packed(self.path, top, name, binary)
+                refuse_undecoded(self.path, top, name, binary)
             for piece in pieces:
                 for at in range(0, len(piece), piece_bytes):
                     yield piece[at : at + piece_bytes]
@@ -234,7 +234,7 @@ class File:
     def refuse_compressed(self, top: bytes, binary: bool = False) -> None:
         """Raises if it was taken for plain, and `top` shows what cannot be unpacked."""
         if self._named is None and not self._compression:
-            refuse_packed(self.path, top, "", binary)
+            refuse_undecoded(self.path, top, "", binary)
 
     def _stored(self, step: int) -> Generator[bytes, None, None]:
         if self._remote:
@@ -270,7 +270,7 @@ def _peeked(pieces: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     return top[:MAGIC_BYTES], chain([top], pieces)
 
 
-def unread(path: str, error: int) -> OSError:
+def read_error(path: str, error: int) -> OSError:
     """From the kernel's errno."""
     if error in (errno.ENOENT, errno.ENOTDIR):
         return FileChangedError(f"{path}: it was removed while being read")
@@ -289,13 +289,13 @@ def changed(path: str) -> FileChangedError:
 
 def stamps_of(paths: Sequence[str]) -> list[Stamp | Literal["pipe"] | None]:
     """As the files are now, with None for a missing one. A store that does not answer raises."""
-    paths = list(map(located, paths))
-    remote = iter(listing.facts_now([path for path in paths if isinstance(path, Url)]))
+    paths = list(map(parse_path, paths))
+    remote = iter(listing.refresh_metadata([path for path in paths if isinstance(path, Url)]))
     stamps: list[Stamp | Literal["pipe"] | None] = []
     for path in paths:
         if isinstance(path, Url):
-            facts = next(remote)
-            stamps.append((facts.size, facts.version) if facts else None)
+            metadata = next(remote)
+            stamps.append((metadata.size, metadata.version) if metadata else None)
             continue
         try:
             stamps.append(File(path).stamp or "pipe")
@@ -307,7 +307,7 @@ def stamps_of(paths: Sequence[str]) -> list[Stamp | Literal["pipe"] | None]:
 def identity(path: str) -> object:
     """Changes when the file does, and is None if there is none. Cheap enough to ask often."""
     if isinstance(path, Url):
-        return listing.recent_facts(path)
+        return listing.cached_metadata(path)
     try:
         status = os.stat(path)
     except OSError:

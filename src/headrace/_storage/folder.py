@@ -10,7 +10,7 @@ from functools import partial
 from headrace._core.errors import MissingFileError
 from headrace._storage.atomic import AtomicWrite
 from headrace._storage.remote import listing
-from headrace._storage.remote.asking import ask
+from headrace._storage.remote.registry import call_store
 from headrace._storage.remote.retrying import stopped_by
 from headrace._storage.remote.store import Store
 from headrace._storage.remote.writing import Upload
@@ -21,7 +21,7 @@ class Folder:
     def __init__(self, path: str) -> None:
         self.path = path
 
-    def top(self) -> list[str]:
+    def entries(self) -> list[str]:
         return os.listdir(self.path)
 
     def is_file(self) -> bool:
@@ -44,7 +44,7 @@ class Folder:
         with AtomicWrite(join(self.path, name)) as file:
             file.write(data)
 
-    def take(self, source: str, names: Sequence[str], confirm: Callable[[], None]) -> None:
+    def move_in(self, source: str, names: Sequence[str], confirm: Callable[[], None]) -> None:
         """Brings these files from the local folder `source`. Each appears whole."""
         for name in names:
             os.makedirs(os.path.dirname(target := join(self.path, name)), exist_ok=True)
@@ -73,11 +73,11 @@ class Folder:
 class RemoteFolder(Folder):
     path: Url
 
-    def top(self) -> list[str]:
+    def entries(self) -> list[str]:
         return [listing.name_of(url) for url in listing.entries(self.path.folder)]
 
     def is_file(self) -> bool:
-        found = listing.itself(self.path)
+        found = listing.lookup(self.path)
         return found is not None and not found.endswith("/")
 
     def names(self) -> list[str]:
@@ -86,7 +86,7 @@ class RemoteFolder(Folder):
 
     def read(self, name: str) -> bytes:
         url = self.path.child(name)
-        return ask(url, lambda store: store.get(url))
+        return call_store(url, lambda store: store.get(url))
 
     def replace(self, name: str, data: bytes, confirm: Callable[[], None] = lambda: None) -> None:
         if not data:
@@ -96,7 +96,7 @@ class RemoteFolder(Folder):
             upload.file.write(data)
             upload.commit(confirm)
 
-    def take(self, source: str, names: Sequence[str], confirm: Callable[[], None]) -> None:
+    def move_in(self, source: str, names: Sequence[str], confirm: Callable[[], None]) -> None:
         """No file arrives after an outage in which the write was given up, or lost its turn."""
         tried: set[str] = set()
 
@@ -109,13 +109,15 @@ class RemoteFolder(Folder):
         stop: list[bool] = []
         try:
             with stopped_by(stop):
-                listing.at_once(lambda name: ask(self.path.child(name), partial(put, name)), names)
+                listing.map_requests(
+                    lambda name: call_store(self.path.child(name), partial(put, name)), names
+                )
         finally:
             stop.append(True)
-        listing.forget_recent()
+        listing.clear_metadata_cache()
 
     def remove(self, names: Sequence[str]) -> None:
-        listing.at_once(self._remove, _files(names))
+        listing.map_requests(self._remove, _files(names))
 
     def _remove(self, name: str, confirm: Callable[[], None] = lambda: None) -> None:
         url = self.path.child(name)
@@ -125,14 +127,14 @@ class RemoteFolder(Folder):
             store.remove(url)
 
         with suppress(MissingFileError):
-            ask(url, remove)
-        listing.forget_recent()
+            call_store(url, remove)
+        listing.clear_metadata_cache()
 
 
 def folder_at(path: str) -> Folder:
     if not isinstance(path, Url):
         return Folder(os.path.realpath(path))
-    ask(path, lambda store: store.require_writable())
+    call_store(path, lambda store: store.require_writable())
     return RemoteFolder(path)
 
 

@@ -20,7 +20,7 @@ from headrace._core.arrays import Array
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._storage.atomic import AtomicWrite
 from headrace._storage.paths import missing
-from headrace._storage.remote.objects import TOP_BYTES, Source
+from headrace._storage.remote.objects import TOP_BYTES, RemoteObject
 from headrace._storage.urls import Url
 
 _MAGIC, _END = b"HEADRACE", b"HREN"
@@ -74,7 +74,7 @@ class FrameWriter:
 
 def _top_of(path: str) -> bytes:
     if isinstance(path, Url):
-        return Source(path, len(_MAGIC)).fetch(0, len(_MAGIC))
+        return RemoteObject(path, len(_MAGIC)).fetch(0, len(_MAGIC))
     with open(path, "rb") as file:
         return file.read(len(_MAGIC))
 
@@ -84,9 +84,9 @@ class FrameReader:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._remote = Source(path, TOP_BYTES) if isinstance(path, Url) else None
+        self._remote = RemoteObject(path, TOP_BYTES) if isinstance(path, Url) else None
         if self._remote:
-            size, head = self._remote.facts.size, self._remote.fetch(0, _HEAD.size)
+            size, head = self._remote.metadata.size, self._remote.fetch(0, _HEAD.size)
         else:
             try:
                 self._descriptor = os.open(path, os.O_RDONLY)

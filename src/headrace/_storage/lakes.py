@@ -20,7 +20,7 @@ _EXPORT = "Export them with {}, and read that folder"
 
 
 @dataclass(frozen=True, slots=True)
-class _Lake:
+class _LakeFormat:
     name: str
     log: str
     """The folder in the table's own that marks it."""
@@ -34,7 +34,7 @@ class _Lake:
 
 
 _LAKES = (
-    _Lake(
+    _LakeFormat(
         "a Delta Lake",
         "_delta_log",
         r"\d{20}\..*",
@@ -42,14 +42,14 @@ _LAKES = (
         rf"(?:_change_data/)?{_PARTITIONS}|\w\w/",
         'Copy them with polars.scan_delta({root!r}).sink_parquet("live.parquet"), and read that',
     ),
-    _Lake(
+    _LakeFormat(
         "an Iceberg",
         "metadata",
         rf"(?:v\d+|\d+-{_UUID.pattern})(?:\.gz)?\.metadata\.json(?:\.gz)?",
         r"data/.*",
         "Load it with pyiceberg, write table.scan().to_arrow() to a Parquet file, and read that",
     ),
-    _Lake(
+    _LakeFormat(
         "a Hudi",
         ".hoodie",
         r"hoodie\.properties",
@@ -57,7 +57,7 @@ _LAKES = (
         _EXPORT.format('spark.read.format("hudi").load({root!r}).write.parquet("live")'),
         written=r".*_\d+-\d+-\d+_\d{14}",
     ),
-    _Lake(
+    _LakeFormat(
         "a Paimon",
         "snapshot",
         r"snapshot-\d+",
@@ -98,7 +98,7 @@ def refuse_lakes(paths: Sequence[str]) -> None:
                 raise _refusal(lake.name, root.rstrip("/"), lake.remedy)
 
 
-def _possible(folder: str) -> Iterator[tuple[_Lake, str]]:
+def _possible(folder: str) -> Iterator[tuple[_LakeFormat, str]]:
     """Each kind of table that could have its files here, and where its own folder would be."""
     start = folder.find("://") + 3 if "://" in folder else 0
     for end in range(len(folder), start, -1):

@@ -28,15 +28,15 @@ def leased(folder: Folder) -> Iterator[Callable[[], None]]:
     ended = threading.Event()
     stop: list[bool] = []
 
-    def sign(confirm: Callable[[], None] = lambda: None) -> None:
+    def write_lease(confirm: Callable[[], None] = lambda: None) -> None:
         """A signature that an outage has held up would be taken for a dead writer's."""
         while True:
-            folder.replace(name, b"%.3f" % (signed := time.time()), confirm)
-            if time.time() - signed < max(LEASE_SECONDS / 2, 1):
+            folder.replace(name, b"%.3f" % (written := time.time()), confirm)
+            if time.time() - written < max(LEASE_SECONDS / 2, 1):
                 return
 
     def confirm() -> None:
-        if name not in folder.top():
+        if name not in folder.entries():
             raise FileChangedError(
                 f"{folder.path}: this write stalled for over {LEASE_SECONDS:g} seconds, and "
                 "another took its place. Its rows were not added"
@@ -45,16 +45,16 @@ def leased(folder: Folder) -> Iterator[Callable[[], None]]:
     def renew() -> None:
         while not ended.wait(LEASE_SECONDS / 4):
             with suppress(OSError), stopped_by(stop):
-                sign(confirm)
+                write_lease(confirm)
 
     renewer = threading.Thread(target=renew, name="headrace", daemon=True)
     failed = True
     try:
-        sign()
+        write_lease()
         while _is_taken(folder, name):
             folder.remove([name])
             time.sleep(0.01 + os.urandom(1)[0] / 1000)
-            sign()
+            write_lease()
         renewer.start()
         yield confirm
         failed = False
@@ -68,7 +68,7 @@ def leased(folder: Folder) -> Iterator[Callable[[], None]]:
 
 
 def _is_taken(folder: Folder, own: str) -> bool:
-    for name in filter(_LEASE.fullmatch, set(folder.top()) - {own}):
+    for name in filter(_LEASE.fullmatch, set(folder.entries()) - {own}):
         with suppress(FileNotFoundError):
             if time.time() - float(folder.read(name)) < LEASE_SECONDS:
                 return True

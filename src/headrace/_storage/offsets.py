@@ -32,7 +32,7 @@ _GROUP_BYTES, _LENGTHS_BYTES, _CHECKSUM_BYTES = 64, 52, 4
 _HELD_BYTES = 32 << 20
 
 
-class _OnDisk:
+class _IndexFile:
     def __init__(self, file: BinaryIO, start: int, groups: int) -> None:
         self.place = os.dup(file.fileno()), start, groups
         weakref.finalize(self, os.close, self.place[0]).atexit = False
@@ -44,40 +44,43 @@ class Offsets:
     """A hash of all that decides the offsets."""
     count: int
     width: int
-    groups: Array | _OnDisk
-    notes: Any
+    groups: Array | _IndexFile
+    metadata: Any
     stored: bool = False
 
     def locate(self, numbers: Array) -> tuple[Array, Array] | None:
         """Where these records start, and where those after them do. None if it is damaged."""
         starts, ends = np.empty((2, len(numbers)), np.int64)
-        asked = self.width, self.key, numbers, starts, ends
-        if isinstance(self.groups, _OnDisk):
+        arguments = self.width, self.key, numbers, starts, ends
+        if isinstance(self.groups, _IndexFile):
             descriptor, start, groups = self.groups.place
-            intact = kernel.locate_stored(descriptor, start, groups, *asked)
+            intact = kernel.locate_stored(descriptor, start, groups, *arguments)
         else:
-            intact = kernel.locate(self.groups, *asked)
+            intact = kernel.locate(self.groups, *arguments)
         return (starts, ends) if intact else None
 
     def write(self, file: BinaryIO) -> None:
-        assert not isinstance(self.groups, _OnDisk)
-        notes = zlib.compress(json.dumps(self.notes).encode())
-        top = _HEADER.pack(_MAGIC, _VERSION, self.width, self.key, self.count, len(notes)) + notes
-        top = top.ljust(_top_bytes(len(notes)) - _CHECKSUM_BYTES, b"\0")
+        assert not isinstance(self.groups, _IndexFile)
+        metadata = zlib.compress(json.dumps(self.metadata).encode())
+        top = (
+            _HEADER.pack(_MAGIC, _VERSION, self.width, self.key, self.count, len(metadata))
+            + metadata
+        )
+        top = top.ljust(_top_bytes(len(metadata)) - _CHECKSUM_BYTES, b"\0")
         file.write(top + zlib.crc32(top).to_bytes(_CHECKSUM_BYTES, "little"))
         file.write(self.groups.data)
 
 
-def _top_bytes(notes: int) -> int:
-    return -(-(_HEADER.size + notes + _CHECKSUM_BYTES) // _GROUP_BYTES) * _GROUP_BYTES
+def _top_bytes(metadata: int) -> int:
+    return -(-(_HEADER.size + metadata + _CHECKSUM_BYTES) // _GROUP_BYTES) * _GROUP_BYTES
 
 
 def _group_count(count: int, width: int) -> int:
     return -(-count // (_LENGTHS_BYTES // width))
 
 
-def packed(key: int, runs: Iterable[Array], end: int, notes: Any) -> Offsets:
-    """From runs of ascending starts. `notes` may be filled while they come."""
+def packed(key: int, runs: Iterable[Array], end: int, metadata: Any) -> Offsets:
+    """From runs of ascending starts. `metadata` may be filled while they come."""
     parts: list[Array] = []
     first, last = end, end
     for starts in runs:
@@ -101,7 +104,7 @@ def packed(key: int, runs: Iterable[Array], end: int, notes: Any) -> Offsets:
     groups.view("<u8")[:, 0] = np.cumsum(sums) - sums + np.uint64(first)
     groups[:, 8 : 8 + each * width] = lengths.view(np.uint8)
     kernel.seal(groups.reshape(-1), key)
-    return Offsets(key, count, width, groups.reshape(-1), notes)
+    return Offsets(key, count, width, groups.reshape(-1), metadata)
 
 
 def opened(path: str, key: int) -> Offsets | None:
@@ -116,8 +119,8 @@ def opened(path: str, key: int) -> Offsets | None:
 def _read(file: BinaryIO, key: int) -> Offsets | None:
     if len(header := file.read(_HEADER.size)) < _HEADER.size:
         return None
-    magic, version, width, found, count, notes = _HEADER.unpack(header)
-    start, stored = _top_bytes(notes), os.fstat(file.fileno()).st_size
+    magic, version, width, found, count, metadata = _HEADER.unpack(header)
+    start, stored = _top_bytes(metadata), os.fstat(file.fileno()).st_size
     if magic != _MAGIC or start > stored:
         return None
     top = header + file.read(start - _HEADER.size)
@@ -132,7 +135,7 @@ def _read(file: BinaryIO, key: int) -> Offsets | None:
         return None
     if stored != start + (size := _group_count(count, width)) * _GROUP_BYTES:
         return None
-    text = zlib.decompress(top[_HEADER.size : _HEADER.size + notes])
+    text = zlib.decompress(top[_HEADER.size : _HEADER.size + metadata])
     held = size * _GROUP_BYTES <= _HELD_BYTES
-    groups = np.fromfile(file, np.uint8) if held else _OnDisk(file, start, size)
+    groups = np.fromfile(file, np.uint8) if held else _IndexFile(file, start, size)
     return Offsets(key, count, width, groups, json.loads(text), stored=True)

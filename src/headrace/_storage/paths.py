@@ -15,33 +15,33 @@ import numpy as np
 from headrace._core.errors import ArgumentError, ArgumentTypeError, MissingFileError
 from headrace._core.specs import from_tensorflow
 from headrace._storage.compression import SUFFIXES
+from headrace._storage.hidden import auxiliary_files, is_hidden
 from headrace._storage.lakes import refuse_lakes
-from headrace._storage.litter import is_hidden, notes_among
 from headrace._storage.remote import listing
-from headrace._storage.urls import StorageOptions, Url, address_of, located
+from headrace._storage.urls import StorageOptions, Url, address_of, parse_path
 
 PathLike: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 STDIN = "-"
 
-_MOST_PATHS = 1000
+_MAX_PATHS_TO_LINK = 1000
 """To one link. Links to folders of links multiply, so a few can make billions."""
 _FEW_PATTERNS = 16
 _WILDCARD = re.compile(r"[*?[]")
 
 
 def as_path(path: object, storage_options: StorageOptions = None, trusted: bool = True) -> str:
-    """A local path, or a `Url` that carries the options. See `located` for `trusted`."""
+    """A local path, or a `Url` that carries the options. See `parse_path` for `trusted`."""
     if isinstance(path, Url):
-        return located(path, storage_options, trusted)
+        return parse_path(path, storage_options, trusted)
     if not isinstance(path, str | bytes | os.PathLike):
         raise ArgumentTypeError(f"a path is a str, bytes or os.PathLike, not {type(path).__name__}")
     text = str(os.fsdecode(path))
     if "\0" in text:
-        shown = located(text.replace("\0", "\\0"), {}) if "://" in text else text
+        shown = parse_path(text.replace("\0", "\\0"), {}) if "://" in text else text
         raise ArgumentError(f"a path cannot hold a NUL character, as {shown[:80]!r} does")
     if "://" in text:
-        return located(text, storage_options, trusted)
+        return parse_path(text, storage_options, trusted)
     return os.path.expanduser(text) if text[:2] == "~/" and not os.path.lexists("~") else text
 
 
@@ -65,15 +65,15 @@ def compression_of(path: str) -> str:
     return SUFFIXES.get(path[path.rfind(".") :].lower(), "")
 
 
-class Found(NamedTuple):
+class FileList(NamedTuple):
     files: list[str]
-    notes: Set[str]
+    auxiliary: Set[str]
     """Those among the files that only describe the data, such as a README in a folder."""
 
     @property
     def data(self) -> list[str]:
-        notes = self.notes
-        return [path for path in self.files if path not in notes] if notes else self.files
+        auxiliary = self.auxiliary
+        return [path for path in self.files if path not in auxiliary] if auxiliary else self.files
 
 
 def expand(patterns: Iterable[str]) -> list[str]:
@@ -81,29 +81,29 @@ def expand(patterns: Iterable[str]) -> list[str]:
     return find(patterns).data
 
 
-def find(patterns: Iterable[str], any_text: bool = False) -> Found:
-    """As `expand`, with the notes. See `notes_among` for `any_text`."""
-    given = list(map(located, patterns))
+def find(patterns: Iterable[str], any_text: bool = False) -> FileList:
+    """As `expand`, with the notes. See `auxiliary_files` for `any_text`."""
+    given = list(map(parse_path, patterns))
     remote = [pattern for pattern in given if isinstance(pattern, Url)]
     of_url = partial(_urls_of, many=len(remote) > _FEW_PATTERNS, any_text=any_text)
-    urls = iter(listing.at_once(of_url, remote) if remote else ())
+    urls = iter(listing.map_requests(of_url, remote) if remote else ())
     found = [next(urls) if isinstance(p, Url) else _files_of(p, any_text) for p in given]
     files = [path for each in found for path in each.files]
-    if notes := set[str]().union(*(each.notes for each in found)):
-        notes.difference_update(*(each.data for each in found))
-    return Found(files, notes)
+    if auxiliary := set[str]().union(*(each.auxiliary for each in found)):
+        auxiliary.difference_update(*(each.data for each in found))
+    return FileList(files, auxiliary)
 
 
 def files_in(folder: str) -> list[str]:
     """The data files at any depth, sorted bytewise."""
     files = _all_in(folder)
-    return Found(files, _notes_in(folder, files, any_text=False)).data
+    return FileList(files, _auxiliary_in(folder, files, any_text=False)).data
 
 
-def _notes_in(folder: str, files: list[str], any_text: bool) -> set[str]:
+def _auxiliary_in(folder: str, files: list[str], any_text: bool) -> set[str]:
     start = len(folder.rstrip("/")) + 1
-    notes = notes_among([path[start:] for path in files], any_text)
-    return {path for path in files if path[start:] in notes} if notes else set()
+    auxiliary = auxiliary_files([path[start:] for path in files], any_text)
+    return {path for path in files if path[start:] in auxiliary} if auxiliary else set()
 
 
 def _all_in(folder: str) -> list[str]:
@@ -152,10 +152,10 @@ def missing(path: str) -> MissingFileError:
     return MissingFileError(f"{path or repr(path)}: no such file or folder")
 
 
-def _urls_of(pattern: Url, many: bool, any_text: bool) -> Found:
+def _urls_of(pattern: Url, many: bool, any_text: bool) -> FileList:
     """In a long list, a name with a suffix is taken for a file, which saves a request for each."""
     if many and "." in listing.name_of(pattern) and pattern[-1] != "/" and not is_glob(pattern):
-        return Found([pattern], set())
+        return FileList([pattern], set())
     return _files_of(pattern, any_text)
 
 
@@ -163,9 +163,9 @@ def is_glob(pattern: str) -> bool:
     return listing.is_glob(pattern) if isinstance(pattern, Url) else bool(_WILDCARD.search(pattern))
 
 
-def _files_of(pattern: str, any_text: bool) -> Found:
+def _files_of(pattern: str, any_text: bool) -> FileList:
     if pattern == STDIN:
-        return Found([pattern], set())
+        return FileList([pattern], set())
     found = matches(pattern)
     if not found:
         if is_glob(pattern):
@@ -173,7 +173,7 @@ def _files_of(pattern: str, any_text: bool) -> Found:
         raise missing(pattern)
     if isinstance(pattern, Url):
         folders = [path for path in found if path.endswith("/")]
-        within = listing.at_once(_all_in, folders)
+        within = listing.map_requests(_all_in, folders)
     else:
         folders = list(filter(os.path.isdir, found))
         within = list(map(_all_in, folders))
@@ -183,13 +183,15 @@ def _files_of(pattern: str, any_text: bool) -> Found:
     ordered = sorted(files, key=order_of) if isinstance(pattern, Url) else _bytewise(files)
     if ordered != [pattern]:
         refuse_lakes(ordered)
-    notes = set[str]().union(*map(partial(_notes_in, any_text=any_text), folders, within)) - named
-    if len(notes) == len(files):
+    auxiliary = (
+        set[str]().union(*map(partial(_auxiliary_in, any_text=any_text), folders, within)) - named
+    )
+    if len(auxiliary) == len(files):
         raise MissingFileError(
             f"{pattern}: there are no data files here, only such as {ordered[0]}. "
             "To read that, name it"
         )
-    return Found(ordered, notes)
+    return FileList(ordered, auxiliary)
 
 
 def _step(folder: str, part: str, last: bool) -> list[str]:
@@ -225,9 +227,9 @@ def _walk(top: str) -> Iterator[os.DirEntry[str]]:
                         continue
                     if entry.is_symlink():
                         followed[link := _identity(entry.stat(follow_symlinks=False))] += 1
-                        if followed[link] > _MOST_PATHS:
+                        if followed[link] > _MAX_PATHS_TO_LINK:
                             raise ArgumentError(
-                                f"{top}: more than {_MOST_PATHS:,} paths lead to the link "
+                                f"{top}: more than {_MAX_PATHS_TO_LINK:,} paths lead to the link "
                                 f"{entry.path}. Name the folders that hold the files"
                             )
                     pending.append((entry.path, above | {identity}))

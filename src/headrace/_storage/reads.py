@@ -47,7 +47,7 @@ class Reads:
         if self._outer and outward:
             self._outer.add(pattern, in_states=in_states)
 
-    def lasting(self, known: Collection[str] = ()) -> dict[str, str]:
+    def unchanged(self, known: Collection[str] = ()) -> dict[str, str]:
         """Without what has changed since it was read, such as a temporary file or a log. A file
         whose store does not answer is taken to be as it was."""
         known = frozenset(known)
@@ -59,7 +59,7 @@ class Reads:
         return found
 
 
-def noted(pattern: str, in_states: bool = True) -> str:
+def record_read(pattern: str, in_states: bool = True) -> str:
     """`pattern`, which is about to be read. A URL with credentials could not be looked up later."""
     reads = current.reads
     if reads and pattern != STDIN and not (isinstance(pattern, Url) and pattern.access):
@@ -67,7 +67,7 @@ def noted(pattern: str, in_states: bool = True) -> str:
     return pattern
 
 
-def shown(stamp: Stamp | str | None) -> str:
+def describe_stamp(stamp: Stamp | str | None) -> str:
     if not isinstance(stamp, tuple):
         return "a pipe" if stamp else "no file"
     size, version = stamp
@@ -82,13 +82,13 @@ def digest_of(pattern: str) -> str:
     except StoreError:
         raise
     except (OSError, ValueError):
-        return shown(None)
+        return describe_stamp(None)
     stamps = stamps_of(paths)
     if paths == [pattern]:
-        return shown(stamps[0])
+        return describe_stamp(stamps[0])
     known = ascii([list(map(str, paths)), stamps]).encode()
     return f"{len(paths)} files #{hashlib.blake2b(known, digest_size=6).hexdigest()}"
 
 
-def as_now(digests: Mapping[str, str]) -> dict[str, str]:
+def current_digests(digests: Mapping[str, str]) -> dict[str, str]:
     return {pattern: digest_of(pattern) for pattern in digests}

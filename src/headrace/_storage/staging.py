@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from headrace._storage import leftovers
+from headrace._storage import tempfiles
 from headrace._storage.folder import Folder, RemoteFolder, folders_of
 from headrace._storage.leases import leased
 from headrace._storage.urls import join
@@ -33,10 +33,10 @@ class Staging(Folder):
         else:
             home = os.path.dirname(target.path) if self._beside else target.path
             other = target.path if self._beside else os.path.dirname(target.path)
-            leftovers.clear(other, _STAGED, shutil.rmtree)
+            tempfiles.remove_stale(other, _STAGED, shutil.rmtree)
         os.makedirs(home, exist_ok=True)
-        leftovers.clear(home, _STAGED, shutil.rmtree)
-        path = join(home, leftovers.new_name(_STAGED))
+        tempfiles.remove_stale(home, _STAGED, shutil.rmtree)
+        path = join(home, tempfiles.new_name(_STAGED))
         self._lock = _open_locked(path)[0]
         super().__init__(path)
         if isinstance(target, RemoteFolder):
@@ -45,7 +45,7 @@ class Staging(Folder):
             _copy_access(target.path, path)
 
     @contextmanager
-    def turn(self) -> Iterator[Callable[[], None]]:
+    def lock_target(self) -> Iterator[Callable[[], None]]:
         """Keeps other writers from changing the target. Gives a check that this still holds."""
         if not isinstance(self._target, RemoteFolder):
             descriptor, locked = _open_locked(self._target.path)
@@ -63,7 +63,7 @@ class Staging(Folder):
         """Gains the target's `kept` names and takes its place in one step, if that can be done."""
         old = self._target.path
         # A writer that has its files in there would lose them.
-        if not self._beside or any(leftovers.is_unfinished(n, _STAGED) for n in os.listdir(old)):
+        if not self._beside or any(tempfiles.is_temporary(n, _STAGED) for n in os.listdir(old)):
             return False
         try:
             for name in kept:
@@ -94,7 +94,7 @@ def _can_be_replaced(target: Folder) -> bool:
         return False
     return not os.path.exists(target.path) or not (
         os.path.ismount(target.path)
-        or _is_bound(target.path)
+        or _is_bind_mount(target.path)
         or not os.access(os.path.dirname(target.path), os.W_OK)
         or not os.access(target.path, os.W_OK)
         or os.stat(target.path).st_uid != os.geteuid()
@@ -102,7 +102,7 @@ def _can_be_replaced(target: Folder) -> bool:
     )
 
 
-def _is_bound(path: str) -> bool:
+def _is_bind_mount(path: str) -> bool:
     """Whether it is mounted from its parent's own device, which `ismount` misses."""
     try:
         # Linux compares the mounts before it sees that "." cannot be renamed.

@@ -18,28 +18,28 @@ StorageOptions: TypeAlias = Mapping[str, Any] | None
 
 WEB = frozenset({"http", "https"})
 OBJECT_STORES = frozenset({"s3", "s3a", "gs", "gcs", "az", "abfs", "abfss"})
-PLAIN = WEB | OBJECT_STORES | {"memory"}
+SAFE_SCHEMES = WEB | OBJECT_STORES | {"memory"}
 """Schemes that only fetch bytes. Others of fsspec's start programs or evaluate templates."""
 
 _SCHEME = re.compile(r"((?:[A-Za-z][\w+.-]*::)*[A-Za-z][\w+.-]*)://")
 # A password may hold a slash, which a port number before a slash does not.
 _LOGIN = re.compile(r"[^/?#]*@|[^/:@[]+:(?!\d*[/?]|:)[^@]*@")
-_WEB_TAIL, _PLAIN_TAIL, _OTHER_TAIL = map(re.compile, (r"[?#]", r"\?\w+=", r"\?\w+=|::"))
+_WEB_TAIL, _STORE_TAIL, _OTHER_TAIL = map(re.compile, (r"[?#]", r"\?\w+=", r"\?\w+=|::"))
 
 _withheld: ContextVar[bool] = ContextVar("headrace_credentials_withheld", default=False)
 
 
 @dataclass(frozen=True, slots=True)
-class Facts:
+class ObjectMetadata:
     size: int
     version: str
     """Differs whenever the content does."""
 
 
-class Sighting(NamedTuple):
+class Observation(NamedTuple):
     """The latest that this process has learnt of a file, which is what a state says of it."""
 
-    facts: Facts | None
+    metadata: ObjectMetadata | None
     """None for a file that was missing."""
     time: float
 
@@ -51,7 +51,7 @@ class Origin(NamedTuple):
     deep: bool
 
 
-class Access:
+class Credentials:
     """What reaches a URL and is never shown. A plan holds it only as a pickle, which is code, so
     it also stands for the user's leave to use a scheme that is not plain."""
 
@@ -67,7 +67,7 @@ class Access:
                 "credentials. Let the store take them from the environment, or write them with "
                 "to_json(credentials=True)"
             )
-        return Access, (self.options, self.login, self.tail)
+        return Credentials, (self.options, self.login, self.tail)
 
 
 @contextmanager
@@ -88,22 +88,28 @@ class Url(str):
     """
 
     text: str
-    access: Access | None = None
+    access: Credentials | None = None
 
-    def __new__(cls, text: str, access: Access | None = None) -> Url:
+    def __new__(cls, text: str, access: Credentials | None = None) -> Url:
         return super().__new__(cls, text)
 
-    def __init__(self, text: str, access: Access | None = None) -> None:
-        if not (_SCHEME.match(text) and isinstance(access, Access | None)):
+    def __init__(self, text: str, access: Credentials | None = None) -> None:
+        if not (_SCHEME.match(text) and isinstance(access, Credentials | None)):
             raise ArgumentError("this is not a URL")
         self.text, self.access = text, access
-        self.facts: Facts | None = None
+        self.metadata: ObjectMetadata | None = None
         """As they were when it was listed."""
         self.origin: Origin | None = None
-        self.seen: Sighting | None = None
+        self.seen: Observation | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Url, (self.text, self.access), {"facts": self.facts, "origin": self.origin}
+        return Url, (self.text, self.access), {"facts": self.metadata, "origin": self.origin}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.metadata, self.origin = (
+            state["facts"],
+            state["origin"],
+        )  # Stored plans have these keys.
 
     def __eq__(self, other: object) -> bool:
         """Two that look the same may differ in their queries."""
@@ -134,14 +140,14 @@ class Url(str):
     @property
     def is_listed(self) -> bool:
         """Whether a listing told its facts, and so is what to ask for them again."""
-        return bool(self.origin and self.facts)
+        return bool(self.origin and self.metadata)
 
     @property
     def folder(self) -> Url:
         return self if self.endswith("/") else self.plus("/")
 
-    def saw(self, facts: Facts | None) -> None:
-        self.seen = Sighting(facts, time.monotonic())
+    def observe(self, metadata: ObjectMetadata | None) -> None:
+        self.seen = Observation(metadata, time.monotonic())
 
     def plus(self, text: str) -> Url:
         return Url(self.text + text, self.access)
@@ -154,7 +160,7 @@ def is_url(path: str) -> bool:
     return "://" in path and bool(_SCHEME.match(path))
 
 
-def located(path: str, options: StorageOptions = None, trusted: bool = False) -> str:
+def parse_path(path: str, options: StorageOptions = None, trusted: bool = False) -> str:
     """A `Url` if `path` is one, and otherwise a local path.
 
     `trusted` means that the user's code named it, and not data or a stored plan.
@@ -172,19 +178,19 @@ def located(path: str, options: StorageOptions = None, trusted: bool = False) ->
         return rest if os.path.lexists(rest) else unquote(rest, errors="surrogateescape")
     login = "" if scheme == "memory" or not (found := _LOGIN.match(rest)) else found[0]
     rest = rest[len(login) :]
-    tails = _WEB_TAIL if scheme in WEB else _PLAIN_TAIL if scheme in PLAIN else _OTHER_TAIL
+    tails = _WEB_TAIL if scheme in WEB else _STORE_TAIL if scheme in SAFE_SCHEMES else _OTHER_TAIL
     end = found.start() if (found := tails.search(rest)) else len(rest)
     text, tail = f"{scheme}://{rest[:end]}", rest[end:]
-    if scheme not in PLAIN and not trusted and options is None:
-        raise not_plain(text)
-    needed = options or login or tail or scheme not in PLAIN
-    return Url(text, Access(options, login, tail) if needed else None)
+    if scheme not in SAFE_SCHEMES and not trusted and options is None:
+        raise untrusted_scheme(text)
+    needed = options or login or tail or scheme not in SAFE_SCHEMES
+    return Url(text, Credentials(options, login, tail) if needed else None)
 
 
-def not_plain(text: str) -> ArgumentError:
+def untrusted_scheme(text: str) -> ArgumentError:
     return ArgumentError(
         f"{text}: a URL that comes from data or from a stored plan must start with one of "
-        f"{', '.join(sorted(PLAIN))}. To allow others, give the reader storage_options={{}}"
+        f"{', '.join(sorted(SAFE_SCHEMES))}. To allow others, give the reader storage_options={{}}"
     )
 
 

@@ -10,8 +10,8 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 
 from headrace._core.errors import FormatError, HeadraceError
-from headrace._storage.compression import ZIP, signed_as, wrong_format
-from headrace._storage.litter import is_hidden, notes_among
+from headrace._storage.compression import ZIP, detect_signature, wrong_format
+from headrace._storage.hidden import auxiliary_files, is_hidden
 
 Read = Callable[[int, int], bytes]
 """Gives the stored bytes in a range."""
@@ -23,7 +23,7 @@ _LEAST_BYTES = 1 << 12
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError)
 
 
-class _Stored(io.RawIOBase):
+class _RangeFile(io.RawIOBase):
     def __init__(self, read: Read, size: int) -> None:
         self._read, self._size, self._at = read, size, 0
         self.failure: Exception | None = None
@@ -50,7 +50,7 @@ class _Stored(io.RawIOBase):
 
 @contextmanager
 def _opened(path: str, read: Read, size: int) -> Iterator[zipfile.ZipFile]:
-    stored = _Stored(read, size)
+    stored = _RangeFile(read, size)
     try:
         with zipfile.ZipFile(stored) as archive:
             yield archive
@@ -82,7 +82,7 @@ def only_file(path: str, read: Read, size: int | None) -> Generator[bytes, None,
         raise FormatError(
             f"{path}: a zip is read from its end, which a pipe does not allow. Save it to a file"
         )
-    if signed_as(top := read(0, 10)) != ZIP:
+    if detect_signature(top := read(0, 10)) != ZIP:
         raise wrong_format(path, ZIP, top)
     with _opened(path, read, size) as archive:
         member = _only_member(path, archive)
@@ -101,8 +101,8 @@ def _only_member(path: str, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     members = [member for member in archive.infolist() if not member.filename.endswith("/")]
     if len(members) > 1:
         members = [member for member in members if not any(map(is_hidden, _parts(member)))]
-        notes = notes_among([member.filename for member in members], any_text=True)
-        members = [member for member in members if member.filename not in notes]
+        auxiliary = auxiliary_files([member.filename for member in members], any_text=True)
+        members = [member for member in members if member.filename not in auxiliary]
     if len(members) == 1:
         return members[0]
     names = [member.filename for member in members]

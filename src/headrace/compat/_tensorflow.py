@@ -17,11 +17,11 @@ from headrace._plan.protocol import Demand
 from headrace._plan.run import Run
 from headrace._schema.codecs import ScalarCodec
 from headrace._schema.unischema import Unischema, UnischemaField
-from headrace.compat._feed import FromReader, blocks_of, dict_maker, schemas_of
-from headrace.compat._reader.ledger import Ledger
+from headrace.compat._from_reader import FromReader, blocks_of, dict_maker, schemas_of
+from headrace.compat._reader.rewind import Rewinder
 
 
-class _Form:
+class _TensorLayout:
     """The tensors that a reader's schema promises."""
 
     def __init__(self, reader: Any) -> None:
@@ -97,9 +97,9 @@ def tf_tensors(reader: Any, shuffling_queue_capacity: int = 0, min_after_dequeue
             "a shuffling queue needs graph mode. Call tf_tensors inside tf.Graph().as_default(), "
             "or make a tf.data.Dataset of the reader and call shuffle(n)"
         )
-    form, as_dicts = _Form(reader), dict_maker(reader)
+    layout, as_dicts = _TensorLayout(reader), dict_maker(reader)
     pull = _shuffling(reader, max(capacity, kept + 1)) if capacity else None
-    return pulled(lambda: form.fit(pull() if pull else as_dicts(next(reader))), form.spec)
+    return pulled(lambda: layout.fit(pull() if pull else as_dicts(next(reader))), layout.spec)
 
 
 def _shuffling(reader: Any, capacity: int) -> Callable[[], Any]:
@@ -116,24 +116,26 @@ def _shuffling(reader: Any, capacity: int) -> Callable[[], Any]:
     return pull
 
 
-class _Passes:
+class _DatasetPasses:
     """A pass that is left early gives back to the reader what TensorFlow had not used. Until then,
     it leaves the rest of its block to any other pass."""
 
-    def __init__(self, reader: Any, form: _Form, again: Callable[[Any], None]) -> None:
-        self._reader, self._form, self._again = reader, form, again
+    def __init__(
+        self, reader: Any, layout: _TensorLayout, on_exhausted: Callable[[Any], None]
+    ) -> None:
+        self._reader, self._layout, self._on_exhausted = reader, layout, on_exhausted
         self._held: Block | None = None
-        self._holder: Ledger | None = None
-        self._started: list[Ledger] = []
+        self._holder: Rewinder | None = None
+        self._started: list[Rewinder] = []
 
     def items(self, run: Run, demand: Demand) -> Iterator[Item]:
         if self._held is None and self._reader.last_row_consumed:
-            self._again(self._reader)
-        self._started.append(ledger := Ledger(self._reader))
+            self._on_exhausted(self._reader)
+        self._started.append(rewinder := Rewinder(self._reader))
         while True:
             failures = getattr(self._reader, "_failures", 0)
             try:
-                yield from self._rest(ledger, run, demand)
+                yield from self._rest(rewinder, run, demand)
                 return
             except Exception as error:
                 # Ending here would let `ignore_errors` lose the rest in silence.
@@ -143,15 +145,15 @@ class _Passes:
                 warnings.warn(f"the dataset ends early: its reader is stuck at {why}", stacklevel=1)
                 return
 
-    def _rest(self, ledger: Ledger, run: Run, demand: Demand) -> Iterator[Item]:
-        blocks = ledger.noted(blocks_of(self._reader, run, demand))
+    def _rest(self, rewinder: Rewinder, run: Run, demand: Demand) -> Iterator[Item]:
+        blocks = rewinder.track(blocks_of(self._reader, run, demand))
         while (block := self._held or next(blocks, None)) is not None:
-            if self._held and self._holder and self._holder is not ledger:
-                ledger.take_over(self._holder, len(block))
-            self._holder = ledger
+            if self._held and self._holder and self._holder is not rewinder:
+                rewinder.take_over(self._holder, len(block))
+            self._holder = rewinder
             count = min(demand.want, len(block))
             self._held = block.cut(count, len(block)) if count < len(block) else None
-            yield from self._form.items(block.cut(0, count))
+            yield from self._layout.items(block.cut(0, count))
 
     def settler(self) -> Callable[[int], None]:
         """For the pass that has just started: what is to be told how many items it has used."""
@@ -159,7 +161,7 @@ class _Passes:
 
         def settle(used: int) -> None:
             # Passes that two threads start at once cannot be told apart.
-            if len(started) == 1 and started[0].give_back(used) and self._holder is started[0]:
+            if len(started) == 1 and started[0].rewind(used) and self._holder is started[0]:
                 self._held = None
 
         return settle
@@ -174,13 +176,13 @@ def _reset(reader: Any) -> None:
     reader.reset()
 
 
-def reader_dataset(reader: Any, again: Callable[[Any], None]) -> Any:
-    """`again` is called for a pass that finds the reader at its end."""
+def reader_dataset(reader: Any, on_exhausted: Callable[[Any], None]) -> Any:
+    """`on_exhausted` is called for a pass that finds the reader at its end."""
     from headrace.bridges.tensorflow._counting import counted
 
-    form = _Form(reader)
-    passes = _Passes(reader, form, again)
-    return counted(dataset_of(FromReader(passes.items, form.spec)).to_tensorflow(), passes)
+    layout = _TensorLayout(reader)
+    passes = _DatasetPasses(reader, layout, on_exhausted)
+    return counted(dataset_of(FromReader(passes.items, layout.spec)).to_tensorflow(), passes)
 
 
 def make_petastorm_dataset(reader: Any) -> Any:

@@ -16,8 +16,8 @@ from headrace._plan import checks
 from headrace._plan.node import operator
 from headrace._plan.protocol import Demand
 from headrace._plan.run import Run
-from headrace.compat._feed import WORDS, FromReader, block_of, blocks_of, each_field
-from headrace.compat._reader.ledger import Ledger
+from headrace.compat._from_reader import OBJECT_SCALARS, FromReader, block_of, blocks_of, each_field
+from headrace.compat._reader.rewind import Rewinder
 
 Function = Callable[[Any], Any]
 
@@ -57,7 +57,7 @@ def _stacked(cells: list[Any], path: str) -> Any:
     """An array, unless the cells are of a kind that only PyTorch can collate."""
     if any(cell is None for cell in cells):
         raise _refusal(path, "None")
-    if all(isinstance(cell, WORDS) for cell in cells):
+    if all(isinstance(cell, OBJECT_SCALARS) for cell in cells):
         return objects(cells, len(cells))
     if not all(isinstance(cell, np.ndarray | np.generic | int | float) for cell in cells):
         return cells
@@ -69,7 +69,7 @@ def _stacked(cells: list[Any], path: str) -> Any:
     return np.array(cells)
 
 
-class _Loader:
+class _BaseLoader:
     _widened: ClassVar[Mapping[Any, Any]] = {
         np.bool_: np.uint8,
         np.uint16: np.int32,
@@ -83,7 +83,7 @@ class _Loader:
         self.batch_size = checks.positive("batch_size", batch_size)
         self.transform_fn = checks.optional(checks.function)("transform_fn", transform_fn)
         self._ngram = reader.ngram is not None
-        self._ledger = Ledger(reader)
+        self._rewinder = Rewinder(reader)
 
     def __enter__(self) -> Self:
         return self
@@ -93,7 +93,7 @@ class _Loader:
         self.reader.join()
 
     def _rows(self, run: Run, demand: Demand) -> Iterator[Block]:
-        for block in self._ledger.noted(blocks_of(self.reader, run, demand)):
+        for block in self._rewinder.track(blocks_of(self.reader, run, demand)):
             if self.reader.batched_output:
                 (batch,) = block.elements()
                 columns = {name: np.asarray(column) for name, column in batch.items()}
@@ -142,7 +142,7 @@ def _by_field(rows: list[dict[Any, Any]]) -> dict[Any, Any]:
     return {name: [row[name] for row in rows] for name in rows[0]}
 
 
-class _StreamingLoader(_Loader):
+class _StreamingLoader(_BaseLoader):
     def __init__(
         self,
         reader: Any,
@@ -164,7 +164,7 @@ class _StreamingLoader(_Loader):
         if self._started:
             self.reader.reset()
         self._started = self._busy = True
-        self._ledger, used = Ledger(self.reader), 0
+        self._rewinder, used = Rewinder(self.reader), 0
         try:
             batches = _Collate(self._shuffled._node, self.batch_size, collate=self._batch)
             with iter(dataset_of(batches, self._shuffled)) as elements:
@@ -174,7 +174,7 @@ class _StreamingLoader(_Loader):
         except GeneratorExit:
             # A pool has given rows out of turn, and a batch reader cannot go back into a batch.
             if not (self.shuffling_queue_capacity or self.reader.batched_output):
-                self._ledger.give_back(used)
+                self._rewinder.rewind(used)
             raise
         finally:
             self._busy = False
@@ -226,7 +226,7 @@ class BatchedDataLoader(_StreamingLoader):
         super().__init__(reader, batch_size, transform_fn, shuffling_queue_capacity, seed)
 
 
-class InMemBatchedDataLoader(_Loader):
+class InMemBatchedDataLoader(_BaseLoader):
     """Reads the first `rows_capacity` rows and stops the reader. Its one pass gives all epochs.
 
     Without `rows_capacity`, the reader may have at most 1,024 rows.

@@ -5,19 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 from headrace._storage.remote.http import download, ranged_reply
-from headrace._storage.remote.retrying import BadStatus, in_loop, may_pass
+from headrace._storage.remote.retrying import BadStatus, in_loop, is_transient
 from headrace._storage.remote.store import SILENCE_SECONDS, Reply, Store
-from headrace._storage.urls import Facts, Url
+from headrace._storage.urls import ObjectMetadata, Url
 
 
 class GcsStore(Store):
-    def fetch(self, url: Url, start: int, stop: int, expected: Facts | None) -> Reply:
+    def fetch(self, url: Url, start: int, stop: int, expected: ObjectMetadata | None) -> Reply:
         try:
             # With no key it is a bucket, which is a folder.
             if self.fs.split_path(url.address)[1] and (reply := self._direct(url, start, stop)):
                 return reply
         except BadStatus as error:
-            if may_pass(error):
+            if is_transient(error):
                 raise
         # gcsfs tells what is wrong, renews a token, and reads buckets that have no HTTP API.
         return super().fetch(url, start, stop, expected)
@@ -38,8 +38,8 @@ class GcsStore(Store):
             await self.fs._set_session()
             target = self.fs.url(url.address)
             async with self.fs.session.get(target, auto_decompress=False, **options) as reply:
-                if reply.status == 416 and not start and url.facts and not url.facts.size:
-                    return Reply(url.facts, b"")
+                if reply.status == 416 and not start and url.metadata and not url.metadata.size:
+                    return Reply(url.metadata, b"")
                 if reply.status not in (200, 206):
                     raise BadStatus(reply.status, reply.reason, reply.headers)
                 if not (generation := reply.headers.get("X-Goog-Generation")):

@@ -12,22 +12,22 @@ from typing import Any, TypeVar
 from urllib.parse import urljoin, urlsplit
 
 from headrace._core.errors import StoreError
-from headrace._storage.remote.retrying import BadStatus, CutShort, in_loop, may_pass
+from headrace._storage.remote.retrying import BadStatus, CutShort, in_loop, is_transient
 from headrace._storage.remote.store import (
     RANGE,
     SILENCE_SECONDS,
-    Entry,
+    ListingEntry,
     Reply,
     Spool,
     Store,
     size_of_whole,
 )
-from headrace._storage.urls import Facts, Url
+from headrace._storage.urls import ObjectMetadata, Url
 
 T = TypeVar("T")
 
 _MOST_INDEX_BYTES = 256 << 20
-_ANOTHER = Facts(0, "")
+_CHANGED = ObjectMetadata(0, "")
 """Stands for a file that has lost the version, or the length, that it had."""
 _LINK = re.compile(r"""<a\s[^<>]*?href=(?:"([^<>"]*)"|'([^<>']*)'|([^<>\s]+))""", re.IGNORECASE)
 _NO_FILE = (
@@ -36,40 +36,40 @@ _NO_FILE = (
 )
 _PAGE_NAME = re.compile(r"\.[sx]?html?$", re.IGNORECASE)
 _MARKUP = re.compile(rb"(?:\xef\xbb\xbf)?\s*<")
-_PACKED = (b"\x1f\x8b", b"BZh", b"\xfd7zX", b"\x28\xb5\x2f\xfd", b"PK\x03\x04", b"PAR1")
+_COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zX", b"\x28\xb5\x2f\xfd", b"PK\x03\x04", b"PAR1")
 """How the files start that no reader looks for inside gzip: gzip, bzip2, xz, zstd, zip, Parquet."""
 
 
 class HttpStore(Store):
     lists_deep = False
 
-    def stat(self, url: Url) -> Facts | None:
-        async def look(reply: Any) -> tuple[Facts | None, bool]:
+    def stat(self, url: Url) -> ObjectMetadata | None:
+        async def look(reply: Any) -> tuple[ObjectMetadata | None, bool]:
             _refuse_folder(reply)
-            if _coding(reply):
-                facts = None
-            elif reply.status == 200 and reply.content_length is not None and _tag(reply):
-                facts = Facts(reply.content_length, _tag(reply))
+            if _content_encoding(reply):
+                metadata = None
+            elif reply.status == 200 and reply.content_length is not None and _etag(reply):
+                metadata = ObjectMetadata(reply.content_length, _etag(reply))
             else:
-                facts = _ranged_facts(reply)
-            return facts, _may_be_index(url, reply)
+                metadata = _ranged_metadata(reply)
+            return metadata, _may_be_index(url, reply)
 
         # Not HEAD: a signed URL allows one method, and only this shows whether ranges work.
-        facts, may_be_index = self._get(url, look, "bytes=0-0")
+        metadata, may_be_index = self._get(url, look, "bytes=0-0")
         if may_be_index and self._has_index(url):
             raise IsADirectoryError
-        return facts
+        return metadata
 
     def _has_index(self, url: Url) -> bool:
         """A page that was named, and that links to nothing below it, is just a page."""
         try:
             return bool(self.entries(url.folder, False) or url.origin)
         except (FileNotFoundError, NotADirectoryError, BadStatus) as error:
-            if may_pass(error):
+            if is_transient(error):
                 raise
             return False
 
-    def fetch(self, url: Url, start: int, stop: int, expected: Facts | None) -> Reply:
+    def fetch(self, url: Url, start: int, stop: int, expected: ObjectMetadata | None) -> Reply:
         def refuse_folder(reply: Any) -> None:
             try:
                 _refuse_folder(reply)
@@ -80,17 +80,21 @@ class HttpStore(Store):
 
         async def whole(reply: Any) -> Reply:
             refuse_folder(reply)
-            return no_page(reply, await download(reply, start, stop, _tag(reply)))
+            return no_page(reply, await download(reply, start, stop, _etag(reply)))
 
         async def part(reply: Any) -> Reply | None:
             if reply.status == 200:
                 return await whole(reply)
             refuse_folder(reply)
-            if not (facts := _ranged_facts(reply)):
-                return Reply(_ANOTHER, b"") if expected else None
-            got = await ranged_reply(reply, start, stop, facts.version)
+            if not (metadata := _ranged_metadata(reply)):
+                return Reply(_CHANGED, b"") if expected else None
+            got = await ranged_reply(reply, start, stop, metadata.version)
             assert isinstance(got.data, bytes)
-            return None if not start and _is_wrapped(reply, got.data) else no_page(reply, got)
+            return (
+                None
+                if not start and _is_double_compressed(reply, got.data)
+                else no_page(reply, got)
+            )
 
         def no_page(reply: Any, got: Reply) -> Reply:
             if url.origin and not start and _may_be_index(url, reply):
@@ -102,8 +106,8 @@ class HttpStore(Store):
         # Ranges that cannot be shown to be of one version are not put together.
         return self._get(url, part, f"bytes={start}-{stop - 1}") or self._get(url, whole)
 
-    def entries(self, folder: Url, deep: bool) -> list[Entry]:
-        async def links(reply: Any) -> list[Entry]:
+    def entries(self, folder: Url, deep: bool) -> list[ListingEntry]:
+        async def links(reply: Any) -> list[ListingEntry]:
             if reply.content_type != "text/html":
                 raise NotADirectoryError
             page = await download(reply, 0, _MOST_INDEX_BYTES, "", unpack=True)
@@ -159,7 +163,7 @@ def _may_be_index(url: Url, reply: Any) -> bool:
     return reply.content_type == "text/html" and not _PAGE_NAME.search(url)
 
 
-def _coding(reply: Any) -> str:
+def _content_encoding(reply: Any) -> str:
     """What a server has packed the reply with, unasked. A file's reader unpacks it, as it does
     a file that was stored packed, from which it cannot be told."""
     coding: str = reply.headers.get("Content-Encoding", "").lower().removeprefix("x-")
@@ -171,9 +175,11 @@ def _coding(reply: Any) -> str:
     return coding if coding in ("gzip", "zstd") else ""
 
 
-def _is_wrapped(reply: Any, top: bytes) -> bool:
+def _is_double_compressed(reply: Any, top: bytes) -> bool:
     try:
-        return _coding(reply) == "gzip" and _gunzip().decompress(top, 4).startswith(_PACKED)
+        return _content_encoding(reply) == "gzip" and _gunzip().decompress(top, 4).startswith(
+            _COMPRESSED
+        )
     except zlib.error:
         return False
 
@@ -182,38 +188,38 @@ def _gunzip() -> Any:
     return zlib.decompressobj(16 + zlib.MAX_WBITS)
 
 
-def _tag(reply: Any) -> str:
+def _etag(reply: Any) -> str:
     """A weak tag may stay the same when the bytes change."""
     tag: str = reply.headers.get("ETag", "")
     return "" if tag.startswith("W/") else tag.strip('"')
 
 
-def _ranged_facts(reply: Any) -> Facts | None:
+def _ranged_metadata(reply: Any) -> ObjectMetadata | None:
     span = RANGE.fullmatch(reply.headers.get("Content-Range", ""))
     if reply.status != 206 or not span:
         return None
-    if _coding(reply) and reply.content_length != int(span[2]) + 1 - int(span[1]):
+    if _content_encoding(reply) and reply.content_length != int(span[2]) + 1 - int(span[1]):
         return None  # The range was packed by itself, and is no part of a packed file.
-    if tag := _tag(reply):
-        return Facts(int(span[3]), tag)
+    if tag := _etag(reply):
+        return ObjectMetadata(int(span[3]), tag)
     now, then = (parsedate_tz(reply.headers.get(name, "")) for name in ("Date", "Last-Modified"))
     # A time in whole seconds tells versions apart only once that second is well past.
     if now and then and mktime_tz(now) - mktime_tz(then) > 1:
-        return Facts(int(span[3]), str(mktime_tz(then)))
+        return ObjectMetadata(int(span[3]), str(mktime_tz(then)))
     return None
 
 
 async def ranged_reply(reply: Any, start: int, stop: int, version: str) -> Reply:
     data = await reply.read()
     size = size_of_whole(reply.headers.get("Content-Range", ""), start, stop, len(data))
-    return Reply(Facts(size, version), data)
+    return Reply(ObjectMetadata(size, version), data)
 
 
 async def _body(reply: Any, unpack: bool) -> AsyncIterator[bytes]:
     top = b""
     while len(top) < 1024 and (piece := await reply.content.readany()):
         top += piece
-    if not (_is_wrapped(reply, top) or (unpack and _coding(reply) == "gzip")):
+    if not (_is_double_compressed(reply, top) or (unpack and _content_encoding(reply) == "gzip")):
         yield top
         async for piece in reply.content.iter_any():
             yield piece
@@ -247,8 +253,8 @@ async def download(reply: Any, start: int, stop: int, version: str, unpack: bool
             held.clear()
     if spool:
         spool.file.flush()
-    facts = Facts(size, version or f"#{checksum:08x}")
-    return Reply(facts, spool or b"".join(held)[start:])
+    metadata = ObjectMetadata(size, version or f"#{checksum:08x}")
+    return Reply(metadata, spool or b"".join(held)[start:])
 
 
 def _name_in(page: str, link: str) -> str:

@@ -6,13 +6,13 @@ from typing import Any
 
 from headrace._storage.remote.store import (
     SILENCE_SECONDS,
-    Entry,
+    ListingEntry,
     Reply,
     Spool,
     Store,
     size_of_whole,
 )
-from headrace._storage.urls import Facts, Url
+from headrace._storage.urls import ObjectMetadata, Url
 
 
 class HubStore(Store):
@@ -23,15 +23,15 @@ class HubStore(Store):
         # One for all threads, since each would ask whether the repository exists.
         self.fs = fsspec.filesystem("hf", **self.options | {"skip_instance_cache": True})
 
-    def stat(self, url: Url) -> Facts | None:
+    def stat(self, url: Url) -> ObjectMetadata | None:
         reply = self._direct(url, 0, 1)
-        return reply.facts if reply else super().stat(url)
+        return reply.metadata if reply else super().stat(url)
 
-    def fetch(self, url: Url, start: int, stop: int, expected: Facts | None) -> Reply:
+    def fetch(self, url: Url, start: int, stop: int, expected: ObjectMetadata | None) -> Reply:
         return self._direct(url, start, stop) or super().fetch(url, start, stop, expected)
 
-    def entries(self, folder: Url, deep: bool) -> list[Entry]:
-        self._place(folder)
+    def entries(self, folder: Url, deep: bool) -> list[ListingEntry]:
+        self._resolve(folder)
         return super().entries(folder, deep)
 
     def infos(self, fs: Any, path: str, deep: bool) -> list[dict[str, Any]]:
@@ -42,7 +42,7 @@ class HubStore(Store):
         """As a download tells it: the hash of a large file, and git's of a small one."""
         return (info.get("lfs") or {}).get("sha256") or info.get("blob_id") or super().version(info)
 
-    def _place(self, url: Url) -> Any:
+    def _resolve(self, url: Url) -> Any:
         try:
             return self.fs.resolve_path(url.address)
         except FileNotFoundError as error:
@@ -53,15 +53,15 @@ class HubStore(Store):
         """None where only the API tells the version, as for a bucket or an empty file."""
         import huggingface_hub as hub
 
-        if not hasattr(place := self._place(url), "repo_id"):
+        if not hasattr(resolved := self._resolve(url), "repo_id"):
             return None
-        if not place.path_in_repo:
+        if not resolved.path_in_repo:
             raise IsADirectoryError
         target = hub.hf_hub_url(
-            place.repo_id,
-            place.path_in_repo,
-            repo_type=place.repo_type,
-            revision=place.revision,
+            resolved.repo_id,
+            resolved.path_in_repo,
+            repo_type=resolved.repo_type,
+            revision=resolved.revision,
             endpoint=self.fs.endpoint,
         )
         headers = hub.utils.build_hf_headers(token=self.fs.token)
@@ -70,7 +70,7 @@ class HubStore(Store):
         if reply.status_code == 404:
             # Only a listing tells a folder from what is missing. Metadata is missing too often.
             listed = not start and not url.endswith("/_common_metadata")
-            if listed and self.infos(self.fs, place.unresolve(), False):
+            if listed and self.infos(self.fs, resolved.unresolve(), False):
                 raise IsADirectoryError
             raise FileNotFoundError
         if reply.status_code == 416:
@@ -83,10 +83,10 @@ class HubStore(Store):
         version, data = tag.removeprefix("W/").strip('"'), reply.content
         if reply.status_code == 206:
             size = size_of_whole(reply.headers.get("Content-Range", ""), start, stop, len(data))
-            return Reply(Facts(size, version), data)
+            return Reply(ObjectMetadata(size, version), data)
         if len(data) <= stop:
-            return Reply(Facts(len(data), version), data[start:])
+            return Reply(ObjectMetadata(len(data), version), data[start:])
         spool = Spool()
         spool.file.write(data)
         spool.file.flush()
-        return Reply(Facts(len(data), version), spool)
+        return Reply(ObjectMetadata(len(data), version), spool)

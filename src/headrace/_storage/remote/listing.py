@@ -14,11 +14,11 @@ from urllib.parse import unquote
 
 from headrace._core.errors import ArgumentError, MissingFileError
 from headrace._core.pool import in_order
-from headrace._storage.litter import is_hidden
-from headrace._storage.remote.asking import IsFolder, Refused, ask
-from headrace._storage.remote.objects import TOP_BYTES, Source
+from headrace._storage.hidden import is_hidden
+from headrace._storage.remote.objects import TOP_BYTES, RemoteObject
+from headrace._storage.remote.registry import AccessDenied, IsFolder, call_store
 from headrace._storage.remote.store import REQUESTS
-from headrace._storage.urls import WEB, Facts, Origin, Url
+from headrace._storage.urls import WEB, ObjectMetadata, Origin, Url
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -26,12 +26,12 @@ R = TypeVar("R")
 _WILDCARD = re.compile(r"[*?[]")
 _SUFFIX = re.compile(r"\.\w+$")
 _MOST_DEPTH = 32
-_RECENT_SECONDS = 1.0
+_CACHE_SECONDS = 1.0
 
-_recent: dict[tuple[str, int], tuple[float, Facts | None]] = {}
+_cached: dict[tuple[str, int], tuple[float, ObjectMetadata | None]] = {}
 
 
-def at_once(call: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def map_requests(call: Callable[[T], R], items: Sequence[T]) -> list[R]:
     return list(in_order(call, items, max(min(len(items), REQUESTS), 1)))
 
 
@@ -56,15 +56,15 @@ def _first_wildcard(url: Url) -> int:
 def entries(folder: Url, deep: bool = False) -> list[Url]:
     """What is in a folder, hidden or not. Folders end in "/". One that is missing is empty."""
     try:
-        found = ask(folder, lambda store: store.entries(folder, deep))
+        found = call_store(folder, lambda store: store.entries(folder, deep))
     except MissingFileError:
         return []
     origin, urls = Origin(folder, deep), []
-    for name, facts in found:
+    for name, metadata in found:
         urls.append(url := folder.plus(name))
-        url.facts, url.origin = facts, origin
-        if facts:
-            url.saw(facts)
+        url.metadata, url.origin = metadata, origin
+        if metadata:
+            url.observe(metadata)
     return _with_folders_marked(urls) if folder.scheme in WEB else urls
 
 
@@ -73,10 +73,12 @@ def _with_folders_marked(links: list[Url]) -> list[Url]:
     requests, so one stands for all with its suffix, unless a folder is found."""
     unclear = bytewise(url for url in links if url[-1] != "/" and not is_hidden(name_of(url)))
     kinds = {(_SUFFIX.findall(name_of(url)) or [url])[0]: url for url in unclear}
-    if not any(at_once(_is_folder, list(kinds.values()))):
+    if not any(map_requests(_is_folder, list(kinds.values()))):
         return links
     folders = {
-        url for url, is_one in zip(unclear, at_once(_is_folder, unclear), strict=True) if is_one
+        url
+        for url, is_one in zip(unclear, map_requests(_is_folder, unclear), strict=True)
+        if is_one
     }
     for url in (marked := {url.folder for url in folders}):
         url.origin = links[0].origin
@@ -85,10 +87,10 @@ def _with_folders_marked(links: list[Url]) -> list[Url]:
 
 def _is_folder(link: Url) -> bool:
     try:
-        ask(link, lambda store: store.stat(link))
+        call_store(link, lambda store: store.stat(link))
     except IsFolder:
         return True
-    except (MissingFileError, Refused):  # It is reported if it is read.
+    except (MissingFileError, AccessDenied):  # It is reported if it is read.
         pass
     return False
 
@@ -96,14 +98,14 @@ def _is_folder(link: Url) -> bool:
 def files_in(top: Url) -> list[Url]:
     """Every file at any depth that is not hidden, in no order."""
     top = top.folder
-    deep = ask(top, lambda store: store.lists_deep)
+    deep = call_store(top, lambda store: store.lists_deep)
     files: list[Url] = []
     level, known = [top], len(top.decoded)
     for _ in range(_MOST_DEPTH):
-        found = chain.from_iterable(at_once(lambda folder: entries(folder, deep), level))
-        shown = [u for u in found if not any(map(is_hidden, filter(None, _parts(u, known))))]
-        files += (url for url in shown if not url.endswith("/"))
-        if deep or not (level := [url for url in shown if url.endswith("/")]):
+        found = chain.from_iterable(map_requests(lambda folder: entries(folder, deep), level))
+        visible = [u for u in found if not any(map(is_hidden, filter(None, _parts(u, known))))]
+        files += (url for url in visible if not url.endswith("/"))
+        if deep or not (level := [url for url in visible if url.endswith("/")]):
             return files
     raise ArgumentError(f"{top}: its folders nest over {_MOST_DEPTH} deep. Do they form a loop?")
 
@@ -116,7 +118,7 @@ def matches(pattern: Url) -> list[Url]:
     """Files, and folders ending in "/". As locally, a name that is there is not a pattern."""
     if pattern.origin:
         return [pattern]
-    if "*" not in pattern and (named := itself(pattern)):
+    if "*" not in pattern and (named := lookup(pattern)):
         return [named]
     if (wild := _first_wildcard(pattern)) < 0:
         return []
@@ -130,26 +132,26 @@ def matches(pattern: Url) -> list[Url]:
             literal = Url(base + "/".join(parts[:index])).decoded
             exact = [url for url in found if url.decoded.removesuffix("/") == literal]
             found = exact or found
-    except Refused:  # One who may not list can still read a name that has a "*".
-        with suppress(Refused):
-            if named := itself(pattern):
+    except AccessDenied:  # One who may not list can still read a name that has a "*".
+        with suppress(AccessDenied):
+            if named := lookup(pattern):
                 return [named]
         raise
     return bytewise(found)
 
 
-def itself(url: Url) -> Url | None:
+def lookup(url: Url) -> Url | None:
     if url.endswith("/"):
         return url if entries(url) else None
     found = url.plus("")
     try:
-        found.facts = ask(url, lambda store: store.stat(url))
+        found.metadata = call_store(url, lambda store: store.stat(url))
     except IsFolder:
         return url.folder
     except MissingFileError:
         return None
-    if found.facts:
-        found.saw(found.facts)
+    if found.metadata:
+        found.observe(found.metadata)
     return found
 
 
@@ -157,7 +159,7 @@ def _step(folders: list[Url], part: str, last: bool) -> Iterable[Url]:
     if not part:
         return folders
     if part == "**":
-        below = at_once(files_in, folders)
+        below = map_requests(files_in, folders)
         if last:
             return chain.from_iterable(below)
         above = (
@@ -172,40 +174,43 @@ def _step(folders: list[Url], part: str, last: bool) -> Iterable[Url]:
     named_in_full = part[0] == "." or not _WILDCARD.search(part)
     return [
         url
-        for url in chain.from_iterable(at_once(entries, folders))
+        for url in chain.from_iterable(map_requests(entries, folders))
         if fnmatch.fnmatchcase(name := name_of(url), part) or name == part
         if (last or url.endswith("/")) and (named_in_full or not is_hidden(name))
     ]
 
 
-def facts_now(urls: Sequence[Url]) -> list[Facts | None]:
+def refresh_metadata(urls: Sequence[Url]) -> list[ObjectMetadata | None]:
     """None for one that is missing. Those that a listing told of are asked for by listing."""
-    origins = {id(url.origin): url.origin for url in urls if url.origin and url.facts}
-    listings = at_once(lambda origin: entries(*origin), list(origins.values()))
-    known = {url: url.facts for url in chain.from_iterable(listings)}
+    origins = {id(url.origin): url.origin for url in urls if url.origin and url.metadata}
+    listings = map_requests(lambda origin: entries(*origin), list(origins.values()))
+    known = {url: url.metadata for url in chain.from_iterable(listings)}
     rest = [url for url in urls if not url.is_listed]
-    known.update(zip(rest, at_once(_facts_of, rest), strict=True))
+    known.update(zip(rest, map_requests(_metadata_of, rest), strict=True))
     for url in urls:
-        url.saw(known.get(url))
+        url.observe(known.get(url))
     return [known.get(url) for url in urls]
 
 
-def _facts_of(url: Url) -> Facts | None:
+def _metadata_of(url: Url) -> ObjectMetadata | None:
     try:
-        url.saw(facts := ask(url, lambda store: store.stat(url)) or Source(url, TOP_BYTES).facts)
-        return facts
+        url.observe(
+            metadata := call_store(url, lambda store: store.stat(url))
+            or RemoteObject(url, TOP_BYTES).metadata
+        )
+        return metadata
     except (MissingFileError, IsFolder):
         return None
 
 
-def recent_facts(url: Url) -> Facts | None:
+def cached_metadata(url: Url) -> ObjectMetadata | None:
     """For callers that ask very often. It may miss another process's write of the last second."""
     key, now = (url.address, id(url.access)), time.monotonic()
-    known = _recent.get(key)
-    if known is None or now - known[0] > _RECENT_SECONDS:
-        known = _recent[key] = now, _facts_of(url)
+    known = _cached.get(key)
+    if known is None or now - known[0] > _CACHE_SECONDS:
+        known = _cached[key] = now, _metadata_of(url)
     return known[1]
 
 
-def forget_recent() -> None:
-    _recent.clear()
+def clear_metadata_cache() -> None:
+    _cached.clear()

@@ -10,9 +10,9 @@ from functools import partial
 from headrace._core.errors import FileChangedError, MissingFileError, StoreError
 from headrace._core.pool import Executor, Task
 from headrace._core.settings import Settings
-from headrace._storage.remote.asking import ask
+from headrace._storage.remote.registry import call_store
 from headrace._storage.remote.store import Reply, Spool
-from headrace._storage.urls import Facts, Url
+from headrace._storage.urls import ObjectMetadata, Url
 
 TOP_BYTES = 32 << 10
 """Enough of a large file's start to tell its compression and its header."""
@@ -30,30 +30,30 @@ def unit_bytes(settings: Settings) -> int:
 def first_bytes(url: Url, settings: Settings) -> int:
     """How much to ask for on opening a file that is wanted whole: a small one takes one request."""
     unit = unit_bytes(settings)
-    if url.facts is None:
+    if url.metadata is None:
         return unit
-    return max(url.facts.size, TOP_BYTES) if url.facts.size <= 4 * unit else TOP_BYTES
+    return max(url.metadata.size, TOP_BYTES) if url.metadata.size <= 4 * unit else TOP_BYTES
 
 
-class Source:
+class RemoteObject:
     """One version of an object. Every byte that it gives is of that version."""
 
     def __init__(self, url: Url, top_bytes: int) -> None:
         self.url = url
-        self.facts, data = ask(url, lambda store: store.fetch(url, 0, top_bytes, None))
+        self.metadata, data = call_store(url, lambda store: store.fetch(url, 0, top_bytes, None))
         if not url.is_listed:
-            url.saw(self.facts)
+            url.observe(self.metadata)
         self.spool = data if isinstance(data, Spool) else None
         self.top = b"" if isinstance(data, Spool) else data
 
     def fetch(self, start: int, stop: int) -> bytes:
         parts = [self.top[start:stop]] if start < len(self.top) else []
-        start, stop = max(start, len(self.top)), min(stop, self.facts.size)
+        start, stop = max(start, len(self.top)), min(stop, self.metadata.size)
         while start < stop:
             if self.spool:
                 parts.append(self.spool.read(start, stop))
                 break
-            data = self._ask(start, stop).data
+            data = self._request(start, stop).data
             if isinstance(data, Spool):
                 self.spool = data
             elif data:
@@ -63,12 +63,14 @@ class Source:
                 raise StoreError(f"{self.url}: byte {start}: the store sent nothing from here on")
         return b"".join(parts)
 
-    def _ask(self, start: int, stop: int) -> Reply:
+    def _request(self, start: int, stop: int) -> Reply:
         try:
-            reply = ask(self.url, lambda store: store.fetch(self.url, start, stop, self.facts))
+            reply = call_store(
+                self.url, lambda store: store.fetch(self.url, start, stop, self.metadata)
+            )
         except MissingFileError:
             raise FileChangedError(f"{self.url}: it was removed while being read") from None
-        if reply.facts != self.facts:
+        if reply.metadata != self.metadata:
             raise FileChangedError(
                 f"{self.url}: it was changed or replaced while being read. "
                 "Wait until it is complete, or read a copy"
@@ -76,11 +78,11 @@ class Source:
         return reply
 
 
-class _Stretch:
+class _ReadAhead:
     """A range that is read about in order, cut into requests. They start small, so that a reader
     who stops early has cost little, and more of them run ahead the further it gets."""
 
-    def __init__(self, source: Source, start: int, stop: int, settings: Settings) -> None:
+    def __init__(self, source: RemoteObject, start: int, stop: int, settings: Settings) -> None:
         self._source, self.start, self.stop = source, start, stop
         self._least = unit_bytes(settings)
         self._ahead = max(settings.queue_bytes // 4, self._least)
@@ -92,7 +94,7 @@ class _Stretch:
         """By their place in `_edges`."""
         self._executor, self._lock = Executor(_REQUESTS_AHEAD), threading.Lock()
 
-    def reach(self, position: int) -> None:
+    def advance_to(self, position: int) -> None:
         edges, ahead = self._edges, min(2 * (position - self.start), self._ahead)
         with self._lock:
             while (low := edges[-1]) < self.stop and low <= position + ahead:
@@ -104,7 +106,7 @@ class _Stretch:
                 edges.append(high)
 
     def read(self, start: int, stop: int) -> bytes:
-        self.reach(stop - 1)
+        self.advance_to(stop - 1)
         edges, parts = self._edges, []
         with self._lock:
             for old in [n for n in self._requests if edges[n + 1] < start - self._behind]:
@@ -126,27 +128,27 @@ class _Stretch:
 class RemoteFile:
     """Many threads may read at once."""
 
-    def __init__(self, source: Source, settings: Settings) -> None:
+    def __init__(self, source: RemoteObject, settings: Settings) -> None:
         self._source, self._settings = source, settings
-        self.facts: Facts = source.facts
+        self.metadata: ObjectMetadata = source.metadata
         self.spooled = source.spool is not None
-        self._expected: _Stretch | None = None
-        self._aside = 0, b""
+        self._expected: _ReadAhead | None = None
+        self._last_read = 0, b""
         """The last request outside of that, and where it starts."""
 
-    def twin(self) -> RemoteFile:
+    def clone(self) -> RemoteFile:
         return RemoteFile(self._source, self._settings)
 
     def expect(self, start: int, stop: int, now: bool) -> None:
         start = max(start - _MARGIN_BYTES, len(self._source.top))
-        stop = min(stop + _MARGIN_BYTES, self.facts.size)
+        stop = min(stop + _MARGIN_BYTES, self.metadata.size)
         if start >= stop or self._source.spool:
             return
         old = self._expected
         if not (old and old.holds(start) and (old.start, old.stop) == (start, stop)):
-            self._expected = old = _Stretch(self._source, start, stop, self._settings)
+            self._expected = old = _ReadAhead(self._source, start, stop, self._settings)
         if now:
-            old.reach(start)
+            old.advance_to(start)
 
     def read(self, start: int, stop: int) -> bytes:
         top, expected = self._source.top, self._expected
@@ -157,26 +159,26 @@ class RemoteFile:
         if expected and expected.holds(start):
             middle = min(stop, expected.stop)
             return expected.read(start, middle) + self.read(middle, stop)
-        return self._unexpected(start, stop)
+        return self._read_unplanned(start, stop)
 
     def pieces(self, step: int) -> Iterator[bytes]:
         """All of it. A reader that wants only the top causes no request, and disturbs no other."""
-        top, size = self._source.top, self.facts.size
+        top, size = self._source.top, self.metadata.size
         for start in range(0, len(top), step):
             yield top[start : start + step]
         rest = self._expected
         if not (rest and rest.stop == size and rest.holds(len(top))):
-            rest = _Stretch(self._source, len(top), size, self._settings)
+            rest = _ReadAhead(self._source, len(top), size, self._settings)
         read = self._source.fetch if self._source.spool else rest.read
         for start in range(len(top), size, step):
             yield read(start, min(start + step, size))
 
-    def _unexpected(self, start: int, stop: int) -> bytes:
+    def _read_unplanned(self, start: int, stop: int) -> bytes:
         """Reads that follow one another, as when lines are counted, get ever larger requests."""
-        low, data = self._aside
+        low, data = self._last_read
         if not low <= start < stop <= low + len(data):
             follows = low <= start <= low + len(data)
             size = min(2 * len(data), 8 * unit_bytes(self._settings)) if follows else 0
-            data = self._source.fetch(start, min(max(stop, start + size), self.facts.size))
-            self._aside, low = (start, data), start
+            data = self._source.fetch(start, min(max(stop, start + size), self.metadata.size))
+            self._last_read, low = (start, data), start
         return data[start - low : stop - low]

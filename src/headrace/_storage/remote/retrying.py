@@ -30,7 +30,7 @@ _THROTTLED = frozenset({429, 503})
 _BUSY = _THROTTLED | {408, 500, 502, 504, *range(520, 525)}
 _ERRNOS = frozenset({errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH})
 # By name, since each store's library has its own classes, and few of those are installed.
-_PASSING = frozenset(
+_TRANSIENT = frozenset(
     {
         *("ConnectionError", "TimeoutError", "gaierror", "IncompleteRead", "CutShort"),
         *("ClientConnectionError", "ClientPayloadError"),  # aiohttp
@@ -40,9 +40,9 @@ _PASSING = frozenset(
         *("ServiceRequestError", "ServiceResponseError"),  # Azure
     }
 )
-_LASTING = frozenset({"ClientSSLError", "SSLCertVerificationError", "OfflineModeIsEnabled"})
+_PERMANENT = frozenset({"ClientSSLError", "SSLCertVerificationError", "OfflineModeIsEnabled"})
 
-_HURRIED: Sequence[bool] = []
+_SINGLE_TRY: Sequence[bool] = []
 _answered: dict[str, float] = {}
 """When each host that has turned a request away last served another."""
 _warned: dict[str, float] = {}
@@ -72,7 +72,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__
 
 
-def reply_in(error: BaseException) -> tuple[int, dict[str, str]]:
+def http_reply_of(error: BaseException) -> tuple[int, dict[str, str]]:
     """The HTTP status behind an error, or 0, and the headers in lower case."""
     for cause in _causes(error):
         reply: Any = getattr(cause, "response", None)
@@ -87,15 +87,15 @@ def reply_in(error: BaseException) -> tuple[int, dict[str, str]]:
     return 0, {}
 
 
-def may_pass(error: BaseException) -> bool:
+def is_transient(error: BaseException) -> bool:
     names = {kind.__name__ for cause in _causes(error) for kind in type(cause).__mro__}
-    if names & _LASTING:
+    if names & _PERMANENT:
         return False
     unreachable = getattr(error, "errno", None) in _ERRNOS
-    return unreachable or bool(names & _PASSING) or reply_in(error)[0] in _BUSY
+    return unreachable or bool(names & _TRANSIENT) or http_reply_of(error)[0] in _BUSY
 
 
-def _pause_asked_for(headers: Mapping[str, str]) -> float:
+def _retry_after(headers: Mapping[str, str]) -> float:
     from email.utils import mktime_tz, parsedate_tz
 
     if (text := headers.get("retry-after", "").strip()).isdecimal():
@@ -107,9 +107,9 @@ def _pause_asked_for(headers: Mapping[str, str]) -> float:
     return float(used_up[1]) if used_up else 0.0
 
 
-def patiently(host: str, request: Callable[[], T]) -> T:
+def with_retries(host: str, request: Callable[[], T]) -> T:
     """Tries again while the error may pass, and raises the last one."""
-    if this_thread.stop is _HURRIED:
+    if this_thread.stop is _SINGLE_TRY:
         executor = Executor(1)
         task = executor.submit(request)
         if not executor.finished.wait(_HURRY_SECONDS):
@@ -120,20 +120,20 @@ def patiently(host: str, request: Callable[[], T]) -> T:
         try:
             result = request()
         except Exception as error:
-            if not may_pass(error):
+            if not is_transient(error):
                 raise
-            now, (status, headers) = time.monotonic(), reply_in(error)
+            now, (status, headers) = time.monotonic(), http_reply_of(error)
             since = began = now if began is None else began
             if status in _THROTTLED and now - began < _LONGEST_WAIT_SECONDS:
                 since = max(began, _answered.setdefault(host, began))
-            left, asked = since + retry_seconds() - now, _pause_asked_for(headers)
+            left, asked = since + retry_seconds() - now, _retry_after(headers)
             if left <= 0 or asked > max(left, _LONGEST_WAIT_SECONDS):
                 raise
             if now + asked - since > _QUIET_SECONDS:
                 _warn(host, max(left, asked))
             # Uneven, so that threads that failed together do not come back together.
-            uneven = pause * (1 - os.urandom(1)[0] / 512)
-            if not _slept(max(asked, 0) + min(uneven, left)):
+            jittered = pause * (1 - os.urandom(1)[0] / 512)
+            if not _slept(max(asked, 0) + min(jittered, left)):
                 raise
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
         else:
@@ -188,5 +188,5 @@ def stopped_by(stop: Sequence[bool]) -> Iterator[None]:
 def optional_requests() -> Iterator[None]:
     """For work that can be done without: each request gets one short try, and the first that
     fails ends the block."""
-    with stopped_by(_HURRIED), suppress(StoreError):
+    with stopped_by(_SINGLE_TRY), suppress(StoreError):
         yield

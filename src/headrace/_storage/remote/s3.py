@@ -9,7 +9,7 @@ from typing import Any
 from headrace._core.errors import StoreError
 from headrace._storage.remote.retrying import CutShort, in_loop
 from headrace._storage.remote.store import REQUESTS, Reply, Store
-from headrace._storage.urls import Facts, Url
+from headrace._storage.urls import ObjectMetadata, Url
 
 
 class S3Store(Store):
@@ -34,7 +34,7 @@ class S3Store(Store):
     def put(self, source: str, url: Url) -> None:
         self._uploader.put_file(source, self.fs._strip_protocol(url.address))
 
-    def fetch(self, url: Url, start: int, stop: int, expected: Facts | None) -> Reply:
+    def fetch(self, url: Url, start: int, stop: int, expected: ObjectMetadata | None) -> Reply:
         bucket, key, version = self.fs.split_path(url.address)
         if not key or key.endswith("/"):
             raise IsADirectoryError
@@ -47,9 +47,11 @@ class S3Store(Store):
                 span, size = reply.get("ContentRange") or "", reply["ContentLength"]
                 if not (span.startswith(f"bytes {start}-") if span else not start and size <= stop):
                     raise StoreError("the store ignores byte ranges")
-                facts = Facts(int(span.rpartition("/")[2] or size), reply["ETag"].strip('"'))
+                metadata = ObjectMetadata(
+                    int(span.rpartition("/")[2] or size), reply["ETag"].strip('"')
+                )
                 try:
-                    return Reply(facts, await reply["Body"].read())
+                    return Reply(metadata, await reply["Body"].read())
                 except Exception as error:
                     raise CutShort(f"the reply was cut short: {error}") from None
             finally:
@@ -60,7 +62,7 @@ class S3Store(Store):
         except OSError as error:
             # An empty object has no range at all, and a folder is no object.
             if error.errno == errno.EINVAL or isinstance(error, FileNotFoundError):
-                facts = self.stat(url)
-                if facts and facts.size <= start:
-                    return Reply(facts, b"")
+                metadata = self.stat(url)
+                if metadata and metadata.size <= start:
+                    return Reply(metadata, b"")
             raise

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from headrace._core.errors import StoreError
 from headrace._storage.output import temporary
 from headrace._storage.remote.retrying import CutShort
-from headrace._storage.urls import OBJECT_STORES, PLAIN, Facts, Url
+from headrace._storage.urls import OBJECT_STORES, SAFE_SCHEMES, ObjectMetadata, Url
 
 REQUESTS = 64
 """How many one reader has under way, at most."""
@@ -48,13 +48,13 @@ class Spool:
 
 
 class Reply(NamedTuple):
-    facts: Facts
+    metadata: ObjectMetadata
     """Of the very object that `data` is from."""
     data: bytes | Spool
     """The range, or as much of its start as the store gave. A `Spool` if ranges do not work."""
 
 
-Entry = tuple[str, Facts | None]
+ListingEntry = tuple[str, ObjectMetadata | None]
 """A name below a folder as it stands in a URL, ending in "/" if it is a folder too."""
 
 
@@ -81,7 +81,7 @@ class Store:
 
         self.options = dict(url.access.options) if url.access else {}
         self.fs: Any = None
-        if url.scheme in PLAIN:
+        if url.scheme in SAFE_SCHEMES:
             kind = fsspec.get_filesystem_class(url.scheme)
             self.fs = kind(**self.configured(kind._get_kwargs_from_urls(url.address)))
 
@@ -97,18 +97,18 @@ class Store:
         found: tuple[Any, str] = url_to_fs(url.address, **self.options)
         return found
 
-    def stat(self, url: Url) -> Facts | None:
+    def stat(self, url: Url) -> ObjectMetadata | None:
         """None if only reading it would tell. Raises IsADirectoryError for a folder."""
         fs, path = self._find(url)
         fs.invalidate_cache(path)
         info = fs.info(path)
         if info["type"] == "directory":
             raise IsADirectoryError
-        if not (facts := self._facts(info)):
+        if not (metadata := self._metadata(info)):
             raise StoreError("the store does not tell its size")
-        return facts
+        return metadata
 
-    def fetch(self, url: Url, start: int, stop: int, expected: Facts | None) -> Reply:
+    def fetch(self, url: Url, start: int, stop: int, expected: ObjectMetadata | None) -> Reply:
         """The bytes come with no version, so it is asked for before and after."""
         fs, path = self._find(url)
         before = expected or self.stat(url)
@@ -123,14 +123,14 @@ class Store:
             raise StoreError("the store ignores byte ranges")
         return Reply(after, data)
 
-    def entries(self, folder: Url, deep: bool) -> list[Entry]:
+    def entries(self, folder: Url, deep: bool) -> list[ListingEntry]:
         fs, path = self._find(folder)
         prefix = f"{path.strip('/')}/".lstrip("/")
         named = ((info["name"].lstrip("/"), info) for info in self.infos(fs, path, deep))
         return [
             (f"{name[len(prefix) :].rstrip('/')}/", None)
             if info["type"] == "directory" or name.endswith("/")
-            else (name[len(prefix) :], self._facts(info))
+            else (name[len(prefix) :], self._metadata(info))
             for name, info in named
             if name.startswith(prefix) and name != prefix
         ]
@@ -154,13 +154,13 @@ class Store:
     def version(self, info: dict[str, Any]) -> Any:
         return next((info[key] for key in _VERSION_KEYS if info.get(key)), "unknown")
 
-    def _facts(self, info: dict[str, Any]) -> Facts | None:
+    def _metadata(self, info: dict[str, Any]) -> ObjectMetadata | None:
         if info.get("size") is None:
             return None
         version = self.version(info)
         # A file system may give a time in one form in listings, and in another for one file.
         text = str(version.timestamp() if isinstance(version, datetime) else version)
-        return Facts(int(info["size"]), text.strip('"'))
+        return ObjectMetadata(int(info["size"]), text.strip('"'))
 
     def require_writable(self) -> None:
         pass

@@ -20,7 +20,7 @@ from headrace._schema.unischema import Unischema
 _NUMPY_TEXTS: dict[type, type] = {str: np.str_, bytes: np.bytes_}
 
 
-class _Unmade(Block):
+class _LazyBlock(Block):
     """Rows that a reader makes into objects one at a time, as its user asks for them. Objects
     that die young reuse their memory, and never wake the garbage collector."""
 
@@ -37,7 +37,7 @@ class _Unmade(Block):
 
 
 @dataclass(frozen=True)
-class Stored(_Unmade):
+class ArrowRows(_LazyBlock):
     """Some rows of a record batch, as they are in the file."""
 
     batch: Any
@@ -54,10 +54,10 @@ class Stored(_Unmade):
     def nbytes(self) -> int:
         return size_of(self.batch) * len(self) // max(len(self.batch), 1)
 
-    def cut(self, start: int, stop: int) -> Stored:
+    def cut(self, start: int, stop: int) -> ArrowRows:
         return replace(self, rows=self.rows[start:stop])
 
-    def kept(self, mask: Array) -> Stored:
+    def kept(self, mask: Array) -> ArrowRows:
         return self if mask.all() else replace(self, rows=as_array(self.rows)[mask])
 
     def cells(self, names: Iterable[str]) -> Any:
@@ -74,7 +74,7 @@ class Stored(_Unmade):
         rows = as_array(self.rows)
         numbers = self.numbers
         numbers = rows + numbers.start if isinstance(numbers, range) else numbers[rows]
-        return Stored, (_taken(self.batch, rows), range(len(rows)), self.group, numbers)
+        return ArrowRows, (_taken(self.batch, rows), range(len(rows)), self.group, numbers)
 
 
 def as_array(rows: range | Array) -> Array:
@@ -87,7 +87,7 @@ def _taken(batch: Any, rows: Array) -> Any:
 
 
 @dataclass(frozen=True)
-class Decoded(_Unmade):
+class Decoded(_LazyBlock):
     """Rows as one array for each field. For a batch reader there is one row, of whole columns."""
 
     data: dict[str, Array]
@@ -172,7 +172,7 @@ def _joined(parts: list[Array]) -> Array:
 
 
 @dataclass(frozen=True)
-class Windows(_Unmade):
+class Windows(_LazyBlock):
     """An NGram's windows, by the first row of each."""
 
     rows: Decoded

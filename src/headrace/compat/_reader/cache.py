@@ -67,13 +67,13 @@ class MemoryCache:
 class DiskCache:
     """An entry is named by all that makes its rows, and holds the size and time of its file.
 
-    `maker` is whatever decides the rows of a group, such as the fields and the transform. At
+    `config` is whatever decides the rows of a group, such as the fields and the transform. At
     `limit` bytes other makers' entries are dropped, oldest first, and then no more are added.
     """
 
-    def __init__(self, folder: str, limit: int | None, maker: Any, cleanup: bool) -> None:
+    def __init__(self, folder: str, limit: int | None, config: Any, cleanup: bool) -> None:
         self._folder, self._cleanup = os.path.abspath(folder), cleanup
-        self._maker = Fingerprint((_VERSION, maker)).key()
+        self._config_key = Fingerprint((_VERSION, config)).key()
         self._lock, self._adding = threading.Lock(), True
         os.makedirs(self._folder, exist_ok=True)
         entries = sorted(self._entries(), reverse=True)
@@ -87,7 +87,7 @@ class DiskCache:
                 yield status.st_mtime_ns, status.st_size, path
 
     def _is_own(self, path: str) -> bool:
-        return os.path.basename(path).startswith(self._maker)
+        return os.path.basename(path).startswith(self._config_key)
 
     def rows(self, group: Group, make: Callable[[], Iterator[Item]]) -> Iterator[Decoded] | None:
         """None if the group is not there, and cannot be put there."""
@@ -98,7 +98,10 @@ class DiskCache:
             else (os.path.realpath(path))
         )
         name = hashlib.sha256(repr((where, group.number, group.partition)).encode()).hexdigest()
-        entry, stamp = os.path.join(self._folder, f"{self._maker}-{name[:32]}.rows"), _stamp(path)
+        entry, stamp = (
+            os.path.join(self._folder, f"{self._config_key}-{name[:32]}.rows"),
+            _stamp(path),
+        )
         found = self._read(entry, stamp)
         if found is None and self._adding and self._write(entry, stamp, path, make()):
             found = self._read(entry, stamp)
@@ -116,25 +119,25 @@ class DiskCache:
 
     def _write(self, entry: str, stamp: str, path: str, items: Iterator[Item]) -> bool:
         frames: list[tuple[int, ...]] = []
-        taken = 0
+        reserved = 0
         try:
             with closing(FrameWriter(entry)) as file:
                 for item in items:
                     if not isinstance(item, Decoded) or not (pieces := self._packed(item)):
                         return False
-                    taken += (size := sum(map(len, pieces)))
-                    if not self._take(size):
+                    reserved += (size := sum(map(len, pieces)))
+                    if not self._reserve(size):
                         return False
                     frames.append(tuple(file.add(pieces, compress=False)))
                 index = pack((stamp, tuple(frames)))
-                taken += (size := sum(map(len, index)) + 32)
-                if not self._take(size) or _stamp(path) != stamp:
+                reserved += (size := sum(map(len, index)) + 32)
+                if not self._reserve(size) or _stamp(path) != stamp:
                     return False
                 file.commit(index)
-                taken = 0
+                reserved = 0
                 return True
         finally:
-            self._take(-taken)
+            self._reserve(-reserved)
 
     def _packed(self, block: Decoded) -> list[Any]:
         try:
@@ -147,7 +150,7 @@ class DiskCache:
             )
             return []
 
-    def _take(self, size: int) -> bool:
+    def _reserve(self, size: int) -> bool:
         with self._lock:
             self._room -= size
         while self._room < 0 and size > 0:
@@ -162,7 +165,7 @@ class DiskCache:
         with suppress(FileNotFoundError):
             size = os.path.getsize(entry)
             os.unlink(entry)
-            self._take(-size)
+            self._reserve(-size)
 
     def close(self) -> None:
         self._adding = self._adding and not self._cleanup
@@ -172,7 +175,7 @@ class DiskCache:
                     self._remove(path)
 
 
-Cache = MemoryCache | DiskCache
+GroupCache = MemoryCache | DiskCache
 
 
 def _stamp(path: str) -> str:

@@ -13,8 +13,8 @@ import pyarrow as pa
 from headrace._core.arrays import Array
 from headrace._formats.columnar.catalog import Catalog, Group
 from headrace._plan.random_state import random_bits
-from headrace.compat._reader.blocks import Stored, as_array
-from headrace.compat._reader.work import Choice
+from headrace.compat._reader.blocks import ArrowRows, as_array
+from headrace.compat._reader.work import RowFilter
 
 
 def permutation(key: int, count: int) -> Array:
@@ -27,7 +27,7 @@ def in_folders(catalog: Catalog, names: Iterable[str]) -> bool:
     return all(group.partition.keys() >= wanted for group in catalog.groups)
 
 
-class Groups:
+class GroupLoader:
     """`whole` asks for one block a group. A slice reaches `overlap` rows into the next."""
 
     def __init__(
@@ -35,7 +35,7 @@ class Groups:
         catalog: Catalog,
         names: Sequence[str],
         filters: Any,
-        choice: Choice | None,
+        row_filter: RowFilter | None,
         *,
         slices: int,
         overlap: int,
@@ -44,25 +44,29 @@ class Groups:
     ) -> None:
         self.catalog, self.filters, self.slices = catalog, filters, slices
         self._overlap, self._whole, self._block_bytes = overlap, whole, block_bytes
-        self._by_folder = choice if choice and in_folders(catalog, choice.names) else None
-        self._by_row = None if self._by_folder else choice
+        self._by_folder = (
+            row_filter if row_filter and in_folders(catalog, row_filter.names) else None
+        )
+        self._by_row = None if self._by_folder else row_filter
         self._names = list(dict.fromkeys([*names, *(self._by_row.names if self._by_row else ())]))
         self._folders: dict[Any, bool] = {}
 
     def wanted(self, group: Group) -> bool:
         """A predicate on partition fields alone is asked once for each folder."""
-        if not group.rows or (choice := self._by_folder) is None:
+        if not group.rows or (row_filter := self._by_folder) is None:
             return group.rows > 0
-        folder = tuple(group.partition[name] for name in choice.names)
+        folder = tuple(group.partition[name] for name in row_filter.names)
         if folder not in self._folders:
-            first = next(self._pieces(group, choice.names, None, self._block_bytes)).cut(0, 1)
-            self._folders[folder] = bool(choice.mask(first, self._block_bytes)[0])
+            first = next(self._pieces(group, row_filter.names, None, self._block_bytes)).cut(0, 1)
+            self._folders[folder] = bool(row_filter.mask(first, self._block_bytes)[0])
         return self._folders[folder]
 
-    def stored(self, group: Group, part: int = 0, shuffle: int | None = None) -> Iterator[Stored]:
+    def stored(
+        self, group: Group, part: int = 0, shuffle: int | None = None
+    ) -> Iterator[ArrowRows]:
         """`shuffle` is the key of the rows' order, which all slices of the group must share."""
         if self._whole or self.slices > 1 or shuffle is not None:
-            yield from self._at_once(group, part, shuffle)
+            yield from self._whole_group(group, part, shuffle)
         elif self._by_row is None:
             yield from self._pieces(group, self._names, self.filters, self._block_bytes)
         else:
@@ -70,16 +74,16 @@ class Groups:
 
     def _pieces(
         self, group: Group, names: Sequence[str], filters: Any, block_bytes: int | None
-    ) -> Iterator[Stored]:
+    ) -> Iterator[ArrowRows]:
         with closing(self.catalog.scan(group, names, filters, block_bytes)) as found:
             for numbers, cells in found:
                 batch = pa.record_batch(cells or {"": pa.nulls(len(numbers))})
-                yield Stored(batch, range(len(numbers)), group, numbers)
+                yield ArrowRows(batch, range(len(numbers)), group, numbers)
 
-    def _chosen(self, group: Group, choice: Choice) -> Iterator[Stored]:
+    def _chosen(self, group: Group, row_filter: RowFilter) -> Iterator[ArrowRows]:
         """Where no row is kept, the other columns are not read."""
-        pieces = self._pieces(group, choice.names, self.filters, self._block_bytes)
-        masks = [choice.mask(piece, self._block_bytes) for piece in pieces]
+        pieces = self._pieces(group, row_filter.names, self.filters, self._block_bytes)
+        masks = [row_filter.mask(piece, self._block_bytes) for piece in pieces]
         if any(mask.any() for mask in masks):
             mask = np.concatenate(masks)
             for piece in self._pieces(group, self._names, self.filters, self._block_bytes):
@@ -87,7 +91,7 @@ class Groups:
                 if len(kept):
                     yield kept
 
-    def _at_once(self, group: Group, part: int, shuffle: int | None) -> Iterator[Stored]:
+    def _whole_group(self, group: Group, part: int, shuffle: int | None) -> Iterator[ArrowRows]:
         if not (pieces := list(self._pieces(group, self._names, self.filters, None))):
             return
         stored = pieces[0] if len(pieces) == 1 else _as_one(pieces)
@@ -102,22 +106,22 @@ class Groups:
         if len(stored):
             yield stored
 
-    def _kept(self, stored: Stored) -> Stored:
+    def _kept(self, stored: ArrowRows) -> ArrowRows:
         if self._by_row is None or not len(stored):
             return stored
         return stored.kept(self._by_row.mask(stored, self._block_bytes))
 
-    def _slice(self, stored: Stored, part: int) -> Stored:
+    def _slice(self, stored: ArrowRows, part: int) -> ArrowRows:
         count = max(min(self.slices, len(stored)), 1)
         start, stop = (-(-len(stored) * at // count) for at in (part, part + 1))
         return stored.cut(start, stop + self._overlap)
 
 
-def _as_one(pieces: list[Stored]) -> Stored:
+def _as_one(pieces: list[ArrowRows]) -> ArrowRows:
     """With 64-bit offsets, since a column of a whole group may pass 2 GiB."""
     wide = {pa.binary(): pa.large_binary(), pa.string(): pa.large_string()}
     schema = pa.schema([f.with_type(wide.get(f.type, f.type)) for f in pieces[0].batch.schema])
     table = pa.Table.from_batches([piece.batch.cast(schema) for piece in pieces])
     (batch,) = table.combine_chunks().to_batches()
     numbers = np.concatenate([as_array(piece.numbers) for piece in pieces])
-    return Stored(batch, range(len(batch)), pieces[0].group, numbers)
+    return ArrowRows(batch, range(len(batch)), pieces[0].group, numbers)

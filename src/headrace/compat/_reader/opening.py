@@ -20,26 +20,26 @@ from headrace._schema.ngram import NGram, name_of
 from headrace._schema.stored import INDEX_KEY, load_indexes
 from headrace._schema.unischema import Unischema, sorted_by_name
 from headrace.compat._reader import predicates, selectors
-from headrace.compat._reader.cache import Cache, DiskCache, MemoryCache
+from headrace.compat._reader.cache import DiskCache, GroupCache, MemoryCache
 from headrace.compat._reader.errors import NoDataAvailableError, ReaderError, UnsupportedError
-from headrace.compat._reader.groups import Groups, in_folders, permutation
+from headrace.compat._reader.groups import GroupLoader, in_folders, permutation
 from headrace.compat._reader.reader import Reader
 from headrace.compat._reader.stages import GroupWindows, RowGroups
 from headrace.compat._reader.transform import TransformSpec, transform_schema
-from headrace.compat._reader.work import Choice, Work
+from headrace.compat._reader.work import RowFilter, RowProcessor
 
 R = TypeVar("R", bound=Reader)
 
 
 @dataclass(kw_only=True)
-class Options:
+class ReaderOptions:
     """The arguments that both readers have, checked as far as they can be without the data."""
 
     cache_types: ClassVar[tuple[str | None, ...]] = ("null", None, "local-disk")
-    by_name: ClassVar[bool] = False
+    sorts_fields: ClassVar[bool] = False
     """Whether tuples have their fields sorted, however those are stored or asked for."""
-    groups_word: ClassVar[str] = "row groups"
-    dataset_word: ClassVar[str] = "ParquetDataset"
+    group_noun: ClassVar[str] = "row groups"
+    dataset_class: ClassVar[str] = "ParquetDataset"
 
     schema_fields: Any = None
     reader_pool_type: str = "thread"
@@ -64,16 +64,16 @@ class Options:
     def __post_init__(self) -> None:
         _one_of("reader_pool_type", self.reader_pool_type, ("thread", "process", "dummy"))
         _one_of("cache_type", self.cache_type, self.cache_types)
-        _whole("shuffle_row_drop_partitions", self.shuffle_row_drop_partitions, 1)
+        _int_at_least("shuffle_row_drop_partitions", self.shuffle_row_drop_partitions, 1)
         if self.reader_pool_type != "dummy":
-            _whole("workers_count", self.workers_count, 1)
+            _int_at_least("workers_count", self.workers_count, 1)
         if self.num_epochs is not None:
-            _whole("num_epochs", self.num_epochs, 1)
+            _int_at_least("num_epochs", self.num_epochs, 1)
         if (self.cur_shard is None) != (self.shard_count is None):
             raise ArgumentError("give both cur_shard and shard_count, or neither")
         if self.shard_count is not None:
-            count = _whole("shard_count", self.shard_count, 1)
-            checks.index_below("cur_shard", _whole("cur_shard", self.cur_shard, 0), count)
+            count = _int_at_least("shard_count", self.shard_count, 1)
+            checks.index_below("cur_shard", _int_at_least("cur_shard", self.cur_shard, 0), count)
         if self.predicate is not None:
             predicates.checked(self.predicate)
         if not isinstance(self.transform_spec, TransformSpec | None):
@@ -89,7 +89,7 @@ def _one_of(name: str, value: Any, known: tuple[Any, ...]) -> None:
         raise ArgumentError(f"{name} must be one of {known}, not {value!r}")
 
 
-def _whole(name: str, value: Any, least: int) -> int:
+def _int_at_least(name: str, value: Any, least: int) -> int:
     try:
         return checks.at_least(least)(name, value)
     except ArgumentTypeError as error:
@@ -97,59 +97,63 @@ def _whole(name: str, value: Any, least: int) -> int:
 
 
 def open_reader(
-    kind: type[R], catalog: Catalog, stored: Unischema, options: Options, batched: bool
+    kind: type[R], catalog: Catalog, stored: Unischema, options: ReaderOptions, batched: bool
 ) -> R:
     """`stored` describes the catalog's columns, in the order that tuples are to have."""
     ngram = _ngram(stored, options, batched)
     view = _view(stored, options.schema_fields, ngram)
-    work = _work(view, options.transform_spec, batched)
-    if options.by_name:
-        work = replace(work, read=sorted_by_name(work.read), given=sorted_by_name(work.given))
+    processor = _processor(view, options.transform_spec, batched)
+    if options.sorts_fields:
+        processor = replace(
+            processor, read=sorted_by_name(processor.read), given=sorted_by_name(processor.given)
+        )
     filters = Filters.of(options.filters)
     predicate, slices = options.predicate, options.shuffle_row_drop_partitions
     by_row = predicate is not None and not in_folders(catalog, predicate.get_fields())
-    groups = Groups(
+    groups = GroupLoader(
         catalog,
-        list(work.read.fields),
+        list(processor.read.fields),
         filters,
-        None if predicate is None else Choice(predicate, stored, batched and by_row),
+        None if predicate is None else RowFilter(predicate, stored, batched and by_row),
         slices=slices,
         overlap=ngram.length - 1 if ngram else 0,
         whole=batched,
-        block_bytes=work.block_bytes,
+        block_bytes=processor.block_bytes,
     )
     numbers = _numbers(catalog, filters, options)
     folder = os.path.dirname(catalog.files[0])
-    cache = _cache(options, (folder, str(catalog.schema), filters, work))
+    cache = _cache(options, (folder, str(catalog.schema), filters, processor))
     node: Node = RowGroups(
         numbers,
         (
-            f"{'batches' if batched else 'rows'} of {list(work.given.fields)}",
+            f"{'batches' if batched else 'rows'} of {list(processor.given.fields)}",
             f"{slices} slices",
             f"filters {filters and Fingerprint(filters).key()}",
             "all" if predicate is None else predicates.outline(predicate),
         ),
-        work.func,
+        processor.func,
         bool(options.shuffle_row_groups),
         bool(options.shuffle_rows),
         RandomState.of(options.shard_seed if options.seed is None else options.seed),
         groups,
-        work,
+        processor,
         cache,
         options.reader_pool_type,
         options.workers_count if options.reader_pool_type != "dummy" else 1,
-        _refusal(view, options, by_row),
+        _deferred_error(view, options, by_row),
     )
     if ngram:
-        node = _windows(node, ngram, work.given)
+        node = _windows(node, ngram, processor.given)
     if options.num_epochs != 1:
         node = Repeat(node, options.num_epochs)
     diagnostics = {"row_groups": len(numbers), "reader_pool_type": options.reader_pool_type}
-    undecoded = batched and work.func is None
-    return kind(node, work.given, ngram, batched, options.num_epochs, cache, diagnostics, undecoded)
+    undecoded = batched and processor.func is None
+    return kind(
+        node, processor.given, ngram, batched, options.num_epochs, cache, diagnostics, undecoded
+    )
 
 
-def _ngram(stored: Unischema, options: Options, batched: bool) -> NGram | None:
+def _ngram(stored: Unischema, options: ReaderOptions, batched: bool) -> NGram | None:
     if not isinstance(ngram := options.schema_fields, NGram):
         return None
     if batched:
@@ -159,7 +163,7 @@ def _ngram(stored: Unischema, options: Options, batched: bool) -> NGram | None:
     # Users go on to call the methods of their own NGram, as petastorm leaves it.
     ngram.resolve_regex_field_names(stored)
     own = ngram._resolved(stored)
-    if options.by_name:
+    if options.sorts_fields:
         for fields in own.fields.values():
             fields.sort(key=name_of)
     return own
@@ -176,24 +180,24 @@ def _view(stored: Unischema, wanted: Any, ngram: NGram | None) -> Unischema:
     return view
 
 
-def _work(view: Unischema, spec: TransformSpec | None, batched: bool) -> Work:
+def _processor(view: Unischema, spec: TransformSpec | None, batched: bool) -> RowProcessor:
     size = settings().block_bytes
     if spec is None:
-        return Work(view, view, None, frozenset(), batched, size)
+        return RowProcessor(view, view, None, frozenset(), batched, size)
     given = transform_schema(view, spec)
     if spec.func is None:
         view = Unischema(view._name, [f for n, f in view.fields.items() if n in given.fields])
-    return Work(view, given, spec.func, frozenset(spec.removed_fields), batched, size)
+    return RowProcessor(view, given, spec.func, frozenset(spec.removed_fields), batched, size)
 
 
-def _numbers(catalog: Catalog, filters: Any, options: Options) -> tuple[int, ...]:
+def _numbers(catalog: Catalog, filters: Any, options: ReaderOptions) -> tuple[int, ...]:
     """Nothing renumbers the groups, so shards and indexes always mean the same ones."""
     numbers: Any = range(len(catalog.groups))
     if options.shard_count is not None:
         if len(numbers) < options.shard_count:
             raise NoDataAvailableError(
-                f"{options.shard_count} shards need as many {options.groups_word}, and there are "
-                f"{len(numbers)}. {options.dataset_word}'s for_rank shares out rows"
+                f"{options.shard_count} shards need as many {options.group_noun}, and there are "
+                f"{len(numbers)}. {options.dataset_class}'s for_rank shares out rows"
             )
         numbers = numbers[options.cur_shard :: options.shard_count]
     if options.rowgroup_selector is not None:
@@ -216,16 +220,16 @@ def indexes_of(catalog: Catalog) -> Mapping[str, Any]:
         raise FormatError(f"the _common_metadata above {catalog.files[0]}: {error}") from None
 
 
-def _cache(options: Options, maker: Any) -> Cache | None:
+def _cache(options: ReaderOptions, config: Any) -> GroupCache | None:
     if options.cache_type == "memory-cache":
         return MemoryCache()
     if options.cache_type != "local-disk":
         return None
     cleanup = bool((options.cache_extra_settings or {}).get("cleanup"))
-    return DiskCache(os.fsdecode(options.cache_location), options.cache_size_limit, maker, cleanup)
+    return DiskCache(os.fsdecode(options.cache_location), options.cache_size_limit, config, cleanup)
 
 
-def _refusal(view: Unischema, options: Options, by_row: bool) -> Exception | None:
+def _deferred_error(view: Unischema, options: ReaderOptions, by_row: bool) -> Exception | None:
     if options.predicate is not None:
         names = set(options.predicate.get_fields())
         if not names:
@@ -237,7 +241,7 @@ def _refusal(view: Unischema, options: Options, by_row: bool) -> Exception | Non
     cached = options.cache_type not in ("null", None)
     if cached and (by_row or options.shuffle_row_drop_partitions > 1):
         return ReaderError(
-            f"a cache holds whole {options.groups_word}, so it cannot go with "
+            f"a cache holds whole {options.group_noun}, so it cannot go with "
             "shuffle_row_drop_partitions, or with a predicate on other than partition fields"
         )
     return None

@@ -14,7 +14,7 @@ from headrace._plan.node import Node
 from headrace._plan.protocol import ALL, After
 from headrace._schema.ngram import NGram
 from headrace._schema.unischema import Unischema
-from headrace.compat._reader.cache import Cache
+from headrace.compat._reader.cache import GroupCache
 from headrace.compat._reader.errors import ReaderError, UnsupportedError
 
 
@@ -28,7 +28,7 @@ class Reader(DatasetIterator):
         ngram: NGram | None,
         batched_output: bool,
         num_epochs: int | None,
-        cache: Cache | None,
+        cache: GroupCache | None,
         diagnostics: Mapping[str, Any],
         undecoded: bool,
     ) -> None:

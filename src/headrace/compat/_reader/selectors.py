@@ -33,7 +33,7 @@ class SingleIndexSelector(RowGroupSelectorBase):
         return set().union(*map(index_dict[self._index_name].get_row_group_indexes, self._values))
 
 
-class _Joined(RowGroupSelectorBase):
+class _CombinedSelector(RowGroupSelectorBase):
     def __init__(self, single_index_selectors: Iterable[RowGroupSelectorBase]) -> None:
         self._selectors = list(map(_checked, single_index_selectors))
         if not self._selectors:
@@ -46,14 +46,14 @@ class _Joined(RowGroupSelectorBase):
         return [set(selector.select_row_groups(index_dict)) for selector in self._selectors]
 
 
-class IntersectIndexSelector(_Joined):
+class IntersectIndexSelector(_CombinedSelector):
     """The groups that all of these selectors choose."""
 
     def select_row_groups(self, index_dict: Mapping[str, Any]) -> set[int]:
         return set.intersection(*self._each(index_dict))
 
 
-class UnionIndexSelector(_Joined):
+class UnionIndexSelector(_CombinedSelector):
     """The groups that any of these selectors chooses."""
 
     def select_row_groups(self, index_dict: Mapping[str, Any]) -> set[int]:

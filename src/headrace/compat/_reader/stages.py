@@ -25,9 +25,9 @@ from headrace._schema.ngram.steps import Steps, column_of, fallen, unusable, unu
 from headrace._schema.unischema import Unischema
 from headrace._storage.urls import Url
 from headrace.compat._reader.blocks import Decoded, Windows
-from headrace.compat._reader.cache import Cache
-from headrace.compat._reader.groups import Groups, permutation
-from headrace.compat._reader.work import Work, Worker
+from headrace.compat._reader.cache import GroupCache
+from headrace.compat._reader.groups import GroupLoader, permutation
+from headrace.compat._reader.work import ProcessRows, RowProcessor
 
 # Long enough to hide the hand-over to a thread, or to a process.
 _TASK_SECONDS = 0.02
@@ -47,12 +47,12 @@ class RowGroups(Node):
     shuffle_groups: bool
     shuffle_rows: bool
     random_state: RandomState = link()
-    groups: Groups = field(metadata=_TUNING)
-    work: Work = field(metadata=_TUNING)
-    cache: Cache | None = field(metadata=_TUNING)
+    groups: GroupLoader = field(metadata=_TUNING)
+    processor: RowProcessor = field(metadata=_TUNING)
+    cache: GroupCache | None = field(metadata=_TUNING)
     pool: str = field(metadata=_TUNING)
     workers: int = field(metadata=_TUNING)
-    refusal: Exception | None = field(metadata=_TUNING)
+    deferred_error: Exception | None = field(metadata=_TUNING)
     """One that petastorm raises only when the rows are read."""
 
     def spec(self, guess: bool) -> Spec:
@@ -62,25 +62,29 @@ class RowGroups(Node):
         return list(dict.fromkeys(self.groups.catalog.groups[n].path for n in self.numbers))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        if self.refusal:
-            raise self.refusal
-        work, cores = self.work, min(self.workers, run.settings.threads)
+        if self.deferred_error:
+            raise self.deferred_error
+        processor, cores = self.processor, min(self.workers, run.settings.threads)
         with ExitStack() as stack:
-            worker: Worker = work.items
+            worker: ProcessRows = processor.items
             # A user's function, like a store, may spend its time waiting.
             threads = self.workers if self.func else cores
-            if self.pool == "process" and work.costly:
+            if self.pool == "process" and processor.costly:
                 from headrace._ops.workers import Workers, packed
 
                 processes = stack.enter_context(run.keep(self, Workers))
-                worker, threads = partial(processes.items, packed(work)), cores  # type: ignore[arg-type]
+                worker, threads = partial(processes.items, packed(processor)), cores  # type: ignore[arg-type]
             if self.pool == "dummy":
-                yield from _Slices(self, worker, 0).chunks(run, at, demand)
-            elif self.cache or work.batched or not work.costly:
-                yield from _Slices(self, worker, self._loaders(threads)).chunks(run, at, demand)
+                yield from _SliceSource(self, worker, 0).chunks(run, at, demand)
+            elif self.cache or processor.batched or not processor.costly:
+                yield from _SliceSource(self, worker, self._loaders(threads)).chunks(
+                    run, at, demand
+                )
             else:
                 # The rows of one group are shared among the threads, a few at a time.
-                source = stack.enter_context(Cursor(_Slices(self, None, self._loaders(2)), run, at))
+                source = stack.enter_context(
+                    Cursor(_SliceSource(self, None, self._loaders(2)), run, at)
+                )
                 sizer = TaskSizer(run.settings.block_bytes, _TASK_SECONDS)
                 yield from parallel_map(
                     run, source, demand, worker, threads, sizer, first=_FIRST_ROWS
@@ -105,11 +109,11 @@ class RowGroups(Node):
 
 
 @dataclass(frozen=True)
-class _Slices:
+class _SliceSource:
     """The slices of an epoch, loaded on this many threads. Without `worker` they stay stored."""
 
     node: RowGroups
-    worker: Worker | None
+    worker: ProcessRows | None
     threads: int
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
@@ -133,26 +137,28 @@ class _Slices:
     def _items(self, run: Run, slot: int, skipped: int) -> Iterator[Item]:
         node, (index, part) = self.node, divmod(slot, self.node.groups.slices)
         group = node.groups.catalog.groups[number := node.numbers[index]]
-        if not node.groups.wanted(group) or (skipped and node.work.batched):
+        if not node.groups.wanted(group) or (skipped and node.processor.batched):
             return
         shuffle = run.key(node.random_state, "rows", number) if node.shuffle_rows else None
         if node.cache:
             kept = node.cache.rows(group, lambda: self._made(node.groups.stored(group)))
             if kept is not None:
-                yield from _without(skipped, _shuffled(kept, shuffle, node.work.batched))
+                yield from _skip_rows(skipped, _shuffled(kept, shuffle, node.processor.batched))
                 return
-        yield from self._made(_without(skipped, node.groups.stored(group, part, shuffle)))
+        yield from self._made(_skip_rows(skipped, node.groups.stored(group, part, shuffle)))
 
     def _made(self, blocks: Iterator[Any]) -> Iterator[Item]:
         for stored in blocks:
-            yield from self.node.work.paced(self.worker, stored) if self.worker else (stored,)
+            yield from (
+                self.node.processor.in_blocks(self.worker, stored) if self.worker else (stored,)
+            )
 
 
 def _position(place: int, done: int, rows: int) -> Position:
     return [place, done + rows]
 
 
-def _without(count: int, blocks: Iterator[Block]) -> Iterator[Block]:
+def _skip_rows(count: int, blocks: Iterator[Block]) -> Iterator[Block]:
     for block in blocks:
         if count < len(block):
             yield block.cut(count, len(block)) if count else block

@@ -11,7 +11,7 @@ import numpy as np
 from headrace._core.errors import ArgumentError
 from headrace._plan import checks
 from headrace._plan.random_state import RandomState, key_of, uniform
-from headrace.compat._reader.ledger import bookmark_of, progress_of
+from headrace.compat._reader.rewind import bookmark_of, progress_of
 
 _DRAWS = 1024
 

@@ -19,16 +19,16 @@ from headrace._schema.columns import decode_column
 from headrace._schema.dtypes import dtype_of
 from headrace._schema.unischema import Unischema, UnischemaField
 from headrace.compat._reader import batches
-from headrace.compat._reader.blocks import Decoded, Stored
+from headrace.compat._reader.blocks import ArrowRows, Decoded
 from headrace.compat._reader.errors import DecodeFieldError
 from headrace.compat._reader.predicates import PredicateBase, mask_of
 from headrace.compat._reader.transform import mismatch
 
-Worker = Callable[[Any], Iterator[Item]]
+ProcessRows = Callable[[Any], Iterator[Item]]
 
 
 @dataclass(frozen=True)
-class Work:
+class RowProcessor:
     """Gives a row or a failure for each row. For a batch reader, it gives one for all of them."""
 
     read: Unischema
@@ -99,7 +99,7 @@ class Work:
             columns = map(objects, zip(*results, strict=True))
             yield Decoded(dict(zip(self.given.fields, columns, strict=True)), len(results), True)
 
-    def _batch(self, stored: Stored) -> Item:
+    def _batch(self, stored: ArrowRows) -> Item:
         try:
             cells = stored.cells(self.read.fields)
             if self.func is None:
@@ -114,7 +114,7 @@ class Work:
             return Failure(error)
         return Decoded({name: objects([column]) for name, column in columns.items()}, 1, True)
 
-    def paced(self, worker: Worker, stored: Stored) -> Iterator[Item]:
+    def in_blocks(self, worker: ProcessRows, stored: ArrowRows) -> Iterator[Item]:
         """What `worker` makes of these rows, with about a block of them decoded at a time."""
         if self.batched:  # A process would be asked again for all rows but the first.
             batch = next(worker(stored))
@@ -136,7 +136,7 @@ class Work:
 
 
 def _decoded(
-    stored: Stored, fields: Iterable[UnischemaField]
+    stored: ArrowRows, fields: Iterable[UnischemaField]
 ) -> tuple[Decoded, dict[int, Exception]]:
     named = {field.name: field for field in fields}
     cells = stored.cells(named)
@@ -150,7 +150,7 @@ def _decoded(
     return Decoded(data, len(stored)), errors
 
 
-class Choice:
+class RowFilter:
     """Which stored rows a predicate keeps. Only its own fields are decoded."""
 
     def __init__(self, predicate: PredicateBase, schema: Unischema, batched: bool) -> None:
@@ -158,21 +158,21 @@ class Choice:
         self.fields = [f for name, f in schema.fields.items() if name in predicate.get_fields()]
         self.names = [field.name for field in self.fields]
 
-    def mask(self, stored: Stored, block_bytes: int) -> Array:
+    def mask(self, stored: ArrowRows, block_bytes: int) -> Array:
         if self._batched:
             return mask_of(self.predicate, _Frame(stored, self.fields))
         scalars = all(field.shape == () for field in self.fields)
         sizer = TaskSizer(block_bytes, math.inf, len(stored) if scalars else 1)
         masks, start = [], 0
         while len(piece := stored.cut(start, start + sizer.rows)):
-            rows = _strictly(piece, self.fields)
+            rows = _decoded_or_raise(piece, self.fields)
             masks.append(mask_of(self.predicate, _Dicts(piece, self.fields, rows)))
             sizer.note(len(piece), rows.nbytes)
             start += len(piece)
         return np.concatenate(masks)
 
 
-def _strictly(stored: Stored, fields: Iterable[UnischemaField]) -> Decoded:
+def _decoded_or_raise(stored: ArrowRows, fields: Iterable[UnischemaField]) -> Decoded:
     rows, errors = _decoded(stored, fields)
     if errors:
         raise errors[min(errors)]
@@ -180,11 +180,11 @@ def _strictly(stored: Stored, fields: Iterable[UnischemaField]) -> Decoded:
 
 
 class _Candidates:
-    def __init__(self, stored: Stored, fields: list[UnischemaField]) -> None:
+    def __init__(self, stored: ArrowRows, fields: list[UnischemaField]) -> None:
         self._stored, self._fields = stored, {field.name: field for field in fields}
 
     def values(self, name: str) -> Iterable[Any]:
-        return _strictly(self._stored, [self._fields[name]]).values(name)
+        return _decoded_or_raise(self._stored, [self._fields[name]]).values(name)
 
     def hashed(self, name: str) -> Iterable[Any]:
         """petastorm leaves the text of a folder escaped, and makes NaN of a null float."""
@@ -201,7 +201,7 @@ class _Candidates:
 
 
 class _Dicts(_Candidates):
-    def __init__(self, stored: Stored, fields: list[UnischemaField], rows: Decoded) -> None:
+    def __init__(self, stored: ArrowRows, fields: list[UnischemaField], rows: Decoded) -> None:
         super().__init__(stored, fields)
         self._rows = rows
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from headrace._schema.unischema import Unischema
 from headrace._storage.urls import StorageOptions
-from headrace.compat._reader.opening import Options, open_reader
+from headrace.compat._reader.opening import ReaderOptions, open_reader
 from headrace.compat._reader.reader import Reader
 from headrace.compat._reader.transform import TransformSpec
 from headrace.compat.petastorm._urls import catalog_of
@@ -88,7 +88,7 @@ def make_batch_reader(
 
 
 def _opened(urls: Any, given: dict[str, Any], batched: bool) -> Reader:
-    options = Options(**{field.name: given[field.name] for field in fields(Options)})
+    options = ReaderOptions(**{field.name: given[field.name] for field in fields(ReaderOptions)})
     catalog = catalog_of(urls, given["storage_options"], given["filesystem"], given["int96_unit"])
     stored = catalog.unischema
     if batched and stored:

@@ -7,11 +7,11 @@ from typing import Any
 from headrace._core.errors import ArgumentError
 from headrace._formats.carbon.catalog import CarbonCatalog
 from headrace._storage.paths import as_path
-from headrace._storage.urls import PLAIN, Url, is_url
+from headrace._storage.urls import SAFE_SCHEMES, Url, is_url
 from headrace.compat._reader.errors import UnsupportedError
 from headrace.compat._reader.urls import with_slashes
 
-_SCHEMES = PLAIN | {"file", "hdfs"}
+_SCHEMES = SAFE_SCHEMES | {"file", "hdfs"}
 
 
 def catalog_of(

@@ -10,14 +10,14 @@ from headrace._core.errors import ArgumentError
 from headrace._schema.ngram import NGram
 from headrace._schema.unischema import Unischema, UnischemaField, compiled
 from headrace.compat._reader.errors import ReaderError, UnsupportedError
-from headrace.compat._reader.opening import Options, open_reader
+from headrace.compat._reader.opening import ReaderOptions, open_reader
 from headrace.compat._reader.reader import Reader
 from headrace.compat._reader.transform import TransformSpec
 from headrace.compat.pycarbon._urls import catalog_of
 
 __all__ = ["CarbonDataReader", "make_batch_carbon_reader", "make_carbon_reader"]
 
-_PLACE = ("dataset_url", "key", "secret", "endpoint", "proxy", "proxy_port")
+_LOCATION_ARGUMENTS = ("dataset_url", "key", "secret", "endpoint", "proxy", "proxy_port")
 
 
 class CarbonDataReader(Reader):
@@ -30,10 +30,10 @@ class CarbonDataReader(Reader):
         self.stop()
 
 
-class _Options(Options):
-    cache_types = (*Options.cache_types, "memory-cache")
-    by_name = True
-    groups_word, dataset_word = "blocklets", "CarbonDataset"
+class _CarbonOptions(ReaderOptions):
+    cache_types = (*ReaderOptions.cache_types, "memory-cache")
+    sorts_fields = True
+    group_noun, dataset_class = "blocklets", "CarbonDataset"
 
 
 def make_carbon_reader(
@@ -107,12 +107,12 @@ def make_batch_carbon_reader(
 
 
 def _opened(given: dict[str, Any], batched: bool) -> CarbonDataReader:
-    options = _Options(
+    options = _CarbonOptions(
         shuffle_row_groups=given["shuffle_blocklets"],
         rowgroup_selector=given["blocklet_selector"],
-        **{field.name: given[field.name] for field in fields(Options) if field.name in given},
+        **{field.name: given[field.name] for field in fields(ReaderOptions) if field.name in given},
     )
-    catalog = catalog_of(*map(given.__getitem__, _PLACE))
+    catalog = catalog_of(*map(given.__getitem__, _LOCATION_ARGUMENTS))
     stored = catalog.unischema
     if batched and stored:
         warnings.warn(

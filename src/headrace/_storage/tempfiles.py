@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-_NAMES_A_WRITE = 64
+_NAMES_PER_WRITE = 64
 
-_passed_over: dict[tuple[str, str], int] = {}
+_skipped_scans: dict[tuple[str, str], int] = {}
 """How many more writes to a large folder will not list it, lest filling it take quadratic time."""
 
 
@@ -18,21 +18,21 @@ def new_name(kind: str) -> str:
     return f".headrace-{os.urandom(8).hex()}.{kind}"
 
 
-def is_unfinished(name: str, kind: str) -> bool:
+def is_temporary(name: str, kind: str) -> bool:
     return bool(re.fullmatch(rf"\.headrace-[0-9a-f]{{16}}\.{kind}", name))
 
 
-def clear(folder: str, kind: str, remove: Callable[[str], None]) -> None:
-    if left := _passed_over.pop((folder, kind), 0):
+def remove_stale(folder: str, kind: str, remove: Callable[[str], None]) -> None:
+    if left := _skipped_scans.pop((folder, kind), 0):
         if left > 1:
-            _passed_over[folder, kind] = left - 1
+            _skipped_scans[folder, kind] = left - 1
         return
     with suppress(OSError):
         names = os.listdir(folder)
-        if len(names) >= _NAMES_A_WRITE:
-            _passed_over[folder, kind] = len(names) // _NAMES_A_WRITE
+        if len(names) >= _NAMES_PER_WRITE:
+            _skipped_scans[folder, kind] = len(names) // _NAMES_PER_WRITE
         for name in names:
-            if name.endswith(kind) and is_unfinished(name, kind):
+            if name.endswith(kind) and is_temporary(name, kind):
                 _remove_unless_locked(os.path.join(folder, name), remove)
 
 

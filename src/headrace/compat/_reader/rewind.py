@@ -24,22 +24,22 @@ def progress_of(reader: Any) -> object:
     return reader._progress() if hasattr(reader, "_progress") else None
 
 
-class _Entry(NamedTuple):
+class _TrackedBlock(NamedTuple):
     start: int
     stop: int
     before: Bookmark
     after: Bookmark
 
 
-class Ledger:
+class Rewinder:
     """Where in a reader each item of one pass came from. An error counts as an item."""
 
     def __init__(self, reader: Any) -> None:
         self._reader = reader
-        self._entries: deque[_Entry] = deque(maxlen=_ENTRIES)
+        self._entries: deque[_TrackedBlock] = deque(maxlen=_ENTRIES)
         self._count, self._progress = 0, progress_of(reader)
 
-    def noted(self, blocks: Iterator[Block]) -> Iterator[Block]:
+    def track(self, blocks: Iterator[Block]) -> Iterator[Block]:
         while True:
             self._forget_if_moved()
             before, size = bookmark_of(self._reader), 1
@@ -48,7 +48,9 @@ class Ledger:
                 size = len(block) if block else 0
             finally:
                 if size and before and (after := bookmark_of(self._reader)):
-                    self._entries.append(_Entry(self._count, self._count + size, before, after))
+                    self._entries.append(
+                        _TrackedBlock(self._count, self._count + size, before, after)
+                    )
                 self._count += size
                 self._progress = progress_of(self._reader)
             if block is None:
@@ -60,19 +62,19 @@ class Ledger:
         if progress_of(self._reader) != self._progress:
             self._entries.clear()
 
-    def take_over(self, other: Ledger, rows: int) -> None:
+    def take_over(self, other: Rewinder, rows: int) -> None:
         """The last rows of the block that `other` read last are now this pass's."""
         self._entries.clear()
         if other._entries and hasattr(self._reader, "_blocks"):
             after = other._entries[-1].after
             self._entries.append(
-                _Entry(self._count, self._count + rows, lambda _: after(rows), after)
+                _TrackedBlock(self._count, self._count + rows, lambda _: after(rows), after)
             )
         self._count, self._progress = self._count + rows, other._progress
         other._count -= rows
         other._entries.clear()
 
-    def give_back(self, used: int) -> bool:
+    def rewind(self, used: int) -> bool:
         """Moves the reader to just after the first `used` items. Tells whether it has moved."""
         self._forget_if_moved()
         if not (entry := next((each for each in self._entries if used < each.stop), None)):

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from headrace._core.errors import ArgumentError, FileChangedError, MissingFileError, StoreError
-from headrace._storage.remote.retrying import SETTING, may_pass, patiently, reply_in
+from headrace._storage.remote.retrying import SETTING, http_reply_of, is_transient, with_retries
 from headrace._storage.remote.store import Store
-from headrace._storage.urls import PLAIN, WEB, Url, not_plain
+from headrace._storage.urls import SAFE_SCHEMES, WEB, Url, untrusted_scheme
 
 T = TypeVar("T")
 
@@ -30,16 +30,16 @@ class IsFolder(ArgumentError):
     pass
 
 
-class Refused(StoreError, PermissionError):
+class AccessDenied(StoreError, PermissionError):
     """A store also says this of a missing file, to one who may not list its folder."""
 
 
-def ask(url: Url, request: Callable[[Store], T]) -> T:
+def call_store(url: Url, request: Callable[[Store], T]) -> T:
     """Makes the request of the URL's store, again and again while that is down."""
-    if url.scheme not in PLAIN and url.access is None:
-        raise not_plain(url)
+    if url.scheme not in SAFE_SCHEMES and url.access is None:
+        raise untrusted_scheme(url)
     try:
-        return patiently("/".join(url.split("/", 3)[:3]), partial(request, _store(url)))
+        return with_retries("/".join(url.split("/", 3)[:3]), partial(request, _store(url)))
     except (FileNotFoundError, NotADirectoryError):
         raise MissingFileError(f"{url}: no such file or folder") from None
     except IsADirectoryError:
@@ -55,16 +55,18 @@ def ask(url: Url, request: Callable[[Store], T]) -> T:
         raise
     except Exception as error:
         why = str(error) if isinstance(error, StoreError) else f"{type(error).__name__}: {error}"
-        message, (status, headers) = f"{url}: {_scrubbed(why, url)}", reply_in(error)
-        if may_pass(error):
+        message, (status, headers) = f"{url}: {_redacted(why, url)}", http_reply_of(error)
+        if is_transient(error):
             asked = (
                 f", and asks for a pause: {pause}" if (pause := headers.get("retry-after")) else ""
             )
             message += f". The store is down or busy{asked}. To wait longer, raise {SETTING}"
         # gcsfs keeps nothing of a 403 but this word.
         elif status in (400, 401, 403) or str(error).startswith("Forbidden"):
-            raise Refused(message) from None
-        raise (Refused if isinstance(error, PermissionError) else StoreError)(message) from None
+            raise AccessDenied(message) from None
+        raise (AccessDenied if isinstance(error, PermissionError) else StoreError)(
+            message
+        ) from None
 
 
 def _store(url: Url) -> Store:
@@ -75,21 +77,21 @@ def _store(url: Url) -> Store:
     if key not in _stores:
         with _locks.setdefault(process, threading.Lock()):
             if key not in _stores:
-                _stores[key] = _kind(url.scheme)(url)
+                _stores[key] = _store_class(url.scheme)(url)
     return _stores[key]
 
 
-def _kind(scheme: str) -> type[Store]:
+def _store_class(scheme: str) -> type[Store]:
     from headrace._storage.remote.gcs import GcsStore
     from headrace._storage.remote.http import HttpStore
     from headrace._storage.remote.hub import HubStore
     from headrace._storage.remote.s3 import S3Store
 
-    kinds = {"http": HttpStore, "s3": S3Store, "gcs": GcsStore, "hf": HubStore}
-    return kinds.get(_EXTRAS.get(scheme, scheme), Store)
+    classes = {"http": HttpStore, "s3": S3Store, "gcs": GcsStore, "hf": HubStore}
+    return classes.get(_EXTRAS.get(scheme, scheme), Store)
 
 
-def _scrubbed(text: str, url: Url) -> str:
+def _redacted(text: str, url: Url) -> str:
     if access := url.access:
         in_url = [access.tail[1:], *access.login[:-1].split(":")]
         secrets = [*in_url, *map(unquote, in_url), *_strings(access.options)]

@@ -18,7 +18,7 @@ from headrace._plan.run import Run
 from headrace._plan.traits import Resume, Traits
 from headrace._schema.unischema import Unischema
 
-WORDS = (str, bytes, Decimal)
+OBJECT_SCALARS = (str, bytes, Decimal)
 """The scalars that are stacked as objects."""
 
 _MOST_ROWS = 1024
@@ -69,7 +69,7 @@ def block_of(columns: dict[Any, Any], length: int) -> Block:
     block = Columns(columns, length, shared=True)
     for column in nests.leaves(columns):
         kinds = set(map(type, column.flat)) if column.dtype == np.object_ else ()
-        if not all(issubclass(kind, WORDS) for kind in kinds):
+        if not all(issubclass(kind, OBJECT_SCALARS) for kind in kinds):
             return Rows(block.elements(), shared=True)
     return block
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 # What systems and tools leave among files without being asked, in lower case.
-_LITTER = frozenset({"thumbs.db", "desktop.ini", "icon\r", "__macosx", "__pycache__"})
+_SYSTEM_FILES = frozenset({"thumbs.db", "desktop.ini", "icon\r", "__macosx", "__pycache__"})
 
 # What Hadoop, Spark and Databricks write beside a job's output, and its unfinished part.
 JOB_FOLDERS = ("_temporary", "_spark_metadata")
@@ -26,10 +26,10 @@ _DESCRIPTIONS = frozenset(
 
 def is_hidden(name: str) -> bool:
     """Office locks an open file with one named "~$...", and editors back one up as "...~"."""
-    return name.startswith((".", "~$")) or name[-1] == "~" or name.lower() in _LITTER
+    return name.startswith((".", "~$")) or name[-1] == "~" or name.lower() in _SYSTEM_FILES
 
 
-def notes_among(names: Sequence[str], any_text: bool = False) -> set[str]:
+def auxiliary_files(names: Sequence[str], any_text: bool = False) -> set[str]:
     """Those that describe the data, of the files of one folder by their paths within it.
 
     JSON is data where there is nothing else. `any_text` is for a reader to which JSON and prose
