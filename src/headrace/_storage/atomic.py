@@ -1,4 +1,4 @@
-"""Writing a file so that it appears whole or not at all."""
+"""Writing a file, local or on a store, so that it appears whole or not at all."""
 
 from __future__ import annotations
 
@@ -8,45 +8,67 @@ import os
 import stat
 from collections.abc import Callable
 from contextlib import suppress
-from typing import BinaryIO
+from typing import BinaryIO, Self
 
 from headrace._core.errors import ArgumentError, ExistingFileError
 from headrace._storage import tempfiles
+from headrace._storage.compression import ZIP, Compressor, check_compression, new_compressor
 from headrace._storage.files import identity
-from headrace._storage.output import Output
-from headrace._storage.paths import STDIN
-from headrace._storage.remote.writing import Upload
+from headrace._storage.output import Output, sync_path, temporary_raw
+from headrace._storage.paths import STDIN, compression_of
+from headrace._storage.remote.listing import modify
+from headrace._storage.remote.registry import call_store
+from headrace._storage.remote.store import Store
 from headrace._storage.urls import Url, parse_path
 
-_PARTIAL = "partial"
 
+class _PendingFile:
+    """Collects the bytes in a temporary file, which `commit` renames or uploads to `path`.
 
-class AtomicWrite:
-    """`with AtomicWrite(path) as file` replaces `path` only if the block ends without an error.
-
-    A writer that outlasts a block calls `commit` and `close` itself.
+    A writer that outlasts a `with` block calls `commit` and `close` itself.
     """
 
     def __init__(self, path: str) -> None:
         self._path = path = parse_path(path)
-        self._target = Upload(path) if isinstance(path, Url) else _Beside(path)
-        self.file = self._target.file
+        self._process, self._partial = os.getpid(), ""
+        if isinstance(path, Url):
+            call_store(path, lambda store: store.require_writable())
+            self._raw = temporary_raw()
+        else:
+            # The rename would replace a pipe or device with a file, and not write to it.
+            if path == STDIN or (os.path.exists(path) and not os.path.isfile(path)):
+                raise ArgumentError(
+                    f"{path}: the target must be a file, not a folder, pipe or device"
+                )
+            self._path = os.path.realpath(path)
+            self._partial, self._raw = _create_locked(os.path.dirname(self._path), path)
+        self.file: BinaryIO = io.BufferedWriter(self._raw)
 
-    def commit(self, replace: bool = True) -> None:
-        """Without `replace`, a file that is there is an error."""
+    def commit(self, replace: bool = True, confirm: Callable[[], None] = lambda: None) -> None:
+        """Without `replace`, an existing file is an error. `confirm` may raise to cancel."""
         if not replace and identity(self._path):
             raise ExistingFileError("the file exists")
-        if replace or isinstance(self._target, Upload):
-            self._target.commit()
-        else:
-            self._target.commit(_link)
+        self.file.flush()
+        if isinstance(self._path, Url):
+            modify(self._path, self._upload, confirm)
+            return
+        with suppress(FileNotFoundError):
+            os.chmod(self._partial, stat.S_IMODE(os.stat(self._path).st_mode))
+        self._raw.sync()
+        confirm()
+        (os.replace if replace else _link)(self._partial, self._path)
+        sync_path(os.path.dirname(self._path))
+
+    def _upload(self, store: Store, url: Url) -> None:
+        self._raw.seek(0)  # On macOS, /dev/fd shares the descriptor's offset.
+        store.put(f"/dev/fd/{self._raw.fileno()}", url)
 
     def close(self) -> None:
-        """Without `commit`, nothing remains."""
-        self._target.close()
-
-    def __enter__(self) -> BinaryIO:
-        return self.file
+        """Discards the bytes unless they were committed."""
+        if self._partial and os.getpid() == self._process:  # A forked child does not own the file.
+            with suppress(FileNotFoundError):
+                os.unlink(self._partial)
+        self._raw.close()  # Closing the buffer would try a failed write again.
 
     def __exit__(self, failed: object, *_: object) -> None:
         try:
@@ -56,40 +78,38 @@ class AtomicWrite:
             self.close()
 
 
-class _Beside:
-    """The bytes go to a hidden file beside `path`, which stays locked while its writer lives. So
-    the next writer in that folder can tell what a killed one left, and removes it."""
+class AtomicWrite(_PendingFile):
+    """`with AtomicWrite(path) as file` replaces `path` only if the block ends without an error."""
 
-    def __init__(self, path: str) -> None:
-        # The rename would put a file in the place of a pipe or device, not write to it.
-        if path == STDIN or (os.path.exists(path) and not os.path.isfile(path)):
-            raise ArgumentError(f"{path}: the target must be a file, not a folder, pipe or device")
-        self._path = os.path.realpath(path)
-        self._folder = os.path.dirname(self._path)
-        self._process = os.getpid()
-        os.makedirs(self._folder, exist_ok=True)
-        tempfiles.remove_stale(self._folder, _PARTIAL, os.unlink)
-        self._partial, self._raw = _create_locked(self._folder)
-        self._raw.name = path
-        self.file: BinaryIO = io.BufferedWriter(self._raw)
+    def __enter__(self) -> BinaryIO:
+        return self.file
 
-    def commit(self, place: Callable[[str, str], None] | None = None) -> None:
-        self.file.flush()
-        with suppress(FileNotFoundError):
-            os.chmod(self._partial, stat.S_IMODE(os.stat(self._path).st_mode))
-        self._raw.sync()
-        (place or os.replace)(self._partial, self._path)
-        folder = os.open(self._folder, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
 
-    def close(self) -> None:
-        if os.getpid() == self._process:  # After a fork, the file is still the parent's.
-            with suppress(FileNotFoundError):
-                os.unlink(self._partial)
-        self._raw.close()  # Not the buffer, which would try to write again.
+class CompressingWrite(_PendingFile):
+    """An atomic write that compresses. `compression=None` goes by the suffix, and "" is plain."""
+
+    def __init__(self, path: str, compression: str | None = None) -> None:
+        named = check_compression(compression)
+        name = compression_of(path) if named is None else named
+        self._compressor: Compressor | None
+        if name == ZIP:
+            from headrace._storage.zips import ZipCompressor
+
+            self._compressor = ZipCompressor(path)
+        else:
+            self._compressor = new_compressor(name) if name else None
+        super().__init__(path)
+
+    def write(self, data: bytes | memoryview) -> None:
+        self.file.write(self._compressor.compress(data) if self._compressor else data)
+
+    def commit(self, replace: bool = True, confirm: Callable[[], None] = lambda: None) -> None:
+        if self._compressor:
+            self.file.write(self._compressor.flush())
+        super().commit(replace, confirm)
+
+    def __enter__(self) -> Self:
+        return self
 
 
 def _link(partial: str, path: str) -> None:
@@ -102,12 +122,16 @@ def _link(partial: str, path: str) -> None:
         os.replace(partial, path)
 
 
-def _create_locked(folder: str) -> tuple[str, Output]:
+def _create_locked(folder: str, name_in_errors: str) -> tuple[str, Output]:
+    """A hidden file that stays locked while its writer lives, so that it is not taken for stale."""
+    os.makedirs(folder, exist_ok=True)
+    tempfiles.remove_stale(folder, tempfiles.PARTIAL, os.unlink)
     while True:
-        path = os.path.join(folder, tempfiles.new_name(_PARTIAL))
+        path = os.path.join(folder, tempfiles.new_name(tempfiles.PARTIAL))
         raw = Output(path, "x")
-        with suppress(OSError):  # Where there are no locks, nobody can take it for litter either.
+        raw.name = name_in_errors
+        with suppress(OSError):  # Without locks, no other writer can remove it as stale either.
             fcntl.flock(raw, fcntl.LOCK_EX)
-        if os.path.exists(path):  # Another writer may have cleared it before it was locked.
+        if os.path.exists(path):  # Another writer may have removed it before it was locked.
             return path, raw
         raw.close()

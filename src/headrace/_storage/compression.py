@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
 
@@ -38,30 +37,43 @@ class _Decompressor(Protocol):
     def decompress(self, data: bytes, max_length: int, /) -> bytes: ...
 
 
-_Start = tuple[_Decompressor, type[Exception]]
-"""A fresh decoder, and what it raises on damage."""
+class Compressor(Protocol):
+    def compress(self, data: bytes | memoryview, /) -> bytes: ...
+    def flush(self) -> bytes: ...
 
 
-def _deflate(gzip: bool) -> _Start:
-    from isal import igzip_lib as isal
+class _Codec(NamedTuple):
+    compressor: Callable[[], Compressor]
+    decompressor: Callable[[], _Decompressor]
+    damage: type[Exception]
+    """What the decompressor raises for damaged data."""
 
-    decoder = isal.IgzipDecompressor(isal.DECOMP_GZIP if gzip else isal.DECOMP_ZLIB)
-    return decoder, isal.IsalError  # type: ignore[return-value]  # Its stub calls it an instance.
+
+def _deflate(gzip: bool) -> _Codec:
+    from isal import igzip_lib, isal_zlib
+
+    flag = igzip_lib.DECOMP_GZIP if gzip else igzip_lib.DECOMP_ZLIB
+    return _Codec(
+        partial(isal_zlib.compressobj, wbits=isal_zlib.MAX_WBITS + 16 * gzip),
+        partial(igzip_lib.IgzipDecompressor, flag),
+        igzip_lib.IsalError,  # type: ignore[arg-type]  # Its stub calls it an instance.
+    )
 
 
-def _bz2() -> _Start:
+def _bz2() -> _Codec:
     import bz2
 
-    return bz2.BZ2Decompressor(), OSError
+    return _Codec(bz2.BZ2Compressor, bz2.BZ2Decompressor, OSError)
 
 
-def _xz() -> _Start:
+def _xz() -> _Codec:
     import lzma
 
-    return lzma.LZMADecompressor(lzma.FORMAT_XZ, _XZ_MEMORY_BYTES), lzma.LZMAError
+    decompressor = partial(lzma.LZMADecompressor, lzma.FORMAT_XZ, _XZ_MEMORY_BYTES)
+    return _Codec(lzma.LZMACompressor, decompressor, lzma.LZMAError)
 
 
-def _zstd() -> _Start:
+def _zstd() -> _Codec:
     if sys.version_info >= (3, 14):
         from compression import zstd
     else:
@@ -69,51 +81,46 @@ def _zstd() -> _Start:
 
     # `zstd --long=31` makes the largest window there is. Only as much as is filled takes memory.
     window = zstd.DecompressionParameter.window_log_max
-    return zstd.ZstdDecompressor(options={window: window.bounds()[1]}), zstd.ZstdError
+    return _Codec(
+        # Unlike the other formats, zstd writes a checksum only when asked.
+        partial(zstd.ZstdCompressor, options={zstd.CompressionParameter.checksum_flag: 1}),
+        partial(zstd.ZstdDecompressor, options={window: window.bounds()[1]}),
+        zstd.ZstdError,
+    )
 
 
-@dataclass(frozen=True, slots=True)
-class _Signature:
+_CODECS: dict[str, Callable[[], _Codec]] = {
+    "GZIP": partial(_deflate, gzip=True),
+    "ZLIB": partial(_deflate, gzip=False),
+    "BZ2": _bz2,
+    "XZ": _xz,
+    "ZSTD": _zstd,
+}
+"""Each imports its library when it is first needed."""
+
+
+class _Signature(NamedTuple):
     suffixes: tuple[str, ...]
     magics: tuple[bytes, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class _Codec(_Signature):
-    start: Callable[[], _Start]
-
-
-_CODECS = {
-    "GZIP": _Codec((".gz", ".gzip", ".bgz"), (b"\x1f\x8b\x08",), partial(_deflate, gzip=True)),
-    "ZLIB": _Codec(
-        (".zz", ".zlib"),
-        tuple(
-            header.to_bytes(2)
-            for method in range(0x08, 0x80, 0x10)
-            for header in range(method << 8, (method + 1) << 8)
-            if header % 31 == 0 and not header & 0x20
-        ),
-        partial(_deflate, gzip=False),
-    ),
-    # With the mark of the first block or of the end, since "BZh9" alone could be text.
-    "BZ2": _Codec(
-        (".bz2",),
-        tuple(
-            b"BZh%d%b" % (n, mark) for n in range(1, 10) for mark in (b"1AY&SY", b"\x17rE8P\x90")
-        ),
-        _bz2,
-    ),
-    "XZ": _Codec((".xz",), (b"\xfd7zXZ\0",), _xz),
-    # A frame, or one of the sixteen kinds of skippable frame.
-    "ZSTD": _Codec(
-        (".zst", ".zstd"),
-        (b"\x28\xb5\x2f\xfd", *(b"%c\x2a\x4d\x18" % first for first in range(0x50, 0x60))),
-        _zstd,
-    ),
-}
-# A zip starts with a file, with the end of an empty directory, or with the mark of a split one.
-_SUPPORTED: dict[str, _Signature] = {
-    **_CODECS,
+_ZLIB_MAGICS = tuple(
+    header.to_bytes(2)
+    for method in range(0x08, 0x80, 0x10)
+    for header in range(method << 8, (method + 1) << 8)
+    if header % 31 == 0 and not header & 0x20
+)
+# "BZh9" alone could be text, so the marker of the first block, or of the end, must follow.
+_BZ2_MAGICS = tuple(b"BZh%d%b" % (n, m) for n in range(1, 10) for m in (b"1AY&SY", b"\x17rE8P\x90"))
+# zstd data starts with a frame, or with one of the sixteen kinds of skippable frame.
+_ZSTD_MAGICS = (b"\x28\xb5\x2f\xfd", *(b"%c\x2a\x4d\x18" % first for first in range(0x50, 0x60)))
+_SUPPORTED = {
+    "GZIP": _Signature((".gz", ".gzip", ".bgz"), (b"\x1f\x8b\x08",)),
+    "ZLIB": _Signature((".zz", ".zlib"), _ZLIB_MAGICS),
+    "BZ2": _Signature((".bz2",), _BZ2_MAGICS),
+    "XZ": _Signature((".xz",), (b"\xfd7zXZ\0",)),
+    "ZSTD": _Signature((".zst", ".zstd"), _ZSTD_MAGICS),
+    # A zip starts with a file, with the end of an empty directory, or with the mark of a split one.
     ZIP: _Signature((".zip",), (b"PK\3\4", b"PK\5\6", b"PK\7\x08")),
 }
 _UNSUPPORTED = {
@@ -199,11 +206,15 @@ def may_become_magic(top: bytes) -> bool:
     return any(len(magic) > len(top) and magic.startswith(top) for magic in _MAGICS)
 
 
+def new_compressor(name: str) -> Compressor:
+    return _CODECS[name]().compressor()
+
+
 def decompress(path: str, name: str, raw: Iterator[bytes]) -> Generator[bytes, None, None]:
     """The content of all members of the stream `raw`, in pieces that are never empty."""
-    codec = _CODECS[name]
+    codec, magics = _CODECS[name](), _SUPPORTED[name].magics
     source = _CompressedInput(raw)
-    if not (top := source.peek()).startswith(codec.magics):
+    if not (top := source.peek()).startswith(magics):
         raise wrong_format(path, name, top)
     while True:
         # ISA-L misreads a gzip header with optional fields unless it gets it in one piece.
@@ -212,13 +223,13 @@ def decompress(path: str, name: str, raw: Iterator[bytes]) -> Generator[bytes, N
                 f"{path}: byte {source.offset}: this gzip header is longer than the limit of "
                 f"{_MOST_HEADER_BYTES >> 20} MiB. The file is probably damaged"
             )
-        yield from _member(path, name, source)
+        yield from _member(path, name, codec, source)
         end = source.offset
         padded = source.skip_zeros()
         if not (top := source.peek()):
             return
         # Only xz allows zeros between members. Elsewhere they are a hole where data was lost.
-        if (padded and name != "XZ") or not top.startswith(codec.magics):
+        if (padded and name != "XZ") or not top.startswith(magics):
             found = "zeros and then more data" if padded else repr(top)
             raise FormatError(
                 f"{path}: byte {end}: found {found} after the end of the {name.lower()} data. "
@@ -280,14 +291,14 @@ def _holds_gzip_header(data: bytes) -> bool:
     return end + 2 <= len(data)
 
 
-def _member(path: str, name: str, source: _CompressedInput) -> Generator[bytes, None, None]:
-    decoder, damage = _CODECS[name].start()
+def _member(path: str, name: str, codec: _Codec, source: _CompressedInput) -> Iterator[bytes]:
+    decoder = codec.decompressor()
     while not decoder.eof:
         data = source.take() if decoder.needs_input else b""
         exhausted = decoder.needs_input and not data
         try:
             piece = decoder.decompress(data, _OUTPUT_BYTES)
-        except damage as error:
+        except codec.damage as error:
             cause = "The file is probably damaged"
             if "memory" in str(error).lower():
                 cause = "It needs too much memory: unpack it first"
@@ -302,19 +313,6 @@ def _member(path: str, name: str, source: _CompressedInput) -> Generator[bytes, 
     source.push_back(decoder.unused_data)
 
 
-def _compression_in(top: bytes) -> str:
-    return next((name for name, kind in _SUPPORTED.items() if top.startswith(kind.magics)), "")
-
-
-def _fix(name: str) -> str:
-    rename = (
-        f"End its name in {_SUPPORTED[name].suffixes[0]}"
-        if name
-        else "Take the suffix off its name"
-    )
-    return f'{rename}, or pass compression_type="{name}" to a reader that takes it'
-
-
 def _cut_short(path: str, name: str, offset: int) -> FormatError:
     return FormatError(
         f"{path}: byte {offset}: the file ends before its {name.lower()} data does. "
@@ -325,6 +323,12 @@ def _cut_short(path: str, name: str, offset: int) -> FormatError:
 def wrong_format(path: str, name: str, top: bytes) -> FormatError:
     if any(magic.startswith(top) for magic in _SUPPORTED[name].magics):
         return _cut_short(path, name, len(top))
-    found = _compression_in(top)
-    what = f"it is {found.lower()}" if found else f"it starts with {top!r}"
-    return FormatError(f"{path}: byte 0: this is not {name.lower()} data: {what}. {_fix(found)}")
+    found, what, rename = "", f"it starts with {top!r}", "Take the suffix off its name"
+    for other, kind in _SUPPORTED.items():
+        if top.startswith(kind.magics):
+            found, what = other, f"it is {other.lower()}"
+            rename = f"End its name in {kind.suffixes[0]}"
+    return FormatError(
+        f"{path}: byte 0: this is not {name.lower()} data: {what}. "
+        f'{rename}, or pass compression_type="{found}" to a reader that takes it'
+    )

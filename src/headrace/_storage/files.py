@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import stat
 import sys
@@ -15,7 +14,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from headrace._core.errors import ArgumentError, ArgumentTypeError, FileChangedError, FormatError
+from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
 from headrace._core.heap import keep_freed_blocks
 from headrace._core.settings import Settings, settings
 from headrace._kernel import offsets as kernel
@@ -29,7 +28,8 @@ from headrace._storage.compression import (
     may_become_magic,
     refuse_undecoded,
 )
-from headrace._storage.paths import STDIN, compression_of, missing
+from headrace._storage.errors import missing, read_error
+from headrace._storage.paths import STDIN, compression_of
 from headrace._storage.remote import listing
 from headrace._storage.remote.objects import TOP_BYTES, RemoteFile, RemoteObject, first_bytes
 from headrace._storage.urls import Url, parse_path
@@ -268,23 +268,6 @@ def _peeked(pieces: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
         if not may_become_magic(top):
             break
     return top[:MAGIC_BYTES], chain([top], pieces)
-
-
-def read_error(path: str, error: int) -> OSError:
-    """From the kernel's errno."""
-    if error in (errno.ENOENT, errno.ENOTDIR):
-        return FileChangedError(f"{path}: it was removed while being read")
-    # A folder or a pipe has taken its name, or another client of NFS has replaced it.
-    if error in (0, errno.EISDIR, errno.ESPIPE, errno.ESTALE):
-        return changed(path)
-    return OSError(error, os.strerror(error), path)
-
-
-def changed(path: str) -> FileChangedError:
-    return FileChangedError(
-        f"{path}: it was changed or replaced while being read. "
-        "Wait until it is complete, or read a copy"
-    )
 
 
 def stamps_of(paths: Sequence[str]) -> list[Stamp | Literal["pipe"] | None]:

@@ -5,15 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from functools import partial
+from itertools import count
 
 from headrace._core.errors import MissingFileError
 from headrace._storage.atomic import AtomicWrite
+from headrace._storage.output import sync_path
 from headrace._storage.remote import listing
 from headrace._storage.remote.registry import call_store
 from headrace._storage.remote.retrying import stopped_by
-from headrace._storage.remote.store import Store
-from headrace._storage.remote.writing import Upload
 from headrace._storage.urls import Url, join
 
 
@@ -36,13 +35,13 @@ class Folder:
             return file.read()
 
     def replace(self, name: str, data: bytes, confirm: Callable[[], None] = lambda: None) -> None:
-        """With no data, it removes the file. `confirm` raises if it is too late for either."""
-        confirm()
+        """Empty `data` removes the file. `confirm` raises if this writer has lost its lock."""
         if not data:
-            self.remove([name])
+            self._remove_file(name, confirm)
             return
-        with AtomicWrite(join(self.path, name)) as file:
-            file.write(data)
+        with closing(AtomicWrite(join(self.path, name))) as write:
+            write.file.write(data)
+            write.commit(confirm=confirm)
 
     def move_in(self, source: str, names: Sequence[str], confirm: Callable[[], None]) -> None:
         """Brings these files from the local folder `source`. Each appears whole."""
@@ -54,20 +53,19 @@ class Folder:
     def remove(self, names: Sequence[str]) -> None:
         """Removes the files, and then any folders among or above them that are empty."""
         for name in _files(names):
-            with suppress(FileNotFoundError):
-                os.unlink(join(self.path, name))
+            self._remove_file(name)
         for name in sorted(folders_of(names) - {""}, reverse=True):
             with suppress(OSError):
                 os.rmdir(join(self.path, name))
 
+    def _remove_file(self, name: str, confirm: Callable[[], None] = lambda: None) -> None:
+        confirm()
+        with suppress(FileNotFoundError):
+            os.unlink(join(self.path, name))
+
     def sync(self, names: Iterable[str]) -> None:
-        """Waits until these files or folders are on the disk."""
         for name in names:
-            descriptor = os.open(join(self.path, name), os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            sync_path(join(self.path, name))
 
 
 class RemoteFolder(Folder):
@@ -88,47 +86,30 @@ class RemoteFolder(Folder):
         url = self.path.child(name)
         return call_store(url, lambda store: store.get(url))
 
-    def replace(self, name: str, data: bytes, confirm: Callable[[], None] = lambda: None) -> None:
-        if not data:
-            self._remove(name, confirm)
-            return
-        with closing(Upload(self.path.child(name))) as upload:
-            upload.file.write(data)
-            upload.commit(confirm)
-
     def move_in(self, source: str, names: Sequence[str], confirm: Callable[[], None]) -> None:
-        """No file arrives after an outage in which the write was given up, or lost its turn."""
-        tried: set[str] = set()
+        """No upload is retried once the write has failed, or has lost its lease."""
 
-        def put(name: str, store: Store) -> None:
-            if name in tried:
-                confirm()
-            tried.add(name)
-            store.put(join(source, name), self.path.child(name))
+        def upload(name: str) -> None:
+            tries = count()
+            listing.modify(
+                self.path.child(name),
+                lambda store, url: store.put(join(source, name), url),
+                lambda: confirm() if next(tries) else None,
+            )
 
         stop: list[bool] = []
         try:
             with stopped_by(stop):
-                listing.map_requests(
-                    lambda name: call_store(self.path.child(name), partial(put, name)), names
-                )
+                listing.map_requests(upload, names)
         finally:
             stop.append(True)
-        listing.clear_metadata_cache()
 
     def remove(self, names: Sequence[str]) -> None:
-        listing.map_requests(self._remove, _files(names))
+        listing.map_requests(self._remove_file, _files(names))
 
-    def _remove(self, name: str, confirm: Callable[[], None] = lambda: None) -> None:
-        url = self.path.child(name)
-
-        def remove(store: Store) -> None:
-            confirm()
-            store.remove(url)
-
+    def _remove_file(self, name: str, confirm: Callable[[], None] = lambda: None) -> None:
         with suppress(MissingFileError):
-            call_store(url, remove)
-        listing.clear_metadata_cache()
+            listing.modify(self.path.child(name), lambda store, url: store.remove(url), confirm)
 
 
 def folder_at(path: str) -> Folder:

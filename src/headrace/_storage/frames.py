@@ -19,7 +19,7 @@ import numpy as np
 from headrace._core.arrays import Array
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._storage.atomic import AtomicWrite
-from headrace._storage.paths import missing
+from headrace._storage.errors import missing
 from headrace._storage.remote.objects import TOP_BYTES, RemoteObject
 from headrace._storage.urls import Url
 

@@ -32,11 +32,24 @@ def appending(path: str) -> BinaryIO:
     return io.BufferedWriter(Output(path, "a"))
 
 
+def sync_path(path: str) -> None:
+    """Waits until this file or folder is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def temporary() -> io.BufferedRandom:
+    return io.BufferedRandom(temporary_raw())
+
+
+def temporary_raw() -> Output:
     """It has no name on the disk, so even a process that is killed leaves nothing behind."""
     import tempfile
 
     with tempfile.TemporaryFile(buffering=0) as file:
         raw = Output(os.dup(file.fileno()), "r+")
     raw.name = tempfile.gettempdir()
-    return io.BufferedRandom(raw)
+    return raw

@@ -15,6 +15,7 @@ import numpy as np
 from headrace._core.errors import ArgumentError, ArgumentTypeError, MissingFileError
 from headrace._core.specs import from_tensorflow
 from headrace._storage.compression import SUFFIXES
+from headrace._storage.errors import missing
 from headrace._storage.hidden import auxiliary_files, is_hidden
 from headrace._storage.lakes import refuse_lakes
 from headrace._storage.remote import listing
@@ -145,11 +146,6 @@ def matches(pattern: str) -> list[str]:
         last = index == len(parts)
         found = {path for folder in found for path in _step(folder, part, last)}
     return _bytewise(found - {""})
-
-
-def missing(path: str) -> MissingFileError:
-    """The error for a path that is not there."""
-    return MissingFileError(f"{path or repr(path)}: no such file or folder")
 
 
 def _urls_of(pattern: Url, many: bool, any_text: bool) -> FileList:

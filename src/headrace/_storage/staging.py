@@ -14,9 +14,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from headrace._storage import tempfiles
 from headrace._storage.folder import Folder, RemoteFolder, folders_of
 from headrace._storage.leases import leased
+from headrace._storage.tempfiles import STAGED
 from headrace._storage.urls import join
-
-_STAGED = "staged"
 
 _AT_FDCWD, _EXCHANGE = -100, 2
 
@@ -33,10 +32,10 @@ class Staging(Folder):
         else:
             home = os.path.dirname(target.path) if self._beside else target.path
             other = target.path if self._beside else os.path.dirname(target.path)
-            tempfiles.remove_stale(other, _STAGED, shutil.rmtree)
+            tempfiles.remove_stale(other, STAGED, shutil.rmtree)
         os.makedirs(home, exist_ok=True)
-        tempfiles.remove_stale(home, _STAGED, shutil.rmtree)
-        path = join(home, tempfiles.new_name(_STAGED))
+        tempfiles.remove_stale(home, STAGED, shutil.rmtree)
+        path = join(home, tempfiles.new_name(STAGED))
         self._lock = _open_locked(path)[0]
         super().__init__(path)
         if isinstance(target, RemoteFolder):
@@ -63,7 +62,7 @@ class Staging(Folder):
         """Gains the target's `kept` names and takes its place in one step, if that can be done."""
         old = self._target.path
         # A writer that has its files in there would lose them.
-        if not self._beside or any(tempfiles.is_temporary(n, _STAGED) for n in os.listdir(old)):
+        if not self._beside or any(tempfiles.is_temporary(n, STAGED) for n in os.listdir(old)):
             return False
         try:
             for name in kept:

@@ -8,6 +8,9 @@ import re
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
+PARTIAL, STAGED = "partial", "staged"
+"""The kinds: a file that is being written, and a folder of such files."""
+
 _NAMES_PER_WRITE = 64
 
 _skipped_scans: dict[tuple[str, str], int] = {}

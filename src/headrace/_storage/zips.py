@@ -8,6 +8,9 @@ import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
+from pathlib import PurePath
+from types import SimpleNamespace
+from typing import Any
 
 from headrace._core.errors import FormatError, HeadraceError
 from headrace._storage.compression import ZIP, detect_signature, wrong_format
@@ -64,6 +67,10 @@ def _opened(path: str, read: Read, size: int) -> Iterator[zipfile.ZipFile]:
         ) from None
 
 
+def _starts_the_file(archive: zipfile.ZipFile) -> bool:
+    return min((member.header_offset for member in archive.infolist()), default=0) <= 4
+
+
 def is_zip(read: Read, size: int) -> bool:
     """Whether it has a directory, and that leads back to its first byte.
 
@@ -71,7 +78,7 @@ def is_zip(read: Read, size: int) -> bool:
     """
     try:
         with _opened("", read, size) as archive:
-            return min((member.header_offset for member in archive.infolist()), default=0) <= 4
+            return _starts_the_file(archive)
     except FormatError:
         return False
 
@@ -96,7 +103,7 @@ def only_file(path: str, read: Read, size: int | None) -> Generator[bytes, None,
 
 def _only_member(path: str, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     """As in a folder, hidden files and notes do not count."""
-    if min((member.header_offset for member in archive.infolist()), default=0) > 4:
+    if not _starts_the_file(archive):
         raise FormatError(f"{path}: this is several zips, joined. Read them as separate files")
     members = [member for member in archive.infolist() if not member.filename.endswith("/")]
     if len(members) > 1:
@@ -119,3 +126,34 @@ def _only_member(path: str, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
 
 def _parts(member: zipfile.ZipInfo) -> list[str]:
     return [part for part in member.filename.split("/") if part not in ("", ".", "..")]
+
+
+class ZipCompressor:
+    """Makes an archive of one file."""
+
+    def __init__(self, path: str) -> None:
+        self._sink = io.BytesIO()
+        # Without `seek`, zipfile never rewrites bytes that were already handed out.
+        sink: Any = SimpleNamespace(write=self._sink.write, flush=self._sink.flush)
+        self._archive = zipfile.ZipFile(sink, "w", zipfile.ZIP_DEFLATED, compresslevel=1)
+        # The reader would skip a member with a hidden name.
+        stem = PurePath(path).stem
+        name = stem if stem.isprintable() and not is_hidden(stem) else "data"
+        self._member = self._archive.open(name, "w", force_zip64=True)
+
+    def _drain(self) -> bytes:
+        data = self._sink.getvalue()
+        self._sink.seek(0)
+        self._sink.truncate()
+        return data
+
+    def compress(self, data: bytes | memoryview, /) -> bytes:
+        self._member.write(data)
+        return self._drain()
+
+    def flush(self) -> bytes:
+        self._member.close()
+        self._archive.close()
+        return self._drain()
+
+    __del__ = flush  # An archive that is left open would warn.

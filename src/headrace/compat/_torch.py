@@ -146,12 +146,14 @@ class _StreamingLoader(_BaseLoader):
     def __init__(
         self,
         reader: Any,
-        batch_size: int,
-        transform_fn: Function | None,
-        capacity: int,
-        seed: int | None,
+        batch_size: int = 1,
+        transform_fn: Function | None = None,
+        shuffling_queue_capacity: int = 0,
+        *,
+        seed: int | None = None,
     ) -> None:
         super().__init__(reader, batch_size, transform_fn)
+        capacity = shuffling_queue_capacity
         self.shuffling_queue_capacity = checks.at_least(0)("shuffling_queue_capacity", capacity)
         rows = dataset_of(FromReader(self._rows))
         # Kept for all passes, since it counts them in order to shuffle each anew.
@@ -197,7 +199,7 @@ class DataLoader(_StreamingLoader):
         *,
         seed: int | None = None,
     ) -> None:
-        super().__init__(reader, batch_size, None, shuffling_queue_capacity, seed)
+        super().__init__(reader, batch_size, None, shuffling_queue_capacity, seed=seed)
         self.collate_fn = checks.function("collate_fn", collate_fn)
 
     def _batch(self, block: Block) -> Any:
@@ -213,17 +215,6 @@ class DataLoader(_StreamingLoader):
 
 class BatchedDataLoader(_StreamingLoader):
     """`DataLoader` for numeric fields. `transform_fn` makes a tensor of each array of a batch."""
-
-    def __init__(
-        self,
-        reader: Any,
-        batch_size: int = 1,
-        transform_fn: Function | None = None,
-        shuffling_queue_capacity: int = 0,
-        *,
-        seed: int | None = None,
-    ) -> None:
-        super().__init__(reader, batch_size, transform_fn, shuffling_queue_capacity, seed)
 
 
 class InMemBatchedDataLoader(_BaseLoader):

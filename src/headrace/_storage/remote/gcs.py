@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from headrace._storage.remote.http import download, ranged_reply
+from headrace._storage.remote.http import SILENCE_SECONDS, download, ranged_reply
 from headrace._storage.remote.retrying import BadStatus, in_loop, is_transient
-from headrace._storage.remote.store import SILENCE_SECONDS, Reply, Store
+from headrace._storage.remote.store import Reply, Store
 from headrace._storage.urls import ObjectMetadata, Url
 
 
@@ -46,6 +46,6 @@ class GcsStore(Store):
                     return None
                 if reply.status == 200:
                     return await download(reply, start, stop, generation)
-                return await ranged_reply(reply, start, stop, generation)
+                return ranged_reply(reply, await reply.read(), start, stop, generation)
 
         return in_loop(self.fs.loop, request())

@@ -13,19 +13,14 @@ from urllib.parse import urljoin, urlsplit
 
 from headrace._core.errors import StoreError
 from headrace._storage.remote.retrying import BadStatus, CutShort, in_loop, is_transient
-from headrace._storage.remote.store import (
-    RANGE,
-    SILENCE_SECONDS,
-    ListingEntry,
-    Reply,
-    Spool,
-    Store,
-    size_of_whole,
-)
+from headrace._storage.remote.store import ListingEntry, Reply, Spool, Store
 from headrace._storage.urls import ObjectMetadata, Url
 
 T = TypeVar("T")
 
+SILENCE_SECONDS = 60
+
+_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
 _MOST_INDEX_BYTES = 256 << 20
 _CHANGED = ObjectMetadata(0, "")
 """Stands for a file that has lost the version, or the length, that it had."""
@@ -88,7 +83,7 @@ class HttpStore(Store):
             refuse_folder(reply)
             if not (metadata := _ranged_metadata(reply)):
                 return Reply(_CHANGED, b"") if expected else None
-            got = await ranged_reply(reply, start, stop, metadata.version)
+            got = ranged_reply(reply, await reply.read(), start, stop, metadata.version)
             assert isinstance(got.data, bytes)
             return (
                 None
@@ -195,7 +190,7 @@ def _etag(reply: Any) -> str:
 
 
 def _ranged_metadata(reply: Any) -> ObjectMetadata | None:
-    span = RANGE.fullmatch(reply.headers.get("Content-Range", ""))
+    span = _RANGE.fullmatch(reply.headers.get("Content-Range", ""))
     if reply.status != 206 or not span:
         return None
     if _content_encoding(reply) and reply.content_length != int(span[2]) + 1 - int(span[1]):
@@ -209,9 +204,15 @@ def _ranged_metadata(reply: Any) -> ObjectMetadata | None:
     return None
 
 
-async def ranged_reply(reply: Any, start: int, stop: int, version: str) -> Reply:
-    data = await reply.read()
-    size = size_of_whole(reply.headers.get("Content-Range", ""), start, stop, len(data))
+def ranged_reply(reply: Any, data: bytes, start: int, stop: int, version: str) -> Reply:
+    """Checks that a 206 reply holds the range that was asked for, or the start of that range."""
+    if not (span := _RANGE.fullmatch(reply.headers.get("Content-Range", ""))):
+        raise StoreError("it sent a part of the file, and did not say which")
+    first, last, size = map(int, span.groups())
+    if first != start or last >= stop:
+        raise StoreError(f"asked for bytes {start}-{stop - 1}, it sent {first}-{last}")
+    if len(data) != last + 1 - first:
+        raise CutShort("the reply was cut short")
     return Reply(ObjectMetadata(size, version), data)
 
 

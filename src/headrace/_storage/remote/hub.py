@@ -4,14 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from headrace._storage.remote.store import (
-    SILENCE_SECONDS,
-    ListingEntry,
-    Reply,
-    Spool,
-    Store,
-    size_of_whole,
-)
+from headrace._storage.remote.http import SILENCE_SECONDS, ranged_reply
+from headrace._storage.remote.store import ListingEntry, Reply, Spool, Store
 from headrace._storage.urls import ObjectMetadata, Url
 
 
@@ -82,8 +76,7 @@ class HubStore(Store):
             return None
         version, data = tag.removeprefix("W/").strip('"'), reply.content
         if reply.status_code == 206:
-            size = size_of_whole(reply.headers.get("Content-Range", ""), start, stop, len(data))
-            return Reply(ObjectMetadata(size, version), data)
+            return ranged_reply(reply, data, start, stop, version)
         if len(data) <= stop:
             return Reply(ObjectMetadata(len(data), version), data[start:])
         spool = Spool()

@@ -17,7 +17,7 @@ from headrace._core.pool import in_order
 from headrace._storage.hidden import is_hidden
 from headrace._storage.remote.objects import TOP_BYTES, RemoteObject
 from headrace._storage.remote.registry import AccessDenied, IsFolder, call_store
-from headrace._storage.remote.store import REQUESTS
+from headrace._storage.remote.store import REQUESTS, Store
 from headrace._storage.urls import WEB, ObjectMetadata, Origin, Url
 
 T = TypeVar("T")
@@ -212,5 +212,14 @@ def cached_metadata(url: Url) -> ObjectMetadata | None:
     return known[1]
 
 
-def clear_metadata_cache() -> None:
-    _cached.clear()
+def modify(url: Url, request: Callable[[Store, Url], None], confirm: Callable[[], None]) -> None:
+    """Writes or removes an object. `confirm` runs before each try, since a retry may come late."""
+
+    def confirmed(store: Store) -> None:
+        confirm()
+        request(store, url)
+
+    try:
+        call_store(url, confirmed)
+    finally:
+        _cached.clear()

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import errno
 import threading
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import partial
 
-from headrace._core.errors import FileChangedError, MissingFileError, StoreError
+from headrace._core.errors import MissingFileError, StoreError
 from headrace._core.pool import Executor, Task
 from headrace._core.settings import Settings
+from headrace._storage.errors import changed, read_error
 from headrace._storage.remote.registry import call_store
 from headrace._storage.remote.store import Reply, Spool
 from headrace._storage.urls import ObjectMetadata, Url
@@ -69,12 +71,9 @@ class RemoteObject:
                 self.url, lambda store: store.fetch(self.url, start, stop, self.metadata)
             )
         except MissingFileError:
-            raise FileChangedError(f"{self.url}: it was removed while being read") from None
+            raise read_error(self.url, errno.ENOENT) from None
         if reply.metadata != self.metadata:
-            raise FileChangedError(
-                f"{self.url}: it was changed or replaced while being read. "
-                "Wait until it is complete, or read a copy"
-            )
+            raise changed(self.url)
         return reply
 
 

@@ -10,7 +10,8 @@ from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
-from headrace._core.errors import ArgumentError, FileChangedError, MissingFileError, StoreError
+from headrace._core.errors import ArgumentError, FileChangedError, StoreError
+from headrace._storage.errors import missing
 from headrace._storage.remote.retrying import SETTING, http_reply_of, is_transient, with_retries
 from headrace._storage.remote.store import Store
 from headrace._storage.urls import SAFE_SCHEMES, WEB, Url, untrusted_scheme
@@ -41,7 +42,7 @@ def call_store(url: Url, request: Callable[[Store], T]) -> T:
     try:
         return with_retries("/".join(url.split("/", 3)[:3]), partial(request, _store(url)))
     except (FileNotFoundError, NotADirectoryError):
-        raise MissingFileError(f"{url}: no such file or folder") from None
+        raise missing(url) from None
     except IsADirectoryError:
         raise IsFolder(
             f"{url}: this is a folder, and one file is needed. "

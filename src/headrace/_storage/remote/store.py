@@ -3,33 +3,21 @@
 from __future__ import annotations
 
 import os
-import re
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from headrace._core.errors import StoreError
+from headrace._storage import tempfiles
 from headrace._storage.output import temporary
-from headrace._storage.remote.retrying import CutShort
 from headrace._storage.urls import OBJECT_STORES, SAFE_SCHEMES, ObjectMetadata, Url
 
 REQUESTS = 64
 """How many one reader has under way, at most."""
-SILENCE_SECONDS = 60
-RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
 
-_VERSION_KEYS = [
-    "generation",
-    "ETag",
-    "etag",
-    "sha",
-    "md5",
-    "CRC",
-    "mtime",
-    "LastModified",
-    "last_modified",
-    "created",
-]
+_HASH_KEYS = ("generation", "ETag", "etag", "sha", "md5", "CRC")
+_VERSION_KEYS = (*_HASH_KEYS, "mtime", "LastModified", "last_modified", "created")
+"""Where fsspec's file systems keep something that changes with the content, best first."""
 
 
 class Spool:
@@ -56,18 +44,6 @@ class Reply(NamedTuple):
 
 ListingEntry = tuple[str, ObjectMetadata | None]
 """A name below a folder as it stands in a URL, ending in "/" if it is a folder too."""
-
-
-def size_of_whole(content_range: str, start: int, stop: int, received: int) -> int:
-    """From the header of a reply, which must hold the range that was asked for or its start."""
-    if not (span := RANGE.fullmatch(content_range)):
-        raise StoreError("it sent a part of the file, and did not say which")
-    first, last, size = map(int, span.groups())
-    if first != start or last >= stop:
-        raise StoreError(f"asked for bytes {start}-{stop - 1}, it sent {first}-{last}")
-    if received != last + 1 - first:
-        raise CutShort("the reply was cut short")
-    return size
 
 
 class Store:
@@ -182,7 +158,7 @@ class Store:
             fs.put_file(source, path)
             return
         folder = path[: path.rfind("/") + 1]
-        partial = f"{folder}.headrace-{os.urandom(8).hex()}.partial"
+        partial = folder + tempfiles.new_name(tempfiles.PARTIAL)
         try:
             fs.makedirs(folder, exist_ok=True)
             fs.put_file(source, partial)

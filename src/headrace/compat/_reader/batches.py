@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from headrace._core.arrays import Array, objects
-from headrace._core.errors import ArgumentError, ArgumentTypeError
+from headrace._core.errors import ArgumentError
 from headrace._core.packages import needing
 from headrace._formats.columnar import kinds
 from headrace._schema.columns import decode_column
@@ -74,14 +74,6 @@ def _dense(name: str, column: Array) -> Array:
         return column
     stacked = np.stack(items)
     return stacked.astype(object) if stacked.dtype.kind == "U" else stacked
-
-
-def checked_frame(frame: Any) -> Any:
-    if not hasattr(frame, "columns") or not hasattr(frame, "iloc"):
-        raise ArgumentTypeError(
-            f"a batch reader's transform must return a DataFrame, not {type(frame).__name__}"
-        )
-    return frame
 
 
 def columns_from(frame: Any, schema: Unischema) -> dict[str, Array]:

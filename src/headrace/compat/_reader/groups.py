@@ -14,7 +14,7 @@ from headrace._core.arrays import Array
 from headrace._formats.columnar.catalog import Catalog, Group
 from headrace._plan.random_state import random_bits
 from headrace.compat._reader.blocks import ArrowRows, as_array
-from headrace.compat._reader.work import RowFilter
+from headrace.compat._reader.work import RowFilter, RowProcessor
 
 
 def permutation(key: int, count: int) -> Array:
@@ -28,27 +28,24 @@ def in_folders(catalog: Catalog, names: Iterable[str]) -> bool:
 
 
 class GroupLoader:
-    """`whole` asks for one block a group. A slice reaches `overlap` rows into the next."""
+    """Cuts each group into `slices`, each of which reaches `overlap` rows into the next."""
 
     def __init__(
         self,
         catalog: Catalog,
-        names: Sequence[str],
+        processor: RowProcessor,
         filters: Any,
         row_filter: RowFilter | None,
-        *,
         slices: int,
         overlap: int,
-        whole: bool,
-        block_bytes: int,
     ) -> None:
         self.catalog, self.filters, self.slices = catalog, filters, slices
-        self._overlap, self._whole, self._block_bytes = overlap, whole, block_bytes
-        self._by_folder = (
-            row_filter if row_filter and in_folders(catalog, row_filter.names) else None
-        )
-        self._by_row = None if self._by_folder else row_filter
-        self._names = list(dict.fromkeys([*names, *(self._by_row.names if self._by_row else ())]))
+        self._overlap, self._whole = overlap, processor.batched
+        self._block_bytes = processor.block_bytes
+        by_folder = row_filter and in_folders(catalog, row_filter.names)
+        self._by_folder, self._by_row = (row_filter, None) if by_folder else (None, row_filter)
+        filtered = self._by_row.names if self._by_row else ()
+        self._names = list(dict.fromkeys([*processor.read.fields, *filtered]))
         self._folders: dict[Any, bool] = {}
 
     def wanted(self, group: Group) -> bool:
@@ -58,7 +55,7 @@ class GroupLoader:
         folder = tuple(group.partition[name] for name in row_filter.names)
         if folder not in self._folders:
             first = next(self._pieces(group, row_filter.names, None, self._block_bytes)).cut(0, 1)
-            self._folders[folder] = bool(row_filter.mask(first, self._block_bytes)[0])
+            self._folders[folder] = bool(row_filter.mask(first)[0])
         return self._folders[folder]
 
     def stored(
@@ -83,7 +80,7 @@ class GroupLoader:
     def _chosen(self, group: Group, row_filter: RowFilter) -> Iterator[ArrowRows]:
         """Where no row is kept, the other columns are not read."""
         pieces = self._pieces(group, row_filter.names, self.filters, self._block_bytes)
-        masks = [row_filter.mask(piece, self._block_bytes) for piece in pieces]
+        masks = list(map(row_filter.mask, pieces))
         if any(mask.any() for mask in masks):
             mask = np.concatenate(masks)
             for piece in self._pieces(group, self._names, self.filters, self._block_bytes):
@@ -109,7 +106,7 @@ class GroupLoader:
     def _kept(self, stored: ArrowRows) -> ArrowRows:
         if self._by_row is None or not len(stored):
             return stored
-        return stored.kept(self._by_row.mask(stored, self._block_bytes))
+        return stored.kept(self._by_row.mask(stored))
 
     def _slice(self, stored: ArrowRows, part: int) -> ArrowRows:
         count = max(min(self.slices, len(stored)), 1)

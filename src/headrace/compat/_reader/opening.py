@@ -84,6 +84,19 @@ class ReaderOptions:
             raise ArgumentError('cache_type="local-disk" needs a folder as cache_location')
 
 
+def with_slashes(url: Any) -> str:
+    """A dataset's URL must have a scheme. Hadoop's "file:/a" becomes "file:///a"."""
+    if isinstance(url, str) and "://" in url:
+        return url
+    if isinstance(url, str) and url.startswith("file:/"):
+        return "file://" + url.removeprefix("file:")
+    if isinstance(url, str | os.PathLike):
+        raise ArgumentError(
+            f"a dataset URL needs a scheme, as in {'file://' + os.path.abspath(url)!r}"
+        )
+    raise ArgumentError(f"a dataset URL must be a string, not {type(url).__name__}")
+
+
 def _one_of(name: str, value: Any, known: tuple[Any, ...]) -> None:
     if value not in known:
         raise ArgumentError(f"{name} must be one of {known}, not {value!r}")
@@ -110,16 +123,9 @@ def open_reader(
     filters = Filters.of(options.filters)
     predicate, slices = options.predicate, options.shuffle_row_drop_partitions
     by_row = predicate is not None and not in_folders(catalog, predicate.get_fields())
-    groups = GroupLoader(
-        catalog,
-        list(processor.read.fields),
-        filters,
-        None if predicate is None else RowFilter(predicate, stored, batched and by_row),
-        slices=slices,
-        overlap=ngram.length - 1 if ngram else 0,
-        whole=batched,
-        block_bytes=processor.block_bytes,
-    )
+    size, overlap = processor.block_bytes, ngram.length - 1 if ngram else 0
+    keep = None if predicate is None else RowFilter(predicate, stored, batched and by_row, size)
+    groups = GroupLoader(catalog, processor, filters, keep, slices, overlap)
     numbers = _numbers(catalog, filters, options)
     folder = os.path.dirname(catalog.files[0])
     cache = _cache(options, (folder, str(catalog.schema), filters, processor))

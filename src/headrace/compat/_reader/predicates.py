@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from headrace._core.errors import ArgumentError
 from headrace._plan.fields import function_name
 
 _BUCKETS = 2**63 - 1
+_COMBINED: Mapping[int, Callable[..., Array]] = {id(all): np.all, id(any): np.any}
 
 
 class PredicateBase(ABC):
@@ -30,6 +31,9 @@ class PredicateBase(ABC):
 
 
 class _OfOneField(PredicateBase):
+    """A predicate that can test a whole column at once."""
+
+    _inclusion_values: Collection[Any]
     _predicate_field: str
 
     def get_fields(self) -> set[str]:
@@ -41,8 +45,8 @@ class _OfOneField(PredicateBase):
     @abstractmethod
     def _keeps(self, values: Iterable[Any]) -> Array: ...
 
-    @abstractmethod
-    def _arguments(self) -> Iterable[Any]: ...
+    def _arguments(self) -> Iterable[Any]:
+        return self._inclusion_values
 
 
 class in_set(_OfOneField):
@@ -54,9 +58,6 @@ class in_set(_OfOneField):
 
     def _keeps(self, values: Iterable[Any]) -> Array:
         return np.fromiter(map(self._inclusion_values.__contains__, values), bool)
-
-    def _arguments(self) -> Iterable[Any]:
-        return self._inclusion_values
 
 
 class in_intersection(_OfOneField):
@@ -76,9 +77,6 @@ class in_intersection(_OfOneField):
                 f"in_intersection needs an array, and {self._predicate_field!r} holds {value!r}"
             )
         return bool(np.isin(value, self._wanted).any())  # type: ignore[arg-type]
-
-    def _arguments(self) -> Iterable[Any]:
-        return self._inclusion_values
 
 
 class in_pseudorandom_split(_OfOneField):
@@ -173,35 +171,24 @@ def checked(predicate: Any) -> PredicateBase:
     return predicate
 
 
-class Candidates(Protocol):
-    """Rows to choose from, with only the fields that the predicate names."""
-
-    def values(self, name: str) -> Iterable[Any]:
-        """As the row reader gives them."""
-
-    def hashed(self, name: str) -> Iterable[Any]:
-        """As petastorm gives them, so that a split holds the same rows."""
-
-    def ask(self, predicate: PredicateBase) -> Array:
-        """The answers of `do_include`."""
-
-
-def mask_of(predicate: PredicateBase, rows: Candidates) -> Array:
-    """Which rows it keeps. A subclass that has its own `do_include` is asked through that."""
+def mask_of(
+    predicate: PredicateBase,
+    column: Callable[[str, bool], Iterable[Any]],
+    ask: Callable[[PredicateBase], Array],
+) -> Array:
+    """Which rows it keeps. The built-in predicates test `column(name, for_hashing)` at once, and
+    `ask` calls the `do_include` of any other, or of a subclass that overrides it."""
     method = type(predicate).do_include
     if isinstance(predicate, _OfOneField) and method is _OfOneField.do_include:
-        values = rows.hashed if isinstance(predicate, in_pseudorandom_split) else rows.values
-        return predicate._keeps(values(predicate._predicate_field))
+        for_hashing = isinstance(predicate, in_pseudorandom_split)
+        return predicate._keeps(column(predicate._predicate_field, for_hashing))
     if isinstance(predicate, in_negate) and method is in_negate.do_include:
-        return ~mask_of(predicate._predicate, rows)
+        return ~mask_of(predicate._predicate, column, ask)
     if isinstance(predicate, in_reduce) and method is in_reduce.do_include:
         combine = _COMBINED.get(id(predicate._reduce_func))
-        if combine and predicate._predicate_list:
-            return combine([mask_of(part, rows) for part in predicate._predicate_list], axis=0)
-    return rows.ask(predicate)
-
-
-_COMBINED: Mapping[int, Callable[..., Array]] = {id(all): np.all, id(any): np.any}
+        if combine and (parts := predicate._predicate_list):
+            return combine([mask_of(part, column, ask) for part in parts], axis=0)
+    return ask(predicate)
 
 
 def outline(predicate: PredicateBase) -> str:

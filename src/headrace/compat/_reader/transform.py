@@ -61,16 +61,3 @@ def _field(edit: Sequence[Any]) -> UnischemaField:
 def _warn_of_unknown(argument: str, names: set[str]) -> None:
     if names:
         warnings.warn(f"{argument} names what is not in the schema: {sorted(names)}", stacklevel=3)
-
-
-def mismatch(found: Iterable[Any], declared: Iterable[str]) -> str:
-    found, declared = set(found), set(declared)
-    parts = [
-        f"{verb} {sorted(map(str, names))}"
-        for verb, names in (("has", found - declared), ("lacks", declared - found))
-        if names
-    ]
-    return (
-        f"what the transform gives differs from its schema: it {' and '.join(parts)}. "
-        "Declare each change in edit_fields, removed_fields or selected_fields"
-    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
@@ -22,7 +23,6 @@ from headrace.compat._reader import batches
 from headrace.compat._reader.blocks import ArrowRows, Decoded
 from headrace.compat._reader.errors import DecodeFieldError
 from headrace.compat._reader.predicates import PredicateBase, mask_of
-from headrace.compat._reader.transform import mismatch
 
 ProcessRows = Callable[[Any], Iterator[Item]]
 
@@ -67,9 +67,14 @@ class RowProcessor:
                 yield Failure(errors.pop(stop))
             start = stop + 1
 
-    def _mismatch(self, found: Iterable[str]) -> Exception:
-        kind = ArgumentError if self.batched else ArgumentTypeError
-        return kind(mismatch(found, self.given.fields))
+    def _mismatch(self, names: Iterable[str]) -> Exception:
+        found, declared = set(names), set(self.given.fields)
+        differences = ("has", found - declared), ("lacks", declared - found)
+        parts = [f"{verb} {sorted(map(str, some))}" for verb, some in differences if some]
+        return (ArgumentError if self.batched else ArgumentTypeError)(
+            f"what the transform gives differs from its schema: it {' and '.join(parts)}. "
+            "Declare each change in edit_fields, removed_fields or selected_fields"
+        )
 
     def _transformed(self, rows: Decoded, func: Callable[[Any], Any]) -> Iterator[Item]:
         results: list[list[Any]] = []
@@ -105,7 +110,12 @@ class RowProcessor:
             if self.func is None:
                 columns = batches.columns_of(cells)
             else:
-                frame = batches.checked_frame(self.func(batches.frame_of(cells)))
+                frame = self.func(batches.frame_of(cells))
+                if not hasattr(frame, "columns") or not hasattr(frame, "iloc"):
+                    raise ArgumentTypeError(
+                        "a batch reader's transform must return a DataFrame, "
+                        f"not {type(frame).__name__}"
+                    )
                 if (found := self._kept(frame.columns)) != self.given.fields.keys():
                     raise self._mismatch(found)
                 columns = batches.columns_from(frame, self.given)
@@ -151,25 +161,58 @@ def _decoded(
 
 
 class RowFilter:
-    """Which stored rows a predicate keeps. Only its own fields are decoded."""
+    """Finds the rows that a predicate keeps, and decodes only the fields that it names."""
 
-    def __init__(self, predicate: PredicateBase, schema: Unischema, batched: bool) -> None:
-        self.predicate, self._batched = predicate, batched
-        self.fields = [f for name, f in schema.fields.items() if name in predicate.get_fields()]
-        self.names = [field.name for field in self.fields]
+    def __init__(
+        self, predicate: PredicateBase, schema: Unischema, batched: bool, block_bytes: int
+    ) -> None:
+        self._predicate, self._batched, self._block_bytes = predicate, batched, block_bytes
+        self._fields = {n: f for n, f in schema.fields.items() if n in predicate.get_fields()}
+        self.names = list(self._fields)
 
-    def mask(self, stored: ArrowRows, block_bytes: int) -> Array:
+    def mask(self, stored: ArrowRows) -> Array:
         if self._batched:
-            return mask_of(self.predicate, _Frame(stored, self.fields))
-        scalars = all(field.shape == () for field in self.fields)
-        sizer = TaskSizer(block_bytes, math.inf, len(stored) if scalars else 1)
+            column = partial(self._column, stored, None)
+            return mask_of(self._predicate, column, partial(self._ask_with_frame, stored))
+        scalars = all(field.shape == () for field in self._fields.values())
+        sizer = TaskSizer(self._block_bytes, math.inf, len(stored) if scalars else 1)
         masks, start = [], 0
         while len(piece := stored.cut(start, start + sizer.rows)):
-            rows = _decoded_or_raise(piece, self.fields)
-            masks.append(mask_of(self.predicate, _Dicts(piece, self.fields, rows)))
+            rows = _decoded_or_raise(piece, self._fields.values())
+            column = partial(self._column, piece, rows)
+            masks.append(mask_of(self._predicate, column, partial(_ask_each_row, rows)))
             sizer.note(len(piece), rows.nbytes)
             start += len(piece)
         return np.concatenate(masks)
+
+    def _column(
+        self, stored: ArrowRows, rows: Decoded | None, name: str, for_hashing: bool
+    ) -> Iterable[Any]:
+        """A split must hash the values that petastorm does, to hold the same rows. petastorm
+        leaves the text in a folder's name escaped, and turns a null float into NaN."""
+        field, group = self._fields[name], stored.group
+        kind = dtype_of(field).kind if for_hashing else None
+        if name in group.partition and kind in ("U", "S"):
+            folders = (part.partition("=") for part in group.path.split("/")[:-1])
+            if texts := [text for key, sign, text in folders if sign and unquote(key) == name]:
+                return [texts[-1] if kind == "U" else texts[-1].encode()] * len(stored)
+        values = (rows or _decoded_or_raise(stored, [field])).values(name)
+        if kind == "f" and field.shape == ():
+            return [math.nan if value is None else value for value in values]
+        return values
+
+    def _ask_with_frame(self, stored: ArrowRows, predicate: PredicateBase) -> Array:
+        answers = np.asarray(predicate.do_include(batches.frame_of(stored.cells(self.names))))
+        if answers.dtype != bool or answers.shape != (len(stored),):
+            raise ArgumentTypeError(
+                f"in a batch reader a predicate gets a DataFrame, and must return a boolean for "
+                f"each of its {len(stored)} rows, not {answers.dtype}{list(answers.shape)}"
+            )
+        return answers
+
+
+def _ask_each_row(rows: Decoded, predicate: PredicateBase) -> Array:
+    return np.fromiter(map(bool, map(predicate.do_include, rows.dicts())), bool)
 
 
 def _decoded_or_raise(stored: ArrowRows, fields: Iterable[UnischemaField]) -> Decoded:
@@ -177,49 +220,3 @@ def _decoded_or_raise(stored: ArrowRows, fields: Iterable[UnischemaField]) -> De
     if errors:
         raise errors[min(errors)]
     return rows
-
-
-class _Candidates:
-    def __init__(self, stored: ArrowRows, fields: list[UnischemaField]) -> None:
-        self._stored, self._fields = stored, {field.name: field for field in fields}
-
-    def values(self, name: str) -> Iterable[Any]:
-        return _decoded_or_raise(self._stored, [self._fields[name]]).values(name)
-
-    def hashed(self, name: str) -> Iterable[Any]:
-        """petastorm leaves the text of a folder escaped, and makes NaN of a null float."""
-        field, group = self._fields[name], self._stored.group
-        kind = dtype_of(field).kind
-        if name in group.partition and kind in "US":
-            folders = (part.partition("=") for part in group.path.split("/")[:-1])
-            texts = [text for key, sign, text in folders if sign and unquote(key) == name]
-            if texts:
-                return [texts[-1] if kind == "U" else texts[-1].encode()] * len(self._stored)
-        if kind == "f" and field.shape == ():
-            return [math.nan if value is None else value for value in self.values(name)]
-        return self.values(name)
-
-
-class _Dicts(_Candidates):
-    def __init__(self, stored: ArrowRows, fields: list[UnischemaField], rows: Decoded) -> None:
-        super().__init__(stored, fields)
-        self._rows = rows
-
-    def values(self, name: str) -> Iterable[Any]:
-        return self._rows.values(name)
-
-    def ask(self, predicate: PredicateBase) -> Array:
-        return np.fromiter(map(bool, map(predicate.do_include, self._rows.dicts())), bool)
-
-
-class _Frame(_Candidates):
-    def ask(self, predicate: PredicateBase) -> Array:
-        answers = np.asarray(
-            predicate.do_include(batches.frame_of(self._stored.cells(self._fields)))
-        )
-        if answers.dtype != bool or answers.shape != (len(self._stored),):
-            raise ArgumentTypeError(
-                f"in a batch reader a predicate gets a DataFrame, and must return a boolean for "
-                f"each of its {len(self._stored)} rows, not {answers.dtype}{list(answers.shape)}"
-            )
-        return answers

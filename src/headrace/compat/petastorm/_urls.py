@@ -8,7 +8,7 @@ from headrace._core.errors import ArgumentError
 from headrace._formats.parquet.catalog import ParquetCatalog
 from headrace._storage.paths import as_path
 from headrace._storage.urls import StorageOptions, Url
-from headrace.compat._reader.urls import with_slashes
+from headrace.compat._reader.opening import with_slashes
 
 
 def catalog_of(

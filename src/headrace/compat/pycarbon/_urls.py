@@ -9,7 +9,7 @@ from headrace._formats.carbon.catalog import CarbonCatalog
 from headrace._storage.paths import as_path
 from headrace._storage.urls import SAFE_SCHEMES, Url, is_url
 from headrace.compat._reader.errors import UnsupportedError
-from headrace.compat._reader.urls import with_slashes
+from headrace.compat._reader.opening import with_slashes
 
 _SCHEMES = SAFE_SCHEMES | {"file", "hdfs"}
 
