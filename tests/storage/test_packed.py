@@ -8,7 +8,6 @@ import tarfile
 import threading
 import zipfile
 
-import fsspec
 import numpy as np
 import pytest
 
@@ -45,20 +44,6 @@ def records(tmp_path, *payloads):
         for payload in payloads:
             writer.write(payload)
     return (tmp_path / "plain").read_bytes()
-
-
-@pytest.fixture(params=["local", "remote"])
-def put(request, tmp_path):
-    top = str(tmp_path) if request.param == "local" else f"memory://{tmp_path.name}"
-
-    def write(name, data):
-        with fsspec.open(f"{top}/{name}", "wb") as file:
-            file.write(data)
-        return f"{top}/{name}"
-
-    yield write
-    if request.param == "remote":
-        fsspec.filesystem("memory").rm(top, recursive=True)
 
 
 @pytest.mark.parametrize(

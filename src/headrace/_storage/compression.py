@@ -12,16 +12,16 @@ from typing import NamedTuple, Protocol
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
 
 MAGIC_BYTES = 265
-"""How much of a file's top tells its compression. The signature of tar ends there."""
+"""How many of a file's first bytes identify its compression. The signature of tar ends there."""
 ZIP = "ZIP"
 
-# Fixed, so that the block size cannot change how much of a damaged file is delivered.
+# This is fixed, so that the block size cannot change how much of a damaged file is delivered.
 _OUTPUT_BYTES = 1 << 18
 # A decoder copies the input that follows its member, so it is given little at a time.
 _INPUT_BYTES = 1 << 16
 _START_BYTES = 10
 _MOST_HEADER_BYTES = 1 << 20
-# xz -9 needs 65 MiB. A header may ask for gigabytes.
+# xz -9 needs 65 MiB, but a damaged header may ask for gigabytes.
 _XZ_MEMORY_BYTES = 256 << 20
 
 
@@ -135,7 +135,7 @@ _UNSUPPORTED = {
     "tar": _Signature((".tar", ".tgz", ".tbz2", ".txz"), ()),
 }
 _TAR_AT, _TAR_MAGICS = 257, (b"ustar\x0000", b"ustar  \0")
-# Brotli and Hadoop's framings have no signature, so only a name tells them.
+# Brotli and Hadoop's framings have no signature, so only the suffix identifies them.
 _WITHOUT_MAGIC = (".br", ".snappy", ".lz4", ".deflate")
 _NOT_TEXT = re.compile(rb"[\0-\x08\x0e-\x1a]")
 _NAMES = {"": "", "BZIP2": "BZ2"} | {name: name for name in _SUPPORTED}
@@ -148,7 +148,7 @@ SUFFIXES = {suffix: name for name, kind in _SUPPORTED.items() for suffix in kind
 
 
 def check_compression(name: object) -> str | None:
-    """`name` as it is spelt inside: None (find it out), "" (plain), or one in capitals."""
+    """Normalises a user's `name` to None (detect it), "" (plain), or a name in capitals."""
     if name is None:
         return None
     if not isinstance(name, str):
@@ -164,7 +164,7 @@ def check_compression(name: object) -> str | None:
 
 
 def detect_signature(top: bytes) -> str:
-    """The compression or archive whose signature `top` has, or "" for none."""
+    """The compression or archive whose signature the first bytes `top` have, or "" for none."""
     if top[:2] in _FIRST_BYTES and top.startswith(_MAGICS):
         return next(name for name, kind in _DETECTABLE.items() if top.startswith(kind.magics))
     return "tar" if top.startswith(_TAR_MAGICS, _TAR_AT) else ""
@@ -258,12 +258,12 @@ class _CompressedInput:
         self.offset -= len(data)
 
     def peek(self) -> bytes:
-        """The top of the next member."""
+        """The first bytes of the next member."""
         self.gather(lambda held: len(held) >= _START_BYTES)
         return self._buffer[:_START_BYTES]
 
     def gather(self, enough: Callable[[bytes], bool]) -> bool:
-        """Makes the next `take` enough, or all that is left. False if that is too much to hold."""
+        """Buffers input until `enough` or the end. Returns False if that would pass the limit."""
         while not enough(self._buffer) and (more := next(self._pieces, b"")):
             if len(self._buffer) > _MOST_HEADER_BYTES:
                 return False
@@ -271,7 +271,7 @@ class _CompressedInput:
         return True
 
     def skip_zeros(self) -> bool:
-        """Returns whether there were any."""
+        """Returns whether any zeros were skipped."""
         start = self.offset
         while data := self.take():
             if rest := data.lstrip(b"\0"):
@@ -281,7 +281,7 @@ class _CompressedInput:
 
 
 def _holds_gzip_header(data: bytes) -> bool:
-    """Its flags announce an extra field, a name, a comment and a checksum."""
+    """The header's flags say whether it has an extra field, a name, a comment and a checksum."""
     flags, end = int.from_bytes(data[3:4]), _START_BYTES
     if flags & 4:
         end += 2 + int.from_bytes(data[end : end + 2], "little")

@@ -43,8 +43,8 @@ Stamp = tuple[int, int | str]
 
 class _SmallFileCache(threading.local):
     at: tuple[File, bytes] | None = None
-    """The small file whose top this thread has just read, with all its bytes for the next read.
-    That saves opening it twice. On the `File` they would add up, where many are held."""
+    """The last small file whose `top` this thread read, with all its bytes, which saves opening it
+    again. Keeping them on each `File` would take too much memory when there are many files."""
 
 
 _small_file = _SmallFileCache()
@@ -72,7 +72,7 @@ class File:
         self.path = path
         self._named = named = check_compression(compression)
         self._compression = compression_of(path) or None if named is None else named
-        """None until the content has told."""
+        """None until it has been detected from the content."""
         self._top: bytes | None = None
         self.size: int | None = None
         """The bytes as stored. None for a pipe, or anything else that can only be streamed."""
@@ -114,7 +114,7 @@ class File:
 
     @property
     def compression(self) -> str:
-        """It is "" for none. That of a pipe under a plain name shows only in `stream`."""
+        """It is "" for none. For a pipe with no telling suffix, only `stream` can detect it."""
         if self._compression is None and self.size is not None:
             found = detect_signature(self.top)
             self._compression = found if can_unpack(found) and self._unpacks(found) else ""
@@ -122,7 +122,7 @@ class File:
 
     @property
     def known_compressed(self) -> bool:
-        """Without a look at the content."""
+        """Whether it is known to be compressed, without reading any of it now."""
         return bool(self._compression)
 
     def _unpacks(self, name: str) -> bool:
@@ -171,8 +171,8 @@ class File:
         return 0, sys.maxsize
 
     def expect(self, start: int, stop: int, now: bool = False) -> None:
-        """Says that this range will be read about in order, so that a store is read ahead: from
-        the first read on, or from `now`."""
+        """Announces that this range will be read roughly in order, so that a remote file is read
+        ahead. That starts with the first read, or at once if `now`."""
         if self._remote:
             self._remote.expect(start, stop, now)
 
@@ -184,7 +184,8 @@ class File:
         count = self._clip(start, stop - start)
         if self._remote:
             return self._remote.read(start, start + count)
-        # One call, since a thread may wait long for the GIL after each.
+        # The kernel opens, reads and checks in one call,
+        # since a thread may wait long for the GIL after each.
         data = kernel.read(self.version(), start, count)
         if isinstance(data, int):
             raise read_error(self.path, data)
@@ -201,7 +202,7 @@ class File:
         return count
 
     def version(self) -> tuple[bytes, int, int, int]:
-        """Of a local file: what the kernel opens, and compares after each read."""
+        """A local file's path, size, time and inode. The kernel checks them after each read."""
         assert self.stamp
         return os.fsencode(self.path), self.stamp[0], int(self.stamp[1]), self.inode
 
@@ -232,7 +233,7 @@ class File:
                     yield piece[at : at + piece_bytes]
 
     def refuse_compressed(self, top: bytes, binary: bool = False) -> None:
-        """Raises if it was taken for plain, and `top` shows what cannot be unpacked."""
+        """Raises if the file was taken for plain, but its first bytes `top` are compressed."""
         if self._named is None and not self._compression:
             refuse_undecoded(self.path, top, "", binary)
 
@@ -243,8 +244,8 @@ class File:
             for start in range(0, self.size, step):
                 yield self.read(start, start + step)
         elif self.path == STDIN:
-            # First whatever Python has buffered. Then the descriptor, because a thread that
-            # waits inside sys.stdin holds its lock, and Python aborts on that when it exits.
+            # After what Python has buffered, this reads the descriptor. A thread that waits
+            # inside sys.stdin holds its lock, and that makes Python abort when it exits.
             piece = sys.stdin.buffer.read1(_READ_BYTES)  # type: ignore[union-attr]
             while piece:
                 yield piece
@@ -261,7 +262,7 @@ class File:
 
 
 def _peeked(pieces: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    """The top, and all the pieces. A pipe is waited for only while it may be a signature."""
+    """The first bytes, and all the pieces. It waits for more only while they may be a signature."""
     top = b""
     for piece in pieces:
         top += piece
@@ -271,7 +272,7 @@ def _peeked(pieces: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
 
 
 def stamps_of(paths: Sequence[str]) -> list[Stamp | Literal["pipe"] | None]:
-    """As the files are now, with None for a missing one. A store that does not answer raises."""
+    """The files' current stamps, with None for a missing file. Raises if a store is down."""
     paths = list(map(parse_path, paths))
     remote = iter(listing.refresh_metadata([path for path in paths if isinstance(path, Url)]))
     stamps: list[Stamp | Literal["pipe"] | None] = []
@@ -288,7 +289,7 @@ def stamps_of(paths: Sequence[str]) -> list[Stamp | Literal["pipe"] | None]:
 
 
 def identity(path: str) -> object:
-    """Changes when the file does, and is None if there is none. Cheap enough to ask often."""
+    """A value that changes when the file does, or None if it is missing. It is cheap to call."""
     if isinstance(path, Url):
         return listing.cached_metadata(path)
     try:

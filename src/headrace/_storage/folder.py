@@ -1,4 +1,4 @@
-"""A folder that is written to, here or on a store. Names are relative to it."""
+"""A folder that is written to, local or on a store. Names are relative to it."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Folder:
             write.commit(confirm=confirm)
 
     def move_in(self, source: str, names: Sequence[str], confirm: Callable[[], None]) -> None:
-        """Brings these files from the local folder `source`. Each appears whole."""
+        """Moves these files here from the local folder `source`. Each appears whole."""
         for name in names:
             os.makedirs(os.path.dirname(target := join(self.path, name)), exist_ok=True)
             os.rename(join(source, name), target)
@@ -120,7 +120,7 @@ def folder_at(path: str) -> Folder:
 
 
 def folders_of(names: Iterable[str]) -> set[str]:
-    """Those that lead to the files, each with "/" at its end, and "" for the top."""
+    """The parent folders of these names, each with "/" at its end, and "" for the root."""
     return {"", *(name[: at + 1] for name in names for at, c in enumerate(name) if c == "/")}
 
 

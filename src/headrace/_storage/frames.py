@@ -2,7 +2,7 @@
 
     "HEADRACE", u32 version | frames | index | u64 size of the index, u32 its CRC-32, "HREN"
 
-The index is a frame too, and is never compressed. What frames hold is the caller's business.
+The index is a frame too, and is never compressed. The caller decides what frames hold.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ class Frame(NamedTuple):
 
 
 class FrameWriter:
-    """Nothing shows at `path` before `commit`. `close` must follow in any case."""
+    """Nothing appears at `path` before `commit`. The caller must always call `close`."""
 
     def __init__(self, path: str) -> None:
         with suppress(FileNotFoundError):
@@ -59,7 +59,7 @@ class FrameWriter:
         for piece in pieces:
             checksum = isal_zlib.crc32(piece, checksum)
             self._write.file.write(piece)
-        self._write.file.flush()  # So that a forked process inherits nothing to write.
+        self._write.file.flush()  # A forked process must not inherit unwritten bytes.
         self._offset += size
         return Frame(self._offset - size, size, inflated, checksum)
 
@@ -80,7 +80,7 @@ def _top_of(path: str) -> bytes:
 
 
 class FrameReader:
-    """Holds a local file open until it is dropped, and so goes on reading one that was replaced."""
+    """Keeps a local file open until it is dropped, so it can still read one that was replaced."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -112,7 +112,7 @@ class FrameReader:
         self.index = Frame(tail - length, length, 0, checksum)
 
     def read(self, frame: Frame) -> Array:
-        """Bytes that are the caller's own."""
+        """The frame's content, in a new array that the caller may change."""
         from isal import isal_zlib
 
         data = self._stored(frame.offset, frame.size)

@@ -1,12 +1,12 @@
-"""The files that a folder or a glob does not stand for."""
+"""Hidden files, and auxiliary ones such as a README, which are not part of a folder's data."""
 
 import re
 from collections.abc import Sequence
 
-# What systems and tools leave among files without being asked, in lower case.
+# Operating systems and tools create these by themselves. The names are in lower case.
 _SYSTEM_FILES = frozenset({"thumbs.db", "desktop.ini", "icon\r", "__macosx", "__pycache__"})
 
-# What Hadoop, Spark and Databricks write beside a job's output, and its unfinished part.
+# Hadoop, Spark and Databricks write these markers and working folders beside a job's output.
 JOB_FOLDERS = ("_temporary", "_spark_metadata")
 _MARKER = re.compile(
     r"(?:^|/)(?:_SUCCESS|_(?:started|committed)_\w+|_(?:common_)?metadata|[^/]*_\$folder\$"
@@ -30,11 +30,11 @@ def is_hidden(name: str) -> bool:
 
 
 def auxiliary_files(names: Sequence[str], any_text: bool = False) -> set[str]:
-    """Those that describe the data, of the files of one folder by their paths within it.
+    """The markers, documents and JSON descriptions among `names`, which are paths in one folder.
 
-    JSON is data where there is nothing else. `any_text` is for a reader to which JSON and prose
-    can be data: it keeps all JSON unless each file has the name of a description, and it keeps
-    the documents if there is nothing else.
+    JSON counts as data if there is no other data. `any_text` is for a reader of lines, to which
+    JSON and prose can be data. JSON is then auxiliary only if every such file has a known name
+    such as metadata.json, and documents count as data if there is nothing else.
     """
     markers, documents, json = set(), set(), set()
     for path in names:

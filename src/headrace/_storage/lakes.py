@@ -1,4 +1,4 @@
-"""The folders of table formats, in which only a log tells which files hold the live rows."""
+"""Refusing Delta Lake, Iceberg and similar tables, where only a log lists the live files."""
 
 from __future__ import annotations
 
@@ -23,14 +23,14 @@ _EXPORT = "Export them with {}, and read that folder"
 class _LakeFormat:
     name: str
     log: str
-    """The folder in the table's own that marks it."""
+    """The subfolder that marks a table of this format."""
     entry: str
     """The pattern of a name in that folder."""
     below: str
-    """The pattern of a data file's folder, from the table's own."""
+    """The pattern of a data file's folder, relative to the table's root."""
     remedy: str
     written: str = ""
-    """The pattern of what its files' names have after the UUID."""
+    """The pattern of what follows the UUID in a data file's name."""
 
 
 _LAKES = (
@@ -88,7 +88,7 @@ def refuse_lakes(paths: Sequence[str]) -> None:
             if log in asked:
                 continue
             if isinstance(path, Url):
-                # A store is asked only where the names suggest it.
+                # A request is slow, so it is made only if the names suggest such a table.
                 uuid = _UUID.search(path, len(folder))
                 if log not in every and not (uuid and re.match(lake.written, path[uuid.end() :])):
                     continue
@@ -99,7 +99,7 @@ def refuse_lakes(paths: Sequence[str]) -> None:
 
 
 def _possible(folder: str) -> Iterator[tuple[_LakeFormat, str]]:
-    """Each kind of table that could have its files here, and where its own folder would be."""
+    """Each format that could have data files in `folder`, and where the table's root would be."""
     start = folder.find("://") + 3 if "://" in folder else 0
     for end in range(len(folder), start, -1):
         if folder[end - 1] == "/":

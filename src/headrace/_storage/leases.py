@@ -22,14 +22,14 @@ _LEASE = re.compile(r"_headrace-[0-9a-f]{16}\.lease")
 def leased(folder: Folder) -> Iterator[Callable[[], None]]:
     """Waits for the other writers, and gives a function that raises once the lease is lost.
 
-    Each writer puts its file and then looks for others, so no two can both see none.
+    Each writer stores its lease before it looks for others, so two cannot both miss each other.
     """
     name = f"_headrace-{os.urandom(8).hex()}.lease"
     ended = threading.Event()
     stop: list[bool] = []
 
     def write_lease(confirm: Callable[[], None] = lambda: None) -> None:
-        """A signature that an outage has held up would be taken for a dead writer's."""
+        """A lease that an outage has delayed would look expired, so it is written again."""
         while True:
             folder.replace(name, b"%.3f" % (written := time.time()), confirm)
             if time.time() - written < max(LEASE_SECONDS / 2, 1):

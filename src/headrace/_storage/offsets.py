@@ -1,8 +1,8 @@
 """The offset index: where each record starts, in 1.2 to 5 bytes, and how that is stored.
 
-A file has a header, compressed JSON notes and their checksum, then the groups of
-native/offsets/index.h. A large one is read a group at a time, so that no rank holds it. None is
-mapped: to touch a page that has been cut off a file ends the process.
+A file has a header, compressed JSON metadata and their checksum, then the groups of
+native/offsets/index.h. A large one is read a group at a time, to save each rank the memory. It
+is never memory-mapped, because touching a page of a truncated file would kill the process.
 """
 
 from __future__ import annotations
@@ -23,11 +23,11 @@ from headrace._core.errors import FormatError
 from headrace._kernel import offsets as kernel
 
 _MAGIC = b"headrace offsets"
-# A change in what any format takes for a record needs a new one too. Each version must keep the
-# header and its checksum, by which an older headrace tells a newer file from a damaged one.
+# Raise this too if any format changes what counts as a record. Each version must keep the header
+# and its checksum, by which an older headrace tells a newer file from a damaged one.
 _VERSION = 1
 _HEADER = struct.Struct("<16sIIQQQ")
-"""Magic, version, the width of a length, the key, the count of records, the bytes of the notes."""
+"""Magic, version, the width of a length, the key, the count of records, the metadata's size."""
 _GROUP_BYTES, _LENGTHS_BYTES, _CHECKSUM_BYTES = 64, 52, 4
 _HELD_BYTES = 32 << 20
 
@@ -49,7 +49,7 @@ class Offsets:
     stored: bool = False
 
     def locate(self, numbers: Array) -> tuple[Array, Array] | None:
-        """Where these records start, and where those after them do. None if it is damaged."""
+        """Where each of these records starts and ends, or None if the index is damaged."""
         starts, ends = np.empty((2, len(numbers)), np.int64)
         arguments = self.width, self.key, numbers, starts, ends
         if isinstance(self.groups, _IndexFile):
@@ -80,7 +80,7 @@ def _group_count(count: int, width: int) -> int:
 
 
 def packed(key: int, runs: Iterable[Array], end: int, metadata: Any) -> Offsets:
-    """From runs of ascending starts. `metadata` may be filled while they come."""
+    """Builds an index from runs of ascending starts. `runs` may fill `metadata` as it goes."""
     parts: list[Array] = []
     first, last = end, end
     for starts in runs:
@@ -108,7 +108,7 @@ def packed(key: int, runs: Iterable[Array], end: int, metadata: Any) -> Offsets:
 
 
 def opened(path: str, key: int) -> Offsets | None:
-    """None if the file is missing, stale, cut or of an older version, or its top is damaged."""
+    """None if the file is missing, stale, truncated or too old, or if its header is damaged."""
     try:
         with open(path, "rb") as file:
             return _read(file, key)

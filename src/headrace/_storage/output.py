@@ -1,4 +1,4 @@
-"""Local files to write to, whose errors tell which disk is full. Python's do not."""
+"""Local files to write to. Unlike Python's own, their errors name the file when a disk is full."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def temporary() -> io.BufferedRandom:
 
 
 def temporary_raw() -> Output:
-    """It has no name on the disk, so even a process that is killed leaves nothing behind."""
+    """A file with no name on the disk, so even a process that is killed leaves nothing behind."""
     import tempfile
 
     with tempfile.TemporaryFile(buffering=0) as file:

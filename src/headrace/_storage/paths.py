@@ -1,4 +1,4 @@
-"""From what a user names to the paths of files."""
+"""Expanding the paths, folders and globs that a user gives into lists of files."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ PathLike: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 STDIN = "-"
 
 _MAX_PATHS_TO_LINK = 1000
-"""To one link. Links to folders of links multiply, so a few can make billions."""
+"""Links to folders of links multiply, so a few of them can make billions of paths."""
 _FEW_PATTERNS = 16
 _WILDCARD = re.compile(r"[*?[]")
 
@@ -78,12 +78,12 @@ class FileList(NamedTuple):
 
 
 def expand(patterns: Iterable[str]) -> list[str]:
-    """The data files that each path, folder or glob stands for, in turn."""
+    """The data files of each path, folder or glob, in the order given."""
     return find(patterns).data
 
 
 def find(patterns: Iterable[str], any_text: bool = False) -> FileList:
-    """As `expand`, with the notes. See `auxiliary_files` for `any_text`."""
+    """As `expand`, but it also lists the auxiliary files. See `auxiliary_files` for `any_text`."""
     given = list(map(parse_path, patterns))
     remote = [pattern for pattern in given if isinstance(pattern, Url)]
     of_url = partial(_urls_of, many=len(remote) > _FEW_PATTERNS, any_text=any_text)
@@ -191,7 +191,7 @@ def _files_of(pattern: str, any_text: bool) -> FileList:
 
 
 def _step(folder: str, part: str, last: bool) -> list[str]:
-    """What one part of a glob matches in `folder`. Unless it is the last, folders ending in "/"."""
+    """What one part of a glob matches in `folder`. Only the `last` part can match files."""
     if part == "**":
         below = _walk(folder or ".")
         paths = [

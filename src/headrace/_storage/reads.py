@@ -1,4 +1,4 @@
-"""The files that a user's functions open through our readers, which no plan can list."""
+"""Recording the files that a user's functions read through headrace, which no plan can list."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Reads:
             current.reads = before
 
     def add(self, pattern: str, outward: bool = True, in_states: bool = True) -> None:
-        """Only what a state keeps has a limit."""
+        """Only an iterator's `Reads`, which goes into its states, has a limit."""
         wanted = len(self.digests) < self._limit and (in_states or self._limit == sys.maxsize)
         if wanted and pattern not in self.digests:
             self.digests[str(pattern)] = digest_of(pattern)
@@ -48,8 +48,8 @@ class Reads:
             self._outer.add(pattern, in_states=in_states)
 
     def unchanged(self, known: Collection[str] = ()) -> dict[str, str]:
-        """Without what has changed since it was read, such as a temporary file or a log. A file
-        whose store does not answer is taken to be as it was."""
+        """The digests, except for `known` paths and files that changed after they were read, such
+        as a log. A file whose store does not answer counts as unchanged."""
         known = frozenset(known)
         found = {path: was for path, was in self.digests.copy().items() if path not in known}
         with optional_requests() if found else nullcontext():
@@ -60,7 +60,7 @@ class Reads:
 
 
 def record_read(pattern: str, in_states: bool = True) -> str:
-    """`pattern`, which is about to be read. A URL with credentials could not be looked up later."""
+    """Returns `pattern`. A URL with credentials is not recorded, as it cannot be checked later."""
     reads = current.reads
     if reads and pattern != STDIN and not (isinstance(pattern, Url) and pattern.access):
         reads.add(pattern, in_states=in_states)

@@ -1,4 +1,4 @@
-"""A hidden local folder in which a write gathers its files, and its way into place."""
+"""A hidden local folder in which a write collects its files before they move into place."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _AT_FDCWD, _EXCHANGE = -100, 2
 
 
 class Staging(Folder):
-    """It stays locked while its writer lives, so the next one can tell what a killed one left."""
+    """It stays locked while its writer runs, so that other writers do not remove it as stale."""
 
     def __init__(self, target: Folder) -> None:
         self._target = target
@@ -45,7 +45,7 @@ class Staging(Folder):
 
     @contextmanager
     def lock_target(self) -> Iterator[Callable[[], None]]:
-        """Keeps other writers from changing the target. Gives a check that this still holds."""
+        """Keeps other writers out of the target. Gives a function that raises if that is lost."""
         if not isinstance(self._target, RemoteFolder):
             descriptor, locked = _open_locked(self._target.path)
             try:
@@ -54,14 +54,14 @@ class Staging(Folder):
                     return
             finally:
                 _release(descriptor)
-        self._beside = False  # An exchange would carry the others' leases away.
+        self._beside = False  # An exchange would remove the other writers' leases.
         with leased(self._target) as confirm:
             yield confirm
 
     def exchange(self, kept: Iterable[str]) -> bool:
-        """Gains the target's `kept` names and takes its place in one step, if that can be done."""
+        """Links the target's `kept` names, then swaps with it atomically. False if it cannot."""
         old = self._target.path
-        # A writer that has its files in there would lose them.
+        # Another writer that is staging inside the target would lose its files.
         if not self._beside or any(tempfiles.is_temporary(n, STAGED) for n in os.listdir(old)):
             return False
         try:
@@ -88,7 +88,7 @@ class Staging(Folder):
 
 
 def _can_be_replaced(target: Folder) -> bool:
-    """Not the working folder, since this process would be left in the one that was removed."""
+    """The working folder cannot be, since this process would be left in the removed one."""
     if isinstance(target, RemoteFolder):
         return False
     return not os.path.exists(target.path) or not (

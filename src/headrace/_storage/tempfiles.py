@@ -1,4 +1,4 @@
-"""Clearing what killed writers left. A living one holds a lock on its unfinished file or folder."""
+"""Temporary files and folders. A running writer locks its own, so an unlocked one is stale."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ PARTIAL, STAGED = "partial", "staged"
 _NAMES_PER_WRITE = 64
 
 _skipped_scans: dict[tuple[str, str], int] = {}
-"""How many more writes to a large folder will not list it, lest filling it take quadratic time."""
+"""How many more writes skip listing a large folder, so that filling it is not quadratic."""
 
 
 def new_name(kind: str) -> str:
@@ -41,7 +41,7 @@ def remove_stale(folder: str, kind: str, remove: Callable[[str], None]) -> None:
 
 def _remove_unless_locked(path: str, remove: Callable[[str], None]) -> None:
     with suppress(OSError), ExitStack() as stack:
-        # NFS locks a file only for one who may write to it.
+        # NFS locks a file only if it is open for writing.
         descriptor = os.open(path, os.O_RDONLY if os.path.isdir(path) else os.O_RDWR)
         stack.callback(os.close, descriptor)
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -33,11 +33,11 @@ _withheld: ContextVar[bool] = ContextVar("headrace_credentials_withheld", defaul
 class ObjectMetadata:
     size: int
     version: str
-    """Differs whenever the content does."""
+    """An ETag, a hash or a time, which changes whenever the content does."""
 
 
 class Observation(NamedTuple):
-    """The latest that this process has learnt of a file, which is what a state says of it."""
+    """The latest metadata that this process has seen for an object. States record it."""
 
     metadata: ObjectMetadata | None
     """None for a file that was missing."""
@@ -45,15 +45,15 @@ class Observation(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """The listing that gave a file's facts, and can give them again."""
+    """The folder listing that gave an object's metadata, and that can refresh it."""
 
     folder: Url
     deep: bool
 
 
 class Credentials:
-    """What reaches a URL and is never shown. A plan holds it only as a pickle, which is code, so
-    it also stands for the user's leave to use a scheme that is not plain."""
+    """A URL's storage options, login and query, which are never shown. A plan can hold them only
+    as a pickle, which needs `allow_code`, so having them also permits a scheme that is not safe."""
 
     def __init__(self, options: StorageOptions = None, login: str = "", tail: str = "") -> None:
         if not isinstance(options, Mapping | None):
@@ -72,7 +72,7 @@ class Credentials:
 
 @contextmanager
 def credentials_withheld(withheld: bool) -> Iterator[None]:
-    """Meanwhile, pickling credentials is an error, however deep in a closure they lie."""
+    """In this block, pickling credentials is an error, even deep inside a closure."""
     token = _withheld.set(withheld)
     try:
         yield
@@ -98,7 +98,7 @@ class Url(str):
             raise ArgumentError("this is not a URL")
         self.text, self.access = text, access
         self.metadata: ObjectMetadata | None = None
-        """As they were when it was listed."""
+        """As it was when the object was listed."""
         self.origin: Origin | None = None
         self.seen: Observation | None = None
 
@@ -127,19 +127,19 @@ class Url(str):
 
     @property
     def address(self) -> str:
-        """With its credentials."""
+        """The full URL, with its login and query."""
         if self.access is None:
             return self.text
         return self.replace("://", f"://{self.access.login}", 1) + self.access.tail
 
     @property
     def decoded(self) -> str:
-        """With the names that the files have on the server."""
+        """The URL with a web server's percent escapes decoded."""
         return unquote(self.text) if self.scheme in WEB else self.text
 
     @property
     def is_listed(self) -> bool:
-        """Whether a listing told its facts, and so is what to ask for them again."""
+        """Whether its metadata came from a listing, and so must be refreshed by listing."""
         return bool(self.origin and self.metadata)
 
     @property
@@ -195,7 +195,7 @@ def untrusted_scheme(text: str) -> ArgumentError:
 
 
 def address_of(path: str) -> str:
-    """What tells `path` from all others."""
+    """The path with any login and query, since two URLs may differ only in those."""
     return path.address if isinstance(path, Url) else path
 
 

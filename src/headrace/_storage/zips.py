@@ -1,4 +1,4 @@
-"""A zip archive as the one file in it."""
+"""Reading and writing a zip archive that holds one file."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class _RangeFile(io.RawIOBase):
     def __init__(self, read: Read, size: int) -> None:
         self._read, self._size, self._at = read, size, 0
         self.failure: Exception | None = None
-        """zipfile takes any `OSError` for damage, which an outage or a changed file is not."""
+        """The original error, since zipfile reports an outage or a changed file as damage."""
 
     def seekable(self) -> bool:
         return True
@@ -74,7 +74,7 @@ def _starts_the_file(archive: zipfile.ZipFile) -> bool:
 def is_zip(read: Read, size: int) -> bool:
     """Whether it has a directory, and that leads back to its first byte.
 
-    Records that are each a zip end in a directory too, but that of the last one alone.
+    A file of records that are each a zip also ends in a directory, which covers only the last.
     """
     try:
         with _opened("", read, size) as archive:
@@ -102,7 +102,7 @@ def only_file(path: str, read: Read, size: int | None) -> Generator[bytes, None,
 
 
 def _only_member(path: str, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
-    """As in a folder, hidden files and notes do not count."""
+    """As in a folder, hidden and auxiliary files do not count."""
     if not _starts_the_file(archive):
         raise FormatError(f"{path}: this is several zips, joined. Read them as separate files")
     members = [member for member in archive.infolist() if not member.filename.endswith("/")]

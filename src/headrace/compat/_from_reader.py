@@ -25,7 +25,7 @@ _MOST_ROWS = 1024
 
 
 def schemas_of(reader: Any) -> dict[int | None, Unischema]:
-    """That of each offset of an NGram, or else the reader's own under None."""
+    """The schema of each offset of an NGram, or else the reader's schema under the key None."""
     schema, ngram = reader.schema, reader.ngram
     if ngram is None:
         return {None: schema}
@@ -33,7 +33,7 @@ def schemas_of(reader: Any) -> dict[int | None, Unischema]:
 
 
 def dict_maker(reader: Any) -> Callable[[Any], dict[Any, Any]]:
-    """For the reader's items. A namedtuple's own names are not those of fields such as `a.b`."""
+    """Turns the reader's items into dicts. `_asdict` is not enough for a field such as `a.b`."""
     names = {offset: list(schema.fields) for offset, schema in schemas_of(reader).items()}
 
     def named(row: Any, offset: int | None = None) -> dict[Any, Any]:
@@ -65,7 +65,7 @@ def blocks_of(reader: Any, run: Run, demand: Demand) -> Iterator[Block]:
 
 
 def block_of(columns: dict[Any, Any], length: int) -> Block:
-    """An object column may hold nulls, or arrays of several shapes."""
+    """Gives separate rows if an object column holds nulls, or arrays of several shapes."""
     block = Columns(columns, length, shared=True)
     for column in nests.leaves(columns):
         kinds = set(map(type, column.flat)) if column.dtype == np.object_ else ()

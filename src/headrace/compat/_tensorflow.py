@@ -62,7 +62,7 @@ class _TensorLayout:
         return spec._make([self._fitted(row[n], leaf, f"{n!r}{where}", axes) for n, leaf in pairs])
 
     def items(self, block: Block) -> Iterator[Item]:
-        """A row that makes no tensors costs only itself."""
+        """Bisects a block that fails, so that only the rows that make no tensors become errors."""
         try:
             if block.regular:
                 yield Columns(self.fit(block.columns(), axes=1), len(block), block.shared)
@@ -117,8 +117,8 @@ def _shuffling(reader: Any, capacity: int) -> Callable[[], Any]:
 
 
 class _DatasetPasses:
-    """A pass that is left early gives back to the reader what TensorFlow had not used. Until then,
-    it leaves the rest of its block to any other pass."""
+    """The passes of a tf.data.Dataset over one reader. When a pass is left early, the reader is
+    rewound to the first unused row. Until then, another pass may take the rest of its block."""
 
     def __init__(
         self, reader: Any, layout: _TensorLayout, on_exhausted: Callable[[Any], None]
@@ -156,7 +156,7 @@ class _DatasetPasses:
             yield from self._layout.items(block.cut(0, count))
 
     def settler(self) -> Callable[[int], None]:
-        """For the pass that has just started: what is to be told how many items it has used."""
+        """The function to call with the number of items that the newest pass has used."""
         started, self._started = self._started, []
 
         def settle(used: int) -> None:

@@ -156,7 +156,7 @@ class _StreamingLoader(_BaseLoader):
         capacity = shuffling_queue_capacity
         self.shuffling_queue_capacity = checks.at_least(0)("shuffling_queue_capacity", capacity)
         rows = dataset_of(FromReader(self._rows))
-        # Kept for all passes, since it counts them in order to shuffle each anew.
+        # All passes share this dataset, which counts them to give each a new order.
         self._shuffled = rows.shuffle(capacity, seed) if capacity else rows
         self._started = self._busy = False
 
@@ -174,7 +174,7 @@ class _StreamingLoader(_BaseLoader):
                     used += self.batch_size
                     yield batch
         except GeneratorExit:
-            # A pool has given rows out of turn, and a batch reader cannot go back into a batch.
+            # A shuffled pass cannot be rewound, and neither can a batch reader within a batch.
             if not (self.shuffling_queue_capacity or self.reader.batched_output):
                 self._rewinder.rewind(used)
             raise
@@ -238,7 +238,7 @@ class InMemBatchedDataLoader(_BaseLoader):
         self._seed = checks.whole("seed", seed) if checks.flag("shuffle", shuffle) else None
         capacity = checks.optional(checks.positive)("rows_capacity", rows_capacity)
         rows = dataset_of(FromReader(self._rows))
-        # One batch of them all, left as a block.
+        # All the rows are collected in one batch, which stays a block.
         whole = _Collate(rows._node, capacity or _CAPACITY + 1, collate=lambda block: block.lent())
         self._held: list[Block] = list(dataset_of(whole, rows).take(1))
         self._started = False

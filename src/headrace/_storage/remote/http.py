@@ -23,7 +23,7 @@ SILENCE_SECONDS = 60
 _RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
 _MOST_INDEX_BYTES = 256 << 20
 _CHANGED = ObjectMetadata(0, "")
-"""Stands for a file that has lost the version, or the length, that it had."""
+"""Metadata that equals no other, for a file whose reply no longer has a version or a length."""
 _LINK = re.compile(r"""<a\s[^<>]*?href=(?:"([^<>"]*)"|'([^<>']*)'|([^<>\s]+))""", re.IGNORECASE)
 _NO_FILE = (
     "its folder's index links to it as to a file, but it is a web page. "
@@ -32,7 +32,7 @@ _NO_FILE = (
 _PAGE_NAME = re.compile(r"\.[sx]?html?$", re.IGNORECASE)
 _MARKUP = re.compile(rb"(?:\xef\xbb\xbf)?\s*<")
 _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zX", b"\x28\xb5\x2f\xfd", b"PK\x03\x04", b"PAR1")
-"""How the files start that no reader looks for inside gzip: gzip, bzip2, xz, zstd, zip, Parquet."""
+"""The magics of gzip, bzip2, xz, zstd, zip and Parquet. No reader expects these inside gzip."""
 
 
 class HttpStore(Store):
@@ -49,14 +49,14 @@ class HttpStore(Store):
                 metadata = _ranged_metadata(reply)
             return metadata, _may_be_index(url, reply)
 
-        # Not HEAD: a signed URL allows one method, and only this shows whether ranges work.
+        # This is a GET, since a signed URL allows one method, and HEAD does not prove ranges work.
         metadata, may_be_index = self._get(url, look, "bytes=0-0")
         if may_be_index and self._has_index(url):
             raise IsADirectoryError
         return metadata
 
     def _has_index(self, url: Url) -> bool:
-        """A page that was named, and that links to nothing below it, is just a page."""
+        """A page that the user named, and that links to nothing below it, is not a folder."""
         try:
             return bool(self.entries(url.folder, False) or url.origin)
         except (FileNotFoundError, NotADirectoryError, BadStatus) as error:
@@ -98,7 +98,7 @@ class HttpStore(Store):
                     raise StoreError(_NO_FILE)
             return got
 
-        # Ranges that cannot be shown to be of one version are not put together.
+        # Without a version, ranges could come from different files, so all of it is downloaded.
         return self._get(url, part, f"bytes={start}-{stop - 1}") or self._get(url, whole)
 
     def entries(self, folder: Url, deep: bool) -> list[ListingEntry]:
@@ -159,8 +159,8 @@ def _may_be_index(url: Url, reply: Any) -> bool:
 
 
 def _content_encoding(reply: Any) -> str:
-    """What a server has packed the reply with, unasked. A file's reader unpacks it, as it does
-    a file that was stored packed, from which it cannot be told."""
+    """The compression that a server applied without being asked. It looks just like a file that
+    was stored compressed, so it is left for the file's reader to decompress."""
     coding: str = reply.headers.get("Content-Encoding", "").lower().removeprefix("x-")
     if coding in ("br", "deflate", "compress"):
         raise StoreError(
@@ -184,7 +184,7 @@ def _gunzip() -> Any:
 
 
 def _etag(reply: Any) -> str:
-    """A weak tag may stay the same when the bytes change."""
+    """A weak ETag is ignored, since it may stay the same when the bytes change."""
     tag: str = reply.headers.get("ETag", "")
     return "" if tag.startswith("W/") else tag.strip('"')
 
@@ -194,7 +194,7 @@ def _ranged_metadata(reply: Any) -> ObjectMetadata | None:
     if reply.status != 206 or not span:
         return None
     if _content_encoding(reply) and reply.content_length != int(span[2]) + 1 - int(span[1]):
-        return None  # The range was packed by itself, and is no part of a packed file.
+        return None  # The server compressed this range alone, not the whole file.
     if tag := _etag(reply):
         return ObjectMetadata(int(span[3]), tag)
     now, then = (parsedate_tz(reply.headers.get(name, "")) for name in ("Date", "Last-Modified"))
@@ -236,7 +236,7 @@ async def _body(reply: Any, unpack: bool) -> AsyncIterator[bytes]:
 
 
 async def download(reply: Any, start: int, stop: int, version: str, unpack: bool = False) -> Reply:
-    """Of a whole file. With no `version`, a checksum stands for it."""
+    """Reads a reply that holds the whole file. Without a `version`, a checksum serves as one."""
     chunked = "chunked" in reply.headers.get("Transfer-Encoding", "").lower()
     if reply.content_length is None and not chunked:
         raise StoreError(

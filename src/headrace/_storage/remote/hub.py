@@ -14,7 +14,7 @@ class HubStore(Store):
         import fsspec
 
         super().__init__(url)
-        # One for all threads, since each would ask whether the repository exists.
+        # All threads share one file system, since each new one asks whether the repository exists.
         self.fs = fsspec.filesystem("hf", **self.options | {"skip_instance_cache": True})
 
     def stat(self, url: Url) -> ObjectMetadata | None:
@@ -33,18 +33,18 @@ class HubStore(Store):
         return list(found.values() if deep else found)
 
     def version(self, info: dict[str, Any]) -> Any:
-        """As a download tells it: the hash of a large file, and git's of a small one."""
+        """The same as a download reports: the SHA-256 of a large file, or a small one's git ID."""
         return (info.get("lfs") or {}).get("sha256") or info.get("blob_id") or super().version(info)
 
     def _resolve(self, url: Url) -> Any:
         try:
             return self.fs.resolve_path(url.address)
         except FileNotFoundError as error:
-            self.fs.invalidate_cache()  # It would take the repository for missing for good.
+            self.fs.invalidate_cache()  # Otherwise it would remember the repository as missing.
             raise FileNotFoundError from error
 
     def _direct(self, url: Url, start: int, stop: int) -> Reply | None:
-        """None where only the API tells the version, as for a bucket or an empty file."""
+        """Reads by HTTP. None if only the API has the version, as for a bucket or an empty file."""
         import huggingface_hub as hub
 
         if not hasattr(resolved := self._resolve(url), "repo_id"):
@@ -62,7 +62,8 @@ class HubStore(Store):
         headers |= {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "identity"}
         reply = hub.get_session().get(target, headers=headers, timeout=SILENCE_SECONDS)
         if reply.status_code == 404:
-            # Only a listing tells a folder from what is missing. Metadata is missing too often.
+            # Only a listing tells a folder from a missing file. That request is skipped for
+            # _common_metadata, which is usually missing.
             listed = not start and not url.endswith("/_common_metadata")
             if listed and self.infos(self.fs, resolved.unresolve(), False):
                 raise IsADirectoryError

@@ -48,13 +48,13 @@ def is_glob(url: Url) -> bool:
 
 
 def _first_wildcard(url: Url) -> int:
-    # The brackets of a host's address are none.
+    # The brackets around an IPv6 address are not wildcards.
     after = url.find("]") + 1 if "://[" in url and url.scheme in WEB else 0
     return found.start() if (found := _WILDCARD.search(url, after)) else -1
 
 
 def entries(folder: Url, deep: bool = False) -> list[Url]:
-    """What is in a folder, hidden or not. Folders end in "/". One that is missing is empty."""
+    """What is in a folder, hidden or not. Folders end in "/". A missing folder is empty."""
     try:
         found = call_store(folder, lambda store: store.entries(folder, deep))
     except MissingFileError:
@@ -69,8 +69,8 @@ def entries(folder: Url, deep: bool = False) -> list[Url]:
 
 
 def _with_folders_marked(links: list[Url]) -> list[Url]:
-    """An index page may link to a folder without "/". To ask about each link would double the
-    requests, so one stands for all with its suffix, unless a folder is found."""
+    """An index page may link to a folder without "/". Checking each link would double the
+    requests, so one link is checked for each suffix, and all only if that finds a folder."""
     unclear = bytewise(url for url in links if url[-1] != "/" and not is_hidden(name_of(url)))
     kinds = {(_SUFFIX.findall(name_of(url)) or [url])[0]: url for url in unclear}
     if not any(map_requests(_is_folder, list(kinds.values()))):
@@ -132,7 +132,7 @@ def matches(pattern: Url) -> list[Url]:
             literal = Url(base + "/".join(parts[:index])).decoded
             exact = [url for url in found if url.decoded.removesuffix("/") == literal]
             found = exact or found
-    except AccessDenied:  # One who may not list can still read a name that has a "*".
+    except AccessDenied:  # A user who may not list can still read a name that has a "*".
         with suppress(AccessDenied):
             if named := lookup(pattern):
                 return [named]
@@ -181,7 +181,7 @@ def _step(folders: list[Url], part: str, last: bool) -> Iterable[Url]:
 
 
 def refresh_metadata(urls: Sequence[Url]) -> list[ObjectMetadata | None]:
-    """None for one that is missing. Those that a listing told of are asked for by listing."""
+    """The current metadata, with None for a missing object. Listed objects are listed again."""
     origins = {id(url.origin): url.origin for url in urls if url.origin and url.metadata}
     listings = map_requests(lambda origin: entries(*origin), list(origins.values()))
     known = {url: url.metadata for url in chain.from_iterable(listings)}
@@ -204,7 +204,7 @@ def _metadata_of(url: Url) -> ObjectMetadata | None:
 
 
 def cached_metadata(url: Url) -> ObjectMetadata | None:
-    """For callers that ask very often. It may miss another process's write of the last second."""
+    """Metadata that may be a second old, and so may miss a write by another process."""
     key, now = (url.address, id(url.access)), time.monotonic()
     known = _cached.get(key)
     if known is None or now - known[0] > _CACHE_SECONDS:

@@ -1,4 +1,4 @@
-"""One remote file, read in requests that suit a network, ahead of its reader."""
+"""Reading one remote file by byte range, with large requests that run ahead of the reader."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def unit_bytes(settings: Settings) -> int:
 
 
 def first_bytes(url: Url, settings: Settings) -> int:
-    """How much to ask for on opening a file that is wanted whole: a small one takes one request."""
+    """The size of the first request for a file that is read whole. A small file needs no other."""
     unit = unit_bytes(settings)
     if url.metadata is None:
         return unit
@@ -78,28 +78,28 @@ class RemoteObject:
 
 
 class _ReadAhead:
-    """A range that is read about in order, cut into requests. They start small, so that a reader
-    who stops early has cost little, and more of them run ahead the further it gets."""
+    """The requests for a byte range that is read roughly in order. They start small, so that
+    stopping early wastes little, and more of them run ahead the further the reader gets."""
 
     def __init__(self, source: RemoteObject, start: int, stop: int, settings: Settings) -> None:
         self._source, self.start, self.stop = source, start, stop
-        self._least = unit_bytes(settings)
-        self._ahead = max(settings.queue_bytes // 4, self._least)
-        self._most = max(min(4 * self._least, self._ahead // 4), self._least)
-        # Threads take their splits in order, but do not get to them in order.
-        self._behind = min(4 * settings.threads * self._least, self._ahead)
+        self._min_request = unit_bytes(settings)
+        self._ahead = max(settings.queue_bytes // 4, self._min_request)
+        self._max_request = max(min(4 * self._min_request, self._ahead // 4), self._min_request)
+        # Threads take their splits in order but read them out of order, so some bytes are kept.
+        self._bytes_behind = min(4 * settings.threads * self._min_request, self._ahead)
         self._edges = [start]
         self._requests: dict[int, Task[bytes]] = {}
-        """By their place in `_edges`."""
+        """The key is the index of the request's start in `_edges`."""
         self._executor, self._lock = Executor(_REQUESTS_AHEAD), threading.Lock()
 
     def advance_to(self, position: int) -> None:
         edges, ahead = self._edges, min(2 * (position - self.start), self._ahead)
         with self._lock:
             while (low := edges[-1]) < self.stop and low <= position + ahead:
-                high = low + min(max((low - self.start) // 2, self._least), self._most)
-                high = self.stop if high + self._least // 2 > self.stop else high
-                if high > position - self._behind:
+                high = low + min(max((low - self.start) // 2, self._min_request), self._max_request)
+                high = self.stop if high + self._min_request // 2 > self.stop else high
+                if high > position - self._bytes_behind:
                     fetch = partial(self._source.fetch, low, high)
                     self._requests[len(edges) - 1] = self._executor.submit(fetch)
                 edges.append(high)
@@ -108,7 +108,7 @@ class _ReadAhead:
         self.advance_to(stop - 1)
         edges, parts = self._edges, []
         with self._lock:
-            for old in [n for n in self._requests if edges[n + 1] < start - self._behind]:
+            for old in [n for n in self._requests if edges[n + 1] < start - self._bytes_behind]:
                 del self._requests[old]
             numbers = range(bisect_right(edges, start) - 1, bisect_right(edges, stop - 1))
             requests = [self._requests.get(number) for number in numbers]
@@ -133,7 +133,7 @@ class RemoteFile:
         self.spooled = source.spool is not None
         self._expected: _ReadAhead | None = None
         self._last_read = 0, b""
-        """The last request outside of that, and where it starts."""
+        """The start and the bytes of the last request outside the expected range."""
 
     def clone(self) -> RemoteFile:
         return RemoteFile(self._source, self._settings)
@@ -161,7 +161,7 @@ class RemoteFile:
         return self._read_unplanned(start, stop)
 
     def pieces(self, step: int) -> Iterator[bytes]:
-        """All of it. A reader that wants only the top causes no request, and disturbs no other."""
+        """The whole file. Reading only its start makes no request, and starts no read-ahead."""
         top, size = self._source.top, self.metadata.size
         for start in range(0, len(top), step):
             yield top[start : start + step]

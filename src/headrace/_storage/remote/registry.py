@@ -1,4 +1,4 @@
-"""The way to a URL's store, and the way back for its errors, without credentials."""
+"""Finding the `Store` for a URL, calling it, and removing credentials from its errors."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _EXTRAS = dict.fromkeys(WEB, "http") | {"s3": "s3", "s3a": "s3", "gs": "gcs", "g
 _LOGINS_AND_QUERIES = re.compile(r"(?<=://)[^/\s]*(?=@)|(?<=\S\?)[^\s'\"]+")
 _SHORTEST_SECRET = 4
 
-# A forked child makes its own, and keeps its parent's: to drop those would close their sockets.
+# A forked child makes its own stores. It keeps its parent's, as dropping them closes their sockets.
 _stores: dict[tuple[Any, ...], Store] = {}
 _locks: dict[int, threading.Lock] = {}
 
@@ -32,11 +32,11 @@ class IsFolder(ArgumentError):
 
 
 class AccessDenied(StoreError, PermissionError):
-    """A store also says this of a missing file, to one who may not list its folder."""
+    """A store also answers this for a missing file, if the caller may not list its folder."""
 
 
 def call_store(url: Url, request: Callable[[Store], T]) -> T:
-    """Makes the request of the URL's store, again and again while that is down."""
+    """Calls `request` with the URL's store, and retries while the store is down."""
     if url.scheme not in SAFE_SCHEMES and url.access is None:
         raise untrusted_scheme(url)
     try:

@@ -1,4 +1,4 @@
-"""Waiting out an outage: which errors pass, how long to wait, and when nobody wants the answer."""
+"""Retrying during an outage: which errors are transient, how long to wait, and when to give up."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _RETRY_SECONDS = 90.0
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 5.0
 _LONGEST_WAIT_SECONDS = 600.0
-"""For a store that names its own pause, or that is busy with our other requests."""
+"""The limit for a store that sends Retry-After, or that is still serving our other requests."""
 _POLL_SECONDS = 0.1
 _QUIET_SECONDS = 10.0
 _HURRY_SECONDS = 2.0
@@ -29,7 +29,7 @@ _HURRY_SECONDS = 2.0
 _THROTTLED = frozenset({429, 503})
 _BUSY = _THROTTLED | {408, 500, 502, 504, *range(520, 525)}
 _ERRNOS = frozenset({errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH})
-# By name, since each store's library has its own classes, and few of those are installed.
+# Errors are matched by name, since most of the stores' libraries are not installed.
 _TRANSIENT = frozenset(
     {
         *("ConnectionError", "TimeoutError", "gaierror", "IncompleteRead", "CutShort"),
@@ -44,7 +44,7 @@ _PERMANENT = frozenset({"ClientSSLError", "SSLCertVerificationError", "OfflineMo
 
 _SINGLE_TRY: Sequence[bool] = []
 _answered: dict[str, float] = {}
-"""When each host that has turned a request away last served another."""
+"""For each host that has throttled a request, when it last answered one."""
 _warned: dict[str, float] = {}
 
 
@@ -59,7 +59,7 @@ class BadStatus(StoreError):
 
 
 def retry_seconds() -> float:
-    """From the environment, which reaches every thread and worker process."""
+    """This is read from the environment, so that it reaches every thread and worker process."""
     text = os.environ.get(SETTING)
     if text and not re.fullmatch(r"\d*\.?\d+", text):
         raise ArgumentError(f"{SETTING} must be a number of seconds, not {text!r}")
@@ -108,7 +108,7 @@ def _retry_after(headers: Mapping[str, str]) -> float:
 
 
 def with_retries(host: str, request: Callable[[], T]) -> T:
-    """Tries again while the error may pass, and raises the last one."""
+    """Retries while the error is transient and time is left, and then raises the last error."""
     if this_thread.stop is _SINGLE_TRY:
         executor = Executor(1)
         task = executor.submit(request)
@@ -131,7 +131,7 @@ def with_retries(host: str, request: Callable[[], T]) -> T:
                 raise
             if now + asked - since > _QUIET_SECONDS:
                 _warn(host, max(left, asked))
-            # Uneven, so that threads that failed together do not come back together.
+            # Jitter keeps threads that failed together from retrying together.
             jittered = pause * (1 - os.urandom(1)[0] / 512)
             if not _slept(max(asked, 0) + min(jittered, left)):
                 raise
@@ -176,7 +176,7 @@ def in_loop(loop: Any, request: Coroutine[Any, Any, T]) -> T:
 
 @contextmanager
 def stopped_by(stop: Sequence[bool]) -> Iterator[None]:
-    """Meanwhile, this thread waits for a store only while `stop` is empty."""
+    """In this block, this thread waits for a store only while `stop` is empty."""
     before, this_thread.stop = this_thread.stop, stop
     try:
         yield
@@ -186,7 +186,7 @@ def stopped_by(stop: Sequence[bool]) -> Iterator[None]:
 
 @contextmanager
 def optional_requests() -> Iterator[None]:
-    """For work that can be done without: each request gets one short try, and the first that
+    """For work that is not essential. Each request gets one short try, and the first that
     fails ends the block."""
     with stopped_by(_SINGLE_TRY), suppress(StoreError):
         yield

@@ -28,7 +28,7 @@ class S3Store(Store):
 
     @cached_property
     def _uploader(self) -> Any:
-        """It keeps those retries, so that a part that fails does not cost the whole upload."""
+        """A file system with the library's retries, so that a failed part is sent again alone."""
         return type(self.fs)(**self.options)
 
     def put(self, source: str, url: Url) -> None:

@@ -13,7 +13,7 @@ from headrace._storage.output import temporary
 from headrace._storage.urls import OBJECT_STORES, SAFE_SCHEMES, ObjectMetadata, Url
 
 REQUESTS = 64
-"""How many one reader has under way, at most."""
+"""The most requests that one reader has in flight."""
 
 _HASH_KEYS = ("generation", "ETag", "etag", "sha", "md5", "CRC")
 _VERSION_KEYS = (*_HASH_KEYS, "mtime", "LastModified", "last_modified", "created")
@@ -37,7 +37,7 @@ class Spool:
 
 class Reply(NamedTuple):
     metadata: ObjectMetadata
-    """Of the very object that `data` is from."""
+    """It describes the same version of the object that `data` is from."""
     data: bytes | Spool
     """The range, or as much of its start as the store gave. A `Spool` if ranges do not work."""
 
@@ -74,7 +74,7 @@ class Store:
         return found
 
     def stat(self, url: Url) -> ObjectMetadata | None:
-        """None if only reading it would tell. Raises IsADirectoryError for a folder."""
+        """None if only a download can give the metadata. Raises IsADirectoryError for a folder."""
         fs, path = self._find(url)
         fs.invalidate_cache(path)
         info = fs.info(path)
@@ -85,7 +85,7 @@ class Store:
         return metadata
 
     def fetch(self, url: Url, start: int, stop: int, expected: ObjectMetadata | None) -> Reply:
-        """The bytes come with no version, so it is asked for before and after."""
+        """fsspec gives no version with the bytes, so it is checked before and after the read."""
         fs, path = self._find(url)
         before = expected or self.stat(url)
         assert before
@@ -152,7 +152,7 @@ class Store:
         fs.rm_file(path)
 
     def put(self, source: str, url: Url) -> None:
-        """Replaces the object with the local file `source`, or leaves it whole."""
+        """Replaces the object with the local file `source`, or else leaves it unchanged."""
         fs, path = self._find(url)
         if url.scheme in OBJECT_STORES:  # They show an object only once all of it has arrived.
             fs.put_file(source, path)

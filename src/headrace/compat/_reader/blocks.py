@@ -42,10 +42,10 @@ class ArrowRows(_LazyBlock):
 
     batch: Any
     rows: range | Array
-    """Which, and in what order."""
+    """The indices of the rows in `batch`, in the order that they are given."""
     group: Group
     numbers: range | Array
-    """Those of the batch's rows in their group."""
+    """For each row of `batch`, its number in the row group."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -93,7 +93,7 @@ class Decoded(_LazyBlock):
     data: dict[str, Array]
     length: int
     verbatim: bool = False
-    """Whether these are a transform's very objects, each field in an object array."""
+    """Whether each field is an object array of the values that a transform returned."""
 
     def __len__(self) -> int:
         return self.length
@@ -110,7 +110,7 @@ class Decoded(_LazyBlock):
         return Decoded({name: self.data[name][rows] for name in names}, len(rows), self.verbatim)
 
     def column(self, name: str) -> Array:
-        """Stacked, if its rows are numbers or arrays that are alike."""
+        """The field's values, stacked if they all have one shape and dtype."""
         column = self.data[name]
         if not self.verbatim:
             return column
@@ -212,13 +212,13 @@ class Windows(_LazyBlock):
             if view in shared:
                 steps.append(map(shared[view].__getitem__, (self.starts + shift - first).tolist()))
             else:
-                # Made now: the collector could let another thread in between two steps.
+                # These are made now, or the garbage collector could switch threads in mid-window.
                 steps.append(iter(list(self._step(view, shift).tuples(view)[0])))
         left = repeat(tuple(self.steps), len(self))
         return map(dict, map(zip, left, zip(*steps, strict=False))), left
 
     def _worth_sharing(self, view: Unischema, rows: Decoded) -> bool:
-        """A row that cannot be written to is made once, for all the windows that it is in."""
+        """An immutable row is made once, for all the windows that it is in."""
         uses = len(self) * list(self.steps.values()).count(view)
         return uses > len(rows) and not any(_has_arrays(rows.data[name]) for name in view.fields)
 

@@ -43,13 +43,13 @@ _NESTS = frozenset({np.ndarray, list, dict})
 
 
 class MemoryCache:
-    """For one reader, and with no limit."""
+    """It belongs to one reader, and has no size limit."""
 
     def __init__(self) -> None:
         self._kept: dict[tuple[str, int], list[Decoded]] = {}
 
     def rows(self, group: Group, make: Callable[[], Iterator[Item]]) -> Iterator[Decoded] | None:
-        """None if a row of the group fails."""
+        """The group's rows, or None if one of them fails."""
         if (blocks := self._kept.get(key := (group.path, group.number))) is None:
             blocks = []
             for item in make():
@@ -65,10 +65,10 @@ class MemoryCache:
 
 
 class DiskCache:
-    """An entry is named by all that makes its rows, and holds the size and time of its file.
+    """An entry's name is a hash of all that decides its rows. It records its file's size and time.
 
     `config` is whatever decides the rows of a group, such as the fields and the transform. At
-    `limit` bytes other makers' entries are dropped, oldest first, and then no more are added.
+    `limit` bytes the entries of other configs are dropped, oldest first. Then no more are added.
     """
 
     def __init__(self, folder: str, limit: int | None, config: Any, cleanup: bool) -> None:
@@ -90,7 +90,7 @@ class DiskCache:
         return os.path.basename(path).startswith(self._config_key)
 
     def rows(self, group: Group, make: Callable[[], Iterator[Item]]) -> Iterator[Decoded] | None:
-        """None if the group is not there, and cannot be put there."""
+        """The group's rows, or None if they are not cached and cannot be added."""
         path = group.path
         where = (
             (path.address, path.access and path.access.options)
@@ -205,7 +205,7 @@ def _from_text(value: Any) -> Any:
 
 
 def _converted(value: Any, leaf: Callable[[Any], Any]) -> Any:
-    """Archives have no form for Decimals and dates."""
+    """Applies `leaf` throughout a value. Archives cannot hold Decimals and dates as they are."""
     kind = type(value)
     if kind is np.ndarray and value.dtype.hasobject:
         return objects(_converted(value.ravel().tolist(), leaf), value.size).reshape(value.shape)

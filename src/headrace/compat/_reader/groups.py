@@ -22,7 +22,7 @@ def permutation(key: int, count: int) -> Array:
 
 
 def in_folders(catalog: Catalog, names: Iterable[str]) -> bool:
-    """Whether the folders above each file tell these fields."""
+    """Whether these are all partition fields, whose values are in the names of folders."""
     wanted = set(names)
     return all(group.partition.keys() >= wanted for group in catalog.groups)
 
@@ -43,13 +43,14 @@ class GroupLoader:
         self._overlap, self._whole = overlap, processor.batched
         self._block_bytes = processor.block_bytes
         by_folder = row_filter and in_folders(catalog, row_filter.names)
-        self._by_folder, self._by_row = (row_filter, None) if by_folder else (None, row_filter)
+        self._by_folder = row_filter if by_folder else None
+        self._by_row = None if by_folder else row_filter
         filtered = self._by_row.names if self._by_row else ()
         self._names = list(dict.fromkeys([*processor.read.fields, *filtered]))
         self._folders: dict[Any, bool] = {}
 
     def wanted(self, group: Group) -> bool:
-        """A predicate on partition fields alone is asked once for each folder."""
+        """A predicate on partition fields alone is evaluated once for each folder."""
         if not group.rows or (row_filter := self._by_folder) is None:
             return group.rows > 0
         folder = tuple(group.partition[name] for name in row_filter.names)
@@ -115,7 +116,7 @@ class GroupLoader:
 
 
 def _as_one(pieces: list[ArrowRows]) -> ArrowRows:
-    """With 64-bit offsets, since a column of a whole group may pass 2 GiB."""
+    """Joins the pieces with 64-bit offsets, since a column of a whole group may pass 2 GiB."""
     wide = {pa.binary(): pa.large_binary(), pa.string(): pa.large_string()}
     schema = pa.schema([f.with_type(wide.get(f.type, f.type)) for f in pieces[0].batch.schema])
     table = pa.Table.from_batches([piece.batch.cast(schema) for piece in pieces])

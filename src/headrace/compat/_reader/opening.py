@@ -1,4 +1,4 @@
-"""From a catalog and petastorm's arguments to a reader."""
+"""Checking petastorm's arguments, and making a reader of them and a catalog."""
 
 from __future__ import annotations
 
@@ -166,7 +166,7 @@ def _ngram(stored: Unischema, options: ReaderOptions, batched: bool) -> NGram | 
         raise UnsupportedError("a batch reader takes no NGram. Use the row reader")
     if options.shuffle_row_drop_partitions > 1 and not ngram.timestamp_overlap:
         raise UnsupportedError("shuffle_row_drop_partitions needs timestamp_overlap=True")
-    # Users go on to call the methods of their own NGram, as petastorm leaves it.
+    # petastorm resolves the user's own NGram in place, and users call its methods afterwards.
     ngram.resolve_regex_field_names(stored)
     own = ngram._resolved(stored)
     if options.sorts_fields:
@@ -197,7 +197,7 @@ def _processor(view: Unischema, spec: TransformSpec | None, batched: bool) -> Ro
 
 
 def _numbers(catalog: Catalog, filters: Any, options: ReaderOptions) -> tuple[int, ...]:
-    """Nothing renumbers the groups, so shards and indexes always mean the same ones."""
+    """The groups to read. They are never renumbered, so that shards and indexes stay valid."""
     numbers: Any = range(len(catalog.groups))
     if options.shard_count is not None:
         if len(numbers) < options.shard_count:

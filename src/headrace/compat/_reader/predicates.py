@@ -80,7 +80,7 @@ class in_intersection(_OfOneField):
 
 
 class in_pseudorandom_split(_OfOneField):
-    """One of several disjoint subsets, by a hash of the field. They are petastorm's own."""
+    """One of several disjoint subsets, by a hash of the field. They match petastorm's."""
 
     def __init__(
         self, fraction_list: Sequence[float], subset_index: int, predicate_field: str
@@ -90,7 +90,7 @@ class in_pseudorandom_split(_OfOneField):
                 f"subset_index must be from 0 to {len(fraction_list) - 1}, not {subset_index}"
             )
         self._predicate_field = predicate_field
-        # From Python 3.12 on, `sum` rounds otherwise.
+        # From Python 3.12 on, `sum` rounds differently, which would move rows.
         sums: list[float] = [0]
         for fraction in fraction_list:
             sums.append(sums[-1] + fraction)
@@ -107,14 +107,14 @@ class in_pseudorandom_split(_OfOneField):
 
 
 def _text(value: Any) -> str:
-    """As the NumPy of petastorm prints it. From 2.3 on, these have an exponent much sooner."""
+    """`str(value)` as petastorm's NumPy gives it. From 2.3 on, NumPy uses exponents sooner."""
     if type(value) in (np.float32, np.float16) and 1e3 <= abs(float(value)) < 1e16:
         return np.format_float_positional(value, trim="0")
     return str(value)
 
 
 class in_lambda(PredicateBase):
-    """The function says so. It gets the fields' values in turn, then any `state_arg`."""
+    """The function returns true. It gets the fields' values in turn, then any `state_arg`."""
 
     def __init__(
         self, predicate_fields: list[str], predicate_func: Callable[..., Any], state_arg: Any = None
@@ -147,7 +147,7 @@ class in_negate(PredicateBase):
 
 
 class in_reduce(PredicateBase):
-    """What a function, such as `all` or `any`, makes of the list of these predicates' answers."""
+    """Combines the list of these predicates' results with a function such as `all` or `any`."""
 
     def __init__(
         self, predicate_list: Iterable[PredicateBase], reduce_func: Callable[[list[Any]], Any]
@@ -192,7 +192,7 @@ def mask_of(
 
 
 def outline(predicate: PredicateBase) -> str:
-    """What tells it from others in a saved state. A function is known by its name."""
+    """A description that identifies it in a saved state. A function is known by its name."""
     parts: list[Any] = sorted(predicate.get_fields())
     if isinstance(predicate, _OfOneField):
         parts.append(sum(map(zlib.crc32, map(str.encode, map(repr, predicate._arguments())))))

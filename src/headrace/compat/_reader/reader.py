@@ -39,7 +39,7 @@ class Reader(DatasetIterator):
         self.last_row_consumed = self.stopped = self._by_block = False
         self._cache, self._diagnostics, self._made = cache, diagnostics, 0
         self._failures = 0
-        """How many errors took an item's place, so that reading can go on behind them."""
+        """How many errors took an item's place, after which reading can continue."""
         super().__init__(node, next_run(node), ALL)
 
     def _place(self, after: After, elements: Any, size: int) -> None:
@@ -101,11 +101,11 @@ class Reader(DatasetIterator):
             self._by_block = False
 
     def _progress(self) -> object:
-        """Equal for as long as nothing reads or moves the reader."""
+        """A value that stays equal for as long as nothing reads or moves the reader."""
         return self._chunk, length_hint(self._left)
 
     def _bookmark(self) -> Callable[[int], None]:
-        """What goes back to here, or to some rows earlier in the block that was last read."""
+        """A function that rewinds to here, or to some rows earlier in the latest block."""
         (after, taken), consumed = self._now(), self._made - length_hint(self._left)
 
         def go_back(rows: int) -> None:

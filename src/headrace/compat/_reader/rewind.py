@@ -1,4 +1,4 @@
-"""Giving back to a reader the rows that an adapter had read ahead."""
+"""Rewinding a reader over the rows that an adapter read ahead and did not use."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from headrace._core.blocks import Block
 
 Bookmark = Callable[[int], None]
 
-# More than an adapter ever reads ahead.
+# This is more blocks than an adapter ever reads ahead.
 _ENTRIES = 4096
 
 
@@ -32,7 +32,7 @@ class _TrackedBlock(NamedTuple):
 
 
 class Rewinder:
-    """Where in a reader each item of one pass came from. An error counts as an item."""
+    """Records the reader's position around each block of one pass. An error counts as an item."""
 
     def __init__(self, reader: Any) -> None:
         self._reader = reader
@@ -63,7 +63,7 @@ class Rewinder:
             self._entries.clear()
 
     def take_over(self, other: Rewinder, rows: int) -> None:
-        """The last rows of the block that `other` read last are now this pass's."""
+        """Moves the last `rows` rows of the latest block of `other` to this pass."""
         self._entries.clear()
         if other._entries and hasattr(self._reader, "_blocks"):
             after = other._entries[-1].after
@@ -75,7 +75,7 @@ class Rewinder:
         other._entries.clear()
 
     def rewind(self, used: int) -> bool:
-        """Moves the reader to just after the first `used` items. Tells whether it has moved."""
+        """Moves the reader to just after the first `used` items. Returns whether it moved."""
         self._forget_if_moved()
         if not (entry := next((each for each in self._entries if used < each.stop), None)):
             return False

@@ -29,7 +29,7 @@ from headrace.compat._reader.cache import GroupCache
 from headrace.compat._reader.groups import GroupLoader, permutation
 from headrace.compat._reader.work import ProcessRows, RowProcessor
 
-# Long enough to hide the hand-over to a thread, or to a process.
+# A task is long enough to hide the hand-over to a thread, or to a process.
 _TASK_SECONDS = 0.02
 _FIRST_ROWS = 16
 _TUNING = {"tuning": True}
@@ -37,10 +37,10 @@ _TUNING = {"tuning": True}
 
 @operator("row_groups", stored=False)
 class RowGroups(Node):
-    """A position is the place of a slice in the epoch's order, and a count of its rows."""
+    """A position is the index of a slice in the epoch's order, and the rows given of that slice."""
 
     numbers: tuple[int, ...]
-    """Of the groups to read."""
+    """The numbers of the groups to read."""
     outline: tuple[str, ...]
     """What else decides the rows, for a saved state."""
     func: Callable[[Any], Any] | None
@@ -53,7 +53,7 @@ class RowGroups(Node):
     pool: str = field(metadata=_TUNING)
     workers: int = field(metadata=_TUNING)
     deferred_error: Exception | None = field(metadata=_TUNING)
-    """One that petastorm raises only when the rows are read."""
+    """An error in the arguments that petastorm raises only when the rows are read."""
 
     def spec(self, guess: bool) -> Spec:
         return UNSEEN
@@ -91,7 +91,7 @@ class RowGroups(Node):
                 )
 
     def order(self, run: Run) -> Any:
-        """The slices of this epoch, numbered through the groups to read."""
+        """The order of this epoch's slices, which are numbered across all the groups to read."""
         count = len(self.numbers) * self.groups.slices
         if self.shuffle_groups:
             return permutation(run.key(self.random_state, "groups"), count)
@@ -110,7 +110,7 @@ class RowGroups(Node):
 
 @dataclass(frozen=True)
 class _SliceSource:
-    """The slices of an epoch, loaded on this many threads. Without `worker` they stay stored."""
+    """The slices of an epoch, loaded on this many threads. Without `worker` none is decoded."""
 
     node: RowGroups
     worker: ProcessRows | None
@@ -248,7 +248,7 @@ class GroupWindows(Stage):
         return f"Among the rows that the reader takes from {group}."
 
     def _windows(self, rows: Decoded, starts: Array, block_bytes: int) -> Iterator[Windows]:
-        """A few at a time, since each window gets its own copy of its rows' arrays."""
+        """Gives a few windows at a time, since each gets its own copy of its rows' arrays."""
         step = max(4 * block_bytes * len(rows) // max(rows.nbytes * self.ngram.length, 1), 1)
         for first in range(0, len(starts), step):
             yield Windows(rows, starts[first : first + step], self.steps)

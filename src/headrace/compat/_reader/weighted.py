@@ -17,7 +17,7 @@ _DRAWS = 1024
 
 
 class WeightedSamplingReader:
-    """Seeds a reader for each item, and ends when a drawn one has none left."""
+    """Picks a reader at random for each item, and ends when the picked one has none left."""
 
     def __init__(
         self, readers: Sequence[Any], probabilities: Iterable[float], seed: int | None = None
@@ -79,7 +79,7 @@ class WeightedSamplingReader:
         item = next(self._readers[pick])
         if self._in_order[pick] or self.ngram:
             return item
-        # The adapters go by position.
+        # The adapters take fields by position, so all items need the same order.
         names = self._readers[pick].schema.fields
         return self.schema.make_namedtuple(**dict(zip(names, item, strict=True)))
 
@@ -91,7 +91,7 @@ class WeightedSamplingReader:
         return any(reader.last_row_consumed for reader in self._readers)
 
     def reset(self) -> None:
-        """Starts the readers that have ended again. The others go on where they are."""
+        """Starts the readers that have ended again. The others continue where they are."""
         for reader in [r for r in self._readers if r.last_row_consumed] or self._readers:
             reader.reset()
 

@@ -33,7 +33,7 @@ class RowProcessor:
 
     read: Unischema
     given: Unischema
-    """After the transform."""
+    """The schema after the transform."""
     func: Callable[[Any], Any] | None
     removed: frozenset[str]
     batched: bool
@@ -126,7 +126,7 @@ class RowProcessor:
 
     def in_blocks(self, worker: ProcessRows, stored: ArrowRows) -> Iterator[Item]:
         """What `worker` makes of these rows, with about a block of them decoded at a time."""
-        if self.batched:  # A process would be asked again for all rows but the first.
+        if self.batched:  # Only one item is taken, or a process would be asked for more rows.
             batch = next(worker(stored))
             # As in petastorm, a transform that keeps no row gives no batch.
             if not isinstance(batch, Decoded) or any(len(c[0]) for c in batch.data.values()):

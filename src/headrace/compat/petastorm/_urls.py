@@ -1,4 +1,4 @@
-"""Opening what petastorm's users name."""
+"""Opening a Parquet catalog from petastorm's URL and file system arguments."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def catalog_of(
 
 
 def catalog_behind(dataset: Any) -> ParquetCatalog:
-    """Of the files that one of pyarrow's datasets has found, or of URLs."""
+    """The catalog of the files that one of pyarrow's datasets has found, or of URLs."""
     if not hasattr(dataset, "files"):
         return catalog_of(dataset, None, None)
     filesystem = dataset.filesystem

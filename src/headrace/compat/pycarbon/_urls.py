@@ -1,4 +1,4 @@
-"""Opening what pycarbon's users name."""
+"""Opening a CarbonData catalog from pycarbon's URL and S3 arguments."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _SCHEMES = SAFE_SCHEMES | {"file", "hdfs"}
 def catalog_of(
     url: Any, key: Any, secret: Any, endpoint: Any, proxy: Any, proxy_port: Any
 ) -> CarbonCatalog:
-    """It reads nothing yet."""
+    """Checks the arguments. The catalog reads nothing until it is used."""
     path = as_path(url := with_slashes(url))
     scheme = path.scheme if isinstance(path, Url) else "file"
     if not is_url(url) or scheme not in _SCHEMES:

@@ -27,7 +27,7 @@ def get_schema_from_dataset_url_carbon(
     proxy_port: int | str | None = None,
     filesystem: Any = None,
 ) -> Unischema:
-    """With its fields sorted, as a reader has them. The store is opened without `filesystem`."""
+    """The stored schema, with its fields sorted as a reader has them. `filesystem` is ignored."""
     catalog = catalog_of(dataset_url, key, secret, endpoint, proxy, proxy_port)
     if catalog.unischema is None:
         raise PycarbonMetadataError(

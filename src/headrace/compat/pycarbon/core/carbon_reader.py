@@ -132,7 +132,7 @@ def _opened(given: dict[str, Any], batched: bool) -> CarbonDataReader:
 
 
 def _chosen(schema: Unischema, given: Any) -> list[Any]:
-    """With fields in the place of each regex, which here need only match the start of a name."""
+    """Replaces each regex with its fields. In pycarbon it need only match the start of a name."""
     wanted = [given] if isinstance(given, str | UnischemaField) else list(given)
     patterns = compiled(one for one in wanted if isinstance(one, str))
     found = [one for one in wanted if not isinstance(one, str)]

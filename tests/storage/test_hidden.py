@@ -3,14 +3,13 @@
 import io
 import json
 
-import fsspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import headrace as hr
 
-NOTES = {
+AUXILIARY = {
     "README.md": b"# About\n",
     "LICENSE": b"Apache\n",
     "readme.txt": b"more\n",
@@ -27,33 +26,31 @@ def parquet(*values):
     return stored.getvalue()
 
 
-@pytest.fixture(params=["local", "remote"])
-def folder(request, tmp_path):
-    top = str(tmp_path) if request.param == "local" else f"memory://{tmp_path.name}"
-
+@pytest.fixture
+def folder(put):
     def write(name, files):
         for path, data in files.items():
-            with fsspec.open(f"{top}/{name}/{path}", "wb") as file:
-                file.write(data)
-        return f"{top}/{name}"
+            written = put(f"{name}/{path}", data)
+        return written.removesuffix(f"/{path}")
 
-    yield write
-    if request.param == "remote":
-        fsspec.filesystem("memory").rm(top, recursive=True)
+    return write
 
 
-def test_notes_are_not_data_for_any_reader(folder):
-    notes = NOTES | {"stats.json": b"{}"}
-    tables = folder("t", notes | {"a.csv": b"x,y\n1,2\n", "z.csv": b"x,y\n3,4\n"})
+def test_auxiliary_files_are_not_data_for_any_reader(folder):
+    auxiliary = AUXILIARY | {"stats.json": b"{}"}
+    tables = folder("t", auxiliary | {"a.csv": b"x,y\n1,2\n", "z.csv": b"x,y\n3,4\n"})
     assert hr.read_tables(tables).tolist() == [[[1, 2]], [[3, 4]]]
     assert [row.tolist() for row in hr.TableDataset(tables)] == [[1, 2], [3, 4]]
     assert list(hr.CsvDataset(tables)) == [{"x": 1, "y": 2}, {"x": 3, "y": 4}]
-    assert list(hr.FixedLengthRecordDataset(folder("f", notes | {"a": b"ab"}), 1)) == [b"a", b"b"]
-    assert list(hr.ParquetDataset(folder("p", notes | {"a.parquet": parquet(1)}))) == [{"x": 1}]
-    assert list(hr.TextLineDataset(folder("l", NOTES | {"part-0": b"a\n"}))) == [b"a"]
-    folder("c/a", notes | {"0.txt": b"1 2\n"})
+    assert list(hr.FixedLengthRecordDataset(folder("f", auxiliary | {"a": b"ab"}), 1)) == [
+        b"a",
+        b"b",
+    ]
+    assert list(hr.ParquetDataset(folder("p", auxiliary | {"a.parquet": parquet(1)}))) == [{"x": 1}]
+    assert list(hr.TextLineDataset(folder("l", AUXILIARY | {"part-0": b"a\n"}))) == [b"a"]
+    folder("c/a", auxiliary | {"0.txt": b"1 2\n"})
     folder("c/b", {"README.md": b"none yet"})
-    ((x, y),) = hr.table_dataset_from_directory(folder("c", NOTES))
+    ((x, y),) = hr.table_dataset_from_directory(folder("c", AUXILIARY))
     assert (x.tolist(), y.tolist()) == ([[[1, 2]]], [0])
 
 
@@ -78,14 +75,14 @@ def test_what_is_named_or_globbed_is_data(folder):
     assert b"about" in list(hr.TextLineDataset([top, f"{top}/README.md"]))
 
 
-def test_a_folder_of_notes_alone_says_so(folder):
+def test_a_folder_of_auxiliary_files_alone_says_so(folder):
     top = folder("d", {"README": b"1 2\n"})
     with pytest.raises(hr.MissingFileError, match=r"only such as .*README. To read that, name it"):
         hr.read_tables(top)
     assert hr.read_tables(f"{top}/README").tolist() == [[[1, 2]]]
 
 
-def test_shares_and_shuffles_pass_over_notes(tmp_path):
+def test_partitions_and_shuffles_skip_auxiliary_files(tmp_path):
     for name, data in {"README": b"x\n" * 9, "a": b"1\n2\n3\n", "b": b"4\n5\n"}.items():
         (tmp_path / name).write_bytes(data)
     ds, lines = hr.TextLineDataset(tmp_path), [b"1", b"2", b"3", b"4", b"5"]
