@@ -106,10 +106,8 @@ class Url(str):
         return Url, (self.text, self.access), {"facts": self.metadata, "origin": self.origin}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.metadata, self.origin = (
-            state["facts"],
-            state["origin"],
-        )  # Stored plans have these keys.
+        """Stored plans have these keys, so they cannot change."""
+        self.metadata, self.origin = state["facts"], state["origin"]
 
     def __eq__(self, other: object) -> bool:
         """Two that look the same may differ in their queries."""
