@@ -5,28 +5,27 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
 
 MAGIC_BYTES = 265
-"""How much of a file's top tells its compression. The signature of tar ends there."""
+"""How many of a file's first bytes identify its compression. The signature of tar ends there."""
 ZIP = "ZIP"
 
-# Fixed, so that the block size cannot change how much of a damaged file is delivered.
+# This is fixed, so that the block size cannot change how much of a damaged file is delivered.
 _OUTPUT_BYTES = 1 << 18
 # A decoder copies the input that follows its member, so it is given little at a time.
 _INPUT_BYTES = 1 << 16
 _START_BYTES = 10
 _MOST_HEADER_BYTES = 1 << 20
-# xz -9 needs 65 MiB. A header may ask for gigabytes.
+# xz -9 needs 65 MiB, but a damaged header may ask for gigabytes.
 _XZ_MEMORY_BYTES = 256 << 20
 
 
-class _Decoder(Protocol):
+class _Decompressor(Protocol):
     """Decodes one member, as `bz2.BZ2Decompressor` does."""
 
     @property
@@ -38,30 +37,43 @@ class _Decoder(Protocol):
     def decompress(self, data: bytes, max_length: int, /) -> bytes: ...
 
 
-_Start = tuple[_Decoder, type[Exception]]
-"""A fresh decoder, and what it raises on damage."""
+class Compressor(Protocol):
+    def compress(self, data: bytes | memoryview, /) -> bytes: ...
+    def flush(self) -> bytes: ...
 
 
-def _deflate(gzip: bool) -> _Start:
-    from isal import igzip_lib as isal
+class _Codec(NamedTuple):
+    compressor: Callable[[], Compressor]
+    decompressor: Callable[[], _Decompressor]
+    damage: type[Exception]
+    """What the decompressor raises for damaged data."""
 
-    decoder = isal.IgzipDecompressor(isal.DECOMP_GZIP if gzip else isal.DECOMP_ZLIB)
-    return decoder, isal.IsalError  # type: ignore[return-value]  # Its stub calls it an instance.
+
+def _deflate(gzip: bool) -> _Codec:
+    from isal import igzip_lib, isal_zlib
+
+    flag = igzip_lib.DECOMP_GZIP if gzip else igzip_lib.DECOMP_ZLIB
+    return _Codec(
+        partial(isal_zlib.compressobj, wbits=isal_zlib.MAX_WBITS + 16 * gzip),
+        partial(igzip_lib.IgzipDecompressor, flag),
+        igzip_lib.IsalError,  # type: ignore[arg-type]  # Its stub calls it an instance.
+    )
 
 
-def _bz2() -> _Start:
+def _bz2() -> _Codec:
     import bz2
 
-    return bz2.BZ2Decompressor(), OSError
+    return _Codec(bz2.BZ2Compressor, bz2.BZ2Decompressor, OSError)
 
 
-def _xz() -> _Start:
+def _xz() -> _Codec:
     import lzma
 
-    return lzma.LZMADecompressor(lzma.FORMAT_XZ, _XZ_MEMORY_BYTES), lzma.LZMAError
+    decompressor = partial(lzma.LZMADecompressor, lzma.FORMAT_XZ, _XZ_MEMORY_BYTES)
+    return _Codec(lzma.LZMACompressor, decompressor, lzma.LZMAError)
 
 
-def _zstd() -> _Start:
+def _zstd() -> _Codec:
     if sys.version_info >= (3, 14):
         from compression import zstd
     else:
@@ -69,83 +81,81 @@ def _zstd() -> _Start:
 
     # `zstd --long=31` makes the largest window there is. Only as much as is filled takes memory.
     window = zstd.DecompressionParameter.window_log_max
-    return zstd.ZstdDecompressor(options={window: window.bounds()[1]}), zstd.ZstdError
+    return _Codec(
+        # Unlike the other formats, zstd writes a checksum only when asked.
+        partial(zstd.ZstdCompressor, options={zstd.CompressionParameter.checksum_flag: 1}),
+        partial(zstd.ZstdDecompressor, options={window: window.bounds()[1]}),
+        zstd.ZstdError,
+    )
 
 
-@dataclass(frozen=True, slots=True)
-class _Kind:
+_CODECS: dict[str, Callable[[], _Codec]] = {
+    "GZIP": partial(_deflate, gzip=True),
+    "ZLIB": partial(_deflate, gzip=False),
+    "BZ2": _bz2,
+    "XZ": _xz,
+    "ZSTD": _zstd,
+}
+"""Each imports its library when it is first needed."""
+
+
+class _Signature(NamedTuple):
     suffixes: tuple[str, ...]
     magics: tuple[bytes, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class _Codec(_Kind):
-    start: Callable[[], _Start]
-
-
-_CODECS = {
-    "GZIP": _Codec((".gz", ".gzip", ".bgz"), (b"\x1f\x8b\x08",), partial(_deflate, gzip=True)),
-    "ZLIB": _Codec(
-        (".zz", ".zlib"),
-        tuple(
-            header.to_bytes(2)
-            for method in range(0x08, 0x80, 0x10)
-            for header in range(method << 8, (method + 1) << 8)
-            if header % 31 == 0 and not header & 0x20
-        ),
-        partial(_deflate, gzip=False),
-    ),
-    # With the mark of the first block or of the end, since "BZh9" alone could be text.
-    "BZ2": _Codec(
-        (".bz2",),
-        tuple(
-            b"BZh%d%b" % (n, mark) for n in range(1, 10) for mark in (b"1AY&SY", b"\x17rE8P\x90")
-        ),
-        _bz2,
-    ),
-    "XZ": _Codec((".xz",), (b"\xfd7zXZ\0",), _xz),
-    # A frame, or one of the sixteen kinds of skippable frame.
-    "ZSTD": _Codec(
-        (".zst", ".zstd"),
-        (b"\x28\xb5\x2f\xfd", *(b"%c\x2a\x4d\x18" % first for first in range(0x50, 0x60))),
-        _zstd,
-    ),
+_ZLIB_MAGICS = tuple(
+    header.to_bytes(2)
+    for method in range(0x08, 0x80, 0x10)
+    for header in range(method << 8, (method + 1) << 8)
+    if header % 31 == 0 and not header & 0x20
+)
+# "BZh9" alone could be text, so the marker of the first block, or of the end, must follow.
+_BZ2_MAGICS = tuple(b"BZh%d%b" % (n, m) for n in range(1, 10) for m in (b"1AY&SY", b"\x17rE8P\x90"))
+# zstd data starts with a frame, or with one of the sixteen kinds of skippable frame.
+_ZSTD_MAGICS = (b"\x28\xb5\x2f\xfd", *(b"%c\x2a\x4d\x18" % first for first in range(0x50, 0x60)))
+_SUPPORTED = {
+    "GZIP": _Signature((".gz", ".gzip", ".bgz"), (b"\x1f\x8b\x08",)),
+    "ZLIB": _Signature((".zz", ".zlib"), _ZLIB_MAGICS),
+    "BZ2": _Signature((".bz2",), _BZ2_MAGICS),
+    "XZ": _Signature((".xz",), (b"\xfd7zXZ\0",)),
+    "ZSTD": _Signature((".zst", ".zstd"), _ZSTD_MAGICS),
+    # A zip starts with a file, with the end of an empty directory, or with the mark of a split one.
+    ZIP: _Signature((".zip",), (b"PK\3\4", b"PK\5\6", b"PK\7\x08")),
 }
-# A zip starts with a file, with the end of an empty directory, or with the mark of a split one.
-_OURS: dict[str, _Kind] = {**_CODECS, ZIP: _Kind((".zip",), (b"PK\3\4", b"PK\5\6", b"PK\7\x08"))}
-_LACKED = {
-    "7z": _Kind((".7z",), (b"7z\xbc\xaf\x27\x1c",)),
-    "rar": _Kind((".rar",), (b"Rar!\x1a\x07",)),
-    "lz4": _Kind((".lz4",), (b"\x04\x22\x4d\x18", b"\x02\x21\x4c\x18")),
-    "compress (.Z)": _Kind((".z",), (b"\x1f\x9d",)),
-    "lzip": _Kind((".lz",), (b"LZIP\1",)),
-    "lzma": _Kind((".lzma",), (b"\x5d\0\0",)),
-    "lzop": _Kind((".lzo",), (b"\x89LZO\0",)),
-    "snappy": _Kind((".sz", ".snappy"), (b"\xff\6\0\0sNaPpY",)),
-    "tar": _Kind((".tar", ".tgz", ".tbz2", ".txz"), ()),
+_UNSUPPORTED = {
+    "7z": _Signature((".7z",), (b"7z\xbc\xaf\x27\x1c",)),
+    "rar": _Signature((".rar",), (b"Rar!\x1a\x07",)),
+    "lz4": _Signature((".lz4",), (b"\x04\x22\x4d\x18", b"\x02\x21\x4c\x18")),
+    "compress (.Z)": _Signature((".z",), (b"\x1f\x9d",)),
+    "lzip": _Signature((".lz",), (b"LZIP\1",)),
+    "lzma": _Signature((".lzma",), (b"\x5d\0\0",)),
+    "lzop": _Signature((".lzo",), (b"\x89LZO\0",)),
+    "snappy": _Signature((".sz", ".snappy"), (b"\xff\6\0\0sNaPpY",)),
+    "tar": _Signature((".tar", ".tgz", ".tbz2", ".txz"), ()),
 }
 _TAR_AT, _TAR_MAGICS = 257, (b"ustar\x0000", b"ustar  \0")
-# Brotli and Hadoop's framings have no signature, so only a name tells them.
-_UNSIGNED = (".br", ".snappy", ".lz4", ".deflate")
+# Brotli and Hadoop's framings have no signature, so only the suffix identifies them.
+_WITHOUT_MAGIC = (".br", ".snappy", ".lz4", ".deflate")
 _NOT_TEXT = re.compile(rb"[\0-\x08\x0e-\x1a]")
-_NAMES = {"": "", "BZIP2": "BZ2"} | {name: name for name in _OURS}
+_NAMES = {"": "", "BZIP2": "BZ2"} | {name: name for name in _SUPPORTED}
 # zlib's two bytes are too few to tell it from text, such as "x^2".
-_SIGNED = {name: kind for name, kind in (_OURS | _LACKED).items() if name != "ZLIB"}
-_TELLTALES = tuple(magic for kind in _SIGNED.values() for magic in kind.magics)
-_FIRST_BYTES = frozenset(magic[:2] for magic in _TELLTALES)
+_DETECTABLE = {name: kind for name, kind in (_SUPPORTED | _UNSUPPORTED).items() if name != "ZLIB"}
+_MAGICS = tuple(magic for kind in _DETECTABLE.values() for magic in kind.magics)
+_FIRST_BYTES = frozenset(magic[:2] for magic in _MAGICS)
 
-SUFFIXES = {suffix: name for name, kind in _OURS.items() for suffix in kind.suffixes}
+SUFFIXES = {suffix: name for name, kind in _SUPPORTED.items() for suffix in kind.suffixes}
 
 
 def check_compression(name: object) -> str | None:
-    """`name` as it is spelt inside: None (find it out), "" (plain), or one in capitals."""
+    """Normalises a user's `name` to None (detect it), "" (plain), or a name in capitals."""
     if name is None:
         return None
     if not isinstance(name, str):
         raise ArgumentTypeError(f"compression_type is a str or None, not {type(name).__name__}")
     known = _NAMES.get(name.upper(), SUFFIXES.get(f".{name.lower()}"))
     if known is None:
-        names = ", ".join(f'"{name}"' for name in _OURS)
+        names = ", ".join(f'"{name}"' for name in _SUPPORTED)
         raise ArgumentError(
             f'compression_type must be None (find it out), "" (plain) or one of {names}, '
             f"not {name!r}"
@@ -153,29 +163,29 @@ def check_compression(name: object) -> str | None:
     return known
 
 
-def signed_as(top: bytes) -> str:
-    """The compression or archive whose signature `top` has, or "" for none."""
-    if top[:2] in _FIRST_BYTES and top.startswith(_TELLTALES):
-        return next(name for name, kind in _SIGNED.items() if top.startswith(kind.magics))
+def detect_signature(top: bytes) -> str:
+    """The compression or archive whose signature the first bytes `top` have, or "" for none."""
+    if top[:2] in _FIRST_BYTES and top.startswith(_MAGICS):
+        return next(name for name, kind in _DETECTABLE.items() if top.startswith(kind.magics))
     return "tar" if top.startswith(_TAR_MAGICS, _TAR_AT) else ""
 
 
 def can_unpack(name: str) -> bool:
-    return name in _OURS
+    return name in _SUPPORTED
 
 
-def refuse_packed(path: str, top: bytes, inside: str, binary: bool) -> None:
+def refuse_undecoded(path: str, top: bytes, inside: str, binary: bool) -> None:
     """Raises if `top`, the start of the content, is still compressed or is an archive.
 
     `inside` is the compression that has been taken off. Binary records may begin with any bytes,
     so for them the file's name must say the same.
     """
-    found = signed_as(top)
+    found = detect_signature(top)
     if binary:
         suffixes = {f".{part}" for part in path.lower().rpartition("/")[2].split(".")[1:]}
-        if found not in _LACKED or suffixes.isdisjoint(_LACKED[found].suffixes):
+        if found not in _UNSUPPORTED or suffixes.isdisjoint(_UNSUPPORTED[found].suffixes):
             return
-    elif not found and not inside and path.endswith(_UNSIGNED) and _NOT_TEXT.search(top):
+    elif not found and not inside and path.endswith(_WITHOUT_MAGIC) and _NOT_TEXT.search(top):
         found = path.rpartition(".")[2].replace("br", "brotli")
     if not found:
         return
@@ -192,15 +202,19 @@ def refuse_packed(path: str, top: bytes, inside: str, binary: bool) -> None:
 
 
 def may_become_magic(top: bytes) -> bool:
-    """Whether `signed_as` needs more than `top` to decide."""
-    return any(len(magic) > len(top) and magic.startswith(top) for magic in _TELLTALES)
+    """Whether `detect_signature` needs more than `top` to decide."""
+    return any(len(magic) > len(top) and magic.startswith(top) for magic in _MAGICS)
+
+
+def new_compressor(name: str) -> Compressor:
+    return _CODECS[name]().compressor()
 
 
 def decompress(path: str, name: str, raw: Iterator[bytes]) -> Generator[bytes, None, None]:
     """The content of all members of the stream `raw`, in pieces that are never empty."""
-    codec = _CODECS[name]
-    source = _Source(raw)
-    if not (top := source.peek()).startswith(codec.magics):
+    codec, magics = _CODECS[name](), _SUPPORTED[name].magics
+    source = _CompressedInput(raw)
+    if not (top := source.peek()).startswith(magics):
         raise wrong_format(path, name, top)
     while True:
         # ISA-L misreads a gzip header with optional fields unless it gets it in one piece.
@@ -209,13 +223,13 @@ def decompress(path: str, name: str, raw: Iterator[bytes]) -> Generator[bytes, N
                 f"{path}: byte {source.offset}: this gzip header is longer than the limit of "
                 f"{_MOST_HEADER_BYTES >> 20} MiB. The file is probably damaged"
             )
-        yield from _member(path, name, source)
+        yield from _member(path, name, codec, source)
         end = source.offset
         padded = source.skip_zeros()
         if not (top := source.peek()):
             return
         # Only xz allows zeros between members. Elsewhere they are a hole where data was lost.
-        if (padded and name != "XZ") or not top.startswith(codec.magics):
+        if (padded and name != "XZ") or not top.startswith(magics):
             found = "zeros and then more data" if padded else repr(top)
             raise FormatError(
                 f"{path}: byte {end}: found {found} after the end of the {name.lower()} data. "
@@ -223,7 +237,7 @@ def decompress(path: str, name: str, raw: Iterator[bytes]) -> Generator[bytes, N
             )
 
 
-class _Source:
+class _CompressedInput:
     """Compressed bytes, with a count of those taken and a way to hand some back."""
 
     def __init__(self, raw: Iterator[bytes]) -> None:
@@ -231,43 +245,43 @@ class _Source:
             (piece[at : at + _INPUT_BYTES] for at in range(0, len(piece), _INPUT_BYTES))
             for piece in raw
         )
-        self._held = b""
+        self._buffer = b""
         self.offset = 0
 
     def take(self) -> bytes:
-        data, self._held = self._held or next(self._pieces, b""), b""
+        data, self._buffer = self._buffer or next(self._pieces, b""), b""
         self.offset += len(data)
         return data
 
-    def give_back(self, data: bytes) -> None:
-        self._held = data + self._held
+    def push_back(self, data: bytes) -> None:
+        self._buffer = data + self._buffer
         self.offset -= len(data)
 
     def peek(self) -> bytes:
-        """The top of the next member."""
+        """The first bytes of the next member."""
         self.gather(lambda held: len(held) >= _START_BYTES)
-        return self._held[:_START_BYTES]
+        return self._buffer[:_START_BYTES]
 
     def gather(self, enough: Callable[[bytes], bool]) -> bool:
-        """Makes the next `take` enough, or all that is left. False if that is too much to hold."""
-        while not enough(self._held) and (more := next(self._pieces, b"")):
-            if len(self._held) > _MOST_HEADER_BYTES:
+        """Buffers input until `enough` or the end. Returns False if that would pass the limit."""
+        while not enough(self._buffer) and (more := next(self._pieces, b"")):
+            if len(self._buffer) > _MOST_HEADER_BYTES:
                 return False
-            self._held += more
+            self._buffer += more
         return True
 
     def skip_zeros(self) -> bool:
-        """Returns whether there were any."""
+        """Returns whether any zeros were skipped."""
         start = self.offset
         while data := self.take():
             if rest := data.lstrip(b"\0"):
-                self.give_back(rest)
+                self.push_back(rest)
                 break
         return self.offset > start
 
 
 def _holds_gzip_header(data: bytes) -> bool:
-    """Its flags announce an extra field, a name, a comment and a checksum."""
+    """The header's flags say whether it has an extra field, a name, a comment and a checksum."""
     flags, end = int.from_bytes(data[3:4]), _START_BYTES
     if flags & 4:
         end += 2 + int.from_bytes(data[end : end + 2], "little")
@@ -277,14 +291,14 @@ def _holds_gzip_header(data: bytes) -> bool:
     return end + 2 <= len(data)
 
 
-def _member(path: str, name: str, source: _Source) -> Generator[bytes, None, None]:
-    decoder, damage = _CODECS[name].start()
+def _member(path: str, name: str, codec: _Codec, source: _CompressedInput) -> Iterator[bytes]:
+    decoder = codec.decompressor()
     while not decoder.eof:
         data = source.take() if decoder.needs_input else b""
         exhausted = decoder.needs_input and not data
         try:
             piece = decoder.decompress(data, _OUTPUT_BYTES)
-        except damage as error:
+        except codec.damage as error:
             cause = "The file is probably damaged"
             if "memory" in str(error).lower():
                 cause = "It needs too much memory: unpack it first"
@@ -296,18 +310,7 @@ def _member(path: str, name: str, source: _Source) -> Generator[bytes, None, Non
             yield piece
         elif exhausted and not decoder.eof:
             raise _cut_short(path, name, source.offset)
-    source.give_back(decoder.unused_data)
-
-
-def _compression_in(top: bytes) -> str:
-    return next((name for name, kind in _OURS.items() if top.startswith(kind.magics)), "")
-
-
-def _fix(name: str) -> str:
-    rename = (
-        f"End its name in {_OURS[name].suffixes[0]}" if name else "Take the suffix off its name"
-    )
-    return f'{rename}, or pass compression_type="{name}" to a reader that takes it'
+    source.push_back(decoder.unused_data)
 
 
 def _cut_short(path: str, name: str, offset: int) -> FormatError:
@@ -318,8 +321,14 @@ def _cut_short(path: str, name: str, offset: int) -> FormatError:
 
 
 def wrong_format(path: str, name: str, top: bytes) -> FormatError:
-    if any(magic.startswith(top) for magic in _OURS[name].magics):
+    if any(magic.startswith(top) for magic in _SUPPORTED[name].magics):
         return _cut_short(path, name, len(top))
-    found = _compression_in(top)
-    what = f"it is {found.lower()}" if found else f"it starts with {top!r}"
-    return FormatError(f"{path}: byte 0: this is not {name.lower()} data: {what}. {_fix(found)}")
+    found, what, rename = "", f"it starts with {top!r}", "Take the suffix off its name"
+    for other, kind in _SUPPORTED.items():
+        if top.startswith(kind.magics):
+            found, what = other, f"it is {other.lower()}"
+            rename = f"End its name in {kind.suffixes[0]}"
+    return FormatError(
+        f"{path}: byte 0: this is not {name.lower()} data: {what}. "
+        f'{rename}, or pass compression_type="{found}" to a reader that takes it'
+    )

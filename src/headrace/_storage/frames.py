@@ -2,7 +2,7 @@
 
     "HEADRACE", u32 version | frames | index | u64 size of the index, u32 its CRC-32, "HREN"
 
-The index is a frame too, and is never compressed. What frames hold is the caller's business.
+The index is a frame too, and is never compressed. The caller decides what frames hold.
 """
 
 from __future__ import annotations
@@ -19,8 +19,8 @@ import numpy as np
 from headrace._core.arrays import Array
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._storage.atomic import AtomicWrite
-from headrace._storage.paths import missing
-from headrace._storage.remote.objects import TOP_BYTES, Source
+from headrace._storage.errors import missing
+from headrace._storage.remote.objects import TOP_BYTES, RemoteObject
 from headrace._storage.urls import Url
 
 _MAGIC, _END = b"HEADRACE", b"HREN"
@@ -38,7 +38,7 @@ class Frame(NamedTuple):
 
 
 class FrameWriter:
-    """Nothing shows at `path` before `commit`. `close` must follow in any case."""
+    """Nothing appears at `path` before `commit`. The caller must always call `close`."""
 
     def __init__(self, path: str) -> None:
         with suppress(FileNotFoundError):
@@ -59,7 +59,7 @@ class FrameWriter:
         for piece in pieces:
             checksum = isal_zlib.crc32(piece, checksum)
             self._write.file.write(piece)
-        self._write.file.flush()  # So that a forked process inherits nothing to write.
+        self._write.file.flush()  # A forked process must not inherit unwritten bytes.
         self._offset += size
         return Frame(self._offset - size, size, inflated, checksum)
 
@@ -74,19 +74,19 @@ class FrameWriter:
 
 def _top_of(path: str) -> bytes:
     if isinstance(path, Url):
-        return Source(path, len(_MAGIC)).fetch(0, len(_MAGIC))
+        return RemoteObject(path, len(_MAGIC)).fetch(0, len(_MAGIC))
     with open(path, "rb") as file:
         return file.read(len(_MAGIC))
 
 
 class FrameReader:
-    """Holds a local file open until it is dropped, and so goes on reading one that was replaced."""
+    """Keeps a local file open until it is dropped, so it can still read one that was replaced."""
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._remote = Source(path, TOP_BYTES) if isinstance(path, Url) else None
+        self._remote = RemoteObject(path, TOP_BYTES) if isinstance(path, Url) else None
         if self._remote:
-            size, head = self._remote.facts.size, self._remote.fetch(0, _HEAD.size)
+            size, head = self._remote.metadata.size, self._remote.fetch(0, _HEAD.size)
         else:
             try:
                 self._descriptor = os.open(path, os.O_RDONLY)
@@ -112,7 +112,7 @@ class FrameReader:
         self.index = Frame(tail - length, length, 0, checksum)
 
     def read(self, frame: Frame) -> Array:
-        """Bytes that are the caller's own."""
+        """The frame's content, in a new array that the caller may change."""
         from isal import isal_zlib
 
         data = self._stored(frame.offset, frame.size)

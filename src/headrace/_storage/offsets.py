@@ -1,8 +1,8 @@
 """The offset index: where each record starts, in 1.2 to 5 bytes, and how that is stored.
 
-A file has a header, compressed JSON notes and their checksum, then the groups of
-native/offsets/index.h. A large one is read a group at a time, so that no rank holds it. None is
-mapped: to touch a page that has been cut off a file ends the process.
+A file has a header, compressed JSON metadata and their checksum, then the groups of
+native/offsets/index.h. A large one is read a group at a time, to save each rank the memory. It
+is never memory-mapped, because touching a page of a truncated file would kill the process.
 """
 
 from __future__ import annotations
@@ -23,16 +23,16 @@ from headrace._core.errors import FormatError
 from headrace._kernel import offsets as kernel
 
 _MAGIC = b"headrace offsets"
-# A change in what any format takes for a record needs a new one too. Each version must keep the
-# header and its checksum, by which an older headrace tells a newer file from a damaged one.
+# Raise this too if any format changes what counts as a record. Each version must keep the header
+# and its checksum, by which an older headrace tells a newer file from a damaged one.
 _VERSION = 1
 _HEADER = struct.Struct("<16sIIQQQ")
-"""Magic, version, the width of a length, the key, the count of records, the bytes of the notes."""
+"""Magic, version, the width of a length, the key, the count of records, the metadata's size."""
 _GROUP_BYTES, _LENGTHS_BYTES, _CHECKSUM_BYTES = 64, 52, 4
 _HELD_BYTES = 32 << 20
 
 
-class _OnDisk:
+class _IndexFile:
     def __init__(self, file: BinaryIO, start: int, groups: int) -> None:
         self.place = os.dup(file.fileno()), start, groups
         weakref.finalize(self, os.close, self.place[0]).atexit = False
@@ -44,40 +44,43 @@ class Offsets:
     """A hash of all that decides the offsets."""
     count: int
     width: int
-    groups: Array | _OnDisk
-    notes: Any
+    groups: Array | _IndexFile
+    metadata: Any
     stored: bool = False
 
     def locate(self, numbers: Array) -> tuple[Array, Array] | None:
-        """Where these records start, and where those after them do. None if it is damaged."""
+        """Where each of these records starts and ends, or None if the index is damaged."""
         starts, ends = np.empty((2, len(numbers)), np.int64)
-        asked = self.width, self.key, numbers, starts, ends
-        if isinstance(self.groups, _OnDisk):
+        arguments = self.width, self.key, numbers, starts, ends
+        if isinstance(self.groups, _IndexFile):
             descriptor, start, groups = self.groups.place
-            intact = kernel.locate_stored(descriptor, start, groups, *asked)
+            intact = kernel.locate_stored(descriptor, start, groups, *arguments)
         else:
-            intact = kernel.locate(self.groups, *asked)
+            intact = kernel.locate(self.groups, *arguments)
         return (starts, ends) if intact else None
 
     def write(self, file: BinaryIO) -> None:
-        assert not isinstance(self.groups, _OnDisk)
-        notes = zlib.compress(json.dumps(self.notes).encode())
-        top = _HEADER.pack(_MAGIC, _VERSION, self.width, self.key, self.count, len(notes)) + notes
-        top = top.ljust(_top_bytes(len(notes)) - _CHECKSUM_BYTES, b"\0")
+        assert not isinstance(self.groups, _IndexFile)
+        metadata = zlib.compress(json.dumps(self.metadata).encode())
+        top = (
+            _HEADER.pack(_MAGIC, _VERSION, self.width, self.key, self.count, len(metadata))
+            + metadata
+        )
+        top = top.ljust(_top_bytes(len(metadata)) - _CHECKSUM_BYTES, b"\0")
         file.write(top + zlib.crc32(top).to_bytes(_CHECKSUM_BYTES, "little"))
         file.write(self.groups.data)
 
 
-def _top_bytes(notes: int) -> int:
-    return -(-(_HEADER.size + notes + _CHECKSUM_BYTES) // _GROUP_BYTES) * _GROUP_BYTES
+def _top_bytes(metadata: int) -> int:
+    return -(-(_HEADER.size + metadata + _CHECKSUM_BYTES) // _GROUP_BYTES) * _GROUP_BYTES
 
 
 def _group_count(count: int, width: int) -> int:
     return -(-count // (_LENGTHS_BYTES // width))
 
 
-def packed(key: int, runs: Iterable[Array], end: int, notes: Any) -> Offsets:
-    """From runs of ascending starts. `notes` may be filled while they come."""
+def packed(key: int, runs: Iterable[Array], end: int, metadata: Any) -> Offsets:
+    """Builds an index from runs of ascending starts. `runs` may fill `metadata` as it goes."""
     parts: list[Array] = []
     first, last = end, end
     for starts in runs:
@@ -101,11 +104,11 @@ def packed(key: int, runs: Iterable[Array], end: int, notes: Any) -> Offsets:
     groups.view("<u8")[:, 0] = np.cumsum(sums) - sums + np.uint64(first)
     groups[:, 8 : 8 + each * width] = lengths.view(np.uint8)
     kernel.seal(groups.reshape(-1), key)
-    return Offsets(key, count, width, groups.reshape(-1), notes)
+    return Offsets(key, count, width, groups.reshape(-1), metadata)
 
 
 def opened(path: str, key: int) -> Offsets | None:
-    """None if the file is missing, stale, cut or of an older version, or its top is damaged."""
+    """None if the file is missing, stale, truncated or too old, or if its header is damaged."""
     try:
         with open(path, "rb") as file:
             return _read(file, key)
@@ -116,8 +119,8 @@ def opened(path: str, key: int) -> Offsets | None:
 def _read(file: BinaryIO, key: int) -> Offsets | None:
     if len(header := file.read(_HEADER.size)) < _HEADER.size:
         return None
-    magic, version, width, found, count, notes = _HEADER.unpack(header)
-    start, stored = _top_bytes(notes), os.fstat(file.fileno()).st_size
+    magic, version, width, found, count, metadata = _HEADER.unpack(header)
+    start, stored = _top_bytes(metadata), os.fstat(file.fileno()).st_size
     if magic != _MAGIC or start > stored:
         return None
     top = header + file.read(start - _HEADER.size)
@@ -132,7 +135,7 @@ def _read(file: BinaryIO, key: int) -> Offsets | None:
         return None
     if stored != start + (size := _group_count(count, width)) * _GROUP_BYTES:
         return None
-    text = zlib.decompress(top[_HEADER.size : _HEADER.size + notes])
+    text = zlib.decompress(top[_HEADER.size : _HEADER.size + metadata])
     held = size * _GROUP_BYTES <= _HELD_BYTES
-    groups = np.fromfile(file, np.uint8) if held else _OnDisk(file, start, size)
+    groups = np.fromfile(file, np.uint8) if held else _IndexFile(file, start, size)
     return Offsets(key, count, width, groups, json.loads(text), stored=True)

@@ -1,4 +1,4 @@
-"""A hidden local folder in which a write gathers its files, and its way into place."""
+"""A hidden local folder in which a write collects its files before they move into place."""
 
 from __future__ import annotations
 
@@ -11,18 +11,17 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from headrace._storage import leftovers
+from headrace._storage import tempfiles
 from headrace._storage.folder import Folder, RemoteFolder, folders_of
 from headrace._storage.leases import leased
+from headrace._storage.tempfiles import STAGED
 from headrace._storage.urls import join
-
-_STAGED = "staged"
 
 _AT_FDCWD, _EXCHANGE = -100, 2
 
 
 class Staging(Folder):
-    """It stays locked while its writer lives, so the next one can tell what a killed one left."""
+    """It stays locked while its writer runs, so that other writers do not remove it as stale."""
 
     def __init__(self, target: Folder) -> None:
         self._target = target
@@ -33,10 +32,10 @@ class Staging(Folder):
         else:
             home = os.path.dirname(target.path) if self._beside else target.path
             other = target.path if self._beside else os.path.dirname(target.path)
-            leftovers.clear(other, _STAGED, shutil.rmtree)
+            tempfiles.remove_stale(other, STAGED, shutil.rmtree)
         os.makedirs(home, exist_ok=True)
-        leftovers.clear(home, _STAGED, shutil.rmtree)
-        path = join(home, leftovers.new_name(_STAGED))
+        tempfiles.remove_stale(home, STAGED, shutil.rmtree)
+        path = join(home, tempfiles.new_name(STAGED))
         self._lock = _open_locked(path)[0]
         super().__init__(path)
         if isinstance(target, RemoteFolder):
@@ -45,8 +44,8 @@ class Staging(Folder):
             _copy_access(target.path, path)
 
     @contextmanager
-    def turn(self) -> Iterator[Callable[[], None]]:
-        """Keeps other writers from changing the target. Gives a check that this still holds."""
+    def lock_target(self) -> Iterator[Callable[[], None]]:
+        """Keeps other writers out of the target. Gives a function that raises if that is lost."""
         if not isinstance(self._target, RemoteFolder):
             descriptor, locked = _open_locked(self._target.path)
             try:
@@ -55,15 +54,15 @@ class Staging(Folder):
                     return
             finally:
                 _release(descriptor)
-        self._beside = False  # An exchange would carry the others' leases away.
+        self._beside = False  # An exchange would remove the other writers' leases.
         with leased(self._target) as confirm:
             yield confirm
 
     def exchange(self, kept: Iterable[str]) -> bool:
-        """Gains the target's `kept` names and takes its place in one step, if that can be done."""
+        """Links the target's `kept` names, then swaps with it atomically. False if it cannot."""
         old = self._target.path
-        # A writer that has its files in there would lose them.
-        if not self._beside or any(leftovers.is_unfinished(n, _STAGED) for n in os.listdir(old)):
+        # Another writer that is staging inside the target would lose its files.
+        if not self._beside or any(tempfiles.is_temporary(n, STAGED) for n in os.listdir(old)):
             return False
         try:
             for name in kept:
@@ -89,12 +88,12 @@ class Staging(Folder):
 
 
 def _can_be_replaced(target: Folder) -> bool:
-    """Not the working folder, since this process would be left in the one that was removed."""
+    """The working folder cannot be, since this process would be left in the removed one."""
     if isinstance(target, RemoteFolder):
         return False
     return not os.path.exists(target.path) or not (
         os.path.ismount(target.path)
-        or _is_bound(target.path)
+        or _is_bind_mount(target.path)
         or not os.access(os.path.dirname(target.path), os.W_OK)
         or not os.access(target.path, os.W_OK)
         or os.stat(target.path).st_uid != os.geteuid()
@@ -102,7 +101,7 @@ def _can_be_replaced(target: Folder) -> bool:
     )
 
 
-def _is_bound(path: str) -> bool:
+def _is_bind_mount(path: str) -> bool:
     """Whether it is mounted from its parent's own device, which `ismount` misses."""
     try:
         # Linux compares the mounts before it sees that "." cannot be renamed.

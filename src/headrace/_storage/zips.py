@@ -1,4 +1,4 @@
-"""A zip archive as the one file in it."""
+"""Reading and writing a zip archive that holds one file."""
 
 from __future__ import annotations
 
@@ -8,10 +8,13 @@ import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
+from pathlib import PurePath
+from types import SimpleNamespace
+from typing import Any
 
 from headrace._core.errors import FormatError, HeadraceError
-from headrace._storage.compression import ZIP, signed_as, wrong_format
-from headrace._storage.litter import is_hidden, notes_among
+from headrace._storage.compression import ZIP, detect_signature, wrong_format
+from headrace._storage.hidden import auxiliary_files, is_hidden
 
 Read = Callable[[int, int], bytes]
 """Gives the stored bytes in a range."""
@@ -23,11 +26,11 @@ _LEAST_BYTES = 1 << 12
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError)
 
 
-class _Stored(io.RawIOBase):
+class _RangeFile(io.RawIOBase):
     def __init__(self, read: Read, size: int) -> None:
         self._read, self._size, self._at = read, size, 0
         self.failure: Exception | None = None
-        """zipfile takes any `OSError` for damage, which an outage or a changed file is not."""
+        """The original error, since zipfile reports an outage or a changed file as damage."""
 
     def seekable(self) -> bool:
         return True
@@ -50,7 +53,7 @@ class _Stored(io.RawIOBase):
 
 @contextmanager
 def _opened(path: str, read: Read, size: int) -> Iterator[zipfile.ZipFile]:
-    stored = _Stored(read, size)
+    stored = _RangeFile(read, size)
     try:
         with zipfile.ZipFile(stored) as archive:
             yield archive
@@ -64,14 +67,18 @@ def _opened(path: str, read: Read, size: int) -> Iterator[zipfile.ZipFile]:
         ) from None
 
 
+def _starts_the_file(archive: zipfile.ZipFile) -> bool:
+    return min((member.header_offset for member in archive.infolist()), default=0) <= 4
+
+
 def is_zip(read: Read, size: int) -> bool:
     """Whether it has a directory, and that leads back to its first byte.
 
-    Records that are each a zip end in a directory too, but that of the last one alone.
+    A file of records that are each a zip also ends in a directory, which covers only the last.
     """
     try:
         with _opened("", read, size) as archive:
-            return min((member.header_offset for member in archive.infolist()), default=0) <= 4
+            return _starts_the_file(archive)
     except FormatError:
         return False
 
@@ -82,7 +89,7 @@ def only_file(path: str, read: Read, size: int | None) -> Generator[bytes, None,
         raise FormatError(
             f"{path}: a zip is read from its end, which a pipe does not allow. Save it to a file"
         )
-    if signed_as(top := read(0, 10)) != ZIP:
+    if detect_signature(top := read(0, 10)) != ZIP:
         raise wrong_format(path, ZIP, top)
     with _opened(path, read, size) as archive:
         member = _only_member(path, archive)
@@ -95,14 +102,14 @@ def only_file(path: str, read: Read, size: int | None) -> Generator[bytes, None,
 
 
 def _only_member(path: str, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
-    """As in a folder, hidden files and notes do not count."""
-    if min((member.header_offset for member in archive.infolist()), default=0) > 4:
+    """As in a folder, hidden and auxiliary files do not count."""
+    if not _starts_the_file(archive):
         raise FormatError(f"{path}: this is several zips, joined. Read them as separate files")
     members = [member for member in archive.infolist() if not member.filename.endswith("/")]
     if len(members) > 1:
         members = [member for member in members if not any(map(is_hidden, _parts(member)))]
-        notes = notes_among([member.filename for member in members], any_text=True)
-        members = [member for member in members if member.filename not in notes]
+        auxiliary = auxiliary_files([member.filename for member in members], any_text=True)
+        members = [member for member in members if member.filename not in auxiliary]
     if len(members) == 1:
         return members[0]
     names = [member.filename for member in members]
@@ -119,3 +126,34 @@ def _only_member(path: str, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
 
 def _parts(member: zipfile.ZipInfo) -> list[str]:
     return [part for part in member.filename.split("/") if part not in ("", ".", "..")]
+
+
+class ZipCompressor:
+    """Makes an archive of one file."""
+
+    def __init__(self, path: str) -> None:
+        self._sink = io.BytesIO()
+        # Without `seek`, zipfile never rewrites bytes that were already handed out.
+        sink: Any = SimpleNamespace(write=self._sink.write, flush=self._sink.flush)
+        self._archive = zipfile.ZipFile(sink, "w", zipfile.ZIP_DEFLATED, compresslevel=1)
+        # The reader would skip a member with a hidden name.
+        stem = PurePath(path).stem
+        name = stem if stem.isprintable() and not is_hidden(stem) else "data"
+        self._member = self._archive.open(name, "w", force_zip64=True)
+
+    def _drain(self) -> bytes:
+        data = self._sink.getvalue()
+        self._sink.seek(0)
+        self._sink.truncate()
+        return data
+
+    def compress(self, data: bytes | memoryview, /) -> bytes:
+        self._member.write(data)
+        return self._drain()
+
+    def flush(self) -> bytes:
+        self._member.close()
+        self._archive.close()
+        return self._drain()
+
+    __del__ = flush  # An archive that is left open would warn.

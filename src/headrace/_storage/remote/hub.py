@@ -4,15 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from headrace._storage.remote.store import (
-    SILENCE_SECONDS,
-    Entry,
-    Reply,
-    Spool,
-    Store,
-    size_of_whole,
-)
-from headrace._storage.urls import Facts, Url
+from headrace._storage.remote.http import SILENCE_SECONDS, ranged_reply
+from headrace._storage.remote.store import ListingEntry, Reply, Spool, Store
+from headrace._storage.urls import ObjectMetadata, Url
 
 
 class HubStore(Store):
@@ -20,18 +14,18 @@ class HubStore(Store):
         import fsspec
 
         super().__init__(url)
-        # One for all threads, since each would ask whether the repository exists.
+        # All threads share one file system, since each new one asks whether the repository exists.
         self.fs = fsspec.filesystem("hf", **self.options | {"skip_instance_cache": True})
 
-    def stat(self, url: Url) -> Facts | None:
+    def stat(self, url: Url) -> ObjectMetadata | None:
         reply = self._direct(url, 0, 1)
-        return reply.facts if reply else super().stat(url)
+        return reply.metadata if reply else super().stat(url)
 
-    def fetch(self, url: Url, start: int, stop: int, expected: Facts | None) -> Reply:
+    def fetch(self, url: Url, start: int, stop: int, expected: ObjectMetadata | None) -> Reply:
         return self._direct(url, start, stop) or super().fetch(url, start, stop, expected)
 
-    def entries(self, folder: Url, deep: bool) -> list[Entry]:
-        self._place(folder)
+    def entries(self, folder: Url, deep: bool) -> list[ListingEntry]:
+        self._resolve(folder)
         return super().entries(folder, deep)
 
     def infos(self, fs: Any, path: str, deep: bool) -> list[dict[str, Any]]:
@@ -39,38 +33,39 @@ class HubStore(Store):
         return list(found.values() if deep else found)
 
     def version(self, info: dict[str, Any]) -> Any:
-        """As a download tells it: the hash of a large file, and git's of a small one."""
+        """The same as a download reports: the SHA-256 of a large file, or a small one's git ID."""
         return (info.get("lfs") or {}).get("sha256") or info.get("blob_id") or super().version(info)
 
-    def _place(self, url: Url) -> Any:
+    def _resolve(self, url: Url) -> Any:
         try:
             return self.fs.resolve_path(url.address)
         except FileNotFoundError as error:
-            self.fs.invalidate_cache()  # It would take the repository for missing for good.
+            self.fs.invalidate_cache()  # Otherwise it would remember the repository as missing.
             raise FileNotFoundError from error
 
     def _direct(self, url: Url, start: int, stop: int) -> Reply | None:
-        """None where only the API tells the version, as for a bucket or an empty file."""
+        """Reads by HTTP. None if only the API has the version, as for a bucket or an empty file."""
         import huggingface_hub as hub
 
-        if not hasattr(place := self._place(url), "repo_id"):
+        if not hasattr(resolved := self._resolve(url), "repo_id"):
             return None
-        if not place.path_in_repo:
+        if not resolved.path_in_repo:
             raise IsADirectoryError
         target = hub.hf_hub_url(
-            place.repo_id,
-            place.path_in_repo,
-            repo_type=place.repo_type,
-            revision=place.revision,
+            resolved.repo_id,
+            resolved.path_in_repo,
+            repo_type=resolved.repo_type,
+            revision=resolved.revision,
             endpoint=self.fs.endpoint,
         )
         headers = hub.utils.build_hf_headers(token=self.fs.token)
         headers |= {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "identity"}
         reply = hub.get_session().get(target, headers=headers, timeout=SILENCE_SECONDS)
         if reply.status_code == 404:
-            # Only a listing tells a folder from what is missing. Metadata is missing too often.
+            # Only a listing tells a folder from a missing file. That request is skipped for
+            # _common_metadata, which is usually missing.
             listed = not start and not url.endswith("/_common_metadata")
-            if listed and self.infos(self.fs, place.unresolve(), False):
+            if listed and self.infos(self.fs, resolved.unresolve(), False):
                 raise IsADirectoryError
             raise FileNotFoundError
         if reply.status_code == 416:
@@ -82,11 +77,10 @@ class HubStore(Store):
             return None
         version, data = tag.removeprefix("W/").strip('"'), reply.content
         if reply.status_code == 206:
-            size = size_of_whole(reply.headers.get("Content-Range", ""), start, stop, len(data))
-            return Reply(Facts(size, version), data)
+            return ranged_reply(reply, data, start, stop, version)
         if len(data) <= stop:
-            return Reply(Facts(len(data), version), data[start:])
+            return Reply(ObjectMetadata(len(data), version), data[start:])
         spool = Spool()
         spool.file.write(data)
         spool.file.flush()
-        return Reply(Facts(len(data), version), spool)
+        return Reply(ObjectMetadata(len(data), version), spool)

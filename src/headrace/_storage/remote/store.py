@@ -3,33 +3,21 @@
 from __future__ import annotations
 
 import os
-import re
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from headrace._core.errors import StoreError
+from headrace._storage import tempfiles
 from headrace._storage.output import temporary
-from headrace._storage.remote.retrying import CutShort
-from headrace._storage.urls import OBJECT_STORES, PLAIN, Facts, Url
+from headrace._storage.urls import OBJECT_STORES, SAFE_SCHEMES, ObjectMetadata, Url
 
 REQUESTS = 64
-"""How many one reader has under way, at most."""
-SILENCE_SECONDS = 60
-RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
+"""The most requests that one reader has in flight."""
 
-_VERSION_KEYS = [
-    "generation",
-    "ETag",
-    "etag",
-    "sha",
-    "md5",
-    "CRC",
-    "mtime",
-    "LastModified",
-    "last_modified",
-    "created",
-]
+_HASH_KEYS = ("generation", "ETag", "etag", "sha", "md5", "CRC")
+_VERSION_KEYS = (*_HASH_KEYS, "mtime", "LastModified", "last_modified", "created")
+"""Where fsspec's file systems keep something that changes with the content, best first."""
 
 
 class Spool:
@@ -48,26 +36,14 @@ class Spool:
 
 
 class Reply(NamedTuple):
-    facts: Facts
-    """Of the very object that `data` is from."""
+    metadata: ObjectMetadata
+    """It describes the same version of the object that `data` is from."""
     data: bytes | Spool
     """The range, or as much of its start as the store gave. A `Spool` if ranges do not work."""
 
 
-Entry = tuple[str, Facts | None]
+ListingEntry = tuple[str, ObjectMetadata | None]
 """A name below a folder as it stands in a URL, ending in "/" if it is a folder too."""
-
-
-def size_of_whole(content_range: str, start: int, stop: int, received: int) -> int:
-    """From the header of a reply, which must hold the range that was asked for or its start."""
-    if not (span := RANGE.fullmatch(content_range)):
-        raise StoreError("it sent a part of the file, and did not say which")
-    first, last, size = map(int, span.groups())
-    if first != start or last >= stop:
-        raise StoreError(f"asked for bytes {start}-{stop - 1}, it sent {first}-{last}")
-    if received != last + 1 - first:
-        raise CutShort("the reply was cut short")
-    return size
 
 
 class Store:
@@ -81,7 +57,7 @@ class Store:
 
         self.options = dict(url.access.options) if url.access else {}
         self.fs: Any = None
-        if url.scheme in PLAIN:
+        if url.scheme in SAFE_SCHEMES:
             kind = fsspec.get_filesystem_class(url.scheme)
             self.fs = kind(**self.configured(kind._get_kwargs_from_urls(url.address)))
 
@@ -97,19 +73,19 @@ class Store:
         found: tuple[Any, str] = url_to_fs(url.address, **self.options)
         return found
 
-    def stat(self, url: Url) -> Facts | None:
-        """None if only reading it would tell. Raises IsADirectoryError for a folder."""
+    def stat(self, url: Url) -> ObjectMetadata | None:
+        """None if only a download can give the metadata. Raises IsADirectoryError for a folder."""
         fs, path = self._find(url)
         fs.invalidate_cache(path)
         info = fs.info(path)
         if info["type"] == "directory":
             raise IsADirectoryError
-        if not (facts := self._facts(info)):
+        if not (metadata := self._metadata(info)):
             raise StoreError("the store does not tell its size")
-        return facts
+        return metadata
 
-    def fetch(self, url: Url, start: int, stop: int, expected: Facts | None) -> Reply:
-        """The bytes come with no version, so it is asked for before and after."""
+    def fetch(self, url: Url, start: int, stop: int, expected: ObjectMetadata | None) -> Reply:
+        """fsspec gives no version with the bytes, so it is checked before and after the read."""
         fs, path = self._find(url)
         before = expected or self.stat(url)
         assert before
@@ -123,14 +99,14 @@ class Store:
             raise StoreError("the store ignores byte ranges")
         return Reply(after, data)
 
-    def entries(self, folder: Url, deep: bool) -> list[Entry]:
+    def entries(self, folder: Url, deep: bool) -> list[ListingEntry]:
         fs, path = self._find(folder)
         prefix = f"{path.strip('/')}/".lstrip("/")
         named = ((info["name"].lstrip("/"), info) for info in self.infos(fs, path, deep))
         return [
             (f"{name[len(prefix) :].rstrip('/')}/", None)
             if info["type"] == "directory" or name.endswith("/")
-            else (name[len(prefix) :], self._facts(info))
+            else (name[len(prefix) :], self._metadata(info))
             for name, info in named
             if name.startswith(prefix) and name != prefix
         ]
@@ -154,13 +130,13 @@ class Store:
     def version(self, info: dict[str, Any]) -> Any:
         return next((info[key] for key in _VERSION_KEYS if info.get(key)), "unknown")
 
-    def _facts(self, info: dict[str, Any]) -> Facts | None:
+    def _metadata(self, info: dict[str, Any]) -> ObjectMetadata | None:
         if info.get("size") is None:
             return None
         version = self.version(info)
         # A file system may give a time in one form in listings, and in another for one file.
         text = str(version.timestamp() if isinstance(version, datetime) else version)
-        return Facts(int(info["size"]), text.strip('"'))
+        return ObjectMetadata(int(info["size"]), text.strip('"'))
 
     def require_writable(self) -> None:
         pass
@@ -176,13 +152,13 @@ class Store:
         fs.rm_file(path)
 
     def put(self, source: str, url: Url) -> None:
-        """Replaces the object with the local file `source`, or leaves it whole."""
+        """Replaces the object with the local file `source`, or else leaves it unchanged."""
         fs, path = self._find(url)
         if url.scheme in OBJECT_STORES:  # They show an object only once all of it has arrived.
             fs.put_file(source, path)
             return
         folder = path[: path.rfind("/") + 1]
-        partial = f"{folder}.headrace-{os.urandom(8).hex()}.partial"
+        partial = folder + tempfiles.new_name(tempfiles.PARTIAL)
         try:
             fs.makedirs(folder, exist_ok=True)
             fs.put_file(source, partial)

@@ -20,7 +20,7 @@ from headrace._schema.unischema import Unischema
 _NUMPY_TEXTS: dict[type, type] = {str: np.str_, bytes: np.bytes_}
 
 
-class _Unmade(Block):
+class _LazyBlock(Block):
     """Rows that a reader makes into objects one at a time, as its user asks for them. Objects
     that die young reuse their memory, and never wake the garbage collector."""
 
@@ -37,15 +37,15 @@ class _Unmade(Block):
 
 
 @dataclass(frozen=True)
-class Stored(_Unmade):
+class ArrowRows(_LazyBlock):
     """Some rows of a record batch, as they are in the file."""
 
     batch: Any
     rows: range | Array
-    """Which, and in what order."""
+    """The indices of the rows in `batch`, in the order that they are given."""
     group: Group
     numbers: range | Array
-    """Those of the batch's rows in their group."""
+    """For each row of `batch`, its number in the row group."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -54,10 +54,10 @@ class Stored(_Unmade):
     def nbytes(self) -> int:
         return size_of(self.batch) * len(self) // max(len(self.batch), 1)
 
-    def cut(self, start: int, stop: int) -> Stored:
+    def cut(self, start: int, stop: int) -> ArrowRows:
         return replace(self, rows=self.rows[start:stop])
 
-    def kept(self, mask: Array) -> Stored:
+    def kept(self, mask: Array) -> ArrowRows:
         return self if mask.all() else replace(self, rows=as_array(self.rows)[mask])
 
     def cells(self, names: Iterable[str]) -> Any:
@@ -74,7 +74,7 @@ class Stored(_Unmade):
         rows = as_array(self.rows)
         numbers = self.numbers
         numbers = rows + numbers.start if isinstance(numbers, range) else numbers[rows]
-        return Stored, (_taken(self.batch, rows), range(len(rows)), self.group, numbers)
+        return ArrowRows, (_taken(self.batch, rows), range(len(rows)), self.group, numbers)
 
 
 def as_array(rows: range | Array) -> Array:
@@ -87,13 +87,13 @@ def _taken(batch: Any, rows: Array) -> Any:
 
 
 @dataclass(frozen=True)
-class Decoded(_Unmade):
+class Decoded(_LazyBlock):
     """Rows as one array for each field. For a batch reader there is one row, of whole columns."""
 
     data: dict[str, Array]
     length: int
     verbatim: bool = False
-    """Whether these are a transform's very objects, each field in an object array."""
+    """Whether each field is an object array of the values that a transform returned."""
 
     def __len__(self) -> int:
         return self.length
@@ -110,7 +110,7 @@ class Decoded(_Unmade):
         return Decoded({name: self.data[name][rows] for name in names}, len(rows), self.verbatim)
 
     def column(self, name: str) -> Array:
-        """Stacked, if its rows are numbers or arrays that are alike."""
+        """The field's values, stacked if they all have one shape and dtype."""
         column = self.data[name]
         if not self.verbatim:
             return column
@@ -172,7 +172,7 @@ def _joined(parts: list[Array]) -> Array:
 
 
 @dataclass(frozen=True)
-class Windows(_Unmade):
+class Windows(_LazyBlock):
     """An NGram's windows, by the first row of each."""
 
     rows: Decoded
@@ -212,13 +212,13 @@ class Windows(_Unmade):
             if view in shared:
                 steps.append(map(shared[view].__getitem__, (self.starts + shift - first).tolist()))
             else:
-                # Made now: the collector could let another thread in between two steps.
+                # These are made now, or the garbage collector could switch threads in mid-window.
                 steps.append(iter(list(self._step(view, shift).tuples(view)[0])))
         left = repeat(tuple(self.steps), len(self))
         return map(dict, map(zip, left, zip(*steps, strict=False))), left
 
     def _worth_sharing(self, view: Unischema, rows: Decoded) -> bool:
-        """A row that cannot be written to is made once, for all the windows that it is in."""
+        """An immutable row is made once, for all the windows that it is in."""
         uses = len(self) * list(self.steps.values()).count(view)
         return uses > len(rows) and not any(_has_arrays(rows.data[name]) for name in view.fields)
 

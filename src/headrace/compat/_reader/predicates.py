@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from headrace._core.errors import ArgumentError
 from headrace._plan.fields import function_name
 
 _BUCKETS = 2**63 - 1
+_COMBINED: Mapping[int, Callable[..., Array]] = {id(all): np.all, id(any): np.any}
 
 
 class PredicateBase(ABC):
@@ -30,6 +31,9 @@ class PredicateBase(ABC):
 
 
 class _OfOneField(PredicateBase):
+    """A predicate that can test a whole column at once."""
+
+    _inclusion_values: Collection[Any]
     _predicate_field: str
 
     def get_fields(self) -> set[str]:
@@ -41,8 +45,8 @@ class _OfOneField(PredicateBase):
     @abstractmethod
     def _keeps(self, values: Iterable[Any]) -> Array: ...
 
-    @abstractmethod
-    def _arguments(self) -> Iterable[Any]: ...
+    def _arguments(self) -> Iterable[Any]:
+        return self._inclusion_values
 
 
 class in_set(_OfOneField):
@@ -54,9 +58,6 @@ class in_set(_OfOneField):
 
     def _keeps(self, values: Iterable[Any]) -> Array:
         return np.fromiter(map(self._inclusion_values.__contains__, values), bool)
-
-    def _arguments(self) -> Iterable[Any]:
-        return self._inclusion_values
 
 
 class in_intersection(_OfOneField):
@@ -77,12 +78,9 @@ class in_intersection(_OfOneField):
             )
         return bool(np.isin(value, self._wanted).any())  # type: ignore[arg-type]
 
-    def _arguments(self) -> Iterable[Any]:
-        return self._inclusion_values
-
 
 class in_pseudorandom_split(_OfOneField):
-    """One of several disjoint subsets, by a hash of the field. They are petastorm's own."""
+    """One of several disjoint subsets, by a hash of the field. They match petastorm's."""
 
     def __init__(
         self, fraction_list: Sequence[float], subset_index: int, predicate_field: str
@@ -92,7 +90,7 @@ class in_pseudorandom_split(_OfOneField):
                 f"subset_index must be from 0 to {len(fraction_list) - 1}, not {subset_index}"
             )
         self._predicate_field = predicate_field
-        # From Python 3.12 on, `sum` rounds otherwise.
+        # From Python 3.12 on, `sum` rounds differently, which would move rows.
         sums: list[float] = [0]
         for fraction in fraction_list:
             sums.append(sums[-1] + fraction)
@@ -109,14 +107,14 @@ class in_pseudorandom_split(_OfOneField):
 
 
 def _text(value: Any) -> str:
-    """As the NumPy of petastorm prints it. From 2.3 on, these have an exponent much sooner."""
+    """`str(value)` as petastorm's NumPy gives it. From 2.3 on, NumPy uses exponents sooner."""
     if type(value) in (np.float32, np.float16) and 1e3 <= abs(float(value)) < 1e16:
         return np.format_float_positional(value, trim="0")
     return str(value)
 
 
 class in_lambda(PredicateBase):
-    """The function says so. It gets the fields' values in turn, then any `state_arg`."""
+    """The function returns true. It gets the fields' values in turn, then any `state_arg`."""
 
     def __init__(
         self, predicate_fields: list[str], predicate_func: Callable[..., Any], state_arg: Any = None
@@ -149,7 +147,7 @@ class in_negate(PredicateBase):
 
 
 class in_reduce(PredicateBase):
-    """What a function, such as `all` or `any`, makes of the list of these predicates' answers."""
+    """Combines the list of these predicates' results with a function such as `all` or `any`."""
 
     def __init__(
         self, predicate_list: Iterable[PredicateBase], reduce_func: Callable[[list[Any]], Any]
@@ -173,39 +171,28 @@ def checked(predicate: Any) -> PredicateBase:
     return predicate
 
 
-class Candidates(Protocol):
-    """Rows to choose from, with only the fields that the predicate names."""
-
-    def values(self, name: str) -> Iterable[Any]:
-        """As the row reader gives them."""
-
-    def hashed(self, name: str) -> Iterable[Any]:
-        """As petastorm gives them, so that a split holds the same rows."""
-
-    def ask(self, predicate: PredicateBase) -> Array:
-        """The answers of `do_include`."""
-
-
-def mask_of(predicate: PredicateBase, rows: Candidates) -> Array:
-    """Which rows it keeps. A subclass that has its own `do_include` is asked through that."""
+def mask_of(
+    predicate: PredicateBase,
+    column: Callable[[str, bool], Iterable[Any]],
+    ask: Callable[[PredicateBase], Array],
+) -> Array:
+    """Which rows it keeps. The built-in predicates test `column(name, for_hashing)` at once, and
+    `ask` calls the `do_include` of any other, or of a subclass that overrides it."""
     method = type(predicate).do_include
     if isinstance(predicate, _OfOneField) and method is _OfOneField.do_include:
-        values = rows.hashed if isinstance(predicate, in_pseudorandom_split) else rows.values
-        return predicate._keeps(values(predicate._predicate_field))
+        for_hashing = isinstance(predicate, in_pseudorandom_split)
+        return predicate._keeps(column(predicate._predicate_field, for_hashing))
     if isinstance(predicate, in_negate) and method is in_negate.do_include:
-        return ~mask_of(predicate._predicate, rows)
+        return ~mask_of(predicate._predicate, column, ask)
     if isinstance(predicate, in_reduce) and method is in_reduce.do_include:
         combine = _COMBINED.get(id(predicate._reduce_func))
-        if combine and predicate._predicate_list:
-            return combine([mask_of(part, rows) for part in predicate._predicate_list], axis=0)
-    return rows.ask(predicate)
-
-
-_COMBINED: Mapping[int, Callable[..., Array]] = {id(all): np.all, id(any): np.any}
+        if combine and (parts := predicate._predicate_list):
+            return combine([mask_of(part, column, ask) for part in parts], axis=0)
+    return ask(predicate)
 
 
 def outline(predicate: PredicateBase) -> str:
-    """What tells it from others in a saved state. A function is known by its name."""
+    """A description that identifies it in a saved state. A function is known by its name."""
     parts: list[Any] = sorted(predicate.get_fields())
     if isinstance(predicate, _OfOneField):
         parts.append(sum(map(zlib.crc32, map(str.encode, map(repr, predicate._arguments())))))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
@@ -19,21 +20,20 @@ from headrace._schema.columns import decode_column
 from headrace._schema.dtypes import dtype_of
 from headrace._schema.unischema import Unischema, UnischemaField
 from headrace.compat._reader import batches
-from headrace.compat._reader.blocks import Decoded, Stored
+from headrace.compat._reader.blocks import ArrowRows, Decoded
 from headrace.compat._reader.errors import DecodeFieldError
 from headrace.compat._reader.predicates import PredicateBase, mask_of
-from headrace.compat._reader.transform import mismatch
 
-Worker = Callable[[Any], Iterator[Item]]
+ProcessRows = Callable[[Any], Iterator[Item]]
 
 
 @dataclass(frozen=True)
-class Work:
+class RowProcessor:
     """Gives a row or a failure for each row. For a batch reader, it gives one for all of them."""
 
     read: Unischema
     given: Unischema
-    """After the transform."""
+    """The schema after the transform."""
     func: Callable[[Any], Any] | None
     removed: frozenset[str]
     batched: bool
@@ -67,9 +67,14 @@ class Work:
                 yield Failure(errors.pop(stop))
             start = stop + 1
 
-    def _mismatch(self, found: Iterable[str]) -> Exception:
-        kind = ArgumentError if self.batched else ArgumentTypeError
-        return kind(mismatch(found, self.given.fields))
+    def _mismatch(self, names: Iterable[str]) -> Exception:
+        found, declared = set(names), set(self.given.fields)
+        differences = ("has", found - declared), ("lacks", declared - found)
+        parts = [f"{verb} {sorted(map(str, some))}" for verb, some in differences if some]
+        return (ArgumentError if self.batched else ArgumentTypeError)(
+            f"what the transform gives differs from its schema: it {' and '.join(parts)}. "
+            "Declare each change in edit_fields, removed_fields or selected_fields"
+        )
 
     def _transformed(self, rows: Decoded, func: Callable[[Any], Any]) -> Iterator[Item]:
         results: list[list[Any]] = []
@@ -99,13 +104,18 @@ class Work:
             columns = map(objects, zip(*results, strict=True))
             yield Decoded(dict(zip(self.given.fields, columns, strict=True)), len(results), True)
 
-    def _batch(self, stored: Stored) -> Item:
+    def _batch(self, stored: ArrowRows) -> Item:
         try:
             cells = stored.cells(self.read.fields)
             if self.func is None:
                 columns = batches.columns_of(cells)
             else:
-                frame = batches.checked_frame(self.func(batches.frame_of(cells)))
+                frame = self.func(batches.frame_of(cells))
+                if not hasattr(frame, "columns") or not hasattr(frame, "iloc"):
+                    raise ArgumentTypeError(
+                        "a batch reader's transform must return a DataFrame, "
+                        f"not {type(frame).__name__}"
+                    )
                 if (found := self._kept(frame.columns)) != self.given.fields.keys():
                     raise self._mismatch(found)
                 columns = batches.columns_from(frame, self.given)
@@ -114,9 +124,9 @@ class Work:
             return Failure(error)
         return Decoded({name: objects([column]) for name, column in columns.items()}, 1, True)
 
-    def paced(self, worker: Worker, stored: Stored) -> Iterator[Item]:
+    def in_blocks(self, worker: ProcessRows, stored: ArrowRows) -> Iterator[Item]:
         """What `worker` makes of these rows, with about a block of them decoded at a time."""
-        if self.batched:  # A process would be asked again for all rows but the first.
+        if self.batched:  # Only one item is taken, or a process would be asked for more rows.
             batch = next(worker(stored))
             # As in petastorm, a transform that keeps no row gives no batch.
             if not isinstance(batch, Decoded) or any(len(c[0]) for c in batch.data.values()):
@@ -136,7 +146,7 @@ class Work:
 
 
 def _decoded(
-    stored: Stored, fields: Iterable[UnischemaField]
+    stored: ArrowRows, fields: Iterable[UnischemaField]
 ) -> tuple[Decoded, dict[int, Exception]]:
     named = {field.name: field for field in fields}
     cells = stored.cells(named)
@@ -150,76 +160,63 @@ def _decoded(
     return Decoded(data, len(stored)), errors
 
 
-class Choice:
-    """Which stored rows a predicate keeps. Only its own fields are decoded."""
+class RowFilter:
+    """Finds the rows that a predicate keeps, and decodes only the fields that it names."""
 
-    def __init__(self, predicate: PredicateBase, schema: Unischema, batched: bool) -> None:
-        self.predicate, self._batched = predicate, batched
-        self.fields = [f for name, f in schema.fields.items() if name in predicate.get_fields()]
-        self.names = [field.name for field in self.fields]
+    def __init__(
+        self, predicate: PredicateBase, schema: Unischema, batched: bool, block_bytes: int
+    ) -> None:
+        self._predicate, self._batched, self._block_bytes = predicate, batched, block_bytes
+        self._fields = {n: f for n, f in schema.fields.items() if n in predicate.get_fields()}
+        self.names = list(self._fields)
 
-    def mask(self, stored: Stored, block_bytes: int) -> Array:
+    def mask(self, stored: ArrowRows) -> Array:
         if self._batched:
-            return mask_of(self.predicate, _Frame(stored, self.fields))
-        scalars = all(field.shape == () for field in self.fields)
-        sizer = TaskSizer(block_bytes, math.inf, len(stored) if scalars else 1)
+            column = partial(self._column, stored, None)
+            return mask_of(self._predicate, column, partial(self._ask_with_frame, stored))
+        scalars = all(field.shape == () for field in self._fields.values())
+        sizer = TaskSizer(self._block_bytes, math.inf, len(stored) if scalars else 1)
         masks, start = [], 0
         while len(piece := stored.cut(start, start + sizer.rows)):
-            rows = _strictly(piece, self.fields)
-            masks.append(mask_of(self.predicate, _Dicts(piece, self.fields, rows)))
+            rows = _decoded_or_raise(piece, self._fields.values())
+            column = partial(self._column, piece, rows)
+            masks.append(mask_of(self._predicate, column, partial(_ask_each_row, rows)))
             sizer.note(len(piece), rows.nbytes)
             start += len(piece)
         return np.concatenate(masks)
 
+    def _column(
+        self, stored: ArrowRows, rows: Decoded | None, name: str, for_hashing: bool
+    ) -> Iterable[Any]:
+        """A split must hash the values that petastorm does, to hold the same rows. petastorm
+        leaves the text in a folder's name escaped, and turns a null float into NaN."""
+        field, group = self._fields[name], stored.group
+        kind = dtype_of(field).kind if for_hashing else None
+        if name in group.partition and kind in ("U", "S"):
+            folders = (part.partition("=") for part in group.path.split("/")[:-1])
+            if texts := [text for key, sign, text in folders if sign and unquote(key) == name]:
+                return [texts[-1] if kind == "U" else texts[-1].encode()] * len(stored)
+        values = (rows or _decoded_or_raise(stored, [field])).values(name)
+        if kind == "f" and field.shape == ():
+            return [math.nan if value is None else value for value in values]
+        return values
 
-def _strictly(stored: Stored, fields: Iterable[UnischemaField]) -> Decoded:
+    def _ask_with_frame(self, stored: ArrowRows, predicate: PredicateBase) -> Array:
+        answers = np.asarray(predicate.do_include(batches.frame_of(stored.cells(self.names))))
+        if answers.dtype != bool or answers.shape != (len(stored),):
+            raise ArgumentTypeError(
+                f"in a batch reader a predicate gets a DataFrame, and must return a boolean for "
+                f"each of its {len(stored)} rows, not {answers.dtype}{list(answers.shape)}"
+            )
+        return answers
+
+
+def _ask_each_row(rows: Decoded, predicate: PredicateBase) -> Array:
+    return np.fromiter(map(bool, map(predicate.do_include, rows.dicts())), bool)
+
+
+def _decoded_or_raise(stored: ArrowRows, fields: Iterable[UnischemaField]) -> Decoded:
     rows, errors = _decoded(stored, fields)
     if errors:
         raise errors[min(errors)]
     return rows
-
-
-class _Candidates:
-    def __init__(self, stored: Stored, fields: list[UnischemaField]) -> None:
-        self._stored, self._fields = stored, {field.name: field for field in fields}
-
-    def values(self, name: str) -> Iterable[Any]:
-        return _strictly(self._stored, [self._fields[name]]).values(name)
-
-    def hashed(self, name: str) -> Iterable[Any]:
-        """petastorm leaves the text of a folder escaped, and makes NaN of a null float."""
-        field, group = self._fields[name], self._stored.group
-        kind = dtype_of(field).kind
-        if name in group.partition and kind in "US":
-            folders = (part.partition("=") for part in group.path.split("/")[:-1])
-            texts = [text for key, sign, text in folders if sign and unquote(key) == name]
-            if texts:
-                return [texts[-1] if kind == "U" else texts[-1].encode()] * len(self._stored)
-        if kind == "f" and field.shape == ():
-            return [math.nan if value is None else value for value in self.values(name)]
-        return self.values(name)
-
-
-class _Dicts(_Candidates):
-    def __init__(self, stored: Stored, fields: list[UnischemaField], rows: Decoded) -> None:
-        super().__init__(stored, fields)
-        self._rows = rows
-
-    def values(self, name: str) -> Iterable[Any]:
-        return self._rows.values(name)
-
-    def ask(self, predicate: PredicateBase) -> Array:
-        return np.fromiter(map(bool, map(predicate.do_include, self._rows.dicts())), bool)
-
-
-class _Frame(_Candidates):
-    def ask(self, predicate: PredicateBase) -> Array:
-        answers = np.asarray(
-            predicate.do_include(batches.frame_of(self._stored.cells(self._fields)))
-        )
-        if answers.dtype != bool or answers.shape != (len(self._stored),):
-            raise ArgumentTypeError(
-                f"in a batch reader a predicate gets a DataFrame, and must return a boolean for "
-                f"each of its {len(self._stored)} rows, not {answers.dtype}{list(answers.shape)}"
-            )
-        return answers

@@ -1,4 +1,4 @@
-"""Opening what petastorm's users name."""
+"""Opening a Parquet catalog from petastorm's URL and file system arguments."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from headrace._core.errors import ArgumentError
 from headrace._formats.parquet.catalog import ParquetCatalog
 from headrace._storage.paths import as_path
 from headrace._storage.urls import StorageOptions, Url
-from headrace.compat._reader.urls import with_slashes
+from headrace.compat._reader.opening import with_slashes
 
 
 def catalog_of(
@@ -28,7 +28,7 @@ def catalog_of(
 
 
 def catalog_behind(dataset: Any) -> ParquetCatalog:
-    """Of the files that one of pyarrow's datasets has found, or of URLs."""
+    """The catalog of the files that one of pyarrow's datasets has found, or of URLs."""
     if not hasattr(dataset, "files"):
         return catalog_of(dataset, None, None)
     filesystem = dataset.filesystem

@@ -1,4 +1,4 @@
-"""Opening what pycarbon's users name."""
+"""Opening a CarbonData catalog from pycarbon's URL and S3 arguments."""
 
 from __future__ import annotations
 
@@ -7,17 +7,17 @@ from typing import Any
 from headrace._core.errors import ArgumentError
 from headrace._formats.carbon.catalog import CarbonCatalog
 from headrace._storage.paths import as_path
-from headrace._storage.urls import PLAIN, Url, is_url
+from headrace._storage.urls import SAFE_SCHEMES, Url, is_url
 from headrace.compat._reader.errors import UnsupportedError
-from headrace.compat._reader.urls import with_slashes
+from headrace.compat._reader.opening import with_slashes
 
-_SCHEMES = PLAIN | {"file", "hdfs"}
+_SCHEMES = SAFE_SCHEMES | {"file", "hdfs"}
 
 
 def catalog_of(
     url: Any, key: Any, secret: Any, endpoint: Any, proxy: Any, proxy_port: Any
 ) -> CarbonCatalog:
-    """It reads nothing yet."""
+    """Checks the arguments. The catalog reads nothing until it is used."""
     path = as_path(url := with_slashes(url))
     scheme = path.scheme if isinstance(path, Url) else "file"
     if not is_url(url) or scheme not in _SCHEMES:

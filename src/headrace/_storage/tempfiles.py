@@ -1,4 +1,4 @@
-"""Clearing what killed writers left. A living one holds a lock on its unfinished file or folder."""
+"""Temporary files and folders. A running writer locks its own, so an unlocked one is stale."""
 
 from __future__ import annotations
 
@@ -8,37 +8,40 @@ import re
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-_NAMES_A_WRITE = 64
+PARTIAL, STAGED = "partial", "staged"
+"""The kinds: a file that is being written, and a folder of such files."""
 
-_passed_over: dict[tuple[str, str], int] = {}
-"""How many more writes to a large folder will not list it, lest filling it take quadratic time."""
+_NAMES_PER_WRITE = 64
+
+_skipped_scans: dict[tuple[str, str], int] = {}
+"""How many more writes skip listing a large folder, so that filling it is not quadratic."""
 
 
 def new_name(kind: str) -> str:
     return f".headrace-{os.urandom(8).hex()}.{kind}"
 
 
-def is_unfinished(name: str, kind: str) -> bool:
+def is_temporary(name: str, kind: str) -> bool:
     return bool(re.fullmatch(rf"\.headrace-[0-9a-f]{{16}}\.{kind}", name))
 
 
-def clear(folder: str, kind: str, remove: Callable[[str], None]) -> None:
-    if left := _passed_over.pop((folder, kind), 0):
+def remove_stale(folder: str, kind: str, remove: Callable[[str], None]) -> None:
+    if left := _skipped_scans.pop((folder, kind), 0):
         if left > 1:
-            _passed_over[folder, kind] = left - 1
+            _skipped_scans[folder, kind] = left - 1
         return
     with suppress(OSError):
         names = os.listdir(folder)
-        if len(names) >= _NAMES_A_WRITE:
-            _passed_over[folder, kind] = len(names) // _NAMES_A_WRITE
+        if len(names) >= _NAMES_PER_WRITE:
+            _skipped_scans[folder, kind] = len(names) // _NAMES_PER_WRITE
         for name in names:
-            if name.endswith(kind) and is_unfinished(name, kind):
+            if name.endswith(kind) and is_temporary(name, kind):
                 _remove_unless_locked(os.path.join(folder, name), remove)
 
 
 def _remove_unless_locked(path: str, remove: Callable[[str], None]) -> None:
     with suppress(OSError), ExitStack() as stack:
-        # NFS locks a file only for one who may write to it.
+        # NFS locks a file only if it is open for writing.
         descriptor = os.open(path, os.O_RDONLY if os.path.isdir(path) else os.O_RDWR)
         stack.callback(os.close, descriptor)
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
