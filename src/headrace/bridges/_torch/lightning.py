@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -18,6 +18,11 @@ from headrace.bridges._torch.progress import Checkpoint
 
 if TYPE_CHECKING:
     from headrace.bridges._torch.loader import Loader
+
+_INEXACT = (
+    "Lightning would lose or repeat batches of to_torch() in resuming from this checkpoint. "
+    "Give it ds.to_dataloader(), which goes on exactly from the same checkpoint"
+)
 
 _ahead: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 """How far a loop's epoch is ahead of its data's. Lightning counts an epoch that `max_steps` cut
@@ -44,7 +49,7 @@ def _training_on(loader: Any) -> Any:
 
 def join(loader: Loader) -> Callable[[bool], int] | None:
     """As a pass is opened. Gives the count of the batches that are taken and not yet trained on."""
-    if not (loop := _training_on(loader)):
+    if not (loop := _training_on(loader)) or caller("_DataFetcher.") is not loop._data_fetcher:
         return None
     loader.set_epoch(loader._loaded.epoch if loader._loaded else _epoch(loop))
     prefetches = hasattr(loop._data_fetcher, "batches")
@@ -74,7 +79,8 @@ class Sampler:
 
     def set_epoch(self, epoch: int) -> None:
         if loop := _training_on(self._loader):
-            _begin_epoch(loop, type(self._loader))
+            if caller("_EvaluationLoop.") is None:  # The training loader may validate too.
+                _begin_epoch(loop, type(self._loader))
         elif caller("_FabricDataLoader.") is None:  # It counts from 0 again after a resume.
             self._loader.set_epoch(epoch)
 
@@ -85,11 +91,12 @@ def _begin_epoch(loop: Any, kind: type[Loader]) -> None:
     if fetcher.fetched > len(getattr(fetcher, "batches", ())):
         return  # That was the last epoch's pass, and the loop opens the next.
     after_last = steps.is_last_batch and loop.epoch_loop.restarted_on_train_batch_end
+    in_epoch = loop.restarting and not after_last
     stateful = [each for each in loop._combined_loader.flattened if hasattr(each, "state_dict")]
     unloaded = dict(zip(map(id, stateful), loop._combined_loader_states_to_load, strict=False))
     loop._combined_loader_states_to_load = []
     starts = {
-        loader: _start(loader, loop, unloaded.get(id(loader)), loop.restarting and not after_last)
+        loader: _start(loader, loop, unloaded.get(id(loader)), in_epoch)
         for loader in stateful
         if isinstance(loader, kind)
     }
@@ -103,6 +110,11 @@ def _begin_epoch(loop: Any, kind: type[Loader]) -> None:
         for loader, start in starts.items():
             loader._loaded = start
         iter(fetcher)
+    # Lightning cycles the shorter of several loaders, and does not save which have ended before.
+    ended = getattr(loop._combined_loader._iterator, "_consumed", [])
+    for index, each in enumerate(loop._combined_loader.flattened[: len(ended)]):
+        if in_epoch and isinstance(each, kind) and starts[each].step < steps.current.processed:
+            ended[index] = True
 
 
 def _opened(loader: Loader) -> Checkpoint:
@@ -113,7 +125,7 @@ def _opened(loader: Loader) -> Checkpoint:
 def _start(loader: Loader, loop: Any, unloaded: Any, in_epoch: bool) -> Checkpoint:
     """Where the pass must start. `in_epoch` says that the loop goes on with its count of steps."""
     if unloaded and not _is_torchdatas(unloaded):
-        with suppress(StateError):  # A new epoch may have new data.
+        with nullcontext() if in_epoch else suppress(StateError):  # A new epoch may have new data.
             loader.load_state_dict(unloaded)
     saved, steps = loader._loaded or _opened(loader), loop.epoch_loop.batch_progress
     if not (saved.states or saved.step or saved.ended):  # Any checkpoint is of another loader.
@@ -122,6 +134,14 @@ def _start(loader: Loader, loop: Any, unloaded: Any, in_epoch: bool) -> Checkpoi
         saved = Checkpoint(saved.epoch + 1)
     _ahead[loop] = loop.trainer.current_epoch - saved.epoch
     return saved
+
+
+def is_predicting() -> bool:
+    return caller("_PredictionLoop.") is not None
+
+
+def is_evaluating() -> bool:
+    return caller("_EvaluationLoop.") is not None
 
 
 def is_opening() -> bool:
@@ -152,16 +172,21 @@ def resumed_epoch(dataset: Any, has_position: Callable[[], bool]) -> int | None:
     Refuses a resume in mid-epoch that would lose or repeat batches.
     """
     loop = caller("_FitLoop.setup_data")
-    if not loop or not (steps := loop.epoch_loop.batch_progress).total.ready:
+    if not loop:
         return None
-    if not loop.restarting:
+    if not (steps := loop.epoch_loop.batch_progress).total.ready:
+        # `estimated_stepping_batches` opens the pass before the loop has loaded its checkpoint.
+        if "loops" in loop.trainer._checkpoint_connector._loaded_checkpoint:
+            raise StateError(_INEXACT)
+        return None
+    # In 2.5.1, a loop that has loaded a checkpoint opens this pass twice, which skips an epoch.
+    twice = getattr(loop, "_loaded_from_state_dict", False) and not hasattr(loop, "is_resuming")
+    if not loop.restarting and not (twice and dataset._node.random_states):
         return int(loop.epoch_progress.current.processed)
     combined = loop._combined_loader
     loaders = [each for each in combined.flattened if getattr(each, "dataset", None) is dataset]
     restored = has_position() or any(hasattr(each, "load_state_dict") for each in loaders)
-    if restored and not steps.is_last_batch and not math.isinf(max(combined.limits or [0])):
+    in_epoch = loop.restarting and not steps.is_last_batch
+    if restored and in_epoch and not math.isinf(max(combined.limits or [0])):
         return None
-    raise StateError(
-        "Lightning would lose or repeat batches of to_torch() in resuming from this checkpoint. "
-        "Give it ds.to_dataloader(), which goes on exactly from the same checkpoint"
-    )
+    raise StateError(_INEXACT)
