@@ -69,7 +69,7 @@ def test_a_function_that_keeps_a_count_does_not_resume(files):
         numbers = iter(range(10**6))
         return hr.TextLineDataset(files).map(lambda line: next(numbers))
 
-    with pytest.raises(AssertionError, match="resumed .*after 1 elements, element 1 is"):
+    with pytest.raises(AssertionError, match=r"resumed .*after 1 elements, element 1 is"):
         check_format(numbered, files)
 
 

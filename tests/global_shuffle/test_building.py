@@ -53,13 +53,13 @@ def test_lanes_see_the_rows_that_a_file_gains_between_epochs():
 
 
 def test_a_profile_advises_no_cache_where_global_shuffle_would_refuse_it(monkeypatch):
-    from headrace._formats.indexed.records import Records
+    from headrace._formats.indexed.records import IndexedFiles
 
-    def slowly(*arguments, read=Records.read):
+    def slowly(*arguments, read=IndexedFiles.read):
         time.sleep(0.3)
         yield from read(*arguments)
 
-    monkeypatch.setattr(Records, "read", slowly)
+    monkeypatch.setattr(IndexedFiles, "read", slowly)
     rows = write(8)
     profile = rows.global_shuffle(seed=0).batch(4).profile()
     assert profile.bottleneck.name.startswith("read_files")

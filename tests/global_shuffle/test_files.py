@@ -133,7 +133,7 @@ def test_files_of_several_dialects_and_widths():
 
 
 def test_more_files_than_may_be_open_or_kept(monkeypatch):
-    monkeypatch.setattr("headrace._formats.indexed.kinds._KEPT_READERS", 8)
+    monkeypatch.setattr("headrace._formats.indexed.indexer._KEPT_READERS", 8)
     paths = written(*(b"x y\n%d 1\n%d 2" % (n, n) for n in range(150)))
     assert len(check(hr.TableDataset(paths))) == 300
 
@@ -191,7 +191,7 @@ def test_records_that_touch_are_read_together():
     if not counts.exists():
         pytest.skip("needs Linux to count the reads")
     (path,) = written(b"".join(b"%d\n" % n for n in range(5000)))
-    source = records.Records([str(path)], hr._formats.lines.LineFormat())
+    source = records.IndexedFiles(hr._formats.lines.LineFormat(), [str(path)])
     numbers = np.random.default_rng(0).permutation(5000)
     before = int(counts.read_text().split()[5])
     (block,) = source.read(numbers, 1 << 20)

@@ -15,7 +15,10 @@ from headrace._core.errors import ArgumentError, ArgumentTypeError, MissingFileE
 from headrace._core.sparse import SparseTensor
 from headrace._core.specs import Spec, TensorSpec, as_dtype, as_shape
 from headrace._dataset.base import dataset_of
+from headrace._formats.decoding import DecodedFormat
+from headrace._formats.files import read_files
 from headrace._formats.listing import Listing
+from headrace._formats.reader import Format
 from headrace._ops.choose import Choose, Sample
 from headrace._ops.generator import FromGenerator
 from headrace._ops.indexed import Random, Range, int64, numeric
@@ -111,6 +114,35 @@ class Constructors(Handle):
             raise ArgumentError("output_shapes needs output_types")
         given = () if args is None else tuple(map(values.convert, _listed("args", args)))
         return dataset_of(FromGenerator(generator, output_signature, given, name=name))
+
+    @staticmethod
+    def from_files(
+        files: Any,
+        format: Format,
+        *,
+        num_parallel_reads: int | None = None,
+        storage_options: StorageOptions = None,
+        name: str | None = None,
+    ) -> Dataset:
+        r"""The records of files in a format of `hr.formats`. See docs/formats.md.
+
+        `files` is a path, a glob, a folder, a list of those, or a dataset of paths.
+        `num_parallel_reads` sets the threads that read and decode, and never the order.
+
+        >>> _ = Path("words.txt").write_text("one\nthree\n")
+        >>> list(hr.Dataset.from_files("words.txt", hr.formats.Lines(len)))
+        [np.int32(3), np.int32(5)]
+        """
+        if not isinstance(format, Format):
+            raise ArgumentTypeError(
+                f"format must be such as hr.formats.Lines(decode), not {format!r}"
+            )
+        if type(format).open is Format.open and not isinstance(format, DecodedFormat):
+            raise ArgumentTypeError(
+                f"{format.label()} must subclass Records, Rows or Stream of hr.formats"
+            )
+        node = read_files(files, format, num_parallel_reads, storage_options, name)
+        return dataset_of(node, *([files] if isinstance(files, Handle) else []))
 
     @staticmethod
     def list_files(

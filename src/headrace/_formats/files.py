@@ -2,70 +2,65 @@
 
 from __future__ import annotations
 
-import os
+import math
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import field, replace
+from dataclasses import replace
 from functools import cached_property, partial
-from itertools import accumulate, chain, islice
-from typing import Any, TypeVar
+from itertools import accumulate, islice
+from typing import Any
 
 import numpy as np
 
 from headrace._core import specs
-from headrace._core.blocks import Failure
-from headrace._core.errors import ArgumentError, HeadraceError, SpecError, StoreError
+from headrace._core.blocks import Block, Failure, Item
+from headrace._core.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    HeadraceError,
+    SpecError,
+    StoreError,
+)
 from headrace._core.specs import Spec
-from headrace._formats.lines import LineFormat
+from headrace._formats.decoding import DecodedFormat, DecodeRecords
 from headrace._formats.pieces import KnownSizes, Piece, Pieces, open_file, sizes_of
-from headrace._formats.reader import Format
-from headrace._formats.reading import FILES_IN_A_TASK, Reading
+from headrace._formats.reader import Format, RandomAccess
+from headrace._formats.reading import Reading
+from headrace._formats.source import FileSource, Splits
 from headrace._kernel import rng as kernel
 from headrace._ops.bases import Picking
+from headrace._ops.elementwise import Elementwise
+from headrace._ops.indexed import spaced
+from headrace._ops.parallel import TaskSizer, parallel_map, threads_for
 from headrace._ops.partition import Partition
 from headrace._ops.shard import partitioned
 from headrace._plan import checks
-from headrace._plan.cursor import Cursor, replays
+from headrace._plan.cursor import Cursor, passed_on, replays
 from headrace._plan.epochs import dry_run
-from headrace._plan.fields import arg, link, state
+from headrace._plan.fields import arg, link
+from headrace._plan.handle import Handle
 from headrace._plan.indices import Share, Strides
 from headrace._plan.node import Node, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.random_state import RandomState
 from headrace._plan.run import Run
+from headrace._plan.selecting import no_access
 from headrace._plan.traits import Resume, Traits
-from headrace._plan.walks import walk
 from headrace._storage.files import File
-from headrace._storage.paths import STDIN, Found, as_path, compression_of, find
+from headrace._storage.paths import Found, as_patterns, compression_of, find
 from headrace._storage.reads import noted
-from headrace._storage.urls import Access, Url
+from headrace._storage.urls import Access, StorageOptions
 
 __all__ = ["Piece", "Pieces", "ReadFiles", "ShuffleSplits"]
 
-T = TypeVar("T")
-
+_FIRST_ROWS = 256
 _EVEN = 0.8
 """Whole files are dealt to lanes if the smallest lane gets this much of what the largest does."""
 
 
 @operator("read_files")
-class ReadFiles(Node):
-    # A state knows the files by their own list, so that it can be moved with them.
-    paths: Node | tuple[str, ...] = link(tuning=True)
-    format: Format = field(kw_only=True)
-    threads: int | None = arg(checks.parallelism, None, tuning=True)
-    part: tuple[int, int] = (1, 0)
-    """How many shares there are, and which one this is."""
-    access: Access | None = field(default=None, kw_only=True, metadata={"tuning": True})
-    """For the URLs among a dataset of paths."""
-    known: dict[object, Any] = state(dict)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not isinstance(self.access, Access | None):  # Only a plan that may run code has one.
-            raise ArgumentError("access must come from storage_options")
-
+class ReadFiles(FileSource[Piece]):
     @property
     def _found(self) -> Found:
         """Patterns are matched once, so that every epoch has the same files.
@@ -74,25 +69,12 @@ class ReadFiles(Node):
         count them among the files.
         """
         assert isinstance(self.paths, tuple)
-        any_text = isinstance(self.format, LineFormat)
-        return self.once("found", partial(find, self.paths, any_text=any_text))
-
-    def once(self, key: object, make: Callable[[], T]) -> T:
-        """Shares and epochs have one view of the files. In Python 3.11, `cached_property` would
-        let only one reader list at a time."""
-        known: dict[object, T] = self.original.known
-        return known[key] if key in known else known.setdefault(key, make())
+        return self.once("found", partial(find, self.paths, any_text=self.format.any_text))
 
     def files(self, in_state: bool = False) -> Sequence[str]:
         if not isinstance(self.paths, tuple):
             return ()
         return self._found.files if in_state else self._found.data
-
-    def traits(self) -> Traits:
-        paths = self.paths if isinstance(self.paths, tuple) else ()
-        packed = paths and (self.format.compression or any(map(compression_of, paths)))
-        resume = Resume.NEVER if STDIN in paths else Resume.REPLAY if packed else Resume.SEEK
-        return Traits(resume, reads_files=True, exact_partitions=True)
 
     def partition(self, share: Share) -> Node | None:
         count, index, _ = share
@@ -101,17 +83,51 @@ class ReadFiles(Node):
         return self.altered(part=(self.part[0] * count, self.part[1] * count + index))
 
     def row_count(self, read: bool) -> int | None:
-        from headrace._formats.indexed.source import size
-
-        return size(self, read)
+        if not self.format.random_access(self.paths if isinstance(self.paths, tuple) else ()):
+            return super().row_count(read)
+        if isinstance(self.paths, Node) and (
+            self.paths.random_states or self.paths.cardinality() < 0
+        ):
+            raise no_access("a dataset of paths that is random or of unknown length", "Pass a list")
+        return len(self._own_records(self._random_access())) if read else 1
 
     def select(self, indices: Strides | Node) -> Node | None:
-        from headrace._formats.indexed.source import selected
+        if not isinstance(indices, Node):
+            return None
+        records = self._random_access()
+        numbers = spaced(indices, self._own_records(records).start)
+        return self.copied_as(_ReadRecords(numbers, self, records))
 
-        return selected(self, indices) if isinstance(indices, Node) else None
+    def _random_access(self) -> RandomAccess:
+        """It is kept on the node, and shared with its partitions."""
+        kept = (self.original if isinstance(self.paths, tuple) else self).known
+        records: RandomAccess | None = kept.get("records")
+        if not (records and records.is_current()):
+            paths = list(self.files())
+            for _, piece in self.pieces(Run({}, dry=True), None) if self.inputs else ():
+                if isinstance(piece, Failure):
+                    raise piece.release()
+                paths.append(piece.path)
+            prepare = self.format.random_access(paths)
+            assert prepare
+            records = kept["records"] = prepare()
+        return records
 
-    def label(self) -> str:
-        return f"{self.kind}({type(self.format).__name__})"
+    def _own_records(self, records: RandomAccess) -> range:
+        """The numbers of the records that this partition gives when it is read in order."""
+        if self.part[0] == 1:
+            return range(records.count)
+        pieces, found = self._own_pieces(None), self._found
+        bounds: list[tuple[int, int]] = []
+        data = (at for at, path in enumerate(found.files) if path not in found.notes)
+        for number, piece in enumerate(map(pieces.get, data)):
+            if piece and records.splittable(number):
+                bounds += (number, piece.start), (number, piece.stop)
+            elif piece and piece.owner:
+                bounds += (number, 0), (number, ALL)
+        return (
+            range(records.before(*bounds[0]), records.before(*bounds[-1])) if bounds else range(0)
+        )
 
     def spec(self, guess: bool) -> Spec:
         if self.format.spec is not None:
@@ -177,12 +193,6 @@ class ReadFiles(Node):
             return self.once("packed", lambda: any(file.compression for file in tops))
         return False
 
-    def numbered_pieces(self) -> dict[int, Piece]:
-        """Those of this share, by the number of their file among `files`."""
-        pieces, notes = self._own_pieces(None), self._found.notes
-        places = (at for at, path in enumerate(self._found.files) if path not in notes)
-        return {number: pieces[at] for number, at in enumerate(places) if at in pieces}
-
     def _own_pieces(self, run: Run | None) -> dict[int, Piece]:
         count, index = self.part
         if count == 1:
@@ -213,39 +223,71 @@ class ReadFiles(Node):
             for number in range(at or 0, len(pieces)):
                 if pieces[number].path not in notes:
                     yield partial(int, number), pieces[number]
-            return
-        with Cursor(self.paths, run, at) as source:
-            while count := source.ready(1):
-                marks = source.positions()
-                item, _ = source.take(min(count, FILES_IN_A_TASK))
-                for number, path in enumerate(
-                    [item] if isinstance(item, Failure) else item.elements()
-                ):
-                    yield (
-                        partial(marks, number),
-                        path if isinstance(path, Failure) else Piece(self._located(path)),
-                    )
+        else:
+            yield from self.files_from(self.paths, run, at)
 
-    @cached_property
-    def _listed_before(self) -> dict[bytes, Url]:
-        """The URLs that `list_files` found, with their options and sizes, by their element."""
-        assert isinstance(self.paths, Node)
-        paths = chain.from_iterable(node.files() for node in walk(self.paths))
-        return {os.fsencode(path.address): path for path in paths if isinstance(path, Url)}
+    def small_splits(
+        self, run: Run, split_bytes: int | None
+    ) -> tuple[int, Callable[[int], Piece | Failure | None]]:
+        whole: list[Piece | Failure]
+        if isinstance(self.paths, tuple):
+            whole, notes = list(self._own_pieces(run).values()), self._found.notes
+        else:
+            whole, notes = [piece for _, piece in self.pieces(run, None)], set()
+        paths = [piece.path for piece in whole if isinstance(piece, Piece)]
+        if paths and self.part[0] > 1:
+            known = dict(zip(self.files(in_state=True), self.sizes(run), strict=True))
+            sizes = iter([known[path] for path in paths])
+        else:
+            sizes = iter(sizes_of(paths))
+        spans = [
+            min(piece.stop, next(sizes)) - piece.start if isinstance(piece, Piece) else 1
+            for piece in whole
+        ]
+        # There are enough splits to mix well, and only the data decides their size.
+        step = split_bytes or min(max(sum(spans) // 256, 4 << 10), 8 << 20)
+        firsts = [0, *accumulate(-(-span // step) for span in spans)]
 
-    def _located(self, element: Any) -> str:
-        if type(element) is bytes and b"://" in element and self.access is None:
-            element = self._listed_before.get(element, element)
-        path = as_path(element, self.access.options if self.access else None, trusted=False)
-        # A position tells whether its own file has changed, and asking a store twice is slow.
-        return noted(path, in_states=not isinstance(path, Url))
+        def split(number: int) -> Piece | Failure | None:
+            piece = whole[at := bisect_right(firsts, number) - 1]
+            if isinstance(piece, Failure):
+                return piece
+            if piece.path in notes:
+                return None
+            start = piece.start + (number - firsts[at]) * step
+            owner = piece.owner and start == piece.start
+            return replace(piece, start=start, stop=min(start + step, piece.stop), owner=owner)
+
+        return firsts[-1], split
 
     def reading(self, run: Run, at: Position) -> Reading:
         return Reading(self, self.format, self.threads, run, at)
 
-    @replays
+    def read(self, run: Run, at: Position, splits: Pieces) -> Chunks:
+        return self.reading(run, at).chunks(splits)
+
+
+@operator("read_records", stored=False)
+class _ReadRecords(Elementwise):
+    """Turns numbers into the records of a file reader."""
+
+    reader: ReadFiles
+    records: RandomAccess
+
+    def spec(self, guess: bool) -> Spec:
+        return self.reader.spec(guess)
+
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        return self.reading(run, at).chunks(self.pieces(run, at and at[0]))
+        records, block_bytes = self.records, run.settings.block_bytes
+        threads = threads_for(run, self.reader.threads or checks.AUTOTUNE)
+        first = min(max(block_bytes * records.count // max(records.size, 1), 1), _FIRST_ROWS)
+
+        def work(numbers: Block) -> Iterator[Item]:
+            return self.reader.annotate_errors(records.read(numbers.columns(), block_bytes))
+
+        with Cursor(self.source, run, at) as source:
+            sizer = TaskSizer(block_bytes, math.inf, first)
+            yield from parallel_map(run, source, demand, work, threads, sizer, first=first)
 
 
 @operator("shuffle_splits")
@@ -258,11 +300,11 @@ class ShuffleSplits(Picking):
         _ = self._files  # This refuses any other input.
 
     @cached_property
-    def _files(self) -> ReadFiles:
+    def _files(self) -> FileSource[Any] | DecodeRecords:
         source = self.source
         while isinstance(source, Partition):
             source = source.lowered
-        if not isinstance(source, ReadFiles):
+        if not isinstance(source, FileSource | DecodeRecords):
             raise ArgumentError(
                 f"shuffle_splits must follow a file reader or its partition, not {source.label()}. "
                 "Move it up, or use shuffle"
@@ -280,36 +322,46 @@ class ShuffleSplits(Picking):
     def partition(self, share: Share) -> Node | None:
         return partitioned(self, share)
 
-    @replays
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        files = self._files
-        return files.reading(run, at).chunks(self._pieces(files, run, at[0] if at else 0))
+        if isinstance(files := self._files, DecodeRecords):
+            return passed_on(
+                files.altered(source=self.altered(source=files.source)), run, at, demand
+            )
+        return self._shuffled(run, at, demand)
 
-    def _pieces(self, files: ReadFiles, run: Run, first: int) -> Pieces:
-        whole = [piece for _, piece in files.pieces(run, None)]
-        if notes := files._found.notes if isinstance(files.paths, tuple) else set():
-            whole = list(files._own_pieces(run).values())
-        paths = [piece.path for piece in whole if isinstance(piece, Piece)]
-        if paths and files.part[0] > 1:
-            known = dict(zip(files.files(in_state=True), files.sizes(run), strict=True))
-            sizes = iter([known[path] for path in paths])
-        else:
-            sizes = iter(sizes_of(paths))
-        spans = [
-            min(piece.stop, next(sizes)) - piece.start if isinstance(piece, Piece) else 1
-            for piece in whole
-        ]
-        # Enough splits to mix well, of a size that only the data decides.
-        step = self.split_bytes or min(max(sum(spans) // 256, 4 << 10), 8 << 20)
-        firsts = [0, *accumulate(-(-span // step) for span in spans)]
+    @replays
+    def _shuffled(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        files = self._files
+        assert isinstance(files, FileSource)
+        return files.read(run, at, self._splits(files, run, at[0] if at else 0))
+
+    def _splits(self, files: FileSource[Any], run: Run, first: int) -> Splits[Any]:
+        count, split_at = files.small_splits(run, self.split_bytes)
         key = run.key(self.random_state, "shuffle_splits", *files.part)
-        for number in range(first, firsts[-1]):
-            kernel.permute(key, firsts[-1], chosen := np.array([number], np.int64))
-            piece = whole[at := bisect_right(firsts, int(chosen[0])) - 1]
-            if isinstance(piece, Piece):
-                if piece.path in notes:
-                    continue
-                start = piece.start + (int(chosen[0]) - firsts[at]) * step
-                owner = piece.owner and start == piece.start
-                piece = replace(piece, start=start, stop=min(start + step, piece.stop), owner=owner)
-            yield partial(int, number), piece
+        for number in range(first, count):
+            kernel.permute(key, count, chosen := np.array([number], np.int64))
+            if (split := split_at(int(chosen[0]))) is not None:
+                yield partial(int, number), split
+
+
+def read_files(
+    files: Any,
+    format: Format,
+    threads: int | None,
+    storage_options: StorageOptions,
+    name: str | None,
+    source: type[FileSource[Any]] = ReadFiles,
+) -> Node:
+    """The plan that reads `files`, which are patterns or a dataset of paths."""
+    checks.parallelism("num_parallel_reads", threads)
+    if isinstance(format, DecodedFormat):
+        records = read_files(files, format.undecoded(), threads, storage_options, None)
+        return DecodeRecords(records, format, format.label(), threads, name=name)
+    if not isinstance(files, Handle):
+        patterns = tuple(map(noted, as_patterns(files, storage_options)))
+        return source(patterns, threads, format=format, name=name)
+    spec = files._node.spec(guess=False)
+    if not specs.compatible(spec, specs.TensorSpec((), specs.string)):
+        raise ArgumentTypeError(f"files must be a dataset of paths, not of {specs.show(spec)}")
+    access = None if storage_options is None else Access(storage_options)
+    return source(files._node, threads, format=format, access=access, name=name)

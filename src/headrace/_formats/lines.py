@@ -5,21 +5,25 @@ from __future__ import annotations
 import codecs
 import re
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
+from headrace._core.arrays import Array
 from headrace._core.blocks import Failure, Item
 from headrace._core.errors import FormatError
 from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import settings
 from headrace._core.spans import Spans
 from headrace._core.specs import TensorSpec, string
-from headrace._formats.reader import Format, Reader
+from headrace._formats.indexed.indexer import Indexer, Parsed, RecordStarts
+from headrace._formats.indexed.records import IndexedFormat
+from headrace._formats.reader import Place, Reader
 from headrace._kernel import lines as kernel
 from headrace._plan.stored.kinds import record
 from headrace._storage.compression import MAGIC_BYTES, check_compression
@@ -33,6 +37,7 @@ MAX_LINE_BYTES = 256 << 20
 # Read beyond a split, so that its last line rarely needs a second read.
 _SLACK_BYTES = 1 << 12
 _SCAN_BYTES = 1 << 20
+_COUNT_BYTES = 1 << 18
 _SPEC = TensorSpec((), string)
 _MARK = codecs.BOM_UTF8
 # A byte-order mark, or else four characters of ASCII. The names are those of iconv.
@@ -79,8 +84,10 @@ def read_text(
 
 
 @dataclass(frozen=True, slots=True)
-class LineFormat(Format):
+class LineFormat(IndexedFormat):
     compression: str | None = None
+
+    any_text = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "compression", check_compression(self.compression))
@@ -91,6 +98,13 @@ class LineFormat(Format):
 
     def open(self, file: File) -> LineReader:
         return LineReader(file)
+
+    def indexer(self, files: Sequence[File]) -> LineIndexer:
+        return LineIndexer(self, files)
+
+    def locate(self, file: File, start: int, number: int) -> str:
+        # One line begins at byte 0, and one after each newline.
+        return f"{file.path}:{(_newlines_before(file, start - 1) + 1 if start else 0) + number + 1}"
 
 
 record("lines", LineFormat)
@@ -184,18 +198,14 @@ class LineReader(Reader):
             if end or not piece:
                 return self._lines_at(start, self.file.read(start, scanned + end))
             scanned += len(piece)
-        return [self._too_long(self._lines_before(start) + 1)]
+        return [self._too_long(_newlines_before(self.file, start) + 1)]
 
     def _lines_at(self, offset: int, text: bytes | memoryview) -> list[Spans | Failure]:
         if self.mark_bytes and not offset:
             text = memoryview(text)[self.mark_bytes :]
         if len(text) <= MAX_LINE_BYTES:
             return [_find_lines(text)] if text else []
-        return list(self._checked(_find_lines(text), lambda: self._lines_before(offset)))
-
-    def _lines_before(self, offset: int) -> int:
-        pieces = range(0, offset, _SCAN_BYTES)
-        return sum(self.file.read(at, min(at + _SCAN_BYTES, offset)).count(b"\n") for at in pieces)
+        return list(self._checked(_find_lines(text), lambda: _newlines_before(self.file, offset)))
 
     def _checked(self, lines: Spans, lines_before: Callable[[], int]) -> Iterator[Spans | Failure]:
         done = 0
@@ -218,12 +228,52 @@ class LineReader(Reader):
         )
 
 
-def is_plain(file: File) -> bool:
+class LineIndexer(Indexer):
+    def key(self) -> str:
+        # An index of release 0.1.0 has a first line with its mark, and the lines of any bytes.
+        return super().key() + ("" if all(map(_is_plain, self.files)) else ", checked")
+
+    def scan(self, reader: LineReader, start: int, stop: int) -> RecordStarts:
+        # A line starts at `start` only if the byte before is a newline.
+        base = max(start - 1, 0)
+        starts = _find_lines(reader.file.read(base, stop)).starts[bool(start) :] + base
+        if not start and reader.mark_bytes:
+            starts[0] = reader.mark_bytes
+            if reader.file.size == reader.mark_bytes:
+                starts = starts[:0]
+        return RecordStarts(starts)
+
+    def read_one(self, reader: LineReader, place: Place) -> Item | None:
+        return super().read_one(reader, Place() if place.offset == reader.mark_bytes else place)
+
+    def decode(self, model: int, buffer: Array, starts: Array, ends: Array) -> Parsed:
+        fed = buffer[ends - 1] == ord("\n")
+        ends = ends - fed
+        ends -= fed & (buffer[ends - 1] == ord("\r")) & (ends > starts)
+        return Spans(buffer.data, starts, ends), ()
+
+
+def _is_plain(file: File) -> bool:
     """Whether a file that is `ranged` has lines, and its first one starts at byte 0."""
     try:
         return not LineReader(file).mark_bytes
     except FormatError:
         return False
+
+
+@lru_cache(256)
+def _newline_counts(*version: object) -> dict[int, int]:
+    """Before each multiple of `_COUNT_BYTES`, so that errors do not each count from the start."""
+    return {0: 0}
+
+
+def _newlines_before(file: File, offset: int) -> int:
+    counts, file = _newline_counts(file.path, file.stamp, file.inode), file.twin()
+    last = offset // _COUNT_BYTES
+    for step in range(len(counts), last + 1):
+        text = file.read((step - 1) * _COUNT_BYTES, step * _COUNT_BYTES)
+        counts[step] = counts[step - 1] + text.count(b"\n")
+    return counts[last] + file.read(last * _COUNT_BYTES, offset).count(b"\n")
 
 
 def _find_lines(text: bytes | memoryview) -> Spans:

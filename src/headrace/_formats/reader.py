@@ -1,20 +1,28 @@
-"""What a format provides to be read in splits."""
+"""What a format gives to the engine: a reader for each file, and perhaps random access."""
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from headrace._core.arrays import Array
 from headrace._core.blocks import Item
 from headrace._core.errors import FormatError
 from headrace._core.specs import Spec, show
-from headrace._storage.files import File
+from headrace._storage.files import File, identity
 
 
 class Format:
-    """Subclassed by a frozen dataclass of a format's options, which are checked when it is made."""
+    """The base of all formats. To add one, subclass `Records`, `Rows` or `Stream`.
+
+    A built-in format is a frozen dataclass of its options, which are checked when it is made.
+    States and offset indexes hold the name of its class, so that name can never change.
+    """
 
     __slots__ = ()
+
+    any_text = False
+    """Whether a folder's README and the like are data too."""
 
     @property
     def compression(self) -> str | None:
@@ -39,6 +47,43 @@ class Format:
     def open(self, file: File) -> Reader:
         raise NotImplementedError
 
+    def random_access(self, paths: Sequence[str]) -> Callable[[], RandomAccess] | None:
+        """What prepares these files for it. This itself reads nothing, and may refuse a path."""
+        return None
+
+    def locate(self, file: File, start: int, number: int) -> str:
+        """Names a record for a message. `number` counts those that begin at or after `start`."""
+        return f"{file.path}, record {number} (counting from 0)"
+
+    def label(self) -> str:
+        return type(self).__name__
+
+
+class RandomAccess:
+    """The records of a list of files, by number. Many threads may read at once."""
+
+    count: int
+    size: int
+    """About how many bytes `read` gives for all the records."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._paths, self._identities = paths, list(map(identity, paths))
+
+    def is_current(self) -> bool:
+        """Whether the files are as they were when this was made."""
+        return self._identities == list(map(identity, self._paths))
+
+    def splittable(self, file: int) -> bool:
+        """As the `Reader` of the file with this number is."""
+        raise NotImplementedError
+
+    def before(self, file: int, offset: int) -> int:
+        """How many records of all the files begin before this offset of one."""
+        raise NotImplementedError
+
+    def read(self, numbers: Array, block_bytes: int) -> Iterator[Item]:
+        raise NotImplementedError
+
 
 class Reader:
     """One file, after all that its top decides has been decided.
@@ -53,7 +98,7 @@ class Reader:
         self.splittable = splittable and file.ranged
         """Whether `read` works. Otherwise the file is one split, for `stream`."""
 
-    def read(self, start: int, stop: int) -> list[Item]:
+    def read(self, start: int, stop: int) -> Iterable[Item]:
         """The records that begin in these bytes. Many threads call this at once."""
         raise NotImplementedError
 

@@ -36,9 +36,8 @@ class ParquetDataset(FileDataset):
         storage_options: StorageOptions = None,
         name: str | None = None,
     ) -> None:
-        format: Any = ParquetFormat(columns, filters, fill_value, int96_unit)
-        self._read(files, format, None, num_parallel_reads, name, storage_options)
-        self._node = ReadColumns(**self._node.arguments())
+        format = ParquetFormat(columns, filters, fill_value, int96_unit)
+        self._read(files, format, None, num_parallel_reads, name, storage_options, ReadColumns)
 
 
 class CarbonDataset(FileDataset):
@@ -58,6 +57,5 @@ class CarbonDataset(FileDataset):
         storage_options: StorageOptions = None,
         name: str | None = None,
     ) -> None:
-        format: Any = CarbonFormat(columns, filters, fill_value)
-        self._read(files, format, None, num_parallel_reads, name, storage_options)
-        self._node = ReadColumns(**self._node.arguments())
+        format = CarbonFormat(columns, filters, fill_value)
+        self._read(files, format, None, num_parallel_reads, name, storage_options, ReadColumns)

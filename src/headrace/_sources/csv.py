@@ -71,5 +71,4 @@ class CsvDataset(FileDataset):
             "compression_type": compression_type,
         }
         format = CsvFormat(**options)
-        self._read(files, format, None, num_parallel_reads, name, storage_options=storage_options)
-        self._node = ReadCsv(**self._node.arguments())
+        self._read(files, format, None, num_parallel_reads, name, storage_options, ReadCsv)

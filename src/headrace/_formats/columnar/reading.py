@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Failure, Item
 from headrace._core.errors import FileChangedError, FormatError
+from headrace._formats.columnar.filters import Filters
+from headrace._formats.source import FileSource, Splits
 from headrace._ops.parallel import TaskSizer, parallel_map, run_in_parallel, threads_for
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor
@@ -21,9 +23,8 @@ from headrace._plan.state import changed_file, differs
 from headrace._storage.urls import Url
 
 if TYPE_CHECKING:
-    from headrace._formats.columnar.catalog import Group
+    from headrace._formats.columnar.catalog import Catalog, Group
     from headrace._formats.columnar.decoding import Decoder
-    from headrace._formats.columnar.source import ReadColumns, Splits
 
 _PIECE_BYTES = 16 << 20
 """Not a setting, because it decides which rows come before the damage in a row group."""
@@ -44,29 +45,32 @@ class Split:
 class Scan:
     """A position is that of a split, the next row of its group, and what its file was like."""
 
-    def __init__(self, node: ReadColumns, run: Run, at: Position) -> None:
+    def __init__(
+        self,
+        node: FileSource[Split],
+        catalog: Catalog,
+        decoder: Decoder,
+        filters: Filters | None,
+        run: Run,
+        at: Position,
+    ) -> None:
         self._node, self._run = node, run
+        self._catalog, self._decoder, self._filters = catalog, decoder, filters
         self._row: int = at[1] if at else 0
         self._stamp: str | None = at[2] if at else None
 
-    def chunks(self, splits: Splits) -> Chunks:
-        node, run = self._node, self._run
-        try:
-            late = node.decodes()
-            stored = self._stored(splits)
-            if not late:
-                yield from stored
-                return
-            with Cursor(_Running(stored), replace(run, recorder=None)) as source:
-                yield from decoded(node, node.decoder, node.threads, run, source, Demand())
-        except Exception as error:
-            node.annotate_error(error)
-            raise
+    def chunks(self, splits: Splits[Split], decodes: bool) -> Chunks:
+        node, run, stored = self._node, self._run, self._stored(splits)
+        if not decodes:
+            yield from stored
+            return
+        with Cursor(_Running(stored), replace(run, recorder=None)) as source:
+            yield from decoded(node, self._decoder, node.threads, run, source, Demand())
 
-    def _stored(self, splits: Splits) -> Chunks:
+    def _stored(self, splits: Splits[Split]) -> Chunks:
         run, asked = self._run, self._node.threads or checks.AUTOTUNE
         threads = cores = threads_for(run, asked)
-        if asked == checks.AUTOTUNE and isinstance(self._node.catalog.files[0], Url):
+        if asked == checks.AUTOTUNE and isinstance(self._catalog.files[0], Url):
             threads = max(threads, _REMOTE_THREADS)
         # A group that is read at one go keeps its thread busy while the one before it is used.
         share = min(run.settings.queue_bytes // (16 * threads), 2 * run.settings.block_bytes)
@@ -85,7 +89,7 @@ class Scan:
         self._row, self._stamp = 0, None
         if isinstance(split, Failure):
             return _only(split if not row else None, where, None)
-        stamp = self._node.catalog.stamp(split.path)
+        stamp = self._catalog.stamp(split.path)
         if then and differs(then, stamp or "") and self._run.check_files:
             raise changed_file(split.path, then, stamp or "unreadable")
         return self._rows(where, stamp, replace(split, start=max(split.start, row)), threads)
@@ -94,12 +98,12 @@ class Scan:
         node, group = self._node, split.group
         if split.start >= split.stop:
             return
-        decoder, filters = node.decoder, node.format.filters
+        decoder, filters = self._decoder, self._filters
         try:
             if group is None:
-                node.catalog.groups_in(split.path)
+                self._catalog.groups_in(split.path)
                 return
-            found = node.catalog.scan(
+            found = self._catalog.scan(
                 group, decoder.columns, filters, _PIECE_BYTES, split.start, split.stop, threads
             )
             with closing(found):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,7 +16,8 @@ from headrace._core.specs import Spec
 from headrace._formats.columnar.filters import Filters
 from headrace._formats.columnar.literals import packed
 from headrace._formats.columnar.reading import Scan, Split, decoded
-from headrace._formats.files import ReadFiles
+from headrace._formats.reader import Format
+from headrace._formats.source import FileSource, Splits
 from headrace._ops.elementwise import Elementwise
 from headrace._ops.take import Repeat
 from headrace._plan import checks
@@ -34,11 +35,8 @@ if TYPE_CHECKING:
     from headrace._formats.columnar.decoding import Decoder
 
 
-Splits = Generator[tuple[LazyPosition, Split | Failure], None, None]
-
-
 @dataclass(frozen=True)
-class ColumnarFormat:
+class ColumnarFormat(Format):
     """What to read. A format subclasses it, and gives its `catalog`."""
 
     columns: Sequence[str] | None = None
@@ -67,10 +65,10 @@ class ColumnarFormat:
 
 
 @operator("read_columns")
-class ReadColumns(ReadFiles):
+class ReadColumns(FileSource[Split]):
     """Its pieces are `Split`s, which `shuffle_splits` keeps whole."""
 
-    format: ColumnarFormat = field(kw_only=True)  # type: ignore[assignment]
+    format: ColumnarFormat = field(kw_only=True)
     cuts: tuple[tuple[int, int, int], ...] = ()
     """The count, index and grain of each share in turn."""
 
@@ -102,7 +100,7 @@ class ReadColumns(ReadFiles):
                 "the schema needs all the paths, which never end. Repeat afterwards"
             )
         with dry_run(self).scope() as run:
-            found = ReadFiles.pieces(self.altered(paths=paths), run, None)
+            found = self.files_from(paths, run, None)
             return sorted({p.path for _, p in found if not isinstance(p, Failure)}, key=order_of)
 
     def files(self, in_state: bool = False) -> Sequence[str]:
@@ -141,9 +139,6 @@ class ReadColumns(ReadFiles):
                 return UNKNOWN
         return sum(split.stop - split.start for split in splits)
 
-    def lanes_for_a_file(self, run: Run) -> int:
-        return 1
-
     def decodes(self) -> bool:
         return bool(self.decoder.late)
 
@@ -168,7 +163,7 @@ class ReadColumns(ReadFiles):
             )
         return splits
 
-    def pieces(self, run: Run, at: Position, whole: bool = False) -> Splits:  # type: ignore[override]
+    def pieces(self, run: Run, at: Position) -> Splits[Split]:
         splits = self._splits()
         if isinstance(self.paths, tuple):
             for number in range(at or 0, len(splits)):
@@ -179,7 +174,7 @@ class ReadColumns(ReadFiles):
             by_path[split.path].append(split)
         known = set(self.once("patterns", self._patterns))
         upstream, first = at or (None, 0)
-        with closing(super().pieces(run, upstream)) as paths:
+        with closing(self.files_from(self.paths, run, upstream)) as paths:
             for where, piece in paths:
                 if isinstance(piece, Failure):
                     yield partial(_within, where, 0), piece
@@ -194,8 +189,13 @@ class ReadColumns(ReadFiles):
                     yield partial(_within, where, number), own[number]
                 first = 0
 
-    def reading(self, run: Run, at: Position) -> Scan:  # type: ignore[override]
-        return Scan(self, run, at)
+    def read(self, run: Run, at: Position, splits: Splits[Split]) -> Chunks:
+        try:
+            scan = Scan(self, self.catalog, self.decoder, self.format.filters, run, at)
+            yield from scan.chunks(splits, self.decodes())
+        except Exception as error:
+            self.annotate_error(error)
+            raise
 
 
 def _within(where: LazyPosition, number: int) -> Position:

@@ -8,100 +8,95 @@ from __future__ import annotations
 
 import os
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
 
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Failure, Item
-from headrace._core.errors import ArgumentError, FileChangedError, FormatError
+from headrace._core.errors import ArgumentError, FormatError
 from headrace._formats.indexed.cache import CachedOffsets
-from headrace._formats.indexed.kinds import KINDS, Kind
+from headrace._formats.indexed.indexer import Indexer
 from headrace._formats.indexed.scanning import scanned
-from headrace._formats.reader import Format, Place
-from headrace._formats.records.fixed import FixedLengthFormat
+from headrace._formats.reader import Format, Place, RandomAccess
 from headrace._kernel import offsets as kernel
 from headrace._ops.gathering import put_back
 from headrace._plan.random_state import hashed
 from headrace._plan.selecting import no_access
-from headrace._storage.files import File, changed, identity, unread
+from headrace._storage.files import File, changed, unread
+from headrace._storage.paths import STDIN, compression_of
+from headrace._storage.urls import Url
 
 # The plain reader takes a larger record, since it knows the format's limits.
 _MOST_BYTES = 16 << 20
 
 
-class _Evenly:
-    """The offsets of fixed-length records, which need no index."""
+class IndexedFormat(Format):
+    """A format that gets random access to local, uncompressed files from an offset index."""
 
-    def __init__(self, kind: Kind, bases: Array) -> None:
-        format: FixedLengthFormat = kind.format
-        self._size = format.record_bytes
-        self._starts = bases[:-1] + format.header_bytes
-        self.stops: dict[str, int] = {}
-        counts = []
-        for number, file in enumerate(kind.files):
-            try:
-                kind.reader(number)
-            except FileChangedError:
-                raise
-            except (FormatError, ArgumentError):
-                self._starts[number], self.stops[str(number)] = bases[number], 0
-                counts.append(1)
-            else:
-                body = (file.size or 0) - format.header_bytes - format.footer_bytes
-                counts.append(body // self._size)
-        self._firsts = np.array([0, *accumulate(counts)], np.int64)
-        self.count = sum(counts)
+    __slots__ = ()
 
-    def locate(self, numbers: Array) -> tuple[Array, Array]:
-        owners = np.searchsorted(self._firsts, numbers, "right") - 1
-        starts = self._starts[owners] + (numbers - self._firsts[owners]) * self._size
-        return starts, starts + self._size
+    def indexer(self, files: Sequence[File]) -> Indexer:
+        raise NotImplementedError
+
+    def random_access(self, paths: Sequence[str]) -> Callable[[], RandomAccess] | None:
+        for path in paths:
+            if path == STDIN:
+                raise no_access("standard input")
+            if isinstance(path, Url):
+                raise no_access(f"the URL {path}", "Copy the files to a local disk")
+            if compression_of(path) if self.compression is None else self.compression:
+                raise no_access(f"the compressed file {path}", "Unpack it")
+        return partial(IndexedFiles, self, paths)
 
 
-class Records:
-    """The files as they were when this was made. Many threads may read at once."""
-
-    def __init__(self, paths: Sequence[str], format: Format) -> None:
-        self._paths, self._identities = paths, list(map(identity, paths))
+class IndexedFiles(RandomAccess):
+    def __init__(self, format: IndexedFormat, paths: Sequence[str]) -> None:
+        super().__init__(paths)
         self._files = files = [File(path, format.compression) for path in paths]
         if streamed := next((file for file in files if not file.ranged), None):
             if streamed.compression:
                 raise no_access(f"the compressed file {streamed.path}", "Unpack it")
             raise no_access(f"the pipe {streamed.path}")
-        self.kind = kind = KINDS[type(format)](format, files)
+        self._indexer = indexer = format.indexer(files)
         bases = [0, *accumulate((file.size or 0) + 1 for file in files)]
-        self.bases = np.array(bases, np.int64)
+        self._bases, self.size = np.array(bases, np.int64), bases[-1]
         self._reader = kernel.Files()
         for file, base in zip(files, bases, strict=False):
-            path, *facts = file.version()
-            self._reader.add(path, base, *facts)
-        self._index: _Evenly | CachedOffsets
-        if isinstance(format, FixedLengthFormat):
-            self._index = evenly = _Evenly(kind, self.bases)
-            self.count, stops, models = evenly.count, evenly.stops, [0] * len(files)
-        else:
-            where = [list(map(os.path.abspath, paths)), format.compression, kind.options()]
+            path, *version = file.version()
+            self._reader.add(path, base, *version)
+        if not (index := indexer.computed_offsets(self._bases)):
+            where = [list(map(os.path.abspath, paths)), format.compression, indexer.key()]
             name = hashed(ascii(where).encode())
             key = hashed(ascii([name, self._identities, [f.stamp for f in files]]).encode())
-            self._index = CachedOffsets(name, key, lambda: scanned(kind, bases, key))
-            self.count, notes = self._index.offsets.count, self._index.offsets.notes
-            stops, models = notes["stops"], notes["models"]
-        self._stops = self.bases[1:] - 1
-        for number, stop in stops.items():
+            index = CachedOffsets(name, key, lambda: scanned(indexer, bases, key))
+        self._index, self.count = index, index.count
+        self._stops = self._bases[1:] - 1
+        for number, stop in index.notes["stops"].items():
             self._stops[int(number)] = bases[int(number)] + stop
-        self._models = np.array(models, np.int64)
-        self._one_way = len(set(models)) == 1
+        self._models = np.array(index.notes["models"], np.int64)
+        self._one_dialect = len(set(index.notes["models"])) == 1
 
-    def is_current(self) -> bool:
-        return self._identities == list(map(identity, self._paths))
+    def splittable(self, file: int) -> bool:
+        return self._indexer.splittable
 
-    def before(self, offset: int) -> int:
-        """How many records start before this offset."""
-        return bisect_left(
-            range(self.count), offset, key=lambda at: self._index.locate(np.array([at]))[0][0]
-        )
+    def before(self, file: int, offset: int) -> int:
+        base, end = self._bases[file : file + 2].tolist()
+        return bisect_left(range(self.count), min(base + offset, end), key=self._start)
+
+    def _start(self, number: int) -> int:
+        return int(self._index.locate(np.array([number]))[0][0])
+
+    def _place(self, number: int) -> tuple[int, Place]:
+        """The number of a record's file, and where it is in that."""
+        owner = int(np.searchsorted(self._bases, start := self._start(number), "right")) - 1
+        return owner, Place(number - self.before(owner, 0), start - int(self._bases[owner]))
+
+    def locate(self, number: int) -> str:
+        owner, place = self._place(number)
+        return self._indexer.locate(self._files[owner], place)
 
     def read(self, numbers: Array, block_bytes: int) -> Iterator[Item]:
         starts, ends = self._index.locate(numbers)
@@ -114,11 +109,11 @@ class Records:
             yield from self._block(numbers[rows], starts[rows], ends[rows])
 
     def _block(self, numbers: Array, starts: Array, ends: Array) -> Iterator[Item]:
-        owners = np.searchsorted(self.bases, starts, "right") - 1
+        owners = np.searchsorted(self._bases, starts, "right") - 1
         stops = self._stops[owners]
         ends = np.minimum(ends, stops)
         lengths = ends - starts
-        room = self.kind.room(lengths, ends == stops)
+        room = self._indexer.room(lengths, ends == stops)
         odd = (lengths <= 0) | (lengths > _MOST_BYTES)
         items: list[Item] = []
         places: list[Array] = []
@@ -135,11 +130,11 @@ class Records:
                 items.append(block)
                 places.append(np.delete(chosen, list(bad)))
         places.append(np.flatnonzero(odd))
-        items += (self._alone(*map(int, (owners[i], numbers[i], starts[i]))) for i in places[-1])
+        items += map(self._alone, numbers[odd].tolist())
         yield from put_back(items, np.concatenate(places))
 
     def _alike(self, owners: Array, odd: Array) -> Iterator[tuple[int, Array | slice]]:
-        if self._one_way and not odd.any():
+        if self._one_dialect and not odd.any():
             yield 0, slice(None)
             return
         models = self._models[owners]
@@ -153,15 +148,12 @@ class Records:
         buffer = np.empty(places[-1] + room[-1], np.uint8)
         if trouble := self._reader.gather(starts, starts + lengths, places, buffer):
             raise unread(self._files[trouble[0]].path, trouble[1])
-        return self.kind.decode(model, buffer, places, places + lengths)
+        return self._indexer.decode(model, buffer, places, places + lengths)
 
-    def _alone(self, owner: int, number: int, start: int) -> Item:
-        base = int(self.bases[owner])
+    def _alone(self, number: int) -> Item:
+        owner, place = self._place(number)
         try:
-            place = Place(number - self.before(base), start - base)
-            item = self.kind.alone(self.kind.reader(owner), place)
-        except FileChangedError:
-            raise
+            item = self._indexer.read_one(self._indexer.reader(owner), place)
         except (FormatError, ArgumentError) as error:
             return Failure(error)
         if item is None:

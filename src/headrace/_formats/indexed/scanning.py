@@ -12,36 +12,36 @@ from functools import partial
 import numpy as np
 
 from headrace._core.arrays import Array
-from headrace._core.errors import ArgumentError, FileChangedError, FormatError
+from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import settings
-from headrace._formats.indexed.kinds import Kind, Stretch
+from headrace._formats.indexed.indexer import Indexer, RecordStarts
 from headrace._formats.reading import FILES_IN_A_TASK
 from headrace._storage.files import File
 from headrace._storage.offsets import Offsets, packed
 
 _FINE_TICK_SECONDS, _COARSE_TICK_SECONDS = 0.01, 2.0
 
-_Job = Callable[[], Stretch]
+_Job = Callable[[], RecordStarts]
 
 
 @dataclass(slots=True)
 class _Scan:
-    kind: Kind
+    indexer: Indexer
     bases: Sequence[int]
     stops: dict[str, int] = field(default_factory=dict)
     """For each file whose records end before it does, where."""
     models: list[int] = field(default_factory=list)
     """For each file, the first that is decoded in the same way."""
-    _ways: dict[object, int] = field(default_factory=dict)
+    _dialects: dict[object, int] = field(default_factory=dict)
 
     def runs(self) -> Iterator[Array]:
-        limit, number, left = self.kind.most_records, -1, 0
+        limit, number, left = self.indexer.most_records, -1, 0
         with closing(in_order(_run, self._tasks(), thread_count())) as tasks:
-            for owner, (starts, stop, way) in (each for task in tasks for each in task):
+            for owner, (starts, stop, dialect) in (each for task in tasks for each in task):
                 if owner != number:
                     number, left = owner, limit
-                    self.models.append(self._ways.setdefault(way, number))
+                    self.models.append(self._dialects.setdefault(dialect, number))
                 if left < 0:
                     continue
                 if len(starts) > left:
@@ -56,9 +56,9 @@ class _Scan:
         step = settings().block_bytes
         task: list[tuple[int, _Job]] = []
         held = 0
-        for number, file in enumerate(self.kind.files):
+        for number, file in enumerate(self.indexer.files):
             size = file.size or 0
-            stride = step if self.kind.scans_in_pieces else size + 1
+            stride = step if self.indexer.scans_ranges else size + 1
             for start in range(0, size or 1, stride):
                 if str(number) in self.stops:
                     break
@@ -69,17 +69,15 @@ class _Scan:
                     task, held = [], 0
         yield task
 
-    def _found(self, number: int, start: int, stop: int) -> Stretch:
+    def _found(self, number: int, start: int, stop: int) -> RecordStarts:
         try:
-            reader = self.kind.reader(number)
-        except FileChangedError:
-            raise
+            reader = self.indexer.reader(number)
         except (FormatError, ArgumentError):  # It is one record, which fails when it is read.
-            return Stretch(np.zeros(0 if start else 1, np.int64), 0)
-        return self.kind.scan(reader, start, stop)
+            return RecordStarts(np.zeros(0 if start else 1, np.int64), 0)
+        return self.indexer.scan(reader, start, stop)
 
 
-def _run(task: list[tuple[int, _Job]]) -> list[tuple[int, Stretch]]:
+def _run(task: list[tuple[int, _Job]]) -> list[tuple[int, RecordStarts]]:
     return [(number, job()) for number, job in task]
 
 
@@ -90,7 +88,7 @@ def _await_next_tick(files: Sequence[File]) -> None:
     time.sleep(min(max(newest / 1e9 + tick - time.time(), 0), tick))
 
 
-def scanned(kind: Kind, bases: Sequence[int], key: int) -> Offsets:
-    _await_next_tick(kind.files)
-    scan = _Scan(kind, bases)
+def scanned(indexer: Indexer, bases: Sequence[int], key: int) -> Offsets:
+    _await_next_tick(indexer.files)
+    scan = _Scan(indexer, bases)
     return packed(key, scan.runs(), bases[-1], {"stops": scan.stops, "models": scan.models})

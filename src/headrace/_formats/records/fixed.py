@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from headrace._core.arrays import Array
 from headrace._core.blocks import Item
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.spans import Spans
 from headrace._core.specs import TensorSpec
-from headrace._formats.reader import Format, Place, Reader
+from headrace._formats.indexed.indexer import Indexer
+from headrace._formats.indexed.records import IndexedFormat
+from headrace._formats.reader import Place, Reader
 from headrace._formats.records.places import MAX_RECORD_BYTES, SPEC
 from headrace._plan import checks
 from headrace._plan.stored.kinds import record
@@ -21,7 +25,7 @@ from headrace._storage.files import File
 
 
 @dataclass(frozen=True, slots=True)
-class FixedLengthFormat(Format):
+class FixedLengthFormat(IndexedFormat):
     record_bytes: int
     header_bytes: int = 0
     footer_bytes: int = 0
@@ -48,6 +52,13 @@ class FixedLengthFormat(Format):
             # Before any record, since with a wrong size every one of them would be misread.
             reader.check_size(file.size or 0)
         return reader
+
+    def indexer(self, files: Sequence[File]) -> Indexer:
+        return _FixedLengthIndexer(self, files)
+
+    def locate(self, file: File, start: int, number: int) -> str:
+        before = max(-((self.header_bytes - start) // self.record_bytes), 0)
+        return IndexedFormat.locate(self, file, 0, before + number)
 
 
 record("fixed_length", FixedLengthFormat)
@@ -108,3 +119,33 @@ class FixedLengthReader(Reader):
     def _records(self, data: bytes | memoryview) -> Spans:
         bounds = np.arange(0, len(data) + 1, self.format.record_bytes, dtype=np.int64)
         return Spans(data, bounds[:-1], bounds[1:])
+
+
+class _FixedLengthIndexer(Indexer):
+    def computed_offsets(self, bases: Array) -> _EvenOffsets:
+        return _EvenOffsets(self, bases)
+
+
+class _EvenOffsets:
+    def __init__(self, indexer: Indexer, bases: Array) -> None:
+        format: FixedLengthFormat = indexer.format
+        self._size = format.record_bytes
+        self._starts = bases[:-1] + format.header_bytes
+        stops, counts = {}, []
+        for number, file in enumerate(indexer.files):
+            try:
+                indexer.reader(number)
+            except (FormatError, ArgumentError):  # It is one record, which fails when it is read.
+                self._starts[number], stops[number] = bases[number], 0
+                counts.append(1)
+            else:
+                body = (file.size or 0) - format.header_bytes - format.footer_bytes
+                counts.append(body // self._size)
+        self._firsts = np.cumsum([0, *counts])
+        self.count = sum(counts)
+        self.notes: dict[str, Any] = {"stops": stops, "models": [0] * len(counts)}
+
+    def locate(self, numbers: Array) -> tuple[Array, Array]:
+        owners = np.searchsorted(self._firsts, numbers, "right") - 1
+        starts = self._starts[owners] + (numbers - self._firsts[owners]) * self._size
+        return starts, starts + self._size

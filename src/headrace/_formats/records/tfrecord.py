@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from headrace._core.blocks import Failure, Item
-from headrace._core.errors import FormatError
+import numpy as np
+
+from headrace._core.arrays import Array
+from headrace._core.blocks import Block, Failure, Item
+from headrace._core.errors import ArgumentError, FormatError
+from headrace._core.settings import settings
 from headrace._core.spans import Spans
 from headrace._core.specs import TensorSpec
-from headrace._formats.reader import Format, Place, Reader
+from headrace._formats.indexed.indexer import Indexer, Parsed, RecordStarts
+from headrace._formats.indexed.records import IndexedFormat
+from headrace._formats.reader import Place, Reader
 from headrace._formats.records.places import MAX_RECORD_BYTES, SPEC
 from headrace._kernel import records as kernel
 from headrace._plan.stored.kinds import record
@@ -21,7 +27,7 @@ _LENGTH_BYTES, _HEADER_BYTES, _CHECKSUM_BYTES = 8, 12, 4
 
 
 @dataclass(frozen=True, slots=True)
-class TFRecordFormat(Format):
+class TFRecordFormat(IndexedFormat):
     compression: str | None = None
 
     def __post_init__(self) -> None:
@@ -37,6 +43,9 @@ class TFRecordFormat(Format):
 
     def open(self, file: File) -> TFRecordReader:
         return TFRecordReader(file)
+
+    def indexer(self, files: Sequence[File]) -> Indexer:
+        return _TFRecordIndexer(self, files)
 
 
 record("tfrecord", TFRecordFormat)
@@ -83,6 +92,29 @@ class TFRecordReader(Reader):
             yield from file.stream(step, binary=True)
         except FormatError as error:
             raise walk.place.lost(file.path, error) from None
+
+
+class _TFRecordIndexer(Indexer):
+    scans_ranges = splittable = False
+
+    def scan(self, reader: TFRecordReader, start: int, stop: int) -> RecordStarts:
+        runs, end = [np.empty(0, np.int64)], None
+        try:
+            for first, item in reader.placed(None, settings().block_bytes):
+                starts = item.starts if isinstance(item, Spans) else np.zeros(1, np.int64)
+                runs.append(starts - starts[0] + first.offset)
+        except (FormatError, ArgumentError):  # The rest of the file is one record, which fails.
+            end = reader.end_of(int(runs[-1][-1])) if len(runs) > 1 else 0
+            runs.append(np.array([end]))
+        return RecordStarts(np.concatenate(runs), end)
+
+    def decode(self, model: int, buffer: Array, starts: Array, ends: Array) -> Parsed:
+        starts, ends, damaged, _ = kernel.scan(buffer.data, MAX_RECORD_BYTES)
+        return Spans(buffer.data, np.delete(starts, damaged), np.delete(ends, damaged)), damaged
+
+    def read_one(self, reader: TFRecordReader, place: Place) -> Item | None:
+        with closing(reader.placed(place, 1 << 16)) as items:
+            return next((i.cut(0, 1) if isinstance(i, Block) else i for _, i in items), None)
 
 
 class _Walk:

@@ -1,0 +1,1 @@
+"""The public formats that run a user's code. `headrace.formats` exports them."""

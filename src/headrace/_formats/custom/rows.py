@@ -1,0 +1,317 @@
+"""Formats that give a number of rows for each file, and read any of them.
+
+A file's rows are taken to lie evenly over its bytes. So the engine cuts them into splits and
+partitions as it does lines, and only their numbers flow until the decoding stage reads them.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from operator import getitem
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from headrace._core import blocks
+from headrace._core.arrays import Array, objects
+from headrace._core.blocks import Block, Columns, Failure, Item
+from headrace._core.errors import ArgumentError, SpecError, StoreError
+from headrace._core.pool import in_order, thread_count
+from headrace._formats.custom.seekable import SeekableFile, content_of
+from headrace._formats.decoding import DecodedFormat, Located, Wrapper, user_function
+from headrace._formats.reader import RandomAccess, Reader
+from headrace._ops.calls import Mapper
+from headrace._ops.gathering import put_back
+from headrace._plan.protocol import ALL, Demand
+from headrace._plan.selecting import no_access
+from headrace._plan.stored.kinds import record
+from headrace._storage.compression import check_compression
+from headrace._storage.files import File
+
+_MOST_OPEN = 32
+_NUMBERS_AT_ONCE = 1 << 16
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class FileRows:
+    """The rows of one version of a file. It is their `Origin`."""
+
+    file: File
+    count: int = 1
+    cuts: Sequence[int] | None = None
+    error: Exception | None = None
+    """Why the file did not open. It then has one row, which fails."""
+
+    def __call__(self, row: int) -> str:
+        return (
+            f"{self.file.path}, row {row} (counting from 0)" if self.count > 1 else self.file.path
+        )
+
+    @property
+    def splittable(self) -> bool:
+        return self.count > 1
+
+    def before(self, offset: int) -> int:
+        """How many rows are taken to begin before this offset."""
+        if offset and offset >= (self.file.size or 0):
+            return self.count
+        row = -(-offset * self.count // (self.file.size or 1))
+        if self.cuts is None or not row:
+            return row
+        at = bisect_left(self.cuts, row)
+        return min(int(self.cuts[at]), self.count) if at < len(self.cuts) else self.count
+
+
+class CountedFormat(DecodedFormat):
+    def rows_in(self, file: File) -> FileRows:
+        raise NotImplementedError
+
+    def undecoded(self) -> Wrapper:
+        return RowNumbers(self)
+
+
+class WholeFile(CountedFormat):
+    """`decode(content)` gives one element for each file. The content is `bytes`.
+
+    >>> _ = Path("note.txt").write_text("four")
+    >>> list(hr.Dataset.from_files("*.txt", hr.formats.WholeFile(len)))
+    [np.int32(4)]
+    """
+
+    def __init__(
+        self, decode: Callable[[bytes], Any], *, compression_type: str | None = None
+    ) -> None:
+        self.function = user_function("decode", decode)
+        self.compression_type = check_compression(compression_type)
+
+    @property
+    def splittable(self) -> bool:
+        return False
+
+    def rows_in(self, file: File) -> FileRows:
+        return FileRows(file)
+
+    def decode_block(self, block: Located, demand: Demand, block_bytes: int) -> Iterable[Item]:
+        def decode(rows: FileRows) -> Any:
+            assert self.function
+            return self.function(content_of(rows.file.twin(), self.compression))
+
+        return Mapper(decode, None, False, block_bytes).items(
+            blocks.Rows(block.each_origin()), demand
+        )
+
+
+class Rows(CountedFormat):
+    """`open(file)` gives anything with `__len__` and `__getitem__`, whose items are the elements.
+
+    The file is binary and can seek. One thread at a time uses a source, through `__getitems__` if
+    it has that. A subclass can override `open_source`, `read_rows` and `cuts` instead.
+
+    >>> np.save("squares.npy", np.arange(3) ** 2)
+    >>> list(hr.Dataset.from_files("*.npy", hr.formats.Rows(np.load)))
+    [np.int64(0), np.int64(1), np.int64(4)]
+    """
+
+    thread_safe = False
+    """Whether several threads may use one source at once."""
+
+    def __init__(
+        self, open: Callable[[BinaryIO], Any] | None = None, *, compression_type: str | None = None
+    ) -> None:
+        if open is not None or type(self).open_source is Rows.open_source:
+            self.function = user_function("open", open)
+        self.compression_type = check_compression(compression_type)
+
+    def open_source(self, file: BinaryIO) -> Any:
+        """What the other methods get as `source`. It has a `len`."""
+        assert self.function
+        return self.function(file)
+
+    def read_rows(self, source: Any, rows: Array) -> Any:
+        """An array, or a tuple or dict of arrays, with these rows, which may be in any order."""
+        raise NotImplementedError
+
+    def cuts(self, source: Any) -> Sequence[int] | None:
+        """The ascending rows at which it is cheap to start reading. None stands for all."""
+        return None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_by_process"}
+
+    def close(self) -> None:
+        self._sources().close()
+
+    def _sources(self) -> _OpenSources:
+        # A forked child must not use its parent's files, whose offsets it shares.
+        by_process: dict[int, _OpenSources] = vars(self).setdefault("_by_process", {})
+        return by_process.get(pid := os.getpid()) or by_process.setdefault(pid, _OpenSources())
+
+    def rows_in(self, file: File) -> FileRows:
+        if file.size is None:
+            raise ArgumentError(
+                f"{file.path}: {self.label()} cannot seek in a pipe. Save it to a file"
+            )
+        counts, key = self._sources().counts, (file.path, file.stamp)
+        if key not in counts:
+            try:
+                counts[key] = self._using(file, lambda source: (len(source), self.cuts(source)))
+            except StoreError:
+                raise
+            except Exception as error:
+                error.add_note(f"While opening {file.path} with {self.label()}.")
+                return FileRows(file, error=error)
+        return FileRows(file, *counts[key])
+
+    def _using(self, file: File, use: Callable[[Any], Any]) -> Any:
+        entry = self._sources().entry(file)
+        with entry.lock:
+            if entry.opened is None:
+                seekable = SeekableFile(file, self.compression)
+                with seekable.checked():
+                    entry.opened = seekable, self.open_source(seekable.binary)
+        seekable, source = entry.opened
+        with nullcontext() if self.thread_safe else entry.lock, seekable.checked():
+            return use(source)
+
+    def decode_block(self, block: Located, demand: Demand, block_bytes: int) -> Iterator[Item]:
+        batched = type(self).read_rows is not Rows.read_rows
+        done = 0
+        while done < len(block):
+            now = block.cut(done, done := min(done + (ALL if batched else demand.want), len(block)))
+            if isinstance(now.origins, FileRows):
+                yield from self._read(now.origins, now.numbers, block_bytes)
+                continue
+            places = defaultdict(list)
+            for at, rows in enumerate(now.each_origin()):
+                places[rows].append(at)
+            parts = (self._read(rows, now.numbers[at], block_bytes) for rows, at in places.items())
+            yield from put_back(
+                [i for part in parts for i in part], np.concatenate([*places.values()])
+            )
+
+    def _read(self, rows: FileRows, numbers: Array, block_bytes: int) -> list[Item]:
+        def items(source: Any) -> list[Item]:
+            fetch: Callable[[Any], Any]
+            given: Block
+            if batched := type(self).read_rows is not Rows.read_rows:
+                fetch, given = partial(self.read_rows, source), Columns(numbers)
+            else:
+                fetch, given = _fetcher(source, numbers.tolist()), blocks.Rows(numbers.tolist())
+            return list(Mapper(fetch, None, batched, block_bytes).items(given, Demand(ALL)))
+
+        made: list[Item] = self._using(rows.file, items)
+        return made
+
+
+def _fetcher(source: Any, rows: list[int]) -> Callable[[int], Any]:
+    """A function that gives each of these rows, when it is called for them in turn."""
+    if not hasattr(source, "__getitems__"):
+        return partial(getitem, source)
+    try:
+        fetched = list(source.__getitems__(rows.copy()))
+    except Exception:  # One by one, only the rows at fault fail.
+        return lambda row: source.__getitems__([row])[0]
+    if len(fetched) != len(rows):
+        raise SpecError(
+            f"__getitems__ must return one item for each index, but it got {len(rows)} and "
+            f"returned {len(fetched)}"
+        )
+    remaining = iter(fetched)
+    return lambda _: next(remaining)
+
+
+class _OpenSource:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.opened: tuple[SeekableFile, Any] | None = None
+
+
+class _OpenSources:
+    """The sources that were used last. One that is dropped closes when its last user is done."""
+
+    def __init__(self) -> None:
+        self._entry = lru_cache(_MOST_OPEN)(lambda *version: _OpenSource())
+        self.counts: dict[object, tuple[int, Sequence[int] | None]] = {}
+
+    def entry(self, file: File) -> _OpenSource:
+        return self._entry(file.path, file.stamp, file.inode)
+
+    def close(self) -> None:
+        self._entry.cache_clear()
+
+
+@dataclass(frozen=True)
+class RowNumbers(Wrapper):
+    format: CountedFormat
+
+    def open(self, file: File) -> Reader:
+        return _NumberReader(self.format.rows_in(file))
+
+    def random_access(self, paths: Sequence[str]) -> Callable[[], RandomAccess]:
+        return partial(_CountedFiles, self.format, paths)
+
+
+record("row_numbers", RowNumbers)
+
+
+def _numbered(origins: Array | FileRows, numbers: Array) -> Located:
+    return Located(Columns(numbers), origins, numbers)
+
+
+class _NumberReader(Reader):
+    def __init__(self, rows: FileRows) -> None:
+        self.file, self.splittable, self._rows = rows.file, rows.splittable, rows
+
+    def read(self, start: int, stop: int) -> Generator[Item, None, None]:
+        rows = self._rows
+        if rows.error:
+            yield Failure(rows.error)
+            return
+        end = rows.before(stop or ALL)  # The one split of an empty file stops at 0.
+        for at in range(rows.before(start), end, _NUMBERS_AT_ONCE):
+            yield _numbered(rows, np.arange(at, min(at + _NUMBERS_AT_ONCE, end)))
+
+    def stream(self, block_bytes: int) -> Generator[Item, None, None]:
+        return self.read(0, ALL)
+
+
+class _CountedFiles(RandomAccess):
+    def __init__(self, format: CountedFormat, paths: Sequence[str]) -> None:
+        super().__init__(paths)
+
+        def count(path: str) -> FileRows:
+            file = File(path, format.compression, whole=False)
+            if file.size is None:
+                raise no_access(f"the pipe {path}")
+            return format.rows_in(file)
+
+        with closing(format):
+            self._files = objects(in_order(count, paths, thread_count()), len(paths))
+        self._failed = np.array([rows.error is not None for rows in self._files], bool)
+        self._firsts = np.cumsum([0, *(rows.count for rows in self._files)])
+        self.count, self.size = int(self._firsts[-1]), 8 * int(self._firsts[-1])
+
+    def splittable(self, file: int) -> bool:
+        return bool(self._files[file].splittable)
+
+    def before(self, file: int, offset: int) -> int:
+        return int(self._firsts[file] + self._files[file].before(offset))
+
+    def read(self, numbers: Array, block_bytes: int) -> Iterator[Item]:
+        owners = np.searchsorted(self._firsts, numbers, "right") - 1
+        origins = self._files[0] if len(self._files) == 1 else self._files[owners]
+        block, done = _numbered(origins, numbers - self._firsts[owners]), 0
+        for at in np.flatnonzero(self._failed[owners]).tolist():
+            if done < at:
+                yield block.cut(done, at)
+            yield Failure(self._files[owners[at]].error)
+            done = at + 1
+        if done < len(block):
+            yield block.cut(done, len(block))

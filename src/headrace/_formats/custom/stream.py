@@ -1,0 +1,65 @@
+"""Formats whose files can only be read from their start."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, BinaryIO
+
+from headrace._core import values
+from headrace._core.blocks import Failure, Item, slices_of
+from headrace._core.errors import SpecError
+from headrace._formats.custom.seekable import SeekableFile
+from headrace._formats.decoding import DecodedFormat, Located, Wrapper, located
+from headrace._formats.reader import Reader
+from headrace._plan.protocol import Demand
+from headrace._plan.stored.kinds import record
+from headrace._storage.files import File
+
+
+class Stream(DecodedFormat):
+    """The base of formats that give the batches of a file in order. See docs/formats.md."""
+
+    def read_batches(self, file: BinaryIO) -> Iterable[Any]:
+        """Yields arrays, or tuples or dicts of arrays. An error loses the rest of the file."""
+        raise NotImplementedError
+
+    def undecoded(self) -> Wrapper:
+        return Batches(self)
+
+    def decode_block(self, block: Located, demand: Demand, block_bytes: int) -> Iterable[Item]:
+        return [block.records]
+
+
+@dataclass(frozen=True)
+class Batches(Wrapper):
+    format: Stream
+
+    @property
+    def splittable(self) -> bool:
+        return False
+
+    def open(self, file: File) -> Reader:
+        return _BatchReader(file, self.format)
+
+
+record("batches", Batches)
+
+
+class _BatchReader(Reader):
+    def __init__(self, file: File, format: Stream) -> None:
+        super().__init__(file, splittable=False)
+        self._format = format
+
+    def stream(self, block_bytes: int) -> Generator[Item, None, None]:
+        format, seekable = self._format, SeekableFile(self.file, self._format.compression)
+        try:
+            with seekable.checked():
+                batches = map(values.convert_result, format.read_batches(seekable.binary))
+                yield from located(map(slices_of, batches), partial(format.locate, self.file, 0))
+        except SpecError as error:
+            raise SpecError(f"{self.file.path}: in {format.label()}, {error}") from None
+        except Exception as error:
+            error.add_note(f"While reading {self.file.path} with {format.label()}.")
+            yield Failure(error)

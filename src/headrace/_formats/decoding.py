@@ -1,0 +1,268 @@
+"""Decoding as a stage of its own, after the reader.
+
+The reader gives undecoded records that know where they came from. Ranks, workers and shuffles pick
+among those, so only the records that are wanted are decoded, and an error can name its line.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from headrace._core import nests, specs
+from headrace._core.arrays import Array, objects
+from headrace._core.blocks import Block, Columns, Failure, Item, Rows
+from headrace._core.errors import SpecError
+from headrace._core.specs import Spec
+from headrace._formats.reader import Format
+from headrace._formats.source import FileSource
+from headrace._ops.calls import ROWS_AT_ONCE
+from headrace._ops.elementwise import Elementwise
+from headrace._ops.parallel import TaskSizer, parallel_map, placed, threads_for
+from headrace._plan import checks, functions
+from headrace._plan.cursor import Cursor, unrepeatable
+from headrace._plan.fields import arg, function_name
+from headrace._plan.infer import inferred
+from headrace._plan.node import operator
+from headrace._plan.protocol import ALL, Chunks, Demand, Position
+from headrace._plan.run import Run
+
+_TASK_SECONDS = 0.01
+
+Origin = Callable[[int], str]
+"""Says where the record with a number is, as in `path:line`. It is called only for an error."""
+
+
+class Located(Block):
+    """Records, each with an `Origin` and the number to give to it."""
+
+    __slots__ = ("numbers", "origins", "records")
+    regular = False
+
+    def __init__(self, records: Block, origins: Array | Origin, numbers: Array) -> None:
+        self.records, self.numbers = records, numbers
+        self.origins = origins
+        """One for all the records, or an array with one for each."""
+
+    @staticmethod
+    def of(block: Block) -> Located:
+        """A stage such as `shuffle` passes the rows on in blocks of its own."""
+        if isinstance(block, Located):
+            return block
+        records, origins, numbers = zip(*block.elements(), strict=True)
+        return Located(Rows(list(records)), objects(origins, len(block)), np.array(numbers))
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @property
+    def nbytes(self) -> int:
+        return self.records.nbytes + self.numbers.nbytes
+
+    def cut(self, start: int, stop: int) -> Located:
+        return self._with(self.records.cut(start, stop), slice(start, stop))
+
+    def take(self, rows: Array) -> Located:
+        return self._with(self.records.take(rows), rows)
+
+    def _with(self, records: Block, rows: Array | slice) -> Located:
+        origins = self.origins if callable(self.origins) else self.origins[rows]
+        return Located(records, origins, self.numbers[rows])
+
+    def each_origin(self) -> list[Any]:
+        return [self.origins] * len(self) if callable(self.origins) else self.origins.tolist()
+
+    def elements(self) -> list[Any]:
+        return list(zip(self.records.elements(), self.each_origin(), self.numbers, strict=True))
+
+    def columns(self) -> Any:
+        return self.records.columns(), objects(self.each_origin(), len(self)), self.numbers
+
+    def where(self, row: int) -> str:
+        origin = self.origins if callable(self.origins) else self.origins[row]
+        return origin(int(self.numbers[row]))
+
+
+def located(items: Iterable[Item], origin: Origin, first: int = 0) -> Iterator[Located | Failure]:
+    """Numbers consecutive records. A failure takes a number too."""
+    for item in items:
+        numbers = np.arange(first, first := first + len(item))
+        yield item if isinstance(item, Failure) else Located(item, origin, numbers)
+
+
+class DecodedFormat(Format):
+    """A format that is read in two stages: its `undecoded` format, and then `decode_block`."""
+
+    function: Callable[..., Any] | None = None
+    """The user's, if the format was made from one. States and loaders treat it as a map's."""
+    compression_type: str | None = None
+    """As for `TextLineDataset`: None goes by the name and the content, and "" is none."""
+    uniform = True
+    """Whether all elements must have the same tuples and keys."""
+
+    @property
+    def compression(self) -> str | None:
+        return self.compression_type
+
+    def undecoded(self) -> Wrapper:
+        raise NotImplementedError
+
+    def decode_block(self, block: Located, demand: Demand, block_bytes: int) -> Iterable[Item]:
+        """A row or a failure for each record. Many threads call this at once."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Called when a pass ends, to close what the format has opened. It may be used again."""
+
+    def label(self) -> str:
+        return super().label() + (f"({function_name(self.function)})" if self.function else "")
+
+
+@dataclass(frozen=True)
+class Wrapper(Format):
+    """Gives the undecoded records of another format, in `Located` blocks."""
+
+    format: Format
+
+    @property
+    def compression(self) -> str | None:
+        return self.format.compression
+
+    @property
+    def splittable(self) -> bool:
+        return self.format.splittable
+
+    @property
+    def spec(self) -> Spec:
+        return specs.UNSEEN
+
+    def label(self) -> str:
+        return self.format.label()
+
+
+def user_function(name: str, fn: Any) -> Callable[..., Any]:
+    return functions.held(checks.function(name, fn))
+
+
+@operator("decode_records")
+class DecodeRecords(Elementwise):
+    format: DecodedFormat
+    decoder: str
+    """The label of the format, by which a state notices another function."""
+    threads: int | None = arg(checks.parallelism, None, tuning=True)
+    function: Any = field(init=False, default=None)
+    """A state finds the arguments that `partial` has bound among a node's fields."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # Pickling gives this stage and its reader a copy each, and both would open each file.
+        wrapper = self.source.format if isinstance(self.source, FileSource) else None
+        if isinstance(wrapper, Wrapper) and isinstance(wrapper.format, DecodedFormat):
+            object.__setattr__(self, "format", wrapper.format)
+        object.__setattr__(self, "function", self.format.function)
+
+    def functions(self) -> list[Callable[..., Any]]:
+        return [functions.given(self.function)] if self.function else []
+
+    def label(self) -> str:
+        return f"from_files({self.decoder})" + f" {self.name!r}" * bool(self.name)
+
+    def spec(self, guess: bool) -> Spec:
+        if self.format.spec is not None:
+            return self.format.spec
+        return inferred(self.original, self.original) if guess else specs.UNSEEN
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        # The rows of a pipe are wanted as they come.
+        threads = (
+            1 if unrepeatable(self.source) else threads_for(run, self.threads or checks.AUTOTUNE)
+        )
+        sizer, first = TaskSizer(run.settings.block_bytes, _TASK_SECONDS), _FirstElement()
+        work = partial(self._decoded, first, run.settings.block_bytes)
+        with closing(self.format), Cursor(self.source, run, at) as source:
+            # Threads start after the first element, since they compare the others with it.
+            while threads == 1 or first.record is None:
+                rows = min(sizer.rows, ROWS_AT_ONCE)
+                if not (chunk := source.pull(demand.want, demand.most, rows)):
+                    return
+                (item, after), size = chunk, 0
+                items = [item] if isinstance(item, Failure) else work(demand, item)
+                for chunk in placed(items, after):
+                    size += chunk[0].nbytes
+                    yield chunk
+                sizer.note(len(item), size)
+            yield from parallel_map(run, source, demand, partial(work, Demand(ALL)), threads, sizer)
+
+    def _decoded(
+        self, first: _FirstElement, block_bytes: int, demand: Demand, block: Block
+    ) -> Iterator[Item]:
+        block, done = Located.of(block), 0
+        try:
+            for item in self.format.decode_block(block, demand, block_bytes):
+                if isinstance(item, Failure):
+                    item.error = self.annotate_error(item.error)
+                    item.error.add_note(f"While decoding {block.where(done)}.")
+                elif self.format.uniform and (row := first.differing_row(item, block, done)) >= 0:
+                    if row:
+                        yield item.cut(0, row)
+                    done += row
+                    raise first.mismatch(item.cut(row, row + 1))
+                done += len(item)
+                yield item
+        except SpecError as error:
+            # The format is at fault and not one record, so `ignore_errors` must not pass over it.
+            where = block.where(min(done, len(block) - 1))
+            raise self.annotate_error(SpecError(f"{where}: in {self.decoder}, {error}")) from None
+        except Exception as error:
+            self.annotate_error(error)
+            raise
+
+
+class _FirstElement:
+    """The first element of a pass, whose structure all others must have."""
+
+    def __init__(self) -> None:
+        self.record: Located | None = None
+        self._spec: Spec = None
+
+    def differing_row(self, decoded: Block, records: Located, offset: int) -> int:
+        """The first row of `decoded` that has another structure, or -1."""
+        if self.record is None:
+            self._spec = specs.spec_of(decoded.cut(0, 1).elements()[0])
+            self.record = records.take(np.array([offset]))
+        rows = [decoded.data] if type(decoded) is Columns else decoded.elements()
+        if _have_structure(rows, self._spec):
+            return -1
+        return next(at for at, row in enumerate(rows) if not _have_structure([row], self._spec))
+
+    def mismatch(self, row: Block) -> SpecError:
+        assert self.record
+        return SpecError(
+            f"this element is {specs.show(specs.spec_of(row.elements()[0]))}, but that of "
+            f"{self.record.where(0)} is {specs.show(self._spec)}. Give all elements the same "
+            "tuples and keys, with None for a missing value"
+        )
+
+
+def _have_structure(rows: Sequence[Any], model: Any) -> bool:
+    """None stands for a missing value of any structure. It works by column, which is faster."""
+    if model is None:
+        return True
+    if type(None) in (types := set(map(type, rows))):
+        return _have_structure([row for row in rows if row is not None], model)
+    if not nests.is_nest(model):
+        return not any(issubclass(each, tuple | dict) for each in types)
+    container = dict if isinstance(model, dict) else tuple
+    if not all(issubclass(each, container) for each in types) or set(map(len, rows)) - {len(model)}:
+        return False
+    try:
+        keys = nests.keys_of(model)
+        return all(_have_structure(list(map(itemgetter(key), rows)), model[key]) for key in keys)
+    except KeyError:
+        return False
