@@ -6,7 +6,3 @@ from headrace._formats.custom.stream import Stream
 from headrace._formats.reader import Format
 
 __all__ = ["Format", "Lines", "Records", "Rows", "Stream", "WholeFile"]
-
-# Stored plans then name them by their public names.
-for _format in Format, Lines, Records, Rows, Stream, WholeFile:
-    _format.__module__ = __name__

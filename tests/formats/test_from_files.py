@@ -12,6 +12,7 @@ import zipfile
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import fsspec
 import numpy as np
@@ -23,6 +24,7 @@ import headrace as hr
 from headrace._core.settings import tuned
 from headrace._formats.indexed import scanning
 from headrace._plan.state import stages_of
+from headrace._plan.stored import kinds
 from headrace.formats import Format, Lines, Records, Rows, Stream, WholeFile
 from headrace.testing import check_format
 
@@ -448,3 +450,34 @@ def test_a_subclass_may_be_a_dataclass_whose_fields_a_state_compares():
 def test_what_is_not_a_format_is_refused(format):
     with pytest.raises(hr.ArgumentTypeError, match=r"hr\.formats"):
         from_files("a.num", format)
+
+
+def test_lanes_share_files_that_cannot_be_split(case):
+    format, files, _ = case
+    for name in files:
+        Path(f"{name}.gz").write_bytes(gzip.compress(Path(name).read_bytes()))
+    rows = from_files("*.gz", format).ignore_errors()
+    batches = hr.Dataset.from_lanes(4, lambda lane: rows.partition(4, lane).batch(2))
+    assert sorted(n for batch in batches for n in batch["n"]) == GOOD
+
+
+def test_concatenated_formats_have_random_access(case):
+    format, files, _ = case
+    both = from_files(files, format).concatenate(from_files(files, format))
+    assert sorted(numbers(both.global_shuffle(1))) == sorted(2 * GOOD)
+
+
+@dataclass(frozen=True)
+class BuiltIn(NumberBatches):
+    compression_type: str | None = None
+
+
+def test_a_format_of_our_own_is_stored_without_code():
+    Path("a.num").write_bytes(content(range(3)))
+    with patch.dict(kinds.RECORDS), patch.dict(kinds.RECORD_NAMES):
+        kinds.record("built_in", BuiltIn)
+        assert numbers(hr.Dataset.from_json(from_files("a.num", BuiltIn("")).to_json())) == [
+            0,
+            1,
+            2,
+        ]

@@ -191,12 +191,12 @@ class DecodeRecords(Elementwise):
                 rows = min(sizer.rows, ROWS_AT_ONCE)
                 if not (chunk := source.pull(demand.want, demand.most, rows)):
                     return
-                (item, after), size = chunk, 0
+                item, after = chunk
                 items = [item] if isinstance(item, Failure) else work(demand, item)
                 for chunk in placed(items, after):
-                    size += chunk[0].nbytes
+                    if len(chunk[0]) == len(item):  # Only a batch that comes whole needs a limit.
+                        sizer.note(len(item), chunk[0].nbytes)
                     yield chunk
-                sizer.note(len(item), size)
             yield from parallel_map(run, source, demand, partial(work, Demand(ALL)), threads, sizer)
 
     def _decoded(

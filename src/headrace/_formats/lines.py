@@ -198,14 +198,17 @@ class LineReader(Reader):
             if end or not piece:
                 return self._lines_at(start, self.file.read(start, scanned + end))
             scanned += len(piece)
-        return [self._too_long(_newlines_before(self.file, start) + 1)]
+        return [self._too_long(self._lines_before(start) + 1)]
 
     def _lines_at(self, offset: int, text: bytes | memoryview) -> list[Spans | Failure]:
         if self.mark_bytes and not offset:
             text = memoryview(text)[self.mark_bytes :]
         if len(text) <= MAX_LINE_BYTES:
             return [_find_lines(text)] if text else []
-        return list(self._checked(_find_lines(text), lambda: _newlines_before(self.file, offset)))
+        return list(self._checked(_find_lines(text), lambda: self._lines_before(offset)))
+
+    def _lines_before(self, offset: int) -> int:
+        return _newlines_before(self.file, offset)
 
     def _checked(self, lines: Spans, lines_before: Callable[[], int]) -> Iterator[Spans | Failure]:
         done = 0

@@ -212,7 +212,7 @@ class Rows(CountedFormat):
 
 def _fetcher(source: Any, rows: list[int]) -> Callable[[int], Any]:
     """A function that gives each of these rows, when it is called for them in turn."""
-    if not hasattr(source, "__getitems__"):
+    if not getattr(source, "__getitems__", None):
         return partial(getitem, source)
     try:
         fetched = list(source.__getitems__(rows.copy()))
