@@ -18,7 +18,7 @@ from headrace._core.settings import tuned
 from headrace._core.sparse import SparseTensor
 from headrace._core.values import Optional
 from headrace._dataset import Dataset
-from headrace._formats.pieces import sizes_of
+from headrace._formats.ranges import sizes_of
 from headrace._plan.selecting import count_rows
 from headrace._plan.walks import walk
 

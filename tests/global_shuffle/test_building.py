@@ -53,7 +53,7 @@ def test_lanes_see_the_rows_that_a_file_gains_between_epochs():
 
 
 def test_a_profile_advises_no_cache_where_global_shuffle_would_refuse_it(monkeypatch):
-    from headrace._formats.indexed.records import IndexedFiles
+    from headrace._formats.indexed.files import IndexedFiles
 
     def slowly(*arguments, read=IndexedFiles.read):
         time.sleep(0.3)

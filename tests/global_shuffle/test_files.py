@@ -13,7 +13,8 @@ from pipelines import outcomes
 
 import headrace as hr
 from headrace._core.settings import tuned
-from headrace._formats.indexed import records, scanning
+from headrace._formats.indexed import files as indexed
+from headrace._formats.indexed import scanning
 
 
 @pytest.fixture(autouse=True)
@@ -170,9 +171,9 @@ def test_a_compressed_file_under_a_plain_name_is_refused(reader):
 
 
 @pytest.mark.parametrize("reader", READERS)
-@pytest.mark.parametrize("most_bytes", [40, records._MOST_BYTES])
+@pytest.mark.parametrize("most_bytes", [40, indexed._MOST_BYTES])
 def test_long_records_among_short_ones(reader, most_bytes, monkeypatch):
-    monkeypatch.setattr(records, "_MOST_BYTES", most_bytes)
+    monkeypatch.setattr(indexed, "_MOST_BYTES", most_bytes)
     rows = [b"%d%b 2\n" % (n, b" " * n) for n in (1, 300, 2, 70_000, 3)]
     content = tfrecord(*rows) if reader is hr.TFRecordDataset else b"".join(rows)
     assert not errors(check(reader(written(content)), 4096))
@@ -191,7 +192,7 @@ def test_records_that_touch_are_read_together():
     if not counts.exists():
         pytest.skip("needs Linux to count the reads")
     (path,) = written(b"".join(b"%d\n" % n for n in range(5000)))
-    source = records.IndexedFiles(hr._formats.lines.LineFormat(), [str(path)])
+    source = indexed.IndexedFiles(hr._formats.lines.LineFormat(), [str(path)])
     numbers = np.random.default_rng(0).permutation(5000)
     before = int(counts.read_text().split()[5])
     (block,) = source.read(numbers, 1 << 20)

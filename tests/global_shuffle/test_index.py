@@ -10,7 +10,8 @@ import pytest
 
 import headrace as hr
 from headrace._core.settings import tuned
-from headrace._formats.indexed import records, scanning
+from headrace._formats.indexed import files as indexed
+from headrace._formats.indexed import scanning
 from headrace._storage import offsets
 
 LINES = [b"%d" % n**2 for n in range(600)]
@@ -24,8 +25,8 @@ def _data(_in_an_empty_folder):
 
 @pytest.fixture
 def scans(monkeypatch):
-    made, scanned = [], records.scanned
-    monkeypatch.setattr(records, "scanned", lambda *given: made.append(1) or scanned(*given))
+    made, scanned = [], indexed.scanned
+    monkeypatch.setattr(indexed, "scanned", lambda *given: made.append(1) or scanned(*given))
     return made
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import headrace as hr
 from headrace._core.settings import tuned
-from headrace._formats.indexed import records
+from headrace._formats.indexed import files as indexed
 
 MARK = codecs.BOM_UTF8
 
@@ -27,7 +27,7 @@ def test_each_file_loses_its_mark_however_it_is_read(tmp_path, text, block_bytes
 
 
 def test_a_large_first_line_loses_it_in_random_access(tmp_path, monkeypatch):
-    monkeypatch.setattr(records, "_MOST_BYTES", 4)
+    monkeypatch.setattr(indexed, "_MOST_BYTES", 4)
     (tmp_path / "a").write_bytes(MARK + b"first line\nsecond line\n")
     lines = hr.TextLineDataset(tmp_path / "a").global_shuffle(seed=0)
     assert sorted(lines) == [b"first line", b"second line"]

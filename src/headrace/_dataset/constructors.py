@@ -67,7 +67,7 @@ class Constructors(Handle):
         name: str | None = None,
     ) -> Dataset:
         """Endless int64 values in [0, 2**32). With a seed, each pass is the same unless told."""
-        return dataset_of(Random(_chance(seed, rerandomize_each_iteration), name=name))
+        return dataset_of(Random(_random_state(seed, rerandomize_each_iteration), name=name))
 
     @staticmethod
     def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
@@ -223,7 +223,7 @@ class Constructors(Handle):
         given: Any = (1.0,) * len(parts) if weights is None else weights
         if isinstance(weights, Handle):
             given, inputs = weights._node, (weights, *inputs)
-        random_state = _chance(seed, rerandomize_each_iteration)
+        random_state = _random_state(seed, rerandomize_each_iteration)
         node = Sample(
             parts, stop_on_empty_dataset, weights=given, random_state=random_state, name=name
         )
@@ -236,7 +236,7 @@ def _listed(name: str, value: Any) -> tuple[Any, ...]:
     return checks.each(lambda _, item: item)(name, value)
 
 
-def _chance(seed: int | None, rerandomize: bool | None) -> RandomState:
+def _random_state(seed: int | None, rerandomize: bool | None) -> RandomState:
     if rerandomize is None:
         return RandomState.of(seed, varies=seed is None)
     return RandomState.of(seed, checks.flag("rerandomize_each_iteration", rerandomize))

@@ -39,7 +39,7 @@ Origin = Callable[[int], str]
 """Says where the record with a number is, as in `path:line`. It is called only for an error."""
 
 
-class Located(Block):
+class LocatedRecords(Block):
     """Records, each with an `Origin` and the number to give to it."""
 
     __slots__ = ("numbers", "origins", "records")
@@ -51,12 +51,12 @@ class Located(Block):
         """One for all the records, or an array with one for each."""
 
     @staticmethod
-    def of(block: Block) -> Located:
+    def of(block: Block) -> LocatedRecords:
         """A stage such as `shuffle` passes the rows on in blocks of its own."""
-        if isinstance(block, Located):
+        if isinstance(block, LocatedRecords):
             return block
         records, origins, numbers = zip(*block.elements(), strict=True)
-        return Located(Rows(list(records)), objects(origins, len(block)), np.array(numbers))
+        return LocatedRecords(Rows(list(records)), objects(origins, len(block)), np.array(numbers))
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -65,15 +65,15 @@ class Located(Block):
     def nbytes(self) -> int:
         return self.records.nbytes + self.numbers.nbytes
 
-    def cut(self, start: int, stop: int) -> Located:
+    def cut(self, start: int, stop: int) -> LocatedRecords:
         return self._with(self.records.cut(start, stop), slice(start, stop))
 
-    def take(self, rows: Array) -> Located:
+    def take(self, rows: Array) -> LocatedRecords:
         return self._with(self.records.take(rows), rows)
 
-    def _with(self, records: Block, rows: Array | slice) -> Located:
+    def _with(self, records: Block, rows: Array | slice) -> LocatedRecords:
         origins = self.origins if callable(self.origins) else self.origins[rows]
-        return Located(records, origins, self.numbers[rows])
+        return LocatedRecords(records, origins, self.numbers[rows])
 
     def each_origin(self) -> list[Any]:
         return [self.origins] * len(self) if callable(self.origins) else self.origins.tolist()
@@ -89,11 +89,13 @@ class Located(Block):
         return origin(int(self.numbers[row]))
 
 
-def located(items: Iterable[Item], origin: Origin, first: int = 0) -> Iterator[Located | Failure]:
+def located(
+    items: Iterable[Item], origin: Origin, first: int = 0
+) -> Iterator[LocatedRecords | Failure]:
     """Numbers consecutive records. A failure takes a number too."""
     for item in items:
         numbers = np.arange(first, first := first + len(item))
-        yield item if isinstance(item, Failure) else Located(item, origin, numbers)
+        yield item if isinstance(item, Failure) else LocatedRecords(item, origin, numbers)
 
 
 class DecodedFormat(Format):
@@ -110,10 +112,12 @@ class DecodedFormat(Format):
     def compression(self) -> str | None:
         return self.compression_type
 
-    def undecoded(self) -> Wrapper:
+    def undecoded(self) -> UndecodedFormat:
         raise NotImplementedError
 
-    def decode_block(self, block: Located, demand: Demand, block_bytes: int) -> Iterable[Item]:
+    def decode_block(
+        self, block: LocatedRecords, demand: Demand, block_bytes: int
+    ) -> Iterable[Item]:
         """A row or a failure for each record. Many threads call this at once."""
         raise NotImplementedError
 
@@ -125,8 +129,8 @@ class DecodedFormat(Format):
 
 
 @dataclass(frozen=True)
-class Wrapper(Format):
-    """Gives the undecoded records of another format, in `Located` blocks."""
+class UndecodedFormat(Format):
+    """Gives the undecoded records of another format, in `LocatedRecords` blocks."""
 
     format: Format
 
@@ -163,7 +167,7 @@ class DecodeRecords(Elementwise):
         super().__post_init__()
         # Pickling gives this stage and its reader a copy each, and both would open each file.
         wrapper = self.source.format if isinstance(self.source, FileSource) else None
-        if isinstance(wrapper, Wrapper) and isinstance(wrapper.format, DecodedFormat):
+        if isinstance(wrapper, UndecodedFormat) and isinstance(wrapper.format, DecodedFormat):
             object.__setattr__(self, "format", wrapper.format)
         object.__setattr__(self, "function", self.format.function)
 
@@ -202,7 +206,7 @@ class DecodeRecords(Elementwise):
     def _decoded(
         self, first: _FirstElement, block_bytes: int, demand: Demand, block: Block
     ) -> Iterator[Item]:
-        block, done = Located.of(block), 0
+        block, done = LocatedRecords.of(block), 0
         try:
             for item in self.format.decode_block(block, demand, block_bytes):
                 if isinstance(item, Failure):
@@ -228,10 +232,10 @@ class _FirstElement:
     """The first element of a pass, whose structure all others must have."""
 
     def __init__(self) -> None:
-        self.record: Located | None = None
+        self.record: LocatedRecords | None = None
         self._spec: Spec = None
 
-    def differing_row(self, decoded: Block, records: Located, offset: int) -> int:
+    def differing_row(self, decoded: Block, records: LocatedRecords, offset: int) -> int:
         """The first row of `decoded` that has another structure, or -1."""
         if self.record is None:
             self._spec = specs.spec_of(decoded.cut(0, 1).elements()[0])

@@ -24,9 +24,9 @@ from headrace._core.errors import (
 )
 from headrace._core.specs import Spec
 from headrace._formats.decoding import DecodedFormat, DecodeRecords
-from headrace._formats.pieces import KnownSizes, Piece, Pieces, open_file, sizes_of
+from headrace._formats.ranges import FileRange, FileRanges, KnownSizes, open_file, sizes_of
 from headrace._formats.reader import Format, RandomAccess
-from headrace._formats.reading import Reading
+from headrace._formats.reading import FilePass
 from headrace._formats.source import FileSource, Splits
 from headrace._kernel import rng as kernel
 from headrace._ops.bases import Picking
@@ -52,15 +52,13 @@ from headrace._storage.paths import Found, as_patterns, compression_of, find
 from headrace._storage.reads import noted
 from headrace._storage.urls import Access, StorageOptions
 
-__all__ = ["Piece", "Pieces", "ReadFiles", "ShuffleSplits"]
-
 _FIRST_ROWS = 256
 _EVEN = 0.8
-"""Whole files are dealt to lanes if the smallest lane gets this much of what the largest does."""
+"""Lanes get whole files if the smallest lane gets this much of what the largest does."""
 
 
 @operator("read_files")
-class ReadFiles(FileSource[Piece]):
+class ReadFiles(FileSource[FileRange]):
     @property
     def _found(self) -> Found:
         """Patterns are matched once, so that every epoch has the same files.
@@ -104,10 +102,10 @@ class ReadFiles(FileSource[Piece]):
         records: RandomAccess | None = kept.get("records")
         if not (records and records.is_current()):
             paths = list(self.files())
-            for _, piece in self.pieces(Run({}, dry=True), None) if self.inputs else ():
-                if isinstance(piece, Failure):
-                    raise piece.release()
-                paths.append(piece.path)
+            for _, split in self.splits(Run({}, dry=True), None) if self.inputs else ():
+                if isinstance(split, Failure):
+                    raise split.release()
+                paths.append(split.path)
             prepare = self.format.random_access(paths)
             assert prepare
             records = kept["records"] = prepare()
@@ -117,13 +115,13 @@ class ReadFiles(FileSource[Piece]):
         """The numbers of the records that this partition gives when it is read in order."""
         if self.part[0] == 1:
             return range(records.count)
-        pieces, found = self._own_pieces(None), self._found
+        ranges, found = self._own_ranges(None), self._found
         bounds: list[tuple[int, int]] = []
         data = (at for at, path in enumerate(found.files) if path not in found.notes)
-        for number, piece in enumerate(map(pieces.get, data)):
-            if piece and records.splittable(number):
-                bounds += (number, piece.start), (number, piece.stop)
-            elif piece and piece.owner:
+        for number, split in enumerate(map(ranges.get, data)):
+            if split and records.splittable(number):
+                bounds += (number, split.start), (number, split.stop)
+            elif split and split.owner:
                 bounds += (number, 0), (number, ALL)
         return (
             range(records.before(*bounds[0]), records.before(*bounds[-1])) if bounds else range(0)
@@ -139,13 +137,13 @@ class ReadFiles(FileSource[Piece]):
         error = None
         with (
             dry_run(self).scope() as run,
-            closing(self.pieces(run, None, whole=True)) as pieces,
+            closing(self.splits(run, None, whole=True)) as ranges,
         ):
-            for _, piece in islice(pieces, 1000):
+            for _, split in islice(ranges, 1000):
                 try:
-                    if isinstance(piece, Failure):
-                        raise piece.release()
-                    file = open_file(piece.path, self.format, run)
+                    if isinstance(split, Failure):
+                        raise split.release()
+                    file = open_file(split.path, self.format, run)
                     if (spec := self.format.open(file).spec) is not None:
                         return spec
                 except StoreError:
@@ -155,7 +153,7 @@ class ReadFiles(FileSource[Piece]):
         raise error or SpecError("the files hold no record from which to tell a spec")
 
     def sizes(self, run: Run | None) -> list[int]:
-        """Of all the listed files. The shares in one pass, such as lanes, ask the store once."""
+        """Those of all the listed files. The lanes of one pass ask the store only once."""
         if run is None:
             return sizes_of(self._found.files)
         with run.keep(KnownSizes, KnownSizes) as known:
@@ -172,7 +170,7 @@ class ReadFiles(FileSource[Piece]):
             or self.traits().resume is Resume.NEVER
         ):
             return 1
-        if self.format.splittable and not self._packed():
+        if self.format.splittable and not self._compressed():
             return 1
         sizes = np.array(self.sizes(run))
         middles, total = np.cumsum(sizes) - sizes + sizes // 2, int(sizes.sum())
@@ -184,24 +182,24 @@ class ReadFiles(FileSource[Piece]):
                 return sharing
         return lanes
 
-    def _packed(self) -> bool:
-        """Where the names do not tell, the first file stands for all."""
+    def _compressed(self) -> bool:
+        """If the names do not tell, all files are taken to be like the first."""
         if self.format.compression or any(map(compression_of, self._found.files)):
             return True
         tops = (File(path, self.format.compression, False) for path in self.files()[:1])
-        with suppress(FileNotFoundError, PermissionError):  # Reading reports it.
-            return self.once("packed", lambda: any(file.compression for file in tops))
+        with suppress(FileNotFoundError, PermissionError):  # FilePass reports it.
+            return self.once("compressed", lambda: any(file.compression for file in tops))
         return False
 
-    def _own_pieces(self, run: Run | None) -> dict[int, Piece]:
+    def _own_ranges(self, run: Run | None) -> dict[int, FileRange]:
         count, index = self.part
         if count == 1:
-            return dict(enumerate(map(Piece, self._found.files)))
+            return dict(enumerate(map(FileRange, self._found.files)))
         sizes, sharing = self.sizes(run), self.lanes_for_a_file(run) if run else 1
         first = index - index % sharing
         low, high = (sum(sizes) * at // count for at in (first, first + sharing))
         return {
-            number: Piece(
+            number: FileRange(
                 path,
                 max(low - at, 0),
                 high - at if high < at + size else ALL,
@@ -214,56 +212,56 @@ class ReadFiles(FileSource[Piece]):
             if max(low, at) < min(high, at + size)
         }
 
-    def pieces(self, run: Run, at: Position, whole: bool = False) -> Pieces:
+    def splits(self, run: Run, at: Position, whole: bool = False) -> FileRanges:
         if isinstance(self.paths, tuple):
-            pieces = list(
-                map(Piece, self._found.files) if whole else self._own_pieces(run).values()
+            ranges = list(
+                map(FileRange, self._found.files) if whole else self._own_ranges(run).values()
             )
             notes = self._found.notes
-            for number in range(at or 0, len(pieces)):
-                if pieces[number].path not in notes:
-                    yield partial(int, number), pieces[number]
+            for number in range(at or 0, len(ranges)):
+                if ranges[number].path not in notes:
+                    yield partial(int, number), ranges[number]
         else:
             yield from self.files_from(self.paths, run, at)
 
     def small_splits(
         self, run: Run, split_bytes: int | None
-    ) -> tuple[int, Callable[[int], Piece | Failure | None]]:
-        whole: list[Piece | Failure]
+    ) -> tuple[int, Callable[[int], FileRange | Failure | None]]:
+        whole: list[FileRange | Failure]
         if isinstance(self.paths, tuple):
-            whole, notes = list(self._own_pieces(run).values()), self._found.notes
+            whole, notes = list(self._own_ranges(run).values()), self._found.notes
         else:
-            whole, notes = [piece for _, piece in self.pieces(run, None)], set()
-        paths = [piece.path for piece in whole if isinstance(piece, Piece)]
+            whole, notes = [split for _, split in self.splits(run, None)], set()
+        paths = [split.path for split in whole if isinstance(split, FileRange)]
         if paths and self.part[0] > 1:
             known = dict(zip(self.files(in_state=True), self.sizes(run), strict=True))
             sizes = iter([known[path] for path in paths])
         else:
             sizes = iter(sizes_of(paths))
         spans = [
-            min(piece.stop, next(sizes)) - piece.start if isinstance(piece, Piece) else 1
-            for piece in whole
+            min(split.stop, next(sizes)) - split.start if isinstance(split, FileRange) else 1
+            for split in whole
         ]
         # There are enough splits to mix well, and only the data decides their size.
         step = split_bytes or min(max(sum(spans) // 256, 4 << 10), 8 << 20)
         firsts = [0, *accumulate(-(-span // step) for span in spans)]
 
-        def split(number: int) -> Piece | Failure | None:
-            piece = whole[at := bisect_right(firsts, number) - 1]
-            if isinstance(piece, Failure):
-                return piece
-            if piece.path in notes:
+        def split_at(number: int) -> FileRange | Failure | None:
+            split = whole[at := bisect_right(firsts, number) - 1]
+            if isinstance(split, Failure):
+                return split
+            if split.path in notes:
                 return None
-            start = piece.start + (number - firsts[at]) * step
-            owner = piece.owner and start == piece.start
-            return replace(piece, start=start, stop=min(start + step, piece.stop), owner=owner)
+            start = split.start + (number - firsts[at]) * step
+            owner = split.owner and start == split.start
+            return replace(split, start=start, stop=min(start + step, split.stop), owner=owner)
 
-        return firsts[-1], split
+        return firsts[-1], split_at
 
-    def reading(self, run: Run, at: Position) -> Reading:
-        return Reading(self, self.format, self.threads, run, at)
+    def reading(self, run: Run, at: Position) -> FilePass:
+        return FilePass(self, self.format, self.threads, run, at)
 
-    def read(self, run: Run, at: Position, splits: Pieces) -> Chunks:
+    def read(self, run: Run, at: Position, splits: FileRanges) -> Chunks:
         return self.reading(run, at).chunks(splits)
 
 

@@ -38,7 +38,7 @@ class ReadTables(Elementwise):
 
     format: TableFormat
     examples: tuple[str, ...] = field(metadata={"tuning": True})
-    """The files that decide the shape, which are the same for every subset and share."""
+    """The files that decide the shape, which are the same for every subset and partition."""
 
     def traits(self) -> Traits:
         return super().traits()._replace(reads_files=True)
@@ -67,8 +67,8 @@ class ReadTables(Elementwise):
         sizer, first = TaskSizer(2 * run.settings.block_bytes, _TASK_SECONDS, rows=16), 64
         with Cursor(self.source, run, at) as source:
             if source.ready(1):
-                shape, like, _ = self._model  # Here, so that the threads do not each work it out.
-                if isinstance(like, Url):  # A task for each file, since it mostly waits.
+                shape, like, _ = self._model  # Otherwise each thread would work it out.
+                if isinstance(like, Url):  # Each file gets a task, since it mostly waits.
                     threads, sizer, first = requests_for(shape, run.settings), TaskSizer(0, 0), 1
                 yield from parallel_map(
                     run, source, demand, self._read, threads, sizer, first=first
@@ -126,8 +126,10 @@ def _digits(name: str) -> list[str]:
     return list(filter(str.isdigit, name))
 
 
-def for_validation(directory: str, classes: dict[str, list[str]], share: float, seed: int) -> Array:
-    """A mask over all the files, with the same share of each class as near as can be.
+def for_validation(
+    directory: str, classes: dict[str, list[str]], fraction: float, seed: int
+) -> Array:
+    """A mask over all the files, with the same fraction of each class as near as can be.
 
     Only the names within a class and `seed` decide it, so separate calls agree, and classes that
     have the same names hold out the same ones.
@@ -139,9 +141,11 @@ def for_validation(directory: str, classes: dict[str, list[str]], share: float, 
         keys = np.array([key_of(seed, ascii(path)) for path in within], np.uint64)
         places.append((np.argsort(np.argsort(keys)) + 0.5) / max(len(paths), 1))
     order = np.argsort(np.concatenate(places), kind="stable")
-    count = int(share * len(order) + 1e-9)
+    count = int(fraction * len(order) + 1e-9)
     if not 0 < count < len(order):
-        raise ArgumentError(f"validation_split={share} of {len(order)} files leaves a subset empty")
+        raise ArgumentError(
+            f"validation_split={fraction} of {len(order)} files leaves a subset empty"
+        )
     mask = np.zeros(len(order), bool)
     mask[order[:count]] = True
     return mask

@@ -21,9 +21,9 @@ from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import settings
 from headrace._core.spans import Spans
 from headrace._core.specs import TensorSpec, string
-from headrace._formats.indexed.indexer import Indexer, Parsed, RecordStarts
-from headrace._formats.indexed.records import IndexedFormat
-from headrace._formats.reader import Place, Reader
+from headrace._formats.indexed.files import IndexedFormat
+from headrace._formats.indexed.indexer import Parsed, RecordIndexer, RecordStarts
+from headrace._formats.reader import BYTES_SPEC, Reader, RecordOffset
 from headrace._kernel import lines as kernel
 from headrace._plan.stored.kinds import record
 from headrace._storage.compression import MAGIC_BYTES, check_compression
@@ -38,7 +38,6 @@ MAX_LINE_BYTES = 256 << 20
 _SLACK_BYTES = 1 << 12
 _SCAN_BYTES = 1 << 20
 _COUNT_BYTES = 1 << 18
-_SPEC = TensorSpec((), string)
 _MARK = codecs.BOM_UTF8
 # A byte-order mark, or else four characters of ASCII. The names are those of iconv.
 _WIDE = re.compile(
@@ -47,7 +46,7 @@ _WIDE = re.compile(
     rb"|(?P<UTF_16LE>(?:%b\0){4})|(?P<UTF_16BE>(?:\0%b){4})" % ((rb"[\t\n\r -~]",) * 4)
 )
 _ORDINARY = re.compile(rb"[\1-\x7f][^\0][^\n]*\n")
-"""A top that none of these checks could object to, which saves time over many small files."""
+"""A file that starts like this passes all these checks. Skipping them speeds up small files."""
 _ENDS_IN_CR = re.compile(rb"[^\r\n]+\r+[^\r\n]")
 
 
@@ -94,7 +93,7 @@ class LineFormat(IndexedFormat):
 
     @property
     def spec(self) -> TensorSpec:
-        return _SPEC
+        return BYTES_SPEC
 
     def open(self, file: File) -> LineReader:
         return LineReader(file)
@@ -114,7 +113,7 @@ class LineReader(Reader):
     def __init__(self, file: File) -> None:
         super().__init__(file)
         self.mark_bytes = 0
-        """Of the byte-order mark, in a file that is `splittable`."""
+        """The size of the byte-order mark, in a file that is `splittable`."""
         if self.splittable:
             file.refuse_compressed(top := file.top)
             if not _ORDINARY.match(top):
@@ -231,7 +230,7 @@ class LineReader(Reader):
         )
 
 
-class LineIndexer(Indexer):
+class LineIndexer(RecordIndexer):
     def key(self) -> str:
         # An index of release 0.1.0 has a first line with its mark, and the lines of any bytes.
         return super().key() + ("" if all(map(_is_plain, self.files)) else ", checked")
@@ -246,8 +245,10 @@ class LineIndexer(Indexer):
                 starts = starts[:0]
         return RecordStarts(starts)
 
-    def read_one(self, reader: LineReader, place: Place) -> Item | None:
-        return super().read_one(reader, Place() if place.offset == reader.mark_bytes else place)
+    def read_one(self, reader: LineReader, place: RecordOffset) -> Item | None:
+        return super().read_one(
+            reader, RecordOffset() if place.offset == reader.mark_bytes else place
+        )
 
     def decode(self, model: int, buffer: Array, starts: Array, ends: Array) -> Parsed:
         fed = buffer[ends - 1] == ord("\n")

@@ -8,8 +8,11 @@ from typing import NamedTuple
 from headrace._core.arrays import Array
 from headrace._core.blocks import Item
 from headrace._core.errors import FormatError
-from headrace._core.specs import Spec, show
+from headrace._core.specs import Spec, TensorSpec, show, string
 from headrace._storage.files import File, identity
+
+MAX_RECORD_BYTES = 1 << 30
+BYTES_SPEC = TensorSpec((), string)
 
 
 class Format:
@@ -26,7 +29,7 @@ class Format:
 
     @property
     def compression(self) -> str | None:
-        """What `File` is told: None goes by the suffix."""
+        """As `File` takes it: None goes by the name and the content, and "" is none."""
         return None
 
     @property
@@ -86,10 +89,10 @@ class RandomAccess:
 
 
 class Reader:
-    """One file, after all that its top decides has been decided.
+    """One file, whose header or first bytes have been looked at.
 
     A record belongs to the split that holds its first byte. A bad record is one `Failure` among
-    the blocks, and reading goes on behind it, so the items are the same however the file is cut.
+    the blocks, and reading continues after it, so the items are the same however the file is cut.
     An exception means that the rest of the file is lost.
     """
 
@@ -107,18 +110,18 @@ class Reader:
         raise NotImplementedError
 
     def stream_from(
-        self, place: Place | None, block_bytes: int
-    ) -> Generator[Item | Place, None, None]:
-        """As `stream`. A reader that can seek puts the `Place` of an item before it, and is given
-        that back on resuming. Any other is read again from its start."""
+        self, place: RecordOffset | None, block_bytes: int
+    ) -> Generator[Item | RecordOffset, None, None]:
+        """As `stream`. A reader that can seek yields the `RecordOffset` of an item before it, and
+        is given that back on resuming. Any other is read again from its start."""
         return self.stream(block_bytes)
 
     # The rest is only for a format that `compares_files`.
 
     spec: Spec | None = None
-    """That of its records; None if it has none to tell by."""
+    """The spec of its records, or None if the file has no record."""
     names: Sequence[str] | None = None
-    """Those of its columns, where `spec` does not show them."""
+    """The names of its columns, where `spec` does not show them."""
 
     def where(self) -> str:
         """`path:line` of the first record, for a message about `spec`."""
@@ -128,10 +131,10 @@ class Reader:
         return self.spec is None or show(self.spec) == shown
 
     def refuse_reordered(self, expected: Sequence[str] | None, other: str) -> None:
-        """Raises if its columns would mean others than in the file `other`, with those names."""
+        """Raises if its columns are in another order than those `expected` from `other`."""
 
 
-class Place(NamedTuple):
+class RecordOffset(NamedTuple):
     """Where a record starts. In a compressed file, `offset` counts the bytes of the content."""
 
     number: int = 0
@@ -143,6 +146,6 @@ class Place(NamedTuple):
         )
 
     def lost(self, path: str, cause: FormatError) -> FormatError:
-        """For an error of the compressed stream around the records."""
+        """The error for a record that is lost because the compressed stream is damaged."""
         detail = str(cause).removeprefix(f"{path}: ")
         return self.error(path, f"it cannot be read, because of what is at the file's {detail}")

@@ -1,4 +1,4 @@
-"""One pass over pieces of files: their splits, read on the shared threads and given in order."""
+"""One pass over ranges of files, which are read on the shared threads and given in order."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,8 @@ from headrace._core import specs
 from headrace._core.blocks import Failure, Item
 from headrace._core.errors import ArgumentError, FormatError, StoreError
 from headrace._core.pool import Task
-from headrace._formats.pieces import Piece, Pieces, open_file, opened_ahead
-from headrace._formats.reader import Format, Place, Reader
+from headrace._formats.ranges import FileRange, FileRanges, open_file, opened_ahead
+from headrace._formats.reader import Format, Reader, RecordOffset
 from headrace._ops.parallel import run_in_parallel, threads_for
 from headrace._plan import checks
 from headrace._plan.cursor import replaying, unresumable
@@ -37,25 +37,28 @@ class _Job:
     """Whether it reads a pipe, whose rows are wanted as they come."""
 
 
-class Reading:
-    """One pass. A position is the start of a split, and a count of items from there.
+class _Start(NamedTuple):
+    """Where reading starts again on resuming. A position is this and a count of items after it."""
 
-    In a file that is one split, that start may be a `Place` that its reader gave.
-    """
+    split: Position = None
+    offset: int | list[int] = 0
+    """In a file that is one split, this may be a `RecordOffset` that its reader gave."""
+    stamp: str | None = None
+    first: list[Any] | None = None
+    """The spec of the first file's records as text, where they are, and their names."""
 
+
+class FilePass:
     def __init__(
         self, node: Node, format: Format, threads: int | None, run: Run, at: Position
     ) -> None:
         self._node, self._format, self._threads, self._run = node, format, threads, run
         self._compares = format.compares_files
-        self._offset: int | list[int] = at[1] if at else 0
-        self._stamp: str | None = at[2] if at else None
-        self._first: list[Any] | None = at[3] if at else None
-        """The spec of the first file's records, as text, where they are, and their names."""
+        self._start = _Start(*at or ())
 
-    def chunks(self, pieces: Pieces) -> Chunks:
+    def chunks(self, splits: FileRanges) -> Chunks:
         threads = threads_for(self._run, self._threads or checks.AUTOTUNE)
-        with closing(opened_ahead(pieces, self._format, self._run.settings)) as openings:
+        with closing(opened_ahead(splits, self._format, self._run.settings)) as openings:
             jobs = self._grouped(chain.from_iterable(self._jobs(*each) for each in openings))
             upcoming: _Job | None = None
 
@@ -91,22 +94,22 @@ class Reading:
                 if job.waits or size >= limit or len(group) == FILES_IN_A_TASK:
                     yield _Job(_in_sequence(group), max(size, limit), job.waits)
                     group, size = [], 0
-        except StoreError:  # It waits its turn, behind the files before it.
+        except StoreError:  # It is raised only after the rows of the files before it.
             yield _Job(_in_sequence(group), size)
             raise
         if group:
             yield _Job(_in_sequence(group), size)
 
     def _jobs(
-        self, where: LazyPosition, piece: Piece | Failure, opening: Task[File] | None
+        self, where: LazyPosition, split: FileRange | Failure, opening: Task[File] | None
     ) -> Iterator[_Job]:
         """A small file is opened in its task, and a large one here, for its splits to share."""
-        offset, stamp, first = self._offset, self._stamp, self._first
-        self._offset, self._stamp = 0, None
-        place, offset = (Place(*offset), 0) if isinstance(offset, list) else (None, offset)
+        _, offset, stamp, first = self._start
+        self._start = _Start(first=first)
+        place, offset = (RecordOffset(*offset), 0) if isinstance(offset, list) else (None, offset)
         nowhere = partial(_position, where, 0, None, first)
-        if isinstance(piece, Failure):
-            yield _Job(_placed(iter([piece]), nowhere), 0)
+        if isinstance(split, Failure):
+            yield _Job(_placed(iter([split]), nowhere), 0)
             return
         format, step = self._format, self._run.settings.block_bytes
         reader = None
@@ -114,33 +117,33 @@ class Reading:
             file = (
                 self._run.wait(opening.result)
                 if opening
-                else open_file(piece.path, format, self._run)
+                else open_file(split.path, format, self._run)
             )
             if ((file.size or 0) > step and file.ranged) or (first is None and self._compares):
                 reader = self._open(file, first)
         except (FormatError, OSError, ArgumentError) as error:
-            if piece.owner or isinstance(error, StoreError):  # Another share may have got through.
+            if split.owner or isinstance(error, StoreError):  # Its owner may see no outage.
                 yield _Job(_placed(iter([Failure(self._node.annotate_error(error))]), nowhere), 0)
             return
         if reader and first is None and self._compares and reader.spec is not None:
-            self._first = as_first(reader)
+            self._start = _Start(first=as_first(reader))
         now = stamp_of(file)
         if stamp and differs(stamp, now) and self._run.check_files:
             raise changed_file(file.path, stamp, now)
-        start, stop = max(piece.start, offset), min(piece.stop, file.size or 0)
-        split = reader is not None and reader.splittable and piece.stride[0] == 1
-        if opening and split and start > piece.start:
+        start, stop = max(split.start, offset), min(split.stop, file.size or 0)
+        in_ranges = reader is not None and reader.splittable and split.stride[0] == 1
+        if opening and in_ranges and start > split.start:
             file.expect(start, stop)
-        for low in range(start, stop, step) if split else [start]:
-            high = min(low + step, stop) if split else stop
-            items = self._items(file, reader, first, low, high, piece, place)
+        for low in range(start, stop, step) if in_ranges else [start]:
+            high = min(low + step, stop) if in_ranges else stop
+            items = self._items(file, reader, first, low, high, split, place)
             chunks = _placed(
                 items, partial(_position, where, list(place) if place else low, now, first)
             )
             if file.size is None:
                 yield _Job(_refusing(chunks, file.path), step, waits=True)
             else:
-                # Not `ranged`, which would read the small files here, one by one.
+                # Asking for `ranged` would read the small files here, one by one.
                 yield _Job(chunks, 4 * file.size if file.known_compressed else high - low)
 
     def _open(self, file: File, first: Any) -> Reader:
@@ -156,36 +159,36 @@ class Reading:
         first: Any,
         start: int,
         stop: int,
-        piece: Piece,
-        place: Place | None,
-    ) -> Iterator[Item | Place]:
+        split: FileRange,
+        place: RecordOffset | None,
+    ) -> Iterator[Item | RecordOffset]:
         try:
             reader = reader or self._open(file, first)
-            if piece.stride[0] > 1:
-                if piece.owner:
+            if split.stride[0] > 1:
+                if split.owner:
                     items = reader.stream_from(None, self._run.settings.block_bytes)
-                    yield from _every(items, *piece.stride)
+                    yield from _every(items, *split.stride)
             elif reader.splittable:
                 yield from reader.read(start, stop)
-            elif piece.owner:
+            elif split.owner:
                 yield from reader.stream_from(place, self._run.settings.block_bytes)
             return
         except (FormatError, OSError, ArgumentError) as error:
             failure = Failure(self._node.annotate_error(error))
-        if piece.owner or reader:
+        if split.owner or reader:
             yield failure
 
 
-def _every(items: Iterator[Item | Place], count: int, index: int) -> Iterator[Item]:
+def _every(items: Iterator[Item | RecordOffset], count: int, index: int) -> Iterator[Item]:
     for item in items:
-        if not isinstance(item, Place):
+        if not isinstance(item, RecordOffset):
             if len(rows := np.arange(index, len(item), count)):
                 yield item if isinstance(item, Failure) else item.take(rows)
             index = (index - len(item)) % count
 
 
 def as_first(reader: Reader) -> list[Any]:
-    """What later files are compared with."""
+    """What the files after the first are compared with."""
     return [specs.show(reader.spec), reader.where(), reader.names]
 
 
@@ -202,18 +205,17 @@ def refuse_unlike(reader: Reader, first: list[Any]) -> None:
 def _position(
     where: LazyPosition, offset: int | list[int], stamp: str | None, first: Any
 ) -> Position:
-    return [where(), offset, stamp, first]
+    return list(_Start(where(), offset, stamp, first))
 
 
-def _moved(split: LazyPosition, place: Place) -> Position:
-    where, _, *rest = split()
-    return [where, list(place), *rest]
+def _moved(split: LazyPosition, place: RecordOffset) -> Position:
+    return list(_Start(*split())._replace(offset=list(place)))
 
 
-def _placed(items: Iterator[Item | Place], split: LazyPosition) -> Chunks:
+def _placed(items: Iterator[Item | RecordOffset], split: LazyPosition) -> Chunks:
     start, done = split, 0
     for item in items:
-        if isinstance(item, Place):
+        if isinstance(item, RecordOffset):
             start, done = partial(_moved, split, item), 0
         elif size := len(item):
             yield item, replaying(start, done)

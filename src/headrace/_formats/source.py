@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from headrace._core.blocks import Failure
 from headrace._core.errors import ArgumentError
-from headrace._formats.pieces import Piece, Pieces
+from headrace._formats.ranges import FileRange, FileRanges
 from headrace._formats.reader import Format
 from headrace._formats.reading import FILES_IN_A_TASK
 from headrace._plan import checks
@@ -54,14 +54,14 @@ class FileSource(Node, Generic[S]):
         if not isinstance(self.access, Access | None):  # Only a plan that may run code has one.
             raise ArgumentError("access must come from storage_options")
 
-    def pieces(self, run: Run, at: Position) -> Splits[S]:
+    def splits(self, run: Run, at: Position) -> Splits[S]:
         raise NotImplementedError
 
     def small_splits(
         self, run: Run, split_bytes: int | None
     ) -> tuple[int, Callable[[int], S | Failure | None]]:
         """What `shuffle_splits` permutes: a count, and the split with each number, if any."""
-        splits = [split for _, split in self.pieces(run, None)]
+        splits = [split for _, split in self.splits(run, None)]
         return len(splits), splits.__getitem__
 
     def read(self, run: Run, at: Position, splits: Splits[S]) -> Chunks:
@@ -69,12 +69,12 @@ class FileSource(Node, Generic[S]):
 
     @replays
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        return self.read(run, at, self.pieces(run, at and at[0]))
+        return self.read(run, at, self.splits(run, at and at[0]))
 
     def traits(self) -> Traits:
         paths = self.paths if isinstance(self.paths, tuple) else ()
-        packed = paths and (self.format.compression or any(map(compression_of, paths)))
-        resume = Resume.NEVER if STDIN in paths else Resume.REPLAY if packed else Resume.SEEK
+        compressed = paths and (self.format.compression or any(map(compression_of, paths)))
+        resume = Resume.NEVER if STDIN in paths else Resume.REPLAY if compressed else Resume.SEEK
         return Traits(resume, reads_files=True, exact_partitions=True)
 
     def row_count(self, read: bool) -> int | None:
@@ -89,7 +89,7 @@ class FileSource(Node, Generic[S]):
         known: dict[object, T] = self.original.known
         return known[key] if key in known else known.setdefault(key, make())
 
-    def files_from(self, paths: Node, run: Run, at: Position) -> Pieces:
+    def files_from(self, paths: Node, run: Run, at: Position) -> FileRanges:
         """The whole files that a dataset of paths names."""
         with Cursor(paths, run, at) as source:
             while count := source.ready(1):
@@ -97,7 +97,7 @@ class FileSource(Node, Generic[S]):
                 item, _ = source.take(min(count, FILES_IN_A_TASK))
                 elements: Sequence[Any] = [item] if isinstance(item, Failure) else item.elements()
                 for number, path in enumerate(elements):
-                    file = path if isinstance(path, Failure) else Piece(self._path_of(path))
+                    file = path if isinstance(path, Failure) else FileRange(self._path_of(path))
                     yield partial(positions, number), file
 
     @cached_property

@@ -33,7 +33,7 @@ _DECODING_SECONDS = 0.02
 
 
 @dataclass(frozen=True, slots=True)
-class Split:
+class RowRange:
     """Some rows of a group. With no group, it is the one failure of a file that does not open."""
 
     path: str
@@ -42,12 +42,12 @@ class Split:
     stop: int
 
 
-class Scan:
-    """A position is that of a split, the next row of its group, and what its file was like."""
+class RowGroupPass:
+    """A position has that of a split, the next row of its group, and its file's stamp."""
 
     def __init__(
         self,
-        node: FileSource[Split],
+        node: FileSource[RowRange],
         catalog: Catalog,
         decoder: Decoder,
         filters: Filters | None,
@@ -59,7 +59,7 @@ class Scan:
         self._row: int = at[1] if at else 0
         self._stamp: str | None = at[2] if at else None
 
-    def chunks(self, splits: Splits[Split], decodes: bool) -> Chunks:
+    def chunks(self, splits: Splits[RowRange], decodes: bool) -> Chunks:
         node, run, stored = self._node, self._run, self._stored(splits)
         if not decodes:
             yield from stored
@@ -67,7 +67,7 @@ class Scan:
         with Cursor(_Running(stored), replace(run, recorder=None)) as source:
             yield from decoded(node, self._decoder, node.threads, run, source, Demand())
 
-    def _stored(self, splits: Splits[Split]) -> Chunks:
+    def _stored(self, splits: Splits[RowRange]) -> Chunks:
         run, asked = self._run, self._node.threads or checks.AUTOTUNE
         threads = cores = threads_for(run, asked)
         if asked == checks.AUTOTUNE and isinstance(self._catalog.files[0], Url):
@@ -84,7 +84,7 @@ class Scan:
             for job in jobs:
                 yield from job
 
-    def _job(self, where: LazyPosition, split: Split | Failure, threads: bool) -> Chunks:
+    def _job(self, where: LazyPosition, split: RowRange | Failure, threads: bool) -> Chunks:
         row, then = self._row, self._stamp
         self._row, self._stamp = 0, None
         if isinstance(split, Failure):
@@ -94,7 +94,9 @@ class Scan:
             raise changed_file(split.path, then, stamp or "unreadable")
         return self._rows(where, stamp, replace(split, start=max(split.start, row)), threads)
 
-    def _rows(self, where: LazyPosition, stamp: str | None, split: Split, threads: bool) -> Chunks:
+    def _rows(
+        self, where: LazyPosition, stamp: str | None, split: RowRange, threads: bool
+    ) -> Chunks:
         node, group = self._node, split.group
         if split.start >= split.stop:
             return
@@ -123,7 +125,7 @@ class Scan:
 
 
 def _only(failure: Failure | None, where: LazyPosition, stamp: str | None) -> Chunks:
-    """It stands for all that is left of its split."""
+    """The failure takes the place of all that is left of its split."""
     if failure:
         yield failure, partial(_after, where, stamp, range(ALL, ALL + 1))
 

@@ -15,7 +15,7 @@ from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
 from headrace._core.specs import Spec
 from headrace._formats.columnar.filters import Filters
 from headrace._formats.columnar.literals import packed
-from headrace._formats.columnar.reading import Scan, Split, decoded
+from headrace._formats.columnar.reading import RowGroupPass, RowRange, decoded
 from headrace._formats.reader import Format
 from headrace._formats.source import FileSource, Splits
 from headrace._ops.elementwise import Elementwise
@@ -65,12 +65,12 @@ class ColumnarFormat(Format):
 
 
 @operator("read_columns")
-class ReadColumns(FileSource[Split]):
-    """Its pieces are `Split`s, which `shuffle_splits` keeps whole."""
+class ReadColumns(FileSource[RowRange]):
+    """Its splits are rows of one group each, which `shuffle_splits` keeps whole."""
 
     format: ColumnarFormat = field(kw_only=True)
     cuts: tuple[tuple[int, int, int], ...] = ()
-    """The count, index and grain of each share in turn."""
+    """The count, index and alignment of each partition in turn."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -119,8 +119,8 @@ class ReadColumns(FileSource[Split]):
     def hoisted(self) -> Stage | None:
         if not self.decodes():
             return None
-        coded = self.copied_as(_Coded(**self.arguments()))
-        return self.stand_in(_Decode(coded, self.decoder, self.threads, origin=self.origin))
+        encoded = self.copied_as(_ReadEncoded(**self.arguments()))
+        return self.stand_in(_Decode(encoded, self.decoder, self.threads, origin=self.origin))
 
     def spec(self, guess: bool) -> Spec:
         return self.decoder.spec if guess else specs.UNSEEN
@@ -142,11 +142,13 @@ class ReadColumns(FileSource[Split]):
     def decodes(self) -> bool:
         return bool(self.decoder.late)
 
-    def _splits(self) -> list[Split]:
-        """This share of the groups that the filters leave."""
-        return self.once(self.cuts, lambda: _shared(self.once("all", self._unpruned), self.cuts))
+    def _splits(self) -> list[RowRange]:
+        """This partition's part of the groups that the filters leave."""
+        return self.once(
+            self.cuts, lambda: _partitioned(self.once("all", self._unpruned), self.cuts)
+        )
 
-    def _unpruned(self) -> list[Split]:
+    def _unpruned(self) -> list[RowRange]:
         catalog, filters = self.catalog, self.format.filters
         catalog.require(self.format.columns or ())
         splits = []
@@ -154,22 +156,22 @@ class ReadColumns(FileSource[Split]):
             try:
                 groups = catalog.groups_in(path)
             except (FormatError, OSError):
-                splits.append(Split(path, None, 0, 1))
+                splits.append(RowRange(path, None, 0, 1))
                 continue
             splits += (
-                Split(path, group, 0, group.rows)
+                RowRange(path, group, 0, group.rows)
                 for group in groups
                 if group.rows and catalog.may_match(group, filters)
             )
         return splits
 
-    def pieces(self, run: Run, at: Position) -> Splits[Split]:
+    def splits(self, run: Run, at: Position) -> Splits[RowRange]:
         splits = self._splits()
         if isinstance(self.paths, tuple):
             for number in range(at or 0, len(splits)):
                 yield partial(int, number), splits[number]
             return
-        by_path: dict[str, list[Split]] = {path: [] for path in self.catalog.files}
+        by_path: dict[str, list[RowRange]] = {path: [] for path in self.catalog.files}
         for split in splits:
             by_path[split.path].append(split)
         known = set(self.once("patterns", self._patterns))
@@ -189,9 +191,9 @@ class ReadColumns(FileSource[Split]):
                     yield partial(_within, where, number), own[number]
                 first = 0
 
-    def read(self, run: Run, at: Position, splits: Splits[Split]) -> Chunks:
+    def read(self, run: Run, at: Position, splits: Splits[RowRange]) -> Chunks:
         try:
-            scan = Scan(self, self.catalog, self.decoder, self.format.filters, run, at)
+            scan = RowGroupPass(self, self.catalog, self.decoder, self.format.filters, run, at)
             yield from scan.chunks(splits, self.decodes())
         except Exception as error:
             self.annotate_error(error)
@@ -202,15 +204,15 @@ def _within(where: LazyPosition, number: int) -> Position:
     return [where(), number]
 
 
-def _below(folder: str, by_path: Mapping[str, list[Split]]) -> list[Split]:
+def _below(folder: str, by_path: Mapping[str, list[RowRange]]) -> list[RowRange]:
     if folder in by_path:
         return []
     top = folder.rstrip("/") + "/"
     return list(chain.from_iterable(own for path, own in by_path.items() if path.startswith(top)))
 
 
-def _shared(splits: list[Split], cuts: Sequence[tuple[int, int, int]]) -> list[Split]:
-    """Shares are equal in rows, so one group at each border is read by both sides."""
+def _partitioned(splits: list[RowRange], cuts: Sequence[tuple[int, int, int]]) -> list[RowRange]:
+    """Partitions are equal in rows, so one group at each border is read by both sides."""
     low, high = 0, sum(split.stop for split in splits)
     for count, index, alignment in cuts:
         units = -((low - high) // alignment)
@@ -219,13 +221,13 @@ def _shared(splits: list[Split], cuts: Sequence[tuple[int, int, int]]) -> list[S
     for split in splits:
         start, stop = max(low - first, 0), min(high - first, split.stop)
         if start < stop:
-            own.append(Split(split.path, split.group, start, stop))
+            own.append(RowRange(split.path, split.group, start, stop))
         first += split.stop
     return own
 
 
 @operator("read_coded_columns", stored=False)
-class _Coded(ReadColumns):
+class _ReadEncoded(ReadColumns):
     """Leaves images and arrays to a `_Decode` further on."""
 
     def decodes(self) -> bool:

@@ -10,10 +10,10 @@ import numpy as np
 from headrace._core.arrays import Array
 from headrace._core.blocks import Failure
 from headrace._core.spans import Spans
-from headrace._formats.decoding import Located
+from headrace._formats.decoding import LocatedRecords
 from headrace._formats.indexed.indexer import Parsed, RecordStarts
 from headrace._formats.lines import LineFormat, LineIndexer, LineReader
-from headrace._formats.reader import Place
+from headrace._formats.reader import RecordOffset
 from headrace._plan.stored.kinds import record
 from headrace._storage.files import File
 
@@ -39,12 +39,12 @@ def _blank(lines: Spans) -> Array:
     return blank
 
 
-def without_blanks(block: Located) -> Located:
+def without_blanks(block: LocatedRecords) -> LocatedRecords:
     lines = block.records
     assert isinstance(lines, Spans)
     kept = ~_blank(lines)
     lines = Spans(lines.buffer, lines.starts[kept], lines.ends[kept])
-    return Located(lines, block.origins, block.numbers[kept])
+    return LocatedRecords(lines, block.origins, block.numbers[kept])
 
 
 class _NonBlankIndexer(LineIndexer):
@@ -60,6 +60,6 @@ class _NonBlankIndexer(LineIndexer):
         ends = np.minimum(ends, feeds[np.searchsorted(feeds, starts)] + 1)
         return super().decode(model, buffer, starts, ends)
 
-    def locate(self, file: File, place: Place) -> str:
+    def locate(self, file: File, place: RecordOffset) -> str:
         # The line is the last of those that begin before its second byte.
         return str(self.format.locate(file, place.offset + 1, -1))

@@ -12,10 +12,16 @@ from headrace._core.arrays import Array
 from headrace._core.blocks import Failure, Item
 from headrace._core.errors import ArgumentError
 from headrace._formats.custom.blank_lines import NonBlankLineFormat, without_blanks
-from headrace._formats.decoding import DecodedFormat, Located, Wrapper, located, user_function
-from headrace._formats.indexed.records import IndexedFiles, IndexedFormat
+from headrace._formats.decoding import (
+    DecodedFormat,
+    LocatedRecords,
+    UndecodedFormat,
+    located,
+    user_function,
+)
+from headrace._formats.indexed.files import IndexedFiles, IndexedFormat
 from headrace._formats.lines import LineFormat
-from headrace._formats.reader import Format, Place, RandomAccess, Reader
+from headrace._formats.reader import Format, RandomAccess, Reader, RecordOffset
 from headrace._formats.records.fixed import FixedLengthFormat
 from headrace._formats.records.tfrecord import TFRecordFormat
 from headrace._ops.calls import Mapper
@@ -41,23 +47,25 @@ class Records(DecodedFormat):
         """
         raise NotImplementedError
 
-    def decode_block(self, block: Located, demand: Demand, block_bytes: int) -> Iterable[Item]:
+    def decode_block(
+        self, block: LocatedRecords, demand: Demand, block_bytes: int
+    ) -> Iterable[Item]:
         mapper = Mapper(
             lambda records: self.decode_batch(records.tolist()), None, True, block_bytes
         )
         return mapper.items(block.records, demand)
 
-    def undecoded(self) -> Wrapper:
+    def undecoded(self) -> UndecodedFormat:
         if isinstance(framing := self.framing, Format):
-            return Framed(framing)
+            return FramedRecords(framing)
         if isinstance(framing, int):
-            return Framed(FixedLengthFormat(framing, compression=self.compression))
+            return FramedRecords(FixedLengthFormat(framing, compression=self.compression))
         if framing not in _FRAMINGS:
             raise ArgumentError(
                 f"the framing of {self.label()} must be a number of bytes or one of "
                 f"{list(_FRAMINGS)}, not {framing!r}"
             )
-        return Framed(_FRAMINGS[framing](self.compression))
+        return FramedRecords(_FRAMINGS[framing](self.compression))
 
 
 class Lines(Records):
@@ -81,7 +89,9 @@ class Lines(Records):
         self.framing = "nonblank lines" if checks.flag("skip_blank", skip_blank) else "lines"
         self.compression_type = check_compression(compression_type)
 
-    def decode_block(self, block: Located, demand: Demand, block_bytes: int) -> Iterator[Item]:
+    def decode_block(
+        self, block: LocatedRecords, demand: Demand, block_bytes: int
+    ) -> Iterator[Item]:
         assert self.function
         done = 0
         for item in Mapper(self.function, None, False, block_bytes).items(block.records, demand):
@@ -95,7 +105,7 @@ class Lines(Records):
 
 
 @dataclass(frozen=True)
-class Framed(Wrapper):
+class FramedRecords(UndecodedFormat):
     def open(self, file: File) -> Reader:
         return _FramedReader(file, self.format)
 
@@ -105,7 +115,7 @@ class Framed(Wrapper):
         return None
 
 
-record("framed", Framed)
+record("framed", FramedRecords)
 
 
 class _FramedReader(Reader):
@@ -115,7 +125,7 @@ class _FramedReader(Reader):
 
     def _located(self, items: Iterable[Item], start: int, first: int) -> Iterator[Item]:
         for item in located(items, partial(self._framing.locate, self.file, start), first):
-            if isinstance(item, Located) and isinstance(self._framing, NonBlankLineFormat):
+            if isinstance(item, LocatedRecords) and isinstance(self._framing, NonBlankLineFormat):
                 item = without_blanks(item)
             yield item
 
@@ -123,12 +133,12 @@ class _FramedReader(Reader):
         return self._located(self._reader.read(start, stop), start, 0)
 
     def stream_from(
-        self, place: Place | None, block_bytes: int
-    ) -> Generator[Item | Place, None, None]:
+        self, place: RecordOffset | None, block_bytes: int
+    ) -> Generator[Item | RecordOffset, None, None]:
         done = place.number if place else 0
         with closing(self._reader.stream_from(place, block_bytes)) as items:
             for item in items:
-                if isinstance(item, Place):
+                if isinstance(item, RecordOffset):
                     yield item
                 else:
                     yield from self._located([item], 0, done)
@@ -140,4 +150,4 @@ class _LocatedFiles(IndexedFiles):
         done = 0
         for item in super().read(numbers, block_bytes):
             own = numbers[done : (done := done + len(item))]
-            yield item if isinstance(item, Failure) else Located(item, self.locate, own)
+            yield item if isinstance(item, Failure) else LocatedRecords(item, self.locate, own)

@@ -25,7 +25,7 @@ from headrace._core.blocks import Block, Columns, Failure, Item
 from headrace._core.errors import ArgumentError, SpecError, StoreError
 from headrace._core.pool import in_order, thread_count
 from headrace._formats.custom.seekable import SeekableFile, content_of
-from headrace._formats.decoding import DecodedFormat, Located, Wrapper, user_function
+from headrace._formats.decoding import DecodedFormat, LocatedRecords, UndecodedFormat, user_function
 from headrace._formats.reader import RandomAccess, Reader
 from headrace._ops.calls import Mapper
 from headrace._ops.gathering import put_back
@@ -73,7 +73,7 @@ class CountedFormat(DecodedFormat):
     def rows_in(self, file: File) -> FileRows:
         raise NotImplementedError
 
-    def undecoded(self) -> Wrapper:
+    def undecoded(self) -> UndecodedFormat:
         return RowNumbers(self)
 
 
@@ -98,7 +98,9 @@ class WholeFile(CountedFormat):
     def rows_in(self, file: File) -> FileRows:
         return FileRows(file)
 
-    def decode_block(self, block: Located, demand: Demand, block_bytes: int) -> Iterable[Item]:
+    def decode_block(
+        self, block: LocatedRecords, demand: Demand, block_bytes: int
+    ) -> Iterable[Item]:
         def decode(rows: FileRows) -> Any:
             assert self.function
             return self.function(content_of(rows.file.twin(), self.compression))
@@ -180,7 +182,9 @@ class Rows(CountedFormat):
         with nullcontext() if self.thread_safe else entry.lock, seekable.checked():
             return use(source)
 
-    def decode_block(self, block: Located, demand: Demand, block_bytes: int) -> Iterator[Item]:
+    def decode_block(
+        self, block: LocatedRecords, demand: Demand, block_bytes: int
+    ) -> Iterator[Item]:
         batched = type(self).read_rows is not Rows.read_rows
         done = 0
         while done < len(block):
@@ -248,7 +252,7 @@ class _OpenSources:
 
 
 @dataclass(frozen=True)
-class RowNumbers(Wrapper):
+class RowNumbers(UndecodedFormat):
     format: CountedFormat
 
     def open(self, file: File) -> Reader:
@@ -261,8 +265,8 @@ class RowNumbers(Wrapper):
 record("row_numbers", RowNumbers)
 
 
-def _numbered(origins: Array | FileRows, numbers: Array) -> Located:
-    return Located(Columns(numbers), origins, numbers)
+def _numbered(origins: Array | FileRows, numbers: Array) -> LocatedRecords:
+    return LocatedRecords(Columns(numbers), origins, numbers)
 
 
 class _NumberReader(Reader):

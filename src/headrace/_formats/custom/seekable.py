@@ -39,7 +39,7 @@ class SeekableFile:
         if not is_plain(file, compression):
             raw = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         elif isinstance(file.path, Url):
-            raw = self._remote = _RemoteFile(file.twin())
+            raw = self._remote = _RemoteBinary(file.twin())
         else:
             raw, self._local = io.FileIO(file.path), True
         weakref.finalize(self, raw.close)
@@ -63,7 +63,7 @@ class SeekableFile:
                 raise changed(self._file.path)
 
 
-class _RemoteFile(io.RawIOBase):
+class _RemoteBinary(io.RawIOBase):
     def __init__(self, file: File) -> None:
         self._file, self._at = file, 0
         self.name = str(file.path)

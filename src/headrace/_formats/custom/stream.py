@@ -11,7 +11,7 @@ from headrace._core import values
 from headrace._core.blocks import Failure, Item, slices_of
 from headrace._core.errors import SpecError
 from headrace._formats.custom.seekable import SeekableFile
-from headrace._formats.decoding import DecodedFormat, Located, Wrapper, located
+from headrace._formats.decoding import DecodedFormat, LocatedRecords, UndecodedFormat, located
 from headrace._formats.reader import Reader
 from headrace._plan.protocol import Demand
 from headrace._plan.stored.kinds import record
@@ -25,15 +25,17 @@ class Stream(DecodedFormat):
         """Yields arrays, or tuples or dicts of arrays. An error loses the rest of the file."""
         raise NotImplementedError
 
-    def undecoded(self) -> Wrapper:
-        return Batches(self)
+    def undecoded(self) -> UndecodedFormat:
+        return StreamBatches(self)
 
-    def decode_block(self, block: Located, demand: Demand, block_bytes: int) -> Iterable[Item]:
+    def decode_block(
+        self, block: LocatedRecords, demand: Demand, block_bytes: int
+    ) -> Iterable[Item]:
         return [block.records]
 
 
 @dataclass(frozen=True)
-class Batches(Wrapper):
+class StreamBatches(UndecodedFormat):
     format: Stream
 
     @property
@@ -44,7 +46,7 @@ class Batches(Wrapper):
         return _BatchReader(file, self.format)
 
 
-record("batches", Batches)
+record("batches", StreamBatches)
 
 
 class _BatchReader(Reader):

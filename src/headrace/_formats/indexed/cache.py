@@ -41,7 +41,7 @@ class CachedOffsets:
         return found
 
     def _renewed(self, serves: Callable[[Offsets], bool]) -> Offsets:
-        with _alone(self._path + ".lock"):
+        with _locked(self._path + ".lock"):
             # Another may have built it while this one waited.
             if (stored := opened(self._path, self._key)) and serves(stored):
                 return stored
@@ -55,7 +55,7 @@ class CachedOffsets:
 
 @cache
 def _remove_unused(folder: str) -> None:
-    """Once in a process. Whoever has one of these open can go on with it."""
+    """Runs once in a process. One that has such an index open can continue to use it."""
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             with suppress(OSError):
@@ -65,8 +65,8 @@ def _remove_unused(folder: str) -> None:
 
 
 @contextmanager
-def _alone(path: str) -> Iterator[None]:
-    """Only saves work: where there is no lock, each builds the same index and replaces it whole."""
+def _locked(path: str) -> Iterator[None]:
+    """The lock only saves work: without it, each builds the same index and replaces it whole."""
     with ExitStack() as stack:
         with suppress(OSError):
             os.makedirs(os.path.dirname(path), exist_ok=True)

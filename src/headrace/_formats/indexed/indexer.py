@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Item
 from headrace._core.spans import Spans
-from headrace._formats.reader import Place
+from headrace._formats.reader import RecordOffset
 from headrace._plan.protocol import ALL
 from headrace._storage.files import File
 
@@ -36,7 +36,7 @@ class OffsetLookup(Protocol):
         """The starts and the ends of these records."""
 
 
-class Indexer:
+class RecordIndexer:
     """For one list of files. A record reaches to the start of the next."""
 
     scans_ranges = True
@@ -79,10 +79,10 @@ class Indexer:
         """`model` is the number of a file that has the dialect of these records."""
         return Spans(buffer.data, starts, ends), ()
 
-    def read_one(self, reader: Any, place: Place) -> Item | None:
+    def read_one(self, reader: Any, place: RecordOffset) -> Item | None:
         """A record that is bad or large, as the plain reader gives it."""
         return next(iter(reader.read(place.offset, place.offset + 1)), None)
 
-    def locate(self, file: File, place: Place) -> str:
+    def locate(self, file: File, place: RecordOffset) -> str:
         """As `Format.locate`."""
         return str(self.format.locate(file, 0, place.number))

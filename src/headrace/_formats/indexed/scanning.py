@@ -15,19 +15,19 @@ from headrace._core.arrays import Array
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import settings
-from headrace._formats.indexed.indexer import Indexer, RecordStarts
+from headrace._formats.indexed.indexer import RecordIndexer, RecordStarts
 from headrace._formats.reading import FILES_IN_A_TASK
 from headrace._storage.files import File
 from headrace._storage.offsets import Offsets, packed
 
 _FINE_TICK_SECONDS, _COARSE_TICK_SECONDS = 0.01, 2.0
 
-_Job = Callable[[], RecordStarts]
+_ScanJob = Callable[[], RecordStarts]
 
 
 @dataclass(slots=True)
-class _Scan:
-    indexer: Indexer
+class _IndexScan:
+    indexer: RecordIndexer
     bases: Sequence[int]
     stops: dict[str, int] = field(default_factory=dict)
     """For each file whose records end before it does, where."""
@@ -52,9 +52,9 @@ class _Scan:
                     self.stops[str(number)] = stop
                 yield starts.astype(np.int64, copy=False) + self.bases[number]
 
-    def _tasks(self) -> Iterator[list[tuple[int, _Job]]]:
+    def _tasks(self) -> Iterator[list[tuple[int, _ScanJob]]]:
         step = settings().block_bytes
-        task: list[tuple[int, _Job]] = []
+        task: list[tuple[int, _ScanJob]] = []
         held = 0
         for number, file in enumerate(self.indexer.files):
             size = file.size or 0
@@ -77,7 +77,7 @@ class _Scan:
         return self.indexer.scan(reader, start, stop)
 
 
-def _run(task: list[tuple[int, _Job]]) -> list[tuple[int, RecordStarts]]:
+def _run(task: list[tuple[int, _ScanJob]]) -> list[tuple[int, RecordStarts]]:
     return [(number, job()) for number, job in task]
 
 
@@ -88,7 +88,7 @@ def _await_next_tick(files: Sequence[File]) -> None:
     time.sleep(min(max(newest / 1e9 + tick - time.time(), 0), tick))
 
 
-def scanned(indexer: Indexer, bases: Sequence[int], key: int) -> Offsets:
+def scanned(indexer: RecordIndexer, bases: Sequence[int], key: int) -> Offsets:
     _await_next_tick(indexer.files)
-    scan = _Scan(indexer, bases)
+    scan = _IndexScan(indexer, bases)
     return packed(key, scan.runs(), bases[-1], {"stops": scan.stops, "models": scan.models})

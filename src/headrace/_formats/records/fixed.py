@@ -14,10 +14,9 @@ from headrace._core.blocks import Item
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.spans import Spans
 from headrace._core.specs import TensorSpec
-from headrace._formats.indexed.indexer import Indexer
-from headrace._formats.indexed.records import IndexedFormat
-from headrace._formats.reader import Place, Reader
-from headrace._formats.records.places import MAX_RECORD_BYTES, SPEC
+from headrace._formats.indexed.files import IndexedFormat
+from headrace._formats.indexed.indexer import RecordIndexer
+from headrace._formats.reader import BYTES_SPEC, MAX_RECORD_BYTES, Reader, RecordOffset
 from headrace._plan import checks
 from headrace._plan.stored.kinds import record
 from headrace._storage.compression import check_compression
@@ -42,7 +41,7 @@ class FixedLengthFormat(IndexedFormat):
 
     @property
     def spec(self) -> TensorSpec:
-        return SPEC
+        return BYTES_SPEC
 
     def open(self, file: File) -> FixedLengthReader:
         reader = FixedLengthReader(file, self)
@@ -53,7 +52,7 @@ class FixedLengthFormat(IndexedFormat):
             reader.check_size(file.size or 0)
         return reader
 
-    def indexer(self, files: Sequence[File]) -> Indexer:
+    def indexer(self, files: Sequence[File]) -> RecordIndexer:
         return _FixedLengthIndexer(self, files)
 
     def locate(self, file: File, start: int, number: int) -> str:
@@ -89,7 +88,7 @@ class FixedLengthReader(Reader):
                         data, held = held, held[whole:]
                         yield self._records(memoryview(data)[:whole])
             except FormatError as error:
-                raise self._place_after(seen).lost(self.file.path, error) from None
+                raise self._offset_after(seen).lost(self.file.path, error) from None
         self.check_size(seen)
 
     def check_size(self, size: int) -> None:
@@ -108,26 +107,26 @@ class FixedLengthReader(Reader):
             )
         else:
             return
-        raise self._place_after(size).error(self.file.path, problem)
+        raise self._offset_after(size).error(self.file.path, problem)
 
-    def _place_after(self, size: int) -> Place:
+    def _offset_after(self, size: int) -> RecordOffset:
         """That of the first record that a file of this size does not hold in full."""
         format = self.format
         number = max(size - format.header_bytes - format.footer_bytes, 0) // format.record_bytes
-        return Place(number, format.header_bytes + number * format.record_bytes)
+        return RecordOffset(number, format.header_bytes + number * format.record_bytes)
 
     def _records(self, data: bytes | memoryview) -> Spans:
         bounds = np.arange(0, len(data) + 1, self.format.record_bytes, dtype=np.int64)
         return Spans(data, bounds[:-1], bounds[1:])
 
 
-class _FixedLengthIndexer(Indexer):
+class _FixedLengthIndexer(RecordIndexer):
     def computed_offsets(self, bases: Array) -> _EvenOffsets:
         return _EvenOffsets(self, bases)
 
 
 class _EvenOffsets:
-    def __init__(self, indexer: Indexer, bases: Array) -> None:
+    def __init__(self, indexer: RecordIndexer, bases: Array) -> None:
         format: FixedLengthFormat = indexer.format
         self._size = format.record_bytes
         self._starts = bases[:-1] + format.header_bytes

@@ -14,10 +14,9 @@ from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.settings import settings
 from headrace._core.spans import Spans
 from headrace._core.specs import TensorSpec
-from headrace._formats.indexed.indexer import Indexer, Parsed, RecordStarts
-from headrace._formats.indexed.records import IndexedFormat
-from headrace._formats.reader import Place, Reader
-from headrace._formats.records.places import MAX_RECORD_BYTES, SPEC
+from headrace._formats.indexed.files import IndexedFormat
+from headrace._formats.indexed.indexer import Parsed, RecordIndexer, RecordStarts
+from headrace._formats.reader import BYTES_SPEC, MAX_RECORD_BYTES, Reader, RecordOffset
 from headrace._kernel import records as kernel
 from headrace._plan.stored.kinds import record
 from headrace._storage.compression import check_compression
@@ -39,12 +38,12 @@ class TFRecordFormat(IndexedFormat):
 
     @property
     def spec(self) -> TensorSpec:
-        return SPEC
+        return BYTES_SPEC
 
     def open(self, file: File) -> TFRecordReader:
         return TFRecordReader(file)
 
-    def indexer(self, files: Sequence[File]) -> Indexer:
+    def indexer(self, files: Sequence[File]) -> RecordIndexer:
         return _TFRecordIndexer(self, files)
 
 
@@ -57,50 +56,50 @@ class TFRecordReader(Reader):
         super().__init__(file, splittable=False)
 
     def stream(self, block_bytes: int) -> Generator[Item, None, None]:
-        return (item for _, item in self.placed(None, block_bytes))
+        return (item for _, item in self.with_offsets(None, block_bytes))
 
     def stream_from(
-        self, place: Place | None, block_bytes: int
-    ) -> Generator[Item | Place, None, None]:
+        self, place: RecordOffset | None, block_bytes: int
+    ) -> Generator[Item | RecordOffset, None, None]:
         if not self.file.ranged:
             return self.stream(block_bytes)
-        return (part for pair in self.placed(place, block_bytes) for part in pair)
+        return (part for pair in self.with_offsets(place, block_bytes) for part in pair)
 
-    def placed(
-        self, start: Place | None, block_bytes: int
-    ) -> Generator[tuple[Place, Item], None, None]:
+    def with_offsets(
+        self, start: RecordOffset | None, block_bytes: int
+    ) -> Generator[tuple[RecordOffset, Item], None, None]:
         """Each item with the place of its first record. A `ranged` file can start at one."""
-        walk = _Walk(self.file, start or Place())
-        with closing(self._pieces(walk, block_bytes)) as pieces:
+        splitter = _RecordSplitter(self.file, start or RecordOffset())
+        with closing(self._pieces(splitter, block_bytes)) as pieces:
             for piece in pieces:
-                yield from walk.through(memoryview(piece))
-        walk.finish()
+                yield from splitter.feed(memoryview(piece))
+        splitter.finish()
 
     def end_of(self, offset: int) -> int:
         """That of the record at `offset`, whose length is known to be intact."""
         length = int.from_bytes(self.file.read(offset, offset + _LENGTH_BYTES), "little")
         return offset + _HEADER_BYTES + length + _CHECKSUM_BYTES
 
-    def _pieces(self, walk: _Walk, step: int) -> Generator[bytes, None, None]:
+    def _pieces(self, splitter: _RecordSplitter, step: int) -> Generator[bytes, None, None]:
         file = self.file
         if file.ranged:
-            file.expect(walk.place.offset, file.size or 0)
-            for at in range(walk.place.offset, file.size or 0, step):
+            file.expect(splitter.place.offset, file.size or 0)
+            for at in range(splitter.place.offset, file.size or 0, step):
                 yield file.read(at, at + step)
             return
         try:
             yield from file.stream(step, binary=True)
         except FormatError as error:
-            raise walk.place.lost(file.path, error) from None
+            raise splitter.place.lost(file.path, error) from None
 
 
-class _TFRecordIndexer(Indexer):
+class _TFRecordIndexer(RecordIndexer):
     scans_ranges = splittable = False
 
     def scan(self, reader: TFRecordReader, start: int, stop: int) -> RecordStarts:
         runs, end = [np.empty(0, np.int64)], None
         try:
-            for first, item in reader.placed(None, settings().block_bytes):
+            for first, item in reader.with_offsets(None, settings().block_bytes):
                 starts = item.starts if isinstance(item, Spans) else np.zeros(1, np.int64)
                 runs.append(starts - starts[0] + first.offset)
         except (FormatError, ArgumentError):  # The rest of the file is one record, which fails.
@@ -112,15 +111,15 @@ class _TFRecordIndexer(Indexer):
         starts, ends, damaged, _ = kernel.scan(buffer.data, MAX_RECORD_BYTES)
         return Spans(buffer.data, np.delete(starts, damaged), np.delete(ends, damaged)), damaged
 
-    def read_one(self, reader: TFRecordReader, place: Place) -> Item | None:
-        with closing(reader.placed(place, 1 << 16)) as items:
+    def read_one(self, reader: TFRecordReader, place: RecordOffset) -> Item | None:
+        with closing(reader.with_offsets(place, 1 << 16)) as items:
             return next((i.cut(0, 1) if isinstance(i, Block) else i for _, i in items), None)
 
 
-class _Walk:
+class _RecordSplitter:
     """Goes through pieces of a file. Only a record that lies in several of them is copied."""
 
-    def __init__(self, file: File, place: Place) -> None:
+    def __init__(self, file: File, place: RecordOffset) -> None:
         self._file = file
         self.place = place
         """That of the next record."""
@@ -130,7 +129,7 @@ class _Walk:
         """Its size with the frame, or 0 while its header is not whole."""
         self._lacking = _HEADER_BYTES
 
-    def through(self, piece: memoryview) -> Iterator[tuple[Place, Item]]:
+    def feed(self, piece: memoryview) -> Iterator[tuple[RecordOffset, Item]]:
         while piece:
             if not self._held:
                 start = self.place.offset
@@ -156,15 +155,15 @@ class _Walk:
                 self._refuse_other_format(b"".join(self._held))
             raise self._cut(self._size, sum(map(len, self._held)))
 
-    def _records(self, data: bytes | memoryview) -> Iterator[tuple[Place, Item]]:
+    def _records(self, data: bytes | memoryview) -> Iterator[tuple[RecordOffset, Item]]:
         """The whole records at the start of `data`."""
         starts, ends, damaged, _ = kernel.scan(data, MAX_RECORD_BYTES)
         spans, first, done = Spans(data, starts, ends), self.place, 0
 
-        def advance(count: int) -> Place:
+        def advance(count: int) -> RecordOffset:
             before = self.place
             offset = first.offset + int(ends[count - 1]) + _CHECKSUM_BYTES
-            self.place = Place(first.number + count, offset)
+            self.place = RecordOffset(first.number + count, offset)
             return before
 
         for index in (*damaged, len(spans)):

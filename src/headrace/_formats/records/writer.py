@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from headrace._core.errors import ArgumentError, ArgumentTypeError
-from headrace._formats.records.places import MAX_RECORD_BYTES
+from headrace._formats.reader import MAX_RECORD_BYTES
 from headrace._kernel import records as kernel
 from headrace._storage.compressing import CompressingWrite
 from headrace._storage.paths import PathLike, as_path
@@ -23,7 +23,7 @@ _HELD_BYTES = 1 << 18
 
 
 def _last_error() -> object:
-    """What ended the program, if an exception did. At a prompt, one ends nothing."""
+    """The exception that ended the program, if any. At a prompt, none ends it."""
     return None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from headrace._core.arrays import Array
 from headrace._core.blocks import Columns
 from headrace._core.errors import ArgumentError, FormatError
-from headrace._formats.indexed.indexer import Indexer, Parsed, RecordStarts
+from headrace._formats.indexed.indexer import Parsed, RecordIndexer, RecordStarts
 from headrace._formats.reading import as_first, refuse_unlike
 from headrace._formats.table import text
 from headrace._kernel import table as kernel
@@ -23,7 +23,7 @@ from headrace._storage.files import File
 _LINE_FEED = ord("\n")
 
 
-class TableIndexer(Indexer):
+class TableIndexer(RecordIndexer):
     def __init__(
         self, reader_class: Callable[..., Any], format: Any, files: Sequence[File]
     ) -> None:

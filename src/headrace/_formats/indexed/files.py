@@ -18,9 +18,9 @@ from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Failure, Item
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._formats.indexed.cache import CachedOffsets
-from headrace._formats.indexed.indexer import Indexer
+from headrace._formats.indexed.indexer import RecordIndexer
 from headrace._formats.indexed.scanning import scanned
-from headrace._formats.reader import Format, Place, RandomAccess
+from headrace._formats.reader import Format, RandomAccess, RecordOffset
 from headrace._kernel import offsets as kernel
 from headrace._ops.gathering import put_back
 from headrace._plan.random_state import hashed
@@ -38,7 +38,7 @@ class IndexedFormat(Format):
 
     __slots__ = ()
 
-    def indexer(self, files: Sequence[File]) -> Indexer:
+    def indexer(self, files: Sequence[File]) -> RecordIndexer:
         raise NotImplementedError
 
     def random_access(self, paths: Sequence[str]) -> Callable[[], RandomAccess] | None:
@@ -89,10 +89,10 @@ class IndexedFiles(RandomAccess):
     def _start(self, number: int) -> int:
         return int(self._index.locate(np.array([number]))[0][0])
 
-    def _place(self, number: int) -> tuple[int, Place]:
+    def _place(self, number: int) -> tuple[int, RecordOffset]:
         """The number of a record's file, and where it is in that."""
         owner = int(np.searchsorted(self._bases, start := self._start(number), "right")) - 1
-        return owner, Place(number - self.before(owner, 0), start - int(self._bases[owner]))
+        return owner, RecordOffset(number - self.before(owner, 0), start - int(self._bases[owner]))
 
     def locate(self, number: int) -> str:
         owner, place = self._place(number)
@@ -101,7 +101,7 @@ class IndexedFiles(RandomAccess):
     def read(self, numbers: Array, block_bytes: int) -> Iterator[Item]:
         starts, ends = self._index.locate(numbers)
         sums = np.cumsum(ends - starts)
-        # Twice the aim, so that a block which only just misses it is not cut in two.
+        # The limit is twice the block size, so that a slightly larger block is not cut in two.
         most, done = min(2 * block_bytes, _MOST_BYTES), 0
         while done < len(numbers):
             stop = int(np.searchsorted(sums, most + (sums[done - 1] if done else 0), "right"))
@@ -114,34 +114,34 @@ class IndexedFiles(RandomAccess):
         ends = np.minimum(ends, stops)
         lengths = ends - starts
         room = self._indexer.room(lengths, ends == stops)
-        odd = (lengths <= 0) | (lengths > _MOST_BYTES)
+        singly = (lengths <= 0) | (lengths > _MOST_BYTES)
         items: list[Item] = []
         places: list[Array] = []
-        for model, rows in self._alike(owners, odd):
-            block, bad = self._together(model, starts[rows], lengths[rows], room[rows])
+        for model, rows in self._by_dialect(owners, singly):
+            block, bad = self._read_many(model, starts[rows], lengths[rows], room[rows])
             if len(block) == len(numbers):
                 yield block
                 return
             chosen = np.arange(len(numbers))[rows]
             if len(block) + len(bad) != len(chosen):
                 raise changed(self._files[owners[chosen[0]]].path)
-            odd[chosen[list(bad)]] = True
+            singly[chosen[list(bad)]] = True
             if len(block):
                 items.append(block)
                 places.append(np.delete(chosen, list(bad)))
-        places.append(np.flatnonzero(odd))
-        items += map(self._alone, numbers[odd].tolist())
+        places.append(np.flatnonzero(singly))
+        items += map(self._read_one, numbers[singly].tolist())
         yield from put_back(items, np.concatenate(places))
 
-    def _alike(self, owners: Array, odd: Array) -> Iterator[tuple[int, Array | slice]]:
-        if self._one_dialect and not odd.any():
+    def _by_dialect(self, owners: Array, singly: Array) -> Iterator[tuple[int, Array | slice]]:
+        if self._one_dialect and not singly.any():
             yield 0, slice(None)
             return
         models = self._models[owners]
-        for model in np.unique(models[~odd]).tolist():
-            yield model, np.flatnonzero((models == model) & ~odd)
+        for model in np.unique(models[~singly]).tolist():
+            yield model, np.flatnonzero((models == model) & ~singly)
 
-    def _together(
+    def _read_many(
         self, model: int, starts: Array, lengths: Array, room: Array
     ) -> tuple[Block, Sequence[int]]:
         places = np.cumsum(room) - room
@@ -150,7 +150,7 @@ class IndexedFiles(RandomAccess):
             raise unread(self._files[trouble[0]].path, trouble[1])
         return self._indexer.decode(model, buffer, places, places + lengths)
 
-    def _alone(self, number: int) -> Item:
+    def _read_one(self, number: int) -> Item:
         owner, place = self._place(number)
         try:
             item = self._indexer.read_one(self._indexer.reader(owner), place)

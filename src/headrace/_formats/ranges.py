@@ -1,4 +1,4 @@
-"""Byte ranges of files, and opening them: remote ones many at a time, ahead of their turn."""
+"""Byte ranges of files, and opening them: remote ones many at a time, before they are needed."""
 
 from __future__ import annotations
 
@@ -27,28 +27,28 @@ _FIRST_ROOM = 4
 
 
 @dataclass(frozen=True, slots=True)
-class Piece:
+class FileRange:
     """A byte range of a file."""
 
     path: str
     start: int = 0
     stop: int = ALL
     owner: bool = True
-    """Whether the file falls to this piece if it cannot be split, or cannot be opened."""
+    """Whether this range gets the whole file if that cannot be split, or cannot be opened."""
     stride: tuple[int, int] = (1, 0)
-    """Where lanes share a file that they cannot split: of every so many records, which to keep."""
+    """A count and an index, for lanes that take a file's records in turn as it cannot be split."""
 
 
-Pieces = Generator[tuple[LazyPosition, Piece | Failure], None, None]
+FileRanges = Generator[tuple[LazyPosition, FileRange | Failure], None, None]
 """Each with the position from which it comes next."""
 
 
-Opening = tuple[LazyPosition, Piece | Failure, Task[File] | None]
-"""A piece, and the request that opens it if one is under way."""
+Opening = tuple[LazyPosition, FileRange | Failure, Task[File] | None]
+"""A split, and the request that opens it if one is under way."""
 
 
 def sizes_of(paths: Sequence[str]) -> list[int]:
-    """An empty file, a pipe and a missing file take one byte, so that they fall to a share."""
+    """An empty file, a pipe and a missing file take one byte, so that a partition owns them."""
     return [stamp[0] or 1 if isinstance(stamp, tuple) else 1 for stamp in stamps_of(paths)]
 
 
@@ -84,55 +84,57 @@ def open_file(path: str, format: Format, run: Run) -> File:
     return file
 
 
-def opened_ahead(pieces: Pieces, format: Format, sizes: Settings) -> Generator[Opening, None, None]:
+def opened_ahead(
+    splits: FileRanges, format: Format, sizes: Settings
+) -> Generator[Opening, None, None]:
     """Local files are passed on as they come, since opening one takes no waiting."""
-    with closing(pieces):
-        for where, piece in pieces:
-            if isinstance(piece, Piece) and isinstance(piece.path, Url):
+    with closing(splits):
+        for where, split in splits:
+            if isinstance(split, FileRange) and isinstance(split.path, Url):
                 with Executor(REQUESTS) as executor:
-                    yield from _Window(executor, format, sizes).over(
-                        chain([(where, piece)], pieces)
+                    yield from _OpeningQueue(executor, format, sizes).over(
+                        chain([(where, split)], splits)
                     )
                 return
-            yield where, piece, None
+            yield where, split, None
 
 
-class _Window:
+class _OpeningQueue:
     def __init__(self, executor: Executor, format: Format, sizes: Settings) -> None:
         self._executor, self._format, self._sizes = executor, format, sizes
         self._openings: deque[tuple[Opening, int]] = deque()
         self._held, self._room = 0, _FIRST_ROOM
         self._last: Task[File] | None = None
-        # The splits of a file, in whatever order, are of one version and need one look at its top.
+        # The splits of a file, in whatever order, are of one version and need its first bytes once.
         self._shared = lru_cache(REQUESTS)(
             lambda url: executor.submit(partial(File, url, format.compression, False, sizes))
         )
 
-    def over(self, pieces: Iterator[tuple[LazyPosition, Piece | Failure]]) -> Iterator[Opening]:
+    def over(self, splits: Iterator[tuple[LazyPosition, FileRange | Failure]]) -> Iterator[Opening]:
         fatal = None
         try:
-            for where, piece in pieces:
-                self._add(where, piece)
+            for where, split in splits:
+                self._add(where, split)
                 while self._full():
                     yield self._pop()
-        except Exception as error:  # It waits its turn, behind the files before it.
+        except Exception as error:  # It is raised only after the files before it.
             fatal = error
         while self._openings:
             yield self._pop()
         if fatal:
             raise fatal
 
-    def _add(self, where: LazyPosition, piece: Piece | Failure) -> None:
+    def _add(self, where: LazyPosition, split: FileRange | Failure) -> None:
         task, size = None, 0
-        if isinstance(piece, Piece) and isinstance(url := piece.path, Url):
-            whole = piece.start == 0 and piece.stop >= (url.facts.size if url.facts else ALL)
+        if isinstance(split, FileRange) and isinstance(url := split.path, Url):
+            whole = split.start == 0 and split.stop >= (url.facts.size if url.facts else ALL)
             task = self._executor.submit(
-                partial(self._open, piece, None if whole else self._shared(url))
+                partial(self._open, split, None if whole else self._shared(url))
             )
             size = first_bytes(url, self._sizes)
             if not url.facts or url.facts.size > size:
                 size += unit_bytes(self._sizes)
-        self._openings.append(((where, piece, task), size))
+        self._openings.append(((where, split, task), size))
         self._held += size
 
     def _full(self) -> bool:
@@ -150,11 +152,11 @@ class _Window:
         self._held, self._last = self._held - size, opening[2]
         return opening
 
-    def _open(self, piece: Piece, shared: Task[File] | None) -> File:
+    def _open(self, split: FileRange, shared: Task[File] | None) -> File:
         if shared:
             file = shared.result().twin()
         else:
-            file = File(piece.path, self._format.compression, sizes=self._sizes)
+            file = File(split.path, self._format.compression, sizes=self._sizes)
         if file.ranged or not shared:
-            file.expect(piece.start, piece.stop, now=True)
+            file.expect(split.start, split.stop, now=True)
         return file
