@@ -5,7 +5,7 @@ import pytest
 
 import headrace as hr
 from headrace._core.settings import tuned
-from headrace.testing import assert_resumes
+from headrace.testing import check_format
 
 SIZES = [5, 0, 40, 1, 12, 9]
 ROWS = [[file, row] for file, size in enumerate(SIZES) for row in range(size)]
@@ -55,17 +55,6 @@ def test_writing_to_a_batch_changes_no_later_epoch(folder):
     assert rows(ds.unbatch()) == ROWS
 
 
-@pytest.mark.parametrize("count", [2, 7, 50])
-def test_partitions_hold_each_row_once(folder, count):
-    ds = hr.TableDataset(folder)
-    assert [row for index in range(count) for row in rows(ds.partition(count, index))] == ROWS
-
-
-def test_shuffled_splits_hold_each_row_once(folder):
-    found = rows(hr.TableDataset(folder).shuffle_splits(0, split_bytes=16))
-    assert found != ROWS == sorted(found)
-
-
 def test_a_bad_row_comes_in_its_turn_and_can_be_dropped(folder):
     path = folder / "2.csv"
     path.write_bytes(path.read_bytes().replace(b"2,30", b"2,3O"))
@@ -98,6 +87,5 @@ def test_a_cut_archive_is_an_error(folder):
         list(hr.TableDataset(folder))
 
 
-def test_it_resumes_at_every_step(folder):
-    assert_resumes(lambda: hr.TableDataset(folder).shuffle(8).batch(9).prefetch(2))
-    assert_resumes(lambda: hr.TableDataset(folder).partition(2, 1).batch(5))
+def test_each_way_of_reading_agrees(folder):
+    check_format(hr.TableDataset, folder)

@@ -7,7 +7,7 @@ from records.wire import outcomes
 
 import headrace as hr
 from headrace._core.settings import tuned
-from headrace.testing import assert_resumes
+from headrace.testing import check_format
 
 RECORDS = [bytes([n, 255 - n, 10, 0, 0]) for n in range(12)]
 
@@ -87,9 +87,6 @@ def test_a_cut_compressed_stream_names_the_record(files):
     assert message.startswith(f"{files[1]}: record 12 (counting from 0), at byte 67:")
 
 
-@pytest.mark.parametrize("block", [4, 23, 1 << 20])
-def test_resumes(files, block):
-    dataset = hr.FixedLengthRecordDataset(files, 5, 7, 11)
-    with tuned(block_bytes=block):
-        assert_resumes(dataset)
-        assert_resumes(dataset.partition(3, 0).shuffle_splits(0, split_bytes=12).batch(2))
+def test_each_way_of_reading_agrees(files):
+    for chosen in files, files[:1]:
+        check_format(lambda paths: hr.FixedLengthRecordDataset(paths, 5, 7, 11), chosen)

@@ -15,7 +15,7 @@ from records.wire import crc32c, framed, header, mutated, outcomes
 import headrace as hr
 from headrace._core.settings import tuned
 from headrace._kernel import records as kernel
-from headrace.testing import assert_resumes
+from headrace.testing import assert_resumes, check_format
 
 RECORDS = [b"a", b"", b"ends in zeros\0\0", framed(b"inner"), bytes(range(40)), b"", b"\0", b"z"]
 DATA = framed(*RECORDS)
@@ -183,30 +183,16 @@ def test_a_huge_length_allocates_nothing(saved, suffix, length, told):
     assert re.search(f"record 1 .*at byte 17:.*{told}", message)
 
 
-@pytest.mark.parametrize("block", BLOCKS[1:])
-def test_resumes(saved, block):
+def test_each_way_of_reading_agrees(saved):
     files = [
         saved(flipped(DATA, OFFSETS[2] + 12), "a"),
         saved(gzip.compress(DATA[: OFFSETS[3]]), "b.gz"),
         saved(DATA[: OFFSETS[3] + 5], "c"),
     ]
-    dataset = hr.TFRecordDataset(files)
-    with tuned(block_bytes=block):
-        assert_resumes(dataset)
-        assert_resumes(dataset.ignore_errors().shuffle(4, seed=0).batch(3))
-        assert_resumes(dataset.shuffle_splits(seed=1, split_bytes=100).ignore_errors().batch(3))
-        for index in range(2):
-            assert_resumes(hr.TFRecordDataset(files[0]).partition(2, index))
-
-
-def test_a_state_resumes_at_another_block_size(saved):
-    dataset = hr.TFRecordDataset(saved(DATA))
-    with tuned(block_bytes=20), iter(dataset) as first:
-        taken = [next(first) for _ in range(5)]
-        state = first.state_dict()
-    with iter(dataset) as second:
-        second.load_state_dict(state)
-        assert taken + list(second) == RECORDS
+    check_format(hr.TFRecordDataset, files)
+    dataset = hr.TFRecordDataset(files).shuffle_splits(seed=1, split_bytes=100)
+    with tuned(block_bytes=20):
+        assert_resumes(dataset.ignore_errors().batch(3))
 
 
 def test_resuming_does_not_read_what_it_skips(saved):
