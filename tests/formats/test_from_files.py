@@ -481,3 +481,20 @@ def test_a_format_of_our_own_is_stored_without_code():
             1,
             2,
         ]
+
+
+def test_an_outage_is_not_a_bad_row_even_if_the_source_hides_it(monkeypatch):
+    def down(*_):
+        raise hr.StoreError("the store is down")
+
+    class Forgiving(Numbers):
+        def __getitem__(self, row):
+            try:
+                return super().__getitem__(row)
+            except OSError:
+                raise ValueError("bad data") from None
+
+    fsspec.filesystem("memory").pipe(url := f"memory://{os.urandom(4).hex()}", content(range(5)))
+    monkeypatch.setattr("headrace._storage.files.File.read_into", down)
+    with pytest.raises(hr.StoreError, match="is down"):
+        list(from_files(url, Rows(Forgiving)).ignore_errors())
