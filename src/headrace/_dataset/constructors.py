@@ -15,7 +15,10 @@ from headrace._core.errors import ArgumentError, ArgumentTypeError, MissingFileE
 from headrace._core.sparse import SparseTensor
 from headrace._core.specs import Spec, TensorSpec, as_dtype, as_shape
 from headrace._dataset.base import dataset_of
+from headrace._formats.decoding import DecodedFormat
+from headrace._formats.files import read_files
 from headrace._formats.listing import Listing
+from headrace._formats.reader import Format
 from headrace._ops.choose import Choose, Sample
 from headrace._ops.generator import FromGenerator
 from headrace._ops.indexed import Random, Range, int64, numeric
@@ -64,7 +67,7 @@ class Constructors(Handle):
         name: str | None = None,
     ) -> Dataset:
         """Endless int64 values in [0, 2**32). With a seed, each pass is the same unless told."""
-        return dataset_of(Random(_chance(seed, rerandomize_each_iteration), name=name))
+        return dataset_of(Random(_random_state(seed, rerandomize_each_iteration), name=name))
 
     @staticmethod
     def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
@@ -111,6 +114,35 @@ class Constructors(Handle):
             raise ArgumentError("output_shapes needs output_types")
         given = () if args is None else tuple(map(values.convert, _listed("args", args)))
         return dataset_of(FromGenerator(generator, output_signature, given, name=name))
+
+    @staticmethod
+    def from_files(
+        files: Any,
+        format: Format,
+        *,
+        num_parallel_reads: int | None = None,
+        storage_options: StorageOptions = None,
+        name: str | None = None,
+    ) -> Dataset:
+        r"""The records of files in a format of `hr.formats`. See docs/formats.md.
+
+        `files` is a path, a glob, a folder, a list of those, or a dataset of paths.
+        `num_parallel_reads` sets the threads that read and decode, and never the order.
+
+        >>> _ = Path("words.txt").write_text("one\nthree\n")
+        >>> list(hr.Dataset.from_files("words.txt", hr.formats.Lines(len)))
+        [np.int32(3), np.int32(5)]
+        """
+        if not isinstance(format, Format):
+            raise ArgumentTypeError(
+                f"format must be such as hr.formats.Lines(decode), not {format!r}"
+            )
+        if type(format).open is Format.open and not isinstance(format, DecodedFormat):
+            raise ArgumentTypeError(
+                f"{format.label()} must subclass Records, Rows or Stream of hr.formats"
+            )
+        node = read_files(files, format, num_parallel_reads, storage_options, name)
+        return dataset_of(node, *([files] if isinstance(files, Handle) else []))
 
     @staticmethod
     def list_files(
@@ -191,7 +223,7 @@ class Constructors(Handle):
         given: Any = (1.0,) * len(parts) if weights is None else weights
         if isinstance(weights, Handle):
             given, inputs = weights._node, (weights, *inputs)
-        random_state = _chance(seed, rerandomize_each_iteration)
+        random_state = _random_state(seed, rerandomize_each_iteration)
         node = Sample(
             parts, stop_on_empty_dataset, weights=given, random_state=random_state, name=name
         )
@@ -204,7 +236,7 @@ def _listed(name: str, value: Any) -> tuple[Any, ...]:
     return checks.each(lambda _, item: item)(name, value)
 
 
-def _chance(seed: int | None, rerandomize: bool | None) -> RandomState:
+def _random_state(seed: int | None, rerandomize: bool | None) -> RandomState:
     if rerandomize is None:
         return RandomState.of(seed, varies=seed is None)
     return RandomState.of(seed, checks.flag("rerandomize_each_iteration", rerandomize))

@@ -1,24 +1,35 @@
-"""What a format provides to be read in splits."""
+"""What a format gives to the engine: a reader for each file, and perhaps random access."""
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from headrace._core.arrays import Array
 from headrace._core.blocks import Item
 from headrace._core.errors import FormatError
-from headrace._core.specs import Spec, show
-from headrace._storage.files import File
+from headrace._core.specs import Spec, TensorSpec, show, string
+from headrace._storage.files import File, identity
+
+MAX_RECORD_BYTES = 1 << 30
+BYTES_SPEC = TensorSpec((), string)
 
 
 class Format:
-    """Subclassed by a frozen dataclass of a format's options, which are checked when it is made."""
+    """The base of all formats. To add one, subclass `Records`, `Rows` or `Stream`.
+
+    A built-in format is a frozen dataclass of its options, which are checked when it is made.
+    States and offset indexes hold the name of its class, so that name can never change.
+    """
 
     __slots__ = ()
 
+    any_text = False
+    """Whether a folder's README and the like are data too."""
+
     @property
     def compression(self) -> str | None:
-        """What `File` is told: None goes by the suffix."""
+        """As `File` takes it: None goes by the name and the content, and "" is none."""
         return None
 
     @property
@@ -39,12 +50,49 @@ class Format:
     def open(self, file: File) -> Reader:
         raise NotImplementedError
 
+    def random_access(self, paths: Sequence[str]) -> Callable[[], RandomAccess] | None:
+        """What prepares these files for it. This itself reads nothing, and may refuse a path."""
+        return None
+
+    def locate(self, file: File, start: int, number: int) -> str:
+        """Names a record for a message. `number` counts those that begin at or after `start`."""
+        return f"{file.path}, record {number} (counting from 0)"
+
+    def label(self) -> str:
+        return type(self).__name__
+
+
+class RandomAccess:
+    """The records of a list of files, by number. Many threads may read at once."""
+
+    count: int
+    size: int
+    """About how many bytes `read` gives for all the records."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._paths, self._identities = paths, list(map(identity, paths))
+
+    def is_current(self) -> bool:
+        """Whether the files are as they were when this was made."""
+        return self._identities == list(map(identity, self._paths))
+
+    def splittable(self, file: int) -> bool:
+        """As the `Reader` of the file with this number is."""
+        raise NotImplementedError
+
+    def before(self, file: int, offset: int) -> int:
+        """How many records of all the files begin before this offset of one."""
+        raise NotImplementedError
+
+    def read(self, numbers: Array, block_bytes: int) -> Iterator[Item]:
+        raise NotImplementedError
+
 
 class Reader:
-    """One file, after all that its top decides has been decided.
+    """One file, whose header or first bytes have been looked at.
 
     A record belongs to the split that holds its first byte. A bad record is one `Failure` among
-    the blocks, and reading goes on behind it, so the items are the same however the file is cut.
+    the blocks, and reading continues after it, so the items are the same however the file is cut.
     An exception means that the rest of the file is lost.
     """
 
@@ -53,7 +101,7 @@ class Reader:
         self.splittable = splittable and file.ranged
         """Whether `read` works. Otherwise the file is one split, for `stream`."""
 
-    def read(self, start: int, stop: int) -> list[Item]:
+    def read(self, start: int, stop: int) -> Iterable[Item]:
         """The records that begin in these bytes. Many threads call this at once."""
         raise NotImplementedError
 
@@ -62,18 +110,18 @@ class Reader:
         raise NotImplementedError
 
     def stream_from(
-        self, place: Place | None, block_bytes: int
-    ) -> Generator[Item | Place, None, None]:
-        """As `stream`. A reader that can seek puts the `Place` of an item before it, and is given
-        that back on resuming. Any other is read again from its start."""
+        self, place: RecordOffset | None, block_bytes: int
+    ) -> Generator[Item | RecordOffset, None, None]:
+        """As `stream`. A reader that can seek yields the `RecordOffset` of an item before it, and
+        is given that back on resuming. Any other is read again from its start."""
         return self.stream(block_bytes)
 
     # The rest is only for a format that `compares_files`.
 
     spec: Spec | None = None
-    """That of its records; None if it has none to tell by."""
+    """The spec of its records, or None if the file has no record."""
     names: Sequence[str] | None = None
-    """Those of its columns, where `spec` does not show them."""
+    """The names of its columns, where `spec` does not show them."""
 
     def where(self) -> str:
         """`path:line` of the first record, for a message about `spec`."""
@@ -83,10 +131,10 @@ class Reader:
         return self.spec is None or show(self.spec) == shown
 
     def refuse_reordered(self, expected: Sequence[str] | None, other: str) -> None:
-        """Raises if its columns would mean others than in the file `other`, with those names."""
+        """Raises if its columns are in another order than those `expected` from `other`."""
 
 
-class Place(NamedTuple):
+class RecordOffset(NamedTuple):
     """Where a record starts. In a compressed file, `offset` counts the bytes of the content."""
 
     number: int = 0
@@ -98,6 +146,6 @@ class Place(NamedTuple):
         )
 
     def lost(self, path: str, cause: FormatError) -> FormatError:
-        """For an error of the compressed stream around the records."""
+        """The error for a record that is lost because the compressed stream is damaged."""
         detail = str(cause).removeprefix(f"{path}: ")
         return self.error(path, f"it cannot be read, because of what is at the file's {detail}")
