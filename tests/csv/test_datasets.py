@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace._formats.csv.evidence import Evidence
+from headrace._formats.csv.inference import TypeStats
 
 
 @pytest.fixture
 def looks(monkeypatch):
     """A mark for each time that cells were looked at for their types."""
-    marks, of = [], Evidence.of
-    monkeypatch.setattr(Evidence, "of", lambda *args: marks.append(1) or of(*args))
+    marks, of = [], TypeStats.of
+    monkeypatch.setattr(TypeStats, "of", lambda *args: marks.append(1) or of(*args))
     return marks
 
 
@@ -122,7 +122,7 @@ def test_names_that_come_twice_are_found_in_each_file(write, outcomes):
 
 
 def test_a_wide_file_does_not_go_through_arrows_parser(read, monkeypatch):
-    monkeypatch.setattr("headrace._formats.csv.sheets._parsed", None)
+    monkeypatch.setattr("headrace._formats.csv.cells._parsed", None)
     rows = [[f"c{n}" for n in range(9000)], map(str, range(9000)), ['"x, y"', *["1.5"] * 8999]]
     batch = read("\n".join(map(",".join, rows)))
     assert (batch["c0"].tolist(), batch["c4999"].tolist()) == ([b"0", b"x, y"], [4999, 1.5])

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace._formats.csv import sheets, stretches, syntax
+from headrace._formats.csv import cells as raw_cells
+from headrace._formats.csv import record_index, syntax
 from headrace.testing import assert_resumes
 
 TEXT = {"dtypes": bytes, "header": True, "delimiter": ","}
@@ -21,9 +22,9 @@ def lines_of(found):
 
 @pytest.fixture
 def small_steps(monkeypatch):
-    monkeypatch.setattr(stretches, "STEP_BYTES", 16)
-    monkeypatch.setattr(stretches, "_SLACK_BYTES", 3)
-    monkeypatch.setattr(sheets, "_LEAST_PART_BYTES", 4)
+    monkeypatch.setattr(record_index, "STEP_BYTES", 16)
+    monkeypatch.setattr(record_index, "_SLACK_BYTES", 3)
+    monkeypatch.setattr(raw_cells, "_MIN_PART_BYTES", 4)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -72,7 +73,7 @@ def messy(rng, rows):
 @pytest.mark.parametrize("seed", range(40))
 def test_no_cut_of_a_messy_file_shows(write, outcomes, small_steps, monkeypatch, seed):
     rng = random.Random(seed)
-    monkeypatch.setattr(syntax, "MOST_ROW_BYTES", rng.choice([40, 64, 1 << 20]))
+    monkeypatch.setattr(syntax, "MAX_ROW_BYTES", rng.choice([40, 64, 1 << 20]))
     text = ("x,y\n" + "1,2\n" * 3 + messy(rng, 20))[: rng.choice([None, -1])].encode()
     options = TEXT | rng.choice(
         [
@@ -87,8 +88,8 @@ def test_no_cut_of_a_messy_file_shows(write, outcomes, small_steps, monkeypatch,
     options["skip_empty_rows"] = seed % 2 == 0
     path = write(text)
     with monkeypatch.context() as slowly:
-        slowly.setattr(sheets, "_cut_quickly", lambda *_: None)
-        slowly.setattr(syntax.Syntax, "_regular_quotes", lambda *_: None)
+        slowly.setattr(raw_cells, "_split_with_arrow", lambda *_: None)
+        slowly.setattr(syntax.CsvSyntax, "_regular_quotes", lambda *_: None)
         expected = outcomes(hr.CsvDataset(path, **options))
     dataset = hr.CsvDataset(path, **options)
     for size in (rng.randrange(3, 12), rng.randrange(12, 80), 1 << 20):
@@ -129,7 +130,7 @@ def test_a_delimiter_inside_a_cell_is_not_taken_for_a_trailing_one(write, outcom
 
 
 def test_a_row_past_the_limit_is_one_error(write, outcomes, monkeypatch):
-    monkeypatch.setattr(syntax, "MOST_ROW_BYTES", 1000)
+    monkeypatch.setattr(syntax, "MAX_ROW_BYTES", 1000)
     found = outcomes(hr.CsvDataset(write("a,b\n" + "1,x\n" * 30 + f"2,{'y' * 9000}\n3,z\n")))
     assert lines_of(found[29:]) == [(1, b"x"), 32, (3, b"z")]
     assert "limit of 1,000 bytes" in found[30]

@@ -201,7 +201,7 @@ def test_too_many_columns(write, top, line):
 
 @pytest.mark.parametrize("extra", [0, 1])
 def test_a_line_past_the_limit_is_one_failure(write, monkeypatch, extra):
-    monkeypatch.setattr(text, "MOST_LINE_BYTES", 50_000)
+    monkeypatch.setattr(text, "MAX_LINE_BYTES", 50_000)
     content = "1 2\r\n" * 20 + "3 4".ljust(50_000 + extra) + "\r\n5 x\r\n6 7"
     for path in write(content), write(gzip.compress(content.encode()), "t.gz"):
         with tuned(block_bytes=999):

@@ -29,9 +29,9 @@ from headrace._formats.arrow import (
     spans_of,
     values_of,
 )
-from headrace._formats.csv import spelling
-from headrace._formats.csv.options import DType, Options
-from headrace._formats.csv.spelling import NANOSECONDS, SPECIAL_NUMBER, STYLES, Style, text_of
+from headrace._formats.csv import parsing
+from headrace._formats.csv.options import CsvOptions, DType
+from headrace._formats.csv.parsing import NANOSECONDS, SPECIAL_NUMBER, STYLES, NumberStyle, text_of
 from headrace._formats.csv.syntax import not_encoded, shown
 from headrace._formats.table import arguments
 
@@ -40,8 +40,10 @@ Faults: TypeAlias = dict[int, str]
 """What is wrong with the cells of some rows."""
 
 _GROUP_CELLS = 1 << 14
-_DECLARED_TRUTH = spelling.TRUTH | {"1": True, "0": False, "on": True, "off": False}
-_STRAY = "If it marks a missing value, list it in na_values; for text, put bytes in dtypes"
+_DECLARED_TRUTH = parsing.TRUTH | {"1": True, "0": False, "on": True, "off": False}
+_BAD_CELL_ADVICE = (
+    "If it marks a missing value, list it in na_values; for text, put bytes in dtypes"
+)
 
 
 class _BadCell(Exception):
@@ -54,7 +56,7 @@ def in_groups(columns: Sequence[T], rows: int) -> Iterator[Sequence[T]]:
     return (columns[at : at + size] for at in range(0, len(columns) if rows else 0, size))
 
 
-def end_to_end(columns: Sequence[Any]) -> Any:
+def concatenated(columns: Sequence[Any]) -> Any:
     return columns[0] if len(columns) == 1 else pa.concat_arrays(columns)
 
 
@@ -79,7 +81,7 @@ def without_missing(cells: Any, na_values: tuple[str, ...]) -> tuple[Any, Array 
         or (least := text.min(initial=255)) <= ord(" ")
         or (least <= ord("-") and (text[bounds[1:][sizes < 3] - bounds[0] - 1] == ord("-")).any())
     ):
-        present = ~among(cells, spelling.MISSING + na_values)
+        present = ~among(cells, parsing.MISSING + na_values)
     return (cells, None) if present.all() else (cells.filter(flag_array(present)), present)
 
 
@@ -121,14 +123,14 @@ def holds(dtype: DType, fill: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class Column:
+class ColumnConverter:
     """Two are equal if they read their cells alike."""
 
     key: str = field(compare=False)
     dtype: DType
-    options: Options = field(compare=False)
+    options: CsvOptions = field(compare=False)
     fill: float | bytes
-    style: Style = STYLES[0]
+    style: NumberStyle = STYLES[0]
     dayfirst: bool | None = None
     date_format: str | None = None
     words: bool = False
@@ -247,14 +249,14 @@ class Column:
         raise _BadCell(f"is not a whole number, as {self.dtype} needs. Change it in dtypes")
 
     def _number(self, text: str) -> str:
-        text, unit, _ = spelling.amount_of(text)
+        text, unit, _ = parsing.amount_of(text)
         if found := self.style.match(text):
             if unit == "%" and found[3]:
                 raise _BadCell("has both an exponent and a percent sign")
             return self.style.plain(text) + "e-2" * (unit == "%")
         styles = [style for style in STYLES if style.match(text)]
         if not styles:
-            raise _BadCell(f"is not a number. {_STRAY}")
+            raise _BadCell(f"is not a number. {_BAD_CELL_ADVICE}")
         decimal, thousands = styles[0]
         options = f"decimal={decimal!r}" + f" and thousands={thousands!r}" * bool(thousands)
         either = next((f", or thousands={t!r}" for d, t in styles if d != decimal), "")
@@ -262,19 +264,19 @@ class Column:
 
     def _boolean(self, text: str) -> bool:
         if (truth := _DECLARED_TRUTH.get(text.lower())) is None:
-            raise _BadCell(f"is not a boolean. {_STRAY}")
+            raise _BadCell(f"is not a boolean. {_BAD_CELL_ADVICE}")
         return truth
 
     def _date(self, text: str) -> int:
         if self.date_format:
-            time = spelling.formatted_nanoseconds(text, self.date_format)
+            time = parsing.formatted_nanoseconds(text, self.date_format)
             if time is None:
                 raise _BadCell(f"is not a date in date_format={self.date_format!r}")
-        elif (parts := spelling.date_parts(text)) is None:
+        elif (parts := parsing.date_parts(text)) is None:
             raise _BadCell("is not a date in a known spelling. Pass its date_format")
         elif "first" in parts and self.dayfirst is None:
             raise _BadCell("may start with the day or the month. Pass dayfirst=True or False")
-        elif (time := spelling.nanoseconds(parts, bool(self.dayfirst))) is None:
+        elif (time := parsing.nanoseconds(parts, bool(self.dayfirst))) is None:
             order = f" with dayfirst={self.dayfirst}" * ("first" in parts)
             raise _BadCell(f"is no day or time that exists{order}")
         ticks, rest = divmod(time, NANOSECONDS[np.datetime_data(self.dtype)[0]])

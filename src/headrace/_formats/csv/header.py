@@ -10,18 +10,18 @@ from functools import cached_property
 from itertools import dropwhile, pairwise, takewhile
 from typing import NamedTuple
 
-from headrace._formats.csv.spelling import MISSING, form_of
+from headrace._formats.csv.parsing import MISSING, form_of
 
-_JUDGED_COLUMNS = 256
+_CHECKED_COLUMNS = 256
 _NEAR_ROWS = 10
 _DIGITS = re.compile(rb"\d+")
 _YEAR = re.compile(rb"(?:1[7-9]|20)\d\d")
 # Data often has these and names rarely: a suffix, a full stop, a path, a code and a sentence.
-_TRAITS = (rb"\.\w{1,4}$", rb"[.!?]$", rb"[/\\@]", rb"\d\D*\d", rb"^(?:\S+ ){3}")
+_DATA_SIGNS = (rb"\.\w{1,4}$", rb"[.!?]$", rb"[/\\@]", rb"\d\D*\d", rb"^(?:\S+ ){3}")
 
 
 @dataclass
-class Row:
+class SampleRow:
     start: int
     end: int
     cells: list[bytes]
@@ -29,24 +29,24 @@ class Row:
     after_gap: bool
 
     @cached_property
-    def reach(self) -> int:
+    def filled(self) -> int:
         """Its width without the empty cells at its end."""
         return next((at for at in range(len(self.cells), 0, -1) if self.cells[at - 1]), 0)
 
     @cached_property
-    def judged(self) -> list[bytes]:
-        return self.cells[: _JUDGED_COLUMNS - 1] + self.cells[_JUDGED_COLUMNS - 1 :][-1:]
+    def checked(self) -> list[bytes]:
+        return self.cells[: _CHECKED_COLUMNS - 1] + self.cells[_CHECKED_COLUMNS - 1 :][-1:]
 
     @cached_property
     def forms(self) -> list[str]:
-        return list(map(form_of, self.judged))
+        return list(map(form_of, self.checked))
 
     @property
     def only_words(self) -> bool:
         return set(self.forms) <= {"", "text"}
 
 
-class _Column(NamedTuple):
+class _ColumnSample(NamedTuple):
     """A cell, and the cells below it that are not missing."""
 
     cell: bytes
@@ -70,8 +70,8 @@ class _Column(NamedTuple):
     def recurs(self) -> bool:
         """Whether a word comes again below, if only with other digits."""
         # Among many different words, one may be the column's name by chance.
-        random_state = len(set(self.below)) == len(self.below) > 2 * _NEAR_ROWS
-        masked = (_DIGITS.sub(b"9", c) for c in self.below if not (random_state and c == self.cell))
+        all_distinct = len(set(self.below)) == len(self.below) > 2 * _NEAR_ROWS
+        masked = (_DIGITS.sub(b"9", c) for c in self.below if not (all_distinct and c == self.cell))
         return self.form == "text" and _DIGITS.sub(b"9", self.cell) in masked
 
     @property
@@ -79,35 +79,35 @@ class _Column(NamedTuple):
         if self.cell.decode(errors="replace") in MISSING:
             return self.above_values
         near = self.below[:_NEAR_ROWS]
-        traits = (trait for trait in _TRAITS if re.search(trait, self.cell))
-        return any(_most(re.search(trait, cell) for cell in near) for trait in traits)
+        signs = (sign for sign in _DATA_SIGNS if re.search(sign, self.cell))
+        return any(_majority(re.search(sign, cell) for cell in near) for sign in signs)
 
 
-def _most(flags: Iterable[object]) -> bool:
+def _majority(flags: Iterable[object]) -> bool:
     counts = Counter(map(bool, flags))
     return counts[True] > counts[False]
 
 
-def _columns(rows: Sequence[Row]) -> list[_Column]:
+def _columns(rows: Sequence[SampleRow]) -> list[_ColumnSample]:
     first, *others = rows
     # A header comes again where files were joined.
     others = [row for row in others if row.cells != first.cells or len(row.cells) == 1]
     columns = []
-    for at, (cell, form) in enumerate(zip(first.judged, first.forms, strict=True)):
+    for at, (cell, form) in enumerate(zip(first.checked, first.forms, strict=True)):
         below = [row for row in others if at < len(row.forms) and row.forms[at]]
-        cells, forms = [row.judged[at] for row in below], [row.forms[at] for row in below]
-        columns.append(_Column(cell, form, cells, forms))
+        cells, forms = [row.checked[at] for row in below], [row.forms[at] for row in below]
+        columns.append(_ColumnSample(cell, form, cells, forms))
     return columns
 
 
-def names_in(rows: Sequence[Row], at: int) -> int:
+def names_in(rows: Sequence[SampleRow], at: int) -> int:
     """In how many columns a row of words stands above what are mostly values."""
     if at >= len(rows) or not rows[at].only_words:
         return 0
     return sum(column.is_name for column in _columns(rows[at : at + _NEAR_ROWS + 1]))
 
 
-def is_header(rows: Sequence[Row], commas: bool) -> bool | None:
+def is_header(rows: Sequence[SampleRow], commas: bool) -> bool | None:
     """Whether the first row has names rather than data. None if it may have either."""
     if names_in(rows, 0):
         return True
@@ -122,7 +122,9 @@ def is_header(rows: Sequence[Row], commas: bool) -> bool | None:
     return None if recurring or any(column.looks_like_data for column in named) else True
 
 
-def _values_are_names(rows: Sequence[Row], columns: list[_Column], commas: bool) -> bool | None:
+def _values_are_names(
+    rows: Sequence[SampleRow], columns: list[_ColumnSample], commas: bool
+) -> bool | None:
     """Years, dates and the numbers of columns serve as names."""
     values = [column for column in columns if column.form not in ("", "text")]
     cells = [column.cell for column in values]
@@ -139,7 +141,7 @@ def _values_are_names(rows: Sequence[Row], columns: list[_Column], commas: bool)
         outer = columns[0].form == "text" or columns[-1].is_name
         named = all(c.form != "float" for c in values) or rising
         return (outer and named) or series or counting or years or unlike or None
-    if years and _most(_YEAR.fullmatch(cell) for column in values for cell in column.below):
+    if years and _majority(_YEAR.fullmatch(cell) for column in values for cell in column.below):
         return None if steps == {1} and columns[0].form == "text" else False
     if not columns[0].cell and len(columns[0].below) == len(rows) - 1 > 0:
         return counting or series or years or unlike or None  # An index often has no name.
@@ -149,7 +151,7 @@ def _values_are_names(rows: Sequence[Row], columns: list[_Column], commas: bool)
     if numeric and counting and len(values) == len(columns):
         if unlike:
             return (commas and len(values) > 2) or None
-        floats = _most(set(column.forms) == {"float"} for column in values)
+        floats = _majority(set(column.forms) == {"float"} for column in values)
         return None if floats and len(rows) > _NEAR_ROWS // 2 else False
     if years:
         near = any(len(cell) == 4 and cell.isdigit() for c in values for cell in c.below)
@@ -167,43 +169,43 @@ def _values_are_names(rows: Sequence[Row], columns: list[_Column], commas: bool)
     return (sure and not any(column.recurs for column in columns)) or None
 
 
-def first_full(rows: Sequence[Row]) -> int:
+def first_full(rows: Sequence[SampleRow]) -> int:
     width = usual_width(rows)
-    reach = _commonest([row.reach for row in rows if len(row.cells) == width])
-    return next(at for at, row in enumerate(rows) if reach <= row.reach <= width)
+    filled = _commonest([row.filled for row in rows if len(row.cells) == width])
+    return next(at for at, row in enumerate(rows) if filled <= row.filled <= width)
 
 
-def below_titles(rows: Sequence[Row], commas: bool) -> int | None:
+def below_titles(rows: Sequence[SampleRow], commas: bool) -> int | None:
     """The first row of the table. None if a title cannot be told from a row."""
     at = first_full(rows)
-    wider = next((n for n in range(at, len(rows)) if rows[n].reach > rows[at].reach), at)
-    if wider > at and rows[wider].reach <= usual_width(rows) and names_in(rows, wider):
+    wider = next((n for n in range(at, len(rows)) if rows[n].filled > rows[at].filled), at)
+    if wider > at and rows[wider].filled <= usual_width(rows) and names_in(rows, wider):
         at = wider
     while (
         (_apart(rows, at + 1) or rows[at].cells[0][:2] == b"# ")
         and names_in(rows, at + 1)
-        and rows[at + 1].reach >= max(rows[at].reach, 2)
+        and rows[at + 1].filled >= max(rows[at].filled, 2)
     ):
         at += 1
     if not at or names_in(rows, at):
         return at
-    words = _most(row.only_words for row in rows[at:])
-    short = all(row.reach == 1 for row in rows[:at])
+    words = _majority(row.only_words for row in rows[at:])
+    short = all(row.filled == 1 for row in rows[:at])
     if (_apart(rows, at) or (short and not words)) and is_header(rows[at:], commas):
         return at
-    return None if words or (short and rows[0].only_words and rows[at].reach > 2) else 0
+    return None if words or (short and rows[0].only_words and rows[at].filled > 2) else 0
 
 
-def _apart(rows: Sequence[Row], at: int) -> bool:
+def _apart(rows: Sequence[SampleRow], at: int) -> bool:
     return [row.after_gap for row in rows[at : at + 2]] == [True, False]
 
 
-def second_header(rows: Sequence[Row], at: int) -> Row | None:
+def second_header(rows: Sequence[SampleRow], at: int) -> SampleRow | None:
     """A row of units, or the true header below an instrument's settings."""
     first = next((n for n in range(at, len(rows)) if rows[n].forms[0] not in ("", "text")), at)
     for lower in (at + 1, first - 1):
         if lower > at and (count := names_in(rows, lower)) and len(rows[lower].cells) > 1:
-            words = {cell for cell in rows[lower].judged if form_of(cell)}
+            words = {cell for cell in rows[lower].checked if form_of(cell)}
             every, adjacent = count == len(words), lower == at + 1
             if (every and adjacent) or (count > 1 and (every or adjacent)):
                 return rows[lower]
@@ -216,7 +218,7 @@ def _commonest(numbers: list[int]) -> int:
     return max(counts, key=lambda number: (counts[number], number), default=0)
 
 
-def usual_width(rows: Sequence[Row]) -> int:
+def usual_width(rows: Sequence[SampleRow]) -> int:
     widths = [len(row.cells) for row in rows]
     usual = _commonest(widths)
     # A short table may have more lines of title than rows.

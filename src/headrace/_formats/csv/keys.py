@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from headrace._core.errors import FormatError
-from headrace._formats.csv.options import Options
-from headrace._formats.csv.top import Heading
-from headrace._formats.table.names import folded
+from headrace._formats.csv.dialect import CsvDialect
+from headrace._formats.csv.options import CsvOptions
+from headrace._formats.table.names import normalized
 
 _SHOWN_NAMES = 20
 
@@ -26,19 +26,19 @@ def _distinct(names: Sequence[str]) -> tuple[str, ...]:
 
 
 class _Names:
-    def __init__(self, path: str, heading: Heading) -> None:
-        self.where, self.names = f"{path}:{heading.line}", _distinct(heading.names)
-        self._places: dict[str, list[int]] = defaultdict(list)
+    def __init__(self, path: str, dialect: CsvDialect) -> None:
+        self.where, self.names = f"{path}:{dialect.line}", _distinct(dialect.names)
+        self._positions: dict[str, list[int]] = defaultdict(list)
         for at, name in enumerate(self.names):
-            self._places[folded(name)].append(at)
+            self._positions[normalized(name)].append(at)
 
-    def place(self, column: int | str, since: str = "") -> int:
+    def position(self, column: int | str, since: str = "") -> int:
         """An exact match wins over one in another letter case or with other blanks."""
         if isinstance(column, int):
             if not -len(self.names) <= column < len(self.names):
                 raise self.error(f"columns has {column}, and there are {len(self.names)} columns")
             return column % len(self.names)
-        alike = self._places[folded(column)]
+        alike = self._positions[normalized(column)]
         found = [at for at in alike if self.names[at] == column.strip()] or alike
         if not found:
             listed = ", ".join(repr(name[:60]) for name in self.names[:_SHOWN_NAMES])
@@ -59,34 +59,36 @@ class Keys:
     keys: tuple[str, ...]
     names: tuple[str, ...]
     """The whole header of the first file."""
-    places: tuple[int, ...]
+    positions: tuple[int, ...]
     where: str
     every: bool
 
     @classmethod
-    def of(cls, path: str, heading: Heading, options: Options) -> Keys:
-        names = _Names(path, heading)
-        spelt = {names.place(name): name for name in reversed(options.spelt_names)}
-        places = tuple(map(names.place, options.columns or range(len(heading.names))))
-        keys = _distinct([spelt.get(at, heading.names[at]) for at in places])
-        return cls(keys, heading.names, places, names.where, options.columns is None)
+    def of(cls, path: str, dialect: CsvDialect, options: CsvOptions) -> Keys:
+        names = _Names(path, dialect)
+        given = {names.position(name): name for name in reversed(options.given_names)}
+        positions = tuple(map(names.position, options.columns or range(len(dialect.names))))
+        keys = _distinct([given.get(at, dialect.names[at]) for at in positions])
+        return cls(keys, dialect.names, positions, names.where, options.columns is None)
 
     @property
     def named(self) -> list[str]:
         """The names that a header should have: not those made up for columns without one."""
-        return [self.names[at] for at in self.places if self.names[at] != f"column_{at}"]
+        return [self.names[at] for at in self.positions if self.names[at] != f"column_{at}"]
 
-    def places_in(self, path: str, heading: Heading) -> Sequence[int]:
-        if heading.names == self.names:
-            return self.places
-        names = _Names(path, heading)
+    def positions_in(self, path: str, dialect: CsvDialect) -> Sequence[int]:
+        if dialect.names == self.names:
+            return self.positions
+        names = _Names(path, dialect)
         first = _distinct(self.names)
-        places = [names.place(first[at], f", as one is in {self.where}") for at in self.places]
-        if len(set(places)) < len(places):
+        positions = [
+            names.position(first[at], f", as one is in {self.where}") for at in self.positions
+        ]
+        if len(set(positions)) < len(positions):
             raise names.error(f"two columns of {self.where} have one name here")
-        if self.every and (others := set(range(len(heading.names))) - set(places)):
+        if self.every and (others := set(range(len(dialect.names))) - set(positions)):
             raise names.error(
-                f"the column {heading.names[min(others)]!r} is not in {self.where}. "
+                f"the column {dialect.names[min(others)]!r} is not in {self.where}. "
                 "Choose those that all the files have with columns"
             )
-        return places
+        return positions

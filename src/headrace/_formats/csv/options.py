@@ -12,7 +12,7 @@ import numpy as np
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
 from headrace._core.specs import string
 from headrace._formats.table import arguments
-from headrace._formats.table.names import folded
+from headrace._formats.table.names import normalized
 from headrace._plan import checks
 from headrace._storage.compression import check_compression
 
@@ -27,7 +27,7 @@ THOUSANDS = (",", ".", " ", "\N{NO-BREAK SPACE}", "\N{NARROW NO-BREAK SPACE}", "
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class CsvOptions:
     """Each is described in docs/csv.md. They accept more than the types they are kept as."""
 
     columns: tuple[int | str, ...] | None = None
@@ -94,7 +94,7 @@ class Options:
             raise ArgumentError("columns lists a column twice, and a dict has each key once")
 
     @property
-    def spelt_names(self) -> list[str]:
+    def given_names(self) -> list[str]:
         """The column names that the options use. Rows have them in this spelling."""
         by_column = (self.dtypes, self.fill_value, self.date_format)
         return [
@@ -130,8 +130,8 @@ def for_each(given: Any, keys: Sequence[str], default: Any) -> list[Any]:
     """An option that is one value for all columns, or a dict by name."""
     if not isinstance(given, dict):
         return [given] * len(keys)
-    loosely = {folded(name): value for name, value in given.items() if name not in keys}
-    return [given[key] if key in given else loosely.get(folded(key), default) for key in keys]
+    loosely = {normalized(name): value for name, value in given.items() if name not in keys}
+    return [given[key] if key in given else loosely.get(normalized(key), default) for key in keys]
 
 
 def _by_column(name: str, given: Any, check: Callable[[str, Any], Any]) -> Any:

@@ -16,50 +16,50 @@ from typing import Any, TypeAlias
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.pool import in_order, thread_count
 from headrace._core.specs import string
-from headrace._formats.csv.columns import Column, in_groups
-from headrace._formats.csv.evidence import Evidence, date_dtype, settle
+from headrace._formats.csv.cells import CellReader
+from headrace._formats.csv.columns import ColumnConverter, in_groups
+from headrace._formats.csv.dialect import CsvDialect
+from headrace._formats.csv.inference import TypeStats, date_dtype, infer_column
 from headrace._formats.csv.keys import Keys
-from headrace._formats.csv.options import UNREADABLE, Options, for_each
+from headrace._formats.csv.options import UNREADABLE, CsvOptions, for_each
+from headrace._formats.csv.parsing import NumberStyle
 from headrace._formats.csv.reader import CsvReader
-from headrace._formats.csv.sheets import Sheets
-from headrace._formats.csv.spelling import Style
-from headrace._formats.csv.stretches import STEP_BYTES
-from headrace._formats.csv.top import Heading
+from headrace._formats.csv.record_index import STEP_BYTES
 from headrace._plan.protocol import ALL
 from headrace._storage.files import File
 
-Findings: TypeAlias = dict[str, dict[int, Evidence]]
+StatsByDelimiter: TypeAlias = dict[str, dict[int, TypeStats]]
 """By delimiter and column. Files with one delimiter are taken to spell their values alike."""
 
 _SPLIT_BYTES = 1 << 20
 
 
-def _add(findings: Findings, more: Findings) -> Findings:
+def _add(findings: StatsByDelimiter, more: StatsByDelimiter) -> StatsByDelimiter:
     for delimiter, columns in more.items():
         known = findings.setdefault(delimiter, {})
-        for at, evidence in columns.items():
-            known[at] = known[at] | evidence if at in known else evidence
+        for at, stats in columns.items():
+            known[at] = known[at] | stats if at in known else stats
     return findings
 
 
 class Schema:
     """It travels with a pickled dataset, so that a worker need not repeat the pass."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: CsvOptions) -> None:
         self._options = options
         self._keys: Keys | None = None
-        self._declared: list[Column] = []
+        self._declared: list[ColumnConverter] = []
         self._open: list[int] = []
         """The columns whose types the files must tell."""
-        self._findings: Findings | None = None
-        self._columns: dict[str, list[Column]] = {}
+        self._findings: StatsByDelimiter | None = None
+        self._columns: dict[str, list[ColumnConverter]] = {}
         self._seen: set[tuple[str, Any]] = set()
         self._reset()
 
     def _reset(self) -> None:
         self._process = os.getpid()
         self._lock = threading.RLock()
-        self._large: dict[str, tuple[Any, Heading]] = {}
+        self._large: dict[str, tuple[Any, CsvDialect]] = {}
         """With the stamps of their files."""
 
     def __getstate__(self) -> dict[str, Any]:
@@ -77,41 +77,41 @@ class Schema:
                 return
             for file in files:
                 with suppress(*UNREADABLE):
-                    self._sheets(file).close()
+                    self._cell_reader(file).close()
                 if self._keys:
                     break
-            findings = self._survey(chain([file], files), rows) if self._open else {}
-            self._columns = self._settled(findings)
+            findings = self._scan(chain([file], files), rows) if self._open else {}
+            self._columns = self._inferred(findings)
             self._findings = findings
 
     def open(self, file: File) -> CsvReader:
         self._locked()
-        sheets = self._sheets(file)
-        if self._keys is None or (heading := sheets.heading) is None:
-            return CsvReader(sheets, [], [])
+        reader = self._cell_reader(file)
+        if self._keys is None or (dialect := reader.dialect) is None:
+            return CsvReader(reader, [], [])
         try:
-            places = self._keys.places_in(file.path, heading)
-            return CsvReader(sheets, self._columns_for(file, heading), places)
+            positions = self._keys.positions_in(file.path, dialect)
+            return CsvReader(reader, self._columns_for(file, dialect), positions)
         except BaseException:
-            sheets.close()
+            reader.close()
             raise
 
-    def _sheets(self, file: File) -> Sheets:
+    def _cell_reader(self, file: File) -> CellReader:
         options, keys = self._options, self._keys
-        stamp, heading = self._large.get(file.path, (None, None))
-        known = options.spelt_names or (keys.named if keys else [])
-        sheets = Sheets(file, options, known, heading if stamp == file.stamp else None)
-        if sheets.heading and not keys:
+        stamp, dialect = self._large.get(file.path, (None, None))
+        known = options.given_names or (keys.named if keys else [])
+        reader = CellReader(file, options, known, dialect if stamp == file.stamp else None)
+        if reader.dialect and not keys:
             with self._lock:
-                self._declare(self._keys or Keys.of(file.path, sheets.heading, options))
-        if sheets.heading and sheets.splittable and (file.size or 0) > STEP_BYTES:
-            self._large[file.path] = file.stamp, sheets.heading
-        return sheets
+                self._declare(self._keys or Keys.of(file.path, reader.dialect, options))
+        if reader.dialect and reader.splittable and (file.size or 0) > STEP_BYTES:
+            self._large[file.path] = file.stamp, reader.dialect
+        return reader
 
     def _declare(self, keys: Keys) -> None:
         options = self._options
         decimal = options.decimal or ("," if options.thousands == "." else ".")
-        style = Style(decimal, options.thousands or "")
+        style = NumberStyle(decimal, options.thousands or "")
         fills = for_each(options.fill_value, keys.keys, nan)
         formats = for_each(options.date_format, keys.keys, None)
         dtypes = options.dtypes_of(keys.keys)
@@ -119,12 +119,14 @@ class Schema:
             pairs = zip(dtypes, formats, strict=True)
             dtypes = [date_dtype(f) if dtype is None and f else dtype for dtype, f in pairs]
         self._declared = [
-            Column(key, string if t is None else t, options, fill, style, options.dayfirst, format)
+            ColumnConverter(
+                key, string if t is None else t, options, fill, style, options.dayfirst, format
+            )
             for key, t, fill, format in zip(keys.keys, dtypes, fills, formats, strict=True)
         ]
         self._open, self._keys = [at for at, dtype in enumerate(dtypes) if dtype is None], keys
 
-    def _columns_for(self, file: File, heading: Heading) -> list[Column]:
+    def _columns_for(self, file: File, dialect: CsvDialect) -> list[ColumnConverter]:
         if not self._open:
             return self._declared
         if file.size is None:
@@ -133,10 +135,10 @@ class Schema:
                 f"{file.path}: a column's type is found by reading all of it, and a pipe cannot be "
                 f"read twice. Give dtypes for {names}, or save the data to a file"
             )
-        own = heading.syntax.delimiter.decode()
+        own = dialect.syntax.delimiter.decode()
         if (file.path, file.stamp) in self._seen and own in self._columns:
             return self._columns[own]
-        columns = self._settled(_add(self._evidence(file, set()), self._findings or {}))
+        columns = self._inferred(_add(self._stats_of(file, set()), self._findings or {}))
         for delimiter, known in self._columns.items():
             for old, new in zip(known, columns[delimiter], strict=True):
                 if old.dtype != new.dtype:
@@ -147,60 +149,62 @@ class Schema:
                     )
         return columns[own]
 
-    def _survey(self, files: Iterable[File], rows: int) -> Findings:
-        findings: Findings = {}
+    def _scan(self, files: Iterable[File], rows: int) -> StatsByDelimiter:
+        findings: StatsByDelimiter = {}
         texts: set[int] = set()  # Nothing can change these columns, so they are looked at no more.
 
-        def jobs() -> Iterator[Callable[[], Findings]]:
+        def jobs() -> Iterator[Callable[[], StatsByDelimiter]]:
             for file in files:
                 self._seen.add((file.path, file.stamp))
                 size = file.size or 0
                 splits = file.ranged and size > _SPLIT_BYTES and self._options.encoding == "utf-8"
                 if rows < ALL or not splits:
-                    yield partial(self._evidence, file, texts, rows=rows)
+                    yield partial(self._stats_of, file, texts, rows=rows)
                     continue
                 with suppress(*UNREADABLE):
-                    self._sheets(file)  # It keeps the heading, so that the threads share an index.
+                    self._cell_reader(
+                        file
+                    )  # It keeps the heading, so that the threads share an index.
                     for start in range(0, size, _SPLIT_BYTES):
-                        yield partial(self._evidence, file, texts, start)
+                        yield partial(self._stats_of, file, texts, start)
 
         with closing(in_order(call, jobs(), thread_count())) as results:
             for found in results:
                 _add(findings, found)
                 for columns in found.values():
-                    texts.update(at for at, evidence in columns.items() if evidence.settled)
+                    texts.update(at for at, stats in columns.items() if stats.is_text)
         return findings
 
-    def _evidence(
+    def _stats_of(
         self, file: File, texts: set[int], start: int | None = None, rows: int = ALL
-    ) -> Findings:
+    ) -> StatsByDelimiter:
         """That of a file's first `rows`, or of the split at `start`."""
-        findings: Findings = {}
-        with suppress(*UNREADABLE), closing(self._sheets(file)) as sheets:
-            if not (self._keys and sheets.heading):
+        findings: StatsByDelimiter = {}
+        with suppress(*UNREADABLE), closing(self._cell_reader(file)) as reader:
+            if not (self._keys and reader.dialect):
                 return findings
-            places = self._keys.places_in(file.path, sheets.heading)
-            delimiter = sheets.heading.syntax.delimiter.decode()
+            positions = self._keys.positions_in(file.path, reader.dialect)
+            delimiter = reader.dialect.syntax.delimiter.decode()
             own = findings[delimiter] = {}
             wanted = [at for at in self._open if at not in texts]
-            read: Any = partial(sheets.streamed, _SPLIT_BYTES)
+            read: Any = partial(reader.streamed, _SPLIT_BYTES)
             if start is not None:
-                read = partial(sheets.within, start, min(start + _SPLIT_BYTES, file.size or 0))
-            for sheet in read([places[at] for at in wanted]) if wanted else ():
-                pairs = zip(wanted, sheet.columns, strict=False)
-                unsettled = [(at, c) for at, c in pairs if at not in own or not own[at].settled]
-                for group in in_groups(unsettled, sheet.rows):
+                read = partial(reader.within, start, min(start + _SPLIT_BYTES, file.size or 0))
+            for raw in read([positions[at] for at in wanted]) if wanted else ():
+                pairs = zip(wanted, raw.columns, strict=False)
+                unsettled = [(at, c) for at, c in pairs if at not in own or not own[at].is_text]
+                for group in in_groups(unsettled, raw.rows):
                     ats, columns = zip(*group, strict=True)
-                    found = zip(ats, Evidence.of(columns, self._options), strict=True)
+                    found = zip(ats, TypeStats.of(columns, self._options), strict=True)
                     _add(findings, {delimiter: dict(found)})
-                if (rows := rows - sheet.rows) <= 0:
+                if (rows := rows - raw.rows) <= 0:
                     break
         return findings
 
-    def _settled(self, findings: Findings) -> dict[str, list[Column]]:
+    def _inferred(self, findings: StatsByDelimiter) -> dict[str, list[ColumnConverter]]:
         columns = {delimiter: list(self._declared) for delimiter in findings}
         parts = {
-            at: {delimiter: own.get(at, Evidence()) for delimiter, own in findings.items()}
+            at: {delimiter: own.get(at, TypeStats()) for delimiter, own in findings.items()}
             for at in self._open
         }
         numbers = [p for p in parts.values() if all(e.kind in ("", "number") for e in p.values())]
@@ -208,11 +212,13 @@ class Schema:
             delimiter: {e.decimal_shown(self._options) for e in {p[delimiter] for p in numbers}}
             for delimiter in findings
         }
-        settled: dict[Any, dict[str, Column]] = {}  # Most columns of a wide file are alike.
+        inferred: dict[
+            Any, dict[str, ColumnConverter]
+        ] = {}  # Most columns of a wide file are alike.
         for at in self._open if findings else ():
             declared = self._declared[at]
-            if (alike := (declared, *parts[at].values())) not in settled:
-                settled[alike] = settle(declared, parts[at], proved)
-            for delimiter, column in settled[alike].items():
+            if (alike := (declared, *parts[at].values())) not in inferred:
+                inferred[alike] = infer_column(declared, parts[at], proved)
+            for delimiter, column in inferred[alike].items():
                 columns[delimiter][at] = replace(column, key=declared.key)
         return columns

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from headrace._core.specs import Spec, TensorSpec
-from headrace._formats.csv.options import UNREADABLE, Options
+from headrace._formats.csv.options import UNREADABLE, CsvOptions
 from headrace._formats.files import ReadFiles
 from headrace._formats.pieces import Piece, Pieces, opened_ahead
 from headrace._formats.reader import Format
@@ -25,12 +25,12 @@ if TYPE_CHECKING:
 
 # A dataset of paths may never end. It is followed while new paths keep coming, up to this many.
 # A file that it brings later is checked against the types when it is opened.
-_MOST_UNCOUNTED_PATHS = 100_000
+_MAX_UNCOUNTED_PATHS = 100_000
 _SPARE_REPEATS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class CsvFormat(Options, Format):
+class CsvFormat(CsvOptions, Format):
     """Rows as dicts. It keeps what it learns of one dataset's files, so datasets share none."""
 
     @property
@@ -95,7 +95,7 @@ class ReadCsv(ReadFiles):
                 if isinstance(piece, Piece):
                     paths.add(piece.path)
                 if not counted and count > min(
-                    2 * len(paths) + _SPARE_REPEATS, _MOST_UNCOUNTED_PATHS
+                    2 * len(paths) + _SPARE_REPEATS, _MAX_UNCOUNTED_PATHS
                 ):
                     break
         # Sorted, so that the first header is the same however the paths are shuffled.

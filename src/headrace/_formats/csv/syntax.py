@@ -17,7 +17,7 @@ import numpy as np
 from headrace._core.arrays import Array
 from headrace._kernel import table as kernel
 
-MOST_ROW_BYTES = 32 << 20
+MAX_ROW_BYTES = 32 << 20
 
 BOM = codecs.BOM_UTF8
 QUOTE = b'"'
@@ -26,7 +26,7 @@ _CTRL_Z = b"\x1a"
 _ESCAPED = re.compile(rb'(?:\\|"(?="))([\\"])')
 
 
-class Record(NamedTuple):
+class CsvRecord(NamedTuple):
     start: int
     end: int
     cells: list[bytes]
@@ -36,7 +36,7 @@ class Record(NamedTuple):
 
 def too_long() -> str:
     return (
-        f"this row is longer than the limit of {MOST_ROW_BYTES:,} bytes. "
+        f"this row is longer than the limit of {MAX_ROW_BYTES:,} bytes. "
         "Is a quote left open, or is the file not text?"
     )
 
@@ -59,15 +59,15 @@ def _among(members: bytes) -> Array:
     return np.isin(np.arange(256), list(members))
 
 
-class Syntax:
+class CsvSyntax:
     def __init__(
         self, delimiter: str, comments: tuple[str, ...], quotes: bool | str, multiline: bool
     ) -> None:
         self.delimiter = delimiter.encode()
-        self.blanks = b" \t".replace(self.delimiter, b"")
+        self.spaces = b" \t".replace(self.delimiter, b"")
         self.quotes = bool(quotes)
         self.multiline = self.quotes and multiline
-        self.doubts_quotes = quotes is True and delimiter in "\t|"
+        self.quotes_may_be_text = quotes is True and delimiter in "\t|"
         """Such files often have quotes as plain text, and rarely have the delimiter in a cell."""
         self._backslash = quotes == "backslash"
         self._fallback = (
@@ -76,9 +76,9 @@ class Syntax:
         self._comments = [marker.encode() for marker in comments]
         self._beside_quote = _among(self.delimiter + b'"\r\n')
         self._before_cell = _among(self.delimiter + b"\r\n" + BOM[-1:])
-        self._before_padding = self._before_cell | _among(self.blanks)
+        self._before_padding = self._before_cell | _among(self.spaces)
 
-        between, pad = re.escape(self.delimiter), b"[%s]*+" % self.blanks
+        between, pad = re.escape(self.delimiter), b"[%s]*+" % self.spaces
         stops = b"" if multiline else rb"\r\n"
         inside = rb'(?:[^"%s]++|"")*+' % stops
         if self._backslash:
@@ -98,27 +98,27 @@ class Syntax:
         ends = rb"%s\r\n" % between
         self._padding = re.compile(
             rb"[%s](?:(?<![^%s].)%s|(?<![%s].)%s(?![^%s]))"
-            % (self.blanks, ends, pad, self.blanks, pad, ends)
+            % (self.spaces, ends, pad, self.spaces, pad, ends)
         )
 
-    def records(self, text: bytes, start: int = 0, final: bool = True) -> Iterator[Record]:
+    def records(self, text: bytes, start: int = 0, final: bool = True) -> Iterator[CsvRecord]:
         """Unless the text is `final`, this stops before a record that more text could change."""
         while start < len(text) and (found := self._match(text, start, final)):
             end = found.end()
-            if end - start >= MOST_ROW_BYTES:
-                end = after_line(text, start + MOST_ROW_BYTES - 1, True) or 0
-                yield Record(start, end, [b""], too_long())
+            if end - start >= MAX_ROW_BYTES:
+                end = after_line(text, start + MAX_ROW_BYTES - 1, True) or 0
+                yield CsvRecord(start, end, [b""], too_long())
             elif found[2]:
                 cells = (found[1] + found[2]).split(self.delimiter)
-                yield Record(start, end, cells, self._open_quote_fault(found[2]))
+                yield CsvRecord(start, end, cells, self._open_quote_fault(found[2]))
             else:
-                yield Record(start, end, *self._row(found))
+                yield CsvRecord(start, end, *self._row(found))
             start = end
 
     def _match(self, text: bytes, start: int, final: bool) -> re.Match[bytes] | None:
-        found = self._record.match(text, start, start + MOST_ROW_BYTES)
+        found = self._record.match(text, start, start + MAX_ROW_BYTES)
         assert found
-        undecided = not final and len(text) - start < MOST_ROW_BYTES
+        undecided = not final and len(text) - start < MAX_ROW_BYTES
         if undecided and (
             found.end() == len(text)
             or (found[2] and self._open_quote.fullmatch(text, found.start(2)))
@@ -133,18 +133,18 @@ class Syntax:
         row = found[1] or b""
         if found.re is not self._record and self._fallback:
             return self._fallback._row(found)
-        if row.strip(self.blanks + self.delimiter) in (b"", _CTRL_Z):
+        if row.strip(self.spaces + self.delimiter) in (b"", _CTRL_Z):
             return [], ""
         quoted = self.quotes and QUOTE in row
         cells = self._cell.findall(row + self.delimiter) if quoted else row.split(self.delimiter)
         if b" " in row or b"\t" in row:
-            cells = [cell.strip(self.blanks) for cell in cells]
+            cells = [cell.strip(self.spaces) for cell in cells]
         if not quoted:
             return cells, ""
         if self._backslash:
             return [_ESCAPED.sub(rb"\1", c[1:-1]) if c[:1] == QUOTE else c for c in cells], ""
         cells = [c[1:-1].replace(b'""', QUOTE) if c and c[0] == _QUOTE_BYTE else c for c in cells]
-        if self.doubts_quotes and len(lines := row.splitlines()) > 1:
+        if self.quotes_may_be_text and len(lines := row.splitlines()) > 1:
             first, last, total = (part.count(self.delimiter) for part in (lines[0], lines[-1], row))
             if 0 < first == last <= total - (len(cells) - 1):
                 return cells, (
@@ -168,10 +168,10 @@ class Syntax:
         needed to tell.
         """
         end = after_line(text, at - 1, final) if at else 0
-        if end is None and len(text) < MOST_ROW_BYTES:
+        if end is None and len(text) < MAX_ROW_BYTES:
             return None  # A long row is not matched again as each piece of it comes.
         start = 0
-        if end is not None and end < MOST_ROW_BYTES:
+        if end is not None and end < MAX_ROW_BYTES:
             if not self.multiline or text.find(QUOTE, 0, end) < 0:
                 return end
             if (quotes := self._regular_quotes(text, end)) is not None:
@@ -181,7 +181,7 @@ class Syntax:
         while start < min(at, len(text)):
             if (found := self._match(text, start, final)) is None:
                 return None
-            if found.end() - start >= MOST_ROW_BYTES:
+            if found.end() - start >= MAX_ROW_BYTES:
                 return start
             start = found.end()
         return start if start >= at or final else None
@@ -199,8 +199,8 @@ class Syntax:
             return quotes
         # As in 5" or in: he said "no". Such quotes are plain text to Arrow too.
         before, further = data[quotes - 1], data.take(quotes - 2, mode="clip")
-        after_blank = np.isin(before, list(self.blanks))
-        starts = self._before_cell[before] | (after_blank & self._before_padding[further])
+        after_space = np.isin(before, list(self.spaces))
+        starts = self._before_cell[before] | (after_space & self._before_padding[further])
         return None if quotes[0] < 2 or starts.any() else quotes[:0]
 
     def _has_comments(self, text: bytes) -> bool:
@@ -209,13 +209,13 @@ class Syntax:
     def for_arrow(self, text: bytes) -> tuple[bytes, bool] | None:
         """The text, if Arrow cuts it as `records` does, and whether its cells are to be trimmed."""
         if (
-            len(text) >= MOST_ROW_BYTES
+            len(text) >= MAX_ROW_BYTES
             or (BOM[:1] in text and BOM in text)
             or _CTRL_Z in text
             or self._has_comments(text)
         ):
             return None
-        padded = any(blank in text for blank in self.blanks)
+        padded = any(space in text for space in self.spaces)
         if not self.quotes or QUOTE not in text:
             return text, padded
         quotes = self._regular_quotes(text, len(text))
@@ -227,9 +227,9 @@ class Syntax:
             if (np.searchsorted(quotes, line_ends) % 2).any():
                 return None
         if padded and any(
-            (data[inner] == blank).any()
+            (data[inner] == space).any()
             for inner in (quotes[::2] + 1, quotes[1::2] - 1)
-            for blank in self.blanks
+            for space in self.spaces
         ):
             # Blanks inside quotes are data, and Arrow does not tell which cells had quotes.
             parts = text.split(QUOTE)
@@ -238,7 +238,7 @@ class Syntax:
         return text, padded
 
 
-syntax_of = lru_cache(maxsize=64)(Syntax)
+syntax_of = lru_cache(maxsize=64)(CsvSyntax)
 
 
 def shown(cell: bytes) -> str:

@@ -16,7 +16,7 @@ from headrace._core.arrays import Array
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
 from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import settings
-from headrace._formats.literal.shape import Shape, shown
+from headrace._formats.literal.shape import LiteralShape, shown
 from headrace._kernel import literal as kernel
 from headrace._kernel.literal import Fault
 from headrace._storage.files import File
@@ -58,13 +58,13 @@ def read_literal(
     file = File(noted(as_path(path, storage_options)), compression_type)
     with closing(file.stream(settings().block_bytes)) as pieces:
         texts = _whole_lines(pieces)
-        shape, top, rest = _top(file.path, texts)
-        where = f"{file.path}:{top}"
+        shape, shape_line, rest = _read_shape(file.path, texts)
+        where = f"{file.path}:{shape_line}"
         _check_size(shape, max_bytes, where)
         fill = _fill(shape, fill_value)
         array = np.empty(math.prod(shape.sizes), shape.dtype)
         listed = np.zeros(-(-array.size // 64), np.uint64)
-        unlisted, line = array.size, top + 1
+        unlisted, line = array.size, shape_line + 1
         threads = thread_count() if array.size > _THREADED_CELLS else 1
         blocks = in_order(
             lambda text: kernel.parse(text, shape.type, shape.sizes), chain([rest], texts), threads
@@ -110,7 +110,9 @@ def _whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes | memoryview]:
     yield held
 
 
-def _top(path: str, texts: Iterator[bytes | memoryview]) -> tuple[Shape, int, memoryview]:
+def _read_shape(
+    path: str, texts: Iterator[bytes | memoryview]
+) -> tuple[LiteralShape, int, memoryview]:
     """The shape, the number of its line, and what is left of the text that held it."""
     line = 1
     for text in chain([bytes(next(texts)).removeprefix(codecs.BOM_UTF8)], texts):
@@ -119,12 +121,12 @@ def _top(path: str, texts: Iterator[bytes | memoryview]) -> tuple[Shape, int, me
         empty = found[1].replace(b"\r\n", b"\n")
         line += empty.count(b"\n") + empty.count(b"\r")
         if found[2]:
-            shape = Shape.parse(found[2].rstrip(), f"{path}:{line}")
+            shape = LiteralShape.parse(found[2].rstrip(), f"{path}:{line}")
             return shape, line, memoryview(text)[found.end() :]
     raise FormatError(f"{path}:1: expected a shape such as f32[2,3], and the file is empty")
 
 
-def _check_size(shape: Shape, max_bytes: float, where: str) -> None:
+def _check_size(shape: LiteralShape, max_bytes: float, where: str) -> None:
     size = math.prod(shape.sizes) * shape.dtype.itemsize
     if size > max_bytes:
         raise FormatError(
@@ -135,7 +137,7 @@ def _check_size(shape: Shape, max_bytes: float, where: str) -> None:
         raise FormatError(f"{where}: {shape} is larger than any array can be")
 
 
-def _fill(shape: Shape, value: complex | None) -> Array | None:
+def _fill(shape: LiteralShape, value: complex | None) -> Array | None:
     exact = shape.dtype.kind in "biu"
     if value is None:
         nan = complex(math.nan, math.nan) if shape.dtype.kind == "c" else math.nan
@@ -150,19 +152,19 @@ def _fill(shape: Shape, value: complex | None) -> Array | None:
     raise ArgumentError(f"fill_value={value!r} is not a value of the literal's type, {shape.type}")
 
 
-def _unlisted(where: str, shape: Shape, count: int, first: int) -> FormatError:
-    place = []
+def _unlisted(where: str, shape: LiteralShape, count: int, first: int) -> FormatError:
+    coordinates = []
     for size in reversed(shape.sizes):
         first, coordinate = divmod(first, size)
-        place.append(str(coordinate))
+        coordinates.append(str(coordinate))
     others = f" and {count - 1:,} more are" if count > 1 else " is"
     return FormatError(
-        f"{where}: the cell ({', '.join(reversed(place))}){others} not listed, and {shape} has no "
+        f"{where}: the cell ({', '.join(reversed(coordinates))}){others} not listed, and {shape} has no "
         "NaN to put there. The file may be cut short. If it is not, pass fill_value"
     )
 
 
-def _explain(problem: kernel.Problem, shape: Shape) -> str:
+def _explain(problem: kernel.Problem, shape: LiteralShape) -> str:
     rank, kind = len(shape.sizes), shape.dtype.kind
     value = {"b": "true", "c": "(1.5, -2)", "i": "7", "u": "7"}.get(kind, "1.5")
     example = f"as in ({', '.join('0' * rank)}): {value}"

@@ -19,7 +19,7 @@ _DTYPES = {
     **{f"c{bits}": f"complex{bits}" for bits in (64, 128)},
 }
 _TYPES = {dtype: name for name, dtype in _DTYPES.items()}
-_MOST_RANK = 64  # NumPy's.
+_MAX_RANK = 64  # NumPy's.
 
 # After a colon in the layout come tiles and memory spaces, which are a device's business.
 _SHAPE = re.compile(rb"(\w+)\s*\[([^\]]*)\](?:\s*\{([^:}]*)(?::[^}]*)?\})?")
@@ -28,18 +28,18 @@ _SIZE = re.compile(rb"(?:<=\s*)?(\d{1,30})")
 
 
 @dataclass(frozen=True, slots=True)
-class Shape:
+class LiteralShape:
     type: str
     sizes: tuple[int, ...]
 
     @classmethod
-    def of(cls, dtype: np.dtype[Any], sizes: tuple[int, ...]) -> Shape:
+    def of(cls, dtype: np.dtype[Any], sizes: tuple[int, ...]) -> LiteralShape:
         if dtype.name not in _TYPES:
             raise ArgumentTypeError(f"a literal cannot hold {dtype}, only {', '.join(_TYPES)}")
         return cls(_TYPES[dtype.name], sizes)
 
     @classmethod
-    def parse(cls, line: bytes, where: str) -> Shape:
+    def parse(cls, line: bytes, where: str) -> LiteralShape:
         def refusal(expected: str, found: bytes = line) -> FormatError:
             return FormatError(f"{where}: expected {expected}, and found {shown(found)}")
 
@@ -58,8 +58,8 @@ class Shape:
             if not (size := _SIZE.fullmatch(item)):
                 raise refusal("the size of a dimension, a whole number from 0 up", item)
             sizes.append(int(size[1]))
-        if len(sizes) > _MOST_RANK:
-            raise refusal(f"at most {_MOST_RANK} dimensions")
+        if len(sizes) > _MAX_RANK:
+            raise refusal(f"at most {_MAX_RANK} dimensions")
         axes = [b"%d" % axis for axis in range(len(sizes))]
         if parts[3] is not None and sorted(_items(parts[3])) != sorted(axes):
             raise refusal("a layout that names each dimension once, as in f32[2,3]{1,0}")

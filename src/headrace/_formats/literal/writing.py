@@ -13,7 +13,7 @@ from headrace._core.arrays import Array
 from headrace._core.errors import ArgumentTypeError
 from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import settings
-from headrace._formats.literal.shape import Shape
+from headrace._formats.literal.shape import LiteralShape
 from headrace._kernel import literal as kernel
 from headrace._storage.compressing import CompressingWrite
 from headrace._storage.paths import PathLike, as_path
@@ -43,12 +43,12 @@ def write_literal(
     if isinstance(array, np.ma.MaskedArray) and np.any(array.mask):
         raise ArgumentTypeError("a literal has no mask. Choose a value with array.filled(value)")
     array = np.asarray(array)
-    shape = Shape.of(array.dtype, array.shape)
+    shape = LiteralShape.of(array.dtype, array.shape)
     with CompressingWrite(as_path(path, storage_options), compression_type) as out:
         write_cells(out, shape, [array])
 
 
-def write_cells(out: CompressingWrite, shape: Shape, parts: Iterable[Array]) -> None:
+def write_cells(out: CompressingWrite, shape: LiteralShape, parts: Iterable[Array]) -> None:
     """A whole literal, from arrays that hold its cells in C order."""
     step = settings().block_bytes // _USUAL_LINE_BYTES + 1
 

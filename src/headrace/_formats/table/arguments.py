@@ -14,13 +14,13 @@ from headrace._core.errors import ArgumentError, ArgumentTypeError
 from headrace._kernel import table as kernel
 from headrace._plan import checks
 
-BLANKS = r"\s+"
+WHITESPACE = r"\s+"
 """The delimiter that stands for runs of blanks and tabs, spelt as in pandas."""
 
 _FLOATS = ("float16", "bfloat16", "float32", "float64")
 
 
-def _several(value: Any) -> list[Any]:
+def _as_list(value: Any) -> list[Any]:
     if isinstance(value, np.ndarray):
         return list(value.ravel().tolist())
     if isinstance(value, str | bytes) or not isinstance(value, Iterable):
@@ -47,7 +47,7 @@ def columns(columns: Any) -> tuple[int | str, ...] | None:
         raise ArgumentTypeError("columns gives an order, and a set has none: use a list")
     if isinstance(columns, range):
         columns = columns[: kernel.MOST_COLUMNS + 1]
-    asked = _several(columns)
+    asked = _as_list(columns)
     if not 0 < len(asked) <= kernel.MOST_COLUMNS:
         raise ArgumentError(f"columns takes 1 to {kernel.MOST_COLUMNS:,} columns, or None for all")
     for column in asked:
@@ -75,14 +75,14 @@ def dtype(dtype: Any) -> np.dtype[Any]:
 
 
 def delimiter(delimiter: object) -> str | None:
-    if delimiter is None or delimiter == BLANKS:
-        return None if delimiter is None else BLANKS
+    if delimiter is None or delimiter == WHITESPACE:
+        return None if delimiter is None else WHITESPACE
     if not isinstance(delimiter, str):
         raise ArgumentTypeError(f"delimiter is a str or None, not {delimiter!r}")
     if not delimiter or any(c.isalnum() or c in '+-"\r\n\0' for c in delimiter):
         raise ArgumentError(
             f"delimiter cannot be {delimiter!r}: it is not empty and has no letter, digit, sign, "
-            f'quote or line end. For runs of blanks it is r"{BLANKS}"'
+            f'quote or line end. For runs of blanks it is r"{WHITESPACE}"'
         )
     # Cells lose their padding anyway.
     return delimiter.strip(" ") or delimiter
@@ -90,7 +90,7 @@ def delimiter(delimiter: object) -> str | None:
 
 def texts(name: str, value: Any, numbers: bool = False) -> tuple[str, ...]:
     texts = []
-    for text in () if value is None else _several(value):
+    for text in () if value is None else _as_list(value):
         if numbers and (_is_whole(text) or isinstance(text, float | np.floating)):
             text = str(text)
         if not isinstance(text, str):
@@ -128,7 +128,7 @@ def widths(widths: Any) -> tuple[int, ...] | None:
         return None
     if isinstance(widths, str) or not isinstance(widths, Iterable):
         raise ArgumentTypeError(f"widths lists the width of every field, not {widths!r}")
-    checked = tuple(min(checks.positive("widths", width), 1 << 31) for width in _several(widths))
+    checked = tuple(min(checks.positive("widths", width), 1 << 31) for width in _as_list(widths))
     if not 0 < len(checked) <= kernel.MOST_COLUMNS:
         raise ArgumentError(f"widths takes 1 to {kernel.MOST_COLUMNS:,} widths, or None")
     return checked

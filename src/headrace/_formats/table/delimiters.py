@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from headrace._core.errors import FormatError
-from headrace._formats.table.arguments import BLANKS
+from headrace._formats.table.arguments import WHITESPACE
 from headrace._formats.table.lines import NUMBER, Delimiter, Line
 
 Selections = Mapping[Delimiter, Sequence[int] | None]
@@ -76,9 +76,9 @@ def _names_cells(above: Sequence[Line], row: Line) -> bool:
 
 def _tabs_indent(rows: Sequence[Line]) -> bool:
     indented = [not row.cells("\t")[0] for row in rows]
-    by_blanks, by_tabs = (len({len(row.cells(d)) for row in rows}) for d in (None, "\t"))
+    by_spaces, by_tabs = (len({len(row.cells(d)) for row in rows}) for d in (None, "\t"))
     declared = "" in rows[0].splitter.options.na_values
-    return any(indented) and by_blanks == 1 and (by_tabs > 1 or (all(indented) and not declared))
+    return any(indented) and by_spaces == 1 and (by_tabs > 1 or (all(indented) and not declared))
 
 
 def refuse_aligning_tabs(path: str, rows: Sequence[Line]) -> None:
@@ -87,7 +87,7 @@ def refuse_aligning_tabs(path: str, rows: Sequence[Line]) -> None:
     if len(counts) == 1 and all(_EMPTY_BETWEEN_TABS.search(row.text) for row in rows):
         raise FormatError(
             f"{path}:{rows[0].number}: every row has two tabs in a row. If they only align the "
-            f'columns, pass delimiter=r"{BLANKS}", or delimiter="\\t" if they enclose empty cells'
+            f'columns, pass delimiter=r"{WHITESPACE}", or delimiter="\\t" if they enclose empty cells'
         )
 
 

@@ -7,19 +7,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from headrace._formats.table.arguments import BLANKS
-from headrace._formats.table.options import Options
+from headrace._formats.table.arguments import WHITESPACE
+from headrace._formats.table.options import TableOptions
 from headrace._kernel import table as kernel
 
 Delimiter: TypeAlias = str | None
 """None is runs of blanks, or fixed widths."""
 
-NUMBER, GAP, TEXT = "n", "g", "t"
+NUMBER, MISSING, TEXT = "n", "g", "t"
 
 GUESSED = ("\t", ";", "|", ",")
 """In order of preference: the earlier are the less likely to occur inside a cell."""
 
-_JUDGED_CELLS = 256
+_CHECKED_CELLS = 256
 _SIGN = r"(?:[-+]|\xe2\x88\x92|\xe2\x80\x93)?"
 _GROUPING = r"(?:[_']|\xc2?\xa0|\xe2\x80[\x89\x99\xaf])"
 _INVISIBLE = r"(?:\xc2?\xa0|\xe2\x80[\x89\x8b\xaf]|[\x0b\x0c\x1a])*"
@@ -33,18 +33,18 @@ _LIKE_A_NUMBER = re.compile(
     ) ["']? {_INVISIBLE}""".encode(),
     re.IGNORECASE | re.VERBOSE,
 )
-_LIKE_A_GAP = re.compile(rb"|\"\"|\?|\*+|N/?A|n/a|null|NULL|None|#[A-Z/0]+[!?]?|#{4,}")
-_LONGEST_JUDGED = 1000
-_AS_BLANKS = bytes.maketrans("".join(GUESSED).encode(), b" " * len(GUESSED))
+_LIKE_MISSING = re.compile(rb"|\"\"|\?|\*+|N/?A|n/a|null|NULL|None|#[A-Z/0]+[!?]?|#{4,}")
+_MAX_CHECKED_BYTES = 1000
+_AS_SPACES = bytes.maketrans("".join(GUESSED).encode(), b" " * len(GUESSED))
 
 
-class Splitter:
+class LineSplitter:
     """The delimiters that the options allow, and the syntax of each."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: TableOptions) -> None:
         self.options = options
         self.delimiters: tuple[Delimiter, ...]
-        if options.widths is not None or options.delimiter == BLANKS:
+        if options.widths is not None or options.delimiter == WHITESPACE:
             self.delimiters = (None,)
         elif options.delimiter is not None:
             self.delimiters = (options.delimiter,)
@@ -69,23 +69,23 @@ class Splitter:
         """NUMBER, GAP or TEXT for each of the first cells."""
         syntax = self.syntax(self.delimiters[-1])
         return "".join(
-            [NUMBER if syntax.is_number(c) else _kind(c, syntax) for c in cells[:_JUDGED_CELLS]]
+            [NUMBER if syntax.is_number(c) else _kind(c, syntax) for c in cells[:_CHECKED_CELLS]]
         )
 
 
 def _kind(cell: bytes, syntax: kernel.Syntax) -> str:
-    if len(cell) <= _LONGEST_JUDGED and _LIKE_A_NUMBER.fullmatch(cell):
+    if len(cell) <= _MAX_CHECKED_BYTES and _LIKE_A_NUMBER.fullmatch(cell):
         return NUMBER
-    return GAP if _LIKE_A_GAP.fullmatch(cell) or syntax.is_missing(cell) else TEXT
+    return MISSING if _LIKE_MISSING.fullmatch(cell) or syntax.is_missing(cell) else TEXT
 
 
-def is_half(kinds: str) -> bool:
+def is_half_numbers(kinds: str) -> bool:
     return NUMBER in kinds and 2 * kinds.count(NUMBER) >= len(kinds)
 
 
 @dataclass(slots=True, eq=False)
 class Line:
-    splitter: Splitter
+    splitter: LineSplitter
     number: int
     offset: int
     text: bytes
@@ -117,7 +117,7 @@ class Line:
         end = len(cells) if "" in self.splitter.options.na_values else self.filled(delimiter)
         return [
             cells[c if c >= 0 else end + c]
-            for c in columns[:_JUDGED_CELLS]
+            for c in columns[:_CHECKED_CELLS]
             if -end <= c < len(cells)
         ]
 
@@ -135,10 +135,10 @@ class Line:
             kinds = self.kinds(delimiter, columns)
         return NUMBER in kinds and TEXT not in kinds
 
-    def numbers_however_cut(self) -> bool:
+    def numbers_with_any_delimiter(self) -> bool:
         """Whether it is a row of numbers, if perhaps with another delimiter than the others."""
-        cells = self.text[:_LONGEST_JUDGED].translate(_AS_BLANKS).split()
+        cells = self.text[:_MAX_CHECKED_BYTES].translate(_AS_SPACES).split()
         return set(self.splitter.kinds(cells)) == {NUMBER}
 
     def half_numbers(self, delimiter: Delimiter, columns: Sequence[int] | None = None) -> bool:
-        return is_half(self.kinds(delimiter, columns))
+        return is_half_numbers(self.kinds(delimiter, columns))

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from headrace._core.errors import FormatError
-from headrace._formats.table.arguments import BLANKS
-from headrace._formats.table.doubts import MARKER
-from headrace._formats.table.lines import GAP, NUMBER, TEXT, Line
-from headrace._formats.table.options import Options
-from headrace._formats.table.top import MOST_TITLE_LINES
+from headrace._formats.table.arguments import WHITESPACE
+from headrace._formats.table.lines import MISSING, NUMBER, TEXT, Line
+from headrace._formats.table.markers import MARKER
+from headrace._formats.table.options import TableOptions
+from headrace._formats.table.sample import MAX_TITLE_LINES
 from headrace._kernel import table as kernel
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def no_data(path: str, line: Line, cut_short: bool) -> FormatError:
     where, options = f"{path}:{line.number}", line.splitter.options
     if b"\0" in line.text:
         return nul(where, line.text)
-    below = f"the {MOST_TITLE_LINES} lines from here" if cut_short else "the file"
+    below = f"the {MAX_TITLE_LINES} lines from here" if cut_short else "the file"
     advice = "If some columns hold text, choose the others with columns=[...], which counts from 0"
     if cut_short and not any(NUMBER in line.kinds(d) for d in line.delimiters):
         advice = "If the rows start further down, pass skip_rows"
@@ -113,7 +113,7 @@ def _width_remedy(dialect: Dialect, line: Line) -> str:
     if advice := next(filter(None, (_notation(dialect, line, cell) for cell in cells)), ""):
         return advice
     if dialect.delimiter in (" ", "\t") and b"" in cells:
-        return f'If the blanks only align the columns, pass delimiter=r"{BLANKS}"'
+        return f'If the blanks only align the columns, pass delimiter=r"{WHITESPACE}"'
     return _not_a_row(dialect, line) or "Fix it, or use `TableDataset(...).ignore_errors()`"
 
 
@@ -124,7 +124,7 @@ def _cell_remedy(dialect: Dialect, line: Line, cell: bytes) -> str:
     advice, kind = _notation(dialect, line, cell), line.splitter.kinds([cell])
     if kind == NUMBER:
         return advice or "Write it as a plain number"
-    if not (advice or kind == GAP or MARKER.fullmatch(cell)):
+    if not (advice or kind == MISSING or MARKER.fullmatch(cell)):
         if line.number == dialect.width_line and TEXT in kinds and NUMBER in kinds:
             return f"Leave out text with columns={[n for n, k in enumerate(kinds) if k != TEXT]}"
         advice = _not_a_row(dialect, line)
@@ -158,10 +158,10 @@ def _notation(dialect: Dialect, line: Line, cell: bytes) -> str:
     return next((advice for form, advice in _NOTATIONS.items() if re.fullmatch(form, text)), "")
 
 
-def _comments(options: Options, marker: bytes) -> str:
+def _comments(options: TableOptions, marker: bytes) -> str:
     return f"comments={[*options.comments, options.decode(marker[:_SHOWN_BYTES])]}"
 
 
-def _shown(options: Options, text: bytes) -> str:
+def _shown(options: TableOptions, text: bytes) -> str:
     """Escaped, so that look-alikes can be seen and control characters do nothing."""
     return ascii(options.decode(text[:_SHOWN_BYTES])) + "..." * (len(text) > _SHOWN_BYTES)

@@ -13,16 +13,16 @@ import numpy as np
 
 from headrace._core.errors import ArgumentError, ArgumentTypeError
 from headrace._formats.table import arguments
-from headrace._formats.table.arguments import BLANKS
+from headrace._formats.table.arguments import WHITESPACE
 from headrace._kernel import table as kernel
 from headrace._plan import checks
 from headrace._storage.compression import check_compression
 
-_ELSEWHERE = {"usecols": "columns", "sep": "delimiter", "nrows": "max_rows"}
+_OTHER_LIBRARIES = {"usecols": "columns", "sep": "delimiter", "nrows": "max_rows"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class TableOptions:
     """Each is described in docs/tables.md. They accept more than the types they are kept as."""
 
     columns: tuple[int | str, ...] | None = None
@@ -49,7 +49,7 @@ class Options:
         """From the options that a user gave."""
         known = [option.name for option in fields(cls) if option.name != "rounds"]
         for name in options.keys() - known:
-            near = _ELSEWHERE.get(name) or "".join(difflib.get_close_matches(name, known, 1))
+            near = _OTHER_LIBRARIES.get(name) or "".join(difflib.get_close_matches(name, known, 1))
             advice = f"Did you mean {near}?" if near else f"They are {', '.join(known)}"
             raise ArgumentTypeError(f"{name} is not a table option. {advice}")
         if dtype is not None:
@@ -89,7 +89,7 @@ class Options:
     def _check_together(self) -> None:
         if self.delimiter is not None and self.widths is not None:
             raise ArgumentError("delimiter and widths are two ways to cut a line: give only one")
-        if self.delimiter not in (None, BLANKS) and self.point in (self.delimiter or ""):
+        if self.delimiter not in (None, WHITESPACE) and self.point in (self.delimiter or ""):
             raise ArgumentError(
                 f"delimiter and decimal cannot both have {self.point!r}. "
                 "If such numbers are quoted, leave delimiter out"

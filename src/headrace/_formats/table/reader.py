@@ -16,24 +16,24 @@ from headrace._core.errors import FormatError
 from headrace._core.settings import settings
 from headrace._core.specs import TensorSpec, show
 from headrace._formats.reader import Format, Reader
-from headrace._formats.table import doubts, likeness, messages, text
+from headrace._formats.table import dialect_cache, markers, messages, text
 from headrace._formats.table.delimiters import is_csv
-from headrace._formats.table.dialect import Dialect, Found, detect
-from headrace._formats.table.lines import Line, Splitter
-from headrace._formats.table.options import Options
-from headrace._formats.table.top import Top
+from headrace._formats.table.dialect import Detection, Dialect, detect
+from headrace._formats.table.lines import Line, LineSplitter
+from headrace._formats.table.options import TableOptions
+from headrace._formats.table.sample import LeadingLines
 from headrace._kernel import table as kernel
 from headrace._storage.files import File
 
 Header = tuple[str, ...] | None
 
-_TOP_BYTES = 1 << 14
+_SAMPLE_READ_BYTES = 1 << 14
 _PROBE_BYTES = 1 << 12
 _ERRORS_AT_ONCE = 1 << 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableFormat(Options, Format):
+class TableFormat(TableOptions, Format):
     """Rows of numbers, as 1-D arrays."""
 
     @property
@@ -49,27 +49,27 @@ class TableFormat(Options, Format):
         return True
 
     def open(self, file: File) -> TableReader | SmallTable:
-        content = likeness.content_of(file, self, settings().block_bytes)
+        content = dialect_cache.small_content(file, self, settings().block_bytes)
         if content is None:
             return TableReader(file, self)
         csv = is_csv(file.path)
-        known = likeness.known(self, csv)
-        if read := likeness.read_like(content, self, known):
+        cached = dialect_cache.entries_for(self, csv)
+        if read := dialect_cache.read_cached(content, self, cached):
             return SmallTable(file, self, *read)
         reader = TableReader(file, self)
-        like = reader.described(csv, stops_early=self.max_rows is not None)
+        entry = reader.cache_entry(csv, stops_early=self.max_rows is not None)
         # One that does not fit its own file would only push out those that fit others.
-        if like and (read := likeness.read_like(content, self, [like])):
-            known.appendleft(like)
+        if entry and (read := dialect_cache.read_cached(content, self, [entry])):
+            cached.appendleft(entry)
             return SmallTable(file, self, *read)
         return reader
 
 
-class _Headed(Reader):
+class _BaseTableReader(Reader):
     names: Header
     """Those of the header, selected or not."""
 
-    def __init__(self, file: File, options: Options) -> None:
+    def __init__(self, file: File, options: TableOptions) -> None:
         super().__init__(file, not options.transcoded and options.max_rows is None)
         self.options = options
 
@@ -90,10 +90,10 @@ class _Headed(Reader):
                 )
 
 
-class SmallTable(_Headed):
+class SmallTable(_BaseTableReader):
     """A file that was read whole when it was opened."""
 
-    def __init__(self, file: File, options: Options, rows: Array, names: Header) -> None:
+    def __init__(self, file: File, options: TableOptions, rows: Array, names: Header) -> None:
         super().__init__(file, options)
         self.rows, self.names = rows, names
         self.spec = TensorSpec(rows.shape[1:], options.dtype)
@@ -110,26 +110,29 @@ class SmallTable(_Headed):
         yield Columns(self.rows, len(self.rows))
 
 
-class TableReader(_Headed):
+class TableReader(_BaseTableReader):
     def __init__(
-        self, file: File, options: Options, chunks: Generator[text.Chunk, None, None] | None = None
+        self,
+        file: File,
+        options: TableOptions,
+        chunks: Generator[text.TextChunk, None, None] | None = None,
     ) -> None:
         super().__init__(file, options)
         self.seekable = file.ranged and not options.transcoded
         """Whether `read` works, though it knows nothing of `max_rows`."""
-        self._splitter = Splitter(options)
+        self._splitter = LineSplitter(options)
         self._line_numbers = text.LineNumbers(file)
-        piece_bytes = _TOP_BYTES if self.seekable else settings().block_bytes
-        self._top = Top(
+        piece_bytes = _SAMPLE_READ_BYTES if self.seekable else settings().block_bytes
+        self._leading = LeadingLines(
             file.path, self._splitter, chunks or text.chunks(file, options, piece_bytes)
         )
         try:
-            self.found: Found | None = detect(self._top, self._splitter)
+            self.found: Detection | None = detect(self._leading, self._splitter)
         except BaseException:
-            self._top.close()
+            self._leading.close()
             raise
         if self.seekable or self.found is None:
-            self._top.close()
+            self._leading.close()
         self.dialect = dialect = self.found.dialect if self.found else Dialect()
         self.names = dialect.names
         self.row_length = (
@@ -146,8 +149,8 @@ class TableReader(_Headed):
                 dialect.width,
                 dialect.trailing,
                 () if every else dialect.columns or (),
-                dialect.doubtful_points,
-                doubts.totals(options, dialect.columns),
+                dialect.ambiguous_points,
+                markers.totals(options, dialect.columns),
                 options.refuses_rounding,
                 options.skip_empty_rows is False and dialect.width + dialect.trailing == 1,
             )
@@ -155,29 +158,31 @@ class TableReader(_Headed):
     def where(self) -> str:
         return f"{self.file.path}:{self.dialect.width_line or 1}"
 
-    def described(self, csv: bool, stops_early: bool) -> likeness.Likeness | None:
+    def cache_entry(self, csv: bool, stops_early: bool) -> dialect_cache.CachedDialect | None:
         found = self.found
-        return found and likeness.describe(found, self.layout, self.options, csv, stops_early)
+        return found and dialect_cache.cache_entry(
+            found, self.layout, self.options, csv, stops_early
+        )
 
     def read(self, start: int, stop: int) -> list[Item]:
-        return list(self.items_in(start, stop, text.MOST_PIECE_BYTES))
+        return list(self.items_in(start, stop, text.MAX_READ_BYTES))
 
     def stream(self, block_bytes: int) -> Generator[Item, None, None]:
         items = self.items_in(0, sys.maxsize, block_bytes) if self.seekable else self._streamed()
-        with closing(items), closing(self._top):
+        with closing(items), closing(self._leading):
             yield from first_rows(items, self.options.max_rows)
 
     def splits(self, start: int, stop: int, size: int) -> Iterator[tuple[int, int]]:
         """The part of a range that has rows, in pieces."""
         if self.found:
-            stop, size = min(stop, self.file.size or 0), min(size, text.MOST_PIECE_BYTES)
+            stop, size = min(stop, self.file.size or 0), min(size, text.MAX_READ_BYTES)
             for at in range(max(start, self.found.first.offset), stop, size):
                 yield at, min(at + size, stop)
 
     def items_in(self, start: int, stop: int, size: int) -> Generator[Item, None, None]:
         """As `read`, but an error costs nothing until it is reached."""
         for split in self.splits(start, stop, size):
-            lines = text.lines_in(self.file, *split, ended=True)
+            lines = text.lines_in(self.file, *split)
 
             def line_at(at: int, offset: int = lines.offset) -> int:
                 return self._line_numbers.at(offset + at)
@@ -187,7 +192,7 @@ class TableReader(_Headed):
                 yield Failure(text.too_long(self.file.path, line_at(len(lines.text))))
 
     def _streamed(self) -> Generator[Item, None, None]:
-        for chunk in self._top.chunks_from(self.found.first) if self.found else ():
+        for chunk in self._leading.chunks_from(self.found.first) if self.found else ():
             if chunk.text is None:
                 yield Failure(text.too_long(self.file.path, chunk.line))
                 continue
@@ -202,7 +207,7 @@ class TableReader(_Headed):
     ) -> Iterator[Item]:
         counted_to = number = 0
         while start < len(lines):
-            out = self._room_for(lines, start)
+            out = self._output_for(lines, start)
             rows, start, bad = kernel.parse(
                 self.layout, lines, start, out.view(np.uint8), _ERRORS_AT_ONCE
             )
@@ -226,14 +231,14 @@ class TableReader(_Headed):
             if rows > given:
                 yield Columns(out[given:rows], rows - given)
 
-    def _room_for(self, lines: bytes | memoryview, start: int) -> Array:
+    def _output_for(self, lines: bytes | memoryview, start: int) -> Array:
         """Room for the rows if they are as long as the first few: to count them all costs more."""
         left = len(lines) - start
         probe = lines[start : start + max(_PROBE_BYTES, left // 64)]
         likely = (kernel.count_line_ends(probe) + 1) * left // len(probe)
-        most = left // self.dialect.width
+        limit = left // self.dialect.width
         return np.empty(
-            (min(likely + likely // 16, most) + 1, self.row_length or 0), self.options.dtype
+            (min(likely + likely // 16, limit) + 1, self.row_length or 0), self.options.dtype
         )
 
 

@@ -17,7 +17,7 @@ from headrace._core.blocks import Columns, Failure, Item
 from headrace._core.errors import ArgumentError, FormatError, HeadraceError, StoreError
 from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import Settings, settings
-from headrace._formats.table import likeness
+from headrace._formats.table import dialect_cache
 from headrace._formats.table.delimiters import is_csv
 from headrace._formats.table.reader import Header, SmallTable, TableFormat, TableReader
 from headrace._formats.table.whole import read_range, whole_table, widening
@@ -31,7 +31,7 @@ from headrace._storage.urls import StorageOptions, Url
 
 Shape = tuple[int, int]
 
-_VOTERS = 5
+_SAMPLED_FILES = 5
 _CELL_BYTES = 40
 """A generous guess at a cell's text and its values together."""
 
@@ -60,18 +60,18 @@ def read_tables(
 
 
 def _stacked(paths: Sequence[str], format: TableFormat) -> NDArray[Any]:
-    shape, like, header = common_shape(paths, format)
+    shape, reference, header = common_shape(paths, format)
     tables = np.empty((len(paths), *shape), format.dtype)
     threads = thread_count(format.threads)
-    if isinstance(like, Url):
+    if isinstance(reference, Url):
         threads, step = requests_for(shape, settings()), 1
     else:
-        file_bytes = max(File(like).size or 0, 1 << 12)
+        file_bytes = max(File(reference).size or 0, 1 << 12)
         step = max(min(4 * settings().block_bytes // file_bytes, len(paths) // threads), 1)
 
     def read(start: int) -> dict[int, Exception]:
         part = slice(start, start + step)
-        return _read_into(tables[part], paths[part], format, like, header)
+        return _read_into(tables[part], paths[part], format, reference, header)
 
     with closing(in_order(read, range(0, len(paths), step), threads)) as results:
         for errors in results:
@@ -85,7 +85,7 @@ def common_shape(paths: Sequence[str], format: TableFormat) -> tuple[Shape, str,
 
     If none of those few can be read, it raises the first one's error.
     """
-    spread = dict.fromkeys(paths[n * len(paths) // _VOTERS] for n in range(_VOTERS))
+    spread = dict.fromkeys(paths[n * len(paths) // _SAMPLED_FILES] for n in range(_SAMPLED_FILES))
     votes: Counter[Shape] = Counter()
     first_with: dict[Shape, tuple[str, Header]] = {}
     errors: list[Exception] = []
@@ -116,13 +116,13 @@ def requests_for(shape: Shape, sizes: Settings) -> int:
 
 
 def read_stack(
-    paths: Sequence[str], format: TableFormat, shape: Shape, like: str, header: Header = None
+    paths: Sequence[str], format: TableFormat, shape: Shape, reference: str, header: Header = None
 ) -> list[Item]:
-    """The tables, with a `Failure` for each file that is bad or unlike the file `like`."""
+    """The tables, with a `Failure` for each file that is bad or unlike the file `reference`."""
     tables = aligned((len(paths), *shape), format.dtype)
     items: list[Item] = []
     start = 0
-    for index, error in sorted(_read_into(tables, paths, format, like, header).items()):
+    for index, error in sorted(_read_into(tables, paths, format, reference, header).items()):
         if index > start:
             items.append(Columns(tables[start:index], index - start))
         items.append(Failure(error))
@@ -133,36 +133,36 @@ def read_stack(
 
 
 def _read_into(
-    tables: NDArray[Any], paths: Sequence[str], format: TableFormat, like: str, header: Header
+    tables: NDArray[Any], paths: Sequence[str], format: TableFormat, reference: str, header: Header
 ) -> dict[int, Exception]:
     """Returns the errors of the files that it could not read, by index."""
     all_csv, shape = all(map(is_csv, paths)), tables.shape[1:]
-    known = likeness.known(format, all_csv, (shape, like))
+    cached = dialect_cache.entries_for(format, all_csv, (shape, reference))
     names = _plain_names(paths, format)
     raw = tables.view(np.uint8)
     errors: dict[int, Exception] = {}
-    before = tuple(old.rules for old in tuple(known))
+    before = tuple(old.rules for old in tuple(cached))
     for index in kernel.read_files(names, before, raw):
         one = slice(index, index + 1)
-        learnt = tuple(new.rules for new in tuple(known) if new.rules not in before)
-        if learnt and not kernel.read_files(names[one], learnt, raw[one]):
+        added = tuple(new.rules for new in tuple(cached) if new.rules not in before)
+        if added and not kernel.read_files(names[one], added, raw[one]):
             continue
         try:
             file = File(paths[index], format.compression)
             reader = TableReader(file, format) if names[index] else format.open(file)
-            tables[index] = _of_shape(reader, shape, like)
+            tables[index] = _of_shape(reader, shape, reference)
             if reader.names and len(format.names) != format.known_width:
-                reader.refuse_reordered(header, like)
+                reader.refuse_reordered(header, reference)
         except StoreError:
             raise
         except (HeadraceError, OSError) as error:
             errors[index] = error
             continue
         if names[index] and isinstance(reader, TableReader):
-            new = reader.described(all_csv, stops_early=format.max_rows == shape[0])
+            new = reader.cache_entry(all_csv, stops_early=format.max_rows == shape[0])
             # One that does not fit its own file would only push out those that fit others.
             if new and not kernel.read_files(names[one], (new.rules,), raw[one].copy()):
-                known.appendleft(new)
+                cached.appendleft(new)
     return errors
 
 
@@ -175,13 +175,15 @@ def _plain_names(paths: Sequence[str], format: TableFormat) -> list[bytes]:
     return list(map(os.fsencode, plain))
 
 
-def _of_shape(reader: TableReader | SmallTable, shape: tuple[int, ...], like: str) -> NDArray[Any]:
+def _of_shape(
+    reader: TableReader | SmallTable, shape: tuple[int, ...], reference: str
+) -> NDArray[Any]:
     table = whole_table(reader)
     if table.shape != shape:
         option = "max_rows" if table.shape[1] == shape[1] else "columns"
         advice = f": {option} can cut them all to one" * bool(table.size)
         raise FormatError(
             f"{reader.where()}: this table has shape {table.shape}, expected {shape} "
-            f"as in {like}. Every file must have the same shape{advice}"
+            f"as in {reference}. Every file must have the same shape{advice}"
         )
     return table

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace._core.errors import FormatError
-from headrace._formats.table.options import Options
+from headrace._formats.table.options import TableOptions
 from headrace._kernel import table as kernel
 from headrace._storage.files import File
 
-MOST_LINE_BYTES = 128 << 20
-MOST_PIECE_BYTES = 16 << 20
+MAX_LINE_BYTES = 128 << 20
+MAX_READ_BYTES = 16 << 20
 """Less than a line's limit, so that only a line that leaves its piece can be too long."""
 
 CTRL_Z = b"\x1a"
@@ -26,7 +26,7 @@ _COUNT_BYTES = 1 << 18
 _scratch = threading.local()
 
 
-class Chunk(NamedTuple):
+class TextChunk(NamedTuple):
     offset: int
     line: int
     """The number of its first line."""
@@ -36,24 +36,24 @@ class Chunk(NamedTuple):
 
 def too_long(path: str, line: int) -> FormatError:
     return FormatError(
-        f"{path}:{line}: this line is longer than the limit of {MOST_LINE_BYTES >> 20} MiB. "
+        f"{path}:{line}: this line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB. "
         "A table has a line for each row: is this file text?"
     )
 
 
-def chunks(file: File, options: Options, piece_bytes: int) -> Generator[Chunk, None, None]:
+def chunks(file: File, options: TableOptions, piece_bytes: int) -> Generator[TextChunk, None, None]:
     """The whole file. Offsets count the bytes that the kernel gets."""
     offset, line = 0, 1
     held: list[bytes] = []
     held_bytes = 0
-    with closing(file.stream(min(piece_bytes, MOST_PIECE_BYTES))) as stored:
+    with closing(file.stream(min(piece_bytes, MAX_READ_BYTES))) as stored:
         pieces = _transcoded(file.path, stored, options.encoding) if options.transcoded else stored
         for piece in _keeping_crlf(pieces):
             first_end = kernel.line_end(piece, 0)
-            if held_bytes <= MOST_LINE_BYTES < held_bytes + first_end:
+            if held_bytes <= MAX_LINE_BYTES < held_bytes + first_end:
                 held.clear()
-                yield Chunk(offset, line, None)
-            if held_bytes + first_end > MOST_LINE_BYTES:
+                yield TextChunk(offset, line, None)
+            if held_bytes + first_end > MAX_LINE_BYTES:
                 piece, held_bytes = piece[first_end:], held_bytes + first_end
                 if not piece:
                     continue
@@ -62,12 +62,12 @@ def chunks(file: File, options: Options, piece_bytes: int) -> Generator[Chunk, N
             if cut := max(last_feed, piece.rfind(b"\r", last_feed + 1)) + 1:
                 text = b"".join([*held, memoryview(piece)[:cut]])
                 held, held_bytes = [], 0
-                yield Chunk(offset, line, text)
+                yield TextChunk(offset, line, text)
                 offset, line = offset + len(text), line + kernel.count_line_ends(text)
             held.append(piece[cut:])
             held_bytes += len(piece) - cut
     if text := b"".join(held).removesuffix(CTRL_Z):
-        yield Chunk(offset, line, text)
+        yield TextChunk(offset, line, text)
 
 
 def _transcoded(path: str, pieces: Iterator[bytes], encoding: str) -> Iterator[bytes]:
@@ -102,7 +102,7 @@ class Lines(NamedTuple):
     """Whether a line that is too long follows `text`."""
 
 
-def lines_in(file: File, start: int, stop: int, ended: bool = False) -> Lines:
+def lines_in(file: File, start: int, stop: int, ended: bool = True) -> Lines:
     """The text is valid until this thread's next call. If `ended`, a blank last line shows."""
     offset = max(start - 1, 0)
     text = _read(file, offset, stop + _LOOK_AHEAD_BYTES)
@@ -113,8 +113,8 @@ def lines_in(file: File, start: int, stop: int, ended: bool = False) -> Lines:
     if end == len(text) and offset + end != file.size:
         head = bytes(text[: stop - offset])
         last_start = max(head.rfind(b"\n"), head.rfind(b"\r")) + 1
-        end = _line_end(file, offset + end, offset + last_start + MOST_LINE_BYTES) - offset
-        if end - last_start > MOST_LINE_BYTES:
+        end = _line_end(file, offset + end, offset + last_start + MAX_LINE_BYTES) - offset
+        if end - last_start > MAX_LINE_BYTES:
             return Lines(text[:last_start], offset, first, True)
         text = _read(file, offset, offset + end)
     if offset + end == file.size and text[end - 1 : end] == CTRL_Z:
@@ -128,7 +128,7 @@ def _read(file: File, start: int, stop: int) -> memoryview:
     buffer = getattr(_scratch, "buffer", None)
     if buffer is None or len(buffer) < size:
         buffer = np.empty(size, np.uint8).data
-        if size <= MOST_PIECE_BYTES // 4:
+        if size <= MAX_READ_BYTES // 4:
             _scratch.buffer = buffer
     return buffer[: file.read_into(buffer[:size], start)]
 

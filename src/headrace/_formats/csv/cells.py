@@ -13,26 +13,26 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from headrace._formats.arrow import binary_array, bounds_of, bytes_of, flags_of
-from headrace._formats.csv.options import Options
-from headrace._formats.csv.stretches import Window, content
-from headrace._formats.csv.syntax import Record, too_long
-from headrace._formats.csv.top import TOP_BYTES, Heading, read_heading
+from headrace._formats.csv.dialect import SAMPLE_BYTES, CsvDialect, detect_dialect
+from headrace._formats.csv.options import CsvOptions
+from headrace._formats.csv.record_index import TextBuffer, content
+from headrace._formats.csv.syntax import CsvRecord, too_long
 from headrace._formats.table.text import LineNumbers
 from headrace._kernel import table as kernel
 from headrace._storage.files import File
 
 # Text that Arrow cannot take as it is gets cut into this many parts, most of which it can.
 _PARTS = 16
-_LEAST_PART_BYTES = 1 << 14
+_MIN_PART_BYTES = 1 << 14
 _PIECE_BYTES = 1 << 19
 # Arrow sets aside room for the whole text in each column.
-_MOST_ARROW_COLUMNS = 1 << 13
+_MAX_ARROW_COLUMNS = 1 << 13
 
 
-class Sheet(NamedTuple):
+class RawCells(NamedTuple):
     """The good rows of a stretch. Without a text, it is one row that is too long."""
 
-    heading: Heading
+    dialect: CsvDialect
     text: bytes | None
     first_line: Callable[[], int]
     columns: list[Any]
@@ -51,41 +51,43 @@ class Sheet(NamedTuple):
         if self.text is None:
             yield 0, 0, line, too_long()
             return
-        for start, _, _, fault in _rows(self.heading, self.text):
+        for start, _, _, fault in _rows(self.dialect, self.text):
             if cause := fault or in_cells.get(row):
                 done, line = start, line + kernel.count_line_ends(self.text[done:start])
                 yield row, row + (not fault), line, cause
             row += not fault
 
 
-def _rows(heading: Heading, text: bytes) -> Iterator[Record]:
-    empty = heading.syntax.delimiter * (heading.width - 1) if heading.keeps_empty_rows else None
-    for record in heading.syntax.records(text):
+def _rows(dialect: CsvDialect, text: bytes) -> Iterator[CsvRecord]:
+    empty = dialect.syntax.delimiter * (dialect.width - 1) if dialect.keeps_empty_rows else None
+    for record in dialect.syntax.records(text):
         start, end, cells, fault = record
         if cells:
-            fault = fault or _fault(heading, cells)
+            fault = fault or _fault(dialect, cells)
             yield record._replace(fault=fault) if fault else record
-        elif text[start:end].translate(None, b"\r\n" + heading.syntax.blanks) == empty:
-            yield Record(start, end, [b""] * heading.width)
+        elif text[start:end].translate(None, b"\r\n" + dialect.syntax.spaces) == empty:
+            yield CsvRecord(start, end, [b""] * dialect.width)
 
 
-def _cut_quickly(heading: Heading, text: bytes, wanted: Sequence[int]) -> list[Any] | None:
+def _split_with_arrow(dialect: CsvDialect, text: bytes, wanted: Sequence[int]) -> list[Any] | None:
     """None if the text may have a row that is bad, or is none."""
-    syntax, spare = heading.syntax, range(len(heading.names), heading.width)
+    syntax, spare = dialect.syntax, range(len(dialect.names), dialect.width)
     if (prepared := syntax.for_arrow(text)) is None:
         return None
     try:
-        columns = _parsed(heading, *prepared, list(dict.fromkeys([*wanted, 0, *spare])))
+        columns = _parsed(dialect, *prepared, list(dict.fromkeys([*wanted, 0, *spare])))
     except pa.ArrowInvalid:
         return None
     # Arrow passes over blank lines, and lets any quote join lines.
-    count, gaps = len(columns[0]), heading.width - 1
-    joins = syntax.doubts_quotes and b'"' in text and text.count(syntax.delimiter) > count * gaps
+    count, gaps = len(columns[0]), dialect.width - 1
+    joins = (
+        syntax.quotes_may_be_text and b'"' in text and text.count(syntax.delimiter) > count * gaps
+    )
     if (
         any(bytes_of(columns.pop(at)).size for at in spare)
-        or (not heading.keeps_empty_rows and _has_row(columns, [b""] * heading.width))
-        or (len(heading.header) > 1 and _has_row(columns, heading.header))
-        or ((joins or (heading.keeps_empty_rows and not gaps)) and len(text.splitlines()) > count)
+        or (not dialect.keeps_empty_rows and _has_row(columns, [b""] * dialect.width))
+        or (len(dialect.header) > 1 and _has_row(columns, dialect.header))
+        or ((joins or (dialect.keeps_empty_rows and not gaps)) and len(text.splitlines()) > count)
     ):
         return None
     return [columns[at] for at in wanted]
@@ -98,14 +100,14 @@ def _read_csv(text: bytes, *options: Any) -> Any:
             return csv.read_csv(pa.BufferReader(text), *options)
 
 
-def _parsed(heading: Heading, text: bytes, trim: bool, wanted: Sequence[int]) -> dict[int, Any]:
-    syntax, names = heading.syntax, list(map(str, wanted))
+def _parsed(dialect: CsvDialect, text: bytes, trim: bool, wanted: Sequence[int]) -> dict[int, Any]:
+    syntax, names = dialect.syntax, list(map(str, wanted))
     table = _read_csv(
         text,
         csv.ReadOptions(
             use_threads=False,
             block_size=len(text) + 1,
-            column_names=list(map(str, range(heading.width))),
+            column_names=list(map(str, range(dialect.width))),
         ),
         csv.ParseOptions(
             delimiter=syntax.delimiter.decode(),
@@ -118,7 +120,7 @@ def _parsed(heading: Heading, text: bytes, trim: bool, wanted: Sequence[int]) ->
     for at, chunks in zip(wanted, table.columns, strict=True):
         cells = chunks.chunk(0) if chunks.num_chunks == 1 else pa.concat_arrays(chunks.chunks)
         if trim and bytes_of(cells).min(initial=255) <= ord(" "):
-            cells = pc.ascii_trim(cells.view(pa.string()), syntax.blanks).view(pa.binary())
+            cells = pc.ascii_trim(cells.view(pa.string()), syntax.spaces).view(pa.binary())
         columns[at] = cells
     return columns
 
@@ -136,19 +138,19 @@ def _has_row(columns: dict[int, Any], cells: Sequence[bytes]) -> bool:
     return True
 
 
-def _fault(heading: Heading, cells: list[bytes]) -> str:
-    header, count = heading.header, len(heading.names)
+def _fault(dialect: CsvDialect, cells: list[bytes]) -> str:
+    header, count = dialect.header, len(dialect.names)
     if len(header) > 1 and header[0] == cells[0] and tuple(cells[:count]) == header:
         return "this row repeats the header. Were several files joined? Read them one by one"
-    if len(cells) == count == heading.width:
+    if len(cells) == count == dialect.width:
         return ""
-    if len(cells) == heading.width:
+    if len(cells) == dialect.width:
         return f"this row has a cell beyond the {count} named columns" * any(cells[count:])
-    found = f"this row has {len(cells)} cell{'s' * (len(cells) > 1)}, not {heading.width}"
-    if heading.width > count:
+    found = f"this row has {len(cells)} cell{'s' * (len(cells) > 1)}, not {dialect.width}"
+    if dialect.width > count:
         return f"{found}: the first rows have {count} and end in a delimiter"
-    found += f" as line {heading.line} has. "
-    if heading.syntax.quotes and any(cell.endswith((b"\\", b'\\"')) for cell in cells):
+    found += f" as line {dialect.line} has. "
+    if dialect.syntax.quotes and any(cell.endswith((b"\\", b'\\"')) for cell in cells):
         return f'{found}If \\" stands for a quote, pass quotes="backslash"'
     if any(b"\n" in cell for cell in cells):
         return f"{found}A quote joins it to the next line. If that is plain text, pass quotes=False"
@@ -159,66 +161,66 @@ def _fault(heading: Heading, cells: list[bytes]) -> str:
     return f"{found}If that line is a title, pass skip_rows. ignore_errors() leaves this row out"
 
 
-class Sheets:
+class CellReader:
     """A file whose top has been read."""
 
     def __init__(
-        self, file: File, options: Options, known: Sequence[str], heading: Heading | None
+        self, file: File, options: CsvOptions, known: Sequence[str], dialect: CsvDialect | None
     ) -> None:
         self.file = file
         self.splittable = file.ranged and options.encoding == "utf-8"
         self._lines = LineNumbers(file)
-        piece_bytes = TOP_BYTES if self.splittable else _PIECE_BYTES
+        piece_bytes = SAMPLE_BYTES if self.splittable else _PIECE_BYTES
         self._pieces = content(file, options.encoding, piece_bytes)
-        self._window = Window(self._pieces, line=1)
+        self._buffer = TextBuffer(self._pieces, line=1)
         try:
-            self.heading = heading or read_heading(file.path, self._window, options, known)
+            self.dialect = dialect or detect_dialect(file.path, self._buffer, options, known)
         except BaseException:
             self.close()
             raise
-        if self.splittable or not self.heading:
+        if self.splittable or not self.dialect:
             self.close()
 
     def close(self) -> None:
         self._pieces.close()
 
-    def within(self, start: int, stop: int, wanted: Sequence[int]) -> Iterator[Sheet]:
-        if heading := self.heading:
-            for offset, text in heading.index.within(self.file, start, stop):
-                yield from _cut(heading, text, partial(self._lines.at, offset), wanted)
+    def within(self, start: int, stop: int, wanted: Sequence[int]) -> Iterator[RawCells]:
+        if dialect := self.dialect:
+            for offset, text in dialect.index.within(self.file, start, stop):
+                yield from _split_cells(dialect, text, partial(self._lines.at, offset), wanted)
 
-    def streamed(self, step: int, wanted: Sequence[int]) -> Generator[Sheet, None, None]:
+    def streamed(self, step: int, wanted: Sequence[int]) -> Generator[RawCells, None, None]:
         size = self.file.size
         if self.splittable:
             for start in range(0, size or 0, step):
                 yield from self.within(start, min(start + step, size or 0), wanted)
             return
         with closing(self):
-            while self.heading:
-                line = partial(int, self._window.line or 0)
+            while self.dialect:
+                line = partial(int, self._buffer.line or 0)
                 # Stretches are what has arrived, so that damage comes after the rows before it.
-                if (stretch := self._window.stretch(self.heading.syntax, None)) is None:
+                if (chunk := self._buffer.chunk(self.dialect.syntax, None)) is None:
                     return
-                yield from _cut(self.heading, stretch.text, line, wanted)
+                yield from _split_cells(self.dialect, chunk.text, line, wanted)
 
 
-def _cut(
-    heading: Heading, text: bytes | None, first_line: Callable[[], int], wanted: Sequence[int]
-) -> Iterator[Sheet]:
-    sheet, narrow = partial(Sheet, heading, text, first_line), heading.width <= _MOST_ARROW_COLUMNS
-    if text and narrow and (columns := _cut_quickly(heading, text, wanted)) is not None:
-        yield sheet(columns, True)
+def _split_cells(
+    dialect: CsvDialect, text: bytes | None, first_line: Callable[[], int], wanted: Sequence[int]
+) -> Iterator[RawCells]:
+    raw, narrow = partial(RawCells, dialect, text, first_line), dialect.width <= _MAX_ARROW_COLUMNS
+    if text and narrow and (columns := _split_with_arrow(dialect, text, wanted)) is not None:
+        yield raw(columns, True)
         return
-    parts, size = Window(iter([text or b""]), line=0), len(text or b"") // _PARTS
-    while narrow and size >= _LEAST_PART_BYTES:
+    parts, size = TextBuffer(iter([text or b""]), line=0), len(text or b"") // _PARTS
+    while narrow and size >= _MIN_PART_BYTES:
         line = partial(lambda lines: first_line() + lines, parts.line)
-        if (part := parts.stretch(heading.syntax, size)) is None:
+        if (part := parts.chunk(dialect.syntax, size)) is None:
             return
         if part.text == text:
             break
-        yield from _cut(heading, part.text, line, wanted)
-    records = list(_rows(heading, text or b""))
+        yield from _split_cells(dialect, part.text, line, wanted)
+    records = list(_rows(dialect, text or b""))
     rows = [record.cells for record in records if not record.fault]
     cells = binary_array([row[at] for at in wanted for row in rows])
     columns = [cells.slice(at, len(rows)) for at in range(0, len(cells), len(rows) or 1)]
-    yield sheet(columns, text is not None and len(rows) == len(records))
+    yield raw(columns, text is not None and len(rows) == len(records))

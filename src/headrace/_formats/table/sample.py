@@ -9,24 +9,26 @@ from collections.abc import Generator, Iterator
 from itertools import chain, count
 
 from headrace._core.errors import FormatError
-from headrace._formats.table.lines import Line, Splitter
-from headrace._formats.table.text import MOST_LINE_BYTES, Chunk, too_long
+from headrace._formats.table.lines import Line, LineSplitter
+from headrace._formats.table.text import MAX_LINE_BYTES, TextChunk, too_long
 from headrace._kernel import table as kernel
 
-MOST_TITLE_LINES = 1000
+MAX_TITLE_LINES = 1000
 _KEPT_COMMENTS = 8
-_MARKS = re.compile(rb"\A(?:\xef\xbb\xbf)*")
+_BOMS = re.compile(rb"\A(?:\xef\xbb\xbf)*")
 
 
-class Top:
+class LeadingLines:
     """Iterates, any number of times, over the lines that are not skipped, empty or comments."""
 
-    def __init__(self, path: str, splitter: Splitter, source: Generator[Chunk, None, None]) -> None:
+    def __init__(
+        self, path: str, splitter: LineSplitter, source: Generator[TextChunk, None, None]
+    ) -> None:
         self.path = path
         self._splitter = splitter
         self._source = source
-        self._chunks: deque[Chunk] = deque()
-        self._ahead: deque[Chunk] = deque()
+        self._chunks: deque[TextChunk] = deque()
+        self._ahead: deque[TextChunk] = deque()
         self._lines: list[Line] = []
         self._unread = self._read()
 
@@ -51,7 +53,7 @@ class Top:
                 break
         return b"".join(parts)
 
-    def chunks_from(self, line: Line) -> Generator[Chunk, None, None]:
+    def chunks_from(self, line: Line) -> Generator[TextChunk, None, None]:
         """The rest of the file, for one that cannot be read twice."""
         self._lines.clear()
         while held := self._chunks or self._ahead:
@@ -60,7 +62,7 @@ class Top:
             if cut <= 0:
                 yield chunk
             elif chunk.text is not None and cut < len(chunk.text):
-                yield Chunk(line.offset, line.number, chunk.text[cut:])
+                yield TextChunk(line.offset, line.number, chunk.text[cut:])
         yield from self._source
 
     def close(self) -> None:
@@ -92,8 +94,8 @@ class Top:
                 offset, end = end, end + len(whole)
                 if number <= options.skip_rows:
                     continue
-                text = _MARKS.sub(b"", whole.rstrip(b"\r\n"), 1)
-                if self._lines and offset - self._lines[0].offset > 2 * MOST_LINE_BYTES:
+                text = _BOMS.sub(b"", whole.rstrip(b"\r\n"), 1)
+                if self._lines and offset - self._lines[0].offset > 2 * MAX_LINE_BYTES:
                     return
                 blank = not text.strip(b" \t")
                 if (blank and options.skip_empty_rows is False) or self._splitter.has_cells(text):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from headrace._core.errors import FormatError
 from headrace._formats.csv import syntax as grammar
-from headrace._formats.csv.syntax import Syntax, after_line, line_start
+from headrace._formats.csv.syntax import CsvSyntax, after_line, line_start
 from headrace._kernel import table as kernel
 from headrace._storage.files import File
 
@@ -19,7 +19,7 @@ STEP_BYTES = 1 << 18
 _SLACK_BYTES = 1 << 12
 
 
-class Stretch(NamedTuple):
+class TextChunk(NamedTuple):
     offset: int
     text: bytes | None
     """None stands for one record that is too long."""
@@ -40,7 +40,7 @@ def content(file: File, encoding: str, piece_bytes: int) -> Generator[bytes, Non
             ) from None
 
 
-class Window:
+class TextBuffer:
     """The part of a stream that has arrived and is not yet used."""
 
     def __init__(self, pieces: Iterator[bytes], offset: int = 0, line: int | None = None) -> None:
@@ -79,7 +79,7 @@ class Window:
                 at, count = end, count - 1
         self.take(at)
 
-    def stretch(self, syntax: Syntax, size: int | None) -> Stretch | None:
+    def chunk(self, syntax: CsvSyntax, size: int | None) -> TextChunk | None:
         """The records that begin in the next `size` bytes, or else those that have arrived."""
         self.grow(size or 1)
         if not self.text:
@@ -91,32 +91,32 @@ class Window:
             beyond = len(self.text) - size
             self.grow(len(self.text) + (beyond if beyond > STEP_BYTES else 1))
         if end:
-            return Stretch(offset, self.take(end))
-        last = grammar.MOST_ROW_BYTES - 1
+            return TextChunk(offset, self.take(end))
+        last = grammar.MAX_ROW_BYTES - 1
         self.take(last - self.text.startswith(b"\r\n", last - 1))
         self.skip_lines(1)
-        return Stretch(offset, None)
+        return TextChunk(offset, None)
 
 
-class Index:
+class RecordIndex:
     """Where records begin. Only the text above a line end tells whether it lies in quotes, so a
     file is scanned once, as far as it is read. Then any thread and epoch can start anywhere."""
 
-    def __init__(self, syntax: Syntax, start: int) -> None:
+    def __init__(self, syntax: CsvSyntax, start: int) -> None:
         self._syntax, self._start = syntax, start
         self._firsts = {start: start}
         """For some offsets, that of the first record from there on."""
         self._offsets = [start]
         self._lock = threading.Lock()
 
-    def within(self, file: File, start: int, stop: int) -> list[Stretch]:
+    def within(self, file: File, start: int, stop: int) -> list[TextChunk]:
         """The records that begin in these bytes."""
         if (start := max(start, self._start)) >= stop:
             return []
         if not self._syntax.multiline:
-            window = Window(_pieces(file, offset := max(start - 1, self._start), stop), offset)
-            window.skip_lines(start - offset)
-            return self._scan(window, stop)
+            buffer = TextBuffer(_pieces(file, offset := max(start - 1, self._start), stop), offset)
+            buffer.skip_lines(start - offset)
+            return self._scan(buffer, stop)
         # Threads that reach new text take turns, so that each starts where the last one ended.
         with self._lock if stop > self._offsets[-1] else nullcontext():
             if start not in self._firsts or stop not in self._firsts:
@@ -126,23 +126,23 @@ class Index:
                     known = goal
                 return self._extend(file, start, stop)
         first, end = self._firsts[start], self._firsts[stop]
-        if end - first >= grammar.MOST_ROW_BYTES:
+        if end - first >= grammar.MAX_ROW_BYTES:
             return self._extend(file, start, stop)
-        return [Stretch(first, file.read(first, end))]
+        return [TextChunk(first, file.read(first, end))]
 
-    def _extend(self, file: File, known: int, stop: int) -> list[Stretch]:
-        window = Window(_pieces(file, self._firsts[known], stop), self._firsts[known])
-        stretches = self._scan(window, stop)
+    def _extend(self, file: File, known: int, stop: int) -> list[TextChunk]:
+        buffer = TextBuffer(_pieces(file, self._firsts[known], stop), self._firsts[known])
+        chunks = self._scan(buffer, stop)
         if stop not in self._firsts:
-            self._firsts[stop] = window.offset
+            self._firsts[stop] = buffer.offset
             insort(self._offsets, stop)
-        return stretches
+        return chunks
 
-    def _scan(self, window: Window, stop: int) -> list[Stretch]:
-        stretches = []
-        while window.offset < stop and (one := window.stretch(self._syntax, stop - window.offset)):
-            stretches.append(one)
-        return stretches
+    def _scan(self, buffer: TextBuffer, stop: int) -> list[TextChunk]:
+        chunks = []
+        while buffer.offset < stop and (one := buffer.chunk(self._syntax, stop - buffer.offset)):
+            chunks.append(one)
+        return chunks
 
 
 def _pieces(file: File, start: int, stop: int) -> Iterator[bytes]:

@@ -10,29 +10,29 @@ from itertools import groupby
 from headrace._core.errors import FormatError
 from headrace._formats.csv import header as detect
 from headrace._formats.csv import syntax as grammar
-from headrace._formats.csv.header import Row, names_in, usual_width
-from headrace._formats.csv.options import Options
-from headrace._formats.csv.spelling import form_of, text_of
-from headrace._formats.csv.stretches import Index, Window
-from headrace._formats.csv.syntax import Syntax, not_encoded, shown, syntax_of
+from headrace._formats.csv.header import SampleRow, names_in, usual_width
+from headrace._formats.csv.options import CsvOptions
+from headrace._formats.csv.parsing import form_of, text_of
+from headrace._formats.csv.record_index import RecordIndex, TextBuffer
+from headrace._formats.csv.syntax import CsvSyntax, not_encoded, shown, syntax_of
 from headrace._formats.table.delimiters import SEPARATOR_LINE
-from headrace._formats.table.names import folded
+from headrace._formats.table.names import normalized
 from headrace._kernel import table as kernel
 
-TOP_BYTES = 1 << 14
-MOST_COLUMNS = 1 << 19
+SAMPLE_BYTES = 1 << 14
+MAX_COLUMNS = 1 << 19
 
 _DELIMITERS = "|,;\t"
 """Of two that fit equally well, the later is the less likely to stand inside a cell."""
-_LEAST_ROWS, _MOST_ROWS = 20, 100
+_MIN_ROWS, _MAX_ROWS = 20, 100
 _WORDS_BYTES = 1 << 16
-_WIDE_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
+_WIDE_BOMS = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
 _LONE_TAB = re.compile(rb"[^,;|\s] *\t|\t\t")
 
 
 @dataclass(frozen=True, slots=True)
-class Heading:
-    syntax: Syntax
+class CsvDialect:
+    syntax: CsvSyntax
     names: tuple[str, ...]
     width: int
     """The cells of a row: more than the names, if rows end in delimiters."""
@@ -40,79 +40,81 @@ class Heading:
     header: tuple[bytes, ...]
     """The cells of the header, if the file has one."""
     keeps_empty_rows: bool
-    index: Index
+    index: RecordIndex
 
 
-def read_heading(
-    path: str, window: Window, options: Options, known: Sequence[str]
-) -> Heading | None:
-    """Leaves `window` below the header. None if the file has no rows.
+def detect_dialect(
+    path: str, buffer: TextBuffer, options: CsvOptions, known: Sequence[str]
+) -> CsvDialect | None:
+    """Leaves `buffer` below the header. None if the file has no rows.
 
     `known` are names that the header should have.
     """
-    window.grow(TOP_BYTES)
+    buffer.grow(SAMPLE_BYTES)
     if options.encoding == "utf-8" and (
-        window.text.startswith(_WIDE_MARKS) or window.text[:8].count(0) >= 4
+        buffer.text.startswith(_WIDE_BOMS) or buffer.text[:8].count(0) >= 4
     ):
         raise FormatError(
             f'{path}:1: this is not UTF-8 text. If it is UTF-16, pass encoding="utf-16"'
         )
-    window.skip_lines(options.skip_rows)
-    top = _Top(path, window, options, known)
-    return top.heading() if top.rows else None
+    buffer.skip_lines(options.skip_rows)
+    detector = _CsvDetector(path, buffer, options, known)
+    return detector.dialect() if detector.rows else None
 
 
-class _Top:
-    def __init__(self, path: str, window: Window, options: Options, known: Sequence[str]) -> None:
-        self._path, self._window, self._options = path, window, options
-        self._known = set(map(folded, options.names or known))
-        window.grow(TOP_BYTES)
-        first_line = window.text[: kernel.line_end(window.text, 0)].removeprefix(grammar.BOM)
+class _CsvDetector:
+    def __init__(
+        self, path: str, buffer: TextBuffer, options: CsvOptions, known: Sequence[str]
+    ) -> None:
+        self._path, self._buffer, self._options = path, buffer, options
+        self._known = set(map(normalized, options.names or known))
+        buffer.grow(SAMPLE_BYTES)
+        first_line = buffer.text[: kernel.line_end(buffer.text, 0)].removeprefix(grammar.BOM)
         delimiter = options.delimiter
-        if (told := SEPARATOR_LINE.fullmatch(first_line)) and told[1].isascii():
-            delimiter = delimiter or told[1].decode()
-            window.skip_lines(1)
+        if (declared := SEPARATOR_LINE.fullmatch(first_line)) and declared[1].isascii():
+            delimiter = delimiter or declared[1].decode()
+            buffer.skip_lines(1)
         self._syntax, self.rows = self._sample(delimiter) if delimiter else self._best_sample()
         if not delimiter and usual_width(self.rows) == 1:
             self._try_spaces()
         self._delimiter = self._syntax.delimiter.decode()
-        if options.quotes is True and self.rows and b'\\"' in window.text[: self.rows[-1].end]:
+        if options.quotes is True and self.rows and b'\\"' in buffer.text[: self.rows[-1].end]:
             double, backslash = (self._sample(self._delimiter, q) for q in ("double", "backslash"))
             if sum(_fits(backslash[1])) > sum(_fits(double[1])):
                 self._syntax, self.rows = backslash
 
     def _sample(
-        self, delimiter: str, quotes: str = "", size: int = TOP_BYTES, most: int = _MOST_ROWS
-    ) -> tuple[Syntax, list[Row]]:
+        self, delimiter: str, quotes: str = "", size: int = SAMPLE_BYTES, limit: int = _MAX_ROWS
+    ) -> tuple[CsvSyntax, list[SampleRow]]:
         """The first rows. It goes by sizes of its own, so that how bytes arrive cannot matter."""
-        options, window = self._options, self._window
+        options, buffer = self._options, self._buffer
         syntax = syntax_of(delimiter, options.comments, quotes or options.quotes, options.multiline)
         while True:
-            window.grow(size + 1)
-            final = len(window.text) <= size
-            rows: list[Row] = []
+            buffer.grow(size + 1)
+            final = len(buffer.text) <= size
+            rows: list[SampleRow] = []
             gap = False
-            for start, end, cells, fault in syntax.records(window.text[:size], final=final):
-                if len(cells) > MOST_COLUMNS:
-                    raise self._error(start, f"a row is past the limit of {MOST_COLUMNS:,} columns")
+            for start, end, cells, fault in syntax.records(buffer.text[:size], final=final):
+                if len(cells) > MAX_COLUMNS:
+                    raise self._error(start, f"a row is past the limit of {MAX_COLUMNS:,} columns")
                 if cells:
-                    rows.append(Row(start, end, cells, fault, gap))
+                    rows.append(SampleRow(start, end, cells, fault, gap))
                 gap = not cells
-                if len(rows) == most:
+                if len(rows) == limit:
                     break
-            if final or len(rows) >= _LEAST_ROWS or (len(rows) > 1 and size >= TOP_BYTES << 8):
+            if final or len(rows) >= _MIN_ROWS or (len(rows) > 1 and size >= SAMPLE_BYTES << 8):
                 return syntax, rows
-            if size > grammar.MOST_ROW_BYTES:
+            if size > grammar.MAX_ROW_BYTES:
                 if not rows:
                     raise self._error(0, f"there is no row in the first {size:,} bytes")
                 return syntax, rows
             size *= 4
 
-    def _best_sample(self) -> tuple[Syntax, list[Row]]:
+    def _best_sample(self) -> tuple[CsvSyntax, list[SampleRow]]:
         usual = ";" if self._options.decimal == "," else ","
         samples = {usual: self._sample(usual)}
         rows = samples[usual][1]
-        text = self._window.text[: rows[-1].end if rows else 0]
+        text = self._buffer.text[: rows[-1].end if rows else 0]
         for delimiter in _DELIMITERS.replace(usual, ""):
             # A tab beside another delimiter is padding.
             if _LONE_TAB.search(text) if delimiter == "\t" else delimiter.encode() in text:
@@ -121,7 +123,7 @@ class _Top:
         def fit(delimiter: str) -> tuple[int, ...]:
             rows = samples[delimiter][1]
             fits = _fits(rows)
-            wide = [row for row, fit in zip(rows, fits, strict=True) if fit and row.reach > 1]
+            wide = [row for row, fit in zip(rows, fits, strict=True) if fit and row.filled > 1]
             if delimiter == self._options.decimal and not any(row.only_words for row in wide):
                 wide = []
             named = len(self._known) > 1 and any(map(self._has_known_names, rows))
@@ -132,42 +134,48 @@ class _Top:
 
         return samples[max(samples, key=fit) if len(samples) > 1 else usual]
 
-    def heading(self) -> Heading:
+    def dialect(self) -> CsvDialect:
         given, at = self._options.names, self._header()
-        top = self.rows[at or 0]
-        sound = [row for row in self.rows[0 if at is None else at + 1 :] if not row.fault]
-        usual = usual_width(sound)
-        reach = max((row.reach for row in sound if len(row.cells) == usual), default=0)
+        first = self.rows[at or 0]
+        good = [row for row in self.rows[0 if at is None else at + 1 :] if not row.fault]
+        usual = usual_width(good)
+        filled = max((row.filled for row in good if len(row.cells) == usual), default=0)
         if at is None:
-            cells, count = [], len(given) if given else reach or usual or 1
-        elif top.fault:
-            raise self._error(top.start, top.fault)
+            cells, count = [], len(given) if given else filled or usual or 1
+        elif first.fault:
+            raise self._error(first.start, first.fault)
         elif self._has_row_names(at):
-            cells, count = [b"", *top.cells], usual
+            cells, count = [b"", *first.cells], usual
         else:
-            cells, count = top.cells, max(top.reach, reach if usual == len(top.cells) else 0, 1)
+            cells, count = (
+                first.cells,
+                max(first.filled, filled if usual == len(first.cells) else 0, 1),
+            )
         try:
             own = [cell.decode().strip() for cell in (cells + [b""] * count)[:count]]
         except UnicodeDecodeError as error:
             fault = not_encoded(error.object, self._options.encoding)
             if not given:
-                raise self._error(top.start, f"in the header, {fault}") from None
+                raise self._error(first.start, f"in the header, {fault}") from None
         names = given or tuple(name or f"column_{at}" for at, name in enumerate(own))
         if len(names) != count:
             raise self._error(
-                top.start, f"names has {len(names)} names, and the header has {count}"
+                first.start, f"names has {len(names)} names, and the header has {count}"
             )
         if given and cells and self._options.header == "auto":
             # The header has these very names, and tells their order.
-            order = [folded(text_of(cell)) for cell in cells]
-            names = tuple(sorted(names, key=lambda name: order.index(folded(name))))
+            order = [normalized(text_of(cell)) for cell in cells]
+            names = tuple(sorted(names, key=lambda name: order.index(normalized(name))))
         # One delimiter too many may be one inside a cell, so it passes only if all rows have it.
-        trailing = len(cells) == usual or all(len(row.cells) != count for row in sound)
-        width, line = usual if trailing and usual > count >= reach else count, self._line(top.start)
-        self._window.take(top.end if cells else 0)
+        trailing = len(cells) == usual or all(len(row.cells) != count for row in good)
+        width, line = (
+            usual if trailing and usual > count >= filled else count,
+            self._line(first.start),
+        )
+        self._buffer.take(first.end if cells else 0)
         keeps = self._options.keeps_empty_rows(width)
-        index = Index(self._syntax, self._window.offset)
-        return Heading(self._syntax, names, width, line, tuple(cells[:count]), keeps, index)
+        index = RecordIndex(self._syntax, self._buffer.offset)
+        return CsvDialect(self._syntax, names, width, line, tuple(cells[:count]), keeps, index)
 
     def _header(self) -> int | None:
         options, rows, commas = self._options, self.rows, self._delimiter == ","
@@ -198,29 +206,31 @@ class _Top:
             raise self._two_headers(rows[at], lower)
         return at
 
-    def _has_known_names(self, row: Row) -> bool:
-        return bool(self._known) and self._known <= {folded(text_of(cell)) for cell in row.cells}
+    def _has_known_names(self, row: SampleRow) -> bool:
+        return bool(self._known) and self._known <= {
+            normalized(text_of(cell)) for cell in row.cells
+        }
 
     def _named_row(self) -> int | None:
         """The row that has the known names. A single name might be a cell of data as well."""
         width, widest = usual_width(self.rows), 0
         for at, row in enumerate(self.rows):
-            doubtful = len(self._known) == 1 and (row.reach <= widest or row.reach < width)
-            if not doubtful and self._has_known_names(row):
+            ambiguous = len(self._known) == 1 and (row.filled <= widest or row.filled < width)
+            if not ambiguous and self._has_known_names(row):
                 return at
-            widest = max(widest, row.reach)
+            widest = max(widest, row.filled)
         return None
 
     def _has_row_names(self, at: int) -> bool:
         """R gives them no cell in the header. A comma too many may also lie inside a cell."""
         header, *rows = self.rows[at:]
-        quoted = self._window.text[header.start : header.end].removeprefix(grammar.BOM)[:1] == b'"'
+        quoted = self._buffer.text[header.start : header.end].removeprefix(grammar.BOM)[:1] == b'"'
         numbers = enumerate(rows, start=not rows or rows[0].cells[0] != b"0")
         numbered = len(rows) > 1 and all(row.cells[0] == b"%d" % n for n, row in numbers)
         return (
             {len(row.cells) for row in rows} == {len(header.cells) + 1}
             and (quoted or (len(header.cells) > 1 and (self._delimiter != "," or numbered)))
-            and header.reach == len(header.cells)
+            and header.filled == len(header.cells)
             and any(row.cells[-1] for row in rows)
             and len({row.cells[0] for row in rows}) == len(rows)
         )
@@ -237,19 +247,19 @@ class _Top:
         values = [sum(form_of(cell) not in ("", "text") for cell in part[:100]) for part in parts]
         if count > 1 and {len(part) for part in parts} == {count} and all(values):
             spaced = self._sample(" ")
-            single = all(row.reach == count and not row.fault for row in spaced[1])
+            single = all(row.filled == count and not row.fault for row in spaced[1])
             if not (single and min(values) > 2):
                 remedy = 'Pass delimiter=" "' if single else "Read its numbers with TableDataset"
                 cause = f'spaces seem to separate cells. {remedy}, or delimiter="," for one column'
                 raise self._error(self.rows[0].start, cause)
             self._syntax, self.rows = spaced
 
-    def _unclear(self, row: Row) -> FormatError:
+    def _unclear(self, row: SampleRow) -> FormatError:
         skip = f"skip_rows={self._line(row.start) - 1} and " * (row.start > self.rows[0].start)
         remedy = f"Pass {skip}header=True if it is the header, or header=False if it is data"
         return self._error(row.start, f"{self._text(row)} may be names or data. {remedy}")
 
-    def _two_headers(self, upper: Row, lower: Row) -> FormatError:
+    def _two_headers(self, upper: SampleRow, lower: SampleRow) -> FormatError:
         return self._error(
             upper.start,
             f"both {self._text(upper)} and, on line {self._line(lower.start)}, "
@@ -258,16 +268,16 @@ class _Top:
             f"skip_rows={self._line(lower.end) - 1} for neither",
         )
 
-    def _text(self, row: Row) -> str:
-        return shown(self._window.text[row.start : row.end].strip())
+    def _text(self, row: SampleRow) -> str:
+        return shown(self._buffer.text[row.start : row.end].strip())
 
     def _line(self, offset: int) -> int:
-        return (self._window.line or 1) + kernel.count_line_ends(self._window.text[:offset])
+        return (self._buffer.line or 1) + kernel.count_line_ends(self._buffer.text[:offset])
 
     def _error(self, offset: int, message: str) -> FormatError:
         return FormatError(f"{self._path}:{self._line(offset)}: {message}")
 
 
-def _fits(rows: Sequence[Row]) -> list[bool]:
+def _fits(rows: Sequence[SampleRow]) -> list[bool]:
     width = usual_width(rows)
     return [len(row.cells) == width and not row.fault for row in rows]

@@ -18,10 +18,17 @@ import pyarrow.compute as pc
 
 from headrace._core.specs import string
 from headrace._formats.arrow import binary_array, spans_of, values_of
-from headrace._formats.csv import spelling
-from headrace._formats.csv.columns import Column, among, cast, end_to_end, holds, without_missing
-from headrace._formats.csv.options import DType, Options
-from headrace._formats.csv.spelling import STYLES, Style, shape_of, text_of
+from headrace._formats.csv import parsing
+from headrace._formats.csv.columns import (
+    ColumnConverter,
+    among,
+    cast,
+    concatenated,
+    holds,
+    without_missing,
+)
+from headrace._formats.csv.options import CsvOptions, DType
+from headrace._formats.csv.parsing import STYLES, NumberStyle, pattern_of, text_of
 
 _EXACT_IN_FLOAT = 2**53
 _NOT_DIGIT = re.compile(r"\D")
@@ -31,7 +38,7 @@ _ANSWERS = frozenset(("None", "?", "-", "--"))
 """Beside yes and no, these marks of a missing value may be a third answer."""
 
 
-def _shapes_of(cells: Any) -> Any:
+def _patterns_of(cells: Any) -> Any:
     """Each cell with 9 for every digit but leading zeros, which leaves few that differ."""
     spans = spans_of(cells)
     data = np.frombuffer(spans.buffer, np.uint8)
@@ -44,12 +51,12 @@ def _shapes_of(cells: Any) -> Any:
     return pa.Array.from_buffers(pa.binary(), len(cells), buffers, offset=cells.offset)
 
 
-class Evidence(NamedTuple):
+class TypeStats(NamedTuple):
     """What some cells of a column have shown. `a | b` is what they show together."""
 
     kind: str = ""
     """That of all its shapes. It is empty until there is one."""
-    shapes: frozenset[bytes] = frozenset()
+    patterns: frozenset[bytes] = frozenset()
     missing: bool = False
     third_answer: bool = False
     low: int = 0
@@ -62,17 +69,17 @@ class Evidence(NamedTuple):
     """Whether all its cells are dates in `date_format`."""
 
     @classmethod
-    def of(cls, columns: Sequence[Any], options: Options) -> list[Evidence]:
+    def of(cls, columns: Sequence[Any], options: CsvOptions) -> list[TypeStats]:
         """The columns are as long as each other, and are looked at as one array."""
-        rows, whole = len(columns[0]), end_to_end(columns)
+        rows, whole = len(columns[0]), concatenated(columns)
         cells, present = without_missing(whole, options.na_values)
         counts, answers = [rows] * len(columns), [False] * len(columns)
         if present is not None:
             counts = present.reshape(-1, rows).sum(1).tolist()
             flags = among(whole, tuple(_ANSWERS.difference(options.na_values)))
             answers = list(map(bool, np.count_nonzero(flags.reshape(-1, rows), axis=1)))
-        shapes = _shapes_of(cells)
-        coded = pc.dictionary_encode(shapes)
+        patterns = _patterns_of(cells)
+        coded = pc.dictionary_encode(patterns)
         distinct, codes = coded.dictionary.to_pylist(), values_of(coded.indices, np.int32)
         found, stop = [], 0
         for count, answer in zip(counts, answers, strict=True):
@@ -80,47 +87,45 @@ class Evidence(NamedTuple):
             own = distinct
             if len(columns) > 1:
                 own = [distinct[code] for code in set(codes[start:stop].tolist())]
-            kind = shape_of(own[0]).kind if own else ""
-            if kind == "text" or any(shape_of(shape).kind != kind for shape in own):
+            kind = pattern_of(own[0]).kind if own else ""
+            if kind == "text" or any(pattern_of(pattern).kind != kind for pattern in own):
                 kind, own = "text", []
             fits = not count or _all_in_format(cells, start, stop, options.date_format)
-            evidence = cls(kind, frozenset(own), count < rows, answer, formatted=fits)
+            stats = cls(kind, frozenset(own), count < rows, answer, formatted=fits)
             if kind == "date":
-                evidence = evidence._with_dates(cells[start:stop])
+                stats = stats._with_dates(cells[start:stop])
             elif long := [s for s in own if len(s) >= 16 and _LONG_INTEGER.fullmatch(text_of(s))]:
-                rows_with = pc.is_in(shapes[start:stop], binary_array(long))
-                evidence = evidence._with_integers(cells[start:stop].filter(rows_with))
-            found.append(evidence)
+                rows_with = pc.is_in(patterns[start:stop], binary_array(long))
+                stats = stats._with_integers(cells[start:stop].filter(rows_with))
+            found.append(stats)
         return found
 
-    def _with_integers(self, cells: Any) -> Evidence:
+    def _with_integers(self, cells: Any) -> TypeStats:
         if (values := cast(cells, np.dtype(np.int64))) is not None:
             return self._replace(low=min(int(values.min()), 0), high=max(int(values.max()), 0))
         integers = [
-            int(_NOT_DIGIT.sub("", text)) * (-1 if text[0] in "-" + spelling.MINUS else 1)
+            int(_NOT_DIGIT.sub("", text)) * (-1 if text[0] in "-" + parsing.MINUS else 1)
             for text in map(text_of, cells.to_pylist())
         ]
         return self._replace(low=min(0, *integers), high=max(0, *integers))
 
-    def _with_dates(self, cells: Any) -> Evidence:
+    def _with_dates(self, cells: Any) -> TypeStats:
         orders, matters = self.dayfirst, False
         if cast(cells, np.dtype("datetime64[us]")) is None:
             for cell in pc.unique(cells).to_pylist():
-                parts = spelling.date_parts(text_of(cell))
-                times = {
-                    o: spelling.nanoseconds(parts, o) if parts else None for o in (True, False)
-                }
+                parts = parsing.date_parts(text_of(cell))
+                times = {o: parsing.nanoseconds(parts, o) if parts else None for o in (True, False)}
                 if not (own := {order for order, time in times.items() if time is not None}):
-                    return self._replace(kind="text", shapes=frozenset())
+                    return self._replace(kind="text", patterns=frozenset())
                 orders, matters = orders & own, matters or times[True] != times[False]
         return self._replace(dayfirst=orders, order_matters=matters)
 
-    def __or__(self, other: Evidence) -> Evidence:
+    def __or__(self, other: TypeStats) -> TypeStats:
         kind = self.kind or other.kind
         kind = kind if other.kind in ("", kind) else "text"
-        return Evidence(
+        return TypeStats(
             kind,
-            frozenset() if kind == "text" else self.shapes | other.shapes,
+            frozenset() if kind == "text" else self.patterns | other.patterns,
             self.missing or other.missing,
             self.third_answer or other.third_answer,
             min(self.low, other.low),
@@ -131,13 +136,13 @@ class Evidence(NamedTuple):
         )
 
     @property
-    def settled(self) -> bool:
+    def is_text(self) -> bool:
         """Whether it is text whatever else the column holds."""
         return self.kind == "text" and not self.formatted
 
-    def styles(self, options: Options) -> list[Style]:
+    def styles(self, options: CsvOptions) -> list[NumberStyle]:
         """Those that read all its numbers, the plainest first."""
-        styles = frozenset(STYLES).intersection(*(shape_of(s).styles for s in self.shapes))
+        styles = frozenset(STYLES).intersection(*(pattern_of(s).styles for s in self.patterns))
         return [
             style
             for style in STYLES
@@ -146,23 +151,25 @@ class Evidence(NamedTuple):
             and options.thousands in (None, style.thousands)
         ]
 
-    def has_fraction(self, style: Style, exponent: bool = False) -> bool:
-        matches = (style.match(shape_of(shape).number) for shape in self.shapes)
+    def has_fraction(self, style: NumberStyle, exponent: bool = False) -> bool:
+        matches = (style.match(pattern_of(pattern).number) for pattern in self.patterns)
         return any(m and (m[1] or m[2] or (exponent and m[3])) for m in matches)
 
-    def decimal_shown(self, options: Options) -> str | None:
+    def decimal_shown(self, options: CsvOptions) -> str | None:
         """The decimal sign that this column proves."""
         styles = self.styles(options)
         proved = len({style.decimal for style in styles}) == 1 and self.has_fraction(styles[0])
         return styles[0].decimal if proved else None
 
-    def style(self, options: Options, delimiter: str, proved: set[str | None]) -> Style | None:
+    def style(
+        self, options: CsvOptions, delimiter: str, proved: set[str | None]
+    ) -> NumberStyle | None:
         """None if its numbers have no reading or two. Other columns have `proved` decimal signs."""
         if not (styles := self.styles(options)) or options.thousands:
             return styles[0] if styles else None
         style = styles[0]
         if not options.decimal:
-            mark = next((m for m in ".," if any(m.encode() in s for s in self.shapes)), "")
+            mark = next((m for m in ".," if any(m.encode() in s for s in self.patterns)), "")
             if mark and len({style.decimal for style in styles}) > 1:
                 # Such as 1.234, which has a decimal point unless something speaks against it.
                 signs = proved - {None} or ({"."} if mark == "." and delimiter != ";" else set())
@@ -176,9 +183,9 @@ class Evidence(NamedTuple):
         return None if code else style
 
 
-def settle(
-    column: Column, parts: Mapping[str, Evidence], proved: Mapping[str, set[str | None]]
-) -> dict[str, Column]:
+def infer_column(
+    column: ColumnConverter, parts: Mapping[str, TypeStats], proved: Mapping[str, set[str | None]]
+) -> dict[str, ColumnConverter]:
     """How the files of each delimiter read a column. All give it one dtype."""
     options, whole = column.options, reduce(or_, parts.values())
     dtype, changes = string, {delimiter: dict[str, Any]() for delimiter in parts}
@@ -188,11 +195,11 @@ def settle(
         changes = {delimiter: {"words": True} for delimiter in parts}
         dtype = _filled(whole, np.dtype(bool), column.fill)
     elif whole.kind == "date" and options.dayfirst is not None:
-        dtype = _date_dtype(whole.shapes)
+        dtype = _date_dtype(whole.patterns)
     elif whole.kind == "date":
         changes = {d: {"dayfirst": True in part.dayfirst} for d, part in parts.items()}
         if all(len(part.dayfirst) == 1 or not part.order_matters for part in parts.values()):
-            dtype = _date_dtype(whole.shapes)
+            dtype = _date_dtype(whole.patterns)
     elif whole.kind == "number":
         styles = {d: s for d, part in parts.items() if (s := part.style(options, d, proved[d]))}
         if len(styles) == len(parts):
@@ -202,35 +209,38 @@ def settle(
     return {d: replace(column, dtype=dtype, date_format=None, **changes[d]) for d in parts}
 
 
-def _number_dtype(evidence: Evidence, floats: bool, fill: Any) -> DType:
-    finite = [shape for shape in map(shape_of, evidence.shapes) if shape.number]
-    units, negations = {shape.unit for shape in finite}, {shape.negation for shape in finite}
+def _number_dtype(stats: TypeStats, floats: bool, fill: Any) -> DType:
+    finite = [pattern for pattern in map(pattern_of, stats.patterns) if pattern.number]
+    units, negations = (
+        {pattern.unit for pattern in finite},
+        {pattern.negation for pattern in finite},
+    )
     if not finite or len(units if "%" in units else units - {""}) > 1:
         return string
     # Only a currency tells an account from the standard error (3.1) or the years 1990-.
-    bare = units == {""} and all(shape.number.lstrip("+-").isdigit() for shape in finite)
+    bare = units == {""} and all(pattern.number.lstrip("+-").isdigit() for pattern in finite)
     if ("(" in negations and units <= {"", "%"}) or ("-" in negations and bare):
         return string
-    if floats or "%" in units or len(finite) < len(evidence.shapes):
-        return _floats(evidence)
-    if evidence.low >= -(2**63) and evidence.high < 2**63:
-        return _filled(evidence, np.dtype(np.int64), fill)
-    if evidence.high < 2**64 and not any(s.number[0] in "-" + spelling.MINUS for s in finite):
-        return _filled(evidence, np.dtype(np.uint64), fill)
+    if floats or "%" in units or len(finite) < len(stats.patterns):
+        return _floats(stats)
+    if stats.low >= -(2**63) and stats.high < 2**63:
+        return _filled(stats, np.dtype(np.int64), fill)
+    if stats.high < 2**64 and not any(s.number[0] in "-" + parsing.MINUS for s in finite):
+        return _filled(stats, np.dtype(np.uint64), fill)
     return string
 
 
-def _filled(evidence: Evidence, dtype: DType, fill: Any) -> DType:
-    return dtype if not evidence.missing or holds(dtype, fill) else _floats(evidence)
+def _filled(stats: TypeStats, dtype: DType, fill: Any) -> DType:
+    return dtype if not stats.missing or holds(dtype, fill) else _floats(stats)
 
 
-def _floats(evidence: Evidence) -> DType:
-    exact = max(-evidence.low, evidence.high) <= _EXACT_IN_FLOAT
+def _floats(stats: TypeStats) -> DType:
+    exact = max(-stats.low, stats.high) <= _EXACT_IN_FLOAT
     return np.dtype(np.float64) if exact else string
 
 
-def _date_dtype(shapes: Iterable[bytes]) -> DType:
-    dates = [spelling.date_parts(text_of(shape)) or {} for shape in shapes]
+def _date_dtype(patterns: Iterable[bytes]) -> DType:
+    dates = [parsing.date_parts(text_of(pattern)) or {} for pattern in patterns]
     if len({bool(parts["zone"]) for parts in dates}) > 1:
         return string
     if not any(parts["hour"] for parts in dates):
@@ -241,7 +251,7 @@ def _date_dtype(shapes: Iterable[bytes]) -> DType:
 
 def _all_in_format(cells: Any, start: int, stop: int, date_format: object) -> bool:
     return isinstance(date_format, str) and all(
-        spelling.formatted_nanoseconds(text_of(cell), date_format) is not None
+        parsing.formatted_nanoseconds(text_of(cell), date_format) is not None
         for part in (cells[start : start + 1], cells[start:stop])
         for cell in pc.unique(part).to_pylist()
     )
@@ -251,8 +261,8 @@ def date_dtype(date_format: str) -> DType:
     return np.dtype(f"datetime64[{'us' if _TIME_DIRECTIVE.search(date_format) else 'D'}]")
 
 
-def _are_booleans(evidence: Evidence) -> bool:
+def _are_booleans(stats: TypeStats) -> bool:
     """A word such as NO or F means something else unless its opposite is there too."""
-    words = {text_of(shape).lower() for shape in evidence.shapes}
-    counts = {len(words.intersection(pair)) for pair in spelling.BOOLEANS[1:]}
-    return counts <= ({0} if evidence.third_answer else {0, 2})
+    words = {text_of(pattern).lower() for pattern in stats.patterns}
+    counts = {len(words.intersection(pair)) for pair in parsing.BOOLEANS[1:]}
+    return counts <= ({0} if stats.third_answer else {0, 2})

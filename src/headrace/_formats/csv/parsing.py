@@ -24,7 +24,7 @@ MINUS = "\N{MINUS SIGN}"
 SPECIAL_NUMBER = re.compile(r"[-+]?(?:inf(?:inity)?|nan(?:\(\w*\))?)", re.IGNORECASE | re.ASCII)
 
 
-class Style(NamedTuple):
+class NumberStyle(NamedTuple):
     decimal: str
     thousands: str
 
@@ -44,11 +44,11 @@ class Style(NamedTuple):
         return text.replace(self.thousands, "").replace(self.decimal, ".").replace(MINUS, "-")
 
 
-STYLES = tuple(Style(d, t) for t in ("", *THOUSANDS) for d in ".," if d != t)
+STYLES = tuple(NumberStyle(d, t) for t in ("", *THOUSANDS) for d in ".," if d != t)
 
 
 @cache
-def _compiled(style: Style) -> re.Pattern[str]:
+def _compiled(style: NumberStyle) -> re.Pattern[str]:
     return re.compile(style.pattern())
 
 
@@ -56,21 +56,21 @@ _CURRENCY = "[$\N{CENT SIGN}\N{POUND SIGN}\N{YEN SIGN}\N{EURO-CURRENCY SIGN}-\N{
 _UNIT = re.compile(
     rf"(?<![\d.,])({_CURRENCY})\s*(?=[-(\d.,])|(?<=[\d)])\s?({_CURRENCY}|%)(?=[-)]?$)"
 )
-_BOOKED_ZERO = re.compile(rf"({_CURRENCY})\s*-|-\s*({_CURRENCY})")
-_BOOKED = re.compile(r"\(([\d.,][^()]*)\)|([\d.,].*)-")
+_ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY})\s*-|-\s*({_CURRENCY})")
+_ACCOUNTING_NEGATIVE = re.compile(r"\(([\d.,][^()]*)\)|([\d.,].*)-")
 # Without a point or the two digits that Fortran writes, it is a code such as 3D2.
 _FORTRAN = re.compile(r"(\.\d*)[dD](?=[-+]?\d+$)|[dD](?=[-+]\d\d+$)")
 
 
 def amount_of(text: str) -> tuple[str, str, str]:
     """A number as a spreadsheet shows it: the number, its unit, and an accountant's negation."""
-    if zero := _BOOKED_ZERO.fullmatch(text):
+    if zero := _ACCOUNTING_ZERO.fullmatch(text):
         return "0", zero[1] or zero[2], ""
     unit = ""
     if found := _UNIT.search(text):
         unit, text = found[1] or found[2], text[: found.start()] + text[found.end() :]
-    if booked := _BOOKED.fullmatch(text):
-        return "-" + (booked[1] or booked[2]), unit, "(" if booked[1] else "-"
+    if negative := _ACCOUNTING_NEGATIVE.fullmatch(text):
+        return "-" + (negative[1] or negative[2]), unit, "(" if negative[1] else "-"
     return _FORTRAN.sub(r"\1e", text) if "d" in text.lower() else text, unit, ""
 
 
@@ -146,12 +146,12 @@ def formatted_nanoseconds(text: str, date_format: str) -> int | None:
     return since // timedelta(microseconds=1) * 1000
 
 
-class Shape(NamedTuple):
+class CellPattern(NamedTuple):
     """What a cell may be, whichever digits it has."""
 
     kind: str
     """One of "number", "date", "boolean" and "text"."""
-    styles: frozenset[Style] = frozenset()
+    styles: frozenset[NumberStyle] = frozenset()
     number: str = ""
     """This and the rest are as `amount_of` gives them, and empty for NaN and infinity."""
     unit: str = ""
@@ -160,43 +160,43 @@ class Shape(NamedTuple):
 
 _IDENTIFIER = re.compile(r"[-+]?0\d|\+\d{8,}$")
 _NOT_AN_AMOUNT = re.compile(r"[eE]|^\D?(?:\d[^\d.]?){16}")
-_LONGEST_VALUE = 400
+_MAX_VALUE_BYTES = 400
 _NINES = bytes.maketrans(b"012345678", b"9" * 9)
 _NO_VALUE = re.compile(rb"[-?*. ]*|#\S+[!?]|ERR|N[./]?[AD]\.?|n[./][ad]\.?")
 
 
-def shape_of(cell: bytes) -> Shape:
-    return _shape_of(cell) if len(cell) <= _LONGEST_VALUE else Shape("text")
+def pattern_of(cell: bytes) -> CellPattern:
+    return _pattern_of(cell) if len(cell) <= _MAX_VALUE_BYTES else CellPattern("text")
 
 
 @lru_cache(maxsize=1 << 12)
-def _shape_of(cell: bytes) -> Shape:
+def _pattern_of(cell: bytes) -> CellPattern:
     text = text_of(cell)
     if text.lower() in TRUTH:
-        return Shape("boolean")
+        return CellPattern("boolean")
     if SPECIAL_NUMBER.fullmatch(text):
-        return Shape("number", frozenset(STYLES))
+        return CellPattern("number", frozenset(STYLES))
     if date_parts(text):
-        return Shape("date")
+        return CellPattern("date")
     number, unit, negation = amount_of(text)
     styles = frozenset(style for style in STYLES if style.match(number))
     # A number would lose the zeros of 007, and the plus of a telephone number.
     if not styles or _IDENTIFIER.match(number):
-        return Shape("text")
+        return CellPattern("text")
     if (unit or negation) and _NOT_AN_AMOUNT.search(number):
-        return Shape("text")
-    return Shape("number", styles, number, unit, negation)
+        return CellPattern("text")
+    return CellPattern("number", styles, number, unit, negation)
 
 
 def form_of(cell: bytes) -> str:
     """What a cell looks like, to tell names from data. It is empty if the cell has no value."""
     if _NO_VALUE.fullmatch(cell) or text_of(cell) in MISSING:
         return ""
-    shape = shape_of(cell.translate(_NINES))
-    if shape.kind == "boolean":
+    pattern = pattern_of(cell.translate(_NINES))
+    if pattern.kind == "boolean":
         return "boolean" if cell.lower() in (b"true", b"false") else "text"
-    if shape.kind != "number" or (shape.negation and not shape.unit):
-        return "date" if shape.kind == "date" else "text"
+    if pattern.kind != "number" or (pattern.negation and not pattern.unit):
+        return "date" if pattern.kind == "date" else "text"
     return (
-        "percent" if shape.unit == "%" else "integer" if cell.lstrip(b"+-").isdigit() else "float"
+        "percent" if pattern.unit == "%" else "integer" if cell.lstrip(b"+-").isdigit() else "float"
     )

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from headrace._formats.table.lines import NUMBER, TEXT, Delimiter, Line
-from headrace._formats.table.options import Options
+from headrace._formats.table.options import TableOptions
 
 MARKER = re.compile(
     rb"""[<\[(*]* (?:
@@ -23,11 +23,11 @@ MARKER = re.compile(
 )
 """What instruments, spreadsheets and people write in the place of a value."""
 
-_NAME_TOO = re.compile(rb"[Ee]rr(?:or)?_?\d*|[Ff]ault|[Mm]issing|[Ff]ail\w*|N[Aa]|N[Dd]")
+_ALSO_A_NAME = re.compile(rb"[Ee]rr(?:or)?_?\d*|[Ff]ault|[Mm]issing|[Ff]ail\w*|N[Aa]|N[Dd]")
 _WORD = re.compile(rb"[A-Z]?[a-z][a-z_]{2,}")
 _DIGITS = re.compile(rb"\d+")
 _TIME_STAMP = re.compile(rb"9(?:[-/:.]9){2}|9:9")
-_JUDGED_CELLS = 256
+_CHECKED_CELLS = 256
 
 TOTALS = frozenset(
     word + end
@@ -42,7 +42,7 @@ TOTALS = frozenset(
 # In lower case, most of them label the rows of ordinary tables too.
 LABELS = [
     b"total",
-    *{spelt(word) for word in TOTALS for spelt in (bytes.capitalize, bytes.title, bytes.upper)},
+    *{case(word) for word in TOTALS for case in (bytes.capitalize, bytes.title, bytes.upper)},
 ]
 
 POINT_ROWS = 100
@@ -52,7 +52,7 @@ def is_failed_row(
     line: Line, model: Line, delimiter: Delimiter, columns: Sequence[int] | None
 ) -> bool:
     """Whether a line of words is a row like `model` with no values, rather than a header."""
-    pairs = list(zip(line.cells(delimiter)[:_JUDGED_CELLS], model.cells(delimiter), strict=False))
+    pairs = list(zip(line.cells(delimiter)[:_CHECKED_CELLS], model.cells(delimiter), strict=False))
     for own, other in pairs:
         stamp = _DIGITS.sub(b"9", own)
         if _TIME_STAMP.search(stamp) and stamp == _DIGITS.sub(b"9", other):
@@ -63,17 +63,19 @@ def is_failed_row(
     def is_marker(cell: bytes) -> bool:
         return bool(MARKER.fullmatch(cell)) and not (rule and cell.startswith(b"-"))
 
-    chosen = line.selected(delimiter, columns)[:_JUDGED_CELLS]
+    chosen = line.selected(delimiter, columns)[:_CHECKED_CELLS]
     kinds = line.splitter.kinds(chosen)
     words = [cell for cell, kind in zip(chosen, kinds, strict=True) if kind == TEXT]
     if not words or not all(map(is_marker, words)):
         return False
     # An instrument repeats its marker, or shouts it. Columns are named timeout and overflow too.
-    named = (_NAME_TOO.fullmatch(c) or (len(chosen) > 1 and _WORD.fullmatch(c)) for c in chosen)
+    named = (_ALSO_A_NAME.fullmatch(c) or (len(chosen) > 1 and _WORD.fullmatch(c)) for c in chosen)
     if len(set(chosen)) == len(chosen) and all(named):
         return False
     cells = zip(line.kinds(delimiter), model.kinds(delimiter), pairs, strict=False)
-    return all(kind != TEXT or is_marker(cell) for kind, due, (cell, _) in cells if due == NUMBER)
+    return all(
+        kind != TEXT or is_marker(cell) for kind, expected, (cell, _) in cells if expected == NUMBER
+    )
 
 
 def shows_a_point(rows: Iterable[Line]) -> bool:
@@ -81,6 +83,6 @@ def shows_a_point(rows: Iterable[Line]) -> bool:
     return any(row.splitter.syntax(";").shows_point(row.text) for row in islice(rows, POINT_ROWS))
 
 
-def totals(options: Options, columns: Sequence[int] | None) -> Sequence[bytes]:
+def totals(options: TableOptions, columns: Sequence[int] | None) -> Sequence[bytes]:
     """The labels to look out for. Without comments, a row may start with any word."""
     return LABELS if options.comments and columns and 0 not in columns else ()

@@ -1,6 +1,6 @@
 """Small files that are like one read before, and so need no look from Python.
 
-Python decides a file's dialect, and describes what it found as a `Likeness`. The kernel then reads
+Python decides a file's dialect, and describes what it found as a `CachedDialect`. The kernel then reads
 every file that it can see Python would decide the same for, and leaves the others to Python.
 """
 
@@ -18,46 +18,46 @@ from numpy.typing import NDArray
 
 from headrace._core.errors import HeadraceError
 from headrace._formats.table import text
-from headrace._formats.table.dialect import PLAIN_ROWS, Found
-from headrace._formats.table.doubts import POINT_ROWS
+from headrace._formats.table.dialect import PLAIN_ROWS, Detection
 from headrace._formats.table.lines import GUESSED
-from headrace._formats.table.options import Options
+from headrace._formats.table.markers import POINT_ROWS
+from headrace._formats.table.options import TableOptions
 from headrace._kernel import table as kernel
 from headrace._storage.files import File
 
-_KEPT = 4
+_ENTRIES = 4
 _IN_A_WORD = re.compile(r"[\w.-]")
 # Text seldom packs smaller than this, so a larger file is not unpacked only to be given up.
-_PACKING = 4
+_COMPRESSION_RATIO = 4
 
 
-class Likeness(NamedTuple):
+class CachedDialect(NamedTuple):
     rules: kernel.Likeness
     names: tuple[str, ...] | None
 
 
-def known(options: Options, csv: bool, stack: Hashable = None) -> deque[Likeness]:
+def entries_for(options: TableOptions, csv: bool, stack: Hashable = None) -> deque[CachedDialect]:
     """The latest first. Those that suit one `stack` are kept apart from the rest."""
     # By its text, since options that compare equal may differ, as 0.0 and -0.0 do.
-    return _known(repr(options), csv, stack)
+    return _entries_for(repr(options), csv, stack)
 
 
 @lru_cache(maxsize=64)
-def _known(options: str, csv: bool, stack: Hashable) -> deque[Likeness]:
-    return deque(maxlen=_KEPT)
+def _entries_for(options: str, csv: bool, stack: Hashable) -> deque[CachedDialect]:
+    return deque(maxlen=_ENTRIES)
 
 
-def content_of(file: File, options: Options, most_bytes: int) -> bytes | None:
-    """All that the kernel would get. None if that is more than `most_bytes`, or has a fault."""
-    if file.size is None or file.size * (_PACKING if file.compression else 1) > most_bytes:
+def small_content(file: File, options: TableOptions, max_bytes: int) -> bytes | None:
+    """All that the kernel would get. None if that is more than `max_bytes`, or has a fault."""
+    if file.size is None or file.size * (_COMPRESSION_RATIO if file.compression else 1) > max_bytes:
         return None
     try:
         if file.ranged and not options.transcoded:
             return file.read(0, file.size).removesuffix(text.CTRL_Z)
         parts = []
-        with closing(text.chunks(file, options, most_bytes)) as chunks:
+        with closing(text.chunks(file, options, max_bytes)) as chunks:
             for chunk in chunks:
-                if chunk.text is None or chunk.offset + len(chunk.text) > most_bytes:
+                if chunk.text is None or chunk.offset + len(chunk.text) > max_bytes:
                     return None
                 parts.append(chunk.text)
         return b"".join(parts)
@@ -65,25 +65,25 @@ def content_of(file: File, options: Options, most_bytes: int) -> bytes | None:
         return None
 
 
-def read_like(
-    content: bytes, options: Options, likenesses: Iterable[Likeness]
+def read_cached(
+    content: bytes, options: TableOptions, entries: Iterable[CachedDialect]
 ) -> tuple[NDArray[Any], tuple[str, ...] | None] | None:
-    """The rows and the header's names. None unless one of `likenesses` reads all of it."""
+    """The rows and the header's names. None unless one of `entries` reads all of it."""
     lines = kernel.count_line_ends(content) + 1
-    for rules, names in tuple(likenesses):
-        room = min(lines, len(content) // rules.row_length + 1, options.max_rows or lines)
-        table = np.empty((room, rules.row_length), options.dtype)
+    for rules, names in tuple(entries):
+        capacity = min(lines, len(content) // rules.row_length + 1, options.max_rows or lines)
+        table = np.empty((capacity, rules.row_length), options.dtype)
         if rows := rules.read(content, table.view(np.uint8)):
             table.resize((rows, rules.row_length), refcheck=False)
             return table, names
     return None
 
 
-def describe(
-    found: Found, layout: kernel.Layout, options: Options, csv: bool, stops_early: bool
-) -> Likeness | None:
+def cache_entry(
+    found: Detection, layout: kernel.Layout, options: TableOptions, csv: bool, stops_early: bool
+) -> CachedDialect | None:
     """None where every file has to tell for itself."""
-    dialect, first, passed, comment, judged = found
+    dialect, first, skipped, comment, numbered_at = found
     empty_cells = len(first.cells(dialect.delimiter)) - first.filled(dialect.delimiter)
     from_left = all(isinstance(c, str) or c >= 0 for c in options.columns or [-1])
     blank_rows = dialect.width == 1 and options.skip_empty_rows is False
@@ -91,11 +91,11 @@ def describe(
         return None
     # A comma may be either of two things.
     if options.decimal == "," and options.delimiter is None:
-        above = b"".join(line.text for line in passed[-1:])
+        above = b"".join(line.text for line in skipped[-1:])
         if dialect.delimiter == "," or b"," in above:
             return None
     # Each file has to show that its points are decimal ones.
-    shown = dialect.delimiter == ";" and options.decimal is None and not dialect.doubtful_points
+    shown = dialect.delimiter == ";" and options.decimal is None and not dialect.ambiguous_points
     all_read = dialect.columns is None or len(set(dialect.columns)) == dialect.width
     # Python would look at rows that the kernel does not reach.
     if (options.max_rows or PLAIN_ROWS) < PLAIN_ROWS and (options.na_values or not all_read):
@@ -109,34 +109,34 @@ def describe(
         if all_read:
             others &= set("\t" + "".join(options.na_values))
         absent = "".join(others)
-        plain_csv = csv and not passed
+        plain_csv = csv and not skipped
         if dialect.delimiter == "," and dialect.width == 2 and not (dialect.names or plain_csv):
             present = "."
     rules = kernel.Likeness(
         layout,
         options.skip_rows,
-        [line.text for line in passed],
-        next((n for n, line in enumerate(passed) if line.number == dialect.header_line), None),
+        [line.text for line in skipped],
+        next((n for n, line in enumerate(skipped) if line.number == dialect.header_line), None),
         not options.names and options.widths is None,
-        _any_words(found, options),
+        _titles_may_differ(found, options),
         comment,
         absent.encode(),
         present.encode(),
         empty_cells,
         stops_early,
         POINT_ROWS if shown else 0,
-        judged,
+        numbered_at,
     )
-    return Likeness(rules, dialect.names)
+    return CachedDialect(rules, dialect.names)
 
 
-def _any_words(found: Found, options: Options) -> bool:
+def _titles_may_differ(found: Detection, options: TableOptions) -> bool:
     """Whether one word in a title is as good as another.
 
     It is not if an option gives words a meaning, or a line below the names is as wide as a row.
     """
     delimiter, header_line = found.dialect.delimiter, found.dialect.header_line or 0
-    widths = [len(line.cells(delimiter)) for line in found.passed if line.number > header_line]
+    widths = [len(line.cells(delimiter)) for line in found.skipped if line.number > header_line]
     return (
         delimiter in (None, " ", *GUESSED)
         and not any(map(_IN_A_WORD.search, options.comments))
