@@ -23,7 +23,7 @@ def lines_of(found):
 @pytest.fixture
 def small_steps(monkeypatch):
     monkeypatch.setattr(record_index, "STEP_BYTES", 16)
-    monkeypatch.setattr(record_index, "_SLACK_BYTES", 3)
+    monkeypatch.setattr(record_index, "SLACK_BYTES", 3)
     monkeypatch.setattr(raw_cells, "_MIN_PART_BYTES", 4)
 
 

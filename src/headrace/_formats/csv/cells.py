@@ -13,11 +13,12 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from headrace._formats.arrow import binary_array, bounds_of, bytes_of, flags_of
+from headrace._formats.csv import syntax as grammar
 from headrace._formats.csv.dialect import SAMPLE_BYTES, CsvDialect, detect_dialect
 from headrace._formats.csv.options import CsvOptions
-from headrace._formats.csv.record_index import TextBuffer, content
+from headrace._formats.csv.record_index import TextBuffer
 from headrace._formats.csv.syntax import CsvRecord, too_long
-from headrace._formats.table.text import LineNumbers
+from headrace._formats.line_chunks import LineNumbers, stream_lines
 from headrace._kernel import table as kernel
 from headrace._storage.files import File
 
@@ -170,8 +171,11 @@ class CellReader:
         self.file = file
         self.splittable = file.ranged and options.encoding == "utf-8"
         self._lines = LineNumbers(file)
-        piece_bytes = SAMPLE_BYTES if self.splittable else _PIECE_BYTES
-        self._pieces = content(file, options.encoding, piece_bytes)
+        if self.splittable:
+            self._pieces = file.stream(SAMPLE_BYTES)
+        else:  # What the encoding cannot read becomes invalid UTF-8, which fails only its row.
+            decoding = options.encoding, "surrogateescape"
+            self._pieces = stream_lines(file, _PIECE_BYTES, grammar.MAX_ROW_BYTES, True, *decoding)
         self._buffer = TextBuffer(self._pieces, line=1)
         try:
             self.dialect = dialect or detect_dialect(file.path, self._buffer, options, known)

@@ -2,42 +2,25 @@
 
 from __future__ import annotations
 
-import codecs
 import threading
 from bisect import bisect_right, insort
-from collections.abc import Generator, Iterator
-from contextlib import closing, nullcontext
+from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import NamedTuple
 
-from headrace._core.errors import FormatError
 from headrace._formats.csv import syntax as grammar
-from headrace._formats.csv.syntax import CsvSyntax, after_line, line_start
+from headrace._formats.csv.syntax import CsvSyntax
+from headrace._formats.line_chunks import SLACK_BYTES, after_line, line_start
 from headrace._kernel import table as kernel
 from headrace._storage.files import File
 
 STEP_BYTES = 1 << 18
-_SLACK_BYTES = 1 << 12
 
 
-class TextChunk(NamedTuple):
+class RecordChunk(NamedTuple):
     offset: int
     text: bytes | None
     """None stands for one record that is too long."""
-
-
-def content(file: File, encoding: str, piece_bytes: int) -> Generator[bytes, None, None]:
-    """In UTF-8. What `encoding` cannot read becomes invalid UTF-8, which fails only its row."""
-    with closing(file.stream(piece_bytes)) as pieces:
-        if encoding == "utf-8":
-            yield from pieces
-            return
-        try:
-            for text in codecs.iterdecode(pieces, encoding, "surrogateescape"):
-                yield text.encode(errors="surrogatepass")
-        except UnicodeError as error:
-            raise FormatError(
-                f"{file.path}: encoding={encoding!r} cannot read it: {error}"
-            ) from None
 
 
 class TextBuffer:
@@ -79,23 +62,26 @@ class TextBuffer:
                 at, count = end, count - 1
         self.take(at)
 
-    def chunk(self, syntax: CsvSyntax, size: int | None) -> TextChunk | None:
+    def chunk(self, syntax: CsvSyntax, size: int | None) -> RecordChunk | None:
         """The records that begin in the next `size` bytes, or else those that have arrived."""
         self.grow(size or 1)
         if not self.text:
             return None
-        offset = self.offset
-        size = size or line_start(self.text, len(self.text) - 1) or 1
-        while (end := syntax.boundary(self.text, size, self.final)) is None:
+        offset, end = self.offset, None
+        if size is None:
+            # The last record is left for later if it is not yet known where it ends.
+            end = syntax.boundary(self.text, len(self.text), self.final)
+            size = line_start(self.text, len(self.text) - 1) or 1
+        while end is None and (end := syntax.boundary(self.text, size, self.final)) is None:
             # More and more, so that a long record is not searched again for every piece.
             beyond = len(self.text) - size
             self.grow(len(self.text) + (beyond if beyond > STEP_BYTES else 1))
         if end:
-            return TextChunk(offset, self.take(end))
+            return RecordChunk(offset, self.take(end))
         last = grammar.MAX_ROW_BYTES - 1
         self.take(last - self.text.startswith(b"\r\n", last - 1))
         self.skip_lines(1)
-        return TextChunk(offset, None)
+        return RecordChunk(offset, None)
 
 
 class RecordIndex:
@@ -109,7 +95,7 @@ class RecordIndex:
         self._offsets = [start]
         self._lock = threading.Lock()
 
-    def within(self, file: File, start: int, stop: int) -> list[TextChunk]:
+    def within(self, file: File, start: int, stop: int) -> list[RecordChunk]:
         """The records that begin in these bytes."""
         if (start := max(start, self._start)) >= stop:
             return []
@@ -128,9 +114,9 @@ class RecordIndex:
         first, end = self._firsts[start], self._firsts[stop]
         if end - first >= grammar.MAX_ROW_BYTES:
             return self._extend(file, start, stop)
-        return [TextChunk(first, file.read(first, end))]
+        return [RecordChunk(first, file.read(first, end))]
 
-    def _extend(self, file: File, known: int, stop: int) -> list[TextChunk]:
+    def _extend(self, file: File, known: int, stop: int) -> list[RecordChunk]:
         buffer = TextBuffer(_pieces(file, self._firsts[known], stop), self._firsts[known])
         chunks = self._scan(buffer, stop)
         if stop not in self._firsts:
@@ -138,7 +124,7 @@ class RecordIndex:
             insort(self._offsets, stop)
         return chunks
 
-    def _scan(self, buffer: TextBuffer, stop: int) -> list[TextChunk]:
+    def _scan(self, buffer: TextBuffer, stop: int) -> list[RecordChunk]:
         chunks = []
         while buffer.offset < stop and (one := buffer.chunk(self._syntax, stop - buffer.offset)):
             chunks.append(one)
@@ -147,7 +133,7 @@ class RecordIndex:
 
 def _pieces(file: File, start: int, stop: int) -> Iterator[bytes]:
     # The first piece ends with a line, so that it usually is the stretch and needs no copy.
-    around = file.read(stop - 1, stop + _SLACK_BYTES)
+    around = file.read(stop - 1, stop + SLACK_BYTES)
     stop += max((after_line(around, 0, False) or len(around)) - 1, 0)
     yield file.read(start, stop)
     for at in range(stop, file.size or 0, STEP_BYTES):

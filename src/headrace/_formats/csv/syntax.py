@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace._core.arrays import Array
-from headrace._kernel import table as kernel
+from headrace._formats.line_chunks import after_line, line_start
 
 MAX_ROW_BYTES = 32 << 20
 
@@ -39,20 +39,6 @@ def too_long() -> str:
         f"this row is longer than the limit of {MAX_ROW_BYTES:,} bytes. "
         "Is a quote left open, or is the file not text?"
     )
-
-
-def after_line(text: bytes, at: int, final: bool) -> int | None:
-    """The offset behind the first line end from `at` on. None if that takes more text."""
-    end = kernel.line_end(text, min(at, len(text)))
-    end += 1 + text.startswith(b"\r\n", end)
-    if end > len(text) or (end == len(text) and text.endswith(b"\r")):
-        return len(text) if final else None
-    return end
-
-
-def line_start(text: bytes, at: int, least: int = 0) -> int:
-    feed = text.rfind(b"\n", least, at) + 1
-    return max(least, feed, text.rfind(b"\r", max(feed, least), at) + 1)
 
 
 def _among(members: bytes) -> Array:

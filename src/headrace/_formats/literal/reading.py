@@ -16,6 +16,7 @@ from headrace._core.arrays import Array
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
 from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import settings
+from headrace._formats.line_chunks import stream_lines
 from headrace._formats.literal.shape import LiteralShape, shown
 from headrace._kernel import literal as kernel
 from headrace._kernel.literal import Fault
@@ -56,8 +57,7 @@ def read_literal(
     if not max_bytes >= 0:
         raise ArgumentError(f"max_bytes must be 0 or more, not {max_bytes}")
     file = File(noted(as_path(path, storage_options)), compression_type)
-    with closing(file.stream(settings().block_bytes)) as pieces:
-        texts = _whole_lines(pieces)
+    with closing(stream_lines(file, settings().block_bytes, kernel.MOST_LINE_BYTES)) as texts:
         shape, shape_line, rest = _read_shape(file.path, texts)
         where = f"{file.path}:{shape_line}"
         _check_size(shape, max_bytes, where)
@@ -86,43 +86,17 @@ def read_literal(
     return array.reshape(shape.sizes)
 
 
-def _whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes | memoryview]:
-    """Regroups `pieces` to end at line ends, copying only the lines that lie across two.
-
-    A line that outgrows the limit comes unfinished, to be refused.
-    """
-    held = b""
-    for piece in pieces:
-        if end := piece.rfind(b"\n") + 1:
-            first = piece.find(b"\n") + 1
-            yield held + piece[:first]
-            yield memoryview(piece)[first:end]
-            held = piece[end:]
-            continue
-        held += piece
-        # A CR at the very end may be half of a CRLF.
-        end = held.rfind(b"\r", 0, -1) + 1
-        if len(held) - end > kernel.MOST_LINE_BYTES + len(b"\r"):
-            end = len(held)
-        if end:
-            yield held[:end]
-            held = held[end:]
-    yield held
-
-
-def _read_shape(
-    path: str, texts: Iterator[bytes | memoryview]
-) -> tuple[LiteralShape, int, memoryview]:
+def _read_shape(path: str, texts: Iterator[bytes]) -> tuple[LiteralShape, int, bytes]:
     """The shape, the number of its line, and what is left of the text that held it."""
     line = 1
-    for text in chain([bytes(next(texts)).removeprefix(codecs.BOM_UTF8)], texts):
+    for text in chain([next(texts, b"").removeprefix(codecs.BOM_UTF8)], texts):
         found = _FIRST_LINE.match(text)
         assert found
         empty = found[1].replace(b"\r\n", b"\n")
         line += empty.count(b"\n") + empty.count(b"\r")
         if found[2]:
             shape = LiteralShape.parse(found[2].rstrip(), f"{path}:{line}")
-            return shape, line, memoryview(text)[found.end() :]
+            return shape, line, text[found.end() :]
     raise FormatError(f"{path}:1: expected a shape such as f32[2,3], and the file is empty")
 
 
@@ -153,13 +127,10 @@ def _fill(shape: LiteralShape, value: complex | None) -> Array | None:
 
 
 def _unlisted(where: str, shape: LiteralShape, count: int, first: int) -> FormatError:
-    coordinates = []
-    for size in reversed(shape.sizes):
-        first, coordinate = divmod(first, size)
-        coordinates.append(str(coordinate))
+    cell = ", ".join(map(str, np.unravel_index(first, shape.sizes)))
     others = f" and {count - 1:,} more are" if count > 1 else " is"
     return FormatError(
-        f"{where}: the cell ({', '.join(reversed(coordinates))}){others} not listed, and {shape} has no "
+        f"{where}: the cell ({cell}){others} not listed, and {shape} has no "
         "NaN to put there. The file may be cut short. If it is not, pass fill_value"
     )
 

@@ -15,6 +15,7 @@ from headrace._core.blocks import Columns, Failure, Item
 from headrace._core.errors import FormatError
 from headrace._core.settings import settings
 from headrace._core.specs import TensorSpec, show
+from headrace._formats.line_chunks import LineNumbers
 from headrace._formats.reader import Format, Reader
 from headrace._formats.table import dialect_cache, markers, messages, text
 from headrace._formats.table.delimiters import is_csv
@@ -121,7 +122,7 @@ class TableReader(_BaseTableReader):
         self.seekable = file.ranged and not options.transcoded
         """Whether `read` works, though it knows nothing of `max_rows`."""
         self._splitter = LineSplitter(options)
-        self._line_numbers = text.LineNumbers(file)
+        self._line_numbers = LineNumbers(file)
         piece_bytes = _SAMPLE_READ_BYTES if self.seekable else settings().block_bytes
         self._leading = LeadingLines(
             file.path, self._splitter, chunks or text.chunks(file, options, piece_bytes)
