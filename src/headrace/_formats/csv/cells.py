@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,19 +13,14 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from headrace._formats.arrow import binary_array, bounds_of, bytes_of, flags_of
-from headrace._formats.csv import syntax as grammar
-from headrace._formats.csv.dialect import SAMPLE_BYTES, CsvDialect, detect_dialect
-from headrace._formats.csv.options import CsvOptions
+from headrace._formats.csv.dialect import CsvDialect
 from headrace._formats.csv.record_index import TextBuffer
 from headrace._formats.csv.syntax import CsvRecord, too_long
-from headrace._formats.line_chunks import LineNumbers, stream_lines
 from headrace._kernel import table as kernel
-from headrace._storage.files import File
 
 # Text that Arrow cannot take as it is gets cut into this many parts, most of which it can.
 _PARTS = 16
 _MIN_PART_BYTES = 1 << 14
-_PIECE_BYTES = 1 << 19
 # Arrow sets aside room for the whole text in each column.
 _MAX_ARROW_COLUMNS = 1 << 13
 
@@ -162,53 +157,7 @@ def _fault(dialect: CsvDialect, cells: list[bytes]) -> str:
     return f"{found}If that line is a title, pass skip_rows. ignore_errors() leaves this row out"
 
 
-class CellReader:
-    """A file whose top has been read."""
-
-    def __init__(
-        self, file: File, options: CsvOptions, known: Sequence[str], dialect: CsvDialect | None
-    ) -> None:
-        self.file = file
-        self.splittable = file.ranged and options.encoding == "utf-8"
-        self._lines = LineNumbers(file)
-        if self.splittable:
-            self._pieces = file.stream(SAMPLE_BYTES)
-        else:  # What the encoding cannot read becomes invalid UTF-8, which fails only its row.
-            decoding = options.encoding, "surrogateescape"
-            self._pieces = stream_lines(file, _PIECE_BYTES, grammar.MAX_ROW_BYTES, True, *decoding)
-        self._buffer = TextBuffer(self._pieces, line=1)
-        try:
-            self.dialect = dialect or detect_dialect(file.path, self._buffer, options, known)
-        except BaseException:
-            self.close()
-            raise
-        if self.splittable or not self.dialect:
-            self.close()
-
-    def close(self) -> None:
-        self._pieces.close()
-
-    def within(self, start: int, stop: int, wanted: Sequence[int]) -> Iterator[RawCells]:
-        if dialect := self.dialect:
-            for offset, text in dialect.index.within(self.file, start, stop):
-                yield from _split_cells(dialect, text, partial(self._lines.at, offset), wanted)
-
-    def streamed(self, step: int, wanted: Sequence[int]) -> Generator[RawCells, None, None]:
-        size = self.file.size
-        if self.splittable:
-            for start in range(0, size or 0, step):
-                yield from self.within(start, min(start + step, size or 0), wanted)
-            return
-        with closing(self):
-            while self.dialect:
-                line = partial(int, self._buffer.line or 0)
-                # Stretches are what has arrived, so that damage comes after the rows before it.
-                if (chunk := self._buffer.chunk(self.dialect.syntax, None)) is None:
-                    return
-                yield from _split_cells(self.dialect, chunk.text, line, wanted)
-
-
-def _split_cells(
+def split_cells(
     dialect: CsvDialect, text: bytes | None, first_line: Callable[[], int], wanted: Sequence[int]
 ) -> Iterator[RawCells]:
     raw, narrow = partial(RawCells, dialect, text, first_line), dialect.width <= _MAX_ARROW_COLUMNS
@@ -222,7 +171,7 @@ def _split_cells(
             return
         if part.text == text:
             break
-        yield from _split_cells(dialect, part.text, line, wanted)
+        yield from split_cells(dialect, part.text, line, wanted)
     records = list(_rows(dialect, text or b""))
     rows = [record.cells for record in records if not record.fault]
     cells = binary_array([row[at] for at in wanted for row in rows])

@@ -18,7 +18,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headrace._core.arrays import Array
-from headrace._core.errors import ArgumentError
 from headrace._core.spans import Spans
 from headrace._formats.arrow import (
     binary_array,
@@ -115,15 +114,11 @@ def cast(cells: Any, dtype: DType) -> Array | None:
 def holds(dtype: DType, fill: Any) -> bool:
     if isinstance(fill, bytes) or dtype.kind == "b":
         return fill in (0, 1)
-    try:
-        arguments.fill_value(+fill, dtype, needed=True)
-    except ArgumentError:
-        return False
-    return True
+    return arguments.fits(fill, dtype)
 
 
 @dataclass(frozen=True)
-class ColumnConverter:
+class Converter:
     """Two are equal if they read their cells alike."""
 
     key: str = field(compare=False)

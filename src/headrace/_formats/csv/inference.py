@@ -20,7 +20,7 @@ from headrace._core.specs import string
 from headrace._formats.arrow import binary_array, spans_of, values_of
 from headrace._formats.csv import parsing
 from headrace._formats.csv.columns import (
-    ColumnConverter,
+    Converter,
     among,
     cast,
     concatenated,
@@ -184,8 +184,8 @@ class TypeStats(NamedTuple):
 
 
 def infer_column(
-    column: ColumnConverter, parts: Mapping[str, TypeStats], proved: Mapping[str, set[str | None]]
-) -> dict[str, ColumnConverter]:
+    column: Converter, parts: Mapping[str, TypeStats], proved: Mapping[str, set[str | None]]
+) -> dict[str, Converter]:
     """How the files of each delimiter read a column. All give it one dtype."""
     options, whole = column.options, reduce(or_, parts.values())
     dtype, changes = string, {delimiter: dict[str, Any]() for delimiter in parts}

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from headrace._core.errors import FormatError
 from headrace._formats.csv.dialect import CsvDialect
 from headrace._formats.csv.options import CsvOptions
-from headrace._formats.table.names import normalized
-
-_SHOWN_NAMES = 20
+from headrace._formats.table.names import NameIndex
 
 
 def _distinct(names: Sequence[str]) -> tuple[str, ...]:
@@ -25,25 +23,18 @@ def _distinct(names: Sequence[str]) -> tuple[str, ...]:
     return tuple(distinct)
 
 
-class _Names:
+class _HeaderNames(NameIndex):
     def __init__(self, path: str, dialect: CsvDialect) -> None:
-        self.where, self.names = f"{path}:{dialect.line}", _distinct(dialect.names)
-        self._positions: dict[str, list[int]] = defaultdict(list)
-        for at, name in enumerate(self.names):
-            self._positions[normalized(name)].append(at)
+        super().__init__(_distinct(dialect.names))
+        self.where = f"{path}:{dialect.line}"
 
     def position(self, column: int | str, since: str = "") -> int:
-        """An exact match wins over one in another letter case or with other blanks."""
         if isinstance(column, int):
             if not -len(self.names) <= column < len(self.names):
                 raise self.error(f"columns has {column}, and there are {len(self.names)} columns")
             return column % len(self.names)
-        alike = self._positions[normalized(column)]
-        found = [at for at in alike if self.names[at] == column.strip()] or alike
-        if not found:
-            listed = ", ".join(repr(name[:60]) for name in self.names[:_SHOWN_NAMES])
-            more = ", ..." * (len(self.names) > _SHOWN_NAMES)
-            raise self.error(f"no column is named {column!r}{since}. The header has {listed}{more}")
+        if not (found := self.find(column)):
+            raise self.error(f"no column is named {column!r}{since}. The header has {self}")
         if len(found) > 1:
             raise self.error(f"{column!r} fits several names. Spell it as the header does")
         return found[0]
@@ -65,7 +56,7 @@ class Keys:
 
     @classmethod
     def of(cls, path: str, dialect: CsvDialect, options: CsvOptions) -> Keys:
-        names = _Names(path, dialect)
+        names = _HeaderNames(path, dialect)
         given = {names.position(name): name for name in reversed(options.given_names)}
         positions = tuple(map(names.position, options.columns or range(len(dialect.names))))
         keys = _distinct([given.get(at, dialect.names[at]) for at in positions])
@@ -79,7 +70,7 @@ class Keys:
     def positions_in(self, path: str, dialect: CsvDialect) -> Sequence[int]:
         if dialect.names == self.names:
             return self.positions
-        names = _Names(path, dialect)
+        names = _HeaderNames(path, dialect)
         first = _distinct(self.names)
         positions = [
             names.position(first[at], f", as one is in {self.where}") for at in self.positions

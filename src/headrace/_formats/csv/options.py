@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -14,7 +15,6 @@ from headrace._core.specs import string
 from headrace._formats.table import arguments
 from headrace._formats.table.names import normalized
 from headrace._plan import checks
-from headrace._storage.compression import check_compression
 
 DType: TypeAlias = np.dtype[Any]
 
@@ -50,35 +50,20 @@ class CsvOptions:
     compression_type: str | None = None
 
     def __post_init__(self) -> None:
-        def choice(name: str, *allowed: object) -> object:
-            value = getattr(self, name)
-            return None if value is None else arguments.one_of(name, value, allowed)
-
-        na_values = arguments.texts("na_values", self.na_values, numbers=True)
-        checked = {
-            "columns": arguments.columns(self.columns),
-            "dtypes": _dtypes(self.dtypes),
-            "delimiter": _delimiter(self.delimiter),
-            "header": arguments.one_of("header", self.header, ("auto", True, False)),
-            "names": None if self.names is None else _names(self.names),
-            "skip_rows": checks.at_least(0)("skip_rows", self.skip_rows),
-            "skip_empty_rows": choice("skip_empty_rows", True, False),
-            "comments": arguments.texts("comments", self.comments),
-            "quotes": arguments.one_of("quotes", self.quotes, (True, False, "double", "backslash")),
-            "multiline": checks.flag("multiline", self.multiline),
-            "decimal": choice("decimal", ".", ","),
-            "thousands": choice("thousands", *THOUSANDS),
-            "na_values": tuple(text.strip(" \t") for text in na_values),
-            "fill_value": _fill_values(self.fill_value),
-            "dayfirst": choice("dayfirst", True, False),
-            "date_format": _by_column(
-                "date_format", self.date_format, checks.optional(_date_format)
-            ),
-            "encoding": arguments.encoding(self.encoding),
-            "compression_type": check_compression(self.compression_type),
-        }
-        for name, value in checked.items():
-            object.__setattr__(self, name, value)
+        flag = checks.optional(arguments.one_of(True, False))
+        arguments.check_all(
+            self,
+            dtypes=_dtypes,
+            delimiter=_delimiter,
+            names=checks.optional(_names),
+            skip_empty_rows=flag,
+            quotes=arguments.one_of(True, False, "double", "backslash"),
+            multiline=checks.flag,
+            thousands=checks.optional(arguments.one_of(*THOUSANDS)),
+            fill_value=_fill_values,
+            dayfirst=flag,
+            date_format=partial(_by_column, check=checks.optional(_date_format)),
+        )
         self._check_together()
 
     def _check_together(self) -> None:
@@ -143,10 +128,10 @@ def _by_column(name: str, given: Any, check: Callable[[str, Any], Any]) -> Any:
     }
 
 
-def _dtypes(dtypes: Any) -> Any:
+def _dtypes(name: str, dtypes: Any) -> Any:
     if isinstance(dtypes, list | tuple):
-        return tuple(_dtype("dtypes", dtype) for dtype in dtypes)
-    return _by_column("dtypes", dtypes, _dtype)
+        return tuple(_dtype(name, dtype) for dtype in dtypes)
+    return _by_column(name, dtypes, _dtype)
 
 
 def _dtype(name: str, given: Any) -> DType | None:
@@ -175,8 +160,8 @@ def _dtype(name: str, given: Any) -> DType | None:
 _DATE_NAMES = [f"datetime64[{unit}]" for unit in DATE_UNITS]
 
 
-def _delimiter(delimiter: object) -> str | None:
-    checked = arguments.delimiter(delimiter)
+def _delimiter(name: str, delimiter: object) -> str | None:
+    checked = arguments.delimiter(name, delimiter)
     if checked is not None and not (len(checked) == 1 and checked.isascii()):
         raise ArgumentError(
             f"delimiter is one ASCII character, not {delimiter!r}. TableDataset takes longer ones"
@@ -184,18 +169,18 @@ def _delimiter(delimiter: object) -> str | None:
     return checked
 
 
-def _names(names: Any) -> tuple[str, ...]:
+def _names(name: str, names: Any) -> tuple[str, ...]:
     if not isinstance(names, list | tuple | np.ndarray):
         raise ArgumentTypeError(f"names is a list with a name for every column, not {names!r}")
-    checked = arguments.texts("names", names)
+    checked = arguments.texts(name, names)
     if not checked or len(set(checked)) < len(checked):
         raise ArgumentError(f"names must have a name of its own for every column, not {names!r}")
     return checked
 
 
-def _fill_values(given: Any) -> Any:
+def _fill_values(option: str, given: Any) -> Any:
     def check(name: str, value: Any) -> float | bytes:
-        value = value.item() if isinstance(value, np.generic) else value
+        value = arguments.python_scalar(value)
         if isinstance(value, str | bytes) and isinstance(given, Mapping):
             return value.encode() if isinstance(value, str) else value
         if not isinstance(value, int | float):
@@ -204,7 +189,7 @@ def _fill_values(given: Any) -> Any:
             )
         return value if value == value else math.nan
 
-    return _by_column("fill_value", given, check)
+    return _by_column(option, given, check)
 
 
 def _date_format(name: str, value: Any) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 from headrace._core.blocks import Failure, Item
@@ -12,35 +13,82 @@ from headrace._core.errors import FormatError
 from headrace._core.spans import Spans
 from headrace._core.specs import TensorSpec
 from headrace._formats.arrow import Fields
-from headrace._formats.csv.cells import CellReader, RawCells
-from headrace._formats.csv.columns import ColumnConverter, Faults, concatenated, in_groups
+from headrace._formats.csv import syntax as grammar
+from headrace._formats.csv.cells import RawCells, split_cells
+from headrace._formats.csv.columns import Converter, Faults, concatenated, in_groups
+from headrace._formats.csv.dialect import SAMPLE_BYTES, CsvDialect, detect_dialect
+from headrace._formats.csv.options import CsvOptions
+from headrace._formats.csv.record_index import TextBuffer
+from headrace._formats.line_chunks import LineNumbers, stream_lines
 from headrace._formats.reader import Reader
+from headrace._storage.files import File
+
+_PIECE_BYTES = 1 << 19
 
 
 class CsvReader(Reader):
+    """It gives raw cells at once, for type inference, and rows after `use_columns`."""
+
     def __init__(
-        self, reader: CellReader, columns: Sequence[ColumnConverter], positions: Sequence[int]
+        self, file: File, options: CsvOptions, known: Sequence[str], dialect: CsvDialect | None
     ) -> None:
-        super().__init__(reader.file, reader.splittable)
-        self._cell_reader, self.columns, self._positions = reader, columns, positions
-        self.dialect = reader.dialect
-        self._alike: dict[ColumnConverter, list[int]] = defaultdict(list)
+        super().__init__(file, options.encoding == "utf-8")
+        self._lines = LineNumbers(file)
+        if self.splittable:
+            self._pieces = file.stream(SAMPLE_BYTES)
+        else:  # What the encoding cannot read becomes invalid UTF-8, which fails only its row.
+            decoding = options.encoding, "surrogateescape"
+            self._pieces = stream_lines(file, _PIECE_BYTES, grammar.MAX_ROW_BYTES, True, *decoding)
+        self._buffer = TextBuffer(self._pieces, line=1)
+        try:
+            self.dialect = dialect or detect_dialect(file.path, self._buffer, options, known)
+        except BaseException:
+            self.close()
+            raise
+        if self.splittable or not self.dialect:
+            self.close()
+        self.use_columns([], [])
+
+    def use_columns(self, columns: Sequence[Converter], positions: Sequence[int]) -> None:
+        self.columns, self._positions = columns, positions
+        self._alike: dict[Converter, list[int]] = defaultdict(list)
         for at, column in enumerate(columns):
             self._alike[column].append(at)
         self.spec = {c.key: TensorSpec((), c.dtype) for c in columns} or None
+
+    def close(self) -> None:
+        self._pieces.close()
 
     def where(self) -> str:
         return f"{self.file.path}:{self.dialect.line if self.dialect else 1}"
 
     def read(self, start: int, stop: int) -> list[Item]:
-        return list(self._items(self._cell_reader.within(start, stop, self._positions)))
+        return list(self._items(self.cells_in(start, stop, self._positions)))
 
     def stream(self, block_bytes: int) -> Generator[Item, None, None]:
-        with closing(self._cell_reader.streamed(block_bytes, self._positions)) as reader:
-            yield from self._items(reader)
+        with closing(self):
+            yield from self._items(self.all_cells(block_bytes, self._positions))
 
-    def _items(self, reader: Iterable[RawCells]) -> Iterator[Item]:
-        for raw in reader:
+    def cells_in(self, start: int, stop: int, wanted: Sequence[int]) -> Iterator[RawCells]:
+        if dialect := self.dialect:
+            for offset, text in dialect.index.within(self.file, start, stop):
+                yield from split_cells(dialect, text, partial(self._lines.at, offset), wanted)
+
+    def all_cells(self, step: int, wanted: Sequence[int]) -> Iterator[RawCells]:
+        size = self.file.size or 0
+        if self.splittable:
+            for start in range(0, size, step):
+                yield from self.cells_in(start, min(start + step, size), wanted)
+            return
+        while self.dialect:
+            line = partial(int, self._buffer.line or 0)
+            # A chunk is what has arrived, so that damage is raised after the rows before it.
+            if (chunk := self._buffer.chunk(self.dialect.syntax, None)) is None:
+                return
+            yield from split_cells(self.dialect, chunk.text, line, wanted)
+
+    def _items(self, cells: Iterable[RawCells]) -> Iterator[Item]:
+        for raw in cells:
             fields, faults = self._converted(raw)
             rows, done = Fields(fields, raw.rows), 0
             for start, stop, line, cause in raw.faults(faults):

@@ -16,8 +16,7 @@ from typing import Any, TypeAlias
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.pool import in_order, thread_count
 from headrace._core.specs import string
-from headrace._formats.csv.cells import CellReader
-from headrace._formats.csv.columns import ColumnConverter, in_groups
+from headrace._formats.csv.columns import Converter, in_groups
 from headrace._formats.csv.dialect import CsvDialect
 from headrace._formats.csv.inference import TypeStats, date_dtype, infer_column
 from headrace._formats.csv.keys import Keys
@@ -48,11 +47,11 @@ class Schema:
     def __init__(self, options: CsvOptions) -> None:
         self._options = options
         self._keys: Keys | None = None
-        self._declared: list[ColumnConverter] = []
+        self._declared: list[Converter] = []
         self._open: list[int] = []
         """The columns whose types the files must tell."""
         self._findings: StatsByDelimiter | None = None
-        self._columns: dict[str, list[ColumnConverter]] = {}
+        self._columns: dict[str, list[Converter]] = {}
         self._seen: set[tuple[str, Any]] = set()
         self._reset()
 
@@ -77,7 +76,7 @@ class Schema:
                 return
             for file in files:
                 with suppress(*UNREADABLE):
-                    self._cell_reader(file).close()
+                    self._reader(file).close()
                 if self._keys:
                     break
             findings = self._scan(chain([file], files), rows) if self._open else {}
@@ -86,21 +85,21 @@ class Schema:
 
     def open(self, file: File) -> CsvReader:
         self._locked()
-        reader = self._cell_reader(file)
-        if self._keys is None or (dialect := reader.dialect) is None:
-            return CsvReader(reader, [], [])
+        reader = self._reader(file)
         try:
-            positions = self._keys.positions_in(file.path, dialect)
-            return CsvReader(reader, self._columns_for(file, dialect), positions)
+            if self._keys and (dialect := reader.dialect):
+                positions = self._keys.positions_in(file.path, dialect)
+                reader.use_columns(self._columns_for(file, dialect), positions)
         except BaseException:
             reader.close()
             raise
+        return reader
 
-    def _cell_reader(self, file: File) -> CellReader:
+    def _reader(self, file: File) -> CsvReader:
         options, keys = self._options, self._keys
         stamp, dialect = self._large.get(file.path, (None, None))
         known = options.given_names or (keys.named if keys else [])
-        reader = CellReader(file, options, known, dialect if stamp == file.stamp else None)
+        reader = CsvReader(file, options, known, dialect if stamp == file.stamp else None)
         if reader.dialect and not keys:
             with self._lock:
                 self._declare(self._keys or Keys.of(file.path, reader.dialect, options))
@@ -119,14 +118,14 @@ class Schema:
             pairs = zip(dtypes, formats, strict=True)
             dtypes = [date_dtype(f) if dtype is None and f else dtype for dtype, f in pairs]
         self._declared = [
-            ColumnConverter(
+            Converter(
                 key, string if t is None else t, options, fill, style, options.dayfirst, format
             )
             for key, t, fill, format in zip(keys.keys, dtypes, fills, formats, strict=True)
         ]
         self._open, self._keys = [at for at, dtype in enumerate(dtypes) if dtype is None], keys
 
-    def _columns_for(self, file: File, dialect: CsvDialect) -> list[ColumnConverter]:
+    def _columns_for(self, file: File, dialect: CsvDialect) -> list[Converter]:
         if not self._open:
             return self._declared
         if file.size is None:
@@ -162,9 +161,7 @@ class Schema:
                     yield partial(self._stats_of, file, texts, rows=rows)
                     continue
                 with suppress(*UNREADABLE):
-                    self._cell_reader(
-                        file
-                    )  # It keeps the heading, so that the threads share an index.
+                    self._reader(file)  # This keeps the dialect, so the threads share its index.
                     for start in range(0, size, _SPLIT_BYTES):
                         yield partial(self._stats_of, file, texts, start)
 
@@ -180,16 +177,16 @@ class Schema:
     ) -> StatsByDelimiter:
         """That of a file's first `rows`, or of the split at `start`."""
         findings: StatsByDelimiter = {}
-        with suppress(*UNREADABLE), closing(self._cell_reader(file)) as reader:
+        with suppress(*UNREADABLE), closing(self._reader(file)) as reader:
             if not (self._keys and reader.dialect):
                 return findings
             positions = self._keys.positions_in(file.path, reader.dialect)
             delimiter = reader.dialect.syntax.delimiter.decode()
             own = findings[delimiter] = {}
             wanted = [at for at in self._open if at not in texts]
-            read: Any = partial(reader.streamed, _SPLIT_BYTES)
+            read: Any = partial(reader.all_cells, _SPLIT_BYTES)
             if start is not None:
-                read = partial(reader.within, start, min(start + _SPLIT_BYTES, file.size or 0))
+                read = partial(reader.cells_in, start, min(start + _SPLIT_BYTES, file.size or 0))
             for raw in read([positions[at] for at in wanted]) if wanted else ():
                 pairs = zip(wanted, raw.columns, strict=False)
                 unsettled = [(at, c) for at, c in pairs if at not in own or not own[at].is_text]
@@ -201,7 +198,7 @@ class Schema:
                     break
         return findings
 
-    def _inferred(self, findings: StatsByDelimiter) -> dict[str, list[ColumnConverter]]:
+    def _inferred(self, findings: StatsByDelimiter) -> dict[str, list[Converter]]:
         columns = {delimiter: list(self._declared) for delimiter in findings}
         parts = {
             at: {delimiter: own.get(at, TypeStats()) for delimiter, own in findings.items()}
@@ -212,9 +209,8 @@ class Schema:
             delimiter: {e.decimal_shown(self._options) for e in {p[delimiter] for p in numbers}}
             for delimiter in findings
         }
-        inferred: dict[
-            Any, dict[str, ColumnConverter]
-        ] = {}  # Most columns of a wide file are alike.
+        # Most columns of a wide file are alike, so each distinct one is inferred once.
+        inferred: dict[Any, dict[str, Converter]] = {}
         for at in self._open if findings else ():
             declared = self._declared[at]
             if (alike := (declared, *parts[at].values())) not in inferred:

@@ -13,6 +13,7 @@ import numpy as np
 from headrace._core.errors import ArgumentError, ArgumentTypeError
 from headrace._kernel import table as kernel
 from headrace._plan import checks
+from headrace._storage.compression import check_compression
 
 WHITESPACE = r"\s+"
 """The delimiter that stands for runs of blanks and tabs, spelt as in pandas."""
@@ -32,17 +33,36 @@ def _is_whole(value: object) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
-def one_of(name: str, value: object, allowed: tuple[object, ...]) -> object:
-    if isinstance(value, np.generic):
-        value = value.item()
-    if not isinstance(value, str | bool) or value not in allowed:
-        raise ArgumentError(f"{name} must be {' or '.join(map(repr, allowed))}, not {value!r}")
-    return value
+def python_scalar(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
 
 
-def columns(columns: Any) -> tuple[int | str, ...] | None:
-    if columns is None:
-        return None
+def check_all(options: object, **own: checks.Check[Any]) -> None:
+    """Replaces the fields of frozen options with their checked values, the shared ones first."""
+    shared: dict[str, checks.Check[Any]] = {
+        "columns": checks.optional(_columns),
+        "comments": texts,
+        "skip_rows": checks.at_least(0),
+        "header": one_of("auto", True, False),
+        "decimal": checks.optional(one_of(".", ",")),
+        "na_values": lambda name, value: tuple(t.strip(" \t") for t in texts(name, value, True)),
+        "encoding": _encoding,
+        "compression_type": lambda _, value: check_compression(value),
+    }
+    for name, check in (shared | own).items():
+        object.__setattr__(options, name, check(name, getattr(options, name)))
+
+
+def one_of(*allowed: object) -> checks.Check[object]:
+    def check(name: str, value: object) -> object:
+        if not isinstance(value := python_scalar(value), str | bool) or value not in allowed:
+            raise ArgumentError(f"{name} must be {' or '.join(map(repr, allowed))}, not {value!r}")
+        return value
+
+    return check
+
+
+def _columns(_: str, columns: Any) -> tuple[int | str, ...]:
     if isinstance(columns, Set):
         raise ArgumentTypeError("columns gives an order, and a set has none: use a list")
     if isinstance(columns, range):
@@ -74,7 +94,7 @@ def dtype(dtype: Any) -> np.dtype[Any]:
     return checked
 
 
-def delimiter(delimiter: object) -> str | None:
+def delimiter(_: str, delimiter: object) -> str | None:
     if delimiter is None or delimiter == WHITESPACE:
         return None if delimiter is None else WHITESPACE
     if not isinstance(delimiter, str):
@@ -101,31 +121,17 @@ def texts(name: str, value: Any, numbers: bool = False) -> tuple[str, ...]:
     return tuple(sorted(texts) if isinstance(value, Set) else texts)
 
 
-def fill_value(value: Any, dtype: np.dtype[Any], needed: bool) -> float:
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        raise ArgumentTypeError(f"fill_value is a number, not {value!r}")
-    if value != value:
-        # One object, so that two formats with NaN are equal.
-        value = math.nan
+def fits(value: float, dtype: np.dtype[Any]) -> bool:
+    """Whether an array of `dtype` can hold the number, if need be rounded to a float."""
     if dtype.kind in "iu":
-        fits = np.iinfo(dtype).min <= value <= np.iinfo(dtype).max and value == int(value)
-    else:
-        with np.errstate(over="ignore"):
-            fits = abs(value) < 2**1023 and bool(np.isfinite(dtype.type(float(value))))
-        fits = fits or value in (math.nan, math.inf, -math.inf)
-    if needed and not fits:
-        raise ArgumentError(
-            f"{dtype} cannot hold fill_value={value}. Pass a fill_value that it can hold"
-        )
-    number: float = value
-    return number
+        return np.iinfo(dtype).min <= value <= np.iinfo(dtype).max and value == int(value)
+    if value != value or abs(value) == math.inf:
+        return True
+    with np.errstate(over="ignore"):
+        return abs(value) < 2**1023 and bool(np.isfinite(dtype.type(float(value))))
 
 
-def widths(widths: Any) -> tuple[int, ...] | None:
-    if widths is None:
-        return None
+def widths(_: str, widths: Any) -> tuple[int, ...]:
     if isinstance(widths, str) or not isinstance(widths, Iterable):
         raise ArgumentTypeError(f"widths lists the width of every field, not {widths!r}")
     checked = tuple(min(checks.positive("widths", width), 1 << 31) for width in _as_list(widths))
@@ -134,7 +140,7 @@ def widths(widths: Any) -> tuple[int, ...] | None:
     return checked
 
 
-def encoding(encoding: Any) -> str:
+def _encoding(_: str, encoding: Any) -> str:
     if not isinstance(encoding, str):
         raise ArgumentTypeError(f"encoding is the name of a codec, not {encoding!r}")
     try:

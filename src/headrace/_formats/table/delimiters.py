@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
-from headrace._core.errors import FormatError
 from headrace._formats.table.arguments import WHITESPACE
-from headrace._formats.table.lines import NUMBER, Delimiter, Line
+from headrace._formats.table.sample import NUMBER, Delimiter, Line
 
 Selections = Mapping[Delimiter, Sequence[int] | None]
 """The delimiters that are still possible, and the columns that are wanted under each."""
@@ -38,7 +37,7 @@ def _separates(delimiter: Delimiter, rows: Sequence[Line], above: Sequence[Line]
     having = [row for row in rows if byte in row.text and len(row.cells(delimiter)) > 1]
     if not having:
         return False
-    if delimiter == rows[0].splitter.options.point:
+    if delimiter == rows[0].options.point:
         # Only quotes or a header can tell a comma between cells from a decimal one.
         quoted = any(_QUOTED_DECIMAL.search(row.text) for row in having)
         named = any(
@@ -77,17 +76,17 @@ def _names_cells(above: Sequence[Line], row: Line) -> bool:
 def _tabs_indent(rows: Sequence[Line]) -> bool:
     indented = [not row.cells("\t")[0] for row in rows]
     by_spaces, by_tabs = (len({len(row.cells(d)) for row in rows}) for d in (None, "\t"))
-    declared = "" in rows[0].splitter.options.na_values
+    declared = "" in rows[0].options.na_values
     return any(indented) and by_spaces == 1 and (by_tabs > 1 or (all(indented) and not declared))
 
 
-def refuse_aligning_tabs(path: str, rows: Sequence[Line]) -> None:
+def refuse_aligning_tabs(rows: Sequence[Line]) -> None:
     """For rows whose columns no header names. Gaps that leave each as many cells may be padding."""
     counts = {len(row.cells(None)) for row in rows}
     if len(counts) == 1 and all(_EMPTY_BETWEEN_TABS.search(row.text) for row in rows):
-        raise FormatError(
-            f"{path}:{rows[0].number}: every row has two tabs in a row. If they only align the "
-            f'columns, pass delimiter=r"{WHITESPACE}", or delimiter="\\t" if they enclose empty cells'
+        raise rows[0].error(
+            "every row has two tabs in a row. If they only align the columns, "
+            f'pass delimiter=r"{WHITESPACE}", or delimiter="\\t" if they enclose empty cells'
         )
 
 
@@ -95,13 +94,13 @@ def is_csv(path: str) -> bool:
     return "csv" in path.lower().rsplit("/", 1)[-1].split(".")[1:][-2:]
 
 
-def refuse_lone_commas(path: str, rows: Sequence[Line], under_text: bool) -> None:
+def refuse_lone_commas(rows: Sequence[Line], under_text: bool) -> None:
     """For rows with no header of two names. A spreadsheet saves one named column so, as CSV."""
-    if (under_text or not is_csv(path)) and all(
+    if (under_text or not is_csv(rows[0].splitter.path)) and all(
         _COMMA_BETWEEN_DIGITS.fullmatch(b" ".join(row.cells(None))) for row in rows
     ):
         text = rows[0].cells(None)[0][:40].decode()
-        raise FormatError(
-            f"{path}:{rows[0].number}: {text!r} could be two cells or one number. "
+        raise rows[0].error(
+            f"{text!r} could be two cells or one number. "
             'Pass delimiter="," for two cells, or decimal="," for one number'
         )

@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice, takewhile
 from typing import NamedTuple
 
 from headrace._core.errors import FormatError
-from headrace._formats.table import delimiters, messages, names
+from headrace._formats.table import delimiters
 from headrace._formats.table.delimiters import Selections
-from headrace._formats.table.lines import (
+from headrace._formats.table.markers import is_failed_row, shows_a_point
+from headrace._formats.table.names import NamedHeader, find_header, split_names
+from headrace._formats.table.sample import (
+    MAX_TITLE_LINES,
     MISSING,
     NUMBER,
     TEXT,
     Delimiter,
+    LeadingLines,
     Line,
-    LineSplitter,
     is_half_numbers,
 )
-from headrace._formats.table.markers import is_failed_row, shows_a_point
-from headrace._formats.table.sample import MAX_TITLE_LINES, LeadingLines
 from headrace._kernel import table as kernel
 
 _SAMPLE_ROWS = 16
@@ -63,53 +64,51 @@ class Detection(NamedTuple):
     """Which of `skipped` and `first` is a header or a row by what stands below it."""
 
 
-def detect(leading: LeadingLines, splitter: LineSplitter) -> Detection | None:
+def detect(leading: LeadingLines) -> Detection | None:
     """None if the file has nothing but comments and empty rows."""
-    options = splitter.options
+    splitter, options = leading.splitter, leading.splitter.options
     first = next(iter(leading), None)
     if first is None:
         return None
-    header_end = 0
+    skip_to = 0
     if separator := delimiters.declared(first):
-        header_end = first.number
+        skip_to = first.number
         if len(splitter.delimiters) > 1 and separator != options.point:
             splitter.delimiters = (separator,)
 
-    header = names.find_header(leading, splitter) if options.names else None
+    header = find_header(leading) if options.names else None
     selections: Selections
     if header is None:
         asked = options.columns and [c for c in options.columns if isinstance(c, int)]
         selections = dict.fromkeys(splitter.delimiters, asked or None)
         if options.header is True:
-            line = next((n for n in leading if n.number > header_end and not _is_empty(n)), first)
-            header_end = line.number
+            line = next((n for n in leading if n.number > skip_to and not _is_empty(n)), first)
+            skip_to = line.number
     else:
-        header_end = header.line.number - bool(header.comment)
-        selections = {
-            d: _named(leading, header, variants[0]) for d, variants in header.candidates.items()
-        }
+        skip_to = header.line.number - bool(header.comment)
+        selections = {d: header.indices(names) for d, (names, *_) in header.candidates.items()}
 
-    found = _below(leading, header_end, selections, header)
+    found = _below(leading, skip_to, selections, header)
     if found and found.numbered_at is not None and _is_numbered_header(leading, found):
         below = _below(leading, found.first.number, selections, header)
         return below and below._replace(numbered_at=found.numbered_at)
     if found and options.header == "auto" and _may_name_columns(leading, found):
-        raise messages.header_or_row(leading.path, found.first)
+        raise _header_or_row(found.first)
     return found
 
 
 def _below(
-    leading: LeadingLines, header_end: int, chosen: Selections, header: names.NamedHeader | None
+    leading: LeadingLines, skip_to: int, chosen: Selections, header: NamedHeader | None
 ) -> Detection | None:
-    """The table whose rows all stand below the line `header_end`."""
-    above, rows = _sample(leading, header_end, chosen)
+    """The table whose rows all stand below the line `skip_to`."""
+    above, rows = _sample(leading, skip_to, chosen)
     if not rows:
         text, cut_short = [n for n in above if not _is_empty(n)], len(above) > MAX_TITLE_LINES
         if text or cut_short:
-            raise messages.no_data(leading.path, (text or above)[0], cut_short)
+            raise _no_data((text or above)[0], cut_short)
         return None
     delimiter = delimiters.choose(rows, above, chosen)
-    return _Detector(leading, delimiter, chosen[delimiter], rows).found(header_end, header)
+    return _Detector(delimiter, chosen[delimiter], rows).detect(leading, skip_to, header)
 
 
 def _is_numbered_header(leading: LeadingLines, found: Detection) -> bool:
@@ -117,11 +116,10 @@ def _is_numbered_header(leading: LeadingLines, found: Detection) -> bool:
     line, syntax = found.first, found.first.splitter.syntax(found.dialect.delimiter)
     if not syntax.counts_from_zero(line.text):
         return False
-    verdict = syntax.judge_first_line(
-        leading.text_from(line, kernel.NUMBERED_BYTES + len(line.text))
-    )
+    text = leading.text_from(line, kernel.NUMBERED_BYTES + len(line.text))
+    verdict = syntax.judge_first_line(text)
     if verdict is kernel.FirstLine.UNCLEAR:
-        raise messages.header_or_row(leading.path, line)
+        raise _header_or_row(line)
     return verdict is kernel.FirstLine.HEADER
 
 
@@ -129,7 +127,7 @@ def _may_name_columns(leading: LeadingLines, found: Detection) -> bool:
     """Whether the first row is like ,2019,2020: rising numbers beside an index with no name."""
     line, delimiter = found.first, found.dialect.delimiter
     corner, *cells = line.cells(delimiter) or [b""]
-    if corner or not delimiter or found.dialect.names or "" in line.splitter.options.na_values:
+    if corner or not delimiter or found.dialect.names or "" in line.options.na_values:
         return False
     numbers = [float(cell) for cell in cells if cell.replace(b".", b"", 1).isdigit()]
     below = islice((n for n in leading if n.number > line.number), PLAIN_ROWS)
@@ -141,15 +139,32 @@ def _is_empty(line: Line) -> bool:
     return not all(map(line.filled, line.delimiters))
 
 
-def _named(
-    leading: LeadingLines, header: names.NamedHeader, found_names: Sequence[str]
-) -> list[int]:
-    columns = header.line.splitter.options.columns or ()
-    return names.indices(f"{leading.path}:{header.line.number}", columns, found_names)
+def _header_or_row(line: Line) -> FormatError:
+    return line.error(
+        f"{line.text[:60].decode(errors='replace')!r} could be a header, as pandas writes it, "
+        "or a row. Pass header=True, or header=False for a row"
+    )
+
+
+def _no_data(line: Line, cut_short: bool) -> FormatError:
+    if b"\0" in line.text:
+        return line.nul_error()
+    below = f"the {MAX_TITLE_LINES} lines from here" if cut_short else "the file"
+    advice = "If some columns hold text, choose the others with columns=[...], which counts from 0"
+    if cut_short and not any(NUMBER in line.kinds(d) for d in line.delimiters):
+        advice = "If the rows start further down, pass skip_rows"
+    elif len(line.cells(line.delimiters[0])) == 1:
+        advice = "If something else separates its cells, pass that as delimiter=..."
+    shown = line.options.shown(line.text)
+    return line.error(f"found {shown}, and no row of numbers in {below}. {advice}")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def _sample(
-    leading: LeadingLines, header_end: int, selections: Selections
+    leading: LeadingLines, skip_to: int, selections: Selections
 ) -> tuple[list[Line], list[Line]]:
     """The lines above the first that looks like a row, and the first few that do."""
 
@@ -165,9 +180,7 @@ def _sample(
     seen: list[Line] = []
     rows: list[Line] = []
     for line in leading:
-        if line.number > header_end and (
-            is_row(line) or (rows and is_row(line, Line.half_numbers))
-        ):
+        if line.number > skip_to and (is_row(line) or (rows and is_row(line, Line.half_numbers))):
             rows.append(line)
         elif not rows:
             seen.append(line)
@@ -176,11 +189,9 @@ def _sample(
     if rows:
         return seen, rows
     # No row is whole, so the nearest to it are the rows whose faults to report.
-    rest = [n for n in seen if n.number > header_end and all(n.cells(d) for d in n.delimiters[:1])]
-    rows = [line for line in rest if is_row(line, Line.half_numbers)] or list(
-        filter(all_missing, rest)
-    )
-    if not rows and rest and rest[0].splitter.options.header is False:
+    rest = [n for n in seen if n.number > skip_to and all(n.cells(d) for d in n.delimiters[:1])]
+    rows = [n for n in rest if is_row(n, Line.half_numbers)] or list(filter(all_missing, rest))
+    if not rows and rest and rest[0].options.header is False:
         rows = rest
     return [line for line in seen if not rows or line.number < rows[0].number], rows[:_SAMPLE_ROWS]
 
@@ -188,7 +199,7 @@ def _sample(
 def _enough(rows: list[Line], last: Line) -> bool:
     first = rows[0]
     # Past max_rows may lie another table. But a first row with text in it may be a title.
-    limit = first.splitter.options.max_rows or _SAMPLE_ROWS
+    limit = first.options.max_rows or _SAMPLE_ROWS
     if limit < PLAIN_ROWS and not any(map(first.only_numbers, first.delimiters)):
         limit = PLAIN_ROWS
     return (
@@ -219,15 +230,9 @@ class _Detector:
     """The top of a file, now that its delimiter is known."""
 
     def __init__(
-        self,
-        leading: LeadingLines,
-        delimiter: Delimiter,
-        columns: Sequence[int] | None,
-        rows: list[Line],
+        self, delimiter: Delimiter, columns: Sequence[int] | None, rows: list[Line]
     ) -> None:
-        self.leading = leading
-        self.splitter = rows[0].splitter
-        self.options = self.splitter.options
+        self.splitter, self.options = rows[0].splitter, rows[0].options
         self.delimiter = delimiter
         self.columns = columns
         rows = [row for row in rows if row.cells(delimiter)] or rows
@@ -241,53 +246,42 @@ class _Detector:
         if self.options.widths is not None:
             self.count = self.filled = len(self.options.widths)
 
-    def found(self, header_end: int, header: names.NamedHeader | None) -> Detection:
-        lines = [*takewhile(lambda line: line is not self.full_row, self.leading), self.full_row]
+    def detect(self, leading: LeadingLines, skip_to: int, header: NamedHeader | None) -> Detection:
+        lines = [*takewhile(lambda line: line is not self.full_row, leading), self.full_row]
         lines = [line for line in lines if line.cells(self.delimiter) or line is self.full_row]
-        start = self._first_row(lines, header_end)
+        start = self._first_row(lines, skip_to)
         first, skipped = lines[start], lines[:start]
         if self.count > kernel.MOST_COLUMNS:
-            raise messages.too_wide(f"{self.leading.path}:{self.full_row.number}")
+            raise self.full_row.too_wide_error()
         for line in skipped:
             if b"\0" in line.text:
-                raise messages.nul(f"{self.leading.path}:{line.number}", line.text)
+                raise line.nul_error()
 
-        header_line, found_names = (
-            self._own_names(skipped) if header is None else self._requested_names(header)
-        )
-        if (
-            self.options.header is True
-            and header is None
-            and found_names is None
-            and self.delimiter
-        ):
+        header_line, names = self._requested(header) if header else self._detected(skipped)
+        if self.options.header is True and header is None and names is None and self.delimiter:
             self._refuse_title_as_header(skipped)
-        if self.delimiter == "," and len(self.splitter.delimiters) > 1 and found_names is None:
-            delimiters.refuse_lone_commas(self.leading.path, self.rows, under_text=bool(skipped))
+        if self.delimiter == "," and len(self.splitter.delimiters) > 1 and names is None:
+            delimiters.refuse_lone_commas(self.rows, under_text=bool(skipped))
         ambiguous = self.uniform and not (self.options.delimiter or self.options.keeps_empty_rows)
-        if self.delimiter == "\t" and ambiguous and not (found_names and all(found_names[1:])):
-            delimiters.refuse_aligning_tabs(self.leading.path, self.rows)
-        width = self._width(found_names)
+        if self.delimiter == "\t" and ambiguous and not (names and all(names[1:])):
+            delimiters.refuse_aligning_tabs(self.rows)
+        width = self._width(names)
         if self.count == 1 and self.options.skip_empty_rows is False:
-            first = next(n for n in self.leading if not skipped or n.number > skipped[-1].number)
-        guesses = (
-            self.options.header == "auto" and found_names is None and self.options.point == "."
-        )
+            first = next(n for n in leading if not skipped or n.number > skipped[-1].number)
+        guesses = self.options.header == "auto" and names is None and self.options.point == "."
         commas = "," in self.splitter.delimiters and (self.delimiter == "," or self.count == 1)
         dialect = Dialect(
             delimiter=self.delimiter,
             width=width,
             trailing=self.count - width,
             columns=self._selected(width),
-            names=None
-            if found_names is None
-            else (*found_names, *[""] * (width - len(found_names))),
+            names=None if names is None else (*names, *[""] * (width - len(names))),
             header_line=header_line,
             first_line=first.number,
             width_line=self.full_row.number,
             ambiguous_points=self.delimiter == ";"
             and self.options.decimal is None
-            and not shows_a_point(n for n in self.leading if n.number >= first.number),
+            and not shows_a_point(n for n in leading if n.number >= first.number),
         )
         numbered_at = start if guesses and commas else None
         return Detection(dialect, first, skipped, header.comment if header else b"", numbered_at)
@@ -305,19 +299,17 @@ class _Detector:
         worded = TEXT in kinds and kinds[0] != NUMBER and not is_half_numbers(kinds)
         return worded and self._fits(line) and line.filled(self.delimiter) >= min(self.filled, 2)
 
-    def _first_row(self, lines: list[Line], header_end: int) -> int:
+    def _first_row(self, lines: list[Line], skip_to: int) -> int:
         """Its index. Whatever may be a damaged row is taken for one, so that it is reported."""
         model = self.full_row, self.delimiter, self.columns
         above = lines[:-1]
-        failed = [
-            n.number > header_end and self._fits(n) and is_failed_row(n, *model) for n in above
-        ]
+        failed = [n.number > skip_to and self._fits(n) and is_failed_row(n, *model) for n in above]
         headers = [n for n, line in enumerate(above) if self._is_header(line) and not failed[n]]
         # Only the first may have a number among its names: one below it could be a damaged row.
         worded = [n for n in headers if NUMBER not in lines[n].kinds(self.delimiter)]
         last_header = max(headers[:1] + worded, default=-1)
         for index, line in enumerate(above):
-            if line.number <= header_end:
+            if line.number <= skip_to:
                 continue
             half = is_half_numbers(self._kinds(line)) or line.half_numbers(self.delimiter)
             if self.options.header is False or line.only_numbers(self.delimiter):
@@ -346,17 +338,16 @@ class _Detector:
         labelled = TEXT in self.full_row.kinds(self.delimiter)
         return below_header or any(selected) or labelled or self.options.keeps_empty_rows
 
-    def _names_of(self, line: Line) -> list[str] | None:
-        variants = names.split_names(self.splitter, line.text, self.delimiter)
-        return next(
-            (variant for variant in variants if self.filled <= len(variant) <= self.count), None
-        )
+    def _fitting(self, variants: Iterable[list[str]]) -> list[str] | None:
+        """The first of the ways to split a header that gives a name for each cell of a row."""
+        return next((names for names in variants if self.filled <= len(names) <= self.count), None)
 
-    def _own_names(self, skipped: list[Line]) -> tuple[int | None, list[str] | None]:
+    def _detected(self, skipped: list[Line]) -> tuple[int | None, list[str] | None]:
         named = [
-            (line.number, found_names)
+            (line.number, names)
             for line in skipped[-3:]
-            if not delimiters.declared(line) and (found_names := self._names_of(line))
+            if not delimiters.declared(line)
+            and (names := self._fitting(split_names(self.splitter, line.text, self.delimiter)))
         ]
         # Units stand below the names. A title above them fits only if it is cut at blanks.
         if self.delimiter is None and self.options.header is not True:
@@ -364,37 +355,32 @@ class _Detector:
         plain = (h for h in named if not any(name.startswith(("[", "(")) for name in h[1]))
         return next(plain, named[0] if named else (None, None))
 
-    def _requested_names(self, header: names.NamedHeader) -> tuple[int | None, list[str]]:
+    def _requested(self, header: NamedHeader) -> tuple[int | None, list[str]]:
         variants = header.candidates[self.delimiter]
-        found_names = next(
-            (variant for variant in variants if self.filled <= len(variant) <= self.count), None
-        )
-        if found_names is None:
-            raise FormatError(
-                f"{self.leading.path}:{self.full_row.number}: this row has "
-                f"{messages.counted(self.count, 'field')} and the header above it has "
-                f"{messages.counted(len(variants[0]), 'name')}, so a name cannot tell its column. "
+        if (names := self._fitting(variants)) is None:
+            raise self.full_row.error(
+                f"this row has {counted(self.count, 'field')} and the header above it has "
+                f"{counted(len(variants[0]), 'name')}, so a name cannot tell its column. "
                 "Give indices in columns"
             )
-        self.columns = _named(self.leading, header, found_names)
-        return None if header.comment else header.line.number, found_names
+        self.columns = header.indices(names)
+        return None if header.comment else header.line.number, names
 
     def _refuse_title_as_header(self, skipped: list[Line]) -> None:
         """The real header may be the numbers below, which would then be read as a row."""
         titles = [line for line in skipped if not delimiters.declared(line)]
         if len(titles) == 1 and titles[0].filled(self.delimiter) < self.filled - 1:
-            raise FormatError(
-                f"{self.leading.path}:{titles[0].number}: header=True takes this line for the header, "
-                f"but the rows have {self.filled} fields. If it is a title, pass "
-                f"skip_rows={titles[0].number}"
+            raise titles[0].error(
+                f"header=True takes this line for the header, but the rows have {self.filled} "
+                f"fields. If it is a title, pass skip_rows={titles[0].number}"
             )
 
-    def _width(self, found_names: list[str] | None) -> int:
+    def _width(self, names: list[str] | None) -> int:
         """Empty cells at the end of every row are trailing delimiters, unless they may be data."""
         if self.columns is not None and min(self.columns) >= 0 and self.uniform:
             return self.count
-        if found_names is not None:
-            return len(found_names)
+        if names is not None:
+            return len(names)
         return self.count if "" in self.options.na_values else self.filled
 
     def _selected(self, width: int) -> tuple[int, ...] | None:
@@ -402,8 +388,8 @@ class _Detector:
             return None
         for column in (max(self.columns), min(self.columns)):
             if not -width <= column < width:
-                raise FormatError(
-                    f"{self.leading.path}:{self.full_row.number}: columns asks for column {column}, but "
-                    f"this row has {messages.counted(width, 'field')}, and they count from 0"
+                raise self.full_row.error(
+                    f"columns asks for column {column}, but this row has "
+                    f"{counted(width, 'field')}, and they count from 0"
                 )
         return tuple(column % width for column in self.columns)

@@ -19,9 +19,9 @@ from numpy.typing import NDArray
 from headrace._core.errors import HeadraceError
 from headrace._formats.table import text
 from headrace._formats.table.dialect import PLAIN_ROWS, Detection
-from headrace._formats.table.lines import GUESSED
 from headrace._formats.table.markers import POINT_ROWS
 from headrace._formats.table.options import TableOptions
+from headrace._formats.table.sample import GUESSED
 from headrace._kernel import table as kernel
 from headrace._storage.files import File
 
@@ -38,7 +38,7 @@ class CachedDialect(NamedTuple):
 
 def entries_for(options: TableOptions, csv: bool, stack: Hashable = None) -> deque[CachedDialect]:
     """The latest first. Those that suit one `stack` are kept apart from the rest."""
-    # By its text, since options that compare equal may differ, as 0.0 and -0.0 do.
+    # The key is text, since options that compare equal may differ, as 0.0 and -0.0 do.
     return _entries_for(repr(options), csv, stack)
 
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from headrace._formats.table.lines import NUMBER, TEXT, Delimiter, Line
 from headrace._formats.table.options import TableOptions
+from headrace._formats.table.sample import CHECKED_CELLS, NUMBER, TEXT, Delimiter, Line
 
 MARKER = re.compile(
     rb"""[<\[(*]* (?:
@@ -27,7 +27,6 @@ _ALSO_A_NAME = re.compile(rb"[Ee]rr(?:or)?_?\d*|[Ff]ault|[Mm]issing|[Ff]ail\w*|N
 _WORD = re.compile(rb"[A-Z]?[a-z][a-z_]{2,}")
 _DIGITS = re.compile(rb"\d+")
 _TIME_STAMP = re.compile(rb"9(?:[-/:.]9){2}|9:9")
-_CHECKED_CELLS = 256
 
 TOTALS = frozenset(
     word + end
@@ -52,7 +51,7 @@ def is_failed_row(
     line: Line, model: Line, delimiter: Delimiter, columns: Sequence[int] | None
 ) -> bool:
     """Whether a line of words is a row like `model` with no values, rather than a header."""
-    pairs = list(zip(line.cells(delimiter)[:_CHECKED_CELLS], model.cells(delimiter), strict=False))
+    pairs = list(zip(line.cells(delimiter)[:CHECKED_CELLS], model.cells(delimiter), strict=False))
     for own, other in pairs:
         stamp = _DIGITS.sub(b"9", own)
         if _TIME_STAMP.search(stamp) and stamp == _DIGITS.sub(b"9", other):
@@ -63,7 +62,7 @@ def is_failed_row(
     def is_marker(cell: bytes) -> bool:
         return bool(MARKER.fullmatch(cell)) and not (rule and cell.startswith(b"-"))
 
-    chosen = line.selected(delimiter, columns)[:_CHECKED_CELLS]
+    chosen = line.selected(delimiter, columns)[:CHECKED_CELLS]
     kinds = line.splitter.kinds(chosen)
     words = [cell for cell, kind in zip(chosen, kinds, strict=True) if kind == TEXT]
     if not words or not all(map(is_marker, words)):

@@ -3,22 +3,17 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from headrace._core.errors import FormatError
 from headrace._formats.table.arguments import WHITESPACE
-from headrace._formats.table.lines import MISSING, NUMBER, TEXT, Line
+from headrace._formats.table.dialect import Dialect, counted
 from headrace._formats.table.markers import MARKER
-from headrace._formats.table.options import TableOptions
-from headrace._formats.table.sample import MAX_TITLE_LINES
+from headrace._formats.table.options import SHOWN_BYTES, TableOptions
+from headrace._formats.table.sample import MISSING, NUMBER, TEXT, Line
 from headrace._kernel import table as kernel
 
-if TYPE_CHECKING:
-    from headrace._formats.table.dialect import Dialect
-
-_SHOWN_BYTES = 60
 _COMMENT = re.compile(r"\s*(//|--|[@%!;$&>]|#(?![A-Z]))")
 _NOTATIONS = {
     r"[-+]?\d*\.\d*[-+]\d+": "If it is an exponent without E, pass fortran=True",
@@ -37,60 +32,25 @@ class RoundingError(FormatError):
     """The row is sound, so `ignore_errors` must not drop it."""
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
-def header_or_row(path: str, line: Line) -> FormatError:
-    return FormatError(
-        f"{path}:{line.number}: {line.text[:60].decode(errors='replace')!r} could be a header, "
-        "as pandas writes it, or a row. Pass header=True, or header=False for a row"
-    )
-
-
-def too_wide(where: str) -> FormatError:
-    return FormatError(f"{where}: this row has more than {kernel.MOST_COLUMNS:,} columns")
-
-
-def nul(where: str, line: bytes) -> FormatError:
-    return FormatError(f"{where}: found a NUL byte in {line[:20]!r}. The file is damaged or binary")
-
-
-def no_data(path: str, line: Line, cut_short: bool) -> FormatError:
-    where, options = f"{path}:{line.number}", line.splitter.options
-    if b"\0" in line.text:
-        return nul(where, line.text)
-    below = f"the {MAX_TITLE_LINES} lines from here" if cut_short else "the file"
-    advice = "If some columns hold text, choose the others with columns=[...], which counts from 0"
-    if cut_short and not any(NUMBER in line.kinds(d) for d in line.delimiters):
-        advice = "If the rows start further down, pass skip_rows"
-    elif len(line.cells(line.delimiters[0])) == 1:
-        advice = "If something else separates its cells, pass that as delimiter=..."
-    return FormatError(
-        f"{where}: found {_shown(options, line.text)}, and no row of numbers in {below}. {advice}"
-    )
-
-
-def bad_row(path: str, dialect: Dialect, line: Line, fault: kernel.Fault, at: int) -> FormatError:
-    where, options = f"{path}:{line.number}", line.splitter.options
-    cells = line.cells(dialect.delimiter)
+def bad_row(dialect: Dialect, line: Line, fault: kernel.Fault, at: int) -> FormatError:
+    options, cells = line.options, line.cells(dialect.delimiter)
     if fault is kernel.Fault.NUL:
-        return nul(where, line.text)
+        return line.nul_error()
     if len(cells) > kernel.MOST_COLUMNS:
-        return too_wide(where)
+        return line.too_wide_error()
+    shown = options.shown(line.text)
     if fault is kernel.Fault.QUOTE or (dialect.delimiter and line.text.count(b'"') % 2):
-        shown = _shown(options, line.text)
-        return FormatError(f"{where}: a quote is not closed in {shown}. A cell cannot span lines")
+        return line.error(f"a quote is not closed in {shown}. A cell cannot span lines")
     if fault is kernel.Fault.WIDTH:
         expected = f"{dialect.width + dialect.trailing} as on line {dialect.width_line}"
         found = f"found {counted(len(cells), 'field')}, expected {expected}"
-        advice = _width_remedy(dialect, line)
-        return FormatError(f"{where}: {found}, in {_shown(options, line.text)}. {advice}")
+        return line.error(f"{found}, in {shown}. {_width_remedy(dialect, line)}")
     cell = cells[at] if cells else b""
-    name = f", {dialect.names[at][:_SHOWN_BYTES]!r}" if dialect.names else ""
-    found = f"{where}: field {at + 1} (column {at}{name}) is {_shown(options, cell)}"
+    name = f", {dialect.names[at][:SHOWN_BYTES]!r}" if dialect.names else ""
+    found = f"field {at + 1} (column {at}{name}) is {options.shown(cell)}"
     if fault is kernel.Fault.ROUNDED:
-        return RoundingError(f"{found}, which float32 would change. Pass dtype=np.float64")
+        why = "which float32 would change. Pass dtype=np.float64"
+        return line.error(f"{found}, {why}", RoundingError)
     if fault is kernel.Fault.TOTALS:
         why = f"which marks a row of totals. To leave it out, pass {_comments(options, cell)}"
     elif fault is kernel.Fault.DOUBTFUL_POINT:
@@ -103,7 +63,7 @@ def bad_row(path: str, dialect: Dialect, line: Line, fault: kernel.Fault, at: in
         why += f". Pass dtype=np.{wider}" * (options.dtype != wider)
     else:
         why = f"which is not a number. {_cell_remedy(dialect, line, cell)}"
-    return FormatError(f"{found}, {why}")
+    return line.error(f"{found}, {why}")
 
 
 def _width_remedy(dialect: Dialect, line: Line) -> str:
@@ -118,7 +78,7 @@ def _width_remedy(dialect: Dialect, line: Line) -> str:
 
 
 def _cell_remedy(dialect: Dialect, line: Line, cell: bytes) -> str:
-    options, kinds = line.splitter.options, line.kinds(dialect.delimiter)
+    options, kinds = line.options, line.kinds(dialect.delimiter)
     if cell in (b"", b"NA") and not options.fills:
         return f"{options.dtype} has no NaN, so pass a fill_value for missing values"
     advice, kind = _notation(dialect, line, cell), line.splitter.kinds([cell])
@@ -128,13 +88,13 @@ def _cell_remedy(dialect: Dialect, line: Line, cell: bytes) -> str:
         if line.number == dialect.width_line and TEXT in kinds and NUMBER in kinds:
             return f"Leave out text with columns={[n for n, k in enumerate(kinds) if k != TEXT]}"
         advice = _not_a_row(dialect, line)
-    missing = [*options.na_values, options.decode(cell[:_SHOWN_BYTES])]
+    missing = [*options.na_values, options.decode(cell[:SHOWN_BYTES])]
     return advice or f"If it marks a missing value, pass na_values={missing!a}"
 
 
 def _not_a_row(dialect: Dialect, line: Line) -> str:
-    options, cells = line.splitter.options, line.cells(dialect.delimiter)
-    marker = _COMMENT.match(options.decode(line.text[:_SHOWN_BYTES]))
+    options, cells = line.options, line.cells(dialect.delimiter)
+    marker = _COMMENT.match(options.decode(line.text[:SHOWN_BYTES]))
     if marker and marker[1] != dialect.delimiter:
         return f"If it is a comment, pass {_comments(options, marker[1].encode())}"
     half, start = line.half_numbers(dialect.delimiter, dialect.columns), dialect.width_line
@@ -148,7 +108,7 @@ def _not_a_row(dialect: Dialect, line: Line) -> str:
 
 def _notation(dialect: Dialect, line: Line, cell: bytes) -> str:
     """The remedy for a cell that is a number in some other notation."""
-    options, is_number = line.splitter.options, line.splitter.syntax(dialect.delimiter).is_number
+    options, is_number = line.options, line.splitter.syntax(dialect.delimiter).is_number
     if is_number(cell):
         return ""
     other = "," if options.point == "." else "."
@@ -159,9 +119,4 @@ def _notation(dialect: Dialect, line: Line, cell: bytes) -> str:
 
 
 def _comments(options: TableOptions, marker: bytes) -> str:
-    return f"comments={[*options.comments, options.decode(marker[:_SHOWN_BYTES])]}"
-
-
-def _shown(options: TableOptions, text: bytes) -> str:
-    """Escaped, so that look-alikes can be seen and control characters do nothing."""
-    return ascii(options.decode(text[:_SHOWN_BYTES])) + "..." * (len(text) > _SHOWN_BYTES)
+    return f"comments={[*options.comments, options.decode(marker[:SHOWN_BYTES])]}"

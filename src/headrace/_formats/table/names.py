@@ -10,13 +10,37 @@ from dataclasses import dataclass
 from itertools import islice
 
 from headrace._core.errors import FormatError
-from headrace._formats.table.lines import Delimiter, Line, LineSplitter
 from headrace._formats.table.options import TableOptions
-from headrace._formats.table.sample import MAX_TITLE_LINES, LeadingLines
+from headrace._formats.table.sample import (
+    MAX_TITLE_LINES,
+    Delimiter,
+    LeadingLines,
+    Line,
+    LineSplitter,
+)
 
 _WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
 _WIDE_GAP = re.compile(r"\s{2,}|\t")
 _SHOWN_NAMES = 20
+
+
+class NameIndex:
+    """Finds columns by name in the header of a table or of a CSV file."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+        self._positions: dict[str, list[int]] = defaultdict(list)
+        for at, name in enumerate(names):
+            self._positions[normalized(name)].append(at)
+
+    def find(self, name: str) -> list[int]:
+        """An exact match wins over one in another letter case or with other spaces."""
+        similar = self._positions[normalized(name)]
+        return [at for at in similar if self.names[at] == name.strip()] or similar
+
+    def __str__(self) -> str:
+        shown = ", ".join(repr(name[:60]) for name in self.names[:_SHOWN_NAMES])
+        return shown + ", ..." * (len(self.names) > _SHOWN_NAMES)
 
 
 def split_names(splitter: LineSplitter, text: bytes, delimiter: Delimiter) -> Iterator[list[str]]:
@@ -44,22 +68,34 @@ class NamedHeader:
     """The header itself, or the line below the comment."""
     comment: bytes
     candidates: dict[Delimiter, list[list[str]]]
+    """For each delimiter, the ways to split it that give all those names."""
+
+    def indices(self, names: Sequence[str]) -> list[int]:
+        """The positions of the requested columns, if the header is split into these names."""
+        index, indices = NameIndex(names), []
+        for column in self.line.options.columns or ():
+            first, *others = index.find(column) if isinstance(column, str) else [column]
+            if others:
+                raise self.line.error(
+                    f"the name {column!r} fits columns {first} and {others[0]}. "
+                    "Give its index in columns"
+                )
+            indices.append(first)
+        return indices
 
 
-def find_header(leading: LeadingLines, splitter: LineSplitter) -> NamedHeader | None:
+def find_header(leading: LeadingLines) -> NamedHeader | None:
     """None if the file has no lines to look at."""
-    wanted = {normalized(name) for name in splitter.options.names}
+    splitter = leading.splitter
+    wanted = set(map(normalized, splitter.options.names))
 
     def candidates(text: bytes) -> dict[Delimiter, list[list[str]]]:
-        found = {
-            d: [
-                names
-                for names in split_names(splitter, text, d)
-                if wanted <= set(map(normalized, names))
-            ]
-            for d in splitter.delimiters_in(text)
-        }
-        return {delimiter: variants for delimiter, variants in found.items() if variants}
+        found = defaultdict(list)
+        for delimiter in splitter.delimiters_in(text):
+            for names in split_names(splitter, text, delimiter):
+                if wanted <= set(map(normalized, names)):
+                    found[delimiter].append(names)
+        return dict(found)
 
     seen: list[Line] = []
     for line in islice(leading, MAX_TITLE_LINES):
@@ -73,32 +109,8 @@ def find_header(leading: LeadingLines, splitter: LineSplitter) -> NamedHeader | 
             if found := candidates(_uncommented(comment, splitter.options)):
                 return NamedHeader(line, comment, found)
     if seen:
-        raise _not_found(leading.path, splitter, seen)
+        raise _not_found(splitter, seen)
     return None
-
-
-def indices(where: str, columns: Sequence[int | str], names: Sequence[str]) -> list[int]:
-    """An exact match wins over one in another letter case or with other blanks."""
-    exact, loose = defaultdict(list), defaultdict(list)
-    wanted = {normalized(column) for column in columns if isinstance(column, str)}
-    for index, name in enumerate(names):
-        if (key := normalized(name)) in wanted:
-            exact[name].append(index)
-            loose[key].append(index)
-    result = []
-    for column in columns:
-        found = (
-            exact[column.strip()] or loose[normalized(column)]
-            if isinstance(column, str)
-            else [column]
-        )
-        if len(found) > 1:
-            raise FormatError(
-                f"{where}: the name {column!r} fits columns {found[0]} and {found[1]}. "
-                "Give its index in columns"
-            )
-        result.append(found[0])
-    return result
 
 
 def normalized(name: str) -> str:
@@ -115,18 +127,15 @@ def _uncommented(comment: bytes, options: TableOptions) -> bytes:
     return text
 
 
-def _not_found(path: str, splitter: LineSplitter, seen: list[Line]) -> FormatError:
-    wanted = splitter.options.names
+def _not_found(splitter: LineSplitter, seen: list[Line]) -> FormatError:
     headers = (
-        (line.number, names)
+        (line, names)
         for line in seen
         if not any(map(line.half_numbers, line.delimiters))
         for names in islice(split_names(splitter, line.text, line.delimiters[0]), 1)
     )
-    number, names = max(headers, key=lambda header: len(header[1]), default=(seen[0].number, []))
-    present = set(map(normalized, names))
-    lacking = next(name for name in wanted if normalized(name) not in present)
-    shown = ", ".join(repr(name[:60]) for name in names[:_SHOWN_NAMES])
-    shown += ", ..." * (len(names) > _SHOWN_NAMES)
-    advice = f"The header has {shown}" if names else "There is no header: give indices in columns"
-    return FormatError(f"{path}:{number}: no column is named {lacking!r}. {advice}")
+    line, names = max(headers, key=lambda header: len(header[1]), default=(seen[0], []))
+    index = NameIndex(names)
+    lacking = next(name for name in splitter.options.names if not index.find(name))
+    advice = f"The header has {index}" if names else "There is no header: give indices in columns"
+    return line.error(f"no column is named {lacking!r}. {advice}")

@@ -16,8 +16,8 @@ from headrace._formats.table import arguments
 from headrace._formats.table.arguments import WHITESPACE
 from headrace._kernel import table as kernel
 from headrace._plan import checks
-from headrace._storage.compression import check_compression
 
+SHOWN_BYTES = 60
 _OTHER_LIBRARIES = {"usecols": "columns", "sep": "delimiter", "nrows": "max_rows"}
 
 
@@ -57,34 +57,29 @@ class TableOptions:
         return cls(**options)
 
     def __post_init__(self) -> None:
-        dtype = arguments.dtype(self.dtype)
-        na_values = arguments.texts("na_values", self.na_values, numbers=True)
-        filled = bool(na_values) or str(self.fill_value) != "nan"
-        checked = {
-            "columns": arguments.columns(self.columns),
-            "dtype": dtype,
-            "delimiter": arguments.delimiter(self.delimiter),
-            "comments": arguments.texts("comments", self.comments),
-            "skip_rows": checks.at_least(0)("skip_rows", self.skip_rows),
-            "max_rows": checks.optional(checks.at_least(0))("max_rows", self.max_rows),
-            "header": arguments.one_of("header", self.header, ("auto", True, False)),
-            "decimal": None
-            if self.decimal is None
-            else arguments.one_of("decimal", self.decimal, (".", ",")),
-            "na_values": tuple(text.strip(" \t") for text in na_values),
-            "fill_value": arguments.fill_value(self.fill_value, dtype, needed=filled),
-            "widths": arguments.widths(self.widths),
-            "fortran": arguments.one_of("fortran", self.fortran, (True, False)),
-            "encoding": arguments.encoding(self.encoding),
-            "compression_type": check_compression(self.compression_type),
-            "skip_empty_rows": checks.optional(checks.flag)(
-                "skip_empty_rows", self.skip_empty_rows
-            ),
-            "threads": checks.optional(checks.positive)("threads", self.threads),
-        }
-        for name, value in checked.items():
-            object.__setattr__(self, name, value)
+        arguments.check_all(
+            self,
+            dtype=lambda _, dtype: arguments.dtype(dtype),
+            delimiter=arguments.delimiter,
+            max_rows=checks.optional(checks.at_least(0)),
+            fill_value=self._checked_fill_value,
+            widths=checks.optional(arguments.widths),
+            fortran=arguments.one_of(True, False),
+            skip_empty_rows=checks.optional(checks.flag),
+            threads=checks.optional(checks.positive),
+        )
         self._check_together()
+
+    def _checked_fill_value(self, name: str, value: Any) -> float:
+        value = arguments.python_scalar(value)
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            raise ArgumentTypeError(f"{name} is a number, not {value!r}")
+        if (self.na_values or value == value) and not arguments.fits(value, self.dtype):
+            raise ArgumentError(
+                f"{self.dtype} cannot hold {name}={value}. Pass a {name} that it can hold"
+            )
+        # NaN is always the same object, so that two formats with it are equal.
+        return value if value == value else math.nan
 
     def _check_together(self) -> None:
         if self.delimiter is not None and self.widths is not None:
@@ -151,6 +146,10 @@ class TableOptions:
 
     def decode(self, text: bytes) -> str:
         return text.decode(self._kernel_encoding, "backslashreplace")
+
+    def shown(self, text: bytes) -> str:
+        """Escapes it, so that look-alike characters can be seen and control codes do nothing."""
+        return ascii(self.decode(text[:SHOWN_BYTES])) + "..." * (len(text) > SHOWN_BYTES)
 
     def syntax(self, delimiter: str | None) -> kernel.Syntax:
         """How to cut lines at `delimiter`; at runs of blanks or by `widths` if it is None."""

@@ -20,9 +20,8 @@ from headrace._formats.reader import Format, Reader
 from headrace._formats.table import dialect_cache, markers, messages, text
 from headrace._formats.table.delimiters import is_csv
 from headrace._formats.table.dialect import Detection, Dialect, detect
-from headrace._formats.table.lines import Line, LineSplitter
 from headrace._formats.table.options import TableOptions
-from headrace._formats.table.sample import LeadingLines
+from headrace._formats.table.sample import LeadingLines, Line, LineSplitter
 from headrace._kernel import table as kernel
 from headrace._storage.files import File
 
@@ -121,14 +120,14 @@ class TableReader(_BaseTableReader):
         super().__init__(file, options)
         self.seekable = file.ranged and not options.transcoded
         """Whether `read` works, though it knows nothing of `max_rows`."""
-        self._splitter = LineSplitter(options)
+        self._splitter = LineSplitter(file.path, options)
         self._line_numbers = LineNumbers(file)
         piece_bytes = _SAMPLE_READ_BYTES if self.seekable else settings().block_bytes
         self._leading = LeadingLines(
-            file.path, self._splitter, chunks or text.chunks(file, options, piece_bytes)
+            self._splitter, chunks or text.chunks(file, options, piece_bytes)
         )
         try:
-            self.found: Detection | None = detect(self._leading, self._splitter)
+            self.found: Detection | None = detect(self._leading)
         except BaseException:
             self._leading.close()
             raise
@@ -228,7 +227,7 @@ class TableReader(_BaseTableReader):
                 given, counted_to = row, begin
                 own = bytes(lines[begin:end]).removeprefix(codecs.BOM_UTF8)
                 line = Line(self._splitter, number, 0, own, ())
-                yield Failure(messages.bad_row(self.file.path, self.dialect, line, fault, column))
+                yield Failure(messages.bad_row(self.dialect, line, fault, column))
             if rows > given:
                 yield Columns(out[given:rows], rows - given)
 
