@@ -1,4 +1,4 @@
-"""One file's rows as columns of cells, which are still text."""
+"""Splitting CSV text into columns of raw cells, with Arrow wherever it gives the same result."""
 
 from __future__ import annotations
 
@@ -18,15 +18,15 @@ from headrace._formats.csv.record_index import TextBuffer
 from headrace._formats.csv.syntax import CsvRecord, too_long
 from headrace._kernel import table as kernel
 
-# Text that Arrow cannot take as it is gets cut into this many parts, most of which it can.
+# Text that Arrow cannot parse is cut into this many parts, so that Python parses only a few.
 _PARTS = 16
 _MIN_PART_BYTES = 1 << 14
-# Arrow sets aside room for the whole text in each column.
+# Arrow reserves memory for the whole text in each column, so wider files go to Python.
 _MAX_ARROW_COLUMNS = 1 << 13
 
 
 class RawCells(NamedTuple):
-    """The good rows of a stretch. Without a text, it is one row that is too long."""
+    """The good rows of a chunk. If `text` is None, it stands for one row that is too long."""
 
     dialect: CsvDialect
     text: bytes | None
@@ -66,7 +66,7 @@ def _rows(dialect: CsvDialect, text: bytes) -> Iterator[CsvRecord]:
 
 
 def _split_with_arrow(dialect: CsvDialect, text: bytes, wanted: Sequence[int]) -> list[Any] | None:
-    """None if the text may have a row that is bad, or is none."""
+    """The wanted columns. None if the text may have a bad row, or one that must be skipped."""
     syntax, spare = dialect.syntax, range(len(dialect.names), dialect.width)
     if (prepared := syntax.for_arrow(text)) is None:
         return None
@@ -74,11 +74,10 @@ def _split_with_arrow(dialect: CsvDialect, text: bytes, wanted: Sequence[int]) -
         columns = _parsed(dialect, *prepared, list(dict.fromkeys([*wanted, 0, *spare])))
     except pa.ArrowInvalid:
         return None
-    # Arrow passes over blank lines, and lets any quote join lines.
+    # Arrow skips blank lines and lets any quote join lines, so both are checked for here.
     count, gaps = len(columns[0]), dialect.width - 1
-    joins = (
-        syntax.quotes_may_be_text and b'"' in text and text.count(syntax.delimiter) > count * gaps
-    )
+    has_quotes = syntax.quotes_may_be_text and b'"' in text
+    joins = has_quotes and text.count(syntax.delimiter) > count * gaps
     if (
         any(bytes_of(columns.pop(at)).size for at in spare)
         or (not dialect.keeps_empty_rows and _has_row(columns, [b""] * dialect.width))
@@ -123,7 +122,7 @@ def _parsed(dialect: CsvDialect, text: bytes, trim: bool, wanted: Sequence[int])
 
 def _has_row(columns: dict[int, Any], cells: Sequence[bytes]) -> bool:
     rows: Any = np.True_
-    # Lengths are the cheaper to compare, and nearly always tell.
+    # Lengths are compared first, since that is cheaper and nearly always rules it out.
     for at, column in columns.items():
         bounds = bounds_of(column)
         if not (rows := rows & (bounds[1:] - bounds[:-1] == len(cells[at]))).any():

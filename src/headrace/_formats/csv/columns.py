@@ -1,7 +1,7 @@
-"""Cells as values. Arrow casts a column whose cells are all plain, and Python reads the others.
+"""Converting raw cells to values. Arrow casts a column of plain cells, and Python the others.
 
-Python accepts all that Arrow is given here, with the same value. So what a cell becomes does not
-depend on which cells share its block.
+Python accepts all that Arrow is given here, with the same value. So a cell's value does not depend
+on which cells share its block.
 """
 
 from __future__ import annotations
@@ -46,16 +46,16 @@ _BAD_CELL_ADVICE = (
 
 
 class _BadCell(Exception):
-    """Its text goes on from the cell: "is not a number"."""
+    """Its message continues a sentence that starts with the cell: "is not a number"."""
 
 
 def in_groups(columns: Sequence[T], rows: int) -> Iterator[Sequence[T]]:
-    """Short columns are handled many at a time, or a wide file would pay for calls, not cells."""
+    """Groups short columns, or a wide file would spend its time on a call for each column."""
     size = max(_GROUP_CELLS // max(rows, 1), 1)
     return (columns[at : at + size] for at in range(0, len(columns) if rows else 0, size))
 
 
-def concatenated(columns: Sequence[Any]) -> Any:
+def joined(columns: Sequence[Any]) -> Any:
     return columns[0] if len(columns) == 1 else pa.concat_arrays(columns)
 
 
@@ -69,11 +69,11 @@ def among(cells: Any, words: tuple[str, ...]) -> Array:
 
 
 def without_missing(cells: Any, na_values: tuple[str, ...]) -> tuple[Any, Array | None]:
-    """The cells that hold a value, and which rows those are, unless it is all of them."""
+    """The cells that hold a value, and a mask of their rows, which is None if all do."""
     text, bounds = bytes_of(cells), bounds_of(cells)
     sizes = bounds[1:] - bounds[:-1]
     present = sizes != 0
-    # Among the characters of plain numbers, the only marks are - and --, which are short.
+    # The only markers made of the characters of numbers are - and --, so numbers skip the search.
     if (
         na_values
         or text.max(initial=0) > ord("9")
@@ -87,7 +87,7 @@ def without_missing(cells: Any, na_values: tuple[str, ...]) -> tuple[Any, Array 
 def cast(cells: Any, dtype: DType) -> Array | None:
     """None unless Arrow reads every cell."""
     if dtype.kind in "iu" and bytes_of(cells).max(initial=0) > ord("9"):
-        return None  # It would read 0x10.
+        return None  # Arrow would read 0x10 as a number.
     if dtype.kind != "M":
         kinds = [pa.from_numpy_dtype(dtype)]
     elif (unit := np.datetime_data(dtype)[0]) == "D":
@@ -101,7 +101,7 @@ def cast(cells: Any, dtype: DType) -> Array | None:
             return None
     text = cells.view(pa.string())
     for kind in kinds:
-        # A cast that fails still words an error for every bad cell, so the first one goes ahead.
+        # A failing cast builds an error for every bad cell, so one cell is tried first.
         with suppress(pa.ArrowInvalid, UnicodeDecodeError):
             if dtype.kind == "M":
                 text[:1].cast(kind)
@@ -119,7 +119,7 @@ def holds(dtype: DType, fill: Any) -> bool:
 
 @dataclass(frozen=True)
 class Converter:
-    """Two are equal if they read their cells alike."""
+    """Converts the cells of one column. Two are equal if they convert cells in the same way."""
 
     key: str = field(compare=False)
     dtype: DType
@@ -190,7 +190,7 @@ class Converter:
         return self._floats(cells, plain)
 
     def _plain_numbers(self, cells: Any) -> Any:
-        """As programs write them. None if a cell is not in the column's style."""
+        """The cells with a decimal point and no grouping, or None if one has another style."""
         decimal, thousands = self.style
         if thousands:
             matches = pc.match_substring_regex(cells.view(pa.string()), f"^{self.style.pattern()}$")

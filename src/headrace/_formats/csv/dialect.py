@@ -1,4 +1,4 @@
-"""What the top of a file decides: its delimiter, its header and the width of its rows."""
+"""Dialect detection for CSV: the delimiter, the header and the width of the rows."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class CsvDialect:
 def detect_dialect(
     path: str, buffer: TextBuffer, options: CsvOptions, known: Sequence[str]
 ) -> CsvDialect | None:
-    """Leaves `buffer` below the header. None if the file has no rows.
+    """Leaves `buffer` after the header. None if the file has no rows.
 
     `known` are names that the header should have.
     """
@@ -86,7 +86,7 @@ class _CsvDetector:
     def _sample(
         self, delimiter: str, quotes: str = "", size: int = SAMPLE_BYTES, limit: int = _MAX_ROWS
     ) -> tuple[CsvSyntax, list[SampleRow]]:
-        """The first rows. It goes by sizes of its own, so that how bytes arrive cannot matter."""
+        """The first rows. It reads fixed sizes, so that it cannot matter how the bytes arrive."""
         options, buffer = self._options, self._buffer
         syntax = syntax_of(delimiter, options.comments, quotes or options.quotes, options.multiline)
         while True:
@@ -147,10 +147,8 @@ class _CsvDetector:
         elif self._has_row_names(at):
             cells, count = [b"", *first.cells], usual
         else:
-            cells, count = (
-                first.cells,
-                max(first.filled, filled if usual == len(first.cells) else 0, 1),
-            )
+            cells = first.cells
+            count = max(first.filled, filled if usual == len(cells) else 0, 1)
         try:
             own = [cell.decode().strip() for cell in (cells + [b""] * count)[:count]]
         except UnicodeDecodeError as error:
@@ -163,15 +161,13 @@ class _CsvDetector:
                 first.start, f"names has {len(names)} names, and the header has {count}"
             )
         if given and cells and self._options.header == "auto":
-            # The header has these very names, and tells their order.
+            # The header has exactly these names, so it gives their order.
             order = [normalized(text_of(cell)) for cell in cells]
             names = tuple(sorted(names, key=lambda name: order.index(normalized(name))))
-        # One delimiter too many may be one inside a cell, so it passes only if all rows have it.
+        # An extra delimiter may be inside a cell, so it is trailing only if all rows have it.
         trailing = len(cells) == usual or all(len(row.cells) != count for row in good)
-        width, line = (
-            usual if trailing and usual > count >= filled else count,
-            self._line(first.start),
-        )
+        width = usual if trailing and usual > count >= filled else count
+        line = self._line(first.start)
         self._buffer.take(first.end if cells else 0)
         keeps = self._options.keeps_empty_rows(width)
         index = RecordIndex(self._syntax, self._buffer.offset)
@@ -222,7 +218,7 @@ class _CsvDetector:
         return None
 
     def _has_row_names(self, at: int) -> bool:
-        """R gives them no cell in the header. A comma too many may also lie inside a cell."""
+        """Whether rows start with a name that has no header cell, as R writes them."""
         header, *rows = self.rows[at:]
         quoted = self._buffer.text[header.start : header.end].removeprefix(grammar.BOM)[:1] == b'"'
         numbers = enumerate(rows, start=not rows or rows[0].cells[0] != b"0")

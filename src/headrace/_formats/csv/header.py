@@ -16,7 +16,7 @@ _CHECKED_COLUMNS = 256
 _NEAR_ROWS = 10
 _DIGITS = re.compile(rb"\d+")
 _YEAR = re.compile(rb"(?:1[7-9]|20)\d\d")
-# Data often has these and names rarely: a suffix, a full stop, a path, a code and a sentence.
+# Data often has these and names rarely do: a suffix, a full stop, a path, a code, a sentence.
 _DATA_SIGNS = (rb"\.\w{1,4}$", rb"[.!?]$", rb"[/\\@]", rb"\d\D*\d", rb"^(?:\S+ ){3}")
 
 
@@ -68,7 +68,7 @@ class _ColumnSample(NamedTuple):
 
     @property
     def recurs(self) -> bool:
-        """Whether a word comes again below, if only with other digits."""
+        """Whether the cell is a word that recurs below, perhaps with other digits."""
         # Among many different words, one may be the column's name by chance.
         all_distinct = len(set(self.below)) == len(self.below) > 2 * _NEAR_ROWS
         masked = (_DIGITS.sub(b"9", c) for c in self.below if not (all_distinct and c == self.cell))
@@ -90,7 +90,7 @@ def _majority(flags: Iterable[object]) -> bool:
 
 def _columns(rows: Sequence[SampleRow]) -> list[_ColumnSample]:
     first, *others = rows
-    # A header comes again where files were joined.
+    # The header is repeated where files were joined, and those copies are not data.
     others = [row for row in others if row.cells != first.cells or len(row.cells) == 1]
     columns = []
     for at, (cell, form) in enumerate(zip(first.checked, first.forms, strict=True)):
@@ -117,7 +117,7 @@ def is_header(rows: Sequence[SampleRow], commas: bool) -> bool | None:
     recurring = sum(column.recurs for column in columns)
     if recurring > max(len(columns) // 2, 1):
         return False
-    # Only an index goes without a name. Further right, an empty cell may be a missing value.
+    # Only an index column has no name. Further right, an empty cell may be a missing value.
     named = dropwhile(lambda column: not column.cell, columns)
     return None if recurring or any(column.looks_like_data for column in named) else True
 
@@ -125,7 +125,7 @@ def is_header(rows: Sequence[SampleRow], commas: bool) -> bool | None:
 def _values_are_names(
     rows: Sequence[SampleRow], columns: list[_ColumnSample], commas: bool
 ) -> bool | None:
-    """Years, dates and the numbers of columns serve as names."""
+    """As `is_header`, for a row with values. Years, dates and column numbers can be names."""
     values = [column for column in columns if column.form not in ("", "text")]
     cells = [column.cell for column in values]
     forms = {form for column in values for form in column.forms}
@@ -213,7 +213,7 @@ def second_header(rows: Sequence[SampleRow], at: int) -> SampleRow | None:
 
 
 def _commonest(numbers: list[int]) -> int:
-    """Of those that are equally common, the largest."""
+    """The commonest number, and the largest if several are equally common."""
     counts = Counter(numbers)
     return max(counts, key=lambda number: (counts[number], number), default=0)
 

@@ -1,6 +1,6 @@
 """Type inference. A column is converted if all its cells have one reading, and is text otherwise.
 
-Evidence only adds up, so neither the order of the cells nor their cut into blocks can matter.
+Statistics only accumulate, so neither the order of the cells nor the block size can matter.
 """
 
 from __future__ import annotations
@@ -23,8 +23,8 @@ from headrace._formats.csv.columns import (
     Converter,
     among,
     cast,
-    concatenated,
     holds,
+    joined,
     without_missing,
 )
 from headrace._formats.csv.options import CsvOptions, DType
@@ -35,11 +35,11 @@ _NOT_DIGIT = re.compile(r"\D")
 _LONG_INTEGER = re.compile(r"[^\d.,]?(?:\d{16,}|\d{1,3}(?:[^\deE]\d{2,3}){5,})")
 _TIME_DIRECTIVE = re.compile("%[HIMSfXcz]")
 _ANSWERS = frozenset(("None", "?", "-", "--"))
-"""Beside yes and no, these marks of a missing value may be a third answer."""
+"""In a column of yes and no, these missing-value markers may be a third answer."""
 
 
 def _patterns_of(cells: Any) -> Any:
-    """Each cell with 9 for every digit but leading zeros, which leaves few that differ."""
+    """Each cell with 9 for every digit but leading zeros, so that few distinct cells remain."""
     spans = spans_of(cells)
     data = np.frombuffer(spans.buffer, np.uint8)
     digits = data - np.uint8(ord("0")) < 10
@@ -52,16 +52,16 @@ def _patterns_of(cells: Any) -> Any:
 
 
 class TypeStats(NamedTuple):
-    """What some cells of a column have shown. `a | b` is what they show together."""
+    """What is known about some cells of a column. `a | b` covers the cells of both."""
 
     kind: str = ""
-    """That of all its shapes. It is empty until there is one."""
+    """The kind that all its patterns share, or "" if it has seen no value."""
     patterns: frozenset[bytes] = frozenset()
     missing: bool = False
     third_answer: bool = False
     low: int = 0
     high: int = 0
-    """The range of its integers, as far as they are too long to be sure to fit a float."""
+    """The range of those integers that are so long that a float may not hold them."""
     dayfirst: frozenset[bool] = frozenset((True, False))
     """The orders in which all its dates exist."""
     order_matters: bool = False
@@ -70,8 +70,8 @@ class TypeStats(NamedTuple):
 
     @classmethod
     def of(cls, columns: Sequence[Any], options: CsvOptions) -> list[TypeStats]:
-        """The columns are as long as each other, and are looked at as one array."""
-        rows, whole = len(columns[0]), concatenated(columns)
+        """The statistics of each column. All have one length, and are processed as one array."""
+        rows, whole = len(columns[0]), joined(columns)
         cells, present = without_missing(whole, options.na_values)
         counts, answers = [rows] * len(columns), [False] * len(columns)
         if present is not None:
@@ -141,7 +141,7 @@ class TypeStats(NamedTuple):
         return self.kind == "text" and not self.formatted
 
     def styles(self, options: CsvOptions) -> list[NumberStyle]:
-        """Those that read all its numbers, the plainest first."""
+        """The styles that can read all its numbers, the plainest first."""
         styles = frozenset(STYLES).intersection(*(pattern_of(s).styles for s in self.patterns))
         return [
             style
@@ -164,20 +164,20 @@ class TypeStats(NamedTuple):
     def style(
         self, options: CsvOptions, delimiter: str, proved: set[str | None]
     ) -> NumberStyle | None:
-        """None if its numbers have no reading or two. Other columns have `proved` decimal signs."""
+        """None unless just one style fits. `proved` has the other columns' decimal signs."""
         if not (styles := self.styles(options)) or options.thousands:
             return styles[0] if styles else None
         style = styles[0]
         if not options.decimal:
             mark = next((m for m in ".," if any(m.encode() in s for s in self.patterns)), "")
             if mark and len({style.decimal for style in styles}) > 1:
-                # Such as 1.234, which has a decimal point unless something speaks against it.
+                # A number such as 1.234 has a decimal point unless the file suggests otherwise.
                 signs = proved - {None} or ({"."} if mark == "." and delimiter != ";" else set())
                 unclear = len(signs) != 1 or (mark, *signs) == (".", ",")
                 return None if unclear else next(s for s in styles if s.decimal in signs)
             if style == (",", "") and (delimiter == "," or "." in proved):
                 return None  # 1,2 may be a list.
-        # Addresses and telephone numbers come in threes as well.
+        # IP addresses and telephone numbers also have groups of three digits.
         european = options.decimal == "," or "," in proved
         code = style.thousands in (".", " ") and not european and not self.has_fraction(style)
         return None if code else style
@@ -186,7 +186,7 @@ class TypeStats(NamedTuple):
 def infer_column(
     column: Converter, parts: Mapping[str, TypeStats], proved: Mapping[str, set[str | None]]
 ) -> dict[str, Converter]:
-    """How the files of each delimiter read a column. All give it one dtype."""
+    """The column's converter for the files of each delimiter. All have the same dtype."""
     options, whole = column.options, reduce(or_, parts.values())
     dtype, changes = string, {delimiter: dict[str, Any]() for delimiter in parts}
     if whole.formatted and whole.kind:
@@ -211,13 +211,11 @@ def infer_column(
 
 def _number_dtype(stats: TypeStats, floats: bool, fill: Any) -> DType:
     finite = [pattern for pattern in map(pattern_of, stats.patterns) if pattern.number]
-    units, negations = (
-        {pattern.unit for pattern in finite},
-        {pattern.negation for pattern in finite},
-    )
+    units = {pattern.unit for pattern in finite}
+    negations = {pattern.negation for pattern in finite}
     if not finite or len(units if "%" in units else units - {""}) > 1:
         return string
-    # Only a currency tells an account from the standard error (3.1) or the years 1990-.
+    # Without a currency, (3.1) may be a standard error and 1990- a range, not negative amounts.
     bare = units == {""} and all(pattern.number.lstrip("+-").isdigit() for pattern in finite)
     if ("(" in negations and units <= {"", "%"}) or ("-" in negations and bare):
         return string

@@ -13,7 +13,7 @@ from headrace._formats.table.names import NameIndex
 
 
 def _distinct(names: Sequence[str]) -> tuple[str, ...]:
-    """A name that comes again is numbered as in pandas: a, a.1, a.2."""
+    """Numbers repeated names as pandas does: a, a.1, a.2."""
     taken, counts, distinct = set(names), Counter[str](), []
     for name in names:
         while counts[name] and f"{name}.{counts[name]}" in taken:
@@ -45,7 +45,7 @@ class _HeaderNames(NameIndex):
 
 @dataclass(frozen=True, slots=True)
 class Keys:
-    """The first file decides them. In the others, columns are found by name."""
+    """The first file gives the keys. In the others, columns are found by name."""
 
     keys: tuple[str, ...]
     names: tuple[str, ...]

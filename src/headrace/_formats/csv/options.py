@@ -19,8 +19,8 @@ from headrace._plan import checks
 DType: TypeAlias = np.dtype[Any]
 
 UNREADABLE = (FormatError, ArgumentError, FileNotFoundError, PermissionError)
-"""A file with such a fault tells nothing of the types, and fails in its turn. A fault that may
-pass, such as a store's, is not among them: two processes would find different types."""
+"""Inference skips a file with one of these errors, which is raised when the file is read. A
+transient error, such as a store's, is not skipped, or two processes could infer different types."""
 
 DATE_UNITS = ("D", "s", "ms", "us", "ns")
 THOUSANDS = (",", ".", " ", "\N{NO-BREAK SPACE}", "\N{NARROW NO-BREAK SPACE}", "'", "\u2019")
@@ -28,7 +28,7 @@ THOUSANDS = (",", ".", " ", "\N{NO-BREAK SPACE}", "\N{NARROW NO-BREAK SPACE}", "
 
 @dataclass(frozen=True, kw_only=True)
 class CsvOptions:
-    """Each is described in docs/csv.md. They accept more than the types they are kept as."""
+    """docs/csv.md describes each. The types are those that the checks convert them to."""
 
     columns: tuple[int | str, ...] | None = None
     dtypes: DType | tuple[DType | None, ...] | dict[str, DType] | None = None
@@ -94,13 +94,13 @@ class CsvOptions:
         return named if len(named) == len(self.columns or ()) else []
 
     def keeps_empty_rows(self, width: int) -> bool:
-        """Options that say what an empty cell means show that a row of them is data."""
+        """Whether a row of empty cells is data. It is if an option gives such cells a meaning."""
         if self.skip_empty_rows is not None:
             return not self.skip_empty_rows
         return width > 1 and ("" in self.na_values or self.fill_value == self.fill_value)
 
     def dtypes_of(self, keys: Sequence[str]) -> list[DType | None]:
-        """None for a column whose type is to be found."""
+        """The dtype of each column, or None where it is to be inferred."""
         if not isinstance(self.dtypes, tuple):
             return for_each(self.dtypes, keys, None)
         if len(self.dtypes) != len(keys):

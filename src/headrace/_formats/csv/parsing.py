@@ -1,4 +1,4 @@
-"""The ways in which numbers, booleans and dates are written, one cell at a time."""
+"""Parsing one cell as a number, a boolean or a date, in each of the ways that they are written."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class NumberStyle(NamedTuple):
     thousands: str
 
     def pattern(self) -> str:
-        """For both Python's and Arrow's engine. Its groups are the fraction and the exponent."""
+        """A pattern for both Python and Arrow. Its groups are the fraction and the exponent."""
         whole, point = "[0-9]+", f"[{self.decimal}]"
         if self.thousands:
             indian = "(?:,[0-9]{2})*" * (self.thousands == ",")
@@ -40,7 +40,7 @@ class NumberStyle(NamedTuple):
         return _compiled(self).fullmatch(text)
 
     def plain(self, text: str) -> str:
-        """A number in this style as programs write it."""
+        """Rewrites a number in this style with a decimal point and no grouping."""
         return text.replace(self.thousands, "").replace(self.decimal, ".").replace(MINUS, "-")
 
 
@@ -63,7 +63,7 @@ _FORTRAN = re.compile(r"(\.\d*)[dD](?=[-+]?\d+$)|[dD](?=[-+]\d\d+$)")
 
 
 def amount_of(text: str) -> tuple[str, str, str]:
-    """A number as a spreadsheet shows it: the number, its unit, and an accountant's negation."""
+    """Splits an amount into its number, its unit, and the bracket or dash that negates it."""
     if zero := _ACCOUNTING_ZERO.fullmatch(text):
         return "0", zero[1] or zero[2], ""
     unit = ""
@@ -78,7 +78,7 @@ def text_of(cell: bytes) -> str:
     return cell.decode(errors="replace").strip()
 
 
-# Not those of `calendar`, which go by the locale.
+# The names in `calendar` depend on the locale, so they are not used.
 _MONTH_NAMES = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
@@ -103,12 +103,12 @@ NANOSECONDS = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 
 
 
 def date_parts(text: str) -> dict[str, str] | None:
-    """With `first` and `next` in the place of `day` and `month` if their order is open."""
+    """The parts of a date. If it may start with day or month, they are `first` and `next`."""
     return next((found.groupdict() for date in _DATES if (found := date.fullmatch(text))), None)
 
 
 def nanoseconds(parts: dict[str, str], dayfirst: bool) -> int | None:
-    """Since 1970, in UTC if the date has a zone. None if there is no such date."""
+    """Nanoseconds since 1970, in UTC if the date has a zone. None if there is no such date."""
     if "first" in parts:
         day, month = (parts["first"], parts["next"])[:: 1 if dayfirst else -1]
     else:

@@ -15,7 +15,7 @@ from headrace._core.specs import TensorSpec
 from headrace._formats.arrow import Fields
 from headrace._formats.csv import syntax as grammar
 from headrace._formats.csv.cells import RawCells, split_cells
-from headrace._formats.csv.columns import Converter, Faults, concatenated, in_groups
+from headrace._formats.csv.columns import Converter, Faults, in_groups, joined
 from headrace._formats.csv.dialect import SAMPLE_BYTES, CsvDialect, detect_dialect
 from headrace._formats.csv.options import CsvOptions
 from headrace._formats.csv.record_index import TextBuffer
@@ -100,13 +100,13 @@ class CsvReader(Reader):
                 yield rows.cut(done, len(rows)) if done else rows
 
     def _converted(self, raw: RawCells) -> tuple[dict[str, Any], Faults]:
-        """A row with several bad cells is blamed for the first."""
+        """The values of each column, and for each bad row the fault of its first bad cell."""
         count, keys = raw.rows, [column.key for column in self.columns]
         fields: dict[str, Any] = dict.fromkeys(keys)
         causes: dict[int, list[tuple[int, str]]] = defaultdict(list)
         for column, alike in self._alike.items():
             for group in in_groups(alike, count):
-                values, faults = column.convert(concatenated([raw.columns[at] for at in group]))
+                values, faults = column.convert(joined([raw.columns[at] for at in group]))
                 for start, at in zip(range(0, len(values), count), group, strict=True):
                     stop = start + count
                     fields[keys[at]] = (

@@ -1,4 +1,4 @@
-"""A file as stretches of whole records."""
+"""Cutting CSV text into chunks of whole records, which may span lines."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ class TextBuffer:
             end = syntax.boundary(self.text, len(self.text), self.final)
             size = line_start(self.text, len(self.text) - 1) or 1
         while end is None and (end := syntax.boundary(self.text, size, self.final)) is None:
-            # More and more, so that a long record is not searched again for every piece.
+            # The buffer doubles, so that a long record is not searched again for every piece.
             beyond = len(self.text) - size
             self.grow(len(self.text) + (beyond if beyond > STEP_BYTES else 1))
         if end:
@@ -91,7 +91,7 @@ class RecordIndex:
     def __init__(self, syntax: CsvSyntax, start: int) -> None:
         self._syntax, self._start = syntax, start
         self._firsts = {start: start}
-        """For some offsets, that of the first record from there on."""
+        """Maps some offsets to that of the first record from there on."""
         self._offsets = [start]
         self._lock = threading.Lock()
 
@@ -103,7 +103,7 @@ class RecordIndex:
             buffer = TextBuffer(_pieces(file, offset := max(start - 1, self._start), stop), offset)
             buffer.skip_lines(start - offset)
             return self._scan(buffer, stop)
-        # Threads that reach new text take turns, so that each starts where the last one ended.
+        # Only one thread scans new text at a time, so that each starts where the last one ended.
         with self._lock if stop > self._offsets[-1] else nullcontext():
             if start not in self._firsts or stop not in self._firsts:
                 known = self._offsets[bisect_right(self._offsets, start) - 1]
@@ -132,7 +132,7 @@ class RecordIndex:
 
 
 def _pieces(file: File, start: int, stop: int) -> Iterator[bytes]:
-    # The first piece ends with a line, so that it usually is the stretch and needs no copy.
+    # The first piece ends at a line end, so it usually is the whole chunk and needs no copy.
     around = file.read(stop - 1, stop + SLACK_BYTES)
     stop += max((after_line(around, 0, False) or len(around)) - 1, 0)
     yield file.read(start, stop)

@@ -1,4 +1,4 @@
-"""What a dataset knows of its files: the keys, and after one pass over them all, the types."""
+"""The keys of a CSV dataset and, after one pass over all its files, their types."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from headrace._plan.protocol import ALL
 from headrace._storage.files import File
 
 StatsByDelimiter: TypeAlias = dict[str, dict[int, TypeStats]]
-"""By delimiter and column. Files with one delimiter are taken to spell their values alike."""
+"""By delimiter and column. Files with one delimiter are assumed to write values in one way."""
 
 _SPLIT_BYTES = 1 << 20
 
@@ -42,14 +42,17 @@ def _add(findings: StatsByDelimiter, more: StatsByDelimiter) -> StatsByDelimiter
 
 
 class Schema:
-    """It travels with a pickled dataset, so that a worker need not repeat the pass."""
+    """It is pickled with its dataset, so that a worker need not repeat the pass.
+
+    A stored plan may hold such a pickle, so the names of its attributes cannot change.
+    """
 
     def __init__(self, options: CsvOptions) -> None:
         self._options = options
         self._keys: Keys | None = None
         self._declared: list[Converter] = []
         self._open: list[int] = []
-        """The columns whose types the files must tell."""
+        """The columns whose types are to be inferred."""
         self._findings: StatsByDelimiter | None = None
         self._columns: dict[str, list[Converter]] = {}
         self._seen: set[tuple[str, Any]] = set()
@@ -59,7 +62,7 @@ class Schema:
         self._process = os.getpid()
         self._lock = threading.RLock()
         self._large: dict[str, tuple[Any, CsvDialect]] = {}
-        """With the stamps of their files."""
+        """The stamp and dialect of each large file, so that its record index is kept."""
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_process": None, "_lock": None, "_large": None}
@@ -70,7 +73,7 @@ class Schema:
         return self._lock
 
     def learn(self, files: Generator[File, None, None], rows: int = ALL) -> None:
-        """With `rows`, the types need to fit only so many at the top of each file."""
+        """Infers the types, once. With `rows`, it reads only about so many of each file."""
         with self._locked(), closing(files):
             if self._findings is not None:
                 return
@@ -150,7 +153,7 @@ class Schema:
 
     def _scan(self, files: Iterable[File], rows: int) -> StatsByDelimiter:
         findings: StatsByDelimiter = {}
-        texts: set[int] = set()  # Nothing can change these columns, so they are looked at no more.
+        texts: set[int] = set()  # These columns are known to be text, so they are skipped.
 
         def jobs() -> Iterator[Callable[[], StatsByDelimiter]]:
             for file in files:
@@ -175,7 +178,7 @@ class Schema:
     def _stats_of(
         self, file: File, texts: set[int], start: int | None = None, rows: int = ALL
     ) -> StatsByDelimiter:
-        """That of a file's first `rows`, or of the split at `start`."""
+        """The statistics of a file's first `rows`, or of the split at `start`."""
         findings: StatsByDelimiter = {}
         with suppress(*UNREADABLE), closing(self._reader(file)) as reader:
             if not (self._keys and reader.dialect):

@@ -1,4 +1,4 @@
-"""The format, and the node that shows it all the files before it reads one."""
+"""The CSV format, and the node that infers the types of all files before it reads one."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _SPARE_REPEATS = 1000
 
 @dataclass(frozen=True, kw_only=True)
 class CsvFormat(CsvOptions, Format):
-    """Rows as dicts. It keeps what it learns of one dataset's files, so datasets share none."""
+    """Rows as dicts. It keeps the types of one dataset's files, so each dataset has its own."""
 
     @property
     def compression(self) -> str | None:
@@ -66,7 +66,7 @@ class ReadCsv(ReadFiles):
     def pieces(self, run: Run, at: Position, whole: bool = False) -> Pieces:
         assert isinstance(self.format, CsvFormat)
         if self.format.spec is None:
-            # A share has the types of the whole.
+            # A partition must have the same types as the whole dataset.
             every: ReadCsv = self.original
             self.format.schema.learn(every._opened(run))
         yield from super().pieces(run, at, whole)

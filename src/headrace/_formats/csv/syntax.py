@@ -30,7 +30,7 @@ class CsvRecord(NamedTuple):
     start: int
     end: int
     cells: list[bytes]
-    """Without their quotes and padding. None at all for a comment or an empty row."""
+    """The cells without quotes and padding. A comment or an empty row has none."""
     fault: str = ""
 
 
@@ -54,7 +54,7 @@ class CsvSyntax:
         self.quotes = bool(quotes)
         self.multiline = self.quotes and multiline
         self.quotes_may_be_text = quotes is True and delimiter in "\t|"
-        """Such files often have quotes as plain text, and rarely have the delimiter in a cell."""
+        """Between tabs or bars, quotes are often plain text, as cells rarely need them."""
         self._backslash = quotes == "backslash"
         self._fallback = (
             syntax_of(delimiter, comments, "backslash", multiline) if quotes is True else None
@@ -173,7 +173,8 @@ class CsvSyntax:
         return start if start >= at or final else None
 
     def _regular_quotes(self, text: bytes, end: int) -> Array | None:
-        """The offsets of the quotes, if they take turns to open and close cells, or none does."""
+        """The offsets of the quotes if they all open and close cells in turn, none if all are plain
+        text, and otherwise None."""
         if self._has_comments(text) or (self._backslash and b"\\" in text):
             return None
         data = np.frombuffer(text, np.uint8, end)
@@ -183,7 +184,7 @@ class CsvSyntax:
         behind = data.take(quotes[1::2] + 1, mode="clip")
         if self._beside_quote[before].all() and self._beside_quote[behind].all():
             return quotes
-        # As in 5" or in: he said "no". Such quotes are plain text to Arrow too.
+        # A quote inside a cell, as in 5" or he said "no", is plain text to Arrow too.
         before, further = data[quotes - 1], data.take(quotes - 2, mode="clip")
         after_space = np.isin(before, list(self.spaces))
         starts = self._before_cell[before] | (after_space & self._before_padding[further])
@@ -217,7 +218,7 @@ class CsvSyntax:
             for inner in (quotes[::2] + 1, quotes[1::2] - 1)
             for space in self.spaces
         ):
-            # Blanks inside quotes are data, and Arrow does not tell which cells had quotes.
+            # Spaces inside quotes are data, and Arrow does not say which cells had quotes.
             parts = text.split(QUOTE)
             parts[::2] = self._padding.sub(b"", QUOTE.join(parts[::2])).split(QUOTE)
             return QUOTE.join(parts), False

@@ -28,7 +28,7 @@ from headrace._storage.urls import StorageOptions
 MAX_BYTES = 2 << 30
 
 _FIRST_LINE = re.compile(rb"(\s*)([^\r\n]*)(?:\r\n?|\n)?")
-# Fewer are parsed sooner than a thread starts.
+# Parsing fewer cells takes less time than starting a thread.
 _THREADED_CELLS = 50_000
 _FILL_CELLS = 1 << 20
 
@@ -87,7 +87,7 @@ def read_literal(
 
 
 def _read_shape(path: str, texts: Iterator[bytes]) -> tuple[LiteralShape, int, bytes]:
-    """The shape, the number of its line, and what is left of the text that held it."""
+    """The shape, its line number, and the rest of the chunk that held it."""
     line = 1
     for text in chain([next(texts, b"").removeprefix(codecs.BOM_UTF8)], texts):
         found = _FIRST_LINE.match(text)

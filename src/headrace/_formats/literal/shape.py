@@ -19,9 +19,9 @@ _DTYPES = {
     **{f"c{bits}": f"complex{bits}" for bits in (64, 128)},
 }
 _TYPES = {dtype: name for name, dtype in _DTYPES.items()}
-_MAX_RANK = 64  # NumPy's.
+_MAX_RANK = 64  # This is NumPy's limit.
 
-# After a colon in the layout come tiles and memory spaces, which are a device's business.
+# After a colon in the layout come tiles and memory spaces, which matter only on a device.
 _SHAPE = re.compile(rb"(\w+)\s*\[([^\]]*)\](?:\s*\{([^:}]*)(?::[^}]*)?\})?")
 # A dynamic dimension is written as its bound, and all cells up to the bound are listed.
 _SIZE = re.compile(rb"(?:<=\s*)?(\d{1,30})")
@@ -79,7 +79,7 @@ class LiteralShape:
 
 
 def shown(found: bytes) -> str:
-    """A user's text, fit for a message."""
+    """Quotes and shortens text from the file for a message."""
     if not found:
         return "nothing"
     return repr(found[:60].decode(errors="replace")) + "..." * (len(found) > 60)

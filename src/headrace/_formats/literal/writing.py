@@ -1,4 +1,4 @@
-"""Writing a literal, spelt as XLA spells it."""
+"""Writing a literal, in the same notation as XLA."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ from headrace._plan import checks
 from headrace._storage.compression import check_compression
 
 WHITESPACE = r"\s+"
-"""The delimiter that stands for runs of blanks and tabs, spelt as in pandas."""
+"""The delimiter that stands for runs of spaces and tabs, written as in pandas."""
 
 _FLOATS = ("float16", "bfloat16", "float32", "float64")
 
@@ -104,7 +104,7 @@ def delimiter(_: str, delimiter: object) -> str | None:
             f"delimiter cannot be {delimiter!r}: it is not empty and has no letter, digit, sign, "
             f'quote or line end. For runs of blanks it is r"{WHITESPACE}"'
         )
-    # Cells lose their padding anyway.
+    # Spaces around the delimiter mean nothing, since cells are stripped of them.
     return delimiter.strip(" ") or delimiter
 
 

@@ -1,4 +1,4 @@
-"""Which delimiter the first data rows use."""
+"""Delimiter detection for tables, from the first data rows."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def declared(line: Line) -> str | None:
 
 
 def choose(rows: Sequence[Line], above: Sequence[Line], selections: Selections) -> Delimiter:
-    """A delimiter that the rows have wins over blanks, which a cell of text may well contain."""
+    """A delimiter that the rows have wins over spaces, which a cell of text may contain."""
     *guesses, last = selections
     used = [d for d in guesses if _separates(d, rows, above)]
     if not used:
@@ -58,14 +58,14 @@ def _separates(delimiter: Delimiter, rows: Sequence[Line], above: Sequence[Line]
         return False
     if not all(row.kinds(None).strip("ng") == "" for row in rows):
         return True
-    # Blanks would do as well: they are meant if the delimiter leaves them inside a cell.
+    # Spaces would split the rows too. They win if the delimiter would leave them inside a cell.
     if any(b" " in cell for row in rows for cell in row.cells(delimiter)[:256]):
         return False
     return delimiter != "\t" or not _tabs_indent(rows)
 
 
 def _names_cells(above: Sequence[Line], row: Line) -> bool:
-    """Whether a header has a name for each cell between tabs, and not for each between blanks."""
+    """Whether a header fits the row when both are split at tabs, but not at spaces."""
     return any(
         line.filled("\t") == len(row.cells("\t")) and line.cells("\t")[0]
         for line in above[-2:]
@@ -81,7 +81,7 @@ def _tabs_indent(rows: Sequence[Line]) -> bool:
 
 
 def refuse_aligning_tabs(rows: Sequence[Line]) -> None:
-    """For rows whose columns no header names. Gaps that leave each as many cells may be padding."""
+    """Without a header, double tabs in every row may be padding or may be empty cells."""
     counts = {len(row.cells(None)) for row in rows}
     if len(counts) == 1 and all(_EMPTY_BETWEEN_TABS.search(row.text) for row in rows):
         raise rows[0].error(
@@ -95,7 +95,7 @@ def is_csv(path: str) -> bool:
 
 
 def refuse_lone_commas(rows: Sequence[Line], under_text: bool) -> None:
-    """For rows with no header of two names. A spreadsheet saves one named column so, as CSV."""
+    """Without two names above it, 1,5 may be one number, as spreadsheets save a column."""
     if (under_text or not is_csv(rows[0].splitter.path)) and all(
         _COMMA_BETWEEN_DIGITS.fullmatch(b" ".join(row.cells(None))) for row in rows
     ):

@@ -1,4 +1,4 @@
-"""All that the top of a file decides: its delimiter, its width, its header and its first row."""
+"""Dialect detection for tables: the delimiter, the width, the header and the first row."""
 
 from __future__ import annotations
 
@@ -32,10 +32,10 @@ _SAMPLE_BYTES = 1 << 20
 
 @dataclass(frozen=True, slots=True)
 class Dialect:
-    """How a file is written. Lines count from 1; one with no data has zeros and Nones."""
+    """How a file is written. Lines count from 1. A file with no data has the defaults."""
 
     delimiter: str | None = None
-    """None for runs of blanks, and for fixed widths."""
+    """None stands for runs of spaces, and for fixed widths."""
     width: int = 0
     """The cells of a row, selected or not, without the `trailing` ones."""
     trailing: int = 0
@@ -47,9 +47,9 @@ class Dialect:
     header_line: int | None = None
     """Where the names are, unless that is a comment."""
     first_line: int = 0
-    """Of the first data row, good or bad."""
+    """The line of the first data row, good or bad."""
     width_line: int = 0
-    """Of the first row that has the width."""
+    """The line of the first row that has the full width."""
     ambiguous_points: bool = False
     """Whether 1.234 may as well be 1234, as in the files of spreadsheets that write semicolons."""
 
@@ -61,7 +61,7 @@ class Detection(NamedTuple):
     comment: bytes
     """The comment that names the columns, if one does."""
     numbered_at: int | None
-    """Which of `skipped` and `first` is a header or a row by what stands below it."""
+    """The index in `[*skipped, first]` of the line that is a header if it reads 0,1,2."""
 
 
 def detect(leading: LeadingLines) -> Detection | None:
@@ -100,7 +100,7 @@ def detect(leading: LeadingLines) -> Detection | None:
 def _below(
     leading: LeadingLines, skip_to: int, chosen: Selections, header: NamedHeader | None
 ) -> Detection | None:
-    """The table whose rows all stand below the line `skip_to`."""
+    """Detects the table whose rows are all below the line with the number `skip_to`."""
     above, rows = _sample(leading, skip_to, chosen)
     if not rows:
         text, cut_short = [n for n in above if not _is_empty(n)], len(above) > MAX_TITLE_LINES
@@ -188,7 +188,7 @@ def _sample(
             break
     if rows:
         return seen, rows
-    # No row is whole, so the nearest to it are the rows whose faults to report.
+    # No row has only numbers, so the closest lines become the rows, and their faults are reported.
     rest = [n for n in seen if n.number > skip_to and all(n.cells(d) for d in n.delimiters[:1])]
     rows = [n for n in rest if is_row(n, Line.half_numbers)] or list(filter(all_missing, rest))
     if not rows and rest and rest[0].options.header is False:
@@ -198,7 +198,7 @@ def _sample(
 
 def _enough(rows: list[Line], last: Line) -> bool:
     first = rows[0]
-    # Past max_rows may lie another table. But a first row with text in it may be a title.
+    # Another table may follow max_rows. But more rows are needed if the first may be a title.
     limit = first.options.max_rows or _SAMPLE_ROWS
     if limit < PLAIN_ROWS and not any(map(first.only_numbers, first.delimiters)):
         limit = PLAIN_ROWS
@@ -210,7 +210,7 @@ def _enough(rows: list[Line], last: Line) -> bool:
 
 
 def _are_plain(rows: list[Line]) -> bool:
-    """Most files are this plain, and a longer look would cost a small one more than its rows."""
+    """Whether sampling can stop early. More rows would cost a small file more than parsing it."""
     if len(rows) != PLAIN_ROWS:
         return False
     (delimiter, *others), *looks = (row.delimiters for row in rows)
@@ -227,7 +227,7 @@ def _are_plain(rows: list[Line]) -> bool:
 
 
 class _Detector:
-    """The top of a file, now that its delimiter is known."""
+    """Finds the header, the width and the first row, once the delimiter is known."""
 
     def __init__(
         self, delimiter: Delimiter, columns: Sequence[int] | None, rows: list[Line]
@@ -287,7 +287,7 @@ class _Detector:
         return Detection(dialect, first, skipped, header.comment if header else b"", numbered_at)
 
     def _fits(self, line: Line) -> bool:
-        """Whether it has the data's width."""
+        """Whether the line is as wide as the data rows."""
         cells = line.cells(self.delimiter)
         return len(cells) >= self.filled and line.filled(self.delimiter) <= self.count
 
@@ -300,12 +300,12 @@ class _Detector:
         return worded and self._fits(line) and line.filled(self.delimiter) >= min(self.filled, 2)
 
     def _first_row(self, lines: list[Line], skip_to: int) -> int:
-        """Its index. Whatever may be a damaged row is taken for one, so that it is reported."""
+        """The first row's index. A line that may be a damaged row counts, so it is reported."""
         model = self.full_row, self.delimiter, self.columns
         above = lines[:-1]
         failed = [n.number > skip_to and self._fits(n) and is_failed_row(n, *model) for n in above]
         headers = [n for n, line in enumerate(above) if self._is_header(line) and not failed[n]]
-        # Only the first may have a number among its names: one below it could be a damaged row.
+        # Only the first header may have a number in it, since a later line could be a damaged row.
         worded = [n for n in headers if NUMBER not in lines[n].kinds(self.delimiter)]
         last_header = max(headers[:1] + worded, default=-1)
         for index, line in enumerate(above):
@@ -321,19 +321,19 @@ class _Detector:
         return len(lines) - 1
 
     def _may_be_row(self, line: Line, below_header: bool) -> bool:
-        """For a line that no header follows."""
+        """Whether a line below all the headers may be a data row, if only a damaged one."""
         kinds, every = self._kinds(line), line.kinds(self.delimiter)
         if self.delimiter:
             cut_in_quotes = line.text.count(b'"') % 2
             damaged = every[0] == NUMBER or (NUMBER in every and (below_header or cut_in_quotes))
-        else:  # A title such as "At 300 K" falls into cells, so a number says less.
+        else:  # A title such as "At 300 K" splits into cells, so one number proves little.
             starting = [some for some in (kinds, every) if some.startswith(NUMBER)]
             damaged = any(below_header or 2 * s.count(NUMBER) > len(s) for s in starting)
         if damaged or line.only_numbers(self.delimiter, self.columns):
             return True
         if TEXT in kinds or not self._fits(line):
             return False
-        # Without this, it is a title that a spreadsheet has padded with delimiters.
+        # If none of these holds, it is a title that a spreadsheet has padded with delimiters.
         selected = line.selected(self.delimiter, self.columns)
         labelled = TEXT in self.full_row.kinds(self.delimiter)
         return below_header or any(selected) or labelled or self.options.keeps_empty_rows
@@ -349,7 +349,8 @@ class _Detector:
             if not delimiters.declared(line)
             and (names := self._fitting(split_names(self.splitter, line.text, self.delimiter)))
         ]
-        # Units stand below the names. A title above them fits only if it is cut at blanks.
+        # Names come before units, so the first line wins. Split at spaces, a title may fit too, so
+        # the last wins.
         if self.delimiter is None and self.options.header is not True:
             named.reverse()
         plain = (h for h in named if not any(name.startswith(("[", "(")) for name in h[1]))

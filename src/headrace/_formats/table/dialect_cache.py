@@ -1,7 +1,7 @@
-"""Small files that are like one read before, and so need no look from Python.
+"""A cache of detected dialects, since detection costs more than parsing a small file.
 
-Python decides a file's dialect, and describes what it found as a `CachedDialect`. The kernel then reads
-every file that it can see Python would decide the same for, and leaves the others to Python.
+An entry holds the conditions under which detection would give the same dialect. The kernel reads
+each file that meets them, and leaves the others to Python.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ from headrace._storage.files import File
 
 _ENTRIES = 4
 _IN_A_WORD = re.compile(r"[\w.-]")
-# Text seldom packs smaller than this, so a larger file is not unpacked only to be given up.
+# Text seldom compresses better than this, so a larger file is not decompressed in vain.
 _COMPRESSION_RATIO = 4
 
 
@@ -37,7 +37,7 @@ class CachedDialect(NamedTuple):
 
 
 def entries_for(options: TableOptions, csv: bool, stack: Hashable = None) -> deque[CachedDialect]:
-    """The latest first. Those that suit one `stack` are kept apart from the rest."""
+    """The cached dialects, the latest first. Each `stack` has a cache of its own."""
     # The key is text, since options that compare equal may differ, as 0.0 and -0.0 do.
     return _entries_for(repr(options), csv, stack)
 
@@ -48,7 +48,7 @@ def _entries_for(options: str, csv: bool, stack: Hashable) -> deque[CachedDialec
 
 
 def small_content(file: File, options: TableOptions, max_bytes: int) -> bytes | None:
-    """All that the kernel would get. None if that is more than `max_bytes`, or has a fault."""
+    """The whole text as the kernel needs it. None if it is over `max_bytes` or unreadable."""
     if file.size is None or file.size * (_COMPRESSION_RATIO if file.compression else 1) > max_bytes:
         return None
     try:
@@ -80,16 +80,17 @@ def read_cached(
 
 
 def cache_entry(
-    found: Detection, layout: kernel.Layout, options: TableOptions, csv: bool, stops_early: bool
+    found: Detection, layout: kernel.Layout, csv: bool, stops_early: bool
 ) -> CachedDialect | None:
-    """None where every file has to tell for itself."""
+    """None if the dialect cannot be reused, so that each file needs its own detection."""
     dialect, first, skipped, comment, numbered_at = found
+    options = first.options
     empty_cells = len(first.cells(dialect.delimiter)) - first.filled(dialect.delimiter)
     from_left = all(isinstance(c, str) or c >= 0 for c in options.columns or [-1])
     blank_rows = dialect.width == 1 and options.skip_empty_rows is False
     if options.max_rows == 0 or blank_rows or (empty_cells != dialect.trailing and not from_left):
         return None
-    # A comma may be either of two things.
+    # A comma could be the delimiter or the decimal sign, which only detection can tell.
     if options.decimal == "," and options.delimiter is None:
         above = b"".join(line.text for line in skipped[-1:])
         if dialect.delimiter == "," or b"," in above:
@@ -97,12 +98,12 @@ def cache_entry(
     # Each file has to show that its points are decimal ones.
     shown = dialect.delimiter == ";" and options.decimal is None and not dialect.ambiguous_points
     all_read = dialect.columns is None or len(set(dialect.columns)) == dialect.width
-    # Python would look at rows that the kernel does not reach.
+    # Detection would look at rows past max_rows, which the kernel does not read.
     if (options.max_rows or PLAIN_ROWS) < PLAIN_ROWS and (options.na_values or not all_read):
         return None
     absent = present = ""
     if options.delimiter is None and options.widths is None:
-        # A cell that is not read as a number could hold what Python would take for the delimiter.
+        # An unparsed cell could hold a character that detection would take for the delimiter.
         others = set(" ".join(GUESSED)) - {dialect.delimiter or " ", options.point}
         if options.decimal == ",":
             others.add('"')
@@ -131,9 +132,9 @@ def cache_entry(
 
 
 def _titles_may_differ(found: Detection, options: TableOptions) -> bool:
-    """Whether one word in a title is as good as another.
+    """Whether files may have other words in their titles, and still share this dialect.
 
-    It is not if an option gives words a meaning, or a line below the names is as wide as a row.
+    They may not if an option gives words a meaning, or a line below the names is as wide as a row.
     """
     delimiter, header_line = found.dialect.delimiter, found.dialect.header_line or 0
     widths = [len(line.cells(delimiter)) for line in found.skipped if line.number > header_line]

@@ -1,4 +1,4 @@
-"""Cells that are not what they seem: ERR for a name, Total for a label, 1.234 for a decimal."""
+"""Markers in tables: missing values such as ERR, rows of totals, and decimal points."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def is_failed_row(
         stamp = _DIGITS.sub(b"9", own)
         if _TIME_STAMP.search(stamp) and stamp == _DIGITS.sub(b"9", other):
             return True
-    # Dashes between blanks are a rule under the header.
+    # Dashes between spaces or bars underline a header, and mark no missing value.
     rule = delimiter in (None, " ", "|")
 
     def is_marker(cell: bytes) -> bool:
@@ -67,13 +67,13 @@ def is_failed_row(
     words = [cell for cell, kind in zip(chosen, kinds, strict=True) if kind == TEXT]
     if not words or not all(map(is_marker, words)):
         return False
-    # An instrument repeats its marker, or shouts it. Columns are named timeout and overflow too.
+    # A marker is repeated or in capitals. Distinct words such as timeout may be column names.
     named = (_ALSO_A_NAME.fullmatch(c) or (len(chosen) > 1 and _WORD.fullmatch(c)) for c in chosen)
     if len(set(chosen)) == len(chosen) and all(named):
         return False
     cells = zip(line.kinds(delimiter), model.kinds(delimiter), pairs, strict=False)
     return all(
-        kind != TEXT or is_marker(cell) for kind, expected, (cell, _) in cells if expected == NUMBER
+        kind != TEXT or is_marker(cell) for kind, wanted, (cell, _) in cells if wanted == NUMBER
     )
 
 
@@ -83,5 +83,5 @@ def shows_a_point(rows: Iterable[Line]) -> bool:
 
 
 def totals(options: TableOptions, columns: Sequence[int] | None) -> Sequence[bytes]:
-    """The labels to look out for. Without comments, a row may start with any word."""
+    """The labels that mark a row of totals. With `comments=None`, a row may start with any word."""
     return LABELS if options.comments and columns and 0 not in columns else ()

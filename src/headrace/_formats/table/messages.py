@@ -1,4 +1,4 @@
-"""What to tell a user about a line that cannot be read, and the one option that would read it."""
+"""The error for a bad row of a table, with the one option that would read it."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class RoundingError(FormatError):
     """No dtype was given, and float32 is too narrow for a cell."""
 
     ignorable = False
-    """The row is sound, so `ignore_errors` must not drop it."""
+    """The row itself is good, so `ignore_errors` must not drop it."""
 
 
 def bad_row(dialect: Dialect, line: Line, fault: kernel.Fault, at: int) -> FormatError:

@@ -1,4 +1,4 @@
-"""Header names, and the columns that a user means by them."""
+"""Header names, and finding the columns that a user names."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class NameIndex:
 
 
 def split_names(splitter: LineSplitter, text: bytes, delimiter: Delimiter) -> Iterator[list[str]]:
-    """The ways to read a line as names. Between blanks, a name may have blanks of its own."""
+    """The ways to split a line into names. Between spaces, a name may itself contain spaces."""
     options = splitter.options
     cells = splitter.syntax(delimiter).split(text)
     if delimiter is not None or options.widths is not None:

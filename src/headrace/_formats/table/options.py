@@ -23,7 +23,7 @@ _OTHER_LIBRARIES = {"usecols": "columns", "sep": "delimiter", "nrows": "max_rows
 
 @dataclass(frozen=True, kw_only=True)
 class TableOptions:
-    """Each is described in docs/tables.md. They accept more than the types they are kept as."""
+    """docs/tables.md describes each. The types are those that the checks convert them to."""
 
     columns: tuple[int | str, ...] | None = None
     dtype: np.dtype[Any] = field(default=np.dtype(np.float32))
@@ -46,7 +46,7 @@ class TableOptions:
 
     @classmethod
     def of(cls, *, dtype: Any = None, **options: Any) -> Self:
-        """From the options that a user gave."""
+        """Builds it from a user's keywords, and suggests the right name for an unknown one."""
         known = [option.name for option in fields(cls) if option.name != "rounds"]
         for name in options.keys() - known:
             near = _OTHER_LIBRARIES.get(name) or "".join(difflib.get_close_matches(name, known, 1))
@@ -152,8 +152,9 @@ class TableOptions:
         return ascii(self.decode(text[:SHOWN_BYTES])) + "..." * (len(text) > SHOWN_BYTES)
 
     def syntax(self, delimiter: str | None) -> kernel.Syntax:
-        """How to cut lines at `delimiter`; at runs of blanks or by `widths` if it is None."""
-        # pandas writes "" for a gap in one column. A line that lacks fields of widths is cut short.
+        """How to split lines: at `delimiter`, or if that is None, by `widths` or at spaces."""
+        # pandas writes "" for a missing value in one column. With widths, an empty field is a cut
+        # line.
         usual = ("NA",) if self.widths else ("NA", "", '""')
         return kernel.Syntax(
             self.encode(delimiter or ""),

@@ -58,7 +58,7 @@ class TableFormat(TableOptions, Format):
             return SmallTable(file, self, *read)
         reader = TableReader(file, self)
         entry = reader.cache_entry(csv, stops_early=self.max_rows is not None)
-        # One that does not fit its own file would only push out those that fit others.
+        # An entry that cannot read its own file would only evict useful ones.
         if entry and (read := dialect_cache.read_cached(content, self, [entry])):
             cached.appendleft(entry)
             return SmallTable(file, self, *read)
@@ -67,14 +67,14 @@ class TableFormat(TableOptions, Format):
 
 class _BaseTableReader(Reader):
     names: Header
-    """Those of the header, selected or not."""
+    """All the names of the header, selected or not."""
 
     def __init__(self, file: File, options: TableOptions) -> None:
         super().__init__(file, not options.transcoded and options.max_rows is None)
         self.options = options
 
     def has_spec(self, shown: str) -> bool:
-        """A state may be from before its program gave the dtype that an error asked for."""
+        """A state may have been saved before a `RoundingError` made its program ask for float64."""
         return self.spec is None or show(self.spec) in (shown, shown.replace("float32", "float64"))
 
     def refuse_reordered(self, expected: Sequence[str] | None, other: str) -> None:
@@ -119,13 +119,12 @@ class TableReader(_BaseTableReader):
     ) -> None:
         super().__init__(file, options)
         self.seekable = file.ranged and not options.transcoded
-        """Whether `read` works, though it knows nothing of `max_rows`."""
+        """Whether byte ranges can be read. Reading one ignores `max_rows`."""
         self._splitter = LineSplitter(file.path, options)
         self._line_numbers = LineNumbers(file)
         piece_bytes = _SAMPLE_READ_BYTES if self.seekable else settings().block_bytes
-        self._leading = LeadingLines(
-            self._splitter, chunks or text.chunks(file, options, piece_bytes)
-        )
+        chunks = chunks or text.chunks(file, options, piece_bytes)
+        self._leading = LeadingLines(self._splitter, chunks)
         try:
             self.found: Detection | None = detect(self._leading)
         except BaseException:
@@ -138,7 +137,7 @@ class TableReader(_BaseTableReader):
         self.row_length = (
             options.known_width if options.columns or not self.found else dialect.width
         )
-        """None if neither the options nor the file tell."""
+        """None if neither the options nor the file give it."""
         if self.found:
             self.spec = TensorSpec((self.row_length,), options.dtype)
             every = dialect.columns is None or dialect.columns == tuple(range(dialect.width))
@@ -159,10 +158,7 @@ class TableReader(_BaseTableReader):
         return f"{self.file.path}:{self.dialect.width_line or 1}"
 
     def cache_entry(self, csv: bool, stops_early: bool) -> dialect_cache.CachedDialect | None:
-        found = self.found
-        return found and dialect_cache.cache_entry(
-            found, self.layout, self.options, csv, stops_early
-        )
+        return self.found and dialect_cache.cache_entry(self.found, self.layout, csv, stops_early)
 
     def read(self, start: int, stop: int) -> list[Item]:
         return list(self.items_in(start, stop, text.MAX_READ_BYTES))
@@ -173,14 +169,14 @@ class TableReader(_BaseTableReader):
             yield from first_rows(items, self.options.max_rows)
 
     def splits(self, start: int, stop: int, size: int) -> Iterator[tuple[int, int]]:
-        """The part of a range that has rows, in pieces."""
+        """Cuts the part of a byte range that has rows into splits of `size` bytes."""
         if self.found:
             stop, size = min(stop, self.file.size or 0), min(size, text.MAX_READ_BYTES)
             for at in range(max(start, self.found.first.offset), stop, size):
                 yield at, min(at + size, stop)
 
     def items_in(self, start: int, stop: int, size: int) -> Generator[Item, None, None]:
-        """As `read`, but an error costs nothing until it is reached."""
+        """As `read`, but lazy, so that no message is built for an error that is never reached."""
         for split in self.splits(start, stop, size):
             lines = text.lines_in(self.file, *split)
 
@@ -214,7 +210,7 @@ class TableReader(_BaseTableReader):
             if 4 * rows < 3 * len(out):
                 out.resize((rows, out.shape[1]), refcheck=False)
             if bad or start < len(lines):
-                # While this waits, the thread may read another split into the same memory.
+                # While this is paused, its thread may read another split into the same memory.
                 lines = bytes(lines)
             given = 0
             for fault, row, begin, end, column in bad:
@@ -232,18 +228,16 @@ class TableReader(_BaseTableReader):
                 yield Columns(out[given:rows], rows - given)
 
     def _output_for(self, lines: bytes | memoryview, start: int) -> Array:
-        """Room for the rows if they are as long as the first few: to count them all costs more."""
+        """An array for the rows, sized from the first few, because counting them all is slower."""
         left = len(lines) - start
         probe = lines[start : start + max(_PROBE_BYTES, left // 64)]
         likely = (kernel.count_line_ends(probe) + 1) * left // len(probe)
-        limit = left // self.dialect.width
-        return np.empty(
-            (min(likely + likely // 16, limit) + 1, self.row_length or 0), self.options.dtype
-        )
+        rows = min(likely + likely // 16, left // self.dialect.width) + 1
+        return np.empty((rows, self.row_length or 0), self.options.dtype)
 
 
 def first_rows(items: Iterable[Item], count: int | None) -> Iterator[Item]:
-    """A bad row counts as a row. Nothing past the last is pulled."""
+    """The first `count` rows, bad ones included. No item after the last is requested."""
     if count is None:
         yield from items
         return

@@ -1,4 +1,4 @@
-"""What a line near the top of a file looks like, under each delimiter that it might have."""
+"""The first lines of a table, read on demand, and their cells under each possible delimiter."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from headrace._formats.table.text import MAX_LINE_BYTES, TextChunk, too_long
 from headrace._kernel import table as kernel
 
 Delimiter: TypeAlias = str | None
-"""None is runs of blanks, or fixed widths."""
+"""None stands for runs of spaces, or for fixed widths."""
 
 NUMBER, MISSING, TEXT = "n", "g", "t"
 
@@ -31,7 +31,7 @@ _BOMS = re.compile(rb"\A(?:\xef\xbb\xbf)*")
 _SIGN = r"(?:[-+]|\xe2\x88\x92|\xe2\x80\x93)?"
 _GROUPING = r"(?:[_']|\xc2?\xa0|\xe2\x80[\x89\x99\xaf])"
 _INVISIBLE = r"(?:\xc2?\xa0|\xe2\x80[\x89\x8b\xaf]|[\x0b\x0c\x1a])*"
-# A damaged number must not pass for a header, which would drop its row without a word.
+# A damaged number must not be taken for a header, which would silently drop its row.
 _LIKE_A_NUMBER = re.compile(
     rf"""(?!\d+\.\d+\.\d+$) {_INVISIBLE} ["']? (?:[<>]=?\ ?)? {_SIGN} (?:
         (?=[.,]?\d) [\d.]* (?:{_GROUPING}[\d.]+)* (?:,[\d.]+)? (?:[ed]{_SIGN}\d+)? %?
@@ -66,7 +66,7 @@ class LineSplitter:
         return self._syntaxes[delimiter]
 
     def delimiters_in(self, text: bytes) -> list[Delimiter]:
-        """Those worth trying. The last is always among them."""
+        """The possible delimiters that occur in the text, and always the last, as the fallback."""
         *guesses, last = self.delimiters
         return [d for d in guesses if d and ord(d) in text] + [last]
 
@@ -74,7 +74,7 @@ class LineSplitter:
         return any(self.syntax(d).split(text, 1) for d in reversed(self.delimiters_in(text)))
 
     def kinds(self, cells: Sequence[bytes]) -> str:
-        """NUMBER, GAP or TEXT for each of the first cells."""
+        """NUMBER, MISSING or TEXT for each of the first cells."""
         syntax = self.syntax(self.delimiters[-1])
         return "".join(
             [NUMBER if syntax.is_number(c) else _kind(c, syntax) for c in cells[:CHECKED_CELLS]]
@@ -98,7 +98,7 @@ class Line:
     offset: int
     text: bytes
     comments: tuple[bytes, ...]
-    """The last few between the line before and this one."""
+    """The last few comments between the previous line and this one."""
     _cells: dict[Delimiter, list[bytes]] = field(default_factory=dict)
     _kinds: dict[Delimiter, str] = field(default_factory=dict)
 
@@ -130,11 +130,11 @@ class Line:
         return next((n for n in range(len(cells), 0, -1) if cells[n - 1]), 0)
 
     def selected(self, delimiter: Delimiter, columns: Sequence[int] | None) -> list[bytes]:
-        """Those of `columns` that it has."""
+        """Its cells in `columns`, leaving out those that it is too short to have."""
         cells = self.cells(delimiter)
         if columns is None:
             return cells
-        # A negative index counts from the last cell that a trailing delimiter does not add.
+        # A negative index counts from the last cell before any trailing delimiters.
         end = len(cells) if "" in self.options.na_values else self.filled(delimiter)
         return [
             cells[c if c >= 0 else end + c]
@@ -157,7 +157,7 @@ class Line:
         return NUMBER in kinds and TEXT not in kinds
 
     def numbers_with_any_delimiter(self) -> bool:
-        """Whether it is a row of numbers, if perhaps with another delimiter than the others."""
+        """Whether it is a row of numbers, even with a delimiter that the other rows lack."""
         cells = self.text[:_MAX_CHECKED_BYTES].translate(_AS_SPACES).split()
         return set(self.splitter.kinds(cells)) == {NUMBER}
 
@@ -198,7 +198,7 @@ class LeadingLines:
         return b"".join(parts)
 
     def chunks_from(self, line: Line) -> Generator[TextChunk, None, None]:
-        """The rest of the file, for one that cannot be read twice."""
+        """The text from this line on, for a file that cannot be read twice."""
         self._lines.clear()
         while held := self._chunks or self._ahead:
             chunk = held.popleft()

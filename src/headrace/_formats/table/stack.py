@@ -1,4 +1,4 @@
-"""Many tables of one shape."""
+"""Reading many tables of one shape into one array."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ Shape = tuple[int, int]
 
 _SAMPLED_FILES = 5
 _CELL_BYTES = 40
-"""A generous guess at a cell's text and its values together."""
+"""A generous estimate of the memory for one cell, as text and as a value."""
 
 
 def read_tables(
@@ -81,9 +81,9 @@ def _stacked(paths: Sequence[str], format: TableFormat) -> NDArray[Any]:
 
 
 def common_shape(paths: Sequence[str], format: TableFormat) -> tuple[Shape, str, Header]:
-    """The shape that most of a few of the files have, one that has it, and its names.
+    """The commonest shape among a few of the files, a path that has it, and that file's names.
 
-    If none of those few can be read, it raises the first one's error.
+    If none of those files can be read, it raises the first one's error.
     """
     spread = dict.fromkeys(paths[n * len(paths) // _SAMPLED_FILES] for n in range(_SAMPLED_FILES))
     votes: Counter[Shape] = Counter()
@@ -95,7 +95,7 @@ def common_shape(paths: Sequence[str], format: TableFormat) -> tuple[Shape, str,
             if file.size is None:
                 raise ArgumentError(f"{path}: a pipe can be read only once: use read_table")
             rows, columns = whole_table(reader := format.open(file)).shape
-        except StoreError:  # Without its vote, another shape might win.
+        except StoreError:  # Another shape might win if this file were left out.
             raise
         except (HeadraceError, OSError) as error:
             errors.append(error)
@@ -160,14 +160,14 @@ def _read_into(
             continue
         if names[index] and isinstance(reader, TableReader):
             new = reader.cache_entry(all_csv, stops_early=format.max_rows == shape[0])
-            # One that does not fit its own file would only push out those that fit others.
+            # An entry that cannot read its own file would only evict useful ones.
             if new and not kernel.read_files(names[one], (new.rules,), raw[one].copy()):
                 cached.appendleft(new)
     return errors
 
 
 def _plain_names(paths: Sequence[str], format: TableFormat) -> list[bytes]:
-    """For the kernel to open, and b"" where it cannot."""
+    """The paths that the kernel can open by itself, with b"" in place of each other one."""
     if format.compression or format.transcoded:
         return [b""] * len(paths)
     packed = tuple(SUFFIXES) if format.compression is None else ()

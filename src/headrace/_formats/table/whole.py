@@ -1,4 +1,4 @@
-"""A table at once."""
+"""Reading a whole table into one array."""
 
 from __future__ import annotations
 
@@ -105,7 +105,7 @@ def table_of(reader: TableReader, start: int = 0, stop: int | None = None) -> ND
     table = np.empty((0, reader.row_length or 0), options.dtype)
     filled = 0
     if reader.seekable:
-        # Larger than a stream's, since nothing waits for the first of them.
+        # Splits are larger than in a stream, since no consumer waits for the first one.
         size = 2 * settings().block_bytes
         stop = reader.file.size or 0 if stop is None else stop
         reader.file.expect(start, stop)
@@ -125,7 +125,7 @@ def table_of(reader: TableReader, start: int = 0, stop: int | None = None) -> ND
                 rows = min(likely, options.max_rows or likely)
                 table = np.empty((rows, table.shape[1]), table.dtype)
             elif needed > len(table):
-                # This moves pages rather than copying them, but it writes to all that it adds.
+                # Resizing moves pages without copying, but zeroes those it adds, so it adds few.
                 table.resize((needed + needed // 16, table.shape[1]), refcheck=False)
             table[filled:needed] = item.columns()
             filled = needed
