@@ -6,9 +6,9 @@ A line ends in LF or CRLF. With `lone_cr`, a CR that no LF follows ends a line t
 from __future__ import annotations
 
 import codecs
-import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from functools import lru_cache
 from typing import NamedTuple
 
 from headrace._core.errors import FormatError
@@ -63,7 +63,7 @@ def stream_lines(
             if end := line_start(piece, len(piece), lone_cr):
                 start = 0
                 if dropping:
-                    start = after_line(piece, 0, True) or 0 if lone_cr else piece.find(b"\n") + 1
+                    start = (after_line(piece, 0, True) or 0) if lone_cr else piece.find(b"\n") + 1
                 if start < end:
                     yield b"".join((held, memoryview(piece)[start:end]))
                 held, dropping = bytearray(), False
@@ -136,25 +136,24 @@ def read_lines(
     return LineRange(memoryview(text)[: end + 1], offset, first, False)
 
 
-class LineNumbers:
-    """Counts a file's lines only when an error needs a number, and keeps the counts."""
+def line_number(file: File, offset: int, lone_cr: bool = True) -> int:
+    """The number of the line that holds `offset`. Lines are counted only for an error."""
 
-    def __init__(self, file: File, lone_cr: bool = True) -> None:
-        self._file, self._lock = file, threading.Lock()
-        self._line_ends = kernel.count_line_ends if lone_cr else lambda text: text.count(b"\n")
-        self._at_steps = [1]
-
-    def at(self, offset: int) -> int:
-        """The number of the line that starts at `offset`."""
-        step = offset // _SCAN_BYTES
-        with self._lock:
-            while len(self._at_steps) <= step:
-                start = (len(self._at_steps) - 1) * _SCAN_BYTES
-                self._at_steps.append(self._at_steps[-1] + self._count(start, start + _SCAN_BYTES))
-        return self._at_steps[step] + self._count(step * _SCAN_BYTES, offset)
-
-    def _count(self, start: int, stop: int) -> int:
+    def ends_in(start: int, stop: int) -> int:
+        if not lone_cr:
+            return file.read(start, stop).count(b"\n")
         # The byte before is read too, so that a CRLF across `start` is not counted twice.
-        before = min(start, 1)
-        text = self._file.read(start - before, stop)
-        return self._line_ends(text) - self._line_ends(text[:before])
+        text = file.read(start - (before := min(start, 1)), stop)
+        return kernel.count_line_ends(text) - kernel.count_line_ends(text[:before])
+
+    numbers = _known_numbers(file.path, file.stamp, file.inode, lone_cr)
+    last = offset // _SCAN_BYTES
+    for step in range(len(numbers), last + 1):
+        numbers[step] = numbers[step - 1] + ends_in((step - 1) * _SCAN_BYTES, step * _SCAN_BYTES)
+    return numbers[last] + ends_in(last * _SCAN_BYTES, offset)
+
+
+@lru_cache(256)
+def _known_numbers(*version: object) -> dict[int, int]:
+    """The line at each multiple of `_SCAN_BYTES`, so that errors need not count from the start."""
+    return {0: 1}

@@ -19,7 +19,7 @@ from headrace._formats.csv.columns import Converter, Faults, in_groups, joined
 from headrace._formats.csv.dialect import SAMPLE_BYTES, CsvDialect, detect_dialect
 from headrace._formats.csv.options import CsvOptions
 from headrace._formats.csv.record_index import TextBuffer
-from headrace._formats.line_chunks import LineNumbers, stream_lines
+from headrace._formats.line_chunks import line_number, stream_lines
 from headrace._formats.reader import Reader
 from headrace._storage.files import File
 
@@ -33,7 +33,6 @@ class CsvReader(Reader):
         self, file: File, options: CsvOptions, known: Sequence[str], dialect: CsvDialect | None
     ) -> None:
         super().__init__(file, options.encoding == "utf-8")
-        self._lines = LineNumbers(file)
         if self.splittable:
             self._pieces = file.stream(SAMPLE_BYTES)
         else:  # What the encoding cannot read becomes invalid UTF-8, which fails only its row.
@@ -72,7 +71,8 @@ class CsvReader(Reader):
     def cells_in(self, start: int, stop: int, wanted: Sequence[int]) -> Iterator[RawCells]:
         if dialect := self.dialect:
             for offset, text in dialect.index.within(self.file, start, stop):
-                yield from split_cells(dialect, text, partial(self._lines.at, offset), wanted)
+                line = partial(line_number, self.file, offset)
+                yield from split_cells(dialect, text, line, wanted)
 
     def all_cells(self, step: int, wanted: Sequence[int]) -> Iterator[RawCells]:
         size = self.file.size or 0

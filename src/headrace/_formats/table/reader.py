@@ -15,7 +15,7 @@ from headrace._core.blocks import Columns, Failure, Item
 from headrace._core.errors import FormatError
 from headrace._core.settings import settings
 from headrace._core.specs import TensorSpec, show
-from headrace._formats.line_chunks import LineNumbers
+from headrace._formats.line_chunks import line_number
 from headrace._formats.reader import Format, Reader
 from headrace._formats.table import dialect_cache, markers, messages, text
 from headrace._formats.table.delimiters import is_csv
@@ -121,7 +121,6 @@ class TableReader(_BaseTableReader):
         self.seekable = file.ranged and not options.transcoded
         """Whether byte ranges can be read. Reading one ignores `max_rows`."""
         self._splitter = LineSplitter(file.path, options)
-        self._line_numbers = LineNumbers(file)
         piece_bytes = _SAMPLE_READ_BYTES if self.seekable else settings().block_bytes
         chunks = chunks or text.chunks(file, options, piece_bytes)
         self._leading = LeadingLines(self._splitter, chunks)
@@ -181,7 +180,7 @@ class TableReader(_BaseTableReader):
             lines = text.lines_in(self.file, *split)
 
             def line_at(at: int, offset: int = lines.offset) -> int:
-                return self._line_numbers.at(offset + at)
+                return line_number(self.file, offset + at)
 
             yield from self._parsed(lines.text, lines.start, line_at)
             if lines.overlong:
