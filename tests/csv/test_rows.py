@@ -11,7 +11,7 @@ import pytest
 import headrace as hr
 from headrace._formats.csv import cells as raw_cells
 from headrace._formats.csv import record_index, syntax
-from headrace.testing import assert_resumes
+from headrace.testing import check_format
 
 TEXT = {"dtypes": bytes, "header": True, "delimiter": ","}
 
@@ -208,25 +208,16 @@ def test_the_blank_lines_of_one_column(write, outcomes, end, multiline):
         assert outcomes(dataset, block_bytes=size) == [(0,), (1,), (0,), (0,), (2,), (0,)]
 
 
-def test_shares_and_shuffled_splits_hold_each_row_once(write, outcomes):
-    # The quoted lines look like rows, as a reader that starts among them would believe.
+def test_quoted_lines_that_look_like_rows_stay_in_their_cell(write, outcomes):
+    # A reader that started among them would take them for rows.
     note = "0,fake\n" * 40
-    dataset = hr.CsvDataset(write("n,s\n" + "".join(f'{n},"{note}"\n' for n in range(200))))
-    rows = [(n, note.encode()) for n in range(200)]
-    shares = [outcomes(dataset.partition(7, at)) for at in range(7)]
-    assert [row for share in shares for row in share] == rows
-    assert all(25 < len(share) < 32 for share in shares)
-    shuffled = outcomes(dataset.shuffle_splits(seed=1))
-    assert sorted(shuffled) == rows != shuffled
+    path = write("n,s\n" + "".join(f'{n},"{note}"\n' for n in range(200)))
+    dataset = hr.CsvDataset(path)
+    assert outcomes(dataset) == [(n, note.encode()) for n in range(200)]
+    assert all(25 < len(outcomes(dataset.partition(7, at))) < 32 for at in range(7))
+    check_format(hr.CsvDataset, path)
 
 
-@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz"])
-def test_it_resumes(write, name):
+def test_every_way_to_read_gives_the_same_rows_and_errors(write):
     text = b'n,s\n1,"a\nb"\n2\n3,c\n4,"d,e"\n5.5,f\n'
-    files = [
-        write(gzip.compress(text) if name.endswith("gz") else text, name),
-        write(text, "u.csv"),
-    ]
-    with hr._core.settings.tuned(block_bytes=12):
-        assert_resumes(lambda: hr.CsvDataset(files))
-        assert_resumes(hr.CsvDataset(files).ignore_errors().shuffle(3, seed=0).batch(2))
+    check_format(hr.CsvDataset, [write(gzip.compress(text), "t.csv.gz"), write(text, "u.csv")])
