@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.testing import check_format
+from headrace._core.settings import tuned
+from headrace.testing import assert_resumes
 
 SIZES = [5, 0, 40, 1, 12, 9]
 ROWS = [[file, row] for file, size in enumerate(SIZES) for row in range(size)]
 
 
-@pytest.fixture
-def folder(tmp_path):
+@pytest.fixture(params=[{}, {"block_bytes": 7, "threads": 3}, {"block_bytes": 100, "threads": 1}])
+def folder(tmp_path, request):
     for file, size in enumerate(SIZES):
         lines = ["file,row", *(f"{file},{row}" for row in range(size))] if size else []
         raw = "\r\n".join(lines).encode()
@@ -20,7 +21,8 @@ def folder(tmp_path):
             gzip.compress(raw) if packed else raw
         )
     (tmp_path / ".DS_Store").write_bytes(b"\0")
-    return tmp_path
+    with tuned(**request.param):
+        yield tmp_path
 
 
 def rows(ds):
@@ -53,12 +55,15 @@ def test_writing_to_a_batch_changes_no_later_epoch(folder):
     assert rows(ds.unbatch()) == ROWS
 
 
-def test_every_way_to_read_gives_the_same_rows_and_errors(folder):
-    path = folder / "2.csv"
-    path.write_bytes(path.read_bytes().replace(b"2,30", b"2,3O"))
-    check_format(hr.TableDataset, folder)
-    (folder / "4.csv.gz").unlink()  # Without it, there is random access to check too.
-    check_format(hr.TableDataset, folder)
+@pytest.mark.parametrize("count", [2, 7, 50])
+def test_partitions_hold_each_row_once(folder, count):
+    ds = hr.TableDataset(folder)
+    assert [row for index in range(count) for row in rows(ds.partition(count, index))] == ROWS
+
+
+def test_shuffled_splits_hold_each_row_once(folder):
+    found = rows(hr.TableDataset(folder).shuffle_splits(0, split_bytes=16))
+    assert found != ROWS == sorted(found)
 
 
 def test_a_bad_row_comes_in_its_turn_and_can_be_dropped(folder):
@@ -91,3 +96,8 @@ def test_a_cut_archive_is_an_error(folder):
     path.write_bytes(path.read_bytes()[:-4])
     with pytest.raises(hr.FormatError, match=r"4\.csv\.gz"):
         list(hr.TableDataset(folder))
+
+
+def test_it_resumes_at_every_step(folder):
+    assert_resumes(lambda: hr.TableDataset(folder).shuffle(8).batch(9).prefetch(2))
+    assert_resumes(lambda: hr.TableDataset(folder).partition(2, 1).batch(5))
