@@ -1,7 +1,7 @@
-"""Cells as values. Arrow casts a column whose cells are all plain, and Python reads the others.
+"""Converting raw cells to values. Arrow casts a column of plain cells, and Python the others.
 
-Python accepts all that Arrow is given here, with the same value. So what a cell becomes does not
-depend on which cells share its block.
+Python accepts all that Arrow is given here, with the same value. So a cell's value does not depend
+on which cells share its block.
 """
 
 from __future__ import annotations
@@ -18,7 +18,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headrace._core.arrays import Array
-from headrace._core.errors import ArgumentError
 from headrace._core.spans import Spans
 from headrace._formats.arrow import (
     binary_array,
@@ -29,9 +28,9 @@ from headrace._formats.arrow import (
     spans_of,
     values_of,
 )
-from headrace._formats.csv import spelling
-from headrace._formats.csv.options import DType, Options
-from headrace._formats.csv.spelling import NANOSECONDS, SPECIAL_NUMBER, STYLES, Style, text_of
+from headrace._formats.csv import parsing
+from headrace._formats.csv.options import CsvOptions, DType
+from headrace._formats.csv.parsing import NANOSECONDS, SPECIAL_NUMBER, STYLES, NumberStyle, text_of
 from headrace._formats.csv.syntax import not_encoded, shown
 from headrace._formats.table import arguments
 
@@ -40,21 +39,23 @@ Faults: TypeAlias = dict[int, str]
 """What is wrong with the cells of some rows."""
 
 _GROUP_CELLS = 1 << 14
-_DECLARED_TRUTH = spelling.TRUTH | {"1": True, "0": False, "on": True, "off": False}
-_STRAY = "If it marks a missing value, list it in na_values; for text, put bytes in dtypes"
+_DECLARED_TRUTH = parsing.TRUTH | {"1": True, "0": False, "on": True, "off": False}
+_BAD_CELL_ADVICE = (
+    "If it marks a missing value, list it in na_values; for text, put bytes in dtypes"
+)
 
 
 class _BadCell(Exception):
-    """Its text goes on from the cell: "is not a number"."""
+    """Its message continues a sentence that starts with the cell: "is not a number"."""
 
 
 def in_groups(columns: Sequence[T], rows: int) -> Iterator[Sequence[T]]:
-    """Short columns are handled many at a time, or a wide file would pay for calls, not cells."""
+    """Groups short columns, or a wide file would spend its time on a call for each column."""
     size = max(_GROUP_CELLS // max(rows, 1), 1)
     return (columns[at : at + size] for at in range(0, len(columns) if rows else 0, size))
 
 
-def end_to_end(columns: Sequence[Any]) -> Any:
+def joined(columns: Sequence[Any]) -> Any:
     return columns[0] if len(columns) == 1 else pa.concat_arrays(columns)
 
 
@@ -68,25 +69,25 @@ def among(cells: Any, words: tuple[str, ...]) -> Array:
 
 
 def without_missing(cells: Any, na_values: tuple[str, ...]) -> tuple[Any, Array | None]:
-    """The cells that hold a value, and which rows those are, unless it is all of them."""
+    """The cells that hold a value, and a mask of their rows, which is None if all do."""
     text, bounds = bytes_of(cells), bounds_of(cells)
     sizes = bounds[1:] - bounds[:-1]
     present = sizes != 0
-    # Among the characters of plain numbers, the only marks are - and --, which are short.
+    # The only markers made of the characters of numbers are - and --, so numbers skip the search.
     if (
         na_values
         or text.max(initial=0) > ord("9")
         or (least := text.min(initial=255)) <= ord(" ")
         or (least <= ord("-") and (text[bounds[1:][sizes < 3] - bounds[0] - 1] == ord("-")).any())
     ):
-        present = ~among(cells, spelling.MISSING + na_values)
+        present = ~among(cells, parsing.MISSING + na_values)
     return (cells, None) if present.all() else (cells.filter(flag_array(present)), present)
 
 
 def cast(cells: Any, dtype: DType) -> Array | None:
     """None unless Arrow reads every cell."""
     if dtype.kind in "iu" and bytes_of(cells).max(initial=0) > ord("9"):
-        return None  # It would read 0x10.
+        return None  # Arrow would read 0x10 as a number.
     if dtype.kind != "M":
         kinds = [pa.from_numpy_dtype(dtype)]
     elif (unit := np.datetime_data(dtype)[0]) == "D":
@@ -100,7 +101,7 @@ def cast(cells: Any, dtype: DType) -> Array | None:
             return None
     text = cells.view(pa.string())
     for kind in kinds:
-        # A cast that fails still words an error for every bad cell, so the first one goes ahead.
+        # A failing cast builds an error for every bad cell, so one cell is tried first.
         with suppress(pa.ArrowInvalid, UnicodeDecodeError):
             if dtype.kind == "M":
                 text[:1].cast(kind)
@@ -113,22 +114,18 @@ def cast(cells: Any, dtype: DType) -> Array | None:
 def holds(dtype: DType, fill: Any) -> bool:
     if isinstance(fill, bytes) or dtype.kind == "b":
         return fill in (0, 1)
-    try:
-        arguments.fill_value(+fill, dtype, needed=True)
-    except ArgumentError:
-        return False
-    return True
+    return arguments.fits(fill, dtype)
 
 
 @dataclass(frozen=True)
-class Column:
-    """Two are equal if they read their cells alike."""
+class Converter:
+    """Converts the cells of one column. Two are equal if they convert cells in the same way."""
 
     key: str = field(compare=False)
     dtype: DType
-    options: Options = field(compare=False)
+    options: CsvOptions = field(compare=False)
     fill: float | bytes
-    style: Style = STYLES[0]
+    style: NumberStyle = STYLES[0]
     dayfirst: bool | None = None
     date_format: str | None = None
     words: bool = False
@@ -193,7 +190,7 @@ class Column:
         return self._floats(cells, plain)
 
     def _plain_numbers(self, cells: Any) -> Any:
-        """As programs write them. None if a cell is not in the column's style."""
+        """The cells with a decimal point and no grouping, or None if one has another style."""
         decimal, thousands = self.style
         if thousands:
             matches = pc.match_substring_regex(cells.view(pa.string()), f"^{self.style.pattern()}$")
@@ -247,14 +244,14 @@ class Column:
         raise _BadCell(f"is not a whole number, as {self.dtype} needs. Change it in dtypes")
 
     def _number(self, text: str) -> str:
-        text, unit, _ = spelling.amount_of(text)
+        text, unit, _ = parsing.amount_of(text)
         if found := self.style.match(text):
             if unit == "%" and found[3]:
                 raise _BadCell("has both an exponent and a percent sign")
             return self.style.plain(text) + "e-2" * (unit == "%")
         styles = [style for style in STYLES if style.match(text)]
         if not styles:
-            raise _BadCell(f"is not a number. {_STRAY}")
+            raise _BadCell(f"is not a number. {_BAD_CELL_ADVICE}")
         decimal, thousands = styles[0]
         options = f"decimal={decimal!r}" + f" and thousands={thousands!r}" * bool(thousands)
         either = next((f", or thousands={t!r}" for d, t in styles if d != decimal), "")
@@ -262,19 +259,19 @@ class Column:
 
     def _boolean(self, text: str) -> bool:
         if (truth := _DECLARED_TRUTH.get(text.lower())) is None:
-            raise _BadCell(f"is not a boolean. {_STRAY}")
+            raise _BadCell(f"is not a boolean. {_BAD_CELL_ADVICE}")
         return truth
 
     def _date(self, text: str) -> int:
         if self.date_format:
-            time = spelling.formatted_nanoseconds(text, self.date_format)
+            time = parsing.formatted_nanoseconds(text, self.date_format)
             if time is None:
                 raise _BadCell(f"is not a date in date_format={self.date_format!r}")
-        elif (parts := spelling.date_parts(text)) is None:
+        elif (parts := parsing.date_parts(text)) is None:
             raise _BadCell("is not a date in a known spelling. Pass its date_format")
         elif "first" in parts and self.dayfirst is None:
             raise _BadCell("may start with the day or the month. Pass dayfirst=True or False")
-        elif (time := spelling.nanoseconds(parts, bool(self.dayfirst))) is None:
+        elif (time := parsing.nanoseconds(parts, bool(self.dayfirst))) is None:
             order = f" with dayfirst={self.dayfirst}" * ("first" in parts)
             raise _BadCell(f"is no day or time that exists{order}")
         ticks, rest = divmod(time, NANOSECONDS[np.datetime_data(self.dtype)[0]])

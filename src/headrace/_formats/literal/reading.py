@@ -16,7 +16,8 @@ from headrace._core.arrays import Array
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
 from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import settings
-from headrace._formats.literal.shape import Shape, shown
+from headrace._formats.line_chunks import stream_lines
+from headrace._formats.literal.shape import LiteralShape, shown
 from headrace._kernel import literal as kernel
 from headrace._kernel.literal import Fault
 from headrace._storage.files import File
@@ -27,7 +28,7 @@ from headrace._storage.urls import StorageOptions
 MAX_BYTES = 2 << 30
 
 _FIRST_LINE = re.compile(rb"(\s*)([^\r\n]*)(?:\r\n?|\n)?")
-# Fewer are parsed sooner than a thread starts.
+# Parsing fewer cells takes less time than starting a thread.
 _THREADED_CELLS = 50_000
 _FILL_CELLS = 1 << 20
 
@@ -56,15 +57,14 @@ def read_literal(
     if not max_bytes >= 0:
         raise ArgumentError(f"max_bytes must be 0 or more, not {max_bytes}")
     file = File(noted(as_path(path, storage_options)), compression_type)
-    with closing(file.stream(settings().block_bytes)) as pieces:
-        texts = _whole_lines(pieces)
-        shape, top, rest = _top(file.path, texts)
-        where = f"{file.path}:{top}"
+    with closing(stream_lines(file, settings().block_bytes, kernel.MOST_LINE_BYTES)) as texts:
+        shape, shape_line, rest = _read_shape(file.path, texts)
+        where = f"{file.path}:{shape_line}"
         _check_size(shape, max_bytes, where)
         fill = _fill(shape, fill_value)
         array = np.empty(math.prod(shape.sizes), shape.dtype)
         listed = np.zeros(-(-array.size // 64), np.uint64)
-        unlisted, line = array.size, top + 1
+        unlisted, line = array.size, shape_line + 1
         threads = thread_count() if array.size > _THREADED_CELLS else 1
         blocks = in_order(
             lambda text: kernel.parse(text, shape.type, shape.sizes), chain([rest], texts), threads
@@ -86,45 +86,21 @@ def read_literal(
     return array.reshape(shape.sizes)
 
 
-def _whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes | memoryview]:
-    """Regroups `pieces` to end at line ends, copying only the lines that lie across two.
-
-    A line that outgrows the limit comes unfinished, to be refused.
-    """
-    held = b""
-    for piece in pieces:
-        if end := piece.rfind(b"\n") + 1:
-            first = piece.find(b"\n") + 1
-            yield held + piece[:first]
-            yield memoryview(piece)[first:end]
-            held = piece[end:]
-            continue
-        held += piece
-        # A CR at the very end may be half of a CRLF.
-        end = held.rfind(b"\r", 0, -1) + 1
-        if len(held) - end > kernel.MOST_LINE_BYTES + len(b"\r"):
-            end = len(held)
-        if end:
-            yield held[:end]
-            held = held[end:]
-    yield held
-
-
-def _top(path: str, texts: Iterator[bytes | memoryview]) -> tuple[Shape, int, memoryview]:
-    """The shape, the number of its line, and what is left of the text that held it."""
+def _read_shape(path: str, texts: Iterator[bytes]) -> tuple[LiteralShape, int, bytes]:
+    """The shape, its line number, and the rest of the chunk that held it."""
     line = 1
-    for text in chain([bytes(next(texts)).removeprefix(codecs.BOM_UTF8)], texts):
+    for text in chain([next(texts, b"").removeprefix(codecs.BOM_UTF8)], texts):
         found = _FIRST_LINE.match(text)
         assert found
         empty = found[1].replace(b"\r\n", b"\n")
         line += empty.count(b"\n") + empty.count(b"\r")
         if found[2]:
-            shape = Shape.parse(found[2].rstrip(), f"{path}:{line}")
-            return shape, line, memoryview(text)[found.end() :]
+            shape = LiteralShape.parse(found[2].rstrip(), f"{path}:{line}")
+            return shape, line, text[found.end() :]
     raise FormatError(f"{path}:1: expected a shape such as f32[2,3], and the file is empty")
 
 
-def _check_size(shape: Shape, max_bytes: float, where: str) -> None:
+def _check_size(shape: LiteralShape, max_bytes: float, where: str) -> None:
     size = math.prod(shape.sizes) * shape.dtype.itemsize
     if size > max_bytes:
         raise FormatError(
@@ -135,7 +111,7 @@ def _check_size(shape: Shape, max_bytes: float, where: str) -> None:
         raise FormatError(f"{where}: {shape} is larger than any array can be")
 
 
-def _fill(shape: Shape, value: complex | None) -> Array | None:
+def _fill(shape: LiteralShape, value: complex | None) -> Array | None:
     exact = shape.dtype.kind in "biu"
     if value is None:
         nan = complex(math.nan, math.nan) if shape.dtype.kind == "c" else math.nan
@@ -150,19 +126,16 @@ def _fill(shape: Shape, value: complex | None) -> Array | None:
     raise ArgumentError(f"fill_value={value!r} is not a value of the literal's type, {shape.type}")
 
 
-def _unlisted(where: str, shape: Shape, count: int, first: int) -> FormatError:
-    place = []
-    for size in reversed(shape.sizes):
-        first, coordinate = divmod(first, size)
-        place.append(str(coordinate))
+def _unlisted(where: str, shape: LiteralShape, count: int, first: int) -> FormatError:
+    cell = ", ".join(map(str, np.unravel_index(first, shape.sizes)))
     others = f" and {count - 1:,} more are" if count > 1 else " is"
     return FormatError(
-        f"{where}: the cell ({', '.join(reversed(place))}){others} not listed, and {shape} has no "
+        f"{where}: the cell ({cell}){others} not listed, and {shape} has no "
         "NaN to put there. The file may be cut short. If it is not, pass fill_value"
     )
 
 
-def _explain(problem: kernel.Problem, shape: Shape) -> str:
+def _explain(problem: kernel.Problem, shape: LiteralShape) -> str:
     rank, kind = len(shape.sizes), shape.dtype.kind
     value = {"b": "true", "c": "(1.5, -2)", "i": "7", "u": "7"}.get(kind, "1.5")
     example = f"as in ({', '.join('0' * rank)}): {value}"

@@ -1,46 +1,29 @@
-"""A file as stretches of whole records."""
+"""Cutting CSV text into chunks of whole records, which may span lines."""
 
 from __future__ import annotations
 
-import codecs
 import threading
 from bisect import bisect_right, insort
-from collections.abc import Generator, Iterator
-from contextlib import closing, nullcontext
+from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import NamedTuple
 
-from headrace._core.errors import FormatError
 from headrace._formats.csv import syntax as grammar
-from headrace._formats.csv.syntax import Syntax, after_line, line_start
+from headrace._formats.csv.syntax import CsvSyntax
+from headrace._formats.line_chunks import SLACK_BYTES, after_line, line_start
 from headrace._kernel import table as kernel
 from headrace._storage.files import File
 
 STEP_BYTES = 1 << 18
-_SLACK_BYTES = 1 << 12
 
 
-class Stretch(NamedTuple):
+class RecordChunk(NamedTuple):
     offset: int
     text: bytes | None
     """None stands for one record that is too long."""
 
 
-def content(file: File, encoding: str, piece_bytes: int) -> Generator[bytes, None, None]:
-    """In UTF-8. What `encoding` cannot read becomes invalid UTF-8, which fails only its row."""
-    with closing(file.stream(piece_bytes)) as pieces:
-        if encoding == "utf-8":
-            yield from pieces
-            return
-        try:
-            for text in codecs.iterdecode(pieces, encoding, "surrogateescape"):
-                yield text.encode(errors="surrogatepass")
-        except UnicodeError as error:
-            raise FormatError(
-                f"{file.path}: encoding={encoding!r} cannot read it: {error}"
-            ) from None
-
-
-class Window:
+class TextBuffer:
     """The part of a stream that has arrived and is not yet used."""
 
     def __init__(self, pieces: Iterator[bytes], offset: int = 0, line: int | None = None) -> None:
@@ -79,45 +62,48 @@ class Window:
                 at, count = end, count - 1
         self.take(at)
 
-    def stretch(self, syntax: Syntax, size: int | None) -> Stretch | None:
+    def chunk(self, syntax: CsvSyntax, size: int | None) -> RecordChunk | None:
         """The records that begin in the next `size` bytes, or else those that have arrived."""
         self.grow(size or 1)
         if not self.text:
             return None
-        offset = self.offset
-        size = size or line_start(self.text, len(self.text) - 1) or 1
-        while (end := syntax.boundary(self.text, size, self.final)) is None:
-            # More and more, so that a long record is not searched again for every piece.
+        offset, end = self.offset, None
+        if size is None:
+            # The last record is left for later if it is not yet known where it ends.
+            end = syntax.boundary(self.text, len(self.text), self.final)
+            size = line_start(self.text, len(self.text) - 1) or 1
+        while end is None and (end := syntax.boundary(self.text, size, self.final)) is None:
+            # The buffer doubles, so that a long record is not searched again for every piece.
             beyond = len(self.text) - size
             self.grow(len(self.text) + (beyond if beyond > STEP_BYTES else 1))
         if end:
-            return Stretch(offset, self.take(end))
-        last = grammar.MOST_ROW_BYTES - 1
+            return RecordChunk(offset, self.take(end))
+        last = grammar.MAX_ROW_BYTES - 1
         self.take(last - self.text.startswith(b"\r\n", last - 1))
         self.skip_lines(1)
-        return Stretch(offset, None)
+        return RecordChunk(offset, None)
 
 
-class Index:
+class RecordIndex:
     """Where records begin. Only the text above a line end tells whether it lies in quotes, so a
     file is scanned once, as far as it is read. Then any thread and epoch can start anywhere."""
 
-    def __init__(self, syntax: Syntax, start: int) -> None:
+    def __init__(self, syntax: CsvSyntax, start: int) -> None:
         self._syntax, self._start = syntax, start
         self._firsts = {start: start}
-        """For some offsets, that of the first record from there on."""
+        """Maps some offsets to that of the first record from there on."""
         self._offsets = [start]
         self._lock = threading.Lock()
 
-    def within(self, file: File, start: int, stop: int) -> list[Stretch]:
+    def within(self, file: File, start: int, stop: int) -> list[RecordChunk]:
         """The records that begin in these bytes."""
         if (start := max(start, self._start)) >= stop:
             return []
         if not self._syntax.multiline:
-            window = Window(_pieces(file, offset := max(start - 1, self._start), stop), offset)
-            window.skip_lines(start - offset)
-            return self._scan(window, stop)
-        # Threads that reach new text take turns, so that each starts where the last one ended.
+            buffer = TextBuffer(_pieces(file, offset := max(start - 1, self._start), stop), offset)
+            buffer.skip_lines(start - offset)
+            return self._scan(buffer, stop)
+        # Only one thread scans new text at a time, so that each starts where the last one ended.
         with self._lock if stop > self._offsets[-1] else nullcontext():
             if start not in self._firsts or stop not in self._firsts:
                 known = self._offsets[bisect_right(self._offsets, start) - 1]
@@ -126,28 +112,28 @@ class Index:
                     known = goal
                 return self._extend(file, start, stop)
         first, end = self._firsts[start], self._firsts[stop]
-        if end - first >= grammar.MOST_ROW_BYTES:
+        if end - first >= grammar.MAX_ROW_BYTES:
             return self._extend(file, start, stop)
-        return [Stretch(first, file.read(first, end))]
+        return [RecordChunk(first, file.read(first, end))]
 
-    def _extend(self, file: File, known: int, stop: int) -> list[Stretch]:
-        window = Window(_pieces(file, self._firsts[known], stop), self._firsts[known])
-        stretches = self._scan(window, stop)
+    def _extend(self, file: File, known: int, stop: int) -> list[RecordChunk]:
+        buffer = TextBuffer(_pieces(file, self._firsts[known], stop), self._firsts[known])
+        chunks = self._scan(buffer, stop)
         if stop not in self._firsts:
-            self._firsts[stop] = window.offset
+            self._firsts[stop] = buffer.offset
             insort(self._offsets, stop)
-        return stretches
+        return chunks
 
-    def _scan(self, window: Window, stop: int) -> list[Stretch]:
-        stretches = []
-        while window.offset < stop and (one := window.stretch(self._syntax, stop - window.offset)):
-            stretches.append(one)
-        return stretches
+    def _scan(self, buffer: TextBuffer, stop: int) -> list[RecordChunk]:
+        chunks = []
+        while buffer.offset < stop and (one := buffer.chunk(self._syntax, stop - buffer.offset)):
+            chunks.append(one)
+        return chunks
 
 
 def _pieces(file: File, start: int, stop: int) -> Iterator[bytes]:
-    # The first piece ends with a line, so that it usually is the stretch and needs no copy.
-    around = file.read(stop - 1, stop + _SLACK_BYTES)
+    # The first piece ends at a line end, so it usually is the whole chunk and needs no copy.
+    around = file.read(stop - 1, stop + SLACK_BYTES)
     stop += max((after_line(around, 0, False) or len(around)) - 1, 0)
     yield file.read(start, stop)
     for at in range(stop, file.size or 0, STEP_BYTES):
