@@ -1,8 +1,10 @@
 import gzip
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from rich.progress import Progress
 
 import headrace as hr
 from headrace._core.settings import tuned
@@ -213,3 +215,15 @@ def test_users_text_stays_text(output, report, error, command):
         assert printed.replace("\n", "").isprintable()
     assert shown in error(command, f"{hostile}\n.absent")
     assert eval(report("inspect", table)["call"], {"hr": hr}).tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.tfrecord"])
+def test_progress_through_a_plain_file_is_in_bytes(output, monkeypatch, name):
+    output("convert", write("in.txt", b"x y\n" + b"1 2\n" * 500), name)
+    steps = []
+    monkeypatch.setattr(Progress, "advance", lambda bar, task, size: steps.append(size))
+    monkeypatch.setattr(Progress, "start", lambda bar: None)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    with tuned(block_bytes=200):
+        output("inspect", name)
+    assert 0.8 < sum(steps) / Path(name).stat().st_size <= 1

@@ -133,7 +133,7 @@ def test_images_become_arrays(output, pictures):
         ("id", "b.txt", "the nulls in 'id'"),
         ("id", "b.tfrecord", "the nulls in 'id'"),
         ("tags", "b.csv", "whose length varies"),
-        ("deep", "b.tfrecord", "whose lists hold"),
+        ("deep", "b.tfrecord", "whose shape varies"),
         ("nope", "b.csv", "there is no column 'nope'"),
     ],
 )

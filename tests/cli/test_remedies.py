@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace._cli.flags import _open
+from headrace._cli.flags import open_view
 from headrace._cli.remedies import with_flags
 from headrace._cli.views import VIEWS
 
@@ -109,8 +109,8 @@ def test_what_is_not_text_has_no_call(error):
 
 
 def test_every_option_of_a_reader_is_a_flag():
-    flags = set(inspect.signature(_open).parameters)
-    assert set().union(*(view.takes for view in VIEWS.values())) <= flags
+    flags = set(inspect.signature(open_view).parameters)
+    assert set().union(*({*view.takes, *view.applies} for view in VIEWS)) <= flags
     for reader in (hr.CsvDataset, hr.read_table, hr.read_literal):
         others = set(inspect.signature(reader).parameters) - flags
         assert others <= {"files", "name", "num_parallel_reads", "offset", "length"}

@@ -2,29 +2,70 @@
 
 import sys
 from collections.abc import Callable
-from enum import StrEnum
+from functools import wraps
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Annotated
+from inspect import Parameter, Signature, signature
+from typing import Annotated, Any, Literal
 
 import typer
 
 from headrace._cli import plotting, targets
-from headrace._cli.flags import reading
+from headrace._cli.flags import open_view, parse_storage_options
 from headrace._cli.inspection import inspected
 from headrace._cli.output import Report, print_json, print_report, printable
+from headrace._cli.remedies import remedies_in
+from headrace._cli.views.table import has_a_row
 from headrace._cli.views.view import View
+from headrace._core.errors import FormatError
+from headrace._storage.paths import as_path
+from headrace._storage.urls import Url
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
-if TYPE_CHECKING:
-    TargetName = StrEnum
-else:
-    TargetName = StrEnum("TargetName", list(targets.TARGETS))
-
+TargetName: Any = Literal[*targets.TARGETS]
 TargetStore = Annotated[
     str | None, typer.Option(help="If they are not --storage-options.", metavar="JSON")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def reading(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives `command(view, ...)` the flags of `open_view` in place of its first parameter."""
+    shared = signature(open_view).parameters
+
+    @wraps(command)
+    def run(**flags: Any) -> None:
+        store = flags["storage_options"]
+        view = open_view(**{name: flags.pop(name) for name in shared})
+        if "target" in flags:
+            flags["target"] = _target(flags["target"], flags["target_storage_options"], view, store)
+        try:
+            command(view, **flags)
+        except FormatError as error:
+            if view.detected and not view.options and not any(remedies_in(str(error))):
+                _suggest_another(view, error)
+            raise
+
+    # The arguments come in this order, and the source is the first.
+    source, *options = shared.values()
+    flags = [source, *list(signature(command).parameters.values())[1:], *options]
+    parameters = [flag.replace(kind=Parameter.KEYWORD_ONLY) for flag in flags]
+    run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {flag.name: flag.annotation for flag in parameters}
+    return run
+
+
+def _target(path: str, own: str | None, source: View, store: str | None) -> str:
+    """It takes the source's storage options unless they are for another kind of store."""
+    same = not isinstance(source.path, Url) or path.startswith(f"{source.path.scheme}://")
+    return as_path(path, parse_storage_options(store if own is None and same else own))
+
+
+def _suggest_another(view: View, error: FormatError) -> None:
+    if view.name == "table":
+        error.add_note("If it is not a table of numbers, pass --format csv or --format text")
+    elif view.name == "csv" and has_a_row(view.paths[0], {}):
+        error.add_note("For a table of numbers with comments, pass --format table")
 
 
 def _print_version(asked: bool) -> None:
@@ -44,34 +85,32 @@ def headrace(
 
 @app.command()
 @reading
-def inspect(format: str, view: View, json: Json = False) -> None:
+def inspect(view: View, json: Json = False) -> None:
     """Read it all, and show its dialect, header and shape, and the call that reads it."""
-    _show(format, view, inspected(format, view), print_json if json else print_report)
+    _show(view, inspected(view), print_json if json else print_report)
 
 
 @app.command()
 @reading
 def head(
-    format: str,
     view: View,
     rows: Annotated[int, typer.Option("--rows", "-n", min=0, help="How many.")] = 10,
     json: Json = False,
 ) -> None:
     """Show the first rows, as they are read."""
-    _show(format, view, view.head(rows), print_json if json else view.print_head)
+    _show(view, view.head(rows), print_json if json else view.print_head)
 
 
 @app.command()
 @reading
-def stats(format: str, view: View, json: Json = False) -> None:
+def stats(view: View, json: Json = False) -> None:
     """Show each column's count, range, mean and standard deviation, in bounded memory."""
-    _show(format, view, view.stats(), print_json if json else print_report)
+    _show(view, view.stats(), print_json if json else print_report)
 
 
 @app.command()
 @reading
 def convert(
-    format: str,
     view: View,
     target: Annotated[str, typer.Argument(help="The file or URL to write.")],
     to: Annotated[TargetName | None, typer.Option(help="By default, the suffix's.")] = None,
@@ -79,13 +118,12 @@ def convert(
     target_storage_options: TargetStore = None,
 ) -> None:
     """Write it in another format, whole or not at all. What would lose values is refused."""
-    _tell(target, targets.convert(view, target, to and to.value, float32))
+    _tell(target, targets.convert(view, target, to, float32))
 
 
 @app.command()
 @reading
 def plot(
-    format: str,
     view: View,
     target: Annotated[str, typer.Argument(help="The picture: .png, .svg, .pdf or .jpg.")],
     x: Annotated[str | None, typer.Option("--x", help="A column. By default, the row.")] = None,
@@ -103,5 +141,5 @@ def _tell(path: str, notes: list[str]) -> None:
         print(f"headrace: {printable(path)}: {note}", file=sys.stderr)
 
 
-def _show(format: str, view: View, report: Report, printer: Callable[[Report], None]) -> None:
-    printer({"path": view.path, "format": format, **report})
+def _show(view: View, report: Report, printer: Callable[[Report], None]) -> None:
+    printer({"path": view.path, "format": view.name, **report})

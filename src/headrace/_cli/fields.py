@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from headrace._core.arrays import Array
+from headrace._core.arrays import Array, objects
+from headrace._core.blocks import Block
 from headrace._core.errors import ArgumentError
 
 
@@ -30,6 +32,8 @@ class Ragged:
 Field: TypeAlias = Array | Ragged
 """Text is `bytes` in an object array. A column with nulls is a masked array."""
 Batch: TypeAlias = dict[str, Field]
+RawBatch: TypeAlias = dict[str, Any]
+"""Columns as they were read: NumPy arrays, whose objects may be of any kind, or Arrow arrays."""
 
 WHOLE = "values"
 """The name of rows that are kept whole, because their columns have none."""
@@ -44,8 +48,39 @@ class CannotHold(ArgumentError):
     """The target would lose something. The message goes on from "it cannot hold"."""
 
 
-def values_in(field: Field) -> Array:
-    return field.values if isinstance(field, Ragged) else field
+def members_of(record: Any) -> dict[str, Any]:
+    """The top level of a nest by name. A tuple's parts are numbered."""
+    if isinstance(record, tuple):
+        record = dict(zip(getattr(record, "_fields", range(len(record))), record, strict=True))
+    if isinstance(record, dict):
+        return {str(plain(key)): value for key, value in record.items()}
+    return {RECORD if isinstance(record, bytes | str) else WHOLE: record}
+
+
+def raw_batch(block: Block) -> RawBatch:
+    """A column for each member of the records. It is None in those that lack it."""
+    if block.regular and all(map(is_regular, (batch := members_of(block.columns())).values())):
+        return batch
+    rows = list(map(members_of, block.elements()))
+    names = dict.fromkeys(chain.from_iterable(rows))
+    return {name: stacked([row.get(name) for row in rows]) for name in names}
+
+
+def stacked(cells: list[Any]) -> Array:
+    """One array if they are alike, and else an array of these objects."""
+    layouts = {is_regular(cell) and (cell.dtype, cell.shape) for cell in cells}
+    return np.array(cells) if len(layouts) == 1 and all(layouts) else objects(cells)
+
+
+def is_regular(values: Any) -> bool:
+    """Whether these are numbers or dates in NumPy."""
+    numpy = isinstance(values, np.ndarray | np.generic)
+    return numpy and values.dtype.kind not in "OSUT" and not values.dtype.names
+
+
+def is_text(values: Any) -> bool:
+    array = isinstance(values, np.ndarray) and values.dtype.hasobject
+    return array and set(map(type, values.flat)) <= {bytes}
 
 
 def with_values(field: Field, change: Callable[[Array], Array]) -> Field:

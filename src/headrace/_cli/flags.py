@@ -3,27 +3,17 @@
 import json
 import re
 from collections.abc import Callable
-from enum import StrEnum
-from functools import partial, wraps
-from inspect import Parameter, Signature, signature
-from typing import TYPE_CHECKING, Annotated, Any
+from functools import partial
+from typing import Annotated, Any
 
 import typer
 
-from headrace._cli.remedies import remedies_in
-from headrace._cli.views import VIEWS, view_of
-from headrace._cli.views.table import has_a_row
+from headrace._cli.views import VIEWS, imported_view, view_named, view_of
 from headrace._cli.views.view import View
-from headrace._core.errors import FormatError
+from headrace._core.errors import ArgumentError
 from headrace._storage.paths import as_path
-from headrace._storage.urls import Url
 
-if TYPE_CHECKING:
-    FormatName = StrEnum
-else:
-    FormatName = StrEnum("FormatName", list(VIEWS))
-
-
+_FORMATS = f"{', '.join(view.name for view in VIEWS)} or MODULE:NAME"
 _TYPED = r"(?s:(.*?)):([\w\[\]]+)(?:,|\Z)"
 
 
@@ -34,7 +24,9 @@ def _flag(help: str, *names: str, metavar: str | None = None, panel: str = "Tabl
 _records = partial(_flag, panel="Records and literals")
 
 
-def parse_storage_options(text: str) -> dict[str, Any]:
+def parse_storage_options(text: str | None) -> dict[str, Any] | None:
+    if text is None:
+        return None
     try:
         options = json.loads(text)
     except ValueError:
@@ -45,10 +37,10 @@ def parse_storage_options(text: str) -> dict[str, Any]:
     return options
 
 
-def _open(
+def open_view(
     *,
     path: Annotated[str, typer.Argument(help="A file, folder, glob or URL, or - for stdin.")],
-    format: Annotated[FormatName | None, typer.Option(help="By default it is detected.")] = None,
+    format: Annotated[str | None, typer.Option(help=f"{_FORMATS}. Else it is detected.")] = None,
     compression_type: Annotated[
         str | None, typer.Option(help="gzip, zlib, bz2, xz, zstd, zip or ''. Else it is detected.")
     ] = None,
@@ -97,7 +89,7 @@ def _open(
     header_bytes: Annotated[int | None, _records("What stands before them.")] = None,
     footer_bytes: Annotated[int | None, _records("What stands after them.")] = None,
     max_bytes: Annotated[int | None, _records("The largest literal to read.")] = None,
-) -> tuple[str, View]:
+) -> View:
     flags = dict(locals())
     del flags["path"], flags["format"], flags["storage_options"]
     options = {
@@ -107,8 +99,18 @@ def _open(
     }
     if style := options.pop("quotes_style", None):
         options["quotes"] = style
-    store = None if storage_options is None else parse_storage_options(storage_options)
-    return view_of(as_path(path, store), format and format.value, options)
+    kind = imported_view(format) if format and ":" in format else view_named(format)
+    if format is not None and kind is None:
+        raise typer.BadParameter(f"{format!r} is not one of {_FORMATS}", param_hint="--format")
+    view = view_of(as_path(path, parse_storage_options(storage_options)), kind, options)
+    for name in view.strays():
+        takers = " and ".join(v.title for v in VIEWS[::-1] if name in {*v.takes, *v.applies})
+        raise ArgumentError(f"{flag_of(name)} is for {takers}, not for {view.title}")
+    return view
+
+
+def flag_of(option: str) -> str:
+    return "--" + option.replace("_", "-")
 
 
 def _items(text: str) -> list[int | str]:
@@ -139,47 +141,3 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "comments": lambda markers: list(filter(None, markers)) or None,
     "fill_value": _number,
 }
-
-
-def _target(source: str, store: str | None, flags: dict[str, Any]) -> str:
-    """It takes the source's storage options unless they are for another kind of store."""
-    own = flags["target_storage_options"]
-    if own is None and (
-        not isinstance(source, Url) or flags["target"].startswith(f"{source.scheme}://")
-    ):
-        own = store
-    return as_path(flags["target"], None if own is None else parse_storage_options(own))
-
-
-def _suggest_another(format: str, view: View, error: FormatError) -> None:
-    if format == "table":
-        error.add_note("If it is not a table of numbers, pass --format csv or --format text")
-    elif format == "csv" and has_a_row(view.paths[0], {}):
-        error.add_note("For a table of numbers with comments, pass --format table")
-
-
-def reading(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives `command(format, view, ...)` the shared flags in place of its first two parameters."""
-    shared = signature(_open).parameters
-    own = list(signature(command).parameters.values())[2:]
-
-    @wraps(command)
-    def run(**flags: Any) -> None:
-        store = flags["storage_options"]
-        format, view = _open(**{name: flags.pop(name) for name in shared})
-        if "target_storage_options" in flags:
-            flags["target"] = _target(view.path, store, flags)
-        try:
-            command(format, view, **flags)
-        except FormatError as error:
-            if view.detected and not view.options and not any(remedies_in(str(error))):
-                _suggest_another(format, view, error)
-            raise
-
-    flags = [*shared.values()]
-    # The arguments come in this order, and the source is the first.
-    flags[1:1] = own
-    parameters = [flag.replace(kind=Parameter.KEYWORD_ONLY) for flag in flags]
-    run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {flag.name: flag.annotation for flag in parameters}
-    return run

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -10,101 +9,94 @@ from typing import Any, NamedTuple
 
 from headrace._cli.output import Report
 from headrace._cli.remedies import flags_of, remedies_in, with_flags
-from headrace._cli.views import VIEWS
+from headrace._cli.views import view_named
 from headrace._cli.views.view import View
 from headrace._core.errors import ArgumentError, FormatError, HeadraceError
-from headrace._storage.paths import STDIN
 
 # Each reads up to the first fault, so the search has to end somewhere.
 _MOST_ATTEMPTS = 24
+# A fault in these is seldom that of one row, so passing over it could lose much.
+_NO_SKIPPING = ("carbon", "parquet", "classes", "fixed", "literal", "text")
 
 
 class Attempt(NamedTuple):
-    format: str
     view: View
     notes: tuple[str, ...] = ()
     """What was added to the user's flags, and why."""
 
 
-def inspected(format: str, view: View) -> Report:
-    """With the fewest remedies. What the user gave stays, the format too unless it was detected."""
+Failed = list[tuple[Attempt, HeadraceError]]
+
+
+def inspected(view: View) -> Report:
+    """The report that needs the fewest remedies. The user's own flags are never changed."""
     given = {*view.options, *(() if view.detected else ["format"])}
-    first, failed = Attempt(format, view), list[tuple[Attempt, HeadraceError]]()
+    first, failed = Attempt(view), Failed()
     if report := _search([first], given | {"columns"}, failed):
         return report
     error = failed[0][1]
     call = next(filter(None, (_call_for_good_rows(attempt.view) for attempt, _ in failed)), None)
     # A table with a fault is not shown as columns of text.
-    if format == "csv" or (format == "table" and not call):
-        other = {"csv": "table", "table": "csv"}[format]
-        report = _search(_remedied(first, [("format", other)], error, given), given, [])
+    if view.name == "csv" or (view.name == "table" and not call):
+        other = {"csv": "table", "table": "csv"}[view.name]
+        report = _search(_remedied(first, error, given, [("format", other)]), given, [])
         if report and report["shape"][1] > 1:  # Any text can be read as one column.
             return report
-    # Leaving columns out is the last resort.
-    if "columns=" in str(error) and (report := _search([first], given, [])):
+    # Leaving columns out is the last resort. What has failed already is not read again.
+    narrower = [new for attempt, why in failed for new in _remedied(attempt, why, given)]
+    if "columns=" in str(error) and (report := _search(narrower, given, failed)):
         return report
     if call:
         error.add_note(f"This passes over bad rows: `{call}.ignore_errors()`")
     raise error
 
 
-def _search(
-    attempts: Iterable[Attempt], given: set[str], failed: list[tuple[Attempt, HeadraceError]]
-) -> Report | None:
-    waiting = deque(attempts)
-    while waiting and len(failed) < _MOST_ATTEMPTS:
-        attempt = waiting.popleft()
-        if any(_same(attempt, other) for other, _ in failed):
+def _search(attempts: Iterable[Attempt], given: set[str], failed: Failed) -> Report | None:
+    waiting, most = deque(attempts), len(failed) + _MOST_ATTEMPTS
+    while waiting and len(failed) < most:
+        view, notes = attempt = waiting.popleft()
+        if any((view.name, view.options) == (old.view.name, old.view.options) for old, _ in failed):
             continue
         try:
-            report = {"format": attempt.format, **attempt.view.inspect()}
+            report = {"format": view.name, **view.inspect()}
         except (FormatError, ArgumentError) as error:
-            if _is_pipe(attempt.view.path):
+            if view.is_pipe:
                 raise
             failed.append((attempt, error))
-            waiting.extend(_remedied(attempt, remedies_in(str(error)), error, given))
+            waiting.extend(_remedied(attempt, error, given))
         else:
-            if not attempt.notes:
+            if not notes:
                 return report
             if report["shape"][0]:
-                return {**report, "notes": list(attempt.notes)}
+                return {**report, "notes": list(notes)}
     return None
 
 
 def _call_for_good_rows(view: View) -> str | None:
     with suppress(FormatError, ArgumentError):
-        if (call := view.dataset_call()) and view.head(1)["rows"]:
-            return call
+        if view.name not in _NO_SKIPPING and view.head(1)["rows"]:
+            return view.call()
     return None
 
 
-def _same(one: Attempt, other: Attempt) -> bool:
-    return (one.format, one.view.options) == (other.format, other.view.options)
-
-
-def _is_pipe(path: str) -> bool:
-    return path == STDIN or (
-        os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
-    )
-
-
 def _remedied(
-    attempt: Attempt, remedies: Iterable[tuple[str, Any]], error: HeadraceError, given: set[str]
+    attempt: Attempt,
+    error: HeadraceError,
+    given: set[str],
+    remedies: Iterable[tuple[str, Any]] = (),
 ) -> Iterator[Attempt]:
-    view = attempt.view
-    # Taken for a header, a first row of data would be lost.
+    """An attempt for each of `remedies`, which by default are those that the error names."""
+    view, remedies = attempt.view, remedies or remedies_in(str(error))
+    # A header comes last, since a first row of data that is taken for one would be lost.
     for option, value in sorted(remedies, key=lambda remedy: remedy == ("header", True)):
         if option in given or _hides_a_cell(option, value):
             continue
-        format, options = attempt.format, view.options
-        if option == "format":
-            format = value
-        else:
-            options = {**options, option: _joined(options.get(option), value)}
-        other = VIEWS[format](view.path, options, view.paths)
-        if not other.strays() and (format == "classes") == (attempt.format == "classes"):
+        kind = view_named(value) if option == "format" else None
+        added = {} if kind else {option: _joined(view.options.get(option), value)}
+        other = (kind or type(view))(view.path, view.options | added, view.paths)
+        if not other.strays() and (other.name == "classes") == (view.name == "classes"):
             note = f"read with {flags_of(option, value)}, because of {with_flags(str(error))}"
-            yield Attempt(format, other, (*attempt.notes, note))
+            yield Attempt(other, (*attempt.notes, note))
 
 
 def _hides_a_cell(option: str, value: Any) -> bool:

@@ -5,15 +5,15 @@ from __future__ import annotations
 import io
 import math
 import warnings
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 from headrace._cli.curves import MOST_COLUMNS, Curves, curves_of
 from headrace._cli.output import printable, shortened
-from headrace._cli.views.classes import ClassFolders
-from headrace._cli.views.table import Table, precise
+from headrace._cli.views.classes import ClassFoldersView
+from headrace._cli.views.table import TableView
 from headrace._cli.views.view import View
 from headrace._core.errors import ArgumentError
 from headrace._storage.atomic import AtomicWrite
@@ -26,8 +26,7 @@ _LEGEND_ROWS = 20
 _FEW_POINTS = 100
 
 
-@dataclass(frozen=True, slots=True)
-class Axes:
+class Axes(NamedTuple):
     x: str | None
     log_x: bool
     log_y: bool
@@ -66,18 +65,18 @@ def plot(view: View, path: str, axes: Axes, samples: int) -> list[str]:
     return notes
 
 
-def _classes(view: View, samples: int) -> dict[str, list[View]]:
-    if isinstance(view, Table | ClassFolders):
+def _classes(view: View, samples: int) -> Mapping[str, Sequence[View]]:
+    if isinstance(view, TableView | ClassFoldersView):
         # Drawing needs no guard against rounding, which a dtype turns off.
-        view = type(view)(view.path, precise(view.options), view.paths)
-    if not isinstance(view, ClassFolders):
+        view = type(view)(view.path, {"dtype": "float64", **view.options}, view.paths)
+    if not isinstance(view, ClassFoldersView):
         return {"": [view]}
     chosen = view.sample(samples)
     if len(chosen) > _MOST_CLASSES:
         raise ArgumentError(
             f"{view.path}: it has {len(chosen):,} classes, and a picture takes {_MOST_CLASSES}"
         )
-    return {name: [Table(path, view.options) for path in paths] for name, paths in chosen.items()}
+    return chosen
 
 
 def figure_of(title: str, groups: dict[str, list[Curves]], axes: Axes) -> Any:

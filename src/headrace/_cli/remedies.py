@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import re
 import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from headrace._cli.views import VIEWS
+from headrace._cli.flags import flag_of, open_view
 
-_OPTIONS = {"compression_type", "storage_options"}.union(*(view.takes for view in VIEWS.values()))
+# A message can quote a file, so it must never be able to name a format, which may be code.
+_OPTIONS = inspect.signature(open_view).parameters.keys() - {"path", "format", "quotes_style"}
 _REPEATED = frozenset({"na_values", "comments"})
 _FORMATS = {"CsvDataset": "csv", "TableDataset": "table", "TextLineDataset": "text"}
 
@@ -22,10 +24,6 @@ _WORD = re.compile(
     rf"^\S+: |`[^`]*`|(?<!\w)(?:{_QUOTED})"
     rf"|(?<![\w/.-])(?P<name>\w+)(?:(?P<is>=)(?P<value>{_VALUE})?|(?![\w/]))"
 )
-
-
-def flag_of(option: str) -> str:
-    return "--" + option.replace("_", "-")
 
 
 def flags_of(option: str, value: Any) -> str:

@@ -2,13 +2,75 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace._cli.fields import Batch, values_in
+from headrace._cli.fields import Ragged, RawBatch, is_regular, is_text, rows_in
+from headrace._cli.output import Report
+from headrace._core.arrays import encoded
+
+
+def by_column(arrays: Iterable[NDArray[Any]], names: Sequence[str] = ()) -> Report:
+    """For the parts of one table, of which there is at least one."""
+    summary = None
+    for rows in arrays:
+        summary = summary or Summary(names or list(map(str, range(rows.shape[1]))))
+        summary.add(rows)
+    assert summary
+    return {"rows": summary.rows, "columns": summary.records()}
+
+
+def summarised(batches: Iterable[RawBatch]) -> Report:
+    """A row of figures for each field, over all its values."""
+    summaries, dates, rows = dict[str, Summary](), {}, 0
+    for batch in batches:
+        rows += rows_in(batch)
+        for name, values, nulls in _numbers(batch):
+            if values.dtype.kind == "M":
+                dates[name], values = values.dtype, values.view(np.int64)
+            summary = summaries.get(name) or summaries.setdefault(name, Summary([name]))
+            summary.add(values[:, None])
+            summary.add_absent(nulls)
+    records = [summary.records()[0] for summary in summaries.values()]
+    for record in records:
+        if record["count"] and (dtype := dates.get(record["column"])):
+            record["mean"] = min(max(round(record["mean"]), record["min"]), record["max"])
+            record |= {key: str(np.array(record[key], dtype)) for key in ("min", "max", "mean")}
+            record["std"] = np.nan
+    return {"rows": rows, "columns": records}
+
+
+def _numbers(batch: RawBatch) -> Iterator[tuple[str, NDArray[Any], int]]:
+    """The values of each field in a line, and the count of its nulls. Text gives its lengths."""
+    for name, field in (leaf for item in batch.items() for leaf in _leaves(*item)):
+        cells = np.ma.asarray(field)
+        values = cells.compressed()
+        values = values[~np.isnat(values)] if values.dtype.kind == "M" else values
+        nulls = cells.size - len(values)
+        if values.dtype.hasobject:
+            yield f"bytes in {name}", np.fromiter(map(len, values), np.int64), nulls
+        elif values.dtype.kind == "c":
+            yield from ((f"{name}, real", values.real, 0), (f"{name}, imaginary", values.imag, 0))
+        else:
+            yield name, values, nulls
+
+
+def _leaves(name: str, column: Any) -> Iterable[tuple[str, NDArray[Any]]]:
+    column = column.values if isinstance(column, Ragged) else column
+    if is_regular(column) or is_text(column):
+        return [(name, column)]
+    present = [c for c in column.flat if c is not None] if isinstance(column, np.ndarray) else []
+    if present and all(isinstance(cell, np.ndarray | np.number) for cell in present):
+        parts = [cell if is_regular(cell) else encoded(cell) for cell in present]
+        nulls = np.zeros(column.size - len(parts), parts[0].dtype)  # One for each missing array.
+        values = np.concatenate([nulls, *parts], axis=None)
+        return [(name, np.ma.masked_array(values, np.arange(len(values)) < len(nulls)))]
+    from headrace._cli.arrow import all_values
+
+    return all_values(name, column)
 
 
 class Summary:
@@ -79,46 +141,3 @@ class Summary:
         }
         rows = zip(self.names, *(figure.tolist() for figure in figures.values()), strict=True)
         return [dict(zip(["column", *figures], row, strict=True)) for row in rows]
-
-
-class FieldSummary:
-    """A row of figures for each field, over all its values. Text counts by its length."""
-
-    def __init__(self) -> None:
-        self._summaries: dict[str, Summary] = {}
-        self._dates: dict[str, np.dtype[Any]] = {}
-
-    def add(self, batch: Batch) -> None:
-        for name, field in batch.items():
-            cells = np.ma.asarray(values_in(field))
-            values = cells.compressed()
-            nulls = cells.size - len(values)
-            if values.dtype.hasobject:
-                sizes = np.fromiter(map(len, values), np.int64)
-                self._add(f"bytes in {name}", sizes).add_absent(nulls)
-            elif values.dtype.kind == "c":
-                self._add(f"{name}, real", values.real)
-                self._add(f"{name}, imaginary", values.imag)
-            elif values.dtype.kind == "M":
-                self._dates[name] = values.dtype
-                absent = np.isnat(values)
-                nulls += int(absent.sum())
-                self._add(name, values[~absent].view(np.int64)).add_absent(nulls)
-            else:
-                self._add(name, values).add_absent(nulls)
-
-    def _add(self, name: str, values: NDArray[Any]) -> Summary:
-        if name not in self._summaries:
-            self._summaries[name] = Summary([name])
-        self._summaries[name].add(values[:, None])
-        return self._summaries[name]
-
-    def records(self) -> list[dict[str, Any]]:
-        records = [summary.records()[0] for summary in self._summaries.values()]
-        for record in records:
-            if record["count"] and (dtype := self._dates.get(record["column"])):
-                record["mean"] = min(max(round(record["mean"]), record["min"]), record["max"])
-                for figure in ("min", "max", "mean"):
-                    record[figure] = str(np.array(record[figure], dtype))
-                record["std"] = np.nan
-        return records

@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
+from pkgutil import resolve_name
 
 from headrace._cli.fields import CannotHold
-from headrace._cli.targets import arrays, carbon, delimited, parquet, records
 from headrace._cli.targets.job import Job
-from headrace._cli.views import tfrecord
+from headrace._cli.views.tfrecord import TFRecordView
 from headrace._cli.views.view import View, suffix_of
 from headrace._core.errors import ArgumentError
 
-TARGETS: dict[str, tuple[Callable[[Job], None], tuple[str, ...]]] = {
-    "csv": (partial(delimited.write, delimiter=","), (".csv",)),
-    "tsv": (partial(delimited.write, delimiter="\t"), (".tsv",)),
-    "table": (delimited.write_table, (".txt", ".dat")),
-    "literal": (arrays.write_literal, (".literal",)),
-    "tfrecord": (records.write_tfrecord, tfrecord.SUFFIXES),
-    "fixed": (records.write_fixed, (".bin",)),
-    "npy": (arrays.write_npy, (".npy",)),
-    "npz": (arrays.write_npz, (".npz",)),
-    "parquet": (parquet.write, (".parquet",)),
-    "carbon": (carbon.write, (".carbon",)),
+# The module whose `write_NAME` writes it, and its suffixes. Some modules are slow to import.
+TARGETS = {
+    "csv": ("delimited", (".csv",)),
+    "tsv": ("delimited", (".tsv",)),
+    "table": ("delimited", (".txt", ".dat")),
+    "literal": ("arrays", (".literal",)),
+    "tfrecord": ("records", TFRecordView.suffixes),
+    "fixed": ("records", (".bin",)),
+    "npy": ("arrays", (".npy",)),
+    "npz": ("arrays", (".npz",)),
+    "parquet": ("columnar", (".parquet",)),
+    "carbon": ("columnar", (".carbon",)),
 }
 
 
@@ -38,7 +37,7 @@ def convert(view: View, path: str, format: str | None, float32: bool) -> list[st
             job = Job(view, path, closing, float32)
             if format != "carbon":
                 job.write(b"")  # A bad target is refused at once, and one with no rows is made.
-            TARGETS[format][0](job)
+            resolve_name(f"{__name__}.{TARGETS[format][0]}:write_{format}")(job)
     except CannotHold as error:
         raise ArgumentError(f"{path}: {format} cannot hold {error}") from None
     return job.notes

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from headrace._cli.fields import (
     Batch,
@@ -15,8 +18,8 @@ from headrace._cli.fields import (
     regular,
     rows_in,
 )
+from headrace._cli.targets.columnar import arrow
 from headrace._cli.targets.job import Job
-from headrace._cli.targets.parquet import arrow
 from headrace._core.arrays import Array, encode, objects
 
 # Spreadsheets pass over blanks, and some take the full-width signs too.
@@ -24,14 +27,7 @@ _FORMULA = r"^([\s\pZ\pC]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|[\t\r])"
 _NEEDS_QUOTES = r'[",;|#\t\r\n]|^\s|\s$|^$'
 
 
-def write_table(job: Job) -> None:
-    write(job, "\t", only_numbers=True)
-
-
-def write(job: Job, delimiter: str, only_numbers: bool = False) -> None:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
+def _write(job: Job, delimiter: str, only_numbers: bool = False) -> None:
     speller = _Speller()
     for index, batch in enumerate(job.batches()):
         columns = list(columns_of(_numbers(batch) if only_numbers else batch))
@@ -43,17 +39,19 @@ def write(job: Job, delimiter: str, only_numbers: bool = False) -> None:
         if rows_in(batch):
             cells = [speller.cells(name, column) for name, column in columns]
             lines = pc.binary_join_element_wise(*cells, delimiter)
-            job.write(
-                pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[
-                    0
-                ].as_buffer()
-            )
+            (text,) = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
+            job.write(text.as_buffer())
             job.write(b"\n")
     if speller.marked:
         job.notes.append(
             f"a ' was put before {speller.marked:,} of its texts, "
             "which a spreadsheet would otherwise run as formulas"
         )
+
+
+write_csv = partial(_write, delimiter=",")
+write_tsv = partial(_write, delimiter="\t")
+write_table = partial(_write, delimiter="\t", only_numbers=True)
 
 
 def _numbers(batch: Batch) -> Batch:
@@ -71,9 +69,6 @@ class _Speller:
         self.marked = 0
 
     def cells(self, name: str, column: Array) -> Any:
-        import pyarrow as pa
-        import pyarrow.compute as pc
-
         if isinstance(column, np.ma.MaskedArray):
             return pc.if_else(pa.array(column.mask), '""', self.cells(name, column.data))
         if column.dtype.kind == "M":

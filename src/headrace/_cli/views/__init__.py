@@ -1,62 +1,95 @@
-"""The formats that the commands know. Each is one `View`, and one line of `VIEWS`."""
+"""The formats that the commands know, and the choice of one for a path."""
 
 from __future__ import annotations
 
+import inspect
 import os
+import pkgutil
+import sys
+from collections.abc import Callable
 from contextlib import closing
 from functools import cache
 from typing import Any
 
-from headrace._cli.views.carbon import Carbon
-from headrace._cli.views.classes import ClassFolders
-from headrace._cli.views.csv import Csv
-from headrace._cli.views.fixed import FixedLength
-from headrace._cli.views.literal import Literal
-from headrace._cli.views.parquet import Parquet
-from headrace._cli.views.table import TOP_BYTES, Table
-from headrace._cli.views.text import Text
-from headrace._cli.views.tfrecord import TFRecord
-from headrace._cli.views.view import View
+from headrace._cli.views.arrays import FixedLengthView, LiteralView
+from headrace._cli.views.classes import ClassFoldersView
+from headrace._cli.views.columnar import CarbonView, ParquetView
+from headrace._cli.views.csv import CsvView
+from headrace._cli.views.table import TOP_BYTES, TableView, TextView
+from headrace._cli.views.tfrecord import TFRecordView
+from headrace._cli.views.view import View, call, is_folder
 from headrace._core.errors import ArgumentError, FormatError
+from headrace._dataset import Dataset
 from headrace._storage.files import File
-from headrace._storage.paths import expand, is_glob
+from headrace._storage.paths import expand, files_in, is_glob
 
-# In the order in which they are asked to recognise a path.
-VIEWS: dict[str, type[View]] = {
-    "carbon": Carbon,
-    "parquet": Parquet,
-    "classes": ClassFolders,
-    "fixed": FixedLength,
-    "tfrecord": TFRecord,
-    "literal": Literal,
-    "csv": Csv,
-    "text": Text,
-    "table": Table,
-}
+
+def view_for(
+    name: str, reader: Callable[..., Dataset], *suffixes: str, signature: bytes | None = None
+) -> type[View]:
+    """The view of a format that needs no code. Flags go to the reader's parameters of that name."""
+    takes = inspect.signature(reader).parameters
+    facts = {"name": name, "title": name, "reader": reader, "takes": takes}
+    facts |= {"suffixes": suffixes, "signature": signature}
+    return type(name, (View,), facts | {"applies": {"columns"} - set(takes)})
+
+
+# They are asked in this order to recognise a path. One whose files fill folders precedes classes.
+VIEWS: list[type[View]] = [
+    CarbonView,
+    ParquetView,
+    ClassFoldersView,
+    FixedLengthView,
+    TFRecordView,
+    LiteralView,
+    CsvView,
+    TextView,
+    TableView,
+]
 # Read as a table, it would fail with advice about encodings.
 _NUMPY = b"\x93NUMPY"
 
 
-def view_of(path: str, format: str | None, options: dict[str, Any]) -> tuple[str, View]:
+def view_named(format: str | None) -> type[View] | None:
+    return next((view for view in VIEWS if view.name == format), None)
+
+
+def imported_view(name: str) -> type[View]:
+    """For a user's `Format`, named as in `module:FORMAT`. Only `--format` may supply the name."""
+    # The working folder comes last, so that a file among the data cannot replace a package.
+    sys.path.append(os.getcwd())
+    try:
+        format = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ArgumentError(f"--format {name}: {error}") from None
+    finally:
+        sys.path.pop()
+
+    class ImportedView(view_for(name, lambda files: Dataset.from_files(files, format))):  # type: ignore[misc]
+        def call(self) -> str:
+            return call("Dataset.from_files", self.path, {}, name.replace(":", "."))
+
+    return ImportedView
+
+
+def view_of(path: str, kind: type[View] | None, options: dict[str, Any]) -> View:
     paths = expand([path]) if is_glob(path) and not os.path.lexists(path) else [path]
-    first = paths[0]
+    first, detected = paths[0], kind is None
+    folder = is_folder(first)
+    files = files_in(first) if folder else [first]
 
     @cache
     def top() -> bytes:
-        file = File(first, options.get("compression_type"), whole=False)
-        if file.size is None:
+        file = None if folder else File(first, options.get("compression_type"), whole=False)
+        if file is None or file.size is None:
             return b""
         with closing(file.stream(TOP_BYTES)) as pieces:
             return next(pieces, b"")
 
-    detected = format is None
-    if format is None:
-        format = next(name for name, view in VIEWS.items() if view(first, options).recognises(top))
-        if format in ("csv", "text", "table") and top().startswith(_NUMPY):
+    if kind is None:
+        kind = next(view for view in VIEWS if view(first, options).recognises(files, top))
+        if kind in (CsvView, TextView, TableView) and top().startswith(_NUMPY):
             raise FormatError(f"{first}: this is a NumPy file, which no command reads")
-    view = VIEWS[format](path if len(paths) > 1 else first, options, paths)
+    view = kind(path, options, paths) if paths[1:] else kind(first, options, files)
     view.detected = detected
-    for name in view.strays():
-        takers = " and ".join(kind.title for kind in reversed(VIEWS.values()) if name in kind.takes)
-        raise ArgumentError(f"--{name.replace('_', '-')} is for {takers}, not for {view.title}")
-    return format, view
+    return view

@@ -2,104 +2,92 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from headrace._cli.fields import Batch
-from headrace._cli.output import Report, print_table, printable, tracked
-from headrace._cli.summary import Summary
+from headrace._cli.output import Report, print_table, printable
+from headrace._cli.summary import by_column
 from headrace._cli.views.digits import DigitGuard
-from headrace._cli.views.table import (
-    Table,
-    column_names,
-    dialect_of,
-    open_table,
-    precise,
-)
-from headrace._cli.views.view import Top, View, call, is_folder
-from headrace._core.arrays import encode, objects
-from headrace._core.settings import settings
+from headrace._cli.views.table import TableView
+from headrace._cli.views.view import Top, View, is_folder
+from headrace._core.arrays import Array, encode, objects
 from headrace._sources import table_dataset_from_directory
-from headrace._sources.tables import ClassFolderDataset
 from headrace._storage.paths import files_in
 from headrace._storage.urls import join
 
 
-class ClassFolders(View):
-    title = "class folders"
-    takes = Table.takes
+class ClassFoldersView(View):
+    name, title, reader = "classes", "class folders", table_dataset_from_directory
+    takes = TableView.takes
+    uniform = True
 
-    def recognises(self, top: Top) -> bool:
+    def recognises(self, files: list[str], top: Top) -> bool:
         return is_folder(self.path)
 
+    @cached_property
+    def dataset(self) -> Any:
+        options = TableView(self.path, self.options).arguments()
+        return table_dataset_from_directory(self.path, batch_size=None, shuffle=False, **options)
+
     def inspect(self) -> Report:
-        first = self._first_files()[0][1]
-        reader = open_table(first, self.options)
+        view = ClassFoldersView(self.path, {"dtype": None, **self.options})
+        first, found = view._first_tables()[0][1], Report()
+        for _ in view._rows(found):
+            pass
+        dtype = first.first.options.dtype.name
         return {
-            "first_file": first,
-            **dialect_of(reader),
-            **self._read_all(self.options, lambda tables: None),
-            "dtype": reader.options.dtype.name,
-            "call": call("table_dataset_from_directory", self.path, self.options),
+            "first_file": first.path,
+            **first.dialect(),
+            **found,
+            "dtype": dtype,
+            "call": self.call(),
         }
 
     def stats(self) -> Report:
-        options = precise(self.options)
-        summary = Summary(column_names(open_table(self._first_files()[0][1], options)))
-        found = self._read_all(options, lambda tables: summary.add(np.concatenate(tables)))
-        return {"rows": summary.rows, **found, "columns": summary.records()}
+        found: Report = {}
+        figures = by_column(self._rows(found), self._first_tables()[0][1].header)
+        return {"rows": figures["rows"], **found, "columns": figures["columns"]}
 
     def head(self, count: int) -> Report:
-        tables = [
-            {"class": name, "file": path, **Table(path, self.options).head(count)}
-            for name, path in self._first_files()
-        ]
-        return {"classes": tables}
+        firsts = self._first_tables()
+        return {"classes": [{"class": n, "file": t.path, **t.head(count)} for n, t in firsts]}
 
     def print_head(self, head: Report) -> None:
         for index, table in enumerate(head["classes"]):
             print("\n" * bool(index) + printable(f"{table['class']}: {table['file']}"))
             print_table(table)
 
-    def batches(self) -> Iterator[Batch]:
-        ds, batches = self._labelled(precise(self.options))
-        names, guard = objects(map(encode, ds.class_names)), DigitGuard(ds.file_paths, self.options)
-        for tables, labels in batches:
+    def raw_batches(self) -> Iterator[Batch]:
+        names = objects(map(encode, self.dataset.class_names))
+        guard = DigitGuard(self.dataset.file_paths, self.options)
+        for tables, labels in (block.columns() for block in self.blocks()):
             yield {"table": guard.check(tables), "label": labels, "class": names[labels]}
 
-    def sample(self, count: int) -> dict[str, list[str]]:
+    def sample(self, count: int) -> dict[str, list[TableView]]:
         """Each class that has files, with its first and others at even steps."""
-        names = table_dataset_from_directory(self.path, **self.options).class_names
         chosen = {}
-        for name in names:
+        for name in self.dataset.class_names:
             if files := files_in(join(self.path, name)):
                 taken = min(count, len(files))
-                chosen[name] = [files[step * len(files) // taken] for step in range(taken)]
+                paths = (files[step * len(files) // taken] for step in range(taken))
+                chosen[name] = [TableView(path, self.options) for path in paths]
         return chosen
 
-    def _first_files(self) -> list[tuple[str, str]]:
-        return [(name, path) for name, (path,) in self.sample(1).items()]
+    def _first_tables(self) -> list[tuple[str, TableView]]:
+        return [(name, table) for name, (table,) in self.sample(1).items()]
 
-    def _labelled(self, options: dict[str, Any]) -> tuple[ClassFolderDataset, Iterator[Any]]:
-        in_batches = partial(table_dataset_from_directory, self.path, shuffle=False, **options)
-        ds = in_batches(batch_size=1)
-        (((table,), _),) = ds.take(1)
-        batches = in_batches(batch_size=max(settings().block_bytes // max(table.nbytes, 1), 1))
-        return ds, tracked(batches, len(ds), "files", lambda batch: len(batch[1]))
-
-    def _read_all(self, options: dict[str, Any], use: Callable[[NDArray[Any]], None]) -> Report:
-        """Hands every table to `use`, in batches, and reports their shape and their classes."""
-        ds, batches = self._labelled(options)
-        files = np.zeros(len(ds.class_names), np.int64)
-        for tables, labels in batches:
-            use(tables)
+    def _rows(self, found: Report) -> Iterator[Array]:
+        """The rows of all tables. At their end, `found` gets the shape and the classes."""
+        files = np.zeros(len(self.dataset.class_names), np.int64)
+        for tables, labels in (block.columns() for block in self.blocks()):
+            yield tables.reshape(len(tables) * tables.shape[1], tables.shape[2])
             files += np.bincount(labels, minlength=len(files))
-        classes = [
+        found["shape"] = int(files.sum()), *tables.shape[1:]
+        found["classes"] = [
             {"class": name, "label": label, "files": int(files[label])}
-            for label, name in enumerate(ds.class_names)
+            for label, name in enumerate(self.dataset.class_names)
         ]
-        return {"shape": (int(files.sum()), *tables.shape[1:]), "classes": classes}

@@ -1,135 +1,170 @@
-"""One table of numbers."""
+"""One table of numbers, and plain text, which is what has no row of numbers."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import fields
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from headrace._cli.fields import Batch, batch_of, plain, whole
-from headrace._cli.output import Report
-from headrace._cli.summary import Summary
+from headrace._cli.fields import Batch, plain
+from headrace._cli.output import Report, printable, tracked
+from headrace._cli.summary import by_column, summarised
+from headrace._cli.views.arrays import ArrayView
 from headrace._cli.views.digits import DigitGuard
-from headrace._cli.views.view import Top, View, alike, all_blocks, all_columns, call, first_records
-from headrace._core.arrays import Array
-from headrace._core.blocks import Failure
+from headrace._cli.views.view import Top, View, call, or_else
+from headrace._core.arrays import Array, objects
+from headrace._core.blocks import Failure, Item
 from headrace._core.errors import ArgumentError, FormatError
+from headrace._core.settings import settings
 from headrace._formats.table import TableFormat, TableReader
 from headrace._formats.table.messages import RoundingError
-from headrace._storage.files import File
+from headrace._sources import TableDataset, TextLineDataset
 
 TOP_BYTES = 1 << 16
 DELIMITERS = {None: "blanks", "\t": "tab", " ": "space"}
 
 _TOP_ITEMS = 16
+_COMMENT = re.compile(rb"#[^\r\n]*")
+_WORD = re.compile(rb"[^\s,;|]+")
+_NUMBER = re.compile(rb'["+.-]*\d[-+.\dEeDd"]*')
 
 
-class Table(View):
-    title = "tables"
+class DialectView(View):
+    """A format whose dialect and header only the reader of a file can tell."""
+
+    uniform = True
+
+    def readers(self) -> Iterable[Any]:
+        raise NotImplementedError
+
+    @cached_property
+    def first(self) -> Any:
+        """The reader of the first file that has rows, if any has."""
+        for reader in self.readers():
+            if reader.spec is not None:
+                break
+        return reader
+
+    def items(self, count: int) -> Generator[Item, None, None]:
+        # That reader holds the start of a pipe, so the dataset cannot open the pipe again.
+        if self.is_pipe:
+            return tracked(self.first.stream(settings().block_bytes), None, "records", len)
+        return super().items(count)
+
+
+class TableView(DialectView, ArrayView):
+    name, title, reader = "table", "tables", TableDataset
     takes = frozenset(option.name for option in fields(TableFormat)) - {"rounds"}
 
-    def recognises(self, top: Top) -> bool:
-        """Anything, since this reader's errors say the most about a file."""
+    def recognises(self, files: list[str], top: Top) -> bool:
+        """It takes anything, since this reader's errors say the most about a file."""
         return True
 
-    def inspect(self) -> Report:
-        try:
-            reader, rows = self._counted(self.options)
-        except RoundingError:
-            if len(self.paths) > 1 or next(self.files()).size is None:
-                raise
-            reader, rows = self._counted(precise(self.options))  # As `read_table` does.
-        return {
-            **self.stored(),
-            **dialect_of(reader),
-            "shape": (rows, reader.row_length or 0),
-            "dtype": reader.options.dtype.name,
-            "call": call(
-                "TableDataset" if len(self.paths) > 1 else "read_table", self.path, self.options
-            ),
-        }
+    def arguments(self) -> dict[str, Any]:
+        """float32, the reader's default, would not show all the digits of a file."""
+        return {"dtype": "float64", **self.options}
 
-    def _counted(self, options: dict[str, Any]) -> tuple[TableReader, int]:
-        reader, readers = self._open(options)
-        return reader, sum(map(len, all_blocks(readers, reader.options.threads)))
-
-    def dataset_call(self) -> str:
+    def call(self) -> str:
         return call("TableDataset", self.path, self.options)
 
-    def stats(self) -> Report:
-        reader, readers = self._open(precise(self.options))
-        summary = Summary(column_names(reader))
-        for block in all_blocks(readers, reader.options.threads):
-            summary.add(block.columns())
-        return {"rows": summary.rows, "columns": summary.records()}
+    def readers(self) -> Iterator[TableReader]:
+        return (TableReader(file, TableFormat.of(**self.arguments())) for file in self.files())
+
+    @cached_property
+    def header(self) -> list[str]:
+        """The file's name for each selected column, or else its index in the file."""
+        dialect = self.first.dialect
+        indices = dialect.columns or range(dialect.width)
+        return [(dialect.names and dialect.names[index]) or str(index) for index in indices]
+
+    @property
+    def named(self) -> bool:
+        return bool(self.first.dialect.names)
+
+    def dialect(self) -> Report:
+        dialect = self.first.dialect
+        delimiter = DELIMITERS.get(dialect.delimiter, dialect.delimiter)
+        return {
+            "delimiter": "fixed widths" if self.first.options.widths else delimiter,
+            "trailing_delimiters": dialect.trailing,
+            "header": dialect.names and list(dialect.names),
+            "header_line": dialect.header_line,
+            "first_data_line": dialect.first_line or None,
+        }
+
+    def inspect(self) -> Report:
+        view = TableView(self.path, {"dtype": None, **self.options}, self.paths)
+        try:
+            rows = view.count()
+        except RoundingError:
+            if len(self.paths) > 1 or self.is_pipe:
+                raise
+            view, rows = self, self.count()  # `read_table` falls back to float64 too.
+        return {
+            **self.stored(),
+            **view.dialect(),
+            "shape": (rows, view.first.row_length or 0),
+            "dtype": view.first.options.dtype.name,
+            "call": self.call() if self.paths[1:] else call("read_table", self.path, self.options),
+        }
 
     def head(self, count: int) -> Report:
-        reader, readers = self._open(precise(self.options))
-        rows = list(map(plain, first_records(readers, count)))
-        return {"columns": column_names(reader), "rows": rows}
+        return {"columns": self.header, "rows": plain(self.first_records(count))}
 
-    def batches(self) -> Iterator[Batch]:
-        return self._batches(batch_of)
-
-    def features(self) -> Iterator[Batch]:
-        return self._batches(
-            lambda rows, names: batch_of(rows, names) if self.named else whole(rows)
-        )
-
-    def _batches(self, make: Callable[[Array, list[str]], Batch]) -> Iterator[Batch]:
-        reader, readers = self._open(precise(self.options))
-        self.named, names = bool(reader.dialect.names), column_names(reader)
-        return (make(rows, names) for rows in self._rows(reader, readers))
+    def stats(self) -> Report:
+        return by_column(self._rows(), self.header)
 
     def arrays(self) -> Iterator[Array]:
-        return self._rows(*self._open(precise(self.options)))
+        return map(DigitGuard(self.paths, self.options).check, self._rows())
 
-    def _open(self, options: dict[str, Any]) -> tuple[TableReader, Iterator[TableReader]]:
-        return alike(open_table(path, options) for path in self.paths)
-
-    def _rows(self, reader: TableReader, readers: Iterator[TableReader]) -> Iterator[Array]:
-        empty = np.empty((0, reader.row_length or 0), reader.options.dtype)
-        guard = DigitGuard(self.paths, self.options)
-        return map(guard.check, all_columns(readers, empty, reader.options.threads))
+    def _rows(self) -> Iterator[Array]:
+        empty = np.empty((0, self.first.row_length or 0), self.first.options.dtype)
+        return or_else((block.columns() for block in self.blocks()), empty)
 
 
 def has_a_row(path: str, options: dict[str, Any]) -> bool:
     """Whether a row of numbers stands near the top."""
     try:
-        with closing(open_table(path, precise(options)).stream(TOP_BYTES)) as items:
+        with closing(TableView(path, options).first.stream(TOP_BYTES)) as items:
             return not all(isinstance(item, Failure) for item in islice(items, _TOP_ITEMS))
     except (FormatError, ArgumentError):
         return False
 
 
-def open_table(path: str, options: dict[str, Any]) -> TableReader:
-    format = TableFormat.of(**options)
-    return TableReader(File(path, format.compression), format)
+class TextView(View):
+    name, title, reader = "text", "plain text", TextLineDataset
+    uniform = True
 
+    def recognises(self, files: list[str], top: Top) -> bool:
+        """Text is mostly words, with no row of numbers. Anything else may be a faulty table."""
+        if self.strays() or b"\0" in top():
+            return False
+        words = _WORD.findall(_COMMENT.sub(b"", top()))
+        numbers = sum(1 for word in words if _NUMBER.fullmatch(word))
+        return 2 * numbers < len(words) and not has_a_row(self.path, self.options)
 
-def precise(options: dict[str, Any]) -> dict[str, Any]:
-    """For showing what a file holds, which float32 would round."""
-    return {"dtype": "float64", **options}
+    def inspect(self) -> Report:
+        shown = self.call() if self.paths[1:] or self.options else call("read_text", self.path, {})
+        return {**self.stored(), "shape": (self.count(),), "dtype": "string", "call": shown}
 
+    def stats(self) -> Report:
+        return summarised({"a line": objects(lines)} for lines in self.elements())
 
-def dialect_of(reader: TableReader) -> Report:
-    dialect = reader.dialect
-    delimiter = DELIMITERS.get(dialect.delimiter, dialect.delimiter)
-    return {
-        "delimiter": "fixed widths" if reader.options.widths else delimiter,
-        "trailing_delimiters": dialect.trailing,
-        "header": dialect.names and list(dialect.names),
-        "header_line": dialect.header_line,
-        "first_data_line": dialect.first_line or None,
-    }
+    def head(self, count: int) -> Report:
+        return {"rows": plain(self.first_records(count))}
 
+    def print_head(self, head: Report) -> None:
+        for line in head["rows"]:
+            print(printable(line))
 
-def column_names(reader: TableReader) -> list[str]:
-    """The header's name for each selected column, or else its index in the file."""
-    names = reader.dialect.names
-    indices = reader.dialect.columns or range(reader.dialect.width)
-    return [(names and names[index]) or str(index) for index in indices]
+    def raw_batches(self) -> Iterator[Batch]:
+        return ({"line": objects(lines)} for lines in self.elements())
+
+    def records(self) -> Iterator[list[bytes]]:
+        return self.elements()

@@ -10,24 +10,14 @@ import numpy as np
 
 from headrace._cli.fields import RECORD, Batch, Ragged, plain
 from headrace._cli.output import Report
-from headrace._cli.views.view import (
-    Top,
-    View,
-    all_columns,
-    call,
-    first_records,
-    suffix_of,
-    summarised,
-)
+from headrace._cli.views.view import Top, View
 from headrace._core.arrays import objects
-from headrace._core.errors import ArgumentError, FormatError
+from headrace._core.errors import FormatError
 from headrace._formats.example import VarLenFeature, decode_example, parse_example
 from headrace._formats.example.kinds import DTYPES, NAMES
 from headrace._formats.records.places import MAX_RECORD_BYTES
-from headrace._formats.records.tfrecord import TFRecordFormat
 from headrace._kernel import records as kernel
-
-SUFFIXES = (".tfrecord", ".tfrecords", ".tfrec")
+from headrace._sources import TFRecordDataset
 
 _HEADER_BYTES = 12
 
@@ -40,108 +30,86 @@ class _Seen:
     fewest: int
     most: int
 
+    @property
+    def shape(self) -> list[int] | None:
+        """None if the number varies."""
+        return [self.most] * (self.most != 1) if self.fewest == self.most != 0 else None
 
-class TFRecord(View):
-    title = "TFRecord files"
-    takes = frozenset({"columns"})
-    utf8 = False
 
-    def recognises(self, top: Top) -> bool:
-        if suffix_of(self.path) in SUFFIXES:
+class TFRecordView(View):
+    name, title, reader = "tfrecord", "TFRecord files", TFRecordDataset
+    suffixes = (".tfrecord", ".tfrecords", ".tfrec")
+    applies = ("columns",)
+    uniform, utf8 = True, False
+
+    def recognises(self, files: list[str], top: Top) -> bool:
+        if super().recognises(files, top):
             return True
         header = top()[:_HEADER_BYTES]
         return len(header) == _HEADER_BYTES and not kernel.scan(header, MAX_RECORD_BYTES)[3]
 
     def inspect(self) -> Report:
-        rows, features = self._survey()
+        rows, features = self._find_features()
         return {
             **self.stored(),
             "shape": (rows,),
             "records": "Examples" if features else "bytes",
-            "call": self.dataset_call(),
+            "call": self.call(),
             "features": [_described(name, seen) for name, seen in features.items()],
         }
 
-    def dataset_call(self) -> str:
-        options = {name: value for name, value in self.options.items() if name != "columns"}
-        return call("TFRecordDataset", self.path, options)
-
     def head(self, count: int) -> Report:
-        records = first_records(map(TFRecordFormat().open, self.files()), count)
+        records = self.first_records(count)
         if not _kinds(records):
             return {"columns": [RECORD], "rows": [[plain(record)] for record in records]}
         examples = list(map(decode_example, records))
-        names = self._chosen(sorted(set().union(*examples)))
+        names = self.chosen(sorted(set().union(*examples)))
         rows = [[_cell(example.get(name)) for name in names] for example in examples]
         return {"columns": names, "rows": rows}
 
-    def stats(self) -> Report:
-        return summarised(self._parsed(self._survey()[1]))
-
-    def batches(self) -> Iterator[Batch]:
-        features = self._survey()[1]
-        for batch in self._parsed(features):
-            for name, seen in features.items():
-                if seen.fewest == seen.most != 0 and isinstance(field := batch[name], Ragged):
-                    shape = (-1,) if seen.most == 1 else (-1, seen.most)
-                    batch[name] = field.values.reshape(shape)
+    def raw_batches(self) -> Iterator[Batch]:
+        self.refuse_pipe()
+        features = self._find_features()[1]
+        for records in self.elements():
+            batch: Batch = {} if features else {RECORD: objects(records)}
+            for name, lists in _lists(records, features).items():
+                shape = features[name].shape
+                batch[name] = lists if shape is None else lists.values.reshape(-1, *shape)
             yield batch
 
     def records(self) -> Iterator[list[bytes]] | None:
-        return None if "columns" in self.options else self._records()
+        return None if "columns" in self.options else self.elements()
 
-    def _records(self) -> Iterator[list[bytes]]:
-        readers = map(TFRecordFormat().open, self.files())
-        return (records.tolist() for records in all_columns(readers, objects([])))
-
-    def _parsed(self, features: dict[str, _Seen]) -> Iterator[Batch]:
-        if next(self.files()).size is None:
-            raise ArgumentError(
-                f"{self.path}: finding the features takes a pass of its own, and a pipe can be "
-                "read only once. Save it to a file first"
-            )
-        dtypes = {name: seen.dtype for name, seen in features.items()}
-        for records in self._records():
-            yield dict(_lists(records, dtypes)) if features else {RECORD: objects(records)}
-
-    def _survey(self) -> tuple[int, dict[str, _Seen]]:
+    def _find_features(self) -> tuple[int, dict[str, _Seen]]:
         """The number of records, and their features unless one of them is not an Example."""
         rows, examples = 0, True
         found: dict[str, _Seen] = {}
-        for records in self._records():
+        for records in self.elements():
             kinds = _kinds(records) if examples else None
             if kinds is None:
                 examples, found = False, {}
             else:
-                self._note(found, kinds, records, rows)
+                self._add(found, kinds, records, rows)
             rows += len(records)
-        return rows, {name: found[name] for name in self._chosen(sorted(found))}
+        return rows, {name: found[name] for name in self.chosen(sorted(found))}
 
-    def _note(
+    def _add(
         self, found: dict[str, _Seen], kinds: set[tuple[str, int]], records: list[bytes], rows: int
     ) -> None:
         for name, kind in kinds:
             seen = found.setdefault(name, _Seen(DTYPES[kind], 0 if rows else MAX_RECORD_BYTES, 0))
             if seen.dtype != DTYPES[kind]:
-                both = " in some records and ".join(
-                    sorted([NAMES[seen.dtype], NAMES[DTYPES[kind]]])
-                )
-                raise FormatError(f"{self.path}: the feature {name!r} is {both} in others")
+                one, other = sorted([NAMES[seen.dtype], NAMES[DTYPES[kind]]])
+                both = f"{one} in some records and {other} in others"
+                raise FormatError(f"{self.path}: the feature {name!r} is {both}")
         try:
-            lists = _lists(records, {name: seen.dtype for name, seen in found.items()})
+            lists = _lists(records, found)
         except FormatError as error:
             raise FormatError(f"{self.path}: in the batch from record {rows}, {error}") from None
         for name, field in lists.items():
             counts, seen = np.diff(field.bounds), found[name]
             seen.fewest = int(counts.min(initial=seen.fewest))
             seen.most = int(counts.max(initial=seen.most))
-
-    def _chosen(self, names: list[str]) -> list[str]:
-        chosen = list(map(str, self.options.get("columns", names)))
-        for name in set(chosen) - set(names):
-            known = ", ".join(names[:20]) or "none"
-            raise ArgumentError(f"{self.path}: there is no feature {name!r}. It has {known}")
-        return chosen
 
 
 def _kinds(records: list[bytes]) -> set[tuple[str, int]] | None:
@@ -165,8 +133,8 @@ def _only_features(record: bytes) -> bool:
     return not record
 
 
-def _lists(records: list[bytes], dtypes: dict[str, np.dtype[Any]]) -> dict[str, Ragged]:
-    features = {name: VarLenFeature(dtype) for name, dtype in dtypes.items()}
+def _lists(records: list[bytes], found: dict[str, _Seen]) -> dict[str, Ragged]:
+    features = {name: VarLenFeature(seen.dtype) for name, seen in found.items()}
     rows = np.arange(len(records) + 1)
     return {
         name: Ragged(sparse.values, np.searchsorted(sparse.indices[:, 0], rows))
@@ -180,14 +148,11 @@ def _cell(values: Any) -> Any:
 
 def _described(name: str, seen: _Seen) -> Report:
     dtype = "hr.string" if seen.dtype.hasobject else repr(seen.dtype.name)
-    shape = [seen.most] if seen.most != 1 else []
-    fixed = seen.fewest == seen.most != 0
+    kind = "VarLenFeature(" if seen.shape is None else f"FixedLenFeature({seen.shape}, "
     return {
         "feature": name,
         "dtype": NAMES[seen.dtype],
         "fewest": seen.fewest,
         "most": seen.most,
-        "parse_as": f"hr.FixedLenFeature({shape}, {dtype})"
-        if fixed
-        else f"hr.VarLenFeature({dtype})",
+        "parse_as": f"hr.{kind}{dtype})",
     }

@@ -1,71 +1,164 @@
-"""What a format provides to the commands, and what the formats share."""
+"""The view that serves any format: all commands, from nothing but a dataset of its records."""
 
 from __future__ import annotations
 
 import os
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+import re
+import sys
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from functools import cached_property
+from itertools import chain, islice
 from pathlib import PurePath
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar
 
-from headrace._cli.fields import Batch, array_of, rows_in
+import numpy as np
+
+from headrace._cli.fields import (
+    Batch,
+    RawBatch,
+    array_of,
+    members_of,
+    plain,
+    raw_batch,
+)
 from headrace._cli.output import Report, print_table, tracked
-from headrace._cli.summary import FieldSummary
+from headrace._cli.summary import summarised
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Failure, Item
-from headrace._core.errors import MissingFileError
-from headrace._core.pool import in_order, thread_count
-from headrace._core.settings import settings
-from headrace._formats.reader import Reader
-from headrace._formats.reading import as_first, refuse_unlike
+from headrace._core.errors import (
+    ArgumentError,
+    FormatError,
+    HeadraceError,
+    MissingFileError,
+    SpecError,
+)
+from headrace._dataset import Dataset
+from headrace._plan.cursor import Cursor
+from headrace._plan.epochs import next_run
+from headrace._plan.protocol import ALL, Chunk
 from headrace._storage.files import File
-from headrace._storage.paths import compression_of, files_in
+from headrace._storage.paths import compression_of
 from headrace._storage.remote.asking import IsFolder
 from headrace._storage.urls import Url
 
-R = TypeVar("R", bound=Reader)
+if TYPE_CHECKING:
+    from headrace._cli.arrow import FieldTypes
+
+T = TypeVar("T")
 
 Top: TypeAlias = Callable[[], bytes]
 """Gives the start of the content. That of a pipe is empty, since it cannot be read twice."""
 
+_BATCH_ROWS = 1024
 
-class View(ABC):
-    """A path or a glob, with the options that the user gave, seen as one format."""
 
+class View:
+    """A path or a glob, with the options that the user gave, seen as one format.
+
+    A format needs only a `name` and a `reader`. A subclass adds what is particular to its format.
+    """
+
+    name: ClassVar[str]
     title: ClassVar[str]
-    takes: ClassVar[frozenset[str]]
-    """Its options, beside `compression_type`."""
+    """What messages call its files."""
+    reader: ClassVar[Callable[..., Dataset]]
+    suffixes: ClassVar[tuple[str, ...]] = ()
+    signature: ClassVar[bytes | None] = None
+    """A regular expression for the start of a file."""
+    takes: ClassVar[Collection[str]] = ("compression_type",)
+    """The options that go to the reader."""
+    applies: ClassVar[Collection[str]] = ()
+    """The options that the view applies itself."""
+    uniform: ClassVar[bool] = False
+    """Whether `raw_batches` are known to be fields that are all alike, which saves a pass."""
     utf8: ClassVar[bool] = True
     """Whether its strings are text, and not just any bytes."""
 
     def __init__(self, path: str, options: dict[str, Any], paths: Sequence[str] = ()) -> None:
         self.path = path
         self.paths = paths or [path]
-        """The files that `path` stands for, if it is a glob."""
+        """The files that `path` stands for, if it is a glob or a folder."""
         self.options = options
         self.detected = False
         """Whether the user left the format open."""
-        self.named = True
-        """Whether the file names its fields. It is known once a batch has been read."""
 
-    @abstractmethod
-    def recognises(self, top: Top) -> bool:
-        """Whether this is the format, if the user named none."""
+    def recognises(self, files: list[str], top: Top) -> bool:
+        """Whether this is the format. `files` is the first file, or all those of a folder."""
+        if any(suffix_of(path) in self.suffixes for path in files):
+            return True
+        return bool(self.signature and re.match(self.signature, top()))
 
-    @abstractmethod
-    def inspect(self) -> Report: ...
+    def strays(self) -> list[str]:
+        """The options that mean nothing to this format."""
+        return [name for name in self.options if name not in {*self.takes, *self.applies}]
 
-    @abstractmethod
-    def head(self, count: int) -> Report: ...
+    def arguments(self) -> dict[str, Any]:
+        return {name: value for name, value in self.options.items() if name in self.takes}
 
-    @abstractmethod
+    @cached_property
+    def dataset(self) -> Dataset:
+        return type(self).reader(self.path, **self.arguments())
+
+    def call(self) -> str:
+        """Python source for `dataset`."""
+        return call(type(self).reader.__name__, self.path, self.arguments())
+
+    @property
+    def header(self) -> Sequence[str] | None:
+        """The names of the fields, where they are known without a record."""
+        return None
+
+    @property
+    def named(self) -> bool:
+        """Whether the names of the fields are worth writing."""
+        return True
+
+    def inspect(self) -> Report:
+        types = self.field_types()
+        columns = list(types.described())
+        return {**self.stored(), "shape": (types.rows,), "call": self.call(), "columns": columns}
+
+    def head(self, count: int) -> Report:
+        rows = list(map(members_of, self.first_records(count)))
+        names = self.header or self.chosen(dict.fromkeys(chain(*rows)), strict=False)
+        return {"columns": names, "rows": [[plain(row.get(n)) for n in names] for row in rows]}
+
+    def print_head(self, head: Report) -> None:
+        print_table(head)
+
+    def stats(self) -> Report:
+        return summarised(self.tables([]))
+
+    def raw_batches(self) -> Iterator[RawBatch]:
+        """All rows, in at least one batch. Their fields and types may differ."""
+        seen, held = RawBatch(), 0
+        for block in self.blocks():
+            seen |= dict.fromkeys(batch := raw_batch(block))
+            # A batch needs a field to have a length, so empty records wait for the first one.
+            if not (names := self.chosen(batch or seen, strict=False)):
+                held += len(block)
+                continue
+            if held:
+                yield dict.fromkeys(names, np.full(held, None))
+            yield {name: batch.get(name, np.full(len(block), None)) for name in names}
+            held = 0
+        if held:
+            raise SpecError(f"{self.path}: none of its {held:,} records has a field")
+        if not self.chosen(seen):
+            yield {}
+
+    def field_types(self) -> FieldTypes:
+        from headrace._cli.arrow import FieldTypes
+
+        return FieldTypes(self.raw_batches())
+
     def batches(self) -> Iterator[Batch]:
         """All rows, with no value changed. There is at least one batch, and all are alike."""
-
-    def dataset_call(self) -> str | None:
-        """The call that reads it row by row, if there is one."""
-        return None
+        if self.uniform:
+            return self.raw_batches()
+        self.refuse_pipe()
+        return map(self.field_types().fields, self.raw_batches())
 
     def features(self) -> Iterator[Batch]:
         """As `batches`, but numbers that have no names stay together."""
@@ -75,23 +168,77 @@ class View(ABC):
         """As `batches`, but the parts of one array of numbers."""
         return map(array_of, self.batches())
 
+    def tables(self, notes: list[str]) -> Iterator[RawBatch]:
+        """As `batches`, but nested values stay whole. What they lack is added to `notes`."""
+        if self.uniform:
+            return self.batches()
+        self.refuse_pipe()
+        return map(self.field_types().widened, self.raw_batches())
+
     def records(self) -> Iterator[list[bytes]] | None:
         """The records as they are stored, if it is a file of them."""
         return None
 
-    def tables(self) -> Iterator[Any] | None:
-        """The rows as they are stored, if that is in Arrow's types. There is at least one batch."""
-        return None
+    def items(self, count: int) -> Generator[Item, None, None]:
+        """The dataset's blocks and failures, with progress."""
+        node = self.dataset._node
+        with next_run(node).scope() as run, Cursor(node, run) as cursor:
+            chunks = iter(lambda: cursor.pull(_BATCH_ROWS, count), None)
+            yield from (item for item, _ in self._with_progress(chunks))
 
-    def left_behind(self) -> list[str]:
-        """What a copy of `tables` lacks."""
-        return []
+    def _with_progress(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        """In bytes for one plain file of our own readers, whose positions hold an offset."""
+        alone = sys.stderr.isatty() and self.uniform and self.paths == [self.path]
+        if not (alone and (file := next(self.files())).ranged):
+            return tracked(chunks, None, "records", lambda chunk: len(chunk[0]))
+        done = 0
 
-    def stats(self) -> Report:
-        return summarised(self.batches())
+        def advance(chunk: Chunk) -> int:
+            nonlocal done
+            (_, offset, *_), _ = chunk[1](1)
+            before, done = done, int(np.ravel(offset)[-1])
+            return done - before
 
-    def print_head(self, head: Report) -> None:
-        print_table(head)
+        return tracked(chunks, file.size, "bytes", advance)
+
+    def blocks(self, count: int = ALL) -> Generator[Block, None, None]:
+        """It raises at the first bad record. At most `count` rows will be used."""
+        with closing(self.items(count)) as items:
+            for item in items:
+                if isinstance(item, Failure):
+                    raise _reported(item.release())
+                yield item
+
+    def first_records(self, count: int) -> list[Any]:
+        """Later records may be bad or endless, so they are not read."""
+        with closing(self.blocks(count)) as blocks:
+            tops = (block.cut(0, min(len(block), count)).elements() for block in blocks)
+            return list(islice(chain.from_iterable(tops), count))
+
+    def elements(self) -> Iterator[list[Any]]:
+        return or_else((block.elements() for block in self.blocks()), [])
+
+    def chosen(self, names: Collection[str], strict: bool = True, wanted: Any = None) -> list[str]:
+        """Those that `--columns` picks, or else `wanted`. All of them must exist if `strict`."""
+        picked = self.options.get("columns", names) if "columns" in self.applies else names
+        chosen = list(dict.fromkeys(map(str, wanted or picked)))
+        for name in (name for name in chosen if strict and name not in names):
+            known = ", ".join(islice(names, 20)) or "none"
+            raise ArgumentError(f"{self.path}: there is no column {name!r}. It has {known}")
+        return chosen
+
+    @property
+    def is_pipe(self) -> bool:
+        with suppress(ArgumentError, OSError):  # It is a folder or a glob, or reading reports it.
+            return not isinstance(self.path, Url) and File(self.path).size is None
+        return False
+
+    def refuse_pipe(self) -> None:
+        if self.is_pipe:
+            raise ArgumentError(
+                f"{self.path}: finding the fields takes a pass of its own, and a pipe can be "
+                "read only once. Save it to a file first"
+            )
 
     def files(self) -> Iterator[File]:
         return (File(path, self.options.get("compression_type")) for path in self.paths)
@@ -104,17 +251,24 @@ class View(ABC):
             "compression": ", ".join(sorted(set(compressions) - {""})).lower() or None,
         }
 
-    def strays(self) -> list[str]:
-        """The options that mean nothing to this format."""
-        return [name for name in self.options if name not in {*self.takes, "compression_type"}]
+    def count(self) -> int:
+        return sum(map(len, self.blocks()))
 
 
-def summarised(batches: Iterable[Batch]) -> Report:
-    summary, rows = FieldSummary(), 0
-    for batch in batches:
-        summary.add(batch)
-        rows += rows_in(batch)
-    return {"rows": rows, "columns": summary.records()}
+def _reported(error: Exception) -> Exception:
+    """Without the note that names a stage of a pipeline, which the user did not write."""
+    notes = [note for note in getattr(error, "__notes__", ()) if not note.startswith("Raised in ")]
+    if not isinstance(error, HeadraceError | OSError):  # It comes from the user's format.
+        error = FormatError(f"{type(error).__name__}: {error}")
+    error.__notes__ = notes
+    return error
+
+
+def or_else(items: Iterable[T], default: T) -> Iterator[T]:
+    """The items, or `default` alone if there are none."""
+    rest = iter(items)
+    yield next(rest, default)
+    yield from rest
 
 
 def is_folder(path: str) -> bool:
@@ -129,20 +283,15 @@ def is_folder(path: str) -> bool:
     return False
 
 
-def files_under(path: str) -> list[str] | None:
-    """None if it is no folder."""
-    return files_in(path) if is_folder(path) else None
-
-
 def suffix_of(path: str) -> str:
-    """Before any that names a compression."""
+    """The suffix before any that names a compression."""
     name = PurePath(path.lower())
     return PurePath(name.stem).suffix if compression_of(path) else name.suffix
 
 
-def call(function: str, path: str, options: dict[str, Any]) -> str:
+def call(function: str, path: str, options: dict[str, Any], *others: str) -> str:
     """Python source, in which `repr` keeps every value a literal. It shows no credentials."""
-    arguments = [repr(path), *(f"{name}={_literal(value)}" for name, value in options.items())]
+    arguments = [repr(path), *others, *(f"{name}={_literal(v)}" for name, v in options.items())]
     if getattr(path, "access", None):
         arguments.append("storage_options=...")
     return f"hr.{function}({', '.join(arguments)})"
@@ -151,69 +300,3 @@ def call(function: str, path: str, options: dict[str, Any]) -> str:
 def _literal(value: Any) -> str:
     text = repr(value)
     return f"float({text!r})" if text in ("nan", "inf", "-inf") else text
-
-
-def alike(readers: Iterator[R]) -> tuple[R, Iterator[R]]:
-    """The first that has rows, if any has; and it and those after it, which must be like it."""
-    for first in readers:
-        if first.spec is not None:
-            break
-
-    def checked() -> Iterator[R]:
-        yield first
-        for reader in readers:
-            refuse_unlike(reader, as_first(first))
-            yield reader
-
-    return first, checked()
-
-
-def all_blocks(readers: Iterable[Reader], threads: int | None = None) -> Iterator[Block]:
-    """The whole files, with progress. Raises at the first bad record."""
-    for reader in readers:
-        yield from _blocks(reader, threads)
-
-
-def _blocks(reader: Reader, threads: int | None) -> Iterator[Block]:
-    step, file = settings().block_bytes, reader.file
-    if not reader.splittable:
-        with closing(tracked(reader.stream(step), None, "records", len)) as items:
-            yield from _good(items)
-        return
-    size = file.size or 0
-    file.expect(0, size)
-    splits = in_order(
-        lambda start: (min(step, size - start), reader.read(start, min(start + step, size))),
-        range(0, size, step),
-        thread_count(threads),
-    )
-    with closing(tracked(splits, size, "bytes", lambda split: split[0])) as steps:
-        for _, split in steps:
-            yield from _good(split)
-
-
-def all_columns(readers: Iterable[Reader], empty: Any, threads: int | None = None) -> Iterator[Any]:
-    """The columns of each block, or else `empty`."""
-    columns = (block.columns() for block in all_blocks(readers, threads))
-    yield next(columns, empty)
-    yield from columns
-
-
-def first_records(readers: Iterable[Reader], count: int) -> list[Any]:
-    """What lies behind them may be bad, or endless."""
-    records: list[Any] = []
-    for reader in readers:
-        with closing(reader.stream(settings().block_bytes)) as items:
-            blocks = _good(items)
-            while len(records) < count and (block := next(blocks, None)):
-                records += block.cut(0, min(len(block), count - len(records))).elements()
-        if len(records) == count:
-            break
-    return records
-
-
-def _good(items: Iterable[Item]) -> Generator[Block, None, None]:
-    for item in items:
-        if isinstance(item, Failure):
-            raise item.release()
-        yield item

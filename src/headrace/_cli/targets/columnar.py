@@ -1,61 +1,59 @@
-"""Parquet, a row group at a time."""
+"""Parquet, a row group at a time, and CarbonData, whose tables are folders."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from headrace._cli.fields import CannotHold, Field, Ragged, standard, values_in
+from headrace._cli.arrow import all_values
+from headrace._cli.fields import CannotHold, Field, Ragged, standard
 from headrace._cli.targets.job import Job, as_float32
 from headrace._core.settings import settings
+from headrace._sources import writing
 
 _BLOCKS_IN_A_GROUP = 32
 
 
-def write(job: Job) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    tables = tables_of(job)
-    first = next(tables)
-    with pq.ParquetWriter(pa.PythonFile(job, "w"), first.schema, compression="zstd") as writer:
+def write_parquet(job: Job) -> None:
+    batches = _batches(job)
+    with pq.ParquetWriter(pa.PythonFile(job, "w"), batches.schema, compression="zstd") as writer:
         group, size = [], 0
-        for part in chain([first], tables):
-            group.append(part)
-            size += part.nbytes
+        for batch in batches:
+            group.append(batch)
+            size += batch.nbytes
             if size >= _BLOCKS_IN_A_GROUP * settings().block_bytes:
-                writer.write_table(pa.concat_tables(group))
+                writer.write_table(pa.Table.from_batches(group))
                 group, size = [], 0
         if group:
-            writer.write_table(pa.concat_tables(group))
+            writer.write_table(pa.Table.from_batches(group))
 
 
-def tables_of(job: Job) -> Iterator[Any]:
-    import pyarrow as pa
+def write_carbon(job: Job) -> None:
+    writing.write_carbon(job.path, _batches(job), mode="overwrite")
 
-    stored = job.view.tables()
-    if stored is None:
-        for batch in job.batches():
-            yield pa.table({name: arrow(name, part, job.view.utf8) for name, part in batch.items()})
-        return
-    job.notes += job.view.left_behind()
-    for batch in stored:
-        table = pa.table(batch)
-        yield _rounded(table) if job.float32 else table
+
+def _batches(job: Job) -> Any:
+    tables = (_table(job, batch) for batch in job.view.tables(job.notes))
+    first = next(tables)
+    batches = (batch for table in chain([first], tables) for batch in table.to_batches())
+    return pa.RecordBatchReader.from_batches(first.schema, batches)
+
+
+def _table(job: Job, batch: Any) -> Any:
+    if isinstance(batch, dict):
+        batch = {name: arrow(name, part, job.view.utf8) for name, part in batch.items()}
+    return _rounded(pa.table(batch)) if job.float32 else pa.table(batch)
 
 
 def _rounded(table: Any) -> Any:
-    import pyarrow as pa
-
-    from headrace._cli import leaves
-
     schema = pa.schema(map(_narrowed, table.schema), table.schema.metadata)
     for field, column in zip(schema, table.columns, strict=True):
         for chunk in column.chunks if field.type != column.type else ():
-            for _, values in leaves.all_values(field.name, chunk):
+            for _, values in all_values(field.name, chunk):
                 if values.dtype == np.float64:
                     as_float32(np.ma.filled(values, 0))  # Arrow would make infinities in silence.
     return table.cast(schema)
@@ -63,8 +61,6 @@ def _rounded(table: Any) -> Any:
 
 def _narrowed(field: Any) -> Any:
     """With float32 for float64, at any depth."""
-    import pyarrow as pa
-
     kind = field.type
     if kind == pa.float64():
         kind = pa.float32()
@@ -82,9 +78,9 @@ def _narrowed(field: Any) -> Any:
 
 
 def arrow(name: str, field: Field, utf8: bool) -> Any:
-    import pyarrow as pa
-
-    values = standard(values_in(field).ravel())
+    if isinstance(field, pa.Array):
+        return field
+    values = standard((field.values if isinstance(field, Ragged) else field).ravel())
     if values.dtype.kind == "c":
         raise CannotHold("complex numbers. A literal and .npy can")
     try:
