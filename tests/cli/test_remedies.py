@@ -12,6 +12,7 @@ import headrace as hr
 from headrace._cli.flags import open_view
 from headrace._cli.remedies import with_flags
 from headrace._cli.views import VIEWS
+from headrace._cli.views.table import TableView
 
 # The file, the flags that mend it, and its rows.
 MENDED = [
@@ -147,3 +148,11 @@ def test_types_by_column(report, error):
 )
 def test_only_options_become_flags(message, shown):
     assert with_flags(message) == (shown or message)
+
+
+def test_inspect_never_repeats_an_attempt(report, monkeypatch):
+    tried, read = [], TableView.inspect
+    monkeypatch.setattr(TableView, "inspect", lambda v: tried.append(repr(v.options)) or read(v))
+    Path("a.dat").write_bytes(b"1  2  3  a\n4  5 66  b\n")
+    assert report("inspect", "a.dat")["call"].endswith("columns=[0, 1, 2])")
+    assert len(tried) == len(set(tried))

@@ -39,7 +39,7 @@ def inspected(view: View) -> Report:
     # A table with a fault is not shown as columns of text.
     if view.name == "csv" or (view.name == "table" and not call):
         other = {"csv": "table", "table": "csv"}[view.name]
-        report = _search(_remedied(first, error, given, [("format", other)]), given, [])
+        report = _search(_remedied(first, error, given, [("format", other)]), given, [*failed])
         if report and report["shape"][1] > 1:  # Any text can be read as one column.
             return report
     # Leaving columns out is the last resort. What has failed already is not read again.

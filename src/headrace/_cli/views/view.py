@@ -204,10 +204,13 @@ class View:
     def blocks(self, count: int = ALL) -> Generator[Block, None, None]:
         """It raises at the first bad record. At most `count` rows will be used."""
         with closing(self.items(count)) as items:
-            for item in items:
-                if isinstance(item, Failure):
-                    raise _reported(item.release())
-                yield item
+            try:
+                for item in items:
+                    if isinstance(item, Failure):
+                        raise _reported(item.release())
+                    yield item
+            except HeadraceError as error:
+                raise _reported(error) from None
 
     def first_records(self, count: int) -> list[Any]:
         """Later records may be bad or endless, so they are not read."""
