@@ -16,17 +16,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headrace._cli.fields import (
-    Batch,
     CannotHold,
-    Field,
-    Numeral,
-    Ragged,
+    DecimalText,
+    FieldBatch,
+    FieldColumn,
+    ListColumn,
     RawBatch,
     is_regular,
     members_of,
     rows_in,
     stacked,
-    standard,
+    widen_half_floats,
 )
 from headrace._cli.output import Report
 from headrace._core.arrays import Array, encode, objects
@@ -54,7 +54,7 @@ class FieldTypes:
         self._samples: dict[str, Array] = {}
         self._types: dict[str, Any] = {}
         self._lengths = defaultdict[tuple[str, int], set[int]](set)
-        """Those of the lists, by field and axis."""
+        """The lengths of the lists, by field and axis."""
         for batch in batches:
             self.rows += rows_in(batch)
             for name, column in batch.items():
@@ -100,8 +100,8 @@ class FieldTypes:
             columns[name] = column if column.type == kind else _built(name, column.tolist(), kind)
         return columns
 
-    def fields(self, batch: RawBatch, order: Iterable[str] = ()) -> Batch:
-        columns, fields = self.widened(batch), dict[str, Field]()
+    def fields(self, batch: RawBatch, order: Iterable[str] = ()) -> FieldBatch:
+        columns, fields = self.widened(batch), dict[str, FieldColumn]()
         for name in order or columns:
             if is_regular(column := columns[name]):
                 fields[name] = column
@@ -116,7 +116,7 @@ class FieldTypes:
         lengths = (self._lengths[name, axis] for axis in range(axes))
         return tuple(min(sizes) if len(sizes) == 1 else None for sizes in lengths)
 
-    def _field(self, name: str, column: Any) -> Field:
+    def _field(self, name: str, column: Any) -> FieldColumn:
         *axes, cells = _axes(column)
         if not axes:
             return _array(column)
@@ -130,7 +130,7 @@ class FieldTypes:
         values = _array(next(_members(name, cells))[1])
         if all(shape):
             return values.reshape(len(column), *filter(None, shape))
-        return Ragged(values, np.cumsum([0, *pc.list_value_length(column).to_numpy()]))
+        return ListColumn(values, np.cumsum([0, *pc.list_value_length(column).to_numpy()]))
 
 
 def to_arrow(name: str, column: Any) -> Any:
@@ -142,7 +142,7 @@ def to_arrow(name: str, column: Any) -> Any:
         offsets = np.arange(len(column) + 1) * column.shape[1]
         return pa.ListArray.from_arrays(offsets, to_arrow(name, inner))
     if is_regular(column):
-        return _built(name, standard(column))
+        return _built(name, widen_half_floats(column))
     if isinstance(column, np.ndarray) and column.dtype.kind in "SU" and not len(column):
         return pa.array([], pa.string())
     cells = [cell[()] if isinstance(cell, np.ndarray) else cell for cell in column]
@@ -233,13 +233,13 @@ def _array(column: Any) -> Array:
         counts = column.cast(pa.int64()).to_pylist()
         values = objects(b"%d %b" % (count or 0, kind.unit.encode()) for count in counts)
     else:
-        spelled = pa.types.is_decimal(kind) or pa.types.is_time(kind)
-        texts = (column.cast(pa.string()) if spelled else column).cast(pa.large_binary())
+        as_text = pa.types.is_decimal(kind) or pa.types.is_time(kind)
+        texts = (column.cast(pa.string()) if as_text else column).cast(pa.large_binary())
         cells = texts.fill_null(b"").to_pylist()
-        values = objects(map(_numeral, cells) if pa.types.is_decimal(kind) else cells)
+        values = objects(map(_decimal_text, cells) if pa.types.is_decimal(kind) else cells)
     return np.ma.masked_array(values, absent) if absent.any() else values
 
 
-def _numeral(text: bytes) -> Numeral:
+def _decimal_text(text: bytes) -> DecimalText:
     """Arrow gives small decimals an exponent, as in 0E-10."""
-    return Numeral(format(Decimal(text.decode()), "f").encode() if b"E" in text else text)
+    return DecimalText(format(Decimal(text.decode()), "f").encode() if b"E" in text else text)

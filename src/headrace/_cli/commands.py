@@ -11,7 +11,7 @@ import typer
 
 from headrace._cli import plotting, targets
 from headrace._cli.flags import open_view, parse_storage_options
-from headrace._cli.inspection import inspected
+from headrace._cli.inspection import inspect_with_remedies
 from headrace._cli.output import Report, print_json, print_report, printable
 from headrace._cli.remedies import remedies_in
 from headrace._cli.views.table import has_a_row
@@ -29,7 +29,7 @@ TargetStore = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
-def reading(command: Callable[..., None]) -> Callable[..., None]:
+def with_view(command: Callable[..., None]) -> Callable[..., None]:
     """Gives `command(view, ...)` the flags of `open_view` in place of its first parameter."""
     shared = signature(open_view).parameters
 
@@ -56,7 +56,7 @@ def reading(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _target(path: str, own: str | None, source: View, store: str | None) -> str:
-    """It takes the source's storage options unless they are for another kind of store."""
+    """The target gets the source's storage options, unless they are for another kind of store."""
     same = not isinstance(source.path, Url) or path.startswith(f"{source.path.scheme}://")
     return as_path(path, parse_storage_options(store if own is None and same else own))
 
@@ -84,14 +84,14 @@ def headrace(
 
 
 @app.command()
-@reading
+@with_view
 def inspect(view: View, json: Json = False) -> None:
     """Read it all, and show its dialect, header and shape, and the call that reads it."""
-    _show(view, inspected(view), print_json if json else print_report)
+    _show(view, inspect_with_remedies(view), print_json if json else print_report)
 
 
 @app.command()
-@reading
+@with_view
 def head(
     view: View,
     rows: Annotated[int, typer.Option("--rows", "-n", min=0, help="How many.")] = 10,
@@ -102,14 +102,14 @@ def head(
 
 
 @app.command()
-@reading
+@with_view
 def stats(view: View, json: Json = False) -> None:
     """Show each column's count, range, mean and standard deviation, in bounded memory."""
     _show(view, view.stats(), print_json if json else print_report)
 
 
 @app.command()
-@reading
+@with_view
 def convert(
     view: View,
     target: Annotated[str, typer.Argument(help="The file or URL to write.")],
@@ -118,11 +118,11 @@ def convert(
     target_storage_options: TargetStore = None,
 ) -> None:
     """Write it in another format, whole or not at all. What would lose values is refused."""
-    _tell(target, targets.convert(view, target, to, float32))
+    _print_notes(target, targets.convert(view, target, to, float32))
 
 
 @app.command()
-@reading
+@with_view
 def plot(
     view: View,
     target: Annotated[str, typer.Argument(help="The picture: .png, .svg, .pdf or .jpg.")],
@@ -133,10 +133,12 @@ def plot(
     target_storage_options: TargetStore = None,
 ) -> None:
     """Draw the columns of a table, or a sample of each class in a folder."""
-    _tell(target, plotting.plot(view, target, plotting.Axes(x, log_x, log_y), samples))
+    _print_notes(
+        target, plotting.plot(view, target, plotting.AxisOptions(x, log_x, log_y), samples)
+    )
 
 
-def _tell(path: str, notes: list[str]) -> None:
+def _print_notes(path: str, notes: list[str]) -> None:
     for note in notes:
         print(f"headrace: {printable(path)}: {note}", file=sys.stderr)
 

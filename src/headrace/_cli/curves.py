@@ -8,15 +8,22 @@ from itertools import chain, islice
 
 import numpy as np
 
-from headrace._cli.fields import Batch, Ragged, columns_of, is_number, rows_in, standard
+from headrace._cli.fields import (
+    FieldBatch,
+    ListColumn,
+    columns_of,
+    is_number,
+    rows_in,
+    widen_half_floats,
+)
 from headrace._core.arrays import Array
 from headrace._core.errors import ArgumentError
 
-MOST_COLUMNS = 12
-# Even half of these is more than the pixels across a picture.
-_MOST_STRETCHES = 4096
-# matplotlib overflows when it adds margins and ticks to more.
-_MOST_VALUE = 1e300
+MAX_COLUMNS = 12
+# At least half of the buckets are used, which is still more than the pixels across a picture.
+_MAX_BUCKETS = 4096
+# matplotlib overflows when it adds margins and ticks to larger values.
+_MAX_VALUE = 1e300
 
 
 @dataclass
@@ -29,14 +36,14 @@ class Curves:
     more_columns: bool = False
 
 
-def curves_of(batches: Iterable[Batch], x_name: str | None, path: str) -> Curves:
+def curves_of(batches: Iterable[FieldBatch], x_name: str | None, path: str) -> Curves:
     curves, width = Curves(), 1
     last: Array | None = None
     rises = falls = False
     for batch in batches:
         rows = np.arange(curves.rows, curves.rows + rows_in(batch))
         curves.rows += len(rows)
-        while curves.rows > width * _MOST_STRETCHES:
+        while curves.rows > width * _MAX_BUCKETS:
             width *= 2
         x = rows if x_name is None else _x(batch, x_name, path)
         joined = x if last is None else np.concatenate([last, x])
@@ -47,45 +54,45 @@ def curves_of(batches: Iterable[Batch], x_name: str | None, path: str) -> Curves
         drawable = (
             columns_of({name: part})
             for name, part in batch.items()
-            if name != x_name and not isinstance(part, Ragged) and is_number(part.dtype)
+            if name != x_name and not isinstance(part, ListColumn) and is_number(part.dtype)
         )
-        columns = list(islice(chain.from_iterable(drawable), MOST_COLUMNS + 1))
-        curves.more_columns = len(columns) > MOST_COLUMNS
-        for name, column in columns[:MOST_COLUMNS]:
+        columns = list(islice(chain.from_iterable(drawable), MAX_COLUMNS + 1))
+        curves.more_columns = len(columns) > MAX_COLUMNS
+        for name, column in columns[:MAX_COLUMNS]:
             if column.dtype.kind == "c":
                 raise ArgumentError(f"{path}: complex numbers cannot be drawn")
             new = rows, x, column.astype(np.float64)
             old = curves.points.get(name, [part[:0] for part in new])
             at, xs, ys = map(np.concatenate, zip(old, new, strict=True))
-            kept = _telling(at // width, ys)
+            kept = _extreme_indices(at // width, ys)
             curves.points[name] = at[kept], xs[kept], ys[kept]
     if not curves.rows or not curves.points:
         raise ArgumentError(f"{path}: there is no column of numbers to draw")
     for name, (_, _, y) in curves.points.items():
-        if (np.isfinite(y) & (np.abs(y) > _MOST_VALUE)).any():
+        if (np.isfinite(y) & (np.abs(y) > _MAX_VALUE)).any():
             raise ArgumentError(
-                f"{path}: column {name!r} goes beyond {_MOST_VALUE:g}, which cannot be drawn. "
+                f"{path}: column {name!r} goes beyond {_MAX_VALUE:g}, which cannot be drawn. "
                 "If such a value means missing, name it in --na-values"
             )
     curves.ordered = not (rises and falls)
     return curves
 
 
-def _x(batch: Batch, name: str, path: str) -> Array:
+def _x(batch: FieldBatch, name: str, path: str) -> Array:
     x = batch.get(name)
     if x is None:
         names = ", ".join(islice(batch, 20))
         raise ArgumentError(f"{path}: --x names no column that is read. They are {names}")
-    if isinstance(x, Ragged) or x.ndim != 1 or x.dtype.kind in "Oc":
+    if isinstance(x, ListColumn) or x.ndim != 1 or x.dtype.kind in "Oc":
         raise ArgumentError(f"{path}: --x needs a column of numbers or dates, unlike {name!r}")
-    return standard(x)
+    return widen_half_floats(x)
 
 
-def _telling(stretch: Array, y: Array) -> Array:
-    """The indices of the lowest, the highest and a missing value of each stretch, and the ends."""
+def _extreme_indices(bucket: Array, y: Array) -> Array:
+    """The indices of the lowest, the highest and a missing value of each bucket, and the ends."""
     if not len(y):
         return np.empty(0, np.intp)
-    starts = np.flatnonzero(np.diff(stretch, prepend=-1))
+    starts = np.flatnonzero(np.diff(bucket, prepend=-1))
     sizes = np.diff(starts, append=len(y))
     y = np.where(np.isfinite(y), y, np.nan)
     lowest, highest = (
@@ -93,5 +100,5 @@ def _telling(stretch: Array, y: Array) -> Array:
     )
     kept = [np.array([0, len(y) - 1])]
     for chosen in map(np.flatnonzero, (lowest, highest, np.isnan(y))):
-        kept.append(chosen[np.diff(stretch[chosen], prepend=-1) > 0])
+        kept.append(chosen[np.diff(bucket[chosen], prepend=-1) > 0])
     return np.unique(np.concatenate(kept))

@@ -16,7 +16,7 @@ from headrace._core.errors import ArgumentError
 
 
 @dataclass(frozen=True, slots=True)
-class Ragged:
+class ListColumn:
     """Row `i` is `values[bounds[i] : bounds[i + 1]]`."""
 
     values: Array
@@ -29,23 +29,23 @@ class Ragged:
         return iter(np.split(self.values, self.bounds[1:])[:-1])
 
 
-Field: TypeAlias = Array | Ragged
+FieldColumn: TypeAlias = Array | ListColumn
 """Text is `bytes` in an object array. A column with nulls is a masked array."""
-Batch: TypeAlias = dict[str, Field]
+FieldBatch: TypeAlias = dict[str, FieldColumn]
 RawBatch: TypeAlias = dict[str, Any]
 """Columns as they were read: NumPy arrays, whose objects may be of any kind, or Arrow arrays."""
 
-WHOLE = "values"
+VALUES = "values"
 """The name of rows that are kept whole, because their columns have none."""
 RECORD = "record"
 
 
-class Numeral(bytes):
+class DecimalText(bytes):
     """A decimal with all its digits. It is text that a spreadsheet is to take for a number."""
 
 
 class CannotHold(ArgumentError):
-    """The target would lose something. The message goes on from "it cannot hold"."""
+    """The target would lose something. The message continues "it cannot hold"."""
 
 
 def members_of(record: Any) -> dict[str, Any]:
@@ -53,8 +53,8 @@ def members_of(record: Any) -> dict[str, Any]:
     if isinstance(record, tuple):
         record = dict(zip(getattr(record, "_fields", range(len(record))), record, strict=True))
     if isinstance(record, dict):
-        return {str(plain(key)): value for key, value in record.items()}
-    return {RECORD if isinstance(record, bytes | str) else WHOLE: record}
+        return {str(json_value(key)): value for key, value in record.items()}
+    return {RECORD if isinstance(record, bytes | str) else VALUES: record}
 
 
 def raw_batch(block: Block) -> RawBatch:
@@ -83,29 +83,29 @@ def is_text(values: Any) -> bool:
     return array and set(map(type, values.flat)) <= {bytes}
 
 
-def with_values(field: Field, change: Callable[[Array], Array]) -> Field:
-    """The same rows, whether or not their length varies."""
-    if isinstance(field, Ragged):
-        return Ragged(change(field.values), field.bounds)
+def with_values(field: FieldColumn, change: Callable[[Array], Array]) -> FieldColumn:
+    """The same rows with `change` applied to their values."""
+    if isinstance(field, ListColumn):
+        return ListColumn(change(field.values), field.bounds)
     return change(field)
 
 
-def rows_in(batch: Batch) -> int:
+def rows_in(batch: FieldBatch) -> int:
     return len(next(iter(batch.values()), ()))
 
 
-def complete(name: str, field: Field) -> Field:
+def without_nulls(name: str, field: FieldColumn) -> FieldColumn:
     if isinstance(field, np.ma.MaskedArray):
         raise CannotHold(f"the nulls in {name!r}. Parquet and CSV can")
     return field
 
 
-def regular(name: str, field: Field) -> Array:
-    return _rectangular(name, complete(name, field))
+def dense(name: str, field: FieldColumn) -> Array:
+    return _rectangular(name, without_nulls(name, field))
 
 
-def _rectangular(name: str, field: Field) -> Array:
-    if isinstance(field, Ragged):
+def _rectangular(name: str, field: FieldColumn) -> Array:
+    if isinstance(field, ListColumn):
         raise CannotHold(f"{name!r}, whose length varies. Parquet and TFRecord can")
     return field
 
@@ -114,12 +114,12 @@ def is_number(dtype: np.dtype[Any]) -> bool:
     return dtype.kind not in "OMm"
 
 
-def standard(array: Array) -> Array:
+def widen_half_floats(array: Array) -> Array:
     """float32 holds every 16-bit float, and all formats know it."""
     return array.astype(np.float32) if array.dtype.name in ("float16", "bfloat16") else array
 
 
-def columns_of(batch: Batch) -> Iterator[tuple[str, Array]]:
+def columns_of(batch: FieldBatch) -> Iterator[tuple[str, Array]]:
     """A field of several values gives a column for each, named as in `box[0]`."""
     for name, field in batch.items():
         array = _rectangular(name, field)
@@ -127,11 +127,11 @@ def columns_of(batch: Batch) -> Iterator[tuple[str, Array]]:
             yield name + (str(list(place)).replace(" ", "") if place else ""), array[:, *place]
 
 
-def batch_of(rows: Array, names: Sequence[str] | None = None) -> Batch:
+def batch_of(rows: Array, names: Sequence[str] | None = None) -> FieldBatch:
     """The columns of a table. A repeated name gets a number, as in `x.2`, from its place."""
     if rows.ndim != 2:
-        return whole(rows)
-    batch: Batch = {}
+        return single_field(rows)
+    batch: FieldBatch = {}
     for index, column in enumerate(rows.T):
         name = names[index] if names else str(index)
         while name in batch:
@@ -140,13 +140,13 @@ def batch_of(rows: Array, names: Sequence[str] | None = None) -> Batch:
     return batch
 
 
-def whole(rows: Array) -> Batch:
-    return {WHOLE: np.atleast_1d(rows)}
+def single_field(rows: Array) -> FieldBatch:
+    return {VALUES: np.atleast_1d(rows)}
 
 
-def array_of(batch: Batch) -> Array:
+def array_of(batch: FieldBatch) -> Array:
     """The fields side by side, in a dtype that changes none of their values."""
-    arrays = {name: regular(name, field) for name, field in batch.items()}
+    arrays = {name: dense(name, field) for name, field in batch.items()}
     for name, array in arrays.items():
         if not is_number(array.dtype):
             raise CannotHold(
@@ -169,26 +169,26 @@ def array_of(batch: Batch) -> Array:
     return np.column_stack([array.astype(dtype) for array in arrays.values()])
 
 
-def plain(values: Any) -> Any:
+def json_value(values: Any) -> Any:
     """An array or one of its items as JSON would have it."""
     if isinstance(values, bytes):
         return values.decode(errors="backslashreplace")
     if values is None or isinstance(values, str | int | float):
         return values if type(values) is not np.float64 else float(values)
     if isinstance(values, dict):
-        return {str(plain(key)): plain(part) for key, part in values.items()}
+        return {str(json_value(key)): json_value(part) for key, part in values.items()}
     if isinstance(values, list | tuple):
-        return list(map(plain, values))
+        return list(map(json_value, values))
     if not isinstance(values, np.ndarray | np.generic):
         return format(values, "f") if isinstance(values, Decimal) else str(values)
     kind = values.dtype.kind
     if kind in "iub":
         return values.tolist()
     if isinstance(values, np.ndarray):
-        return list(map(plain, values))
+        return list(map(json_value, values))
     if kind == "c":
-        return [plain(values.real), plain(values.imag)]
+        return [json_value(values.real), json_value(values.imag)]
     if kind in "mM":
         return None if np.isnat(values) else str(values)
-    # Through text, so that a float32 shows as 0.1 and not as 0.10000000149011612.
+    # It goes through text, so that a float32 shows as 0.1 and not as 0.10000000149011612.
     return float(str(values))

@@ -32,7 +32,7 @@ def parse_storage_options(text: str | None) -> dict[str, Any] | None:
     except ValueError:
         options = None
     if not isinstance(options, dict):
-        # It is not repeated, since it may hold a secret.
+        # The message does not quote the text, since it may hold a secret.
         raise typer.BadParameter("storage options are a JSON object, such as '{\"anon\": true}'")
     return options
 
@@ -103,7 +103,7 @@ def open_view(
     if format is not None and kind is None:
         raise typer.BadParameter(f"{format!r} is not one of {_FORMATS}", param_hint="--format")
     view = view_of(as_path(path, parse_storage_options(storage_options)), kind, options)
-    for name in view.strays():
+    for name in view.unknown_options():
         takers = " and ".join(v.title for v in VIEWS[::-1] if name in {*v.takes, *v.applies})
         raise ArgumentError(f"{flag_of(name)} is for {takers}, not for {view.title}")
     return view

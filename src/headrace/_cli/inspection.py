@@ -13,37 +13,39 @@ from headrace._cli.views import view_named
 from headrace._cli.views.view import View
 from headrace._core.errors import ArgumentError, FormatError, HeadraceError
 
-# Each reads up to the first fault, so the search has to end somewhere.
-_MOST_ATTEMPTS = 24
+# The search is limited, since each candidate reads the file up to its first fault.
+_MAX_CANDIDATES = 24
 # A fault in these is seldom that of one row, so passing over it could lose much.
 _NO_SKIPPING = ("carbon", "parquet", "classes", "fixed", "literal", "text")
 
 
-class Attempt(NamedTuple):
+class Candidate(NamedTuple):
     view: View
     notes: tuple[str, ...] = ()
     """What was added to the user's flags, and why."""
 
 
-Failed = list[tuple[Attempt, HeadraceError]]
+Failed = list[tuple[Candidate, HeadraceError]]
 
 
-def inspected(view: View) -> Report:
+def inspect_with_remedies(view: View) -> Report:
     """The report that needs the fewest remedies. The user's own flags are never changed."""
     given = {*view.options, *(() if view.detected else ["format"])}
-    first, failed = Attempt(view), Failed()
+    first, failed = Candidate(view), Failed()
     if report := _search([first], given | {"columns"}, failed):
         return report
     error = failed[0][1]
-    call = next(filter(None, (_call_for_good_rows(attempt.view) for attempt, _ in failed)), None)
+    call = next(
+        filter(None, (_call_for_good_rows(candidate.view) for candidate, _ in failed)), None
+    )
     # A table with a fault is not shown as columns of text.
     if view.name == "csv" or (view.name == "table" and not call):
         other = {"csv": "table", "table": "csv"}[view.name]
-        report = _search(_remedied(first, error, given, [("format", other)]), given, [*failed])
+        report = _search(_with_remedies(first, error, given, [("format", other)]), given, [*failed])
         if report and report["shape"][1] > 1:  # Any text can be read as one column.
             return report
     # Leaving columns out is the last resort. What has failed already is not read again.
-    narrower = [new for attempt, why in failed for new in _remedied(attempt, why, given)]
+    narrower = [new for candidate, why in failed for new in _with_remedies(candidate, why, given)]
     if "columns=" in str(error) and (report := _search(narrower, given, failed)):
         return report
     if call:
@@ -51,10 +53,10 @@ def inspected(view: View) -> Report:
     raise error
 
 
-def _search(attempts: Iterable[Attempt], given: set[str], failed: Failed) -> Report | None:
-    waiting, most = deque(attempts), len(failed) + _MOST_ATTEMPTS
+def _search(candidates: Iterable[Candidate], given: set[str], failed: Failed) -> Report | None:
+    waiting, most = deque(candidates), len(failed) + _MAX_CANDIDATES
     while waiting and len(failed) < most:
-        view, notes = attempt = waiting.popleft()
+        view, notes = candidate = waiting.popleft()
         if any((view.name, view.options) == (old.view.name, old.view.options) for old, _ in failed):
             continue
         try:
@@ -62,8 +64,8 @@ def _search(attempts: Iterable[Attempt], given: set[str], failed: Failed) -> Rep
         except (FormatError, ArgumentError) as error:
             if view.is_pipe:
                 raise
-            failed.append((attempt, error))
-            waiting.extend(_remedied(attempt, error, given))
+            failed.append((candidate, error))
+            waiting.extend(_with_remedies(candidate, error, given))
         else:
             if not notes:
                 return report
@@ -79,14 +81,14 @@ def _call_for_good_rows(view: View) -> str | None:
     return None
 
 
-def _remedied(
-    attempt: Attempt,
+def _with_remedies(
+    candidate: Candidate,
     error: HeadraceError,
     given: set[str],
     remedies: Iterable[tuple[str, Any]] = (),
-) -> Iterator[Attempt]:
-    """An attempt for each of `remedies`, which by default are those that the error names."""
-    view, remedies = attempt.view, remedies or remedies_in(str(error))
+) -> Iterator[Candidate]:
+    """A candidate for each of `remedies`, which by default are those that the error names."""
+    view, remedies = candidate.view, remedies or remedies_in(str(error))
     # A header comes last, since a first row of data that is taken for one would be lost.
     for option, value in sorted(remedies, key=lambda remedy: remedy == ("header", True)):
         if option in given or _hides_a_cell(option, value):
@@ -94,9 +96,9 @@ def _remedied(
         kind = view_named(value) if option == "format" else None
         added = {} if kind else {option: _joined(view.options.get(option), value)}
         other = (kind or type(view))(view.path, view.options | added, view.paths)
-        if not other.strays() and (other.name == "classes") == (view.name == "classes"):
+        if not other.unknown_options() and (other.name == "classes") == (view.name == "classes"):
             note = f"read with {flags_of(option, value)}, because of {with_flags(str(error))}"
-            yield Attempt(other, (*attempt.notes, note))
+            yield Candidate(other, (*candidate.notes, note))
 
 
 def _hides_a_cell(option: str, value: Any) -> bool:

@@ -33,15 +33,15 @@ def shortened(text: str, most: int) -> str:
 
 
 def print_json(report: Report) -> None:
-    print(json.dumps(_finite(report), allow_nan=False))
+    print(json.dumps(_strict_json(report), allow_nan=False))
 
 
-def _finite(value: Any) -> Any:
+def _strict_json(value: Any) -> Any:
     """JSON has no NaN and no infinity."""
     if isinstance(value, dict):
-        return {key: _finite(part) for key, part in value.items()}
+        return {key: _strict_json(part) for key, part in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_finite, value))
+        return list(map(_strict_json, value))
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     return value
@@ -78,18 +78,18 @@ def _cell(value: Any) -> str:
 
 def print_table(head: Report) -> None:
     names = head["columns"]
-    rows = [list(map(_brief, row[:_SHOWN_COLUMNS])) for row in head["rows"]]
+    rows = [list(map(_short_cell, row[:_SHOWN_COLUMNS])) for row in head["rows"]]
     print_rows(rows, names[:_SHOWN_COLUMNS])
     if len(names) > _SHOWN_COLUMNS:
         print(f"The first {_SHOWN_COLUMNS} of {len(names):,} columns: see --columns and --json")
 
 
-def _brief(value: Any) -> str:
+def _short_cell(value: Any) -> str:
     return "-" if value is None else shortened(str(value), _SHOWN_CHARACTERS)
 
 
 def print_rows(rows: Iterable[Iterable[Any]], headings: Sequence[str] | None = None) -> None:
-    """Right-aligned columns. Not rich's table, which cuts numbers short to fit the screen."""
+    """Prints right-aligned columns. rich's table would cut numbers short to fit the screen."""
     columns = zip(*([headings] if headings else []), *rows, strict=True)
     for row in zip(*map(_aligned, columns), strict=True):
         sys.stdout.write("  ".join(row) + "\n")
@@ -102,14 +102,14 @@ def _aligned(column: Iterable[Any]) -> list[str]:
     return [" " * (width - size) + cell for cell, size in zip(cells, sizes, strict=True)]
 
 
-def tracked(
+def with_progress(
     steps: Iterable[T],
     total: int | None,
     unit: str,
     size: Callable[[T], int],
     doing: str = "Reading",
 ) -> Generator[T, None, None]:
-    """`steps`, with a bar on standard error if that is a terminal and the work lasts."""
+    """`steps`, with a bar on standard error if that is a terminal and the work is long."""
     if not sys.stderr.isatty():
         yield from steps
         return

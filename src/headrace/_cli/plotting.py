@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from headrace._cli.curves import MOST_COLUMNS, Curves, curves_of
+from headrace._cli.curves import MAX_COLUMNS, Curves, curves_of
 from headrace._cli.output import printable, shortened
 from headrace._cli.views.classes import ClassFoldersView
 from headrace._cli.views.table import TableView
@@ -19,20 +19,20 @@ from headrace._core.errors import ArgumentError
 from headrace._storage.atomic import AtomicWrite
 
 _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
-# Names come from files, so a $ in one is a $.
+# Names come from files, so a $ in one must not start mathtext.
 _STYLE: Any = {"text.parse_math": False, "text.usetex": False, "axes.grid": True, "grid.alpha": 0.3}
-_MOST_CLASSES = 200
+_MAX_CLASSES = 200
 _LEGEND_ROWS = 20
 _FEW_POINTS = 100
 
 
-class Axes(NamedTuple):
+class AxisOptions(NamedTuple):
     x: str | None
     log_x: bool
     log_y: bool
 
 
-def plot(view: View, path: str, axes: Axes, samples: int) -> list[str]:
+def plot(view: View, path: str, axes: AxisOptions, samples: int) -> list[str]:
     """Returns what the user should know about the picture."""
     format = PurePath(path.lower()).suffix[1:]
     if format not in _FORMATS:
@@ -57,7 +57,7 @@ def plot(view: View, path: str, axes: Axes, samples: int) -> list[str]:
     points = [point for curves in every for point in curves.points.values()]
     notes = []
     if any(curves.more_columns for curves in every):
-        notes.append(f"it shows the first {MOST_COLUMNS} columns: see --columns")
+        notes.append(f"it shows the first {MAX_COLUMNS} columns: see --columns")
     if any(
         (axes.log_x and (x <= 0).any()) or (axes.log_y and (y <= 0).any()) for _, x, y in points
     ):
@@ -72,14 +72,14 @@ def _classes(view: View, samples: int) -> Mapping[str, Sequence[View]]:
     if not isinstance(view, ClassFoldersView):
         return {"": [view]}
     chosen = view.sample(samples)
-    if len(chosen) > _MOST_CLASSES:
+    if len(chosen) > _MAX_CLASSES:
         raise ArgumentError(
-            f"{view.path}: it has {len(chosen):,} classes, and a picture takes {_MOST_CLASSES}"
+            f"{view.path}: it has {len(chosen):,} classes, and a picture takes {_MAX_CLASSES}"
         )
     return chosen
 
 
-def figure_of(title: str, groups: dict[str, list[Curves]], axes: Axes) -> Any:
+def figure_of(title: str, groups: dict[str, list[Curves]], axes: AxisOptions) -> Any:
     from matplotlib import colormaps
     from matplotlib.figure import Figure
 
@@ -121,19 +121,19 @@ def figure_of(title: str, groups: dict[str, list[Curves]], axes: Axes) -> Any:
         for axis, log in ((panel.xaxis, axes.log_x), (panel.yaxis, axes.log_y)):
             if log:
                 getattr(panel, f"set_{axis.axis_name}scale")("log", nonpositive="mask")
-                _plain_ticks(axis)
+                _decimal_ticks(axis)
     if legend_columns:
         legend = figure.legend(
             handles, ["?"] * len(handles), loc="outside right upper", ncols=legend_columns
         )
-        # Set afterwards, since a legend may drop a name that starts with an underscore.
+        # The names are set afterwards, since a legend may drop one that starts with an underscore.
         for text, name in zip(legend.get_texts(), groups, strict=True):
             text.set_text(_label(name, 30))
     return figure
 
 
-def _plain_ticks(axis: Any) -> None:
-    """The usual ticks of a logarithmic axis are mathtext."""
+def _decimal_ticks(axis: Any) -> None:
+    """The usual ticks of a logarithmic axis need mathtext, which is turned off."""
     from matplotlib.ticker import LogFormatter
 
     axis.set_major_formatter("{x:g}")

@@ -18,8 +18,8 @@ _FORMATS = {"CsvDataset": "csv", "TableDataset": "table", "TextLineDataset": "te
 
 _QUOTED = r"""r?'(?:[^'\\]|\\.)*'|r?"(?:[^"\\]|\\.)*\""""
 _VALUE = rf"""{_QUOTED}|\[(?:{_QUOTED}|[^]'"])*]|\{{(?:{_QUOTED}|[^}}'"])*}}|-?\w+(?:\.\w+)?"""
-# The path at the start and a quoted text come from the user, whatever they look like.
-# What stands in backticks is meant as Python.
+# The leading path and quoted texts come from the user, and backticks hold Python. They are matched
+# first, so that nothing in them is taken for an option.
 _WORD = re.compile(
     rf"^\S+: |`[^`]*`|(?<!\w)(?:{_QUOTED})"
     rf"|(?<![\w/.-])(?P<name>\w+)(?:(?P<is>=)(?P<value>{_VALUE})?|(?![\w/]))"
@@ -36,13 +36,13 @@ def flags_of(option: str, value: Any) -> str:
     values = value if isinstance(value, list) else ["" if value is None else value]
     texts = [str(part).replace("\t", r"\t") for part in values]
     texts = texts if option in _REPEATED else [",".join(texts)]
-    # A lone `,` would pass for the sentence's own.
+    # A lone comma or point is quoted, or it would look like the sentence's punctuation.
     words = (f"'{text}'" if text in (",", ".") else shlex.quote(text) for text in texts)
     return " ".join(f"{flag} {word}" for word in words)
 
 
 def remedies_in(message: str) -> Iterator[tuple[str, Any]]:
-    """Each option that comes with a value. Another reader is the option `format`."""
+    """Each option that comes with a value. A reader's name counts as the option `format`."""
     return filter(None, map(_remedy, _WORD.finditer(message)))
 
 

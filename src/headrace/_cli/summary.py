@@ -8,30 +8,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace._cli.fields import Ragged, RawBatch, is_regular, is_text, rows_in
+from headrace._cli.fields import ListColumn, RawBatch, is_regular, is_text, rows_in
 from headrace._cli.output import Report
 from headrace._core.arrays import encoded
 
 
-def by_column(arrays: Iterable[NDArray[Any]], names: Sequence[str] = ()) -> Report:
+def column_stats(arrays: Iterable[NDArray[Any]], names: Sequence[str] = ()) -> Report:
     """For the parts of one table, of which there is at least one."""
     summary = None
     for rows in arrays:
-        summary = summary or Summary(names or list(map(str, range(rows.shape[1]))))
+        summary = summary or ColumnStats(names or list(map(str, range(rows.shape[1]))))
         summary.add(rows)
     assert summary
     return {"rows": summary.rows, "columns": summary.records()}
 
 
-def summarised(batches: Iterable[RawBatch]) -> Report:
+def field_stats(batches: Iterable[RawBatch]) -> Report:
     """A row of figures for each field, over all its values."""
-    summaries, dates, rows = dict[str, Summary](), {}, 0
+    summaries, dates, rows = dict[str, ColumnStats](), {}, 0
     for batch in batches:
         rows += rows_in(batch)
         for name, values, nulls in _numbers(batch):
             if values.dtype.kind == "M":
                 dates[name], values = values.dtype, values.view(np.int64)
-            summary = summaries.get(name) or summaries.setdefault(name, Summary([name]))
+            summary = summaries.get(name) or summaries.setdefault(name, ColumnStats([name]))
             summary.add(values[:, None])
             summary.add_absent(nulls)
     records = [summary.records()[0] for summary in summaries.values()]
@@ -44,7 +44,7 @@ def summarised(batches: Iterable[RawBatch]) -> Report:
 
 
 def _numbers(batch: RawBatch) -> Iterator[tuple[str, NDArray[Any], int]]:
-    """The values of each field in a line, and the count of its nulls. Text gives its lengths."""
+    """The flattened values of each field, and the count of its nulls. Text gives its lengths."""
     for name, field in (leaf for item in batch.items() for leaf in _leaves(*item)):
         cells = np.ma.asarray(field)
         values = cells.compressed()
@@ -59,7 +59,7 @@ def _numbers(batch: RawBatch) -> Iterator[tuple[str, NDArray[Any], int]]:
 
 
 def _leaves(name: str, column: Any) -> Iterable[tuple[str, NDArray[Any]]]:
-    column = column.values if isinstance(column, Ragged) else column
+    column = column.values if isinstance(column, ListColumn) else column
     if is_regular(column) or is_text(column):
         return [(name, column)]
     present = [c for c in column.flat if c is not None] if isinstance(column, np.ndarray) else []
@@ -73,7 +73,7 @@ def _leaves(name: str, column: Any) -> Iterable[tuple[str, NDArray[Any]]]:
     return all_values(name, column)
 
 
-class Summary:
+class ColumnStats:
     """Figures of the finite values. NaN and infinities are only counted."""
 
     def __init__(self, names: Sequence[str]) -> None:
@@ -97,7 +97,7 @@ class Summary:
             self._widen(np.where(finite, values, np.nan))
             values[~finite] = 0
 
-        # Scaled by a power of two, so that squares neither overflow nor vanish.
+        # The values are scaled by a power of two, so that squares neither overflow nor vanish.
         _, exponent = np.frexp(np.abs(values).max(axis=1))
         np.ldexp(values, -exponent[:, None], out=values)
         mean = values.sum(axis=1) / np.maximum(count, 1)

@@ -6,12 +6,12 @@ from contextlib import ExitStack
 from pkgutil import resolve_name
 
 from headrace._cli.fields import CannotHold
-from headrace._cli.targets.job import Job
+from headrace._cli.targets.conversion import Conversion
 from headrace._cli.views.tfrecord import TFRecordView
 from headrace._cli.views.view import View, suffix_of
 from headrace._core.errors import ArgumentError
 
-# The module whose `write_NAME` writes it, and its suffixes. Some modules are slow to import.
+# Each has a module with `write_NAME`, imported on use since pyarrow is slow, and its suffixes.
 TARGETS = {
     "csv": ("delimited", (".csv",)),
     "tsv": ("delimited", (".tsv",)),
@@ -34,10 +34,11 @@ def convert(view: View, path: str, format: str | None, float32: bool) -> list[st
         raise ArgumentError(f"{path}: its suffix names no format. Pass --to {'|'.join(TARGETS)}")
     try:
         with ExitStack() as closing:
-            job = Job(view, path, closing, float32)
+            conversion = Conversion(view, path, closing, float32)
             if format != "carbon":
-                job.write(b"")  # A bad target is refused at once, and one with no rows is made.
-            resolve_name(f"{__name__}.{TARGETS[format][0]}:write_{format}")(job)
+                # This refuses a bad target at once, and creates the file even if there are no rows.
+                conversion.write(b"")
+            resolve_name(f"{__name__}.{TARGETS[format][0]}:write_{format}")(conversion)
     except CannotHold as error:
         raise ArgumentError(f"{path}: {format} cannot hold {error}") from None
-    return job.notes
+    return conversion.notes

@@ -1,4 +1,4 @@
-"""Formats whose shape stands ahead of their cells: literals, .npy and .npz."""
+"""Formats whose shape comes before their cells: literals, .npy and .npz."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from headrace._cli.fields import CannotHold, regular, standard
-from headrace._cli.output import tracked
-from headrace._cli.targets.job import Job
+from headrace._cli.fields import CannotHold, dense, widen_half_floats
+from headrace._cli.output import with_progress
+from headrace._cli.targets.conversion import Conversion
 from headrace._core.arrays import Array, objects
 from headrace._core.settings import settings
 from headrace._formats.literal.shape import Shape
@@ -19,7 +19,7 @@ from headrace._formats.literal.writing import write_cells
 from headrace._storage.output import temporary
 
 
-class _Spooled:
+class _SpooledArray:
     """An array whose parts wait in a temporary file until its length is known."""
 
     def __init__(self, spool: IO[bytes]) -> None:
@@ -42,9 +42,11 @@ class _Spooled:
             self._spool.write(part.tobytes())
 
     def cells(self) -> Iterator[Array]:
-        """In C order."""
+        """The cells, in C order."""
         total = sum(count for _, count in self._parts)
-        for offset, count in tracked(self._parts, total, "cells", lambda part: part[1], "Writing"):
+        for offset, count in with_progress(
+            self._parts, total, "cells", lambda part: part[1], "Writing"
+        ):
             self._spool.seek(offset)
             if not self._text:
                 yield np.frombuffer(self._spool.read(count * self.dtype.itemsize), self.dtype)
@@ -61,35 +63,35 @@ class _Spooled:
             file.write(cells.tobytes())
 
 
-def write_literal(job: Job) -> None:
+def write_literal(conversion: Conversion) -> None:
     with temporary() as spool:
-        array = _Spooled(spool)
-        for part in job.arrays():
+        array = _SpooledArray(spool)
+        for part in conversion.arrays():
             array.add(part)
-        write_cells(job.out, Shape.of(array.dtype, array.shape), array.cells())
+        write_cells(conversion.out, Shape.of(array.dtype, array.shape), array.cells())
 
 
-def write_npy(job: Job) -> None:
+def write_npy(conversion: Conversion) -> None:
     with temporary() as spool:
-        array = _Spooled(spool)
-        for part in job.arrays():
+        array = _SpooledArray(spool)
+        for part in conversion.arrays():
             array.add(_known_to_numpy(part))
-        array.write_npy(job)
+        array.write_npy(conversion)
 
 
-def write_npz(job: Job) -> None:
+def write_npz(conversion: Conversion) -> None:
     with temporary() as spool:
-        arrays: dict[str, _Spooled] = {}
-        for batch in job.features():
+        arrays: dict[str, _SpooledArray] = {}
+        for batch in conversion.features():
             for name, field in batch.items():
-                part = regular(name, field)
+                part = dense(name, field)
                 if part.dtype.hasobject and any(text[-1:] == b"\0" for text in part.flat):
                     raise CannotHold(f"the zero bytes that end a value of {name!r}. Parquet can")
                 if name not in arrays:
                     _check_name(name)
-                    arrays[name] = _Spooled(spool)
+                    arrays[name] = _SpooledArray(spool)
                 arrays[name].add(_known_to_numpy(part))
-        sink: Any = job
+        sink: Any = conversion
         with zipfile.ZipFile(sink, "w") as archive:
             for name, array in arrays.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -97,7 +99,7 @@ def write_npz(job: Job) -> None:
 
 
 def _known_to_numpy(part: Array) -> Array:
-    return standard(part) if part.dtype.name == "bfloat16" else part
+    return widen_half_floats(part) if part.dtype.name == "bfloat16" else part
 
 
 def _check_name(name: str) -> None:

@@ -10,17 +10,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from headrace._cli.arrow import all_values
-from headrace._cli.fields import CannotHold, Field, Ragged, standard
-from headrace._cli.targets.job import Job, as_float32
+from headrace._cli.fields import CannotHold, FieldColumn, ListColumn, widen_half_floats
+from headrace._cli.targets.conversion import Conversion, as_float32
 from headrace._core.settings import settings
 from headrace._sources import writing
 
 _BLOCKS_IN_A_GROUP = 32
 
 
-def write_parquet(job: Job) -> None:
-    batches = _batches(job)
-    with pq.ParquetWriter(pa.PythonFile(job, "w"), batches.schema, compression="zstd") as writer:
+def write_parquet(conversion: Conversion) -> None:
+    batches = _batches(conversion)
+    with pq.ParquetWriter(
+        pa.PythonFile(conversion, "w"), batches.schema, compression="zstd"
+    ) as writer:
         group, size = [], 0
         for batch in batches:
             group.append(batch)
@@ -32,21 +34,21 @@ def write_parquet(job: Job) -> None:
             writer.write_table(pa.Table.from_batches(group))
 
 
-def write_carbon(job: Job) -> None:
-    writing.write_carbon(job.path, _batches(job), mode="overwrite")
+def write_carbon(conversion: Conversion) -> None:
+    writing.write_carbon(conversion.path, _batches(conversion), mode="overwrite")
 
 
-def _batches(job: Job) -> Any:
-    tables = (_table(job, batch) for batch in job.view.tables(job.notes))
+def _batches(conversion: Conversion) -> Any:
+    tables = (_table(conversion, batch) for batch in conversion.view.tables(conversion.notes))
     first = next(tables)
     batches = (batch for table in chain([first], tables) for batch in table.to_batches())
     return pa.RecordBatchReader.from_batches(first.schema, batches)
 
 
-def _table(job: Job, batch: Any) -> Any:
+def _table(conversion: Conversion, batch: Any) -> Any:
     if isinstance(batch, dict):
-        batch = {name: arrow(name, part, job.view.utf8) for name, part in batch.items()}
-    return _rounded(pa.table(batch)) if job.float32 else pa.table(batch)
+        batch = {name: arrow(name, part, conversion.view.utf8) for name, part in batch.items()}
+    return _rounded(pa.table(batch)) if conversion.float32 else pa.table(batch)
 
 
 def _rounded(table: Any) -> Any:
@@ -55,12 +57,12 @@ def _rounded(table: Any) -> Any:
         for chunk in column.chunks if field.type != column.type else ():
             for _, values in all_values(field.name, chunk):
                 if values.dtype == np.float64:
-                    as_float32(np.ma.filled(values, 0))  # Arrow would make infinities in silence.
+                    as_float32(np.ma.filled(values, 0))  # Arrow would overflow silently.
     return table.cast(schema)
 
 
 def _narrowed(field: Any) -> Any:
-    """With float32 for float64, at any depth."""
+    """The field with float32 in place of float64, at any depth."""
     kind = field.type
     if kind == pa.float64():
         kind = pa.float32()
@@ -77,10 +79,10 @@ def _narrowed(field: Any) -> Any:
     return field.with_type(kind)
 
 
-def arrow(name: str, field: Field, utf8: bool) -> Any:
+def arrow(name: str, field: FieldColumn, utf8: bool) -> Any:
     if isinstance(field, pa.Array):
         return field
-    values = standard((field.values if isinstance(field, Ragged) else field).ravel())
+    values = widen_half_floats((field.values if isinstance(field, ListColumn) else field).ravel())
     if values.dtype.kind == "c":
         raise CannotHold("complex numbers. A literal and .npy can")
     try:
@@ -90,7 +92,7 @@ def arrow(name: str, field: Field, utf8: bool) -> Any:
             array = array.cast(pa.string())
     except (pa.ArrowInvalid, UnicodeEncodeError):
         raise CannotHold(f"{name!r} as text, since it is not UTF-8") from None
-    if isinstance(field, Ragged):
+    if isinstance(field, ListColumn):
         return pa.ListArray.from_arrays(field.bounds.astype(np.int32), array)
     if 0 in field.shape[1:]:
         raise CannotHold(f"rows of the empty shape {field.shape[1:]}")

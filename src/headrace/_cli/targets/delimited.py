@@ -10,41 +10,41 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headrace._cli.fields import (
-    Batch,
     CannotHold,
-    Numeral,
+    DecimalText,
+    FieldBatch,
     columns_of,
+    dense,
     is_number,
-    regular,
     rows_in,
 )
 from headrace._cli.targets.columnar import arrow
-from headrace._cli.targets.job import Job
+from headrace._cli.targets.conversion import Conversion
 from headrace._core.arrays import Array, encode, objects
 
-# Spreadsheets pass over blanks, and some take the full-width signs too.
+# Spreadsheets skip leading spaces, and some start a formula at the full-width signs too.
 _FORMULA = r"^([\s\pZ\pC]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|[\t\r])"
 _NEEDS_QUOTES = r'[",;|#\t\r\n]|^\s|\s$|^$'
 
 
-def _write(job: Job, delimiter: str, only_numbers: bool = False) -> None:
-    speller = _Speller()
-    for index, batch in enumerate(job.batches()):
+def _write(conversion: Conversion, delimiter: str, only_numbers: bool = False) -> None:
+    formatter = _CellFormatter()
+    for index, batch in enumerate(conversion.batches()):
         columns = list(columns_of(_numbers(batch) if only_numbers else batch))
         if not columns:
             continue
-        if not index and (job.view.named or len(columns) != len(batch)):
-            names = speller.cells("the header", objects(encode(name) for name, _ in columns))
-            job.write(f"{delimiter.join(names.to_pylist())}\n".encode())
+        if not index and (conversion.view.named or len(columns) != len(batch)):
+            names = formatter.cells("the header", objects(encode(name) for name, _ in columns))
+            conversion.write(f"{delimiter.join(names.to_pylist())}\n".encode())
         if rows_in(batch):
-            cells = [speller.cells(name, column) for name, column in columns]
+            cells = [formatter.cells(name, column) for name, column in columns]
             lines = pc.binary_join_element_wise(*cells, delimiter)
             (text,) = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
-            job.write(text.as_buffer())
-            job.write(b"\n")
-    if speller.marked:
-        job.notes.append(
-            f"a ' was put before {speller.marked:,} of its texts, "
+            conversion.write(text.as_buffer())
+            conversion.write(b"\n")
+    if formatter.escaped:
+        conversion.notes.append(
+            f"a ' was put before {formatter.escaped:,} of its texts, "
             "which a spreadsheet would otherwise run as formulas"
         )
 
@@ -54,9 +54,9 @@ write_tsv = partial(_write, delimiter="\t")
 write_table = partial(_write, delimiter="\t", only_numbers=True)
 
 
-def _numbers(batch: Batch) -> Batch:
+def _numbers(batch: FieldBatch) -> FieldBatch:
     for name, field in batch.items():
-        values = regular(name, field)
+        values = dense(name, field)
         if not is_number(values.dtype):
             raise CannotHold(f"{name!r}, which is not numbers. CSV can")
         if values.dtype == bool:
@@ -64,9 +64,9 @@ def _numbers(batch: Batch) -> Batch:
     return batch
 
 
-class _Speller:
+class _CellFormatter:
     def __init__(self) -> None:
-        self.marked = 0
+        self.escaped = 0
 
     def cells(self, name: str, column: Array) -> Any:
         if isinstance(column, np.ma.MaskedArray):
@@ -76,16 +76,16 @@ class _Speller:
         cells = arrow(name, column, utf8=True)
         if pa.types.is_floating(cells.type):
             cells = cells.cast(pa.string())
-            # With a point it reads back as a float. With a blank, -inf is no formula.
+            # A point makes a number read back as a float. A space keeps -inf from being a formula.
             whole = pc.ascii_is_decimal(pc.ascii_ltrim(cells, "-"))
             cells = pc.if_else(whole, pc.binary_join_element_wise(cells, ".0", ""), cells)
             return pc.if_else(pc.equal(cells, "-inf"), " -inf", cells)
-        if not column.dtype.hasobject or isinstance(column[0], Numeral):
+        if not column.dtype.hasobject or isinstance(column[0], DecimalText):
             return cells.cast(pa.string())
         if pc.any(pc.match_substring(cells, "\0")).as_py():
             raise CannotHold(f"the zero bytes in {name!r}. Parquet can")
         formulas = pc.match_substring_regex(cells, _FORMULA)
-        self.marked += formulas.true_count
+        self.escaped += formulas.true_count
         cells = pc.if_else(formulas, pc.binary_join_element_wise("'", cells, ""), cells)
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
         return pc.if_else(pc.match_substring_regex(cells, _NEEDS_QUOTES), quoted, cells)

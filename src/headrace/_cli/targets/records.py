@@ -10,27 +10,29 @@ import numpy as np
 
 from headrace._cli.fields import (
     RECORD,
-    Batch,
     CannotHold,
-    Field,
-    Ragged,
+    FieldBatch,
+    FieldColumn,
+    ListColumn,
     array_of,
-    complete,
     with_values,
+    without_nulls,
 )
-from headrace._cli.targets.job import Job, as_float32
+from headrace._cli.targets.conversion import Conversion, as_float32
 from headrace._core.arrays import Array
 from headrace._formats.example import encode_example
 from headrace._kernel import records as kernel
 
 
-def write_tfrecord(job: Job) -> None:
-    for records in job.view.records() or map(_examples, job.features()):
-        job.write(b"".join(map(kernel.frame, records)))
+def write_tfrecord(conversion: Conversion) -> None:
+    for records in conversion.view.records() or map(_examples, conversion.features()):
+        conversion.write(b"".join(map(kernel.frame, records)))
 
 
-def _examples(batch: Batch) -> list[bytes]:
-    fields = [with_values(complete(n, field), partial(_stored, n)) for n, field in batch.items()]
+def _examples(batch: FieldBatch) -> list[bytes]:
+    fields = [
+        with_values(without_nulls(n, field), partial(_stored, n)) for n, field in batch.items()
+    ]
     return [encode_example(dict(zip(batch, row, strict=True))) for row in zip(*fields, strict=True)]
 
 
@@ -43,7 +45,7 @@ def _stored(name: str, field: Array) -> Array:
 
 
 def _same_digits(name: str, array: Array) -> Array:
-    """0.1 prints the same as a float32, and so may become one. A whole number must be exact."""
+    """Rounds to float32 if each value then prints the same, as 0.1 does. Integers stay exact."""
     rounded = as_float32(array)
     changed = (rounded != array) & ~np.isnan(array)
     values = array[changed]
@@ -56,31 +58,31 @@ def _same_digits(name: str, array: Array) -> Array:
     return rounded
 
 
-def write_fixed(job: Job) -> None:
+def write_fixed(conversion: Conversion) -> None:
     sizes: set[int] = set()
     flags = ""
-    for part in _rows_or_records(job):
+    for part in _rows_or_records(conversion):
         if part.dtype.hasobject:
             sizes.update(map(len, part))
-            job.write(b"".join(part))
+            conversion.write(b"".join(part))
         elif len(part := np.atleast_1d(part)):
             sizes.add(part[:1].nbytes)
             flags = f" --dtype {part.dtype.name}"
-            job.write(part.tobytes())
+            conversion.write(part.tobytes())
         if len(sizes) > 1 or 0 in sizes:
             found = " and ".join(map(str, sorted(sizes)[:2]))
             raise CannotHold(f"records of {found} bytes. TFRecord can")
-    job.notes += [f"read it with --record-bytes {size}{flags}" for size in sizes]
+    conversion.notes += [f"read it with --record-bytes {size}{flags}" for size in sizes]
 
 
-def _rows_or_records(job: Job) -> Iterator[Any]:
-    if job.view.records() is None:
-        return job.arrays()
+def _rows_or_records(conversion: Conversion) -> Iterator[Any]:
+    if conversion.view.records() is None:
+        return conversion.arrays()
     return (
         batch[RECORD] if list(batch) == [RECORD] and _is_bytes(batch[RECORD]) else array_of(batch)
-        for batch in job.batches()
+        for batch in conversion.batches()
     )
 
 
-def _is_bytes(field: Field) -> bool:
-    return not isinstance(field, Ragged) and field.dtype.hasobject and field.ndim == 1
+def _is_bytes(field: FieldColumn) -> bool:
+    return not isinstance(field, ListColumn) and field.dtype.hasobject and field.ndim == 1

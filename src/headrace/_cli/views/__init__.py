@@ -15,7 +15,7 @@ from headrace._cli.views.arrays import FixedLengthView, LiteralView
 from headrace._cli.views.classes import ClassFoldersView
 from headrace._cli.views.columnar import CarbonView, ParquetView
 from headrace._cli.views.csv import CsvView
-from headrace._cli.views.table import TOP_BYTES, TableView, TextView
+from headrace._cli.views.table import PREFIX_BYTES, TableView, TextView
 from headrace._cli.views.tfrecord import TFRecordView
 from headrace._cli.views.view import View, call, is_folder
 from headrace._core.errors import ArgumentError, FormatError
@@ -34,7 +34,7 @@ def view_for(
     return type(name, (View,), facts | {"applies": {"columns"} - set(takes)})
 
 
-# They are asked in this order to recognise a path. One whose files fill folders precedes classes.
+# The first that recognises a path is chosen. Only those before classes can recognise a folder.
 VIEWS: list[type[View]] = [
     CarbonView,
     ParquetView,
@@ -46,7 +46,7 @@ VIEWS: list[type[View]] = [
     TextView,
     TableView,
 ]
-# Read as a table, it would fail with advice about encodings.
+# A NumPy file that was read as a table would fail with misleading advice about encodings.
 _NUMPY = b"\x93NUMPY"
 
 
@@ -79,16 +79,16 @@ def view_of(path: str, kind: type[View] | None, options: dict[str, Any]) -> View
     files = files_in(first) if folder else [first]
 
     @cache
-    def top() -> bytes:
+    def prefix() -> bytes:
         file = None if folder else File(first, options.get("compression_type"), whole=False)
         if file is None or file.size is None:
             return b""
-        with closing(file.stream(TOP_BYTES)) as pieces:
+        with closing(file.stream(PREFIX_BYTES)) as pieces:
             return next(pieces, b"")
 
     if kind is None:
-        kind = next(view for view in VIEWS if view(first, options).recognises(files, top))
-        if kind in (CsvView, TextView, TableView) and top().startswith(_NUMPY):
+        kind = next(view for view in VIEWS if view(first, options).recognises(files, prefix))
+        if kind in (CsvView, TextView, TableView) and prefix().startswith(_NUMPY):
             raise FormatError(f"{first}: this is a NumPy file, which no command reads")
     view = kind(path, options, paths) if paths[1:] else kind(first, options, files)
     view.detected = detected

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from headrace._cli.fields import RECORD, Batch, batch_of, columns_of, plain, whole
-from headrace._cli.output import Report, tracked
-from headrace._cli.summary import by_column, summarised
-from headrace._cli.views.view import Top, View, call
+from headrace._cli.fields import RECORD, FieldBatch, batch_of, columns_of, json_value, single_field
+from headrace._cli.output import Report, with_progress
+from headrace._cli.summary import column_stats, field_stats
+from headrace._cli.views.view import ReadPrefix, View, call
 from headrace._core.arrays import Array, objects
 from headrace._core.errors import ArgumentError
 from headrace._core.settings import settings
@@ -29,11 +29,11 @@ class ArrayView(View):
     def named(self) -> bool:
         return False
 
-    def raw_batches(self) -> Iterator[Batch]:
+    def raw_batches(self) -> Iterator[FieldBatch]:
         return (batch_of(rows, self.header) for rows in self.arrays())
 
-    def features(self) -> Iterator[Batch]:
-        return self.batches() if self.named else map(whole, self.arrays())
+    def features(self) -> Iterator[FieldBatch]:
+        return self.batches() if self.named else map(single_field, self.arrays())
 
 
 class FixedLengthView(ArrayView):
@@ -44,7 +44,7 @@ class FixedLengthView(ArrayView):
     applies = ("dtype",)
     utf8 = False
 
-    def recognises(self, files: list[str], top: Top) -> bool:
+    def recognises(self, files: list[str], prefix: ReadPrefix) -> bool:
         return "record_bytes" in self.options
 
     def arguments(self) -> dict[str, Any]:
@@ -53,7 +53,12 @@ class FixedLengthView(ArrayView):
         return super().arguments()
 
     def inspect(self) -> Report:
-        return {**self.stored(), "shape": (self.count(),), "dtype": "string", "call": self.call()}
+        return {
+            **self.storage_facts(),
+            "shape": (self.count(),),
+            "dtype": "string",
+            "call": self.call(),
+        }
 
     def head(self, count: int) -> Report:
         records = self.first_records(count)
@@ -62,13 +67,13 @@ class FixedLengthView(ArrayView):
         return {"columns": ["hexadecimal"], "rows": [[record.hex()] for record in records]}
 
     def stats(self) -> Report:
-        return by_column(self.arrays())
+        return column_stats(self.arrays())
 
     @property
     def named(self) -> bool:
         return "dtype" not in self.options
 
-    def raw_batches(self) -> Iterator[Batch]:
+    def raw_batches(self) -> Iterator[FieldBatch]:
         records = self.records()
         return ({RECORD: objects(part)} for part in records) if records else super().raw_batches()
 
@@ -88,7 +93,7 @@ class FixedLengthView(ArrayView):
 
 def _head_of(rows: Array) -> Report:
     names = [name for name, _ in columns_of(batch_of(rows))]
-    return {"columns": names, "rows": plain(rows.reshape(len(rows), len(names)))}
+    return {"columns": names, "rows": json_value(rows.reshape(len(rows), len(names)))}
 
 
 def _dtype(name: str) -> np.dtype[Any]:
@@ -113,7 +118,7 @@ class LiteralView(ArrayView):
     def inspect(self) -> Report:
         array = self._array()
         return {
-            **self.stored(),
+            **self.storage_facts(),
             "type": Shape.of(array.dtype, array.shape).type,
             "shape": array.shape,
             "dtype": array.dtype.name,
@@ -124,16 +129,16 @@ class LiteralView(ArrayView):
         return _head_of(np.atleast_1d(self._array())[:count])
 
     def stats(self) -> Report:
-        return summarised({"cells": np.atleast_1d(part)} for part in self.arrays())
+        return field_stats({"cells": np.atleast_1d(part)} for part in self.arrays())
 
     def arrays(self) -> Iterator[Array]:
         array = self._array()
         if not array.ndim or not array.size:
             return iter([array])
-        # A cell takes several times its size once it is text.
+        # The parts are small, since a cell takes several times its size once it is text.
         step = settings().block_bytes // (16 * math.prod(array.shape[1:])) + 1
         parts = (array[start : start + step] for start in range(0, len(array), step))
-        return tracked(parts, len(array), "rows", len)
+        return with_progress(parts, len(array), "rows", len)
 
     def _array(self) -> Array:
         if len(self.paths) > 1:

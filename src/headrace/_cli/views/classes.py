@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from headrace._cli.fields import Batch
+from headrace._cli.fields import FieldBatch
 from headrace._cli.output import Report, print_table, printable
-from headrace._cli.summary import by_column
-from headrace._cli.views.digits import DigitGuard
+from headrace._cli.summary import column_stats
+from headrace._cli.views.digits import RoundingGuard
 from headrace._cli.views.table import TableView
-from headrace._cli.views.view import Top, View, is_folder
+from headrace._cli.views.view import ReadPrefix, View, is_folder
 from headrace._core.arrays import Array, encode, objects
 from headrace._sources import table_dataset_from_directory
 from headrace._storage.paths import files_in
@@ -25,7 +25,7 @@ class ClassFoldersView(View):
     takes = TableView.takes
     uniform = True
 
-    def recognises(self, files: list[str], top: Top) -> bool:
+    def recognises(self, files: list[str], prefix: ReadPrefix) -> bool:
         return is_folder(self.path)
 
     @cached_property
@@ -49,7 +49,7 @@ class ClassFoldersView(View):
 
     def stats(self) -> Report:
         found: Report = {}
-        figures = by_column(self._rows(found), self._first_tables()[0][1].header)
+        figures = column_stats(self._rows(found), self._first_tables()[0][1].header)
         return {"rows": figures["rows"], **found, "columns": figures["columns"]}
 
     def head(self, count: int) -> Report:
@@ -61,9 +61,9 @@ class ClassFoldersView(View):
             print("\n" * bool(index) + printable(f"{table['class']}: {table['file']}"))
             print_table(table)
 
-    def raw_batches(self) -> Iterator[Batch]:
+    def raw_batches(self) -> Iterator[FieldBatch]:
         names = objects(map(encode, self.dataset.class_names))
-        guard = DigitGuard(self.dataset.file_paths, self.options)
+        guard = RoundingGuard(self.dataset.file_paths, self.options)
         for tables, labels in (block.columns() for block in self.blocks()):
             yield {"table": guard.check(tables), "label": labels, "class": names[labels]}
 

@@ -8,16 +8,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from headrace._cli.fields import Batch, CannotHold, RawBatch
-from headrace._cli.output import Report, tracked
-from headrace._cli.summary import summarised
-from headrace._cli.views.view import Top, View, or_else, suffix_of
+from headrace._cli.fields import CannotHold, FieldBatch, RawBatch
+from headrace._cli.output import Report, with_progress
+from headrace._cli.summary import field_stats
+from headrace._cli.views.view import ReadPrefix, View, or_else, suffix_of
 from headrace._core.errors import FormatError
 from headrace._core.settings import settings
 from headrace._sources.columnar import CarbonDataset, ParquetDataset
 from headrace._storage.files import File
 
-# An image can be a hundred times as large as its cell.
+# Few rows are decoded at once, since an image can be a hundred times as large as its cell.
 _DECODED_ROWS = 64
 
 
@@ -63,12 +63,12 @@ class ColumnarView(View):
         }
 
     def stats(self) -> Report:
-        return summarised(self.raw_batches())
+        return field_stats(self.raw_batches())
 
     def raw_batches(self) -> Iterator[RawBatch]:
         return (batch for _, batch in self._decoded(self.header))
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[FieldBatch]:
         from headrace._cli.arrow import FieldTypes
 
         varying = list(filter(self._may_vary, self.header))
@@ -101,7 +101,7 @@ class ColumnarView(View):
         tables = (t for group in catalog.groups for t in catalog.read(group, names, None, step))
         total = sum(group.rows for group in catalog.groups)
         empty = pa.RecordBatch.from_pylist([], pa.schema(map(catalog.schema.field, names)))
-        return or_else(tracked(tables, total, "rows", len), empty)
+        return or_else(with_progress(tables, total, "rows", len), empty)
 
     def _decoded(self, names: list[str]) -> Iterator[tuple[Any, RawBatch]]:
         """Stored rows, and the same with the fields of a Unischema decoded."""
@@ -125,7 +125,8 @@ class ColumnarView(View):
 
 
 class CarbonView(ColumnarView):
-    # The format has no signature.
+    """It is recognised by its suffix alone, since the format has no signature."""
+
     name, title, reader, suffixes = "carbon", "CarbonData", CarbonDataset, (".carbondata",)
     groups = "blocklets"
 
@@ -138,13 +139,13 @@ class CarbonView(ColumnarView):
 
 class ParquetView(ColumnarView):
     name, title, reader = "parquet", "Parquet", ParquetDataset
-    # A page header follows, or in a file with no rows the footer. So no text is taken for it.
+    # The last byte starts a page header or the footer, and keeps text from being taken for Parquet.
     signature = b"PAR1\x15"
     takes = ("columns", "int96_unit")
     groups = "row_groups"
 
-    def recognises(self, files: list[str], top: Top) -> bool:
-        if suffix_of(self.path) == ".parquet" or super().recognises(files, top):
+    def recognises(self, files: list[str], prefix: ReadPrefix) -> bool:
+        if suffix_of(self.path) == ".parquet" or super().recognises(files, prefix):
             return True
         starts = (File(path, "", whole=False).read(0, len(self.signature)) for path in files[:3])
         return files != [self.path] and self.signature in starts

@@ -14,7 +14,7 @@ import numpy as np
 from headrace._cli.fields import RawBatch
 from headrace._cli.output import Report
 from headrace._cli.views.table import DELIMITERS, DialectView, TableView, has_a_row
-from headrace._cli.views.view import Top, or_else
+from headrace._cli.views.view import ReadPrefix, or_else
 from headrace._core.errors import FormatError
 from headrace._formats.csv import CsvFormat
 from headrace._plan.protocol import ALL
@@ -26,12 +26,14 @@ class CsvView(DialectView):
     takes = frozenset({"dtype", *(option.name for option in fields(CsvFormat))})
     applies = ("threads",)
 
-    def recognises(self, files: list[str], top: Top) -> bool:
-        if TableView(self.path, self.options).strays():
-            return not self.strays()
-        if not super().recognises(files, top) or self.strays():
+    def recognises(self, files: list[str], prefix: ReadPrefix) -> bool:
+        if TableView(self.path, self.options).unknown_options():
+            return not self.unknown_options()
+        if not super().recognises(files, prefix) or self.unknown_options():
             return False
-        return bool(top()) and (not has_a_row(self.path, self.options) or self._has_names(top()))
+        return bool(prefix()) and (
+            not has_a_row(self.path, self.options) or self._has_names(prefix())
+        )
 
     def arguments(self) -> dict[str, Any]:
         return {"dtypes" if name == "dtype" else name: v for name, v in super().arguments().items()}
@@ -57,7 +59,7 @@ class CsvView(DialectView):
             for name, spec in (self.first.spec or {}).items()
         ]
         return {
-            **self.stored(),
+            **self.storage_facts(),
             **self._dialect(),
             "shape": (self.count(), len(columns)),
             "call": self.call(),
@@ -72,7 +74,7 @@ class CsvView(DialectView):
         empty = {name: np.empty(0, spec.dtype) for name, spec in (self.first.spec or {}).items()}
         return or_else((block.columns() for block in self.blocks()), empty)
 
-    def _has_names(self, top: bytes) -> bool:
+    def _has_names(self, prefix: bytes) -> bool:
         """Whether a file of numbers has a header that is no comment. Its integers then stay
         integers, and 007 stays text."""
         if "dtype" in self.options or "comments" in self.options:
@@ -82,7 +84,7 @@ class CsvView(DialectView):
             if heading and heading.header[:2] == (b"0", b"1"):
                 return True
         dialect = TableView(self.path, self.options).first.dialect
-        above_the_rows = top.splitlines()[: dialect.header_line or 0]
+        above_the_rows = prefix.splitlines()[: dialect.header_line or 0]
         return bool(dialect.delimiter and above_the_rows) and b"#" not in above_the_rows[-1]
 
     def _dialect(self) -> Report:

@@ -15,25 +15,25 @@ from headrace._core.settings import settings
 from headrace._storage.files import File
 
 _LONG_INTEGER = re.compile(rb"(?<![\w.])([1-9]\d{15,307})(?:\.0*)?(?![\w.])")
-_MOST_WORD_BYTES = 400
+_MAX_WORD_BYTES = 400
 _ADVICE = (
     "Pass --dtype int64, or --format csv to give each column its own type, "
     "or --dtype float64 to allow the rounding"
 )
 
 
-class DigitGuard:
+class RoundingGuard:
     """Searches the text only once a value turns up that is large enough to have been rounded."""
 
     def __init__(self, paths: Iterable[str], options: dict[str, Any]) -> None:
         self._paths, self._compression = paths, options.get("compression_type")
-        self._settled = "dtype" in options
+        self._checked = "dtype" in options
 
     def check(self, rows: Array) -> Array:
-        if not self._settled and (np.isfinite(rows) & (np.abs(rows) >= 2.0**53)).any():
+        if not self._checked and (np.isfinite(rows) & (np.abs(rows) >= 2.0**53)).any():
             for path in self._paths:
                 _search(File(path, self._compression))
-            self._settled = True
+            self._checked = True
         return rows
 
 
@@ -43,10 +43,10 @@ def _search(file: File) -> None:
     held = b""
     with closing(file.stream(settings().block_bytes)) as pieces:
         for piece in pieces:
-            text = held + piece.replace(b"\0", b"")  # Without them, digits in UTF-16 are ASCII.
+            text = held + piece.replace(b"\0", b"")  # This makes UTF-16 digits ASCII.
             end = len(text.rstrip(b"0123456789.eEdD"))
             _refuse_rounding(file.path, text[:end])
-            held = text[end:][-_MOST_WORD_BYTES:]
+            held = text[end:][-_MAX_WORD_BYTES:]
     _refuse_rounding(file.path, held)
 
 

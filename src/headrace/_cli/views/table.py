@@ -1,4 +1,4 @@
-"""One table of numbers, and plain text, which is what has no row of numbers."""
+"""Tables of numbers, and plain text."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from headrace._cli.fields import Batch, plain
-from headrace._cli.output import Report, printable, tracked
-from headrace._cli.summary import by_column, summarised
+from headrace._cli.fields import FieldBatch, json_value
+from headrace._cli.output import Report, printable, with_progress
+from headrace._cli.summary import column_stats, field_stats
 from headrace._cli.views.arrays import ArrayView
-from headrace._cli.views.digits import DigitGuard
-from headrace._cli.views.view import Top, View, call, or_else
+from headrace._cli.views.digits import RoundingGuard
+from headrace._cli.views.view import ReadPrefix, View, call, or_else
 from headrace._core.arrays import Array, objects
 from headrace._core.blocks import Failure, Item
 from headrace._core.errors import ArgumentError, FormatError
@@ -26,10 +26,10 @@ from headrace._formats.table import TableFormat, TableReader
 from headrace._formats.table.messages import RoundingError
 from headrace._sources import TableDataset, TextLineDataset
 
-TOP_BYTES = 1 << 16
+PREFIX_BYTES = 1 << 16
 DELIMITERS = {None: "blanks", "\t": "tab", " ": "space"}
 
-_TOP_ITEMS = 16
+_PREFIX_ITEMS = 16
 _COMMENT = re.compile(rb"#[^\r\n]*")
 _WORD = re.compile(rb"[^\s,;|]+")
 _NUMBER = re.compile(rb'["+.-]*\d[-+.\dEeDd"]*')
@@ -54,7 +54,7 @@ class DialectView(View):
     def items(self, count: int) -> Generator[Item, None, None]:
         # That reader holds the start of a pipe, so the dataset cannot open the pipe again.
         if self.is_pipe:
-            return tracked(self.first.stream(settings().block_bytes), None, "records", len)
+            return with_progress(self.first.stream(settings().block_bytes), None, "records", len)
         return super().items(count)
 
 
@@ -62,7 +62,7 @@ class TableView(DialectView, ArrayView):
     name, title, reader = "table", "tables", TableDataset
     takes = frozenset(option.name for option in fields(TableFormat)) - {"rounds"}
 
-    def recognises(self, files: list[str], top: Top) -> bool:
+    def recognises(self, files: list[str], prefix: ReadPrefix) -> bool:
         """It takes anything, since this reader's errors say the most about a file."""
         return True
 
@@ -107,7 +107,7 @@ class TableView(DialectView, ArrayView):
                 raise
             view, rows = self, self.count()  # `read_table` falls back to float64 too.
         return {
-            **self.stored(),
+            **self.storage_facts(),
             **view.dialect(),
             "shape": (rows, view.first.row_length or 0),
             "dtype": view.first.options.dtype.name,
@@ -115,13 +115,13 @@ class TableView(DialectView, ArrayView):
         }
 
     def head(self, count: int) -> Report:
-        return {"columns": self.header, "rows": plain(self.first_records(count))}
+        return {"columns": self.header, "rows": json_value(self.first_records(count))}
 
     def stats(self) -> Report:
-        return by_column(self._rows(), self.header)
+        return column_stats(self._rows(), self.header)
 
     def arrays(self) -> Iterator[Array]:
-        return map(DigitGuard(self.paths, self.options).check, self._rows())
+        return map(RoundingGuard(self.paths, self.options).check, self._rows())
 
     def _rows(self) -> Iterator[Array]:
         empty = np.empty((0, self.first.row_length or 0), self.first.options.dtype)
@@ -131,8 +131,8 @@ class TableView(DialectView, ArrayView):
 def has_a_row(path: str, options: dict[str, Any]) -> bool:
     """Whether a row of numbers stands near the top."""
     try:
-        with closing(TableView(path, options).first.stream(TOP_BYTES)) as items:
-            return not all(isinstance(item, Failure) for item in islice(items, _TOP_ITEMS))
+        with closing(TableView(path, options).first.stream(PREFIX_BYTES)) as items:
+            return not all(isinstance(item, Failure) for item in islice(items, _PREFIX_ITEMS))
     except (FormatError, ArgumentError):
         return False
 
@@ -141,29 +141,29 @@ class TextView(View):
     name, title, reader = "text", "plain text", TextLineDataset
     uniform = True
 
-    def recognises(self, files: list[str], top: Top) -> bool:
+    def recognises(self, files: list[str], prefix: ReadPrefix) -> bool:
         """Text is mostly words, with no row of numbers. Anything else may be a faulty table."""
-        if self.strays() or b"\0" in top():
+        if self.unknown_options() or b"\0" in prefix():
             return False
-        words = _WORD.findall(_COMMENT.sub(b"", top()))
+        words = _WORD.findall(_COMMENT.sub(b"", prefix()))
         numbers = sum(1 for word in words if _NUMBER.fullmatch(word))
         return 2 * numbers < len(words) and not has_a_row(self.path, self.options)
 
     def inspect(self) -> Report:
         shown = self.call() if self.paths[1:] or self.options else call("read_text", self.path, {})
-        return {**self.stored(), "shape": (self.count(),), "dtype": "string", "call": shown}
+        return {**self.storage_facts(), "shape": (self.count(),), "dtype": "string", "call": shown}
 
     def stats(self) -> Report:
-        return summarised({"a line": objects(lines)} for lines in self.elements())
+        return field_stats({"a line": objects(lines)} for lines in self.elements())
 
     def head(self, count: int) -> Report:
-        return {"rows": plain(self.first_records(count))}
+        return {"rows": json_value(self.first_records(count))}
 
     def print_head(self, head: Report) -> None:
         for line in head["rows"]:
             print(printable(line))
 
-    def raw_batches(self) -> Iterator[Batch]:
+    def raw_batches(self) -> Iterator[FieldBatch]:
         return ({"line": objects(lines)} for lines in self.elements())
 
     def records(self) -> Iterator[list[bytes]]:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace._cli.fields import RECORD, Batch, Ragged, plain
+from headrace._cli.fields import RECORD, FieldBatch, ListColumn, json_value
 from headrace._cli.output import Report
-from headrace._cli.views.view import Top, View
+from headrace._cli.views.view import ReadPrefix, View
 from headrace._core.arrays import objects
 from headrace._core.errors import FormatError
 from headrace._formats.example import VarLenFeature, decode_example, parse_example
@@ -23,7 +23,7 @@ _HEADER_BYTES = 12
 
 
 @dataclass(slots=True)
-class _Seen:
+class _FeatureInfo:
     """How many values a feature has had in a record."""
 
     dtype: np.dtype[Any]
@@ -42,16 +42,16 @@ class TFRecordView(View):
     applies = ("columns",)
     uniform, utf8 = True, False
 
-    def recognises(self, files: list[str], top: Top) -> bool:
-        if super().recognises(files, top):
+    def recognises(self, files: list[str], prefix: ReadPrefix) -> bool:
+        if super().recognises(files, prefix):
             return True
-        header = top()[:_HEADER_BYTES]
+        header = prefix()[:_HEADER_BYTES]
         return len(header) == _HEADER_BYTES and not kernel.scan(header, MAX_RECORD_BYTES)[3]
 
     def inspect(self) -> Report:
         rows, features = self._find_features()
         return {
-            **self.stored(),
+            **self.storage_facts(),
             "shape": (rows,),
             "records": "Examples" if features else "bytes",
             "call": self.call(),
@@ -61,17 +61,17 @@ class TFRecordView(View):
     def head(self, count: int) -> Report:
         records = self.first_records(count)
         if not _kinds(records):
-            return {"columns": [RECORD], "rows": [[plain(record)] for record in records]}
+            return {"columns": [RECORD], "rows": [[json_value(record)] for record in records]}
         examples = list(map(decode_example, records))
         names = self.chosen(sorted(set().union(*examples)))
         rows = [[_cell(example.get(name)) for name in names] for example in examples]
         return {"columns": names, "rows": rows}
 
-    def raw_batches(self) -> Iterator[Batch]:
+    def raw_batches(self) -> Iterator[FieldBatch]:
         self.refuse_pipe()
         features = self._find_features()[1]
         for records in self.elements():
-            batch: Batch = {} if features else {RECORD: objects(records)}
+            batch: FieldBatch = {} if features else {RECORD: objects(records)}
             for name, lists in _lists(records, features).items():
                 shape = features[name].shape
                 batch[name] = lists if shape is None else lists.values.reshape(-1, *shape)
@@ -80,10 +80,10 @@ class TFRecordView(View):
     def records(self) -> Iterator[list[bytes]] | None:
         return None if "columns" in self.options else self.elements()
 
-    def _find_features(self) -> tuple[int, dict[str, _Seen]]:
+    def _find_features(self) -> tuple[int, dict[str, _FeatureInfo]]:
         """The number of records, and their features unless one of them is not an Example."""
         rows, examples = 0, True
-        found: dict[str, _Seen] = {}
+        found: dict[str, _FeatureInfo] = {}
         for records in self.elements():
             kinds = _kinds(records) if examples else None
             if kinds is None:
@@ -94,10 +94,16 @@ class TFRecordView(View):
         return rows, {name: found[name] for name in self.chosen(sorted(found))}
 
     def _add(
-        self, found: dict[str, _Seen], kinds: set[tuple[str, int]], records: list[bytes], rows: int
+        self,
+        found: dict[str, _FeatureInfo],
+        kinds: set[tuple[str, int]],
+        records: list[bytes],
+        rows: int,
     ) -> None:
         for name, kind in kinds:
-            seen = found.setdefault(name, _Seen(DTYPES[kind], 0 if rows else MAX_RECORD_BYTES, 0))
+            seen = found.setdefault(
+                name, _FeatureInfo(DTYPES[kind], 0 if rows else MAX_RECORD_BYTES, 0)
+            )
             if seen.dtype != DTYPES[kind]:
                 one, other = sorted([NAMES[seen.dtype], NAMES[DTYPES[kind]]])
                 both = f"{one} in some records and {other} in others"
@@ -133,20 +139,20 @@ def _only_features(record: bytes) -> bool:
     return not record
 
 
-def _lists(records: list[bytes], found: dict[str, _Seen]) -> dict[str, Ragged]:
+def _lists(records: list[bytes], found: dict[str, _FeatureInfo]) -> dict[str, ListColumn]:
     features = {name: VarLenFeature(seen.dtype) for name, seen in found.items()}
     rows = np.arange(len(records) + 1)
     return {
-        name: Ragged(sparse.values, np.searchsorted(sparse.indices[:, 0], rows))
+        name: ListColumn(sparse.values, np.searchsorted(sparse.indices[:, 0], rows))
         for name, sparse in (parse_example(records, features) if features else {}).items()
     }
 
 
 def _cell(values: Any) -> Any:
-    return None if values is None else plain(values[0] if len(values) == 1 else values)
+    return None if values is None else json_value(values[0] if len(values) == 1 else values)
 
 
-def _described(name: str, seen: _Seen) -> Report:
+def _described(name: str, seen: _FeatureInfo) -> Report:
     dtype = "hr.string" if seen.dtype.hasobject else repr(seen.dtype.name)
     kind = "VarLenFeature(" if seen.shape is None else f"FixedLenFeature({seen.shape}, "
     return {

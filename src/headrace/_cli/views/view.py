@@ -15,15 +15,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar
 import numpy as np
 
 from headrace._cli.fields import (
-    Batch,
+    FieldBatch,
     RawBatch,
     array_of,
+    json_value,
     members_of,
-    plain,
     raw_batch,
 )
-from headrace._cli.output import Report, print_table, tracked
-from headrace._cli.summary import summarised
+from headrace._cli.output import Report, print_table, with_progress
+from headrace._cli.summary import field_stats
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Failure, Item
 from headrace._core.errors import (
@@ -47,7 +47,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-Top: TypeAlias = Callable[[], bytes]
+ReadPrefix: TypeAlias = Callable[[], bytes]
 """Gives the start of the content. That of a pipe is empty, since it cannot be read twice."""
 
 _BATCH_ROWS = 1024
@@ -81,15 +81,15 @@ class View:
         """The files that `path` stands for, if it is a glob or a folder."""
         self.options = options
         self.detected = False
-        """Whether the user left the format open."""
+        """Whether the format was detected, and not given by the user."""
 
-    def recognises(self, files: list[str], top: Top) -> bool:
+    def recognises(self, files: list[str], prefix: ReadPrefix) -> bool:
         """Whether this is the format. `files` is the first file, or all those of a folder."""
         if any(suffix_of(path) in self.suffixes for path in files):
             return True
-        return bool(self.signature and re.match(self.signature, top()))
+        return bool(self.signature and re.match(self.signature, prefix()))
 
-    def strays(self) -> list[str]:
+    def unknown_options(self) -> list[str]:
         """The options that mean nothing to this format."""
         return [name for name in self.options if name not in {*self.takes, *self.applies}]
 
@@ -117,18 +117,23 @@ class View:
     def inspect(self) -> Report:
         types = self.field_types()
         columns = list(types.described())
-        return {**self.stored(), "shape": (types.rows,), "call": self.call(), "columns": columns}
+        return {
+            **self.storage_facts(),
+            "shape": (types.rows,),
+            "call": self.call(),
+            "columns": columns,
+        }
 
     def head(self, count: int) -> Report:
         rows = list(map(members_of, self.first_records(count)))
         names = self.header or self.chosen(dict.fromkeys(chain(*rows)), strict=False)
-        return {"columns": names, "rows": [[plain(row.get(n)) for n in names] for row in rows]}
+        return {"columns": names, "rows": [[json_value(row.get(n)) for n in names] for row in rows]}
 
     def print_head(self, head: Report) -> None:
         print_table(head)
 
     def stats(self) -> Report:
-        return summarised(self.tables([]))
+        return field_stats(self.tables([]))
 
     def raw_batches(self) -> Iterator[RawBatch]:
         """All rows, in at least one batch. Their fields and types may differ."""
@@ -153,14 +158,14 @@ class View:
 
         return FieldTypes(self.raw_batches())
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[FieldBatch]:
         """All rows, with no value changed. There is at least one batch, and all are alike."""
         if self.uniform:
             return self.raw_batches()
         self.refuse_pipe()
         return map(self.field_types().fields, self.raw_batches())
 
-    def features(self) -> Iterator[Batch]:
+    def features(self) -> Iterator[FieldBatch]:
         """As `batches`, but numbers that have no names stay together."""
         return self.batches()
 
@@ -184,13 +189,13 @@ class View:
         node = self.dataset._node
         with next_run(node).scope() as run, Cursor(node, run) as cursor:
             chunks = iter(lambda: cursor.pull(_BATCH_ROWS, count), None)
-            yield from (item for item, _ in self._with_progress(chunks))
+            yield from (item for item, _ in self._show_progress(chunks))
 
-    def _with_progress(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-        """In bytes for one plain file of our own readers, whose positions hold an offset."""
+    def _show_progress(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        """One uncompressed file in a built-in format counts bytes, which its positions hold."""
         alone = sys.stderr.isatty() and self.uniform and self.paths == [self.path]
         if not (alone and (file := next(self.files())).ranged):
-            return tracked(chunks, None, "records", lambda chunk: len(chunk[0]))
+            return with_progress(chunks, None, "records", lambda chunk: len(chunk[0]))
         done = 0
 
         def advance(chunk: Chunk) -> int:
@@ -199,7 +204,7 @@ class View:
             before, done = done, int(np.ravel(offset)[-1])
             return done - before
 
-        return tracked(chunks, file.size, "bytes", advance)
+        return with_progress(chunks, file.size, "bytes", advance)
 
     def blocks(self, count: int = ALL) -> Generator[Block, None, None]:
         """It raises at the first bad record. At most `count` rows will be used."""
@@ -215,8 +220,8 @@ class View:
     def first_records(self, count: int) -> list[Any]:
         """Later records may be bad or endless, so they are not read."""
         with closing(self.blocks(count)) as blocks:
-            tops = (block.cut(0, min(len(block), count)).elements() for block in blocks)
-            return list(islice(chain.from_iterable(tops), count))
+            parts = (block.cut(0, min(len(block), count)).elements() for block in blocks)
+            return list(islice(chain.from_iterable(parts), count))
 
     def elements(self) -> Iterator[list[Any]]:
         return or_else((block.elements() for block in self.blocks()), [])
@@ -246,7 +251,7 @@ class View:
     def files(self) -> Iterator[File]:
         return (File(path, self.options.get("compression_type")) for path in self.paths)
 
-    def stored(self) -> Report:
+    def storage_facts(self) -> Report:
         sizes, compressions = zip(*((f.size, f.compression) for f in self.files()), strict=True)
         return {
             **({"files": len(sizes)} if len(sizes) > 1 else {}),
@@ -282,7 +287,7 @@ def is_folder(path: str) -> bool:
     try:
         File(path, whole=False)
     except (MissingFileError, IsFolder):
-        return True  # If it is no folder either, the error is the same.
+        return True  # If it does not exist, listing it raises the same error.
     return False
 
 

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from headrace._cli.fields import Batch, CannotHold, with_values
+from headrace._cli.fields import CannotHold, FieldBatch, with_values
 from headrace._cli.views.view import View
 from headrace._core.arrays import Array
 from headrace._storage.compressing import CompressingWrite
 
 
 @dataclass
-class Job:
-    """It is also a file that can only be written on, which is all that libraries need."""
+class Conversion:
+    """It also acts as a write-only file, which is all that pyarrow and zipfile need."""
 
     view: View
     path: str
@@ -29,13 +29,13 @@ class Job:
 
     @cached_property
     def out(self) -> CompressingWrite:
-        """A target that is a folder has none."""
+        """It is opened on first use, since a target that is a folder needs none."""
         return self.closing.enter_context(CompressingWrite(self.path))
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[FieldBatch]:
         return map(self._all_rounded, self.view.batches())
 
-    def features(self) -> Iterator[Batch]:
+    def features(self) -> Iterator[FieldBatch]:
         return map(self._all_rounded, self.view.features())
 
     def arrays(self) -> Iterator[Array]:
@@ -47,9 +47,9 @@ class Job:
         return view.nbytes
 
     def flush(self) -> None:
-        """Nothing shows before the end."""
+        """There is nothing to do, since the file appears only when it is complete."""
 
-    def _all_rounded(self, batch: Batch) -> Batch:
+    def _all_rounded(self, batch: FieldBatch) -> FieldBatch:
         return {name: with_values(part, self._rounded) for name, part in batch.items()}
 
     def _rounded(self, array: Array) -> Array:
