@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace._cli.flags import _open
+from headrace._cli.flags import open_view
 from headrace._cli.remedies import with_flags
 from headrace._cli.views import VIEWS
+from headrace._cli.views.table import TableView
 
 # The file, the flags that mend it, and its rows.
 MENDED = [
@@ -109,8 +110,8 @@ def test_what_is_not_text_has_no_call(error):
 
 
 def test_every_option_of_a_reader_is_a_flag():
-    flags = set(inspect.signature(_open).parameters)
-    assert set().union(*(view.takes for view in VIEWS.values())) <= flags
+    flags = set(inspect.signature(open_view).parameters)
+    assert set().union(*({*view.takes, *view.applies} for view in VIEWS)) <= flags
     for reader in (hr.CsvDataset, hr.read_table, hr.read_literal):
         others = set(inspect.signature(reader).parameters) - flags
         assert others <= {"files", "name", "num_parallel_reads", "offset", "length"}
@@ -147,3 +148,11 @@ def test_types_by_column(report, error):
 )
 def test_only_options_become_flags(message, shown):
     assert with_flags(message) == (shown or message)
+
+
+def test_inspect_never_repeats_an_attempt(report, monkeypatch):
+    tried, read = [], TableView.inspect
+    monkeypatch.setattr(TableView, "inspect", lambda v: tried.append(repr(v.options)) or read(v))
+    Path("a.dat").write_bytes(b"1  2  3  a\n4  5 66  b\n")
+    assert report("inspect", "a.dat")["call"].endswith("columns=[0, 1, 2])")
+    assert len(tried) == len(set(tried))

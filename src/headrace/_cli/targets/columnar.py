@@ -1,70 +1,68 @@
-"""Parquet, a row group at a time."""
+"""Parquet, a row group at a time, and CarbonData, whose tables are folders."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from headrace._cli.fields import CannotHold, Field, Ragged, standard, values_in
-from headrace._cli.targets.job import Job, as_float32
+from headrace._cli.arrow import all_values
+from headrace._cli.fields import CannotHold, FieldColumn, ListColumn, widen_half_floats
+from headrace._cli.targets.conversion import Conversion, as_float32
 from headrace._core.settings import settings
+from headrace._sources import writing
 
 _BLOCKS_IN_A_GROUP = 32
 
 
-def write(job: Job) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    tables = tables_of(job)
-    first = next(tables)
-    with pq.ParquetWriter(pa.PythonFile(job, "w"), first.schema, compression="zstd") as writer:
+def write_parquet(conversion: Conversion) -> None:
+    batches = _batches(conversion)
+    with pq.ParquetWriter(
+        pa.PythonFile(conversion, "w"), batches.schema, compression="zstd"
+    ) as writer:
         group, size = [], 0
-        for part in chain([first], tables):
-            group.append(part)
-            size += part.nbytes
+        for batch in batches:
+            group.append(batch)
+            size += batch.nbytes
             if size >= _BLOCKS_IN_A_GROUP * settings().block_bytes:
-                writer.write_table(pa.concat_tables(group))
+                writer.write_table(pa.Table.from_batches(group))
                 group, size = [], 0
         if group:
-            writer.write_table(pa.concat_tables(group))
+            writer.write_table(pa.Table.from_batches(group))
 
 
-def tables_of(job: Job) -> Iterator[Any]:
-    import pyarrow as pa
+def write_carbon(conversion: Conversion) -> None:
+    writing.write_carbon(conversion.path, _batches(conversion), mode="overwrite")
 
-    stored = job.view.tables()
-    if stored is None:
-        for batch in job.batches():
-            yield pa.table({name: arrow(name, part, job.view.utf8) for name, part in batch.items()})
-        return
-    job.notes += job.view.left_behind()
-    for batch in stored:
-        table = pa.table(batch)
-        yield _rounded(table) if job.float32 else table
+
+def _batches(conversion: Conversion) -> Any:
+    tables = (_table(conversion, batch) for batch in conversion.view.tables(conversion.notes))
+    first = next(tables)
+    batches = (batch for table in chain([first], tables) for batch in table.to_batches())
+    return pa.RecordBatchReader.from_batches(first.schema, batches)
+
+
+def _table(conversion: Conversion, batch: Any) -> Any:
+    if isinstance(batch, dict):
+        batch = {name: arrow(name, part, conversion.view.utf8) for name, part in batch.items()}
+    return _rounded(pa.table(batch)) if conversion.float32 else pa.table(batch)
 
 
 def _rounded(table: Any) -> Any:
-    import pyarrow as pa
-
-    from headrace._cli import leaves
-
     schema = pa.schema(map(_narrowed, table.schema), table.schema.metadata)
     for field, column in zip(schema, table.columns, strict=True):
         for chunk in column.chunks if field.type != column.type else ():
-            for _, values in leaves.all_values(field.name, chunk):
+            for _, values in all_values(field.name, chunk):
                 if values.dtype == np.float64:
-                    as_float32(np.ma.filled(values, 0))  # Arrow would make infinities in silence.
+                    as_float32(np.ma.filled(values, 0))  # Arrow would overflow silently.
     return table.cast(schema)
 
 
 def _narrowed(field: Any) -> Any:
-    """With float32 for float64, at any depth."""
-    import pyarrow as pa
-
+    """The field with float32 in place of float64, at any depth."""
     kind = field.type
     if kind == pa.float64():
         kind = pa.float32()
@@ -81,10 +79,10 @@ def _narrowed(field: Any) -> Any:
     return field.with_type(kind)
 
 
-def arrow(name: str, field: Field, utf8: bool) -> Any:
-    import pyarrow as pa
-
-    values = standard(values_in(field).ravel())
+def arrow(name: str, field: FieldColumn, utf8: bool) -> Any:
+    if isinstance(field, pa.Array):
+        return field
+    values = widen_half_floats((field.values if isinstance(field, ListColumn) else field).ravel())
     if values.dtype.kind == "c":
         raise CannotHold("complex numbers. A literal and .npy can")
     try:
@@ -94,7 +92,7 @@ def arrow(name: str, field: Field, utf8: bool) -> Any:
             array = array.cast(pa.string())
     except (pa.ArrowInvalid, UnicodeEncodeError):
         raise CannotHold(f"{name!r} as text, since it is not UTF-8") from None
-    if isinstance(field, Ragged):
+    if isinstance(field, ListColumn):
         return pa.ListArray.from_arrays(field.bounds.astype(np.int32), array)
     if 0 in field.shape[1:]:
         raise CannotHold(f"rows of the empty shape {field.shape[1:]}")
