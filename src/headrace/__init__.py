@@ -4,6 +4,7 @@ import typing as _typing
 
 # Editors and type checkers read these. At run time `_lazy` imports each name when it is first used.
 if _typing.TYPE_CHECKING:
+    from headrace import formats
     from headrace._core.errors import (
         ArgumentError,
         ArgumentTypeError,
@@ -109,6 +110,7 @@ __all__ = [
     "VarLenFeature",
     "WorkerError",
     "encode_example",
+    "formats",
     "parse_example",
     "parse_single_example",
     "read_carbon",

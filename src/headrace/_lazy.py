@@ -65,6 +65,7 @@ HOMES = {
     ),
     "_sources.columnar": ("CarbonDataset", "ParquetDataset"),
     "_sources.writing": ("write_carbon", "write_dataset"),
+    "formats": ("formats",),
 }
 _RENAMED = {"INFINITE_CARDINALITY": "INFINITE", "UNKNOWN_CARDINALITY": "UNKNOWN"}
 _HOME_OF = {name: f"headrace.{home}" for home, held in HOMES.items() for name in held}
@@ -98,6 +99,7 @@ def load_all() -> None:
 
 def _load(name: str) -> object:
     with _importing:
-        value = getattr(import_module(_HOME_OF[name]), _RENAMED.get(name, name))
+        home = import_module(_HOME_OF[name])
+    value = home if home.__name__ == f"headrace.{name}" else getattr(home, _RENAMED.get(name, name))
     setattr(sys.modules["headrace"], name, value)
     return value

@@ -32,7 +32,7 @@ def named_under(*headings):
 
 def test_the_reference_and_the_package_have_the_same_names():
     named = named_under("Files", "Schemas", "Values and specs", "Errors")
-    assert named | {"Dataset", "DatasetIterator", "HeadraceError"} == set(hr.__all__)
+    assert named | {"Dataset", "DatasetIterator", "HeadraceError", "formats"} == set(hr.__all__)
 
 
 def test_the_reference_has_the_members_of_each_class():
@@ -53,9 +53,11 @@ def test_every_other_module_is_private():
     due = {f"compat.{name}": set(names) for (name,), names in rows_under("`headrace.compat`")}
     for top in "compat.petastorm", "compat.pycarbon":
         due[top] = set().union(*(names for name, names in due.items() if name.startswith(top)))
-    for bridge in "bridges.tensorflow", "bridges.transformers":
-        due[bridge] = named_under(f"`headrace.{bridge}`")
-    due["testing"] = set(re.findall(r"`headrace.testing` has `(\w+)", REFERENCE))
+    for module in "bridges.tensorflow", "bridges.transformers", "formats":
+        due[module] = named_under(f"`headrace.{module}`")
+    due["testing"] = set(
+        re.findall(r"`(\w+)\(", REFERENCE.split("`headrace.testing` has")[1].split("\n\n")[0])
+    )
     found = {}
     for _, name, _ in pkgutil.walk_packages(hr.__path__, "headrace."):
         if "._" not in name:

@@ -130,6 +130,8 @@ def pipelines():
         "lines": lines,
         "gzip lines": hr.TextLineDataset("c.txt.gz"),
         "lines of a dataset of paths": hr.TextLineDataset(Dataset.list_files("?.txt", seed=0)),
+        "from_files": Dataset.from_files(["a.txt", "b.txt"], hr.formats.Lines(bytes.upper)),
+        "from_files of rows": Dataset.from_files(["a.txt", "b.txt"], hr.formats.Rows(list)),
         "decode_text": lines.decode_text(),
         "table": hr.TableDataset(["a.txt", "b.txt"]),
         "csv": hr.CsvDataset("d.csv"),

@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import chain
 
 import numpy as np
@@ -23,6 +22,7 @@ from headrace._core.spans import Spans
 from headrace._core.specs import TensorSpec, string
 from headrace._formats.indexed.files import IndexedFormat
 from headrace._formats.indexed.indexer import Parsed, RecordIndexer, RecordStarts
+from headrace._formats.line_chunks import line_number, read_lines, stream_lines
 from headrace._formats.reader import BYTES_SPEC, Reader, RecordOffset
 from headrace._kernel import lines as kernel
 from headrace._plan.stored.kinds import record
@@ -34,10 +34,7 @@ from headrace._storage.urls import StorageOptions
 
 MAX_LINE_BYTES = 256 << 20
 
-# Read beyond a split, so that its last line rarely needs a second read.
-_SLACK_BYTES = 1 << 12
 _SCAN_BYTES = 1 << 20
-_COUNT_BYTES = 1 << 18
 _MARK = codecs.BOM_UTF8
 # A byte-order mark, or else four characters of ASCII. The names are those of iconv.
 _WIDE = re.compile(
@@ -102,8 +99,9 @@ class LineFormat(IndexedFormat):
         return LineIndexer(self, files)
 
     def locate(self, file: File, start: int, number: int) -> str:
-        # One line begins at byte 0, and one after each newline.
-        return f"{file.path}:{(_newlines_before(file, start - 1) + 1 if start else 0) + number + 1}"
+        # The first line that begins at or after `start` follows the one that holds the byte before.
+        first = line_number(file.twin(), start - 1, lone_cr=False) + 1 if start else 1
+        return f"{file.path}:{first + number}"
 
 
 record("lines", LineFormat)
@@ -160,44 +158,22 @@ class LineReader(Reader):
         def lines_before() -> int:
             return seen
 
-        with closing(self.file.stream(block_bytes)) as pieces:
-            for text in _whole_lines(pieces):
-                if text is None:
-                    seen += 1
-                    yield self._too_long(seen)
-                else:
-                    start = 0 if seen else self._mark_in(text[:MAGIC_BYTES], [text])
-                    lines = _find_lines(text[start:])
-                    yield from self._checked(lines, lines_before)
-                    seen += len(lines)
+        with closing(stream_lines(self.file, block_bytes, MAX_LINE_BYTES, lone_cr=False)) as texts:
+            for text in texts:
+                start = 0 if seen else self._mark_in(text[:MAGIC_BYTES], [text])
+                lines = _find_lines(text[start:])
+                yield from self._checked(lines, lines_before)
+                seen += len(lines)
 
     def _split(self, start: int, stop: int) -> list[Spans | Failure]:
         if start >= stop:
             return []
-        # A line starts at `start` only if the byte before is a newline.
-        base = max(start - 1, 0)
-        data = self.file.read(base, stop + _SLACK_BYTES)
-        last = stop - 1 - base
-        first = data.find(b"\n", 0, last) + 1 if start else 0
-        if start and not first:
-            return []
-        end = data.find(b"\n", last) + 1
-        if end or base + len(data) == self.file.size:
-            return self._lines_at(base + first, memoryview(data)[first : end or None])
-
-        end = data.rfind(b"\n") + 1
-        items = self._lines_at(base + first, memoryview(data)[first:end])
-        return items + self._long_line(base + end, base + len(data))
-
-    def _long_line(self, start: int, scanned: int) -> list[Spans | Failure]:
-        """The line at `start`, which has no newline before `scanned`. Found before it is held."""
-        while scanned - start <= MAX_LINE_BYTES + len(b"\r"):
-            piece = self.file.read(scanned, scanned + _SCAN_BYTES)
-            end = piece.find(b"\n") + 1
-            if end or not piece:
-                return self._lines_at(start, self.file.read(start, scanned + end))
-            scanned += len(piece)
-        return [self._too_long(self._lines_before(start) + 1)]
+        limit = MAX_LINE_BYTES + len(b"\r")
+        text, offset, first, overlong = read_lines(self.file, start, stop, limit, lone_cr=False)
+        items = self._lines_at(offset + first, text[first:])
+        if overlong:
+            items.append(self._too_long(self._lines_before(offset + len(text)) + 1))
+        return items
 
     def _lines_at(self, offset: int, text: bytes | memoryview) -> list[Spans | Failure]:
         if self.mark_bytes and not offset:
@@ -207,7 +183,7 @@ class LineReader(Reader):
         return list(self._checked(_find_lines(text), lambda: self._lines_before(offset)))
 
     def _lines_before(self, offset: int) -> int:
-        return _newlines_before(self.file, offset)
+        return line_number(self.file, offset, lone_cr=False) - 1
 
     def _checked(self, lines: Spans, lines_before: Callable[[], int]) -> Iterator[Spans | Failure]:
         done = 0
@@ -265,45 +241,7 @@ def _is_plain(file: File) -> bool:
         return False
 
 
-@lru_cache(256)
-def _newline_counts(*version: object) -> dict[int, int]:
-    """Before each multiple of `_COUNT_BYTES`, so that errors do not each count from the start."""
-    return {0: 0}
-
-
-def _newlines_before(file: File, offset: int) -> int:
-    counts, file = _newline_counts(file.path, file.stamp, file.inode), file.twin()
-    last = offset // _COUNT_BYTES
-    for step in range(len(counts), last + 1):
-        text = file.read((step - 1) * _COUNT_BYTES, step * _COUNT_BYTES)
-        counts[step] = counts[step - 1] + text.count(b"\n")
-    return counts[last] + file.read(last * _COUNT_BYTES, offset).count(b"\n")
-
-
 def _find_lines(text: bytes | memoryview) -> Spans:
     starts, ends = np.empty((2, kernel.count_lines(text)), np.int64)
     kernel.find_lines(text, starts, ends)
     return Spans(text, starts, ends)
-
-
-def _whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes | None]:
-    """Regroups `pieces` to end at line ends. None stands for a line that grew past the limit."""
-    held = bytearray()
-    dropping = False
-    for piece in pieces:
-        first = piece.find(b"\n") + 1 if dropping else 0
-        if dropping and not first:
-            continue
-        dropping = False
-        end = max(piece.rfind(b"\n") + 1, first)
-        if end > first:
-            text = b"".join((held, memoryview(piece)[first:end]))
-            held.clear()
-            yield text
-        held += memoryview(piece)[end:]
-        if len(held) > MAX_LINE_BYTES + len(b"\r"):
-            held.clear()
-            dropping = True
-            yield None
-    if held:
-        yield bytes(held)

@@ -15,14 +15,17 @@ from headrace._core.blocks import Columns, Failure, Item
 from headrace._core.errors import FormatError
 from headrace._core.settings import settings
 from headrace._core.specs import TensorSpec, show
+from headrace._formats.indexed.records import IndexedFormat
 from headrace._formats.line_chunks import line_number
-from headrace._formats.reader import Format, Reader
+from headrace._formats.reader import RandomAccess, Reader
 from headrace._formats.table import dialect_cache, markers, messages, text
 from headrace._formats.table.delimiters import is_csv
 from headrace._formats.table.dialect import Detection, Dialect, detect
+from headrace._formats.table.indexer import TableIndexer
 from headrace._formats.table.options import TableOptions
 from headrace._formats.table.sample import LeadingLines, Line, LineSplitter
 from headrace._kernel import table as kernel
+from headrace._plan.selecting import no_access
 from headrace._storage.files import File
 
 Header = tuple[str, ...] | None
@@ -33,7 +36,7 @@ _ERRORS_AT_ONCE = 1 << 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableFormat(TableOptions, Format):
+class TableFormat(TableOptions, IndexedFormat):
     """Rows of numbers, as 1-D arrays."""
 
     @property
@@ -47,6 +50,14 @@ class TableFormat(TableOptions, Format):
     @property
     def compares_files(self) -> bool:
         return True
+
+    def random_access(self, paths: Sequence[str]) -> Callable[[], RandomAccess] | None:
+        if self.transcoded:
+            raise no_access(f"a table with encoding={self.encoding!r}", "Convert it to UTF-8")
+        return super().random_access(paths)
+
+    def indexer(self, files: Sequence[File]) -> TableIndexer:
+        return TableIndexer(TableReader, self, files)
 
     def open(self, file: File) -> TableReader | SmallTable:
         content = dialect_cache.small_content(file, self, settings().block_bytes)

@@ -15,6 +15,9 @@ _Entry = tuple[type[Handle], Node, list[int], dict[str, Any]]
 
 
 _MOVED = {
+    "_formats.csv.columns.Column": "_formats.csv.columns.Converter",
+    "_formats.csv.evidence.Evidence": "_formats.csv.inference.TypeStats",
+    "_formats.csv.spelling.Style": "_formats.csv.parsing.NumberStyle",
     "_plan.chance.Chance": "_plan.random_state.RandomState",
     "_ops.partition.Shard": "_ops.shard.Shard",
     "_ops.partition.Split": "_ops.split.Split",

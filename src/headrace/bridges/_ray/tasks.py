@@ -17,9 +17,9 @@ from ray.data.block import BlockMetadata
 from headrace._core.blocks import Block, Failure
 from headrace._core.errors import ArgumentError, FileChangedError, SpecError
 from headrace._core.settings import Settings
-from headrace._formats.files import ReadFiles
 from headrace._formats.listing import Listing
 from headrace._formats.pieces import sizes_of
+from headrace._formats.source import FileSource
 from headrace._ops.memory import Slices
 from headrace._ops.nested import Nesting
 from headrace._plan import checks
@@ -186,7 +186,7 @@ def to_ray(dataset: Handle, partitions: int | None, epoch: int | None) -> Any:
     seeds = list((next_run(node) if epoch is None else named_run(node, epoch)).seeds.values())
     node = with_tables_compared(without_arrays(node, count))
     matched: dict[Any, list[str]] = {
-        n: list(n.files()) for n in walk(node) if isinstance(n, ReadFiles) and not n.inputs
+        n: list(n.files()) for n in walk(node) if isinstance(n, FileSource) and not n.inputs
     }
     job = _Job(node, count, seeds, os.getcwd(), matched, sizes, listed_sizes)
     made = ray.data.read_datasource(Headrace(job), override_num_blocks=count)
