@@ -15,9 +15,10 @@ from carbon_pages import CODECS, compress
 
 import headrace as hr
 from fuzz.mutation import JSON_VALUES, change_tree, changed_bytes
-from headrace._formats.carbon import codecs, thrift
+from headrace._formats.carbon import codecs
 from headrace._formats.carbon.page import codec_of
 from headrace._formats.carbon.writing import thrift as out
+from headrace._formats.columnar import thrift
 
 _THRIFT_VALUES = [True, 0, 1, -1, 2**31 - 1, b"", b"\xff", b"gzip", [], [0], [b""], {}, [{}]]
 _NAMES = ["", "..", "a/b", "\0", "x" * 5000, "\u0663", "Success", "Marked for Delete"]

@@ -8,8 +8,9 @@ from itertools import accumulate, groupby
 import numpy as np
 import pyarrow as pa
 
+from headrace._formats.carbon.column_reader import ColumnReader
 from headrace._formats.carbon.columns import Kind, columns_of
-from headrace._formats.carbon.pages import Chunk, ColumnReader
+from headrace._formats.carbon.page import Chunk
 
 MARK = b"@NU#LL$!"
 CODECS = ("snappy", "zstd", "gzip")

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import headrace as hr
-from headrace._formats.carbon import thrift
 from headrace._formats.carbon.writing import thrift as out
+from headrace._formats.columnar import thrift
 
 SAMPLES = Path(__file__).resolve().parent / "samples"
 FROM_THE_SDK = sorted(path.parent for path in SAMPLES.glob("*/expected.parquet"))

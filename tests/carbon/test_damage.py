@@ -6,7 +6,7 @@ import pytest
 from carbon.tables import SAMPLES, copied, data_file, edit_file, expected, ids
 
 import headrace as hr
-from headrace._formats.carbon import thrift
+from headrace._formats.columnar import thrift
 
 
 @pytest.fixture

@@ -23,9 +23,10 @@ from carbon_pages import (
 from compressors import zstd
 
 from headrace._formats.carbon import page as limits
+from headrace._formats.carbon.column_reader import ColumnReader
 from headrace._formats.carbon.columns import Kind
-from headrace._formats.carbon.pages import Chunk, ColumnReader
-from headrace._formats.carbon.thrift import Damage
+from headrace._formats.carbon.page import Chunk
+from headrace._formats.columnar.thrift import Damage
 
 BYTES = meta(15, 15)
 INTS = meta(5, 14)

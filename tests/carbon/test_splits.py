@@ -10,7 +10,7 @@ from stores.web import Web
 import headrace as hr
 from headrace._core.settings import tuned
 from headrace._formats.carbon import blocklets
-from headrace._formats.carbon.pages import ColumnReader
+from headrace._formats.carbon.column_reader import ColumnReader
 from headrace._storage.files import File
 from headrace.testing import assert_resumes
 

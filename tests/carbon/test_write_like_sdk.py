@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import headrace as hr
-from headrace._formats.carbon.thrift import parse
+from headrace._formats.columnar.thrift import parse
 
 # Those of one unsorted blocklet, whose expected rows are the rows that the SDK was given.
 CASES = [

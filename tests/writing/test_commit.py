@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import headrace as hr
-from headrace._formats.writing.commit import stem_after
+from headrace._formats.parquet.file_writer import stem_after
 from headrace._schema.stored import COUNTS_KEY, SCHEMA_KEY
 from headrace._storage import leases
 from headrace._storage.remote.store import Store

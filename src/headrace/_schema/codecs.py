@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from headrace._core.arrays import Array
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError, SpecError
-from headrace._schema import spark
-
-if TYPE_CHECKING:
-    from headrace._schema.unischema import UnischemaField
+from headrace._core.spans import Spans
+from headrace._schema import casting, spark
+from headrace._schema.field import UnischemaField
 
 IMAGE_FORMATS = ("png", "jpeg", "jpg", "tiff", "tif", "bmp", "webp")
 
@@ -48,13 +47,21 @@ class ScalarCodec(DataframeColumnCodec):
     def __repr__(self) -> str:
         return f"ScalarCodec({self.spark_type or ''})"
 
+    @property
+    def _is_plain(self) -> bool:
+        """A subclass may have its own `encode` and `decode`, which must then be called."""
+        return type(self) is ScalarCodec
+
     def spark_dtype(self) -> Any:
         return self.spark_type
 
     def encode(self, unischema_field: UnischemaField, value: Any) -> Any:
-        from headrace._schema.columns import encode_column
+        from headrace._schema.columns import UnfitValue, encode_column
 
-        return encode_column(unischema_field._replace(codec=self), [value])[0].as_py()
+        try:
+            return encode_column(unischema_field._replace(codec=self), [value])[0].as_py()
+        except UnfitValue as error:
+            raise SpecError(str(error)) from None
 
     def decode(self, unischema_field: UnischemaField, value: Any) -> Any:
         import pyarrow as pa
@@ -65,12 +72,9 @@ class ScalarCodec(DataframeColumnCodec):
         values, failed = decode_column(unischema_field._replace(codec=self), cells)
         if failed:
             raise FormatError(f"field {unischema_field.name!r}: {failed[0]}")
-        if isinstance(values[0], str | bytes) and unischema_field.numpy_dtype in (
-            np.str_,
-            np.bytes_,
-        ):
-            return unischema_field.numpy_dtype(values[0])
-        return values[0]
+        cls = unischema_field.numpy_dtype
+        is_string = isinstance(values[0], str | bytes) and cls in (np.str_, np.bytes_)
+        return cls(values[0]) if is_string else values[0]
 
 
 class ArrayCodec(DataframeColumnCodec):
@@ -82,11 +86,16 @@ class ArrayCodec(DataframeColumnCodec):
     @abstractmethod
     def _unpack(self, cell: bytes | memoryview) -> Array: ...
 
-    def encode(self, unischema_field: UnischemaField, value: Any) -> bytes:
-        from headrace._schema.fitting import as_array
+    def _unpack_alike(self, cells: Spans) -> Array | None:
+        """All cells as one array, or None if they must be unpacked one by one."""
+        return None
 
+    def _inherits(self, method: str) -> bool:
+        return getattr(type(self), method) is getattr(ArrayCodec, method)
+
+    def encode(self, unischema_field: UnischemaField, value: Any) -> bytes:
         try:
-            return self._pack(as_array(unischema_field, value))
+            return self._pack(casting.as_array(unischema_field, value))
         except ValueError as error:
             raise SpecError(f"field {unischema_field.name!r}: {error}") from None
 
@@ -110,6 +119,11 @@ class NdarrayCodec(ArrayCodec):
         from headrace._schema import npy
 
         return npy.unpack(cell)
+
+    def _unpack_alike(self, cells: Spans) -> Array | None:
+        from headrace._schema import npy
+
+        return npy.unpack_alike(cells)
 
 
 @dataclass(frozen=True)
@@ -160,6 +174,7 @@ class CompressedImageCodec(ArrayCodec):
 
         return images.unpack(cell)
 
+    def _unpack_alike(self, cells: Spans) -> Array | None:
+        from headrace._schema import png
 
-def spark_type_of(field: UnischemaField) -> spark.DataType | None:
-    return field.codec.spark_type if isinstance(field.codec, ScalarCodec) else None
+        return png.unpack_alike(cells)

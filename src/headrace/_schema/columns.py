@@ -1,47 +1,69 @@
-"""Whole columns of cells to values, and back. pyarrow is imported when first needed."""
+"""Whole columns of cells to values, and back."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from headrace._core.arrays import Array, objects
 from headrace._core.buffers import flags_of, spans_of, values_of
 from headrace._core.errors import SpecError
 from headrace._core.spans import Spans
 from headrace._core.specs import TensorSpec
-from headrace._schema import codecs, fitting, npy, png
-from headrace._schema.dtypes import dtype_of, exactly, is_of
-from headrace._schema.unischema import UnischemaField, shape_of
+from headrace._schema import casting, png, scalars
+from headrace._schema.arrow_types import is_array, is_binary
+from headrace._schema.casting import exactly, is_of
+from headrace._schema.field import UnischemaField, dtype_of, shape_of
 
 Decoded = tuple[Array, dict[int, str]]
 
 
 class UnfitValue(SpecError):
-    """The value at `row` does not fit its field. The message names the field."""
+    """The value at `row` of a batch does not fit the field or column `name`."""
 
-    row: int
+    def __init__(self, row: int, name: str, why: str) -> None:
+        super().__init__(f"field {name!r}: {why}")
+        self.row, self.name, self.why = row, name, why
+
+
+def converted(convert: Callable[[Any], Any], values: Any, name: str, why: str = "") -> Any:
+    """`convert(values)`. If that raises a ValueError, the first value that causes one is reported
+    as an `UnfitValue`, with `why` or else with the error's own message."""
+
+    def error_in(some: Any) -> ValueError | None:
+        try:
+            convert(some)
+        except ValueError as error:
+            return error
+        return None
+
+    try:
+        return convert(values)
+    except ValueError as error:
+        row = bisect_left(range(1, len(values)), True, key=lambda n: bool(error_in(values[:n])))
+        raise UnfitValue(row, name, why or str(error_in(values[row : row + 1]) or error)) from None
 
 
 def _is_plain(field: UnischemaField) -> bool:
-    return field.codec is None or type(field.codec) is codecs.ScalarCodec
+    return field.codec is None or getattr(field.codec, "_is_plain", False)
+
+
+def _uses_files(field: UnischemaField, method: str) -> bool:
+    """Whether the codec is a built-in one for arrays, with this method not overridden."""
+    return hasattr(field.codec, "_inherits") and field.codec._inherits(method)
 
 
 def arrow_type(field: UnischemaField) -> Any:
-    import pyarrow as pa
-
-    from headrace._schema import scalars
-
     return scalars.arrow_type(field) if _is_plain(field) else pa.binary()
 
 
 def spec_of_field(field: UnischemaField, stored: Any = None) -> TensorSpec:
     """Of a value that is not null. `stored`, the column's Arrow type, settles the unit of times."""
-    from headrace._schema import scalars
-
     dtype = scalars.read_dtype(field, stored) if _is_plain(field) else dtype_of(field)
     return TensorSpec([size or None for size in shape_of(field)], dtype)
 
@@ -52,8 +74,6 @@ def decode_column(field: UnischemaField, cells: Any) -> Decoded:
     Rows that are all alike are one array of the field's dtype. Else the array holds objects, with
     None for a null or bad cell. Scalars that are `str`, `bytes` or `Decimal` are always objects.
     """
-    import pyarrow as pa
-
     if isinstance(cells, pa.ChunkedArray):
         cells = cells.combine_chunks()
     if pa.types.is_dictionary(cells.type):
@@ -73,11 +93,7 @@ def decode_column(field: UnischemaField, cells: Any) -> Decoded:
 
 
 def _decode(field: UnischemaField, cells: Any) -> Decoded:
-    import pyarrow as pa
-
-    from headrace._schema import scalars
-
-    if _is_plain(field) and scalars.is_list(cells.type):
+    if _is_plain(field) and is_array(cells.type):
         return _lists(field, cells)
     if _is_plain(field):
         try:
@@ -92,19 +108,13 @@ def _decode(field: UnischemaField, cells: Any) -> Decoded:
         (first, failed), (rest, more) = _decode(field, cells[:half]), _decode(field, cells[half:])
         values = objects([*first, *rest], len(cells))
         return values, failed | {half + row: why for row, why in more.items()}
-    if type(field.codec).decode is not codecs.ArrayCodec.decode:
+    if not _uses_files(field, "decode"):
         return _each(lambda cell: field.codec.decode(field, cell), cells.to_pylist(), Exception)
-    if not scalars.is_binary(cells.type):
+    if not is_binary(cells.type):
         why = f"expected binary cells, got {cells.type}"
         return np.full(len(cells), None, object), dict.fromkeys(range(len(cells)), why)
     plain = cells.type in (pa.binary(), pa.large_binary())
     return _files(field, spans_of(cells if plain else cells.cast(pa.large_binary())))
-
-
-_STACKERS: dict[type, Callable[[Spans], Array | None]] = {
-    codecs.NdarrayCodec: npy.unpack_alike,
-    codecs.CompressedImageCodec: png.unpack_alike,
-}
 
 
 def _files(field: UnischemaField, spans: Spans) -> Decoded:
@@ -115,11 +125,11 @@ def _files(field: UnischemaField, spans: Spans) -> Decoded:
         """A PNG of the wrong shape is refused before room is made for it."""
         cell = buffer[bounds[0] : bounds[1]]
         if shape := png.shape_claimed(cell):
-            fitting.check_shape(field, shape)
+            casting.check_shape(field, shape)
         return cell
 
     def fitted(array: Array, shape: tuple[int, ...]) -> Array:
-        fitting.check_shape(field, shape)
+        casting.check_shape(field, shape)
         return array if is_of(array.dtype, dtype) else exactly(array, dtype, rounding=True)
 
     def one(bounds: tuple[int, int]) -> Any:
@@ -130,8 +140,7 @@ def _files(field: UnischemaField, spans: Spans) -> Decoded:
 
     try:
         cell_at(cells[0])
-        stacker = _STACKERS.get(type(field.codec))
-        if stacker is not None and (stacked := stacker(spans)) is not None:
+        if (stacked := field.codec._unpack_alike(spans)) is not None:
             return fitted(stacked, stacked.shape[1:]), {}
     except ValueError:
         pass  # One at a time tells which.
@@ -188,10 +197,6 @@ def _lists(field: UnischemaField, cells: Any) -> Decoded:
 
 def encode_column(field: UnischemaField, values: Sequence[Any]) -> Any:
     """The cells, as an Arrow array. Raises `UnfitValue` for the first value that does not fit."""
-    import pyarrow as pa
-
-    from headrace._schema import scalars
-
     kind = arrow_type(field)
 
     def encode(some: Sequence[Any]) -> Any:
@@ -202,8 +207,8 @@ def encode_column(field: UnischemaField, values: Sequence[Any]) -> Any:
             return pa.nulls(len(some), kind)
         if _is_plain(field):
             array = scalars.encode(field, given, kind)
-        elif type(field.codec).encode is codecs.ArrayCodec.encode:
-            files = [field.codec._pack(fitting.as_array(field, value)) for value in given]
+        elif _uses_files(field, "encode"):
+            files = [field.codec._pack(casting.as_array(field, value)) for value in given]
             array = scalars.strings(files, kind)
         else:
             array = scalars.strings([field.codec.encode(field, value) for value in given], kind)
@@ -211,16 +216,8 @@ def encode_column(field: UnischemaField, values: Sequence[Any]) -> Any:
             return array
         return scalars.with_nulls(array, np.array([value is not None for value in some]))
 
-    try:
-        return encode(values)
-    except ValueError as error:
-        row, why = len(values) - 1, error
-    for place, value in enumerate(values):
-        try:
-            encode([value])
-        except ValueError as error:
-            row, why = place, error
-            break
-    unfit = UnfitValue(f"field {field.name!r}: {why}")
-    unfit.row = row
-    raise unfit
+    return converted(encode, values, field.name)
+
+
+def arrow_schema(fields: Iterable[UnischemaField]) -> Any:
+    return pa.schema([(field.name, arrow_type(field)) for field in fields])

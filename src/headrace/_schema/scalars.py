@@ -12,10 +12,10 @@ import pyarrow as pa
 from headrace._core.arrays import Array, objects
 from headrace._core.buffers import flags_of, spans_of, values_of
 from headrace._core.errors import ArgumentError
-from headrace._schema import fitting, spark
-from headrace._schema.codecs import spark_type_of
-from headrace._schema.dtypes import dtype_of, exactly
-from headrace._schema.unischema import UnischemaField
+from headrace._schema import casting, spark
+from headrace._schema.arrow_types import is_bytes, is_text, stored_dtype
+from headrace._schema.casting import exactly
+from headrace._schema.field import UnischemaField, dtype_of
 
 _OF_SPARK = {
     spark.BooleanType: pa.bool_(),
@@ -33,48 +33,6 @@ _OF_SPARK = {
 }
 
 
-def is_text(kind: Any) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
-
-
-def is_binary(kind: Any) -> bool:
-    sized = pa.types.is_fixed_size_binary(kind)
-    return sized or kind in (pa.binary(), pa.large_binary(), pa.binary_view())
-
-
-def is_list(kind: Any) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and not (
-        pa.types.is_map(kind)
-    )
-
-
-def stored_dtype(kind: Any) -> np.dtype[Any] | None:
-    """Of a type that NumPy has too."""
-    types = pa.types
-    if types.is_date(kind):
-        return np.dtype("M8[D]")
-    if types.is_timestamp(kind) or types.is_duration(kind):
-        return np.dtype(f"{'M' if types.is_timestamp(kind) else 'm'}8[{kind.unit}]")
-    if types.is_integer(kind) or types.is_floating(kind):
-        letter = "f" if types.is_floating(kind) else "i" if types.is_signed_integer(kind) else "u"
-        return np.dtype(f"{letter}{kind.byte_width}")
-    return np.dtype(bool) if types.is_boolean(kind) else None
-
-
-def element_class(kind: Any) -> tuple[type, tuple[int | None, ...]]:
-    """The `numpy_dtype` and the shape of a field for a column of this type."""
-    if pa.types.is_dictionary(kind):
-        return element_class(kind.value_type)
-    if is_list(kind):
-        cls, shape = element_class(kind.value_type)
-        return cls, (getattr(kind, "list_size", None), *shape)
-    if (dtype := stored_dtype(kind)) is not None:
-        return dtype.type, ()
-    if pa.types.is_decimal(kind):
-        return Decimal, ()
-    return np.str_ if is_text(kind) else np.bytes_ if is_binary(kind) else np.object_, ()
-
-
 def read_dtype(field: UnischemaField, kind: Any = None) -> np.dtype[Any]:
     """The field's dtype, with a unit for times, given the type of the column if that is known."""
     dtype = dtype_of(field)
@@ -82,7 +40,7 @@ def read_dtype(field: UnischemaField, kind: Any = None) -> np.dtype[Any]:
         return dtype
     while hasattr(kind, "value_type"):
         kind = kind.value_type
-    declared = spark_type_of(field)
+    declared = field.codec and field.codec.spark_type
     if isinstance(declared, spark.DateType) or (kind is not None and pa.types.is_date(kind)):
         return np.dtype("M8[D]")
     # Spark's timestamps are microseconds, though INT96 shows them as nanoseconds.
@@ -91,7 +49,7 @@ def read_dtype(field: UnischemaField, kind: Any = None) -> np.dtype[Any]:
 
 
 def arrow_type(field: UnischemaField) -> Any:
-    declared, dtype = spark_type_of(field), read_dtype(field)
+    declared, dtype = field.codec and field.codec.spark_type, read_dtype(field)
     if field.shape:
         raise ArgumentError(
             f"field {field.name!r} has the shape {field.shape}, so it needs a codec for arrays, "
@@ -140,7 +98,7 @@ def decode(field: UnischemaField, cells: Any) -> Array:
 
 
 def _texts(cells: Any) -> Array:
-    if not (is_text(cells.type) or is_binary(cells.type)):
+    if not is_bytes(cells.type):
         return objects(map(str, cells.to_pylist()), len(cells))
     spans = spans_of(cells.cast(pa.large_binary()))
     return objects(map(bytes.decode, spans.elements()), len(cells))
@@ -150,7 +108,7 @@ def _decimal(value: Any) -> Decimal:
     try:
         return Decimal(value)
     except (ArithmeticError, TypeError):
-        raise fitting.unfit("a Decimal", value) from None
+        raise casting.unfit("a Decimal", value) from None
 
 
 def _parsed(cells: Any, dtype: np.dtype[Any]) -> Array:
@@ -166,13 +124,13 @@ def encode(field: UnischemaField, values: Sequence[Any], kind: Any) -> Any:
     """Values that are not None. Raises a ValueError if any of them does not fit."""
     dtype = read_dtype(field)
     if dtype.kind in "SU":
-        if not (is_text(kind) or is_binary(kind)):
+        if not is_bytes(kind):
             raise ValueError(f"a string cannot be stored as {kind}")
         return strings([_bytes(value, dtype.kind, kind) for value in values], kind)
     if field.numpy_dtype is Decimal:
         items = list(map(_given_decimal, values))
     else:
-        made = fitting.scalars(values, dtype)
+        made = casting.scalars(values, dtype)
         if dtype.kind in "Mm" and np.isnat(made).any():
             raise ValueError("NaT would be read back as None. Write None in a nullable field")
         if (stored := stored_dtype(kind)) is not None:
@@ -196,7 +154,7 @@ def _bytes(value: Any, letter: str, kind: Any) -> bytes:
     if isinstance(value, str) and letter == "U":
         return value.encode()
     if letter == "U" or not isinstance(value, str | bytes | bytearray):
-        raise fitting.unfit("str" if letter == "U" else "bytes", value)
+        raise casting.unfit("str" if letter == "U" else "bytes", value)
     if not value.isascii() and (isinstance(value, str) or is_text(kind)):
         raise ValueError("a field of bytes takes only ASCII as a str, or in a StringType column")
     return value.encode() if isinstance(value, str) else bytes(value)
@@ -207,7 +165,7 @@ def _given_decimal(value: Any) -> Decimal:
         return Decimal(str(value))
     if isinstance(value, Decimal | int | np.integer):
         return value if isinstance(value, Decimal) else Decimal(int(value))
-    raise fitting.unfit("a Decimal", value)
+    raise casting.unfit("a Decimal", value)
 
 
 def _unscaled(number: Decimal, kind: Any) -> int:

@@ -13,12 +13,16 @@ from typing import Any, TypeVar
 import numpy as np
 
 from headrace._core.errors import ArgumentError, FormatError
-from headrace._schema import codecs, dtypes, spark
-from headrace._schema.unischema import Unischema, UnischemaField, shape_of
+from headrace._schema import codecs, spark
+from headrace._schema.field import CLASSES, class_name, shape_of
+from headrace._schema.unischema import Unischema, UnischemaField
 from headrace._schema.unpickling import DICT, SET, Global, Made, Name, describe, expect, told
 
 T = TypeVar("T")
 
+COMMON = "_common_metadata"
+HIDDEN_KEY = b"headrace.hidden_files.v1"
+"""Lists the files that a write has yet to commit or to remove."""
 SCHEMA_KEY = b"dataset-toolkit.unischema.v1"
 COUNTS_KEY = b"dataset-toolkit.num_row_groups_per_file.v1"
 INDEX_KEY = b"dataset-toolkit.rowgroups_index.v1"
@@ -46,7 +50,7 @@ _CODEC_CLASSES = (
 
 _ALLOWED = {
     *(_SCHEMA, _FIELD, _BY_VALUE, _NOT_NULL, _ORDERED, _DEFAULT, _RESTORE, _REBUILD),
-    *(_SCALAR, _DTYPE, SET, ("builtins", "tuple"), *dtypes.CLASSES),
+    *(_SCALAR, _DTYPE, SET, ("builtins", "tuple"), *CLASSES),
     *((_CODECS, cls.__name__) for cls in _CODEC_CLASSES),
     *((_SPARK, name) for name in (*spark.TYPES, *spark.UNTYPED)),
 }
@@ -162,7 +166,7 @@ class _Reading:
         name = self._counted(expect(name, str))
         if isinstance(dtype, Made):
             cls: Any = self._dtype(dtype).type
-        elif (cls := dtypes.CLASSES.get(expect(dtype, Global).name)) is None:
+        elif (cls := CLASSES.get(expect(dtype, Global).name)) is None:
             raise ValueError(f"field {name!r} has {told(dtype)} as its dtype")
         sizes = () if shape is None else self._sequence(shape)
         if len(sizes) > _MAX_RANK:
@@ -312,7 +316,7 @@ def _dump_field(field: UnischemaField) -> bytes:
             f"field {field.name!r}: a stored schema can name only the four built-in codecs, "
             f"not {kind.__name__}"
         )
-    parts = _dump(field.name), _global(dtypes.class_name(field)), _dump(shape_of(field))
+    parts = _dump(field.name), _global(class_name(field)), _dump(shape_of(field))
     return _instance(_FIELD, b"".join([*parts, form, _dump(bool(field.nullable))]))
 
 

@@ -7,38 +7,16 @@ from collections import OrderedDict, namedtuple
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from headrace._core.errors import ArgumentError, ArgumentTypeError
 from headrace._plan.stored.kinds import record
-from headrace._schema import codecs, dtypes, spark
-
-
-class UnischemaField(NamedTuple):
-    """One field. `None` in `shape` is a free size. Equality and hash leave out the codec."""
-
-    name: str
-    numpy_dtype: Any
-    shape: Any
-    codec: Any = None
-    nullable: bool = False
-
-    def _key(self) -> tuple[Any, ...]:
-        shape = tuple(self.shape) if isinstance(self.shape, list) else self.shape
-        return self.name, self.numpy_dtype, shape, self.nullable
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, UnischemaField) and self._key() == other._key()
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    def __hash__(self) -> int:
-        return hash(self.name)
-
+from headrace._schema import codecs, spark
+from headrace._schema.field import CLASSES, class_name, dtype_of, shape_of
+from headrace._schema.field import UnischemaField as UnischemaField
 
 sorts_fields: Callable[[], bool] = bool
 """Whether new schemas are sorted by name, which `compat.petastorm` has a switch for."""
@@ -195,7 +173,7 @@ def sorted_by_name(schema: Unischema) -> Unischema:
 def _check(field: Any) -> None:
     if not isinstance(field, UnischemaField) or not isinstance(field.name, str):
         raise ArgumentTypeError(f"a Unischema is made of named UnischemaFields, not {field!r}")
-    dtypes.dtype_of(field)
+    dtype_of(field)
     sizes = () if field.shape is None else field.shape
     if not isinstance(sizes, tuple | list) or not all(
         size is None or (isinstance(size, int | np.integer) and size >= 0) for size in sizes
@@ -208,10 +186,6 @@ def _check(field: Any) -> None:
             f"field {field.name!r}: codec must be None, or one such as NdarrayCodec(), "
             f"not {field.codec!r}"
         )
-
-
-def shape_of(field: UnischemaField) -> tuple[int | None, ...]:
-    return tuple(None if size is None else int(size) for size in field.shape or ())
 
 
 def _show(field: UnischemaField) -> str:
@@ -236,7 +210,7 @@ def _plain_field(field: UnischemaField) -> tuple[Any, ...]:
             given = spark.plain(codec.spark_type) if name == "scalar" else vars(codec).values()
             codec = (name, *given)
     given = field.numpy_dtype
-    dtype = dtypes.class_name(field) if isinstance(given, type) else dtypes.dtype_of(field)
+    dtype = class_name(field) if isinstance(given, type) else dtype_of(field)
     return field.name, dtype, shape_of(field), codec, bool(field.nullable)
 
 
@@ -245,7 +219,7 @@ def _field_from(plain: tuple[Any, ...]) -> UnischemaField:
     if isinstance(codec, tuple):
         given = [spark.from_plain(codec[1:])] if codec[0] == "scalar" else codec[1:]
         codec = _CODECS[codec[0]](*given)
-    dtype = dtypes.CLASSES[dtype] if isinstance(dtype, tuple) else dtype
+    dtype = CLASSES[dtype] if isinstance(dtype, tuple) else dtype
     return UnischemaField(name, dtype, shape, codec, nullable)
 
 
@@ -261,7 +235,7 @@ def _spark_type(field: UnischemaField) -> Any:
     if given is None and field.numpy_dtype is Decimal:
         given = spark.DecimalType(38, 18)
     elif given is None:
-        dtype = dtypes.dtype_of(field)
+        dtype = dtype_of(field)
         name = _SPARK_TYPES.get(f"{dtype.kind}{dtype.itemsize}")
         if name is None or field.shape:
             raise ArgumentError(f"field {field.name!r} needs a codec to have a Spark type")
@@ -270,7 +244,7 @@ def _spark_type(field: UnischemaField) -> Any:
 
 
 def _inferred(column: Any) -> UnischemaField:
-    from headrace._schema.scalars import element_class
+    from headrace._schema.arrow_types import element_class
 
     cls, shape = element_class(column.type)
     return UnischemaField(column.name, cls, shape, None, column.nullable)

@@ -14,14 +14,15 @@ import numpy as np
 
 from headrace._core.pool import spread, thread_count
 from headrace._formats import arrow
+from headrace._formats.carbon.column_reader import ColumnReader
 from headrace._formats.carbon.columns import Column
 from headrace._formats.carbon.file import CarbonFile
-from headrace._formats.carbon.pages import Chunk, ColumnReader
+from headrace._formats.carbon.page import Chunk
 from headrace._formats.carbon.statistics import page_bounds
-from headrace._formats.carbon.thrift import Damage, items, parse
-from headrace._formats.columnar.catalog import Pieces, Wanted
-from headrace._formats.columnar.files import coalesced
+from headrace._formats.columnar.catalog import ColumnBatches, ScanOptions
+from headrace._formats.columnar.footers import coalesced
 from headrace._formats.columnar.matching import Bounds
+from headrace._formats.columnar.thrift import Damage, items, parse
 from headrace._storage.remote.store import REQUESTS
 from headrace._storage.urls import Url
 
@@ -50,7 +51,7 @@ class _Unfetched:
         return memoryview(self.file.read(self.start + part.start, self.start + part.stop))
 
 
-class _Reading:
+class _BlockletReader:
     def __init__(self, file: CarbonFile, number: int, threads: int, streams: bool) -> None:
         self._file, self._number, self._threads, self._streams = file, number, threads, streams
         self._blocklet = file.blocklets[number]
@@ -133,13 +134,13 @@ def _taken(result: Any) -> Any:
     return result
 
 
-def pieces_of(
+def read_blocklet(
     file: CarbonFile,
     number: int,
     types: Mapping[str, Any],
     folders: Mapping[str, Any],
-    wanted: Wanted,
-) -> Pieces:
+    options: ScanOptions,
+) -> ColumnBatches:
     """With those columns of `types` that the file has."""
     counts = [
         rows - len(file.deleted.get((number, page), ()))
@@ -149,31 +150,31 @@ def pieces_of(
     pages = [
         page
         for page, count in enumerate(counts)
-        if count and firsts[page] < wanted.stop and firsts[page + 1] > wanted.start
+        if count and firsts[page] < options.stop and firsts[page + 1] > options.start
     ]
-    threads = thread_count() if wanted.threads else 1
-    reading = _Reading(file, number, threads, bool(wanted.block_bytes))
+    threads = thread_count() if options.threads else 1
+    reader = _BlockletReader(file, number, threads, bool(options.block_bytes))
     try:
-        if pages and (matcher := wanted.matcher):
-            reading.fetch(matcher.columns)
+        if pages and (matcher := options.matcher):
+            reader.fetch(matcher.columns)
             pages = [
                 page
                 for page in pages
-                if matcher.may_pass(folders, partial(reading.bounds, page, types))
+                if matcher.may_pass(folders, partial(reader.bounds, page, types))
             ]
         if not pages:
             return
-        reading.fetch(types)
-        window = threads if wanted.block_bytes else len(pages)
+        reader.fetch(types)
+        window = threads if options.block_bytes else len(pages)
         for at in range(0, len(pages), window):
             some = pages[at : at + window]
-            for page, cells in zip(some, reading.decoded(some), strict=True):
-                yield from _cut(firsts[page], counts[page], cells, wanted.block_bytes)
+            for page, cells in zip(some, reader.decoded(some), strict=True):
+                yield from _cut(firsts[page], counts[page], cells, options.block_bytes)
     except Damage as damage:
         raise damage.within(file.path) from None
 
 
-def _cut(first: int, count: int, cells: dict[str, Any], most: int | None) -> Pieces:
+def _cut(first: int, count: int, cells: dict[str, Any], most: int | None) -> ColumnBatches:
     if not most or (size := sum(a.get_total_buffer_size() for a in cells.values())) <= most:
         yield first, count, cells
         return

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from headrace._formats.carbon.thrift import Damage, Struct, field, items, mapping
+from headrace._formats.columnar.thrift import Damage, Struct, field, items, mapping
 
 MOST_DEPTH = 48
+DAY_ZERO = (1 << 30) - 1
+"""The key that stands for 1970-01-01 in a column of dates."""
 NAME_KEY = b"headrace.name.v1"
 """The property that keeps a name's capitals, since the format stores it in lower case."""
 ZONE_KEY = b"headrace.zone.v1"
@@ -58,6 +60,29 @@ class Encoding(IntEnum):
     INT_LENGTH_COMPLEX_CHILD_BYTE_ARRAY = 15
 
 
+class NumberFormat(NamedTuple):
+    source: int
+    """The type's number in a page's `encoder_meta`."""
+    letter: str
+    """Its format character for `struct` and NumPy."""
+    statistic: str
+    """The `struct` format of a minimum or a maximum in the statistics."""
+
+
+NUMBERS = {
+    Kind.BOOLEAN: NumberFormat(3, "b", ">b"),
+    Kind.BYTE: NumberFormat(14, "b", ">b"),
+    Kind.SHORT: NumberFormat(4, "h", ">q"),
+    Kind.INT: NumberFormat(5, "i", ">q"),
+    Kind.LONG: NumberFormat(7, "q", ">q"),
+    Kind.TIMESTAMP: NumberFormat(2, "q", ""),
+    Kind.FLOAT: NumberFormat(6, "f", ">f4x"),
+    Kind.DOUBLE: NumberFormat(8, "d", ">d"),
+}
+STRINGS = (Kind.STRING, Kind.VARCHAR, Kind.BINARY)
+NESTED_AS_STRINGS = (*STRINGS, Kind.DECIMAL, Kind.DATE)
+"""Within a list or a struct, these are stored as byte strings."""
+
 _KINDS = {int(kind): kind for kind in Kind}
 _SCALARS = {
     Kind.STRING: pa.string(),
@@ -82,7 +107,6 @@ class Column:
     scale: int
     precision: int
     dimension: bool
-    sorts: bool
     children: tuple[Column, ...]
     index: int
     """Its place in the stored list."""
@@ -148,12 +172,11 @@ def _column(
     if Encoding.DICTIONARY in encoders and kind != Kind.DATE and not children:
         refusal = f"column {name!r} has a global dictionary, which is not supported"
     dimension = field(entry, 6, bool, offset, "whether a column is a dimension")
-    sorts = properties.get(b"sort_columns") == b"true"
     declared = properties.get(NAME_KEY, b"").decode(errors="replace")
     name = declared if declared.lower() == name else name
     id = field(entry, 3, bytes, offset, "a column's id")
     return Column(
-        name, kind, scale, precision, dimension, sorts, (*children,), index, arrow_type, id, refusal
+        name, kind, scale, precision, dimension, (*children,), index, arrow_type, id, refusal
     )
 
 

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import re
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import pyarrow as pa
-
 from headrace._core.errors import FormatError
 from headrace._formats.carbon.columns import Column, columns_of
-from headrace._formats.carbon.deletions import Deleted, deleted_rows
+from headrace._formats.carbon.sidecars import Deleted, deleted_rows
 from headrace._formats.carbon.statistics import bounds_in
-from headrace._formats.carbon.thrift import Cut, Damage, Struct, field, items, mapping, parse
 from headrace._formats.columnar.matching import Bounds
+from headrace._formats.columnar.thrift import Cut, Damage, Struct, field, items, mapping, parse
 from headrace._plan.state import stamp_of
 from headrace._storage.files import File
 from headrace._storage.urls import Url
@@ -55,7 +53,7 @@ class CarbonFile:
             self.blocklets = self._footer(start, size, len(stored))
         except Damage as damage:
             raise damage.within(path) from None
-        self.spell(())
+        self.restore_case(())
         pages = [blocklet.pages for blocklet in self.blocklets]
         self.deleted: Deleted = deleted_rows(deltas, pages)
         self.rows = list(map(sum, pages))
@@ -66,18 +64,16 @@ class CarbonFile:
         if self.deleted:
             self.stamp += f", deleted rows #{checksum:08x}"
 
-    def spell(self, names: Collection[str]) -> None:
+    def restore_case(self, names: Collection[str]) -> None:
         """Gives columns the capitals of these names, since the SDK stores all in lower case."""
         spelled = {name.lower(): name for name in names if name.lower() not in names}
         if spelled := {old: new for old, new in spelled.items() if new not in self.columns}:
             columns = (replace(c, name=spelled.get(name, name)) for name, c in self.columns.items())
             self.columns = {column.name: column for column in columns}
         self.fields = [(name, column.arrow_type) for name, column in self.columns.items()]
-        self.refused = {name for name, column in self.columns.items() if column.refusal}
-
-    @property
-    def schema(self) -> Any:
-        return pa.schema(self.fields)
+        self.unreadable: Mapping[str, str] = {
+            name: column.refusal for name, column in self.columns.items() if column.refusal
+        }
 
     def read(self, start: int, stop: int) -> bytes:
         # A twin keeps no bytes afterwards, and asks a store for no more than these.

@@ -7,19 +7,27 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import cache
 from itertools import accumulate
-from typing import TypeVar
 from urllib.parse import unquote
 
 from headrace._core.errors import FormatError, MissingFileError
-from headrace._formats.carbon.deletions import deltas_by_file
+from headrace._formats.carbon.file import CarbonFile
 from headrace._formats.carbon.segments import METADATA, STATUS, Parts, Table, require_present
-from headrace._formats.carbon.sidecars import DATA, DELTA, INDEX, MERGED, below, indexed, names_in
-from headrace._formats.columnar.files import Listing, for_each
-from headrace._formats.parquet.common import listed
+from headrace._formats.carbon.sidecars import (
+    DATA,
+    DELTA,
+    INDEX,
+    MERGED,
+    below,
+    deltas_by_file,
+    indexed,
+    names_in,
+)
+from headrace._formats.columnar.footers import TableListing, for_each
+from headrace._formats.parquet.listing import listed
 from headrace._storage.urls import WEB, Url
 
 _SEGMENT = re.compile(r"(|.*/)Fact/Part\d+/Segment_(?!null/)[^/]+/(?:[^/]+/)*", re.DOTALL)
@@ -30,54 +38,39 @@ _STATUS = f"{METADATA}/{STATUS}"
 _SIDECARS = (INDEX, MERGED, DELTA, ".lock", ".crc")
 
 
-K = TypeVar("K")
-V = TypeVar("V")
-
-Place = tuple[Table, Parts]
+TableFolder = tuple[Table, Parts]
 
 
-class _Memo(dict[K, V]):
-    def __init__(self, make: Callable[[K], V]) -> None:
-        self._make = make
-
-    def __missing__(self, key: K) -> V:
-        return self.setdefault(key, self._make(key))
-
-
-@dataclass(frozen=True, slots=True)
-class Context:
-    deltas: list[str]
-    table: Table | None
-
-
-@dataclass(frozen=True)
-class CarbonListing(Listing):
-    contexts: dict[str, Context]
-    companions: list[str]
-    fields: Collection[str]
-    """The names in its Unischema."""
-
-
-def live_files(patterns: Sequence[str]) -> CarbonListing:
-    listing = listed(patterns)
-    paths = [each.path for each in listing.located]
+def live_files(patterns: Sequence[str]) -> TableListing:
+    listing = listed(patterns, CarbonFile)
+    paths = [each.path for each in listing.paths]
     named = set(patterns)
     data = [p for p in paths if p.endswith(DATA) or (p in named and not _is_sidecar(p))]
-    folders = _Folders(paths, data)
-    contexts = {path: context for path in data if (context := folders.context_of(path))}
-    if not contexts:
+    finder = _TableFinder(paths, data)
+    live = {path: found for path in data if (found := finder.deltas_and_table(path))}
+    if not live:
         where = f"{patterns[0]}: " if len(patterns) == 1 else ""
         what = "no file here is in a live segment" if data else f"there are no {DATA} files"
         raise MissingFileError(where + what)
-    companions = [delta for context in contexts.values() for delta in context.deltas]
-    for table in dict.fromkeys(context.table for context in contexts.values()):
+    companions = [delta for deltas, _ in live.values() for delta in deltas]
+    for table in dict.fromkeys(table for _, table in live.values()):
         companions += table.companions if table else ()
-    located = [each for each in listing.located if each.path in contexts]
+    located = [each for each in listing.paths if each.path in live]
     unischema = None
     with suppress(FormatError):  # It is raised once the files are open.
         _, unischema = listing.stored(located)
-    fields = unischema.fields if unischema else ()
-    return CarbonListing(located, listing.stored, contexts, companions, fields)
+
+    def open(path: str) -> CarbonFile:
+        deltas, table = live[path]
+        file = CarbonFile(path, deltas)
+        if table:
+            table.require_unaltered(path, file.columns.values())
+            file.stamp += f", status #{table.checksum:08x}"
+        if unischema:
+            file.restore_case(unischema.fields)
+        return file
+
+    return TableListing(located, open, listing.stored, companions)
 
 
 def _is_sidecar(path: str) -> bool:
@@ -112,17 +105,15 @@ def _spellings(folder: str) -> Iterator[str]:
     yield os.path.join(os.path.realpath(folder), "")
 
 
-class _Folders:
+class _TableFinder:
     """Each folder and each table is looked at once."""
 
     def __init__(self, paths: Sequence[str], data: Sequence[str]) -> None:
-        self._names = _Memo(names_in)
-        self._names.update(for_each(names_in, [*dict.fromkeys(_split(path)[0] for path in data)]))
-        self._deltas = _Memo[str, dict[str, list[str]]](
-            lambda folder: deltas_by_file(folder, self._names[folder])
-        )
-        self._tables, self._around = _Memo(_table_at), _Memo(self._table_around)
-        self._live = _Memo[Place, set[str]](lambda at: at[0].live_in(at[1], complete=False))
+        listed = for_each(names_in, [*dict.fromkeys(_split(path)[0] for path in data)])
+        self._names = cache(lambda folder: listed[folder] if folder in listed else names_in(folder))
+        self._deltas = cache(lambda folder: deltas_by_file(folder, self._names(folder)))
+        self._tables, self._around = cache(_table_at), cache(self._table_around)
+        self._live: dict[TableFolder, set[str]] = {}
         self._roots: set[str] = set()
         """Those of the tables that were named whole."""
         for path in paths:
@@ -132,19 +123,19 @@ class _Folders:
 
     def _require_complete(self, indexes: Sequence[str]) -> None:
         """Whoever names a table or an index means all of its files."""
-        complete: set[Place] = set()
+        complete: set[TableFolder] = set()
         for root in sorted(self._roots):
-            if table := self._tables[root]:
+            if table := self._tables(root):
                 complete.update((table, parts) for parts in table.folders)
-        places = {path: self._around[_split(path)[0]] for path in indexes}
+        places = {path: self._around(_split(path)[0]) for path in indexes}
         complete.update(place for place in places.values() if place)
         for table, parts in sorted(complete, key=lambda place: place[1]):
             self._live[table, parts] = table.live_in(parts, complete=True)
         for path, found in for_each(indexed, [p for p in places if not places[p]]).items():
             folder = _split(path)[0]
-            require_present(folder, set[str]().union(*found.values()), self._names[folder])
+            require_present(folder, set[str]().union(*found.values()), self._names(folder))
 
-    def _table_around(self, folder: str) -> Place | None:
+    def _table_around(self, folder: str) -> TableFolder | None:
         orphan = False
         for spelled in dict.fromkeys(_spellings(folder)):
             ends = {len(root) for root in self._roots if spelled.startswith(root)}
@@ -160,7 +151,7 @@ class _Folders:
             ) and not spelled[:start].endswith("://"):
                 ends.add(end := start)
             for end in sorted(ends, reverse=True):
-                if table := self._tables[_start(spelled, end)]:
+                if table := self._tables(_start(spelled, end)):
                     parts = (_decoded(spelled, part) for part in spelled[end:].split("/"))
                     return table, tuple(part for part in parts if part not in ("", "."))
         if orphan:
@@ -170,7 +161,7 @@ class _Folders:
             )
         return None
 
-    def context_of(self, path: str) -> Context | None:
+    def deltas_and_table(self, path: str) -> tuple[list[str], Table | None] | None:
         """None for a file that is in a table, and in none of its live segments."""
         names = [path]
         if not isinstance(path, Url) and os.path.islink(path):
@@ -178,17 +169,19 @@ class _Folders:
         deltas: list[str] = []
         table = None
         for folder, name in map(_split, names):
-            if name not in self._names[folder] and isinstance(path, Url):
+            if name not in self._names(folder) and isinstance(path, Url):
                 raise FormatError(
                     f"{path}: its folder does not list it, so its deleted rows cannot be known. "
                     "CarbonData needs a store that lists folders"
                 )
-            if place := self._around[folder]:
+            if place := self._around(folder):
+                if place not in self._live:
+                    self._live[place] = place[0].live_in(place[1], complete=False)
                 if name not in self._live[place]:
                     return None
                 table = table or place[0]
-            deltas += (below(folder, delta) for delta in self._deltas[folder].get(name, ()))
-        return Context(deltas, table)
+            deltas += (below(folder, delta) for delta in self._deltas(folder).get(name, ()))
+        return deltas, table
 
 
 def _table_at(root: str) -> Table | None:

@@ -10,45 +10,24 @@ import numpy as np
 
 from headrace._core.arrays import Array
 from headrace._formats.carbon.codecs import Undecodable
-from headrace._formats.carbon.columns import Column, Encoding, Kind
+from headrace._formats.carbon.columns import NUMBERS, Column, Encoding, Kind
 from headrace._formats.carbon.page import Meta, Page, arrow_array, refuse, room
 from headrace._kernel import carbon as kernel
 
 DECIMAL_BYTES = 16
 
 # Types as `encoder_meta` numbers them.
-_FLOAT, _DOUBLE, _DECIMAL, _TRIPLE = 6, 8, 10, 16
-_STORES: dict[int, np.dtype[Any]] = {
-    number: np.dtype(name)
-    for number, name in {
-        3: "i1",
-        14: "i1",
-        4: "<i2",
-        5: "<i4",
-        7: "<i8",
-        6: "<f4",
-        8: "<f8",
-    }.items()
-}
-_WHOLE_SOURCES = {3: ">b", 14: ">b", 4: ">h", 5: ">i", 7: ">q", 2: ">q"}
-_MAXIMA = _WHOLE_SOURCES | {_FLOAT: ">f", _DOUBLE: ">d"}
+_TIMESTAMP, _FLOAT, _DOUBLE, _DECIMAL, _TRIPLE = 2, 6, 8, 10, 16
+_LETTERS = {number.source: number.letter for number in NUMBERS.values()}
+_STORES = {n: np.dtype(f"<{letter}") for n, letter in _LETTERS.items() if n != _TIMESTAMP}
+_WHOLE_SOURCES = _LETTERS.keys() - {_FLOAT, _DOUBLE}
+_DTYPES = {kind: np.dtype(number.letter) for kind, number in NUMBERS.items()}
 
 _SCALED = (Encoding.ADAPTIVE_FLOATING, Encoding.ADAPTIVE_DELTA_FLOATING)
 _DELTAS = (Encoding.ADAPTIVE_DELTA_INTEGRAL, Encoding.ADAPTIVE_DELTA_FLOATING)
 _WHOLE = (Encoding.DIRECT_COMPRESS, Encoding.ADAPTIVE_INTEGRAL, Encoding.ADAPTIVE_DELTA_INTEGRAL)
 _LEAST_LONG, _MOST_LONG = -(1 << 63), (1 << 63) - 1
 _MOST_PLACES = 308
-
-_DTYPES: dict[Kind, np.dtype[Any]] = {
-    Kind.BOOLEAN: np.dtype("i1"),
-    Kind.BYTE: np.dtype("i1"),
-    Kind.SHORT: np.dtype("i2"),
-    Kind.INT: np.dtype("i4"),
-    Kind.LONG: np.dtype("i8"),
-    Kind.TIMESTAMP: np.dtype("i8"),
-    Kind.FLOAT: np.dtype("f4"),
-    Kind.DOUBLE: np.dtype("f8"),
-}
 
 
 def read_numbers(column: Column, page: Page, meta: Meta) -> Any:
@@ -120,7 +99,7 @@ def _top(meta: Meta, scaled: bool) -> int:
             raise Undecodable("the maximum is out of shape")
         return top
     try:
-        (maximum,) = struct.unpack_from(_MAXIMA[meta.source], meta.rest)
+        (maximum,) = struct.unpack_from(f">{_LETTERS[meta.source]}", meta.rest)
     except struct.error:
         raise Undecodable("the maximum is cut short") from None
     if scaled and meta.source == _FLOAT:

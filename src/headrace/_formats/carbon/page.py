@@ -13,7 +13,7 @@ from headrace._core.arrays import Array
 from headrace._formats.carbon import codecs
 from headrace._formats.carbon.codecs import Undecodable
 from headrace._formats.carbon.columns import Encoding
-from headrace._formats.carbon.thrift import Struct, field, items
+from headrace._formats.columnar.thrift import Struct, field, items
 from headrace._kernel import carbon as kernel
 
 # A page of a column, its children included, may always decode to `FREE_BYTES`, and beyond that to
@@ -123,18 +123,6 @@ def either(nulls: Array, more: Array | None) -> Array:
 
 class Page:
     """`count` values, which are rows or the elements of a nested column."""
-
-    __slots__ = (
-        "_bitmap",
-        "_data",
-        "_row_ids",
-        "_runs",
-        "budget",
-        "codec",
-        "count",
-        "encoders",
-        "meta",
-    )
 
     def __init__(self, header: Struct, stored: memoryview, at: int, count: int, budget: Budget):
         self.count, self.budget = count, budget

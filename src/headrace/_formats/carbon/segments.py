@@ -20,8 +20,8 @@ from headrace._formats.carbon.sidecars import (
     member,
     names_in,
 )
-from headrace._formats.carbon.thrift import Damage, field, items, parse
-from headrace._formats.columnar.files import for_each
+from headrace._formats.columnar.footers import for_each
+from headrace._formats.columnar.thrift import Damage, field, items, parse
 
 METADATA, STATUS = "Metadata", "tablestatus"
 _MOST_NAME_BYTES = 255

@@ -7,22 +7,11 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-from headrace._formats.carbon.columns import Column, Encoding, Kind
-from headrace._formats.carbon.thrift import Damage, Struct, field, items
+from headrace._formats.carbon.columns import DAY_ZERO, NUMBERS, STRINGS, Column, Encoding, Kind
 from headrace._formats.columnar.matching import Bounds
+from headrace._formats.columnar.thrift import Damage, Struct, field, items
 
-_DAY_ZERO = 2**30 - 1
-_TEXTS = (Kind.STRING, Kind.VARCHAR, Kind.BINARY)
 _DIMENSION_BYTES = {Kind.SHORT: 2, Kind.INT: 4, Kind.LONG: 8, Kind.TIMESTAMP: 8}
-_MEASURES = {
-    Kind.BOOLEAN: ">b",
-    Kind.BYTE: ">b",
-    Kind.SHORT: ">q",
-    Kind.INT: ">q",
-    Kind.LONG: ">q",
-    Kind.FLOAT: ">f4x",
-    Kind.DOUBLE: ">d",
-}
 _EMPTY_BYTES = {b"snappy": 1, b"zstd": 9, b"gzip": 20}
 """Nothing else compresses to so few."""
 
@@ -60,21 +49,21 @@ def page_bounds(page: Struct, column: Column, kind: Any) -> Bounds:
     except Damage:
         return Bounds()
     bounds = bounds_in(page.get(10), 0, column, kind, exact)
-    numeric = column.kind in _MEASURES or column.kind in (Kind.TIMESTAMP, Kind.DECIMAL)
+    numeric = column.kind in NUMBERS or column.kind == Kind.DECIMAL
     return replace(bounds, nulls=not (numeric and len(bitmap) == _EMPTY_BYTES.get(codec)))
 
 
 def _key(stored: bytes, column: Column, kind: Any) -> Any:
-    if column.kind in _TEXTS:
+    if column.kind in STRINGS:
         return stored
     if column.kind == Kind.DATE:
-        return int.from_bytes(stored) - _DAY_ZERO if len(stored) == 4 else None
+        return int.from_bytes(stored) - DAY_ZERO if len(stored) == 4 else None
     if column.dimension:
         if len(stored) != _DIMENSION_BYTES.get(column.kind):
             return None
         return int.from_bytes(stored) - 2 ** (8 * len(stored) - 1)
     if column.kind == Kind.DECIMAL and 1 < len(stored) <= 18 and stored[0] <= column.scale:
         return int.from_bytes(stored[1:], signed=True) * Fraction(10) ** (kind.scale - stored[0])
-    if column.kind in _MEASURES:
-        return struct.unpack(_MEASURES[column.kind], stored)[0]
+    if (number := NUMBERS.get(column.kind)) and number.statistic:
+        return struct.unpack(number.statistic, stored)[0]
     return None

@@ -10,10 +10,10 @@ import pyarrow as pa
 from headrace._core.arrays import Array
 from headrace._formats.carbon import codecs
 from headrace._formats.carbon.codecs import Undecodable
-from headrace._formats.carbon.columns import Column, Encoding, Kind
+from headrace._formats.carbon.columns import DAY_ZERO, Column, Encoding, Kind
 from headrace._formats.carbon.numbers import DECIMAL_BYTES
 from headrace._formats.carbon.page import Budget, Page, arrow_array, either, meta_of, refuse, room
-from headrace._formats.carbon.thrift import Struct, field, items
+from headrace._formats.columnar.thrift import Struct, field, items
 from headrace._kernel import carbon as kernel
 
 _TEXT = (Kind.STRING, Kind.VARCHAR)
@@ -23,7 +23,6 @@ _LONG_LENGTHS = frozenset(
 _LENGTH_BYTES_BY_ROLE = {2: 2, 8: 4}
 _KEY_BYTES = 3
 _NULL_KEY = 1
-_EPOCH_KEY = (1 << 30) - 1
 
 
 class Strings(NamedTuple):
@@ -139,9 +138,9 @@ def _nested_keys(text: Array, bounds: Array) -> Array:
 
 
 def _dates(keys: Array, nulls: Array | None) -> Any:
-    days = np.subtract(keys, _EPOCH_KEY, out=room(len(keys), np.int32))
+    days = np.subtract(keys, DAY_ZERO, out=room(len(keys), np.int32))
     # A key whose top bit is set has wrapped round, or lies below that of null.
-    if len(days) and not _NULL_KEY - _EPOCH_KEY < days.min() <= days.max() <= _EPOCH_KEY + 1:
+    if len(days) and not _NULL_KEY - DAY_ZERO < days.min() <= days.max() <= DAY_ZERO + 1:
         nulls = either(keys == _NULL_KEY, nulls)
         if ((keys < _NULL_KEY) & ~nulls).any():
             raise Undecodable("a date is out of range")

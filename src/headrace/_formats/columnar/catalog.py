@@ -1,44 +1,36 @@
-"""What a columnar format provides: a schema, and groups of rows to read columns of."""
+"""Columnar files as one table: a schema, and groups of rows whose columns can be read."""
 
 from __future__ import annotations
 
+import os
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from headrace._core.arrays import Array
-from headrace._core.errors import ArgumentError
+from headrace._core.errors import ArgumentError, FormatError
 from headrace._formats import arrow
 from headrace._formats.columnar.filters import Filters
+from headrace._formats.columnar.footers import Footers, Group, TableListing
 from headrace._formats.columnar.matching import Bounds, Conditions, Expression, Matcher
 from headrace._plan.protocol import ALL
+from headrace._schema.unischema import Unischema
+from headrace._storage.paths import as_patterns
+from headrace._storage.urls import StorageOptions
 
-if TYPE_CHECKING:
-    from headrace._schema.unischema import Unischema
-
-
-@dataclass(frozen=True, slots=True)
-class Group:
-    """Rows that are stored together, and are read by one thread."""
-
-    path: str
-    number: int
-    """Within its file."""
-    rows: int
-    partition: Mapping[str, str | None] = field(default_factory=dict, hash=False)
-    """The unescaped text of each `field=value` folder above the file."""
-    first: int = 0
-    """The number of its first row within its file."""
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class Wanted:
+class ScanOptions:
     """A format may leave out the rows that lie outside of this range, or that cannot match."""
 
     start: int
@@ -50,42 +42,76 @@ class Wanted:
     """Whether a large group may be spread over several."""
 
 
-Pieces = Generator[tuple[int, int, dict[str, Any]], None, None]
+ColumnBatches = Generator[tuple[int, int, dict[str, Any]], None, None]
 """In order: the number of a row within its group, how many rows start there, and their arrays."""
 
 
 class Catalog(ABC):
-    """A table as it was when it was first looked at. Making one reads nothing.
+    """A table as it was at first use: its files are listed once and opened once.
 
-    A format gives the abstract parts, and `bounds` if it has statistics. Threads may share one.
+    Making one reads nothing, and threads may share one. A format gives `_list` and `_batches`.
     """
 
-    def __init__(self) -> None:
+    _any_zone = False
+    """Whether every time is stored as an instant, also one that has no zone."""
+
+    def __init__(self, files: Any, storage_options: StorageOptions = None) -> None:
+        self._patterns = as_patterns(files, storage_options)
+        self._cache: dict[str, Any] = {}
+        self._locks: dict[int, threading.RLock] = {}
         self._matchers: dict[int, tuple[Filters, Matcher]] = {}
 
-    @property
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._patterns,)
+
     @abstractmethod
-    def files(self, in_state: bool = False) -> Sequence[str]:
+    def _list(self) -> TableListing: ...
+
+    @abstractmethod
+    def _batches(
+        self, file: Any, group: Group, types: Mapping[str, Any], options: ScanOptions
+    ) -> ColumnBatches:
+        """Reads those columns of `types` that the file has. `types` is never empty."""
+
+    def _once(self, name: str, make: Callable[[], T]) -> T:
+        if name not in self._cache:
+            # Each process has its own lock, since a fork may come while one is held.
+            with self._locks.setdefault(os.getpid(), threading.RLock()):
+                if name not in self._cache:
+                    self._cache[name] = make()
+        made: T = self._cache[name]
+        return made
+
+    @property
+    def _listing(self) -> TableListing:
+        return self._once("listing", self._list)
+
+    @property
+    def _footers(self) -> Footers:
+        return self._once("footers", lambda: Footers(self._listing, self._any_zone))
+
+    @property
+    def files(self) -> Sequence[str]:
         """The data files, in order. This opens none."""
-
-    @property
-    @abstractmethod
-    def schema(self) -> Any:
-        """The `pyarrow.Schema` of the stored values, with the partition columns first."""
-
-    @property
-    @abstractmethod
-    def metadata(self) -> Mapping[bytes, bytes]:
-        """What is stored for the table as a whole."""
-
-    @property
-    @abstractmethod
-    def unischema(self) -> Unischema | None: ...
+        return self._once("files", lambda: [each.path for each in self._listing.paths])
 
     @property
     def companions(self) -> Sequence[str]:
-        """The other files that decide which rows there are."""
-        return ()
+        return self._listing.companions
+
+    @property
+    def schema(self) -> Any:
+        """The `pyarrow.Schema` of the stored values, with the partition columns first."""
+        return self._footers.schema
+
+    @property
+    def metadata(self) -> Mapping[bytes, bytes]:
+        """The keys of `_common_metadata`."""
+        return self._footers.metadata
+
+    @property
+    def unischema(self) -> Unischema | None:
+        return self._footers.unischema
 
     @property
     def nulls_are_nan(self) -> bool:
@@ -94,47 +120,46 @@ class Catalog(ABC):
 
     @property
     def partition_names(self) -> Sequence[str]:
-        return ()
-
-    @abstractmethod
-    def groups_in(self, path: str) -> Sequence[Group]:
-        """Raises if this file could not be opened, which spoils no other."""
-
-    @abstractmethod
-    def pieces(self, group: Group, columns: Sequence[str], wanted: Wanted) -> Pieces:
-        """With the types of `schema`. There is at least one column, and none is among `folders`."""
-
-    def folders(self, group: Group) -> Mapping[str, Any]:
-        """An array of one cell for each column that the group's path gives."""
-        return {}
-
-    def stamp(self, path: str) -> str | None:
-        """What a file was like when it was opened, as `plan.state.stamp_of` tells it."""
-        return None
-
-    def bounds(self, group: Group, column: str) -> Bounds:
-        return Bounds()
+        return self._footers.partition_names
 
     @property
     def groups(self) -> Sequence[Group]:
-        """Through the files in order, as petastorm numbers them."""
-        kept: dict[str, list[Group]] = self.__dict__
-        if "_groups" not in kept:
-            kept["_groups"] = [group for path in self.files for group in self.groups_in(path)]
-        return kept["_groups"]
+        """The groups of all files in order, which is how petastorm numbers them."""
+        return self._once("groups", lambda: [g for f in self.files for g in self.groups_in(f)])
+
+    def groups_in(self, path: str) -> Sequence[Group]:
+        """Raises if this file could not be opened. The other files can still be read."""
+        if path in self._footers.errors:
+            raise copy(self._footers.errors[path])
+        return self._footers.groups[path]
+
+    def folders(self, group: Group) -> Mapping[str, Any]:
+        """An array of one cell for each column that the group's path gives."""
+        return self._footers.folders[group.path]
+
+    def stamp(self, path: str) -> str | None:
+        """The file's stamp from when it was opened, which a saved state is compared with."""
+        return self._footers.files[path].stamp if path in self._footers.files else None
+
+    def bounds(self, group: Group, column: str) -> Bounds:
+        footers = self._footers
+        return footers.files[group.path].bounds(group.number, column, footers.types[column])
 
     def require(self, columns: Iterable[str]) -> None:
         """Raises unless these columns can be read."""
-        names = self.schema.names
-        known = set(names)
+        footers, columns = self._footers, list(columns)
         for name in columns:
-            if name not in known:
+            if name not in footers.types:
+                names = list(footers.types)
                 shown = get_close_matches(name, names, 20, 0) if len(names) > 20 else names
                 raise ArgumentError(
                     f"{self.files[0]}: there is no column {name!r}. It has "
                     + ", ".join(map(repr, shown))
                     + " and more" * (len(shown) < len(names))
                 )
+        for name in columns:
+            if name in footers.conflicts:
+                raise FormatError(footers.conflicts[name])
 
     def matcher(self, filters: Filters) -> Matcher:
         # By identity, since a long list of values is slow to hash.
@@ -182,9 +207,9 @@ class Catalog(ABC):
         """As `read`, from row `start` to `stop`: the rows' numbers, and each column's array."""
         matcher = self.matcher(filters) if filters else None
         tested = matcher.columns if matcher else []
-        wanted = Wanted(start, stop, matcher, block_bytes, threads)
-        with closing(self._cells(group, [*dict.fromkeys([*columns, *tested])], wanted)) as pieces:
-            for done, count, cells in pieces:
+        options = ScanOptions(start, stop, matcher, block_bytes, threads)
+        with closing(self._cells(group, [*dict.fromkeys([*columns, *tested])], options)) as found:
+            for done, count, cells in found:
                 low, high = max(start - done, 0), min(stop - done, count)
                 rows: range | Array = range(done + low, done + high)
                 if low < high and high - low < count:
@@ -200,17 +225,38 @@ class Catalog(ABC):
                 if done + count >= stop:
                     return
 
-    def _cells(self, group: Group, columns: list[str], wanted: Wanted) -> Pieces:
+    def _cells(self, group: Group, columns: list[str], options: ScanOptions) -> ColumnBatches:
+        """The columns in the table's types, whether they come from the file or from its path."""
+        footers, file = self._footers, self._footers.files[group.path]
         folders = {name: cell for name, cell in self.folders(group).items() if name in columns}
+        types = {name: footers.types[name] for name in columns if name not in folders}
+        required = footers.required.intersection(types)
+        if required and (absent := required.difference(dict(file.fields))):
+            raise FormatError(
+                f"{group.path}: it has no column {min(absent)!r}, which the Unischema requires"
+            )
+        if types:
+            batches = self._batches(file, group, types, options)
+        else:
+            step = max((options.block_bytes or ALL) // 32, 1)
+            batches = ((at, min(step, group.rows - at), {}) for at in range(0, group.rows, step))
+        with closing(batches):
+            for done, count, cells in batches:
+                repeated = {name: pa.repeat(cell[0], count) for name, cell in folders.items()}
+                yield done, count, _conformed(cells, count, types, group.path) | repeated
 
-        def repeated(count: int) -> dict[str, Any]:
-            return {name: pa.repeat(cell[0], count) for name, cell in folders.items()}
 
-        if stored := [name for name in columns if name not in folders]:
-            with closing(self.pieces(group, stored, wanted)) as pieces:
-                for done, count, cells in pieces:
-                    yield done, count, cells | repeated(count)
-            return
-        step = max((wanted.block_bytes or ALL) // 32, 1)
-        for done in range(0, group.rows, step):
-            yield done, (count := min(step, group.rows - done)), repeated(count)
+def _conformed(
+    found: Mapping[str, Any], count: int, types: Mapping[str, Any], path: str
+) -> dict[str, Any]:
+    """With just these columns. One that the file lacks is null."""
+    cells = {}
+    for name, kind in types.items():
+        array = found[name] if name in found else pa.nulls(count, kind)
+        try:
+            cells[name] = array if array.type == kind else array.cast(kind)
+        except pa.ArrowException as error:
+            raise FormatError(
+                f"{path}: column {name!r} does not fit the {kind} of the other files: {error}"
+            ) from None
+    return cells

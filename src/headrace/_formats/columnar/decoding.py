@@ -14,11 +14,13 @@ from headrace._core.blocks import Block, Item
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.specs import Spec
 from headrace._formats import arrow
-from headrace._formats.columnar import cells, kinds
+from headrace._formats.columnar import cells
 from headrace._formats.columnar.blocks import around, block_of, fields_of
-from headrace._formats.columnar.catalog import Catalog, Group
+from headrace._formats.columnar.catalog import Catalog
 from headrace._formats.columnar.cells import Column, Loose
-from headrace._formats.columnar.literals import shown
+from headrace._formats.columnar.filters import shown
+from headrace._formats.columnar.footers import Group
+from headrace._schema import arrow_types
 from headrace._schema.codecs import NdarrayCodec, ScalarCodec
 from headrace._schema.columns import decode_column, spec_of_field
 
@@ -39,10 +41,10 @@ class Decoder:
             name
             for name, field in self._fields.items()
             if not isinstance(field.codec, ScalarCodec | None)
-            and kinds.is_bytes(kinds.plain_type(self._types[name]))
+            and arrow_types.is_bytes(arrow_types.plain_type(self._types[name]))
         ]
         self.spec: Spec = {
-            name: spec_of_field(fields[name], kinds.plain_type(kind))
+            name: spec_of_field(fields[name], arrow_types.plain_type(kind))
             if name in fields
             else None
             if pa.types.is_null(kind)
@@ -71,7 +73,7 @@ class Decoder:
         fill, spec = self._fills.get(name), self.spec[name]
         if fill is None:
             return None
-        kind = kinds.plain_type(self._types[name])
+        kind = arrow_types.plain_type(self._types[name])
         if spec.dtype.kind in "biuf":
             kind = pa.from_numpy_dtype(spec.dtype)
         if (cell := cells.fitted(fill, kind)) is None:
@@ -88,12 +90,12 @@ class Decoder:
         errors: dict[int, Exception] = {}
         for name, array in stored.items():
             if name in self._fields and name not in self.late:
-                values, problems = decode_column(self._fields[name], kinds.plain(array))
+                values, problems = decode_column(self._fields[name], arrow_types.plain(array))
                 fields[name] = self._column(name, values)
                 for at, why in problems.items():
                     errors.setdefault(at, _bad(group.path, group.first + rows[at], name, why))
-            elif kinds.is_bytes(array.type) and not array.null_count:
-                fields[name] = arrow.spans_of(kinds.plain(array))
+            elif arrow_types.is_bytes(array.type) and not array.null_count:
+                fields[name] = arrow.spans_of(arrow_types.plain(array))
             else:
                 fill = None if name in self.late else self._fills.get(name)
                 fields[name] = cells.column_of(array, fill, nan=self._nan)

@@ -1,6 +1,6 @@
 """Filters over one schema: which rows pass, and whether any can within some bounds.
 
-Both compare the keys of `kinds.key_of`, so statistics never rule out a row that would pass.
+Both compare the keys of `key_of`, so statistics never rule out a row that would pass.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import operator
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from functools import reduce
 from typing import Any
@@ -18,12 +19,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headrace._core.arrays import Array, objects
+from headrace._core.arrays import Array, encode, objects
 from headrace._core.errors import ArgumentError, ArgumentTypeError
 from headrace._formats import arrow
-from headrace._formats.columnar import kinds
-from headrace._formats.columnar.filters import Condition, Filters
-from headrace._formats.columnar.literals import shown
+from headrace._formats.columnar.filters import NANOSECONDS, Condition, Filters, packed, shown
+from headrace._schema import arrow_types
 
 _COMPARISONS: dict[str, tuple[Callable[[Any, Any], Any], str]] = {
     "==": (operator.eq, "equal"),
@@ -49,7 +49,7 @@ class Bounds:
 
 def keys_of(array: Any) -> Array:
     """Of a plain array that does not hold strings. Nulls have any key."""
-    dtype, kind = kinds.dtype_of(array.type), array.type
+    dtype, kind = arrow_types.dtype_of(array.type), array.type
     if dtype.kind == "b":
         return arrow.flags_of(array).view(np.uint8)
     if dtype.kind == "f":
@@ -65,7 +65,7 @@ class _Test:
 
     def __init__(self, condition: Condition, kind: Any) -> None:
         self.column, self._operator, given = condition
-        self._kind = kinds.plain_type(kind)
+        self._kind = arrow_types.plain_type(kind)
         self._floats = pa.types.is_floating(self._kind)
         self._negated = self._operator == "not in"
         self._listed = self._operator.endswith("in")
@@ -84,7 +84,7 @@ class _Test:
             self._key = self._rounded(keys[0])
 
     def _key_of(self, value: Any) -> Any:
-        if (key := kinds.key_of(value, self._kind)) is None:
+        if (key := key_of(value, self._kind)) is None:
             raise ArgumentTypeError(
                 f"the filter on {self.column!r} cannot compare its {self._kind} with {shown(value)}"
             )
@@ -94,9 +94,9 @@ class _Test:
         if self._floats:
             with np.errstate(over="ignore"):  # As in pyarrow, the list takes the column's type.
                 return set(
-                    np.array([k for k in keys if k == k], kinds.dtype_of(self._kind)).tolist()
+                    np.array([k for k in keys if k == k], arrow_types.dtype_of(self._kind)).tolist()
                 )
-        if kinds.is_bytes(self._kind):
+        if arrow_types.is_bytes(self._kind):
             return set(keys)
         return {int(key) for key in keys if isinstance(key, Fraction) and key.denominator == 1}
 
@@ -111,8 +111,8 @@ class _Test:
     def rows(self, array: Any) -> Array:
         if array.null_count == len(array):
             return np.full(len(array), self._null)
-        array = kinds.plain(array)
-        passed = self._strings(array) if kinds.is_bytes(array.type) else self._numbers(array)
+        array = arrow_types.plain(array)
+        passed = self._strings(array) if arrow_types.is_bytes(array.type) else self._numbers(array)
         passed = ~passed if self._negated else passed
         if array.null_count:
             return np.where(arrow.flags_of(array.is_valid()), passed, self._null)
@@ -233,11 +233,49 @@ def _ends(bounds: Bounds, kind: Any) -> list[Any]:
     """As Arrow scalars, if all cells lie between them, as a null and NaN do not."""
     if bounds.nulls or bounds.low is None or bounds.high is None:
         return []
-    if kinds.dtype_of(kind).kind in "iuMm":
+    if arrow_types.dtype_of(kind).kind in "iuMm":
         return [pa.scalar(end, kind) for end in (bounds.low, bounds.high)]
     if kind in (pa.string(), pa.large_string(), pa.binary()):
         return list(arrow.binary_array([bounds.low, bounds.high]).cast(kind, safe=False))
     return []
+
+
+def key_of(value: Any, kind: Any) -> Any:
+    """A packed value as a column of this type counts, exactly: `bytes`, a float, or a fraction of
+    its unit. None if the two cannot be compared."""
+    if arrow_types.is_bytes(kind):
+        return encode(value) if isinstance(value, str | bytes) else None
+    dtype = arrow_types.dtype_of(kind)
+    if dtype.kind in "Mm":
+        return _time_key(value, dtype)
+    if dtype.kind == "O" and not pa.types.is_decimal(kind):
+        return None
+    if isinstance(value, str) or (isinstance(value, tuple) and value[0] == "decimal"):
+        try:
+            value = Decimal(value if isinstance(value, str) else value[1])
+        except InvalidOperation:
+            return None
+        if not value.is_finite() or abs(value.adjusted()) > 400:
+            value = float(value)
+    if not isinstance(value, int | float | Decimal):
+        return None
+    if dtype.kind == "f" or (isinstance(value, float) and not math.isfinite(value)):
+        return float(Decimal(value))
+    if pa.types.is_decimal(kind):
+        written = repr(value) if isinstance(value, float) else value
+        return Fraction(written) * Fraction(10) ** kind.scale
+    return Fraction(value)
+
+
+def _time_key(value: Any, dtype: np.dtype[Any]) -> Fraction | None:
+    if isinstance(value, str) and dtype.kind == "M":
+        try:
+            value = packed("a date", np.datetime64(value))
+        except ValueError:
+            return None
+    if isinstance(value, tuple) and value[0] == ("moment" if dtype.kind == "M" else "span"):
+        return Fraction(value[1], NANOSECONDS[np.datetime_data(dtype)[0]])
+    return None
 
 
 Matcher = Conditions | Expression

@@ -7,7 +7,7 @@ import json
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import product
@@ -19,11 +19,12 @@ import pyarrow.parquet as pq
 
 from headrace._core.errors import FormatError, HeadraceError, MissingPackageError
 from headrace._formats import arrow
-from headrace._formats.carbon import thrift
-from headrace._formats.columnar import kinds
-from headrace._formats.columnar.files import coalesced
+from headrace._formats.columnar import thrift
+from headrace._formats.columnar.catalog import ColumnBatches
+from headrace._formats.columnar.footers import coalesced
 from headrace._formats.columnar.matching import Bounds
 from headrace._plan.state import stamp_of
+from headrace._schema import arrow_types
 from headrace._storage.files import File
 from headrace._storage.remote import listing
 from headrace._storage.urls import Url
@@ -97,6 +98,7 @@ class ParquetFile:
         self.path, self._int96_unit = path, int96_unit
         self._file = File(path, "", whole=False)
         self.stamp = stamp_of(self._file)
+        self.unreadable: Mapping[str, str] = {}
         if self._file.size is None:
             raise FormatError(f"{path}: Parquet is read from its end, which a pipe does not allow")
         source = _Bytes(self._file)
@@ -158,7 +160,7 @@ class ParquetFile:
     def bounds(self, group: int, column: str, kind: Any) -> Bounds:
         if column not in self._leaves:
             return Bounds(values=False)
-        own = kinds.plain_type(self.schema.field(column).type)
+        own = arrow_types.plain_type(self.schema.field(column).type)
         if pa.types.is_nested(own):
             return Bounds()
         leaf = self._leaves[column][0]
@@ -175,7 +177,7 @@ class ParquetFile:
         ):
             return Bounds()
         nulls = known.null_count if known.has_null_count else None
-        same_unit = own == kinds.plain_type(kind) or kinds.dtype_of(own).kind in "iuf"
+        same_unit = own == arrow_types.plain_type(kind) or arrow_types.dtype_of(own).kind in "iuf"
         low, high = _ends(known, own) if known.has_min_max and same_unit else (None, None)
         return Bounds(low, high, nulls=nulls != 0, values=nulls != self.rows[group])
 
@@ -200,8 +202,8 @@ class ParquetFile:
             return set(product(range(len(self.rows)), range(len(least))))
 
     def batches(
-        self, group: int, columns: Sequence[str], block_bytes: int | None, threads: bool
-    ) -> Generator[Any, None, None]:
+        self, group: int, columns: Iterable[str], block_bytes: int | None, threads: bool
+    ) -> ColumnBatches:
         """With those of the columns that it has, in any order."""
         leaves = [leaf for name in columns for leaf in self._leaves.get(name, ())]
         rows = self.rows[group]
@@ -230,11 +232,12 @@ class ParquetFile:
                 if (done := done + len(batch)) > rows:
                     break
                 if adapts and block_bytes:
-                    fit = len(batch) * block_bytes // max(kinds.size_of(batch), 1)
+                    fit = len(batch) * block_bytes // max(arrow_types.size_of(batch), 1)
                     step = min(fit, 16 * step) or 1
                     for each in (reader, other) if old else (reader,):
                         each.set_batch_size(step)
-                yield batch
+                cells = dict(zip(batch.schema.names, batch.columns, strict=True))
+                yield done - len(batch), len(batch), cells
         if done != rows:
             raise FormatError(f"{self.path}: {what}: it has {done} rows, and should have {rows}")
 
@@ -278,7 +281,7 @@ def _times(array: Any) -> Iterator[Any]:
     elif pa.types.is_struct(array.type):
         for child in array.flatten():
             yield from _times(child)
-    elif kinds.is_list(array.type):
+    elif arrow_types.is_list(array.type):
         yield from _times(array.values)
 
 
@@ -294,7 +297,7 @@ def _may_swell(chunk: Any) -> bool:
 
 def _ends(known: Any, kind: Any) -> tuple[Any, Any]:
     """Arrow has dropped the statistics that a writer is known to have sorted wrongly."""
-    ends, dtype = (known.min_raw, known.max_raw), kinds.dtype_of(kind)
+    ends, dtype = (known.min_raw, known.max_raw), arrow_types.dtype_of(kind)
     stored = known.physical_type
     if pa.types.is_decimal(kind) and stored.endswith("BYTE_ARRAY"):
         return int.from_bytes(ends[0], signed=True), int.from_bytes(ends[1], signed=True)

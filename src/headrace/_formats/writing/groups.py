@@ -13,6 +13,7 @@ import pyarrow as pa
 from headrace._core.arrays import Array
 from headrace._core.buffers import bounds_of, values_of
 from headrace._core.settings import settings
+from headrace._formats.arrow import number_array
 from headrace._formats.writing.rows import Encoded
 
 _BOOKKEEPING = 32
@@ -91,9 +92,7 @@ class _Held:
         if (owners[1:] < owners[:-1]).any():
             table = table.combine_chunks()  # Else `take` would, and hold the rows three times.
             order = owners.argsort(kind="stable")
-            indices = pa.Array.from_buffers(pa.int64(), len(order), [None, pa.py_buffer(order)])
-            table = table.take(indices)
-            sizes = sizes[order]
+            table, sizes = table.take(number_array(order)), sizes[order]
 
         rests = []
         bounds = [0, *np.bincount(owners, minlength=len(folders)).cumsum().tolist()]

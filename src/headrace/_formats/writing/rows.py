@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,15 @@ from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import settings
 from headrace._core.values import size_of
-from headrace._formats.writing.partitions import folders_of, unfit
+from headrace._formats.columnar.partitions import partition_folders
 from headrace._ops.calls import ROWS_AT_ONCE
 from headrace._plan.cursor import Cursor
 from headrace._plan.epochs import next_run
 from headrace._plan.handle import Handle
 from headrace._plan.node import Node
 from headrace._plan.walks import is_endless
-from headrace._schema.columns import UnfitValue, arrow_type, encode_column
-from headrace._schema.dtypes import dtype_of
+from headrace._schema.columns import UnfitValue, arrow_type, converted, encode_column
+from headrace._schema.field import dtype_of
 from headrace._schema.unischema import Unischema, UnischemaField
 
 _MOST_ROWS = 4096
@@ -64,9 +65,10 @@ def _encode(schema: Unischema, partition_by: Sequence[str], stored: Any, chunk: 
         try:
             cells[field.name] = column = _column(field, values)
             if field.name in partition_by:
-                cells[field.name] = folders_of(field.name, column)
+                cells[field.name] = partition_folders(field.name, column)
             elif column.type != (wanted := stored.field(field.name).type):
-                cells[field.name] = _cast(field.name, column, wanted)
+                why = f"the dataset stores it as {wanted}, which cannot hold this value"
+                cells[field.name] = converted(methodcaller("cast", wanted), column, field.name, why)
         except UnfitValue as error:
             misfits.append((error.row, str(error)))
     if misfits:
@@ -91,20 +93,6 @@ def _column(field: UnischemaField, values: Any) -> Any:
     ):
         return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values.copy())])
     return encode_column(field, values)
-
-
-def _cast(name: str, column: Any, wanted: Any) -> Any:
-    """To the type that the dataset's other files have."""
-    try:
-        return column.cast(wanted)
-    except pa.ArrowInvalid:
-        for row in range(len(column)):
-            try:
-                column.slice(row, 1).cast(wanted)
-            except pa.ArrowInvalid:
-                why = f"the dataset stores it as {wanted}, which cannot hold this value"
-                raise unfit(row, name, why) from None
-        raise
 
 
 def _misfit(number: int, name: object, why: str) -> SpecError:

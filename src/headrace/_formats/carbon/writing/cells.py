@@ -14,30 +14,18 @@ import pyarrow.compute as pc
 
 from headrace._core.arrays import Array
 from headrace._core.errors import SpecError
-from headrace._formats.arrow import (
-    binary_array,
-    bounds_of,
-    flag_array,
-    flags_of,
-    number_array,
-    values_of,
-)
-from headrace._formats.carbon.columns import Kind
-from headrace._formats.carbon.writing.columns import DAY_ZERO, MOST_STRING_BYTES, Plan
+from headrace._formats import arrow
+from headrace._formats.carbon.columns import DAY_ZERO, NESTED_AS_STRINGS, STRINGS, Kind
+from headrace._formats.carbon.writing.columns import MOST_STRING_BYTES, Plan
 from headrace._formats.writing.groups import row_sizes
+from headrace._schema.columns import UnfitValue, converted
 
-NULL_MARK = binary_array([b"@NU#LL$!"]).cast(pa.large_binary())[0]
+NULL_MARK = arrow.binary_array([b"@NU#LL$!"]).cast(pa.large_binary())[0]
 _FIRST_DAY, _LAST_DAY = 2 - DAY_ZERO, 2**31 - 1 - DAY_ZERO
 # Its page stays below what the reader lets any page expand to.
 _MOST_VALUE_BYTES = 128 << 20
 _STRING_BYTES = 24
 """The most that reading takes for a nested byte string, beyond its size in Arrow."""
-_AS_STRINGS = (Kind.STRING, Kind.VARCHAR, Kind.BINARY, Kind.DATE, Kind.DECIMAL)
-
-
-class _Unfit(Exception):
-    def __init__(self, row: int, name: str, why: str) -> None:
-        self.row, self.name, self.why = row, name, why
 
 
 def fitted(batch: Any, plans: Sequence[Plan], first: int, noun: str) -> Any:
@@ -49,7 +37,7 @@ def fitted(batch: Any, plans: Sequence[Plan], first: int, noun: str) -> Any:
             try:
                 columns.append(_column(plan, cells))
                 break
-            except _Unfit as unfit:  # An earlier row may yet fail a later check.
+            except UnfitValue as unfit:  # An earlier row may yet fail a later check.
                 found, cells = unfit, cells[: unfit.row]
     if found:
         raise SpecError(f"row {first + found.row}, {noun} {found.name!r}: {found.why}")
@@ -73,18 +61,16 @@ def _string_counts(plan: Plan, cells: Any) -> Any:
     if plan.kind == Kind.STRUCT:
         return sum(map(_string_counts, plan.children, cells.flatten()))
     if not plan.children:
-        return int(plan.nested and plan.kind in _AS_STRINGS)
-    bounds, inner = (
-        values_of(cells.offsets, np.int64),
-        _string_counts(plan.children[0], cells.values),
-    )
+        return int(plan.nested and plan.kind in NESTED_AS_STRINGS)
+    bounds = arrow.values_of(cells.offsets, np.int64)
+    inner = _string_counts(plan.children[0], cells.values)
     return np.diff(
         np.concatenate([[0], inner.cumsum()])[bounds] if np.ndim(inner) else bounds * inner
     )
 
 
 def nulls_of(cells: Any) -> Array:
-    return flags_of(cells.is_null()) if cells.null_count else np.zeros(len(cells), bool)
+    return arrow.flags_of(cells.is_null()) if cells.null_count else np.zeros(len(cells), bool)
 
 
 def _plain(cells: Any) -> Any:
@@ -92,9 +78,9 @@ def _plain(cells: Any) -> Any:
         if isinstance(cells, pa.ExtensionArray):
             cells = cells.storage
         elif pa.types.is_run_end_encoded(cells.type):
-            ends = values_of(cells.run_ends.cast(pa.int64()), np.int64)
+            ends = arrow.values_of(cells.run_ends.cast(pa.int64()), np.int64)
             runs = ends.searchsorted(np.arange(len(cells)) + cells.offset, "right")
-            cells = _plain(cells.values).take(number_array(runs))
+            cells = _plain(cells.values).take(arrow.number_array(runs))
         elif pa.types.is_dictionary(cells.type):
             cells = _plain(cells.dictionary).take(cells.indices)
         elif cells.type in (pa.string(), pa.string_view()):
@@ -118,17 +104,17 @@ def _fitted(plan: Plan, cells: Any) -> Any:
 
 def _refuse(plan: Plan, bad: Array, why: str) -> None:
     if bad.any():
-        raise _Unfit(int(bad.argmax()), plan.path, why)
+        raise UnfitValue(int(bad.argmax()), plan.path, why)
 
 
 def _faults(plan: Plan, cells: Any) -> Iterator[tuple[Array, str]]:
     if plan.kind == Kind.DATE:
-        days = values_of(cells, np.int32)
+        days = arrow.values_of(cells, np.int32)
         why = "CarbonData has no key for a date so far from 1970"
         yield (days < _FIRST_DAY) | (days > _LAST_DAY), why
-    elif plan.kind in (Kind.STRING, Kind.VARCHAR, Kind.BINARY):
-        lengths = np.diff(bounds_of(cells))
-        marked = flags_of(pc.equal(cells.view(pa.large_binary()), NULL_MARK))
+    elif plan.kind in STRINGS:
+        lengths = np.diff(arrow.bounds_of(cells))
+        marked = arrow.flags_of(pc.equal(cells.view(pa.large_binary()), NULL_MARK))
         yield marked, "CarbonData spells null as @NU#LL$!, so this value would be read as null"
         if plan.kind == Kind.BINARY:
             yield lengths == 0, "CarbonData would read empty binary as null"
@@ -148,25 +134,15 @@ def _cast(plan: Plan, cells: Any) -> Any:
             result.validate(full=True)  # Arrow lets in any bytes as text, and too many digits.
         return result
 
-    try:
-        return cast(cells)
-    except pa.ArrowInvalid:
-        good, bad = 0, len(cells)
-    while bad - good > 1:
-        try:
-            cast(cells[good : (middle := (good + bad) // 2)])
-            good = middle
-        except pa.ArrowInvalid:
-            bad = middle
     why = f"CarbonData stores {cells.type} as {plan.type}, which cannot hold this value"
-    raise _Unfit(good, plan.path, "this text is not UTF-8" if text else why)
+    return converted(cast, cells, plan.path, "this text is not UTF-8" if text else why)
 
 
 def _struct(plan: Plan, cells: Any) -> Any:
     fields, nulls = list(map(_fitted, plan.children, cells.flatten())), nulls_of(cells)
     hollow = np.logical_and.reduce([~nulls, *map(nulls_of, fields)])
     _refuse(plan, hollow, "CarbonData would read a struct whose fields are all null as null")
-    return pa.StructArray.from_arrays(fields, fields=list(plan.type), mask=flag_array(nulls))
+    return pa.StructArray.from_arrays(fields, fields=list(plan.type), mask=arrow.flag_array(nulls))
 
 
 def _list(plan: Plan, cells: Any) -> Any:
@@ -175,15 +151,19 @@ def _list(plan: Plan, cells: Any) -> Any:
         kind = pa.list_(cells.type.field(0))
         buffers = cells.buffers()[:2]
         cells = pa.Array.from_buffers(kind, len(cells), buffers, -1, cells.offset, [cells.values])
-    counts = np.where(nulls, 0, values_of(pc.list_value_length(cells).cast(pa.int64()), np.int64))
+    counts = np.where(
+        nulls, 0, arrow.values_of(pc.list_value_length(cells).cast(pa.int64()), np.int64)
+    )
     bounds = np.concatenate([[0], counts.cumsum()])
     try:
         items = _fitted(plan.children[0], cells.flatten())
-    except _Unfit as unfit:
+    except UnfitValue as unfit:
         unfit.row = int(bounds.searchsorted(unfit.row, "right")) - 1
         raise
     if items.null_count:
         hollow = counts == 1
         hollow[hollow] = nulls_of(items)[bounds[:-1][hollow]]
         _refuse(plan, hollow, "CarbonData would read a list of one null as null")
-    return pa.LargeListArray.from_arrays(number_array(bounds), items, mask=flag_array(nulls))
+    return pa.LargeListArray.from_arrays(
+        arrow.number_array(bounds), items, mask=arrow.flag_array(nulls)
+    )

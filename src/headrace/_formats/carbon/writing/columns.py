@@ -9,25 +9,16 @@ from typing import Any
 import pyarrow as pa
 
 from headrace._core.errors import ArgumentError
-from headrace._formats.carbon.columns import NAME_KEY, ZONE_KEY, Kind
+from headrace._formats.carbon.columns import NAME_KEY, NUMBERS, ZONE_KEY, Kind
 from headrace._formats.carbon.writing import thrift as t
+from headrace._schema.arrow_types import is_list, plain_type
 
 MOST_STRING_BYTES = 32000
-DAY_ZERO = 1073741823
 _MOST_DIGITS = 38
 _MOST_NAME_BYTES = 8000
 _MOST_DEPTH = 30
 
-_MEASURES = (
-    Kind.BOOLEAN,
-    Kind.BYTE,
-    Kind.SHORT,
-    Kind.INT,
-    Kind.LONG,
-    Kind.FLOAT,
-    Kind.DOUBLE,
-    Kind.DECIMAL,
-)
+_MEASURES = {*NUMBERS, Kind.DECIMAL} - {Kind.TIMESTAMP}
 _SIMPLE = {
     given: (kind, stored)
     for kind, stored, *others in [
@@ -44,13 +35,6 @@ _SIMPLE = {
     ]
     for given in (stored, *others)
 }
-_LISTS = (
-    pa.ListType,
-    pa.LargeListType,
-    pa.FixedSizeListType,
-    pa.ListViewType,
-    pa.LargeListViewType,
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,9 +96,7 @@ def _plan(declared: str, path: str, name: str, given: Any, depth: int) -> Plan:
     if depth > _MOST_DEPTH:
         raise ArgumentError(f"column {path!r}: it is nested more than {_MOST_DEPTH} deep")
     children: tuple[Plan, ...] = ()
-    if isinstance(given, pa.BaseExtensionType):
-        return _plan(declared, path, name, given.storage_type, depth)
-    if isinstance(given, pa.DictionaryType | pa.RunEndEncodedType):
+    if pa.types.is_run_end_encoded(given := plain_type(given)):
         return _plan(declared, path, name, given.value_type, depth)
     if isinstance(given, pa.StructType) and given.num_fields:
         _check_names([f.name for f in given], f"{path}.")
@@ -122,7 +104,7 @@ def _plan(declared: str, path: str, name: str, given: Any, depth: int) -> Plan:
             _plan(f.name, f"{path}.{f.name}", f"{name}.{f.name}", f.type, depth + 1) for f in given
         )
         kind, stored = Kind.STRUCT, pa.struct([(each.declared, each.type) for each in children])
-    elif isinstance(given, (*_LISTS, pa.MapType)):
+    elif is_list(given) and not pa.types.is_union(given):
         if isinstance(given, pa.MapType):
             kind, item = Kind.MAP, pa.struct([("key", given.key_type), ("value", given.item_type)])
         else:

@@ -96,10 +96,10 @@ class _File:
         self.size += sum(map(len, parts))
 
 
-class Files:
+class CarbonFileWriter:
     """Writes into the local folder `top`."""
 
-    def __init__(self, top: str, plans: Sequence[Plan], compression: str, file_bytes: int) -> None:
+    def __init__(self, top: str, compression: str, file_bytes: int, plans: Sequence[Plan]) -> None:
         self.plans = plans
         self._top, self._compression, self._file_bytes = top, compression, file_bytes
         self._schemas = column_schemas(plans)

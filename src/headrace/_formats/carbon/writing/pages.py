@@ -13,26 +13,17 @@ import pyarrow.compute as pc
 
 from headrace._core.arrays import Array
 from headrace._formats.arrow import binary_array, bounds_of, bytes_of, flags_of, values_of
-from headrace._formats.carbon.columns import Encoding, Kind
+from headrace._formats.carbon.columns import DAY_ZERO, NUMBERS, Encoding, Kind
 from headrace._formats.carbon.writing.cells import NULL_MARK, nulls_of
-from headrace._formats.carbon.writing.columns import DAY_ZERO, Plan
+from headrace._formats.carbon.writing.columns import Plan
+from headrace._schema.scalars import with_nulls
 
 _DIRECT, _INTEGRAL = Encoding.DIRECT_COMPRESS, Encoding.ADAPTIVE_INTEGRAL
 _VARCHAR = Encoding.DIRECT_COMPRESS_VARCHAR
 _LONG_LENGTHS = Encoding.INT_LENGTH_COMPLEX_CHILD_BYTE_ARRAY
 _DIMENSION, _MEASURE, _STRUCT, _ARRAY, _LEAF = 2, 4, 5, 6, 7
 _INT, _LONG, _DECIMAL, _BYTES = 5, 7, 10, 15
-# The source type, the store type, and the letter for `struct` and NumPy.
-_NUMBERS = {
-    Kind.BOOLEAN: (3, 14, "b"),
-    Kind.BYTE: (14, 14, "b"),
-    Kind.SHORT: (4, 4, "h"),
-    Kind.INT: (5, 5, "i"),
-    Kind.LONG: (7, 7, "q"),
-    Kind.TIMESTAMP: (2, 7, "q"),
-    Kind.FLOAT: (6, 6, "f"),
-    Kind.DOUBLE: (8, 8, "d"),
-}
+_STORED_AS = {Kind.BOOLEAN: Kind.BYTE, Kind.TIMESTAMP: Kind.LONG}
 _MOST_BOUND_BYTES = 200
 _NOTHING = binary_array([b""]).cast(pa.large_binary())[0]
 
@@ -60,7 +51,7 @@ def pages_of(plan: Plan, cells: Any) -> Iterator[Page]:
         entries, items = _entries(cells)
         yield _nested(plan, _ARRAY, len(cells), entries)
         yield from pages_of(plan.children[0], items)
-    elif plan.kind in _NUMBERS:
+    elif plan.kind in NUMBERS:
         yield _numbers(plan, cells)
     elif plan.kind == Kind.DECIMAL:
         yield _decimals(plan, cells)
@@ -76,14 +67,9 @@ def bound_bytes(plan: Plan, bound: Any) -> bytes:
         return _tagged(bound, plan.type.scale)
     if plan.kind == Kind.TIMESTAMP:
         return struct.pack(">Q", bound + 2**63)
-    forms = {
-        Kind.BOOLEAN: "b",
-        Kind.BYTE: "b",
-        Kind.FLOAT: ">f4x",
-        Kind.DOUBLE: ">d",
-        Kind.DATE: ">i",
-    }
-    return bound if isinstance(bound, bytes) else struct.pack(forms.get(plan.kind, ">q"), bound)
+    if isinstance(bound, bytes):
+        return bound
+    return struct.pack(">i" if plan.kind == Kind.DATE else NUMBERS[plan.kind].statistic, bound)
 
 
 def _meta(plan: Plan, role: int, source: int, store: int, extremes: bytes = b"") -> bytes:
@@ -108,12 +94,7 @@ def _entries(cells: Any) -> tuple[Array, Any]:
     nulls = nulls_of(cells)
     if cells.null_count:
         counts[nulls] = 1
-        real = ~nulls.repeat(counts)
-        buffers = [
-            pa.py_buffer(np.packbits(real, bitorder="little")),
-            pa.py_buffer(real.cumsum() - 1),
-        ]
-        items = items.take(pa.Array.from_buffers(pa.int64(), len(real), buffers))
+        items = with_nulls(items, ~nulls.repeat(counts))
     entries = np.stack([counts, np.where(counts, counts.cumsum() - counts, 0)], axis=1)
     return entries.astype(">i4"), items
 
@@ -139,7 +120,8 @@ def _extremes(values: Array) -> tuple[Any, Any]:
 
 
 def _numbers(plan: Plan, cells: Any) -> Page:
-    source, store, letter = _NUMBERS[plan.kind]
+    source, letter, _ = NUMBERS[plan.kind]
+    store = NUMBERS[_STORED_AS.get(plan.kind, plan.kind)].source
     values = (
         flags_of(cells).view(np.int8) if plan.kind == Kind.BOOLEAN else values_of(cells, letter)
     )

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,138 +15,149 @@ import pyarrow as pa
 
 from headrace._core.errors import ExistingFileError, FileChangedError, SpecError
 from headrace._formats.arrow import bounds_of
-from headrace._formats.carbon.blocklets import pieces_of
-from headrace._formats.carbon.columns import Kind
+from headrace._formats.carbon.blocklets import read_blocklet
+from headrace._formats.carbon.columns import Column, Kind
 from headrace._formats.carbon.file import CarbonFile
+from headrace._formats.carbon.segments import METADATA
+from headrace._formats.carbon.sidecars import DATA, DELTA, INDEX, MERGED, below, names_in
 from headrace._formats.carbon.writing.cells import fitted
-from headrace._formats.carbon.writing.columns import (
-    MOST_STRING_BYTES,
-    Plan,
-    as_varchar,
-    plans_of,
-)
-from headrace._formats.carbon.writing.files import Files
-from headrace._formats.carbon.writing.folder import (
-    Survey,
-    plans_for,
-    refuse_inside_table,
-    survey,
-    unischema_for,
-    without_rows,
-)
-from headrace._formats.columnar.catalog import Wanted
-from headrace._formats.columnar.kinds import size_of
-from headrace._formats.writing.commit import Change, commit, first_look
-from headrace._formats.writing.groups import GroupSize, grouped
-from headrace._formats.writing.metadata import COMMON, dump_metadata
+from headrace._formats.carbon.writing.columns import MOST_STRING_BYTES, Plan, as_varchar, plans_of
+from headrace._formats.carbon.writing.files import CarbonFileWriter
+from headrace._formats.columnar.catalog import ScanOptions
+from headrace._formats.writing.groups import grouped
 from headrace._formats.writing.rows import Encoded, encoded
-from headrace._schema.columns import arrow_type
+from headrace._formats.writing.table import Manifest, TableWriter
+from headrace._schema.arrow_types import size_of
+from headrace._schema.columns import arrow_schema
 from headrace._schema.stored import SCHEMA_KEY, dump_schema
 from headrace._schema.unischema import Unischema
-from headrace._storage.folder import Folder
-from headrace._storage.staging import Staging
+from headrace._storage.urls import Url, join
 
 _BLOCKLETS_KEY = b"dataset-toolkit.num_blocklets_per_file.v1"
 _STEP_ROWS, _STEP_BYTES = 32000, 16 << 20
+_SEGMENTS = re.compile(r"/Fact/Part\d+/")
+_OWN_DATA = re.compile(r"part-\d+-(\d+_batchno0-0-null-\d+)\.\w+\.carbondata")
+_PARTITIONS = re.compile(r"(?<=/)(?:[^/=]+=[^/]*/)+\Z")
+_SUFFIXES = (DATA, INDEX, MERGED, DELTA)
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
-    target: Folder
-    mode: str
-    size: GroupSize
-    compression: str
+@dataclass
+class CarbonTableWriter(TableWriter):
+    """With a `pyarrow.Schema` in place of a Unischema, it takes record batches in place of rows."""
+
     file_bytes: int = 1 << 30
 
+    noun = "table"
 
-@dataclass(frozen=True, slots=True)
-class _Layout:
-    found: Survey
-    appends: bool
-    unischema: Unischema | None
-    plans: Sequence[Plan]
+    def _check_target(self) -> None:
+        """A segment or a partition of a transactional table looks like a table of its own."""
+        root = _PARTITIONS.sub("", path := f"{self.target.path.rstrip('/')}/")
+        if isinstance(self.target.path, Url):
+            root = Url(root, self.target.path.access)
+        if _SEGMENTS.search(path) or (root != path and names_in(below(root, METADATA))):
+            raise self._transactional()
 
+    def _transactional(self) -> ExistingFileError:
+        return ExistingFileError(
+            f"{self.target.path}: this is a transactional table or a part of one, which only "
+            "CarbonData itself may change. Write to another folder"
+        )
 
-def write_batches(request: Request, schema: Any, batches: Iterable[Any]) -> None:
-    _write(request, schema, lambda _: _checked(schema, batches))
+    def _inspect(self, names: set[str], found: Manifest) -> Manifest:
+        if any(n.startswith((f"{METADATA}/", "Fact/")) for n in (*found.files, *found.hidden)):
+            raise self._transactional()
+        # Files in a subfolder belong to another table.
+        strays = [name for name in found.files if "/" in name or not name.endswith(_SUFFIXES)]
+        if strays := [*strays, *found.strays]:
+            raise ExistingFileError(
+                f"{self.target.path}: this folder holds files that are no part of a CarbonData "
+                f"table there, such as {strays[0]}. Move them, or write to another folder"
+            )
+        return found._replace(columns=pa.schema([]))
 
+    def _base(self, found: Manifest) -> Manifest:
+        typed, first = isinstance(self.schema, Unischema), _first_data_file(found)
+        appends = self._appends(bool(found.files)) and first
+        if appends and typed and SCHEMA_KEY not in found.keys:
+            raise self._cannot_append("it has no Unischema. Use write_carbon")
+        if appends and SCHEMA_KEY in found.keys:
+            if not typed:
+                raise self._cannot_append('it has a Unischema. Use write_dataset(format="carbon")')
+            self.schema = self._stored_schema(found)
+        self._plans = plans_of(arrow_schema(self.schema.fields.values()) if typed else self.schema)
+        if appends:
+            self._plans = self._stored_plans(CarbonFile(join(self.target.path, first)), typed)
+            return found
+        keys = {SCHEMA_KEY: dump_schema(self.schema), _BLOCKLETS_KEY: b'{".": 1}'} if typed else {}
+        return Manifest(found.columns, keys, {})
 
-def write_rows(request: Request, unischema: Unischema, rows: Iterable[Any]) -> None:
-    def batches(layout: _Layout) -> Generator[Any, None, None]:
-        stored = layout.unischema or unischema
-        with closing(encoded(rows, stored, (), _columns(stored))) as parts:
+    def _stored_plans(self, file: CarbonFile, typed: bool) -> list[Plan]:
+        """The new columns in the order of the table's own, and with its choice of varchar."""
+        ours = {plan.declared: plan for plan in self._plans}
+        if typed:
+            file.restore_case(ours)
+        theirs = plans_of(pa.schema(file.fields))
+        for name in sorted(ours.keys() ^ file.columns.keys()):
+            whose = "the new rows have" if name in ours else "the table has"
+            raise self._cannot_append(f"only {whose} the column {name!r}")
+        for (name, kind), plan in zip(file.fields, theirs, strict=True):
+            if _outline(plan) != _outline(ours[name]):
+                raise self._cannot_append(f"its column {name!r} is {kind}, and the new one is not")
+        return list(map(_settled, theirs, file.columns.values()))
+
+    def _batches(self, rows: Iterable[Any]) -> Generator[Any, None, None]:
+        if not isinstance(self.schema, Unischema):
+            yield from _checked(self.schema, rows)
+            return
+        columns = arrow_schema(self.schema.fields.values())
+        with closing(encoded(rows, self.schema, (), columns)) as parts:
             yield from (part.cells for part in parts)
 
-    _write(request, unischema, batches)
+    def _stage(self, top: str, base: Manifest, rows: Iterable[Any]) -> None:
+        start = partial(CarbonFileWriter, top, self.compression, self.file_bytes)
+        files, noun = start(self._plans), "field" if SCHEMA_KEY in base.keys else "column"
+        with closing(self._batches(rows)) as batches:
+            parts = (Encoded(batch, None) for batch in _fitted(batches, self._plans, noun))
+            for _, blocklet in grouped(parts, self.size):
+                if long := {p.name for p in files.plans if _is_long(p, blocklet[p.declared])}:
+                    # If files must be rewritten, all strings change, so that it happens only once.
+                    early, changed = files, {p.name for p in files.plans} if files.paths else long
+                    files = start([as_varchar(p) if p.name in changed else p for p in early.plans])
+                    _move(early, files)
+                files.add(blocklet)
+                del blocklet  # It is a slice, which would keep its whole table in memory.
+        files.flush()
+        self._files = files
+
+    def _finish(self, found: Manifest, base: Manifest) -> Manifest:
+        files, kept = self._files, set(base.files)
+        if base.files:
+            # The SDK refuses a folder in which a column is a string here and a varchar there.
+            staged = {plan.declared: (plan.kind, plan.type) for plan in files.plans}
+            for plan in self._plans:
+                if (plan.kind, plan.type) != staged[plan.declared]:
+                    raise FileChangedError(
+                        f"{self.target.path}: another write came first, and stored the column "
+                        f"{plan.path!r} as {plan.kind.name.lower()}. The rows were not added"
+                    )
+            if files.paths:
+                kept -= self._without_rows(_first_data_file(base))
+        elif not files.paths:
+            # An empty blocklet keeps the columns. The SDK throws on a footer that has none.
+            files.add(pa.schema([(p.declared, p.type) for p in files.plans]).empty_table())
+        added = files.finish([*found.files, *found.hidden])
+        return base._replace(files=dict.fromkeys([*kept, *added], 0))
+
+    def _without_rows(self, name: str) -> set[str]:
+        """The data file and its index, if they only keep the columns after a write of no rows."""
+        own = _OWN_DATA.fullmatch(name)
+        if not own or any(b.pages for b in CarbonFile(join(self.target.path, name)).blocklets):
+            return set()
+        return {name, own[1] + INDEX}
 
 
-def _columns(unischema: Unischema) -> Any:
-    return pa.schema([(name, arrow_type(field)) for name, field in unischema.fields.items()])
-
-
-def _write(
-    request: Request, schema: Any, source: Callable[[_Layout], Generator[Any, None, None]]
-) -> None:
-    """`schema` is a Unischema or a `pyarrow.Schema`."""
-    target = request.target
-    if target.is_file():
-        raise ExistingFileError(f"{target.path}: this is a file, and a table is a folder")
-    refuse_inside_table(target)
-    with closing(Staging(target)) as staging:
-        layout, keys = first_look(staging, partial(_layout, request, schema)), {}
-        if layout.unischema is not None:
-            keys = {SCHEMA_KEY: dump_schema(layout.unischema), _BLOCKLETS_KEY: b'{".": 1}'}
-        with closing(source(layout)) as batches:
-            cells = _fitted(batches, layout.plans, "field" if keys else "column")
-            files = _staged(request, staging.path, layout.plans, cells)
-        with staging.turn() as confirm:
-            now = _layout(request, schema)  # Another writer may have come in between.
-            found = now.found
-            replaced = found.files
-            if now.appends:
-                _require_same_kinds(target, now.plans, files.plans)
-                replaced = without_rows(target, found) if files.paths else []
-            elif not files.paths:
-                # This keeps the columns. The SDK throws on a footer that has no blocklet.
-                files.add(pa.schema([(p.declared, p.type) for p in files.plans]).empty_table())
-            change = Change(
-                manifest=COMMON,
-                before=partial(_manifest, found.keys),
-                after=partial(_manifest, found.keys if now.appends else keys),
-                added=files.finish([*found.files, *found.abandoned]),
-                removed=[*found.abandoned, *replaced],
-                abandoned=found.abandoned,
-                outdated=[],
-            )
-            commit(staging, target, change, confirm)
-
-
-def _manifest(keys: Mapping[bytes, bytes], hidden: Collection[str]) -> bytes:
-    return dump_metadata(pa.schema([]), keys, hidden) if keys or hidden else b""
-
-
-def _layout(request: Request, schema: Any) -> _Layout:
-    target, found = request.target, survey(request.target)
-    if found.files and request.mode == "error":
-        raise ExistingFileError(
-            f'{target.path}: there is a table here. Pass mode="append" or mode="overwrite"'
-        )
-    unischema = schema if isinstance(schema, Unischema) else None
-    if appends := request.mode == "append" and bool(found.data):
-        unischema = unischema_for(target, found, unischema)
-    plans = plans_of(schema if unischema is None else _columns(unischema))
-    return _Layout(found, appends, unischema, plans_for(target, found, plans) if appends else plans)
-
-
-def _require_same_kinds(target: Folder, stored: Sequence[Plan], staged: Sequence[Plan]) -> None:
-    """The SDK refuses a folder in which a column is a string here and a varchar there."""
-    ours = {plan.declared: plan for plan in staged}
-    for plan in stored:
-        if (plan.kind, plan.type) != (ours[plan.declared].kind, ours[plan.declared].type):
-            raise FileChangedError(
-                f"{target.path}: another write came first, and stored the column {plan.path!r} "
-                f"as {plan.kind.name.lower()}. The rows were not added"
-            )
+def _first_data_file(table: Manifest) -> str:
+    return next((name for name in table.files if name.endswith(DATA)), "")
 
 
 def _checked(schema: Any, batches: Iterable[Any]) -> Generator[Any, None, None]:
@@ -178,34 +190,33 @@ def _plain_bytes(cells: Any) -> int:
     return size_of(cells)
 
 
-def _staged(request: Request, top: str, plans: Sequence[Plan], batches: Iterable[Any]) -> Files:
-    start = partial(Files, top, compression=request.compression, file_bytes=request.file_bytes)
-    files = start(plans)
-    for _, blocklet in grouped((Encoded(batch, None) for batch in batches), request.size):
-        if long := {p.name for p in files.plans if _is_long(p, blocklet.column(p.declared))}:
-            # Where files must be written again, all strings change, so that this happens once.
-            early, changed = files, {p.name for p in plans} if files.paths else long
-            files = start([as_varchar(p) if p.name in changed else p for p in early.plans])
-            _move(early, files)
-        files.add(blocklet)
-        del blocklet  # It is a slice, which would keep its whole table meanwhile.
-    files.flush()
-    return files
-
-
 def _is_long(plan: Plan, column: Any) -> bool:
     return plan.kind == Kind.STRING and any(
         np.diff(bounds_of(chunk)).max(initial=0) > MOST_STRING_BYTES for chunk in column.chunks
     )
 
 
-def _move(source: Files, target: Files) -> None:
+def _move(source: CarbonFileWriter, target: CarbonFileWriter) -> None:
     source.flush()
     for path in source.paths:
         file = CarbonFile(path)
-        types = {name: column.arrow_type for name, column in file.columns.items()}
+        types = dict(file.fields)
         for number, rows in enumerate(file.rows):
-            pieces = pieces_of(file, number, types, {}, Wanted(0, rows, None, None, True))
+            pieces = read_blocklet(file, number, types, {}, ScanOptions(0, rows, None, None, True))
             batches = (pa.RecordBatch.from_arrays([*c.values()], [*c]) for _, _, c in pieces)
             target.add(pa.Table.from_batches(_fitted(batches, target.plans, "column")))
         os.unlink(path)
+
+
+def _outline(plan: Plan) -> list[tuple[str, int, Any]]:
+    """Without zones: new times are the same instants in the table's zone."""
+    return [
+        (p.declared, len(p.children), p.kind if p.children or p.kind == Kind.TIMESTAMP else p.type)
+        for p in plan.walk()
+    ]
+
+
+def _settled(plan: Plan, column: Column) -> Plan:
+    children = tuple(map(_settled, plan.children, column.children))
+    name = column.name if plan.nested else plan.name
+    return replace(plan, name=name, kind=column.kind, children=children, settled=True)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import io
 import os
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, BinaryIO
 
@@ -17,6 +19,7 @@ from headrace._storage.output import appending
 _WRITER_BYTES = 16 << 10
 _FOOTER_BYTES_A_COLUMN = 1 << 10
 _FILE_BYTES = 512 << 20
+_NUMBERED = re.compile(r"(.*)part-(\d{5})", re.DOTALL)
 
 
 class _Sink(io.RawIOBase):
@@ -43,7 +46,7 @@ class _Sink(io.RawIOBase):
             file.close()
 
 
-class Files:
+class ParquetFileWriter:
     """Writes into the local folder `top`, with these options of `ParquetWriter`."""
 
     def __init__(self, top: str, schema: Any, **options: Any) -> None:
@@ -51,16 +54,17 @@ class Files:
         self._open: dict[str, tuple[str, _Sink, Any]] = {}
         self._held: dict[str, int] = {}
         self._room = settings().queue_bytes // 2
-        self._counts: dict[str, int] = {}
+        self.counts: dict[str, int] = {}
+        """The number of row groups in each file so far."""
 
     def add(self, folder: str, group: Any) -> None:
         if folder not in self._open:
             self._begin(folder)
         name, sink, writer = self._open[folder]
         writer.write_table(group, row_group_size=len(group))
-        self._counts[name] += 1
+        self.counts[name] += 1
         sink.rest()
-        footer = _FOOTER_BYTES_A_COLUMN * len(self._schema) * self._counts[name]
+        footer = _FOOTER_BYTES_A_COLUMN * len(self._schema) * self.counts[name]
         self._room += self._held.pop(folder, 0)
         self._held[folder] = _WRITER_BYTES + footer + group.columns[-1].nbytes
         self._room -= self._held[folder]
@@ -69,18 +73,15 @@ class Files:
         if sink.size >= _FILE_BYTES or footer > settings().queue_bytes // 4:
             self._end(folder)
 
-    def is_empty(self) -> bool:
-        return not self._counts
-
     def add_empty(self, schema: Any) -> None:
         self._schema = schema
         self._begin("")
 
-    def finish(self, stem: str) -> dict[str, int]:
-        """Gives the files names that start with `stem`. Returns the row groups in each."""
+    def finish(self, others: Iterable[str]) -> dict[str, int]:
+        """Gives the files names that sort after `others`. Returns the row groups in each."""
         self.flush()
-        counts, digits = {}, len(str(len(self._counts)))
-        for number, (name, count) in enumerate(self._counts.items()):
+        stem, counts, digits = stem_after(others), {}, len(str(len(self.counts)))
+        for number, (name, count) in enumerate(self.counts.items()):
             final = os.path.join(os.path.dirname(name), f"{stem}-{number:0{digits}}.parquet")
             os.rename(os.path.join(self._top, name), os.path.join(self._top, final))
             counts[final] = count
@@ -100,10 +101,10 @@ class Files:
 
     def _begin(self, folder: str) -> None:
         os.makedirs(os.path.join(self._top, folder), exist_ok=True)
-        name = f"{folder}{len(self._counts)}"
+        name = f"{folder}{len(self.counts)}"
         sink = _Sink(os.path.join(self._top, name))
         writer = pq.ParquetWriter(pa.PythonFile(sink, "w"), self._schema, **self._options)
-        self._open[folder], self._counts[name] = (name, sink, writer), 0
+        self._open[folder], self.counts[name] = (name, sink, writer), 0
 
     def _end(self, folder: str) -> None:
         _, sink, writer = self._open[folder]
@@ -111,3 +112,12 @@ class Files:
         sink.rest()
         del self._open[folder]
         self._room += self._held.pop(folder, 0)
+
+
+def stem_after(names: Iterable[str]) -> str:
+    """A new start for file names, which sorts behind all of these."""
+    last = max(map(os.path.basename, names), default="")
+    stem = "part-00000"
+    if found := _NUMBERED.match(last):
+        stem = f"{found[1]}part-{int(found[2]) + 1:05}"
+    return f"{stem if stem > last else f'{last}.part-00000'}-{os.urandom(4).hex()}"

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 from urllib.parse import unquote
 
@@ -14,24 +15,28 @@ import pyarrow as pa
 from headrace._core.arrays import encode
 from headrace._core.errors import FormatError, MissingFileError
 from headrace._formats import arrow
-from headrace._formats.columnar import kinds
+from headrace._schema import arrow_types
+from headrace._schema.columns import UnfitValue
 from headrace._storage.paths import expand
 from headrace._storage.urls import WEB, Url
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
+_LONGEST_NAME = 255
+# Spark's set. Besides, a name that ends in "~" would pass for a backup, and a text for a null.
+_ESCAPED = re.compile(rf"""[\x00-\x1f"#%'*/:=?\\\x7f{{\[\]^]|~\Z|\A_(?={_NULL[1:]}\Z)""")
 _WILDCARD = re.compile(r"[*?[]")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 @dataclass(frozen=True, slots=True)
-class Located:
+class DataPath:
     path: str
     partition: dict[str, str | None]
     above: list[str]
     """The folders that may be the table's own, nearest first, each with its slash."""
 
 
-def data_files(patterns: Sequence[str]) -> list[Located]:
+def data_files(patterns: Sequence[str]) -> list[DataPath]:
     """The folders that count are those below a named folder, and any `field=value` just above."""
     paths = expand(patterns)
     named = {_parts(pattern) for pattern in patterns}
@@ -50,8 +55,10 @@ def data_files(patterns: Sequence[str]) -> list[Located]:
             top -= 1
         above = [_folder(path, last - at) for at in range(last, top - 1, -1)]
         pairs = (part.partition("=") for part in parts[top:last] if "=" in part[1:])
-        partition = {_text(name): None if text == _NULL else _text(text) for name, _, text in pairs}
-        found.append(Located(path, partition, above))
+        partition = {
+            _unescaped(name): None if text == _NULL else _unescaped(text) for name, _, text in pairs
+        }
+        found.append(DataPath(path, partition, above))
     if not found:
         where = f"{patterns[0]}: there are" if patterns else "the list has"
         raise MissingFileError(f"{where} no data files. Names that start with _ or . are not data")
@@ -79,7 +86,7 @@ def _folder(path: str, levels: int) -> str:
     return Url(text, path.access) if isinstance(path, Url) else text or os.curdir + "/"
 
 
-def _text(escaped: str) -> str:
+def _unescaped(escaped: str) -> str:
     return unquote(escaped, errors="surrogateescape")
 
 
@@ -98,6 +105,42 @@ def folder_cell(path: str, name: str, text: str | None, kind: Any) -> Any:
     try:
         if pa.types.is_timestamp(kind) and kind.tz:
             return cell.cast(pa.string()).cast(pa.timestamp(kind.unit)).cast(kind)
-        return (cell if kinds.is_bytes(kind) else cell.cast(pa.string())).cast(kind)
+        return (cell if arrow_types.is_bytes(kind) else cell.cast(pa.string())).cast(kind)
     except pa.ArrowException:
         raise FormatError(f"{path}: its folder gives {name!r} as {text!r}, not as {kind}") from None
+
+
+def partition_folders(name: str, cells: Any) -> list[str]:
+    """The folder of each cell, with "/" at its end."""
+    if pa.types.is_temporal(cells.type) or pa.types.is_floating(cells.type):
+        cells = cells.cast(pa.string())
+    values = cells.to_pylist()
+    folders = {}
+    for value in dict.fromkeys(values):
+        try:
+            folder = f"{name}={_escaped(value)}"
+        except UnicodeDecodeError:
+            raise UnfitValue(
+                values.index(value), name, "it names a folder, so it must be UTF-8"
+            ) from None
+        if len(folder.encode()) > _LONGEST_NAME:
+            why = f"it names a folder, which would be over {_LONGEST_NAME} bytes long"
+            raise UnfitValue(values.index(value), name, why)
+        folders[value] = f"{folder}/"
+    return list(map(folders.__getitem__, values))
+
+
+def partition_fields(path: str) -> tuple[str, ...]:
+    """The fields in the folders that lead to a file."""
+    return tuple(folder.partition("=")[0] for folder in path.split("/")[:-1])
+
+
+def _escaped(value: Any) -> str:
+    if value is None:
+        return _NULL
+    if isinstance(value, int):  # A bool too, since petastorm reads Spark's "false" as True.
+        return f"{value:d}"
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    text = value.decode() if isinstance(value, bytes) else value
+    return _ESCAPED.sub(lambda found: f"%{ord(found[0]):02X}", text)

@@ -1,4 +1,4 @@
-"""Users' values as arrays of a field's dtype. What would not come back the same is a ValueError."""
+"""Casts to the dtype of a field. One that would change a value raises a ValueError."""
 
 from __future__ import annotations
 
@@ -11,8 +11,49 @@ from typing import Any
 import numpy as np
 
 from headrace._core.arrays import Array
-from headrace._schema.dtypes import dtype_of, exactly, is_of
-from headrace._schema.unischema import UnischemaField, shape_of
+from headrace._schema.field import UnischemaField, dtype_of, shape_of
+
+
+def is_of(found: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
+    """Whatever the byte order, the width of strings and the unit of times."""
+    return found.kind == wanted.kind and (
+        found.kind in "SUMmV" or found.itemsize == wanted.itemsize
+    )
+
+
+def cast(values: Array, dtype: Any, rounding: bool = False) -> tuple[Array, Array]:
+    """Numbers or times as `dtype`, and which of them that changed.
+
+    With `rounding`, a float may become the nearest narrower one, but not infinite.
+    """
+    dtype = np.dtype(dtype)
+    if values.dtype == dtype:
+        return values, np.zeros(values.shape, bool)
+    given, wanted = values.dtype.kind, dtype.kind
+    numbers = given in "biuf" and wanted in "biufc"
+    if not (numbers or (given == wanted and given in "cMm")):
+        raise ValueError(f"expected {dtype.name}, got {values.dtype.name}")
+    with np.errstate(all="ignore"):
+        made = values.astype(dtype)
+        if rounding and given in "fc" and wanted in "fc":
+            return made, np.isfinite(values) & ~np.isfinite(made)
+        back = (made.real if numbers else made).astype(values.dtype)
+        changed = (back != values) & ((values == values) | (wanted in "biu"))
+        if given in "iu" and wanted in "iu":
+            changed |= (made < 0) != (values < 0)
+        elif given == "f" and wanted in "iu":  # Where a cast saturates, it comes back equal.
+            changed |= values.astype(np.float64) >= float(np.iinfo(dtype).max + 1)
+        elif given in "iu" and wanted in "fc":
+            changed |= abs(made.real.astype(np.float64)) > float(np.iinfo(values.dtype).max + 1)
+            changed |= made.real.astype(np.float64) == float(np.iinfo(values.dtype).max + 1)
+    return made, changed
+
+
+def exactly(values: Array, dtype: Any, rounding: bool = False) -> Array:
+    made, changed = cast(values, dtype, rounding)
+    if changed.any():
+        raise ValueError(f"{values[changed].flat[0]} does not fit in {made.dtype.name}")
+    return made
 
 
 def unfit(expected: Any, value: Any) -> ValueError:

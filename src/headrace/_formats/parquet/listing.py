@@ -1,25 +1,23 @@
-"""The `_common_metadata` of a folder, which is Parquet whatever the format of its data."""
+"""Listing a table with its `_common_metadata`, which is Parquet whatever the data's format."""
 
 from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from headrace._core.errors import FileChangedError, FormatError, MissingFileError
-from headrace._formats.columnar.files import Listing, for_each
-from headrace._formats.columnar.layout import Located, data_files
+from headrace._formats.columnar.footers import DataFile, TableListing, for_each
+from headrace._formats.columnar.partitions import DataPath, data_files
 from headrace._formats.parquet.file import ParquetFile
-from headrace._formats.writing.metadata import COMMON, HIDDEN_KEY
+from headrace._schema.stored import COMMON, HIDDEN_KEY, SCHEMA_KEY, load_schema
+from headrace._schema.unischema import Unischema
 from headrace._storage.remote import listing
 from headrace._storage.remote.asking import Refused
 from headrace._storage.urls import Url, join
-
-if TYPE_CHECKING:
-    from headrace._schema.unischema import Unischema
 
 _LOOKS = 8
 
@@ -43,7 +41,9 @@ def _common_metadata(folder: str) -> Mapping[bytes, bytes] | None:
         return None
 
 
-def listed(patterns: Sequence[str], always_described: bool = False) -> Listing:
+def listed(
+    patterns: Sequence[str], open: Callable[[str], DataFile], always_described: bool = False
+) -> TableListing:
     """Without the files that an unfinished write has put there.
 
     A commit may come between a listing and the `_common_metadata` that is read after it. So they
@@ -69,7 +69,7 @@ def listed(patterns: Sequence[str], always_described: bool = False) -> Listing:
             raise MissingFileError(
                 f"{patterns[0]}: its only files are those of an unfinished write"
             )
-        return Listing(located, partial(_stored, found=commons))
+        return TableListing(located, open, partial(_stored, found=commons))
     raise FileChangedError(f"{patterns[0]}: its files keep changing. Wait until the writes end")
 
 
@@ -84,22 +84,20 @@ def _hidden(commons: Commons) -> set[str]:
     return hidden
 
 
-def _without(found: list[Located], hidden: set[str]) -> list[Located]:
+def _without(found: list[DataPath], hidden: set[str]) -> list[DataPath]:
     return [e for e in found if os.path.normpath(e.path) not in hidden] if hidden else found
 
 
 def _stored(
-    located: Sequence[Located], found: Commons
+    located: Sequence[DataPath], found: Commons
 ) -> tuple[Mapping[bytes, bytes], Unischema | None]:
     """The nearest `_common_metadata` above each file. They must have one schema."""
     owners = {next((f for f in e.above if found[f] is not None), ""): e.path for e in located}
     if not any(owners):
         return {}, None
-    from headrace._schema.stored import SCHEMA_KEY, load_schema
-
     schemas: dict[str, Any] = {}
     for folder in owners:
-        pickled = (found.get(folder) or {}).get(os.fsencode(SCHEMA_KEY))
+        pickled = (found.get(folder) or {}).get(SCHEMA_KEY)
         try:
             schemas[folder] = None if pickled is None else load_schema(pickled)
         except FormatError as error:

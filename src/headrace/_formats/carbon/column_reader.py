@@ -1,4 +1,7 @@
-"""The pages of one column in one blocklet, as Arrow arrays."""
+"""The pages of one column in one blocklet, as Arrow arrays.
+
+Arrays, maps and structs have no null flags. One is null when all that it holds is null.
+"""
 
 from __future__ import annotations
 
@@ -6,19 +9,19 @@ from collections.abc import Mapping
 from threading import Lock
 from typing import Any
 
-from headrace._formats.carbon import nested
-from headrace._formats.carbon.codecs import Undecodable
-from headrace._formats.carbon.columns import Column, Encoding, Kind
-from headrace._formats.carbon.numbers import read_numbers
-from headrace._formats.carbon.page import Budget, Chunk, Page, codec_of
-from headrace._formats.carbon.strings import Dictionary, dictionary_of, read_dates, read_strings
-from headrace._formats.carbon.thrift import Damage, field, items
+import numpy as np
+import pyarrow as pa
 
-__all__ = ["Chunk", "ColumnReader"]
+from headrace._core.arrays import Array
+from headrace._formats.arrow import flag_array, flags_of
+from headrace._formats.carbon.codecs import Undecodable
+from headrace._formats.carbon.columns import NESTED_AS_STRINGS, STRINGS, Column, Encoding, Kind
+from headrace._formats.carbon.numbers import read_numbers
+from headrace._formats.carbon.page import MOST_BYTES, Budget, Chunk, Page, codec_of, room, validity
+from headrace._formats.carbon.strings import Dictionary, dictionary_of, read_dates, read_strings
+from headrace._formats.columnar.thrift import Damage, field, items
 
 _BYTE_ARRAY = 15
-_STRINGS = (Kind.STRING, Kind.VARCHAR, Kind.BINARY)
-_NESTED_AS_STRINGS = (*_STRINGS, Kind.DECIMAL, Kind.DATE)
 
 
 class ColumnReader:
@@ -64,12 +67,12 @@ class ColumnReader:
         if page.meta is None or page.meta.store != _BYTE_ARRAY or not page.in_row_order:
             raise _unsupported(column, page)
         if column.kind == Kind.STRUCT:
-            nested.check_fields(column, page)
+            _check_fields(column, page)
             fields = [child._read(number, page.count, page.budget) for child in self._children]
-            return nested.struct_of(column, page.count, fields)
-        bounds = nested.element_bounds(page)
+            return _struct_of(column, page.count, fields)
+        bounds = _element_bounds(page)
         elements = self._children[0]._read(number, int(bounds[-1]), page.budget)
-        return nested.list_of(column, bounds, elements)
+        return _list_of(column, bounds, elements)
 
     def _leaf(self, page: Page) -> Any:
         column, meta = self._column, page.meta
@@ -77,7 +80,7 @@ class ColumnReader:
             raise Undecodable("a global dictionary is not supported")
         if meta is not None and meta.store != _BYTE_ARRAY:
             return read_numbers(column, page, meta)
-        if column.kind in (_STRINGS if meta is None else _NESTED_AS_STRINGS):
+        if column.kind in (STRINGS if meta is None else NESTED_AS_STRINGS):
             return read_strings(column, page, self._local_dictionary())
         if column.kind == Kind.DATE and Encoding.DICTIONARY in page.encoders:
             return read_dates(page)
@@ -102,3 +105,55 @@ def _unsupported(column: Column, page: Page) -> Undecodable:
     return Undecodable(
         f"encoders {page.encoders} are not a supported way to store {column.arrow_type}"
     )
+
+
+def _element_bounds(page: Page) -> Array:
+    """Where each array or map starts in its child's page, and the last one ends."""
+    page.budget.spend(8 * page.count)
+    counts, starts = page.content(8).view(">i4").reshape(-1, 2).T.astype(np.int32, order="C")
+    if counts.min(initial=0) < 0 or counts.sum(dtype=np.int64) > MOST_BYTES:
+        raise Undecodable("the count of elements in an array is out of range")
+    bounds = room(page.count + 1, np.int32)
+    bounds[0] = 0
+    np.cumsum(counts, dtype=np.int32, out=bounds[1:])
+    if ((starts != bounds[:-1]) & (counts != 0)).any():
+        raise Undecodable("an array does not start where the one before it ends")
+    return bounds
+
+
+def _check_fields(column: Column, page: Page) -> None:
+    page.budget.spend(2 * page.count)
+    if (page.content(2).view(">i2") != len(column.children)).any():
+        raise Undecodable(f"a struct does not have its {len(column.children)} fields")
+
+
+def _list_of(column: Column, bounds: Array, elements: Any) -> Any:
+    """An array or a map."""
+    nulls = None
+    if elements.null_count:
+        nulls = np.diff(bounds) == 1
+        nulls[nulls] = ~flags_of(elements.is_valid())[bounds[:-1][nulls]]
+        if nulls.any():
+            kept = np.ones(len(elements), bool)
+            kept[bounds[:-1][nulls]] = False
+            elements = elements.filter(flag_array(kept))
+            bounds[1:] -= np.cumsum(nulls, dtype=np.int32)
+    if column.kind == Kind.MAP:
+        keys, values = elements.field(0), elements.field(1)
+        if keys.null_count:
+            raise Undecodable("a map has a null key, which Arrow cannot hold")
+        entry = pa.struct([column.arrow_type.key_field, column.arrow_type.item_field])
+        elements = pa.Array.from_buffers(entry, len(keys), [None], children=[keys, values])
+    buffers = [validity(nulls), pa.py_buffer(bounds)]
+    return pa.Array.from_buffers(column.arrow_type, len(bounds) - 1, buffers, children=[elements])
+
+
+def _struct_of(column: Column, count: int, fields: list[Any]) -> Any:
+    valid = None
+    if all(field.null_count for field in fields):
+        valid = pa.py_buffer(np.bitwise_or.reduce([_valid_bits(field) for field in fields]))
+    return pa.Array.from_buffers(column.arrow_type, count, [valid], children=fields)
+
+
+def _valid_bits(array: Any) -> Array:
+    return np.frombuffer(array.buffers()[0], np.uint8)
