@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from headrace._formats.carbon.column_reader import ColumnReader
-from headrace._formats.carbon.columns import Kind, columns_of
-from headrace._formats.carbon.page import Chunk
+from headrace._formats.carbon.columns import CarbonType, columns_of
+from headrace._formats.carbon.page import ColumnChunk
 
 MARK = b"@NU#LL$!"
 CODECS = ("snappy", "zstd", "gzip")
@@ -18,24 +18,24 @@ OFFSET = 1000
 EPOCH_KEY = 1073741823
 STORES = {1: 14, 2: 4, 3: 16, 4: 5, 8: 7}
 SOURCES = {
-    Kind.BOOLEAN: (3, ">b"),
-    Kind.BYTE: (14, ">b"),
-    Kind.SHORT: (4, ">h"),
-    Kind.INT: (5, ">i"),
-    Kind.LONG: (7, ">q"),
-    Kind.TIMESTAMP: (2, ">q"),
-    Kind.FLOAT: (6, ">f"),
-    Kind.DOUBLE: (8, ">d"),
+    CarbonType.BOOLEAN: (3, ">b"),
+    CarbonType.BYTE: (14, ">b"),
+    CarbonType.SHORT: (4, ">h"),
+    CarbonType.INT: (5, ">i"),
+    CarbonType.LONG: (7, ">q"),
+    CarbonType.TIMESTAMP: (2, ">q"),
+    CarbonType.FLOAT: (6, ">f"),
+    CarbonType.DOUBLE: (8, ">d"),
 }
 
 
 def column_of(shape):
-    """From a `Kind`, `(Kind.DECIMAL, precision, scale)` or `(container, *children)`."""
+    """From a `CarbonType`, `(CarbonType.DECIMAL, precision, scale)` or `(container, *children)`."""
 
     def entries(shape, name):
         kind, *rest = shape if isinstance(shape, tuple) else (shape,)
         entry = {1: int(kind), 2: name.encode(), 3: b"", 6: True}
-        if kind == Kind.DECIMAL:
+        if kind == CarbonType.DECIMAL:
             yield entry | {9: rest[0], 8: rest[1]}
             return
         yield entry | {10: len(rest)}
@@ -99,7 +99,7 @@ def chunk(*pages, local=None):
     lengths = [len(data) for _, data in pages]
     header = {1: [header for header, _ in pages], 2: [0, *accumulate(lengths)][:-1], 3: lengths}
     data = memoryview(b"".join(data for _, data in pages))
-    return Chunk(header | ({4: local} if local else {}), data, OFFSET)
+    return ColumnChunk(header | ({4: local} if local else {}), data, OFFSET)
 
 
 def read(shape, rows, *chunks):
@@ -119,7 +119,7 @@ class Builder:
     def chunks(self, column, pages, nested=False):
         """By index, for a list of values for each page."""
         tail = [15] if (nested or column.children) and not self.old else []
-        if column.kind == Kind.STRUCT:
+        if column.kind == CarbonType.STRUCT:
             width = len(column.children)
             made = [self._page(shorts([width] * len(p)), [6, *tail], meta(15, 15)) for p in pages]
             found = {column.index: chunk(*made)}
@@ -132,9 +132,9 @@ class Builder:
             made = [self._page(_extents(rows), [6, *tail], meta(15, 15)) for rows in pages]
             elements = [[element for row in rows for element in row] for rows in pages]
             return {column.index: chunk(*made)} | self.chunks(column.children[0], elements, True)
-        if column.kind in SOURCES or (column.kind == Kind.DECIMAL and not nested):
+        if column.kind in SOURCES or (column.kind == CarbonType.DECIMAL and not nested):
             return {column.index: chunk(*(self._numbers(column, p, tail, nested) for p in pages))}
-        if column.kind == Kind.DATE and not nested:
+        if column.kind == CarbonType.DATE and not nested:
             keys = [[(1 if v is None else v + EPOCH_KEY).to_bytes(4) for v in p] for p in pages]
             return {column.index: chunk(*(self._arranged(slots, [0, 2]) for slots in keys))}
         return {column.index: self._strings(column, pages, tail, nested)}
@@ -181,7 +181,7 @@ class Builder:
     def _encoded(self, column, values):
         delta = self.random.random() < 0.5
         encoder, places = (8 if delta else self.random.choice([6, 7])), 0
-        if column.kind == Kind.DECIMAL:
+        if column.kind == CarbonType.DECIMAL:
             numbers = [unscaled(value, column.scale) for value in values]
             if column.precision > 18:
                 width = next(w for w in range(17) if 2 ** (8 * w - 1) >= 10**column.precision)
@@ -193,7 +193,7 @@ class Builder:
             source, form = SOURCES[column.kind]
             numbers, top = values, struct.pack(form, max(values, default=0))
             most = max(values, default=0)
-        if column.kind in (Kind.FLOAT, Kind.DOUBLE):
+        if column.kind in (CarbonType.FLOAT, CarbonType.DOUBLE):
             real = np.dtype(form).type
             places = self.random.choice([0, 2, 5])
             if not all(_scales(value, places, real) for value in values):
@@ -214,7 +214,7 @@ class Builder:
 
     def _strings(self, column, pages, tail, nested):
         pages = [[self._bytes(column, value) for value in values] for values in pages]
-        encoders = [6, *tail] if nested else [] if column.kind == Kind.STRING else [14]
+        encoders = [6, *tail] if nested else [] if column.kind == CarbonType.STRING else [14]
         about = meta(15, 15, role=7) if nested else None
         local = None
         if self.random.random() < 0.5:
@@ -232,15 +232,17 @@ class Builder:
         return chunk(*(self._arranged(p, encoders, about, b"", nested) for p in pages), local=local)
 
     def _bytes(self, column, value):
-        if column.kind in (Kind.STRING, Kind.VARCHAR):
+        if column.kind in (CarbonType.STRING, CarbonType.VARCHAR):
             return MARK if value is None else value.encode()
         if value is None:
             return self.random.choice([b"", MARK])
-        if column.kind == Kind.DECIMAL:
+        if column.kind == CarbonType.DECIMAL:
             whole = value == int(value) and self.random.random() < 0.5
             scale = 0 if whole else column.scale
             return tagged(unscaled(value, scale), scale)
-        return ((value + EPOCH_KEY) ^ 1 << 31).to_bytes(4) if column.kind == Kind.DATE else value
+        return (
+            ((value + EPOCH_KEY) ^ 1 << 31).to_bytes(4) if column.kind == CarbonType.DATE else value
+        )
 
 
 def _field(row, place):
@@ -261,15 +263,17 @@ def _scales(value, places, real):
 
 def random_shape(random, depth):
     if depth and random.random() < 0.8:
-        kind = random.choice([Kind.ARRAY, Kind.STRUCT, Kind.MAP])
+        kind = random.choice([CarbonType.ARRAY, CarbonType.STRUCT, CarbonType.MAP])
         inner = [random_shape(random, depth - 1) for _ in range(random.randint(1, 3))]
-        if kind == Kind.MAP:
-            return kind, (Kind.STRUCT, random_shape(random, 0), inner[0])
-        return (kind, *inner) if kind == Kind.STRUCT else (kind, inner[0])
+        if kind == CarbonType.MAP:
+            return kind, (CarbonType.STRUCT, random_shape(random, 0), inner[0])
+        return (kind, *inner) if kind == CarbonType.STRUCT else (kind, inner[0])
     if random.random() < 0.25:
         precision = random.randint(1, 38)
-        return Kind.DECIMAL, precision, random.randint(0, precision)
-    return random.choice([*SOURCES, Kind.STRING, Kind.VARCHAR, Kind.BINARY, Kind.DATE])
+        return CarbonType.DECIMAL, precision, random.randint(0, precision)
+    return random.choice(
+        [*SOURCES, CarbonType.STRING, CarbonType.VARCHAR, CarbonType.BINARY, CarbonType.DATE]
+    )
 
 
 def random_values(random, column, count):
@@ -279,13 +283,13 @@ def random_values(random, column, count):
     def value(column, nullable=True):
         if nullable and random.random() < null_share:
             return None
-        if column.kind == Kind.STRUCT:
+        if column.kind == CarbonType.STRUCT:
             row = tuple(map(value, column.children))
             return None if all(field is None for field in row) else row
-        if column.kind == Kind.MAP:
+        if column.kind == CarbonType.MAP:
             key, item = column.children[0].children
             return [(value(key, False), value(item)) for _ in range(random.randrange(3))]
-        if column.kind == Kind.ARRAY:
+        if column.kind == CarbonType.ARRAY:
             row = [value(column.children[0]) for _ in range(random.randrange(4))]
             return None if row == [None] else row
         return _scalar(random, column, tame)
@@ -301,21 +305,21 @@ def _scalar(random, column, tame):
         return random.choice([least, most, random.randint(least, most) >> random.randrange(64)])
 
     match column.kind:
-        case Kind.BOOLEAN:
+        case CarbonType.BOOLEAN:
             return random.random() < 0.5
-        case Kind.DATE:
+        case CarbonType.DATE:
             return whole(2 - EPOCH_KEY, EPOCH_KEY + 1)
-        case Kind.DECIMAL:
+        case CarbonType.DECIMAL:
             most = 10**column.precision - 1
             return Decimal(f"{whole(-most, most)}e-{column.scale}")
-        case Kind.FLOAT | Kind.DOUBLE:
+        case CarbonType.FLOAT | CarbonType.DOUBLE:
             wild = random.choice([random.gauss(0, 1e6), float("inf"), -0.0])
             number = random.randint(-(10**4), 10**4) / random.choice([1, 1, 1, 100])
             return float(np.dtype(SOURCES[column.kind][1]).type(number if tame else wild))
-        case Kind.STRING | Kind.VARCHAR:
+        case CarbonType.STRING | CarbonType.VARCHAR:
             letters = "ab" if tame else "aé日😀\0"
             return "".join(random.choices(letters, k=random.choice([0, 1, 8, 31, 32, 33, 300])))
-        case Kind.BINARY:
+        case CarbonType.BINARY:
             return random.randbytes(random.choice([1, 8, 32, 33, 300]))
     bits = 8 * struct.calcsize(SOURCES[column.kind][1])
     return whole(-(1 << bits - 1), (1 << bits - 1) - 1)

@@ -24,13 +24,13 @@ from compressors import zstd
 
 from headrace._formats.carbon import page as limits
 from headrace._formats.carbon.column_reader import ColumnReader
-from headrace._formats.carbon.columns import Kind
-from headrace._formats.carbon.page import Chunk
+from headrace._formats.carbon.columns import CarbonType
+from headrace._formats.carbon.page import ColumnChunk
 from headrace._formats.columnar.thrift import Damage
 
 BYTES = meta(15, 15)
 INTS = meta(5, 14)
-LIST = (Kind.ARRAY, Kind.INT)
+LIST = (CarbonType.ARRAY, CarbonType.INT)
 
 
 def extents(*numbers):
@@ -60,78 +60,108 @@ def unsized_zstd(data):
 
 
 REFUSED = {
-    "expected 3 values of 1 bytes": (Kind.INT, 3, chunk(page(b"ab", [7], INTS))),
-    "does not fit int8": (Kind.BYTE, 1, chunk(page(b"\x80\0", [7], meta(14, 4)))),
+    "expected 3 values of 1 bytes": (CarbonType.INT, 3, chunk(page(b"ab", [7], INTS))),
+    "does not fit int8": (CarbonType.BYTE, 1, chunk(page(b"\x80\0", [7], meta(14, 4)))),
     "does not fit int32": (
-        Kind.INT,
+        CarbonType.INT,
         1,
         chunk(page(b"\xff", [8], meta(5, 14, top=b"\x7f\xff\xff\xff"))),
     ),
-    "does not fit a boolean": (Kind.BOOLEAN, 1, chunk(page(b"\2", [6], meta(3, 14)))),
-    "decimal of 2 digits": ((Kind.DECIMAL, 2, 0), 1, chunk(page(b"d", [7], meta(10, 14, scale=0)))),
-    "scale 1 are not": ((Kind.DECIMAL, 2, 0), 1, chunk(page(b"\1", [7], meta(10, 14, scale=1)))),
+    "does not fit a boolean": (CarbonType.BOOLEAN, 1, chunk(page(b"\2", [6], meta(3, 14)))),
+    "decimal of 2 digits": (
+        (CarbonType.DECIMAL, 2, 0),
+        1,
+        chunk(page(b"d", [7], meta(10, 14, scale=0))),
+    ),
+    "scale 1 are not": (
+        (CarbonType.DECIMAL, 2, 0),
+        1,
+        chunk(page(b"\1", [7], meta(10, 14, scale=1))),
+    ),
     "more digits": (
-        (Kind.DECIMAL, 19, 0),
+        (CarbonType.DECIMAL, 19, 0),
         1,
         chunk(page((10**19).to_bytes(9), [6], meta(10, 10, scale=0))),
     ),
     "more digits than": (
-        (Kind.ARRAY, (Kind.DECIMAL, 3, 1)),
+        (CarbonType.ARRAY, (CarbonType.DECIMAL, 3, 1)),
         1,
         extents(1, 0),
         nested(tagged(100, 0)),
     ),
-    "digits than its": ((Kind.ARRAY, (Kind.DECIMAL, 3, 1)), 1, extents(1, 0), nested(tagged(1, 2))),
-    "-1 decimal places": (Kind.DOUBLE, 1, chunk(page(b"a", [11], meta(8, 14, places=-1)))),
-    "way to store int32": (Kind.INT, 1, chunk(page(b"\0\1a", []))),
-    "way to store string": (Kind.STRING, 1, chunk(page(b"a", [7], INTS))),
-    "bitmap goes past": (Kind.INT, 1, chunk(page(b"a", [7], INTS, nulls=b"\2"))),
-    "bitmap has 9 bytes": (Kind.INT, 1, chunk(page(b"a", [7], INTS, nulls=bytes(9)))),
-    "runs past the end": (Kind.STRING, 1, chunk(page(b"\0\3ab", []))),
-    "left over": (Kind.STRING, 1, chunk(page(b"\0\1ab", []))),
-    "cannot hold 3 values": (Kind.STRING, 3, chunk(page(b"\0\1ab", []))),
+    "digits than its": (
+        (CarbonType.ARRAY, (CarbonType.DECIMAL, 3, 1)),
+        1,
+        extents(1, 0),
+        nested(tagged(1, 2)),
+    ),
+    "-1 decimal places": (CarbonType.DOUBLE, 1, chunk(page(b"a", [11], meta(8, 14, places=-1)))),
+    "way to store int32": (CarbonType.INT, 1, chunk(page(b"\0\1a", []))),
+    "way to store string": (CarbonType.STRING, 1, chunk(page(b"a", [7], INTS))),
+    "bitmap goes past": (CarbonType.INT, 1, chunk(page(b"a", [7], INTS, nulls=b"\2"))),
+    "bitmap has 9 bytes": (CarbonType.INT, 1, chunk(page(b"a", [7], INTS, nulls=bytes(9)))),
+    "runs past the end": (CarbonType.STRING, 1, chunk(page(b"\0\3ab", []))),
+    "left over": (CarbonType.STRING, 1, chunk(page(b"\0\1ab", []))),
+    "cannot hold 3 values": (CarbonType.STRING, 3, chunk(page(b"\0\1ab", []))),
     # Together the two would be UTF-8.
-    "text is not UTF-8": (Kind.STRING, 2, chunk(page(b"\0\1\xc3\0\1\xa9", []))),
+    "text is not UTF-8": (CarbonType.STRING, 2, chunk(page(b"\0\1\xc3\0\1\xa9", []))),
     "dictionary before here: the text is not UTF-8": (
-        Kind.STRING,
+        CarbonType.STRING,
         1,
         chunk(page(b"\0\0\2", []), local=dictionary({2: b"\xff"})),
     ),
-    "key is not in": (Kind.STRING, 1, chunk(page(b"\0\0\2", []), local=dictionary({3: b"a"}))),
-    "not in the local": (Kind.STRING, 1, chunk(page(b"\xff\0\0", []), local=dictionary({3: b""}))),
-    "date is out of range": (Kind.DATE, 1, chunk(page(bytes(4), [0]))),
-    "a date is out": (Kind.DATE, 1, chunk(page(b"\x80\0\0\0", [0]))),
-    "does not have 4 bytes": ((Kind.ARRAY, Kind.DATE), 1, extents(1, 0), nested(b"abc")),
-    "add up to fewer": (Kind.INT, 3, chunk(page(b"a", [7], INTS, runs=shorts([0, 2])))),
-    "lengths are cut short": (Kind.INT, 3, chunk(page(b"a", [7], INTS, runs=shorts([0, 3, 3])))),
-    "add up to more": (Kind.INT, 3, chunk(page(b"a", [7], INTS, runs=shorts([0, 4])))),
-    "each row once": (Kind.INT, 3, inverted(6, 0, 1, 1)),
-    "name each row": (Kind.INT, 3, inverted(6, 0, 1, 3)),
-    "does not name": (Kind.INT, 3, inverted(4, 0, 1)),
-    "out of shape": (Kind.INT, 3, inverted(6, 0, 1, 2, 2)),
-    "are out of shape": (Kind.INT, 3, inverted(8, 0, 1, 2)),
-    "disagree about an inverted": (Kind.INT, 1, chunk(page(b"a", [7, 3], INTS))),
+    "key is not in": (
+        CarbonType.STRING,
+        1,
+        chunk(page(b"\0\0\2", []), local=dictionary({3: b"a"})),
+    ),
+    "not in the local": (
+        CarbonType.STRING,
+        1,
+        chunk(page(b"\xff\0\0", []), local=dictionary({3: b""})),
+    ),
+    "date is out of range": (CarbonType.DATE, 1, chunk(page(bytes(4), [0]))),
+    "a date is out": (CarbonType.DATE, 1, chunk(page(b"\x80\0\0\0", [0]))),
+    "does not have 4 bytes": (
+        (CarbonType.ARRAY, CarbonType.DATE),
+        1,
+        extents(1, 0),
+        nested(b"abc"),
+    ),
+    "add up to fewer": (CarbonType.INT, 3, chunk(page(b"a", [7], INTS, runs=shorts([0, 2])))),
+    "lengths are cut short": (
+        CarbonType.INT,
+        3,
+        chunk(page(b"a", [7], INTS, runs=shorts([0, 3, 3]))),
+    ),
+    "add up to more": (CarbonType.INT, 3, chunk(page(b"a", [7], INTS, runs=shorts([0, 4])))),
+    "each row once": (CarbonType.INT, 3, inverted(6, 0, 1, 1)),
+    "name each row": (CarbonType.INT, 3, inverted(6, 0, 1, 3)),
+    "does not name": (CarbonType.INT, 3, inverted(4, 0, 1)),
+    "out of shape": (CarbonType.INT, 3, inverted(6, 0, 1, 2, 2)),
+    "are out of shape": (CarbonType.INT, 3, inverted(8, 0, 1, 2)),
+    "disagree about an inverted": (CarbonType.INT, 1, chunk(page(b"a", [7, 3], INTS))),
     "count of elements": (LIST, 1, extents(-1, 0), nested()),
     "in an array is out": (LIST, 2, extents(2**31 - 1, 0, 1, 2**31 - 1), nested()),
     "does not start where": (LIST, 2, extents(1, 0, 1, 0), chunk(page(b"ab", [7], INTS))),
     "expected 1 values": (LIST, 1, extents(1, 0), chunk(page(b"ab", [7], INTS))),
-    "its 1 fields": ((Kind.STRUCT, Kind.STRING), 1, fields(2), nested(b"a")),
+    "its 1 fields": ((CarbonType.STRUCT, CarbonType.STRING), 1, fields(2), nested(b"a")),
     "null key": (
-        (Kind.MAP, (Kind.STRUCT, Kind.BINARY, Kind.STRING)),
+        (CarbonType.MAP, (CarbonType.STRUCT, CarbonType.BINARY, CarbonType.STRING)),
         1,
         *(extents(1, 0), fields(2), nested(b""), nested(b"a")),
     ),
-    "global dictionary": (Kind.STRING, 1, chunk(page(b"\0\0", [0]))),
-    "BIT_PACKED is not supported": (Kind.INT, 1, chunk(page(b"a", [4], INTS))),
-    "encoding 99 is not supported": (Kind.INT, 1, chunk(page(b"a", [7, 99], INTS))),
-    "'lz4' is not supported": (Kind.INT, 1, chunk(page(b"a", [7], INTS, codec="lz4"))),
-    "does not state its size": (Kind.STRING, 1, as_given(unsized_zstd(b"\0\0"), "zstd")),
-    "one whole member": (Kind.STRING, 1, as_given(compress("gzip", b"\0\0") * 2, "gzip")),
-    "cannot hold the 268435455": (Kind.STRING, 1, as_given(b"\xff\xff\xff\x7fabc", "snappy")),
+    "global dictionary": (CarbonType.STRING, 1, chunk(page(b"\0\0", [0]))),
+    "BIT_PACKED is not supported": (CarbonType.INT, 1, chunk(page(b"a", [4], INTS))),
+    "encoding 99 is not supported": (CarbonType.INT, 1, chunk(page(b"a", [7, 99], INTS))),
+    "'lz4' is not supported": (CarbonType.INT, 1, chunk(page(b"a", [7], INTS, codec="lz4"))),
+    "does not state its size": (CarbonType.STRING, 1, as_given(unsized_zstd(b"\0\0"), "zstd")),
+    "one whole member": (CarbonType.STRING, 1, as_given(compress("gzip", b"\0\0") * 2, "gzip")),
+    "cannot hold the 268435455": (CarbonType.STRING, 1, as_given(b"\xff\xff\xff\x7fabc", "snappy")),
     "would expand to 8,589,934,596": (LIST, 1, extents(2**31 - 1, 0), chunk(page(b"", [7], INTS))),
     # More than 32 bits can count, from a few hundred bytes.
     "would expand to 6,400,256,000": (
-        Kind.VARCHAR,
+        CarbonType.VARCHAR,
         32000,
         chunk(page(b"\0\0\2" * 32000, [14]), local=dictionary({2: b"a" * 200_000}, 4)),
     ),
@@ -148,7 +178,7 @@ def test_damage_is_named_with_its_place(message):
 
 def test_the_offset_is_that_of_the_page_and_pages_may_not_overlap():
     stored = chunk(page(b"a", [7], INTS), page(b"ab", [7], INTS))
-    reader = ColumnReader(column_of(Kind.INT), {0: stored})
+    reader = ColumnReader(column_of(CarbonType.INT), {0: stored})
     with pytest.raises(Damage, match="page 1: expected 1 values") as caught:
         reader.read(1, 1)
     assert caught.value.offset == OFFSET + stored.header[3][0]
@@ -165,20 +195,20 @@ def small_limit(monkeypatch):
 @pytest.mark.usefixtures("small_limit")
 def test_the_limit_grows_with_the_stored_size():
     noise = np.random.default_rng(0).bytes(1 << 17)
-    assert read(Kind.BINARY, 1, chunk(page(*prefixed([noise], 4), [14])))[0].as_py() == noise
+    assert read(CarbonType.BINARY, 1, chunk(page(*prefixed([noise], 4), [14])))[0].as_py() == noise
     zeros = bytes(len(noise))
     with pytest.raises(Damage, match="past the limit"):
-        read(Kind.BINARY, 1, chunk(page(*prefixed([zeros], 4), [14])))
+        read(CarbonType.BINARY, 1, chunk(page(*prefixed([zeros], 4), [14])))
     with pytest.raises(Damage, match="past the limit"):
-        read(Kind.BINARY, 1, chunk(page(b"\0\0\1", [14]), local=dictionary({2: zeros}, 4)))
+        read(CarbonType.BINARY, 1, chunk(page(b"\0\0\1", [14]), local=dictionary({2: zeros}, 4)))
 
 
 @pytest.mark.usefixtures("small_limit")
 def test_the_fields_of_a_struct_share_one_limit():
     large = nested(bytes(40_000))
-    assert len(read((Kind.STRUCT, Kind.BINARY), 1, fields(1), large)) == 1
+    assert len(read((CarbonType.STRUCT, CarbonType.BINARY), 1, fields(1), large)) == 1
     with pytest.raises(Damage, match="past the limit"):
-        read((Kind.STRUCT, Kind.BINARY, Kind.BINARY), 1, fields(2), large, large)
+        read((CarbonType.STRUCT, CarbonType.BINARY, CarbonType.BINARY), 1, fields(2), large, large)
 
 
 def mutated(random, data):
@@ -220,7 +250,7 @@ def test_mutated_pages_are_refused_or_valid(target):
         if target == "header":
             mutate_header(random, header)
         elif target == "stored":
-            chunks[victim] = Chunk(header, memoryview(mutated(random, data)), OFFSET)
+            chunks[victim] = ColumnChunk(header, memoryview(mutated(random, data)), OFFSET)
         try:
             array = ColumnReader(column, chunks).read(0, len(values))
         except Damage:

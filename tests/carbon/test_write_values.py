@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import headrace as hr
-from headrace._formats.carbon.columns import Kind
+from headrace._formats.carbon.columns import CarbonType
 from headrace._formats.carbon.file import CarbonFile
 
 MARK = "@NU#LL$!"
@@ -275,14 +275,14 @@ def test_names_are_stored_in_lower_case_and_come_back_as_declared(tmp_path):
     assert files_in(tmp_path)[0].columns["UserID"].id == b"userid"
 
 
-@pytest.mark.parametrize(("at", "other"), [(0, Kind.STRING), (4, Kind.VARCHAR)])
+@pytest.mark.parametrize(("at", "other"), [(0, CarbonType.STRING), (4, CarbonType.VARCHAR)])
 def test_a_long_string_makes_its_column_a_varchar_in_every_file(tmp_path, at, other):
     text = ["é" * 16000 + "x" * (row == at) for row in range(6)]
     table = pa.table({"n": range(6), "Text": text, "other": ["", None] * 3, "in": [text] * 6})
     hr.write_carbon(tmp_path, table.to_reader(1), blocklet_rows=2, file_size_mb=1e-6)
     assert hr.read_carbon(tmp_path) == table
     kinds = [(f.columns["Text"].kind, f.columns["other"].kind) for f in files_in(tmp_path)]
-    assert kinds == [(Kind.VARCHAR, other)] * 3
+    assert kinds == [(CarbonType.VARCHAR, other)] * 3
 
 
 def test_pages_blocklets_and_files_end_where_they_should(tmp_path):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from pipelines import outcomes
 
 import headrace as hr
-from headrace._schema.ngram.steps import Steps
+from headrace._schema.ngram.steps import TimeSteps
 from headrace.testing import assert_resumes
 
 D = hr.Dataset
@@ -308,8 +308,8 @@ def test_petastorms_windows_are_those_within_its_row_groups(shared):
 
 
 def test_rows_that_come_singly_need_no_arrays(monkeypatch):
-    calls, steps = [], Steps.of
-    monkeypatch.setattr(Steps, "of", lambda *given: calls.append(given) or steps(*given))
+    calls, steps = [], TimeSteps.of
+    monkeypatch.setattr(TimeSteps, "of", lambda *given: calls.append(given) or steps(*given))
     windows = rows_of(np.arange(50)).map(dict).ngram(ngram_of(3))
     assert firsts(windows) == list(range(48))
     assert len(calls) <= 3

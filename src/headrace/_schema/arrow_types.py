@@ -14,7 +14,7 @@ _BINARIES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 def plain_type(kind: Any) -> Any:
-    """Without the dictionary or extension around it."""
+    """The type without the dictionary or extension around it."""
     if isinstance(kind, pa.BaseExtensionType):
         return plain_type(kind.storage_type)
     return plain_type(kind.value_type) if _is.is_dictionary(kind) else kind
@@ -31,7 +31,7 @@ def plain(array: Any) -> Any:
 
 
 def size_of(cells: Any) -> int:
-    """The bytes of an array or a batch. An older pyarrow cannot tell a view type's own part."""
+    """The bytes of an array or a batch. An older pyarrow has no `nbytes` for view types."""
     try:
         return int(cells.nbytes)
     except pa.ArrowTypeError:
@@ -60,7 +60,7 @@ def is_list(kind: Any) -> bool:
 
 
 def dtype_of(kind: Any) -> np.dtype[Any]:
-    """For a type that is not nested. A time of day is the time since midnight."""
+    """The dtype of a type that is not nested. A time of day is the time since midnight."""
     if _is.is_integer(kind) or _is.is_floating(kind):
         letter = "f" if _is.is_floating(kind) else "i" if _is.is_signed_integer(kind) else "u"
         return np.dtype(f"{letter}{kind.bit_width // 8}")

@@ -15,14 +15,14 @@ from headrace._schema.field import UnischemaField, dtype_of, shape_of
 
 
 def is_of(found: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
-    """Whatever the byte order, the width of strings and the unit of times."""
+    """It ignores the byte order, the width of strings and the unit of times."""
     return found.kind == wanted.kind and (
         found.kind in "SUMmV" or found.itemsize == wanted.itemsize
     )
 
 
 def cast(values: Array, dtype: Any, rounding: bool = False) -> tuple[Array, Array]:
-    """Numbers or times as `dtype`, and which of them that changed.
+    """Numbers or times as `dtype`, and a flag for each value that the cast changed.
 
     With `rounding`, a float may become the nearest narrower one, but not infinite.
     """
@@ -56,18 +56,18 @@ def exactly(values: Array, dtype: Any, rounding: bool = False) -> Array:
     return made
 
 
-def unfit(expected: Any, value: Any) -> ValueError:
+def type_error(expected: Any, value: Any) -> ValueError:
     shown = f" {value!r}"[:60] if isinstance(value, str | bytes | float | Decimal) else ""
     return ValueError(f"expected {expected}, got {type(value).__name__}{shown}")
 
 
 def scalars(values: Sequence[Any], dtype: np.dtype[Any]) -> Array:
-    """Numbers or times. A float is rounded to a narrower one; nothing else may change."""
+    """Casts numbers or times. A float is rounded to a narrower one; nothing else may change."""
     kinds = set(map(type, values))
     if len(kinds) == 1:
         return _alike(values, kinds.pop(), dtype)
     made = np.empty(len(values), dtype)
-    # Each type apart, since NumPy would bring them all to one that may not hold them.
+    # Each type is converted separately, since NumPy's common type may not hold every value.
     for kind in kinds:
         rows = [row for row, value in enumerate(values) if type(value) is kind]
         made[rows] = _alike([values[row] for row in rows], kind, dtype)
@@ -89,7 +89,7 @@ def _alike(values: Sequence[Any], kind: type, dtype: np.dtype[Any]) -> Array:
                 continue
         raise ValueError(f"an integer of more than 64 bits does not fit in {dtype.name}")
     if not issubclass(kind, float | complex | np.number | np.bool_):
-        raise unfit(dtype.name, values[0])
+        raise type_error(dtype.name, values[0])
     return exactly(np.array(values), dtype, rounding=True)
 
 
@@ -105,12 +105,12 @@ def _time(value: Any, dtype: np.dtype[Any]) -> Any:
     if isinstance(value, datetime) and value.tzinfo is not None:
         value = value.astimezone(UTC).replace(tzinfo=None)
     if not isinstance(value, (date if dtype.kind == "M" else timedelta, dtype.type)):
-        raise unfit(dtype.type.__name__, value)
+        raise type_error(dtype.type.__name__, value)
     return dtype.type(value)
 
 
 def check_shape(field: UnischemaField, found: tuple[int, ...]) -> None:
-    """As in petastorm, a size of 0 on either side passes for any."""
+    """As in petastorm, a size of 0 on either side matches any size."""
     wanted = shape_of(field)
     if found != wanted and (
         len(found) != len(wanted)
@@ -150,7 +150,7 @@ def _from_lists(value: Any, dtype: np.dtype[Any]) -> Array:
         kind, end = (str, "\0") if dtype.kind == "U" else (bytes, b"\0")
         for item in level:
             if not isinstance(item, kind):
-                raise unfit(kind.__name__, item)
+                raise type_error(kind.__name__, item)
             if item[-1:] == end:
                 raise ValueError("an array of strings would lose a NUL at the end of one")
         return np.array(level, dtype.kind).reshape(shape)

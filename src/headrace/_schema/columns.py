@@ -63,7 +63,7 @@ def arrow_type(field: UnischemaField) -> Any:
 
 
 def spec_of_field(field: UnischemaField, stored: Any = None) -> TensorSpec:
-    """Of a value that is not null. `stored`, the column's Arrow type, settles the unit of times."""
+    """The spec of a value that is not null. The Arrow type `stored` gives the unit of times."""
     dtype = scalars.read_dtype(field, stored) if _is_plain(field) else dtype_of(field)
     return TensorSpec([size or None for size in shape_of(field)], dtype)
 
@@ -103,7 +103,7 @@ def _decode(field: UnischemaField, cells: Any) -> Decoded:
         except (ValueError, pa.ArrowNotImplementedError) as error:
             if len(cells) == 1:
                 return np.full(1, None, object), {0: str(error)}
-        # By halves, so that a few bad cells are found quickly.
+        # Each half is decoded separately, so that a few bad cells are found quickly.
         half = len(cells) // 2
         (first, failed), (rest, more) = _decode(field, cells[:half]), _decode(field, cells[half:])
         values = objects([*first, *rest], len(cells))
@@ -122,9 +122,9 @@ def _files(field: UnischemaField, spans: Spans) -> Decoded:
     cells = list(zip(spans.starts.tolist(), spans.ends.tolist(), strict=True))
 
     def cell_at(bounds: tuple[int, int]) -> memoryview:
-        """A PNG of the wrong shape is refused before room is made for it."""
+        """A PNG of the wrong shape is refused before memory is allocated for it."""
         cell = buffer[bounds[0] : bounds[1]]
-        if shape := png.shape_claimed(cell):
+        if shape := png.declared_shape(cell):
             casting.check_shape(field, shape)
         return cell
 
@@ -143,7 +143,7 @@ def _files(field: UnischemaField, spans: Spans) -> Decoded:
         if (stacked := field.codec._unpack_alike(spans)) is not None:
             return fitted(stacked, stacked.shape[1:]), {}
     except ValueError:
-        pass  # One at a time tells which.
+        pass  # Decoding the cells one by one finds the bad ones.
     return _each(one, cells)
 
 

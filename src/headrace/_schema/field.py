@@ -62,7 +62,7 @@ def shape_of(field: UnischemaField) -> tuple[int | None, ...]:
 
 
 def dtype_of(field: UnischemaField) -> np.dtype[Any]:
-    """Native. Strings and times may have no size or unit, and a Decimal is an object."""
+    """In native byte order. Strings and times may lack a size or unit. A Decimal is an object."""
     try:
         if field.numpy_dtype is not None:
             dtype: np.dtype[Any] = np.dtype(field.numpy_dtype)

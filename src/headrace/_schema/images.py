@@ -10,7 +10,7 @@ import numpy as np
 
 from headrace._core.arrays import Array
 from headrace._schema import png
-from headrace._schema.limits import check_claim
+from headrace._schema.limits import check_decoded_size
 
 _PLUGINS = {
     (png.SIGNATURE,): "Png",
@@ -33,8 +33,8 @@ def unpack(cell: bytes | memoryview) -> Array:
     name = next((name for marks, name in _PLUGINS.items() if top.startswith(marks)), None)
     if name is None:
         raise ValueError("the cell is not a PNG, JPEG, TIFF, BMP or WebP file")
-    if name == "WebP":  # Opening one already makes room for it.
-        check_claim("an image", 3 * _webp_pixels(bytes(cell[:30])), len(cell))
+    if name == "WebP":  # Pillow allocates a WebP image as soon as it opens the file.
+        check_decoded_size("an image", 3 * _webp_pixels(bytes(cell[:30])), len(cell))
     opener = getattr(import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")
     try:
         if name == "Png":
@@ -61,7 +61,7 @@ def _pixels(file: Any, stored: int) -> Array:
     mode = _CONVERTED.get(file.mode, file.mode)
     if mode not in _PIXEL_BYTES or (file.mode == "P" and "transparency" in file.info):
         raise ValueError(f"the image is {file.mode} or transparent, and only grey and RGB are read")
-    check_claim("an image", file.width * file.height * _PIXEL_BYTES[mode], stored)
+    check_decoded_size("an image", file.width * file.height * _PIXEL_BYTES[mode], stored)
     tags = getattr(file, "tag_v2", {})
     bits, kind = max(tags.get(_BITS_PER_SAMPLE, (8,))), tags.get(_SAMPLE_FORMAT, (1,))[0]
     if (bits > 8 and mode == "RGB") or (mode, kind) in (("L", 2), ("I", 1)):
@@ -94,5 +94,5 @@ def pack(image: Array, name: str, quality: int) -> bytes:
         Image.fromarray(image.astype(image.dtype.name, copy=False)).save(file, name, **options)
     except OSError as error:
         raise ValueError(f"the image cannot be written as {name.upper()}: {error}") from None
-    check_claim("an image", image.nbytes, file.tell())
+    check_decoded_size("an image", image.nbytes, file.tell())
     return file.getvalue()

@@ -1,11 +1,11 @@
-"""How much a compressed cell may claim to hold."""
+"""A limit on the size that a compressed cell may declare, checked before any allocation."""
 
 MAX_CELL_BYTES = 256 << 20
 MAX_GROWTH = 32
 """A cell that decodes to more than `MAX_CELL_BYTES` may grow only this many times."""
 
 
-def check_claim(what: str, claimed: int, stored: int) -> None:
+def check_decoded_size(what: str, claimed: int, stored: int) -> None:
     if claimed > max(MAX_CELL_BYTES, MAX_GROWTH * stored):
         raise ValueError(
             f"a cell of {stored:,} bytes claims {what} of {claimed:,} bytes. The limit is "

@@ -13,7 +13,7 @@ import numpy as np
 
 from headrace._core.arrays import Array, aligned
 from headrace._core.spans import Spans
-from headrace._schema.limits import check_claim
+from headrace._schema.limits import check_decoded_size
 
 _MAX_HEADER = 10_000
 _USUAL = re.compile(
@@ -22,16 +22,16 @@ _USUAL = re.compile(
 )
 
 
-class _Header(NamedTuple):
+class _NpyHeader(NamedTuple):
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     fortran: bool
     start: int
     size: int
-    """Of the whole file."""
+    """The bytes of the whole file."""
 
 
-def _header(cell: bytes | memoryview) -> _Header:
+def _header(cell: bytes | memoryview) -> _NpyHeader:
     if len(cell) < 12 or cell[:6] != b"\x93NUMPY" or cell[6] not in (1, 2, 3):
         raise ValueError("the cell is not a .npy file")
     text = 10 if cell[6] == 1 else 12
@@ -42,7 +42,7 @@ def _header(cell: bytes | memoryview) -> _Header:
 
 
 @lru_cache(maxsize=2048)
-def _parse(top: bytes, text: int) -> _Header:
+def _parse(top: bytes, text: int) -> _NpyHeader:
     try:
         if usual := _USUAL.fullmatch(top, text):
             dtype, fortran = np.dtype(usual[1].decode()), usual[2] == b"True"
@@ -57,12 +57,12 @@ def _parse(top: bytes, text: int) -> _Header:
         raise ValueError("the array holds pickled objects, which are never loaded")
     if min(shape, default=0) < 0 or dtype.subdtype or (top[6] == 3 and not top.isascii()):
         raise ValueError("the .npy header is damaged, or has names that are not ASCII")
-    if not dtype.itemsize or 0 in shape:  # These take no room, until they are used.
-        check_claim("an array", math.prod(size or 1 for size in shape), len(top))
-    return _Header(dtype, shape, fortran, len(top), len(top) + math.prod(shape) * dtype.itemsize)
+    if not dtype.itemsize or 0 in shape:  # It is stored in no bytes, but costs memory once used.
+        check_decoded_size("an array", math.prod(size or 1 for size in shape), len(top))
+    return _NpyHeader(dtype, shape, fortran, len(top), len(top) + math.prod(shape) * dtype.itemsize)
 
 
-def _view(header: _Header, buffer: Any, first: int, count: int) -> Array:
+def _view(header: _NpyHeader, buffer: Any, first: int, count: int) -> Array:
     """The arrays of `count` files that lie end to end."""
     sizes = header.shape[::-1] if header.fortran else header.shape
     steps = [header.dtype.itemsize * math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
@@ -70,7 +70,7 @@ def _view(header: _Header, buffer: Any, first: int, count: int) -> Array:
     return np.ndarray((count, *header.shape), header.dtype, buffer, first + header.start, strides)
 
 
-def _checked(cell: bytes | memoryview) -> _Header:
+def _checked(cell: bytes | memoryview) -> _NpyHeader:
     header = _header(cell)
     if header.size != len(cell):
         raise ValueError(
@@ -88,7 +88,7 @@ def unpack(cell: bytes | memoryview) -> Array:
 
 
 def unpack_alike(cells: Spans) -> Array | None:
-    """All in one copy, if they have the same header. They must lie end to end."""
+    """Copies all cells into one array, if they have the same header. They must lie end to end."""
     first, count = int(cells.starts[0]), len(cells)
     header = _checked(memoryview(cells.buffer)[first : int(cells.ends[0])])
     if header.size == header.start or (cells.ends - cells.starts != header.size).any():
@@ -107,7 +107,7 @@ def unpack_zipped(cell: bytes | memoryview) -> Array:
     try:
         with zipfile.ZipFile(io.BytesIO(cell)) as archive:
             member = archive.getinfo("arr.npy")
-            check_claim("an array", member.file_size, len(cell))
+            check_decoded_size("an array", member.file_size, len(cell))
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise ValueError("the .npz file is compressed by something other than deflate")
             with archive.open(member) as file:
@@ -121,11 +121,11 @@ def pack(array: Array) -> bytes:
         file = io.BytesIO()
         np.save(file, array, allow_pickle=False)
         return file.getvalue()
-    return _top(array.dtype.str, array.shape) + array.tobytes()
+    return _header_bytes(array.dtype.str, array.shape) + array.tobytes()
 
 
 @lru_cache(maxsize=256)
-def _top(dtype: str, shape: tuple[int, ...]) -> bytes:
+def _header_bytes(dtype: str, shape: tuple[int, ...]) -> bytes:
     file = io.BytesIO()
     header = {"descr": dtype, "fortran_order": False, "shape": shape}
     np.lib.format.write_array_header_1_0(file, header)
@@ -135,5 +135,5 @@ def _top(dtype: str, shape: tuple[int, ...]) -> bytes:
 def pack_zipped(array: Array) -> bytes:
     file = io.BytesIO()
     np.savez_compressed(file, arr=array)
-    check_claim("an array", array.nbytes + _MAX_HEADER, file.tell())
+    check_decoded_size("an array", array.nbytes + _MAX_HEADER, file.tell())
     return file.getvalue()

@@ -10,13 +10,13 @@ import numpy as np
 from headrace._core.arrays import Array, aligned
 from headrace._core.spans import Spans
 from headrace._kernel import png as kernel
-from headrace._schema.limits import check_claim
+from headrace._schema.limits import check_decoded_size
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_TOP = SIGNATURE + b"\0\0\0\rIHDR"
-_TOP_BYTES = 29
+_PREFIX = SIGNATURE + b"\0\0\0\rIHDR"
+_HEADER_BYTES = 29
 _BATCH_BYTES = 1 << 18
-"""Images are taken this much at a time, so that each step finds them in the cache."""
+"""Images are taken this much at a time, so that each step finds them in the CPU cache."""
 _MOST_DEFLATED = 1032
 _ADAM7 = (
     (0, 0, 8, 8),
@@ -30,7 +30,7 @@ _ADAM7 = (
 """The first row and column of each pass of an interlaced image, and its steps."""
 
 
-class _Header(NamedTuple):
+class _PngHeader(NamedTuple):
     shape: tuple[int, ...]
     depth: int
     interlaced: bool
@@ -44,9 +44,9 @@ class _Header(NamedTuple):
         return self.shape[0] * (1 + self.shape[1] * self.pixel_bytes)
 
 
-def _header(cell: bytes | memoryview) -> _Header | None:
-    """None for another kind of image."""
-    if cell[:16] != _TOP or len(cell) < _TOP_BYTES:
+def _header(cell: bytes | memoryview) -> _PngHeader | None:
+    """None for an image that is left to Pillow."""
+    if cell[:16] != _PREFIX or len(cell) < _HEADER_BYTES:
         return None
     width, height, depth, colour, *methods, interlace = struct.unpack_from(">IIBBBBB", cell, 16)
     if colour in (4, 6):
@@ -55,12 +55,12 @@ def _header(cell: bytes | memoryview) -> _Header | None:
         return None
     if not width or not height or any(methods) or interlace > 1:
         raise ValueError("the PNG header is damaged")
-    return _Header((height, width, 3) if colour else (height, width), depth, bool(interlace))
+    return _PngHeader((height, width, 3) if colour else (height, width), depth, bool(interlace))
 
 
-def _room(header: _Header, cells: Spans) -> Array:
+def _allocate(header: _PngHeader, cells: Spans) -> Array:
     least = int((cells.ends - cells.starts).min())
-    check_claim("an image", header.filtered_bytes, least)
+    check_decoded_size("an image", header.filtered_bytes, least)
     if header.filtered_bytes > _MOST_DEFLATED * least:
         raise ValueError(f"the PNG is too short for an image of shape {header.shape}")
     return aligned((len(cells), *header.shape), np.dtype(f"u{header.depth // 8}"))
@@ -87,29 +87,31 @@ def _inflated(cells: Spans, size: int) -> list[bytes]:
     return images
 
 
-def _unfilter(header: _Header, images: list[bytes], out: Array) -> None:
+def _unfilter(header: _PngHeader, images: list[bytes], out: Array) -> None:
     row_bytes = out.shape[2] * header.pixel_bytes
     if not kernel.unfilter(images, row_bytes, header.pixel_bytes, out.reshape(-1).view(np.uint8)):
         raise ValueError("the PNG has a row with an unknown filter")
 
 
-def shape_claimed(cell: bytes | memoryview) -> tuple[int, ...] | None:
+def declared_shape(cell: bytes | memoryview) -> tuple[int, ...] | None:
     header = _header(cell)
     return None if header is None else header.shape
 
 
 def unpack_alike(cells: Spans) -> Array | None:
-    """Straight into one array, if all have the same header and it is one for this module."""
+    """Decodes all cells into one array, if they have the same header and this module reads it."""
     header = _header(memoryview(cells.buffer)[int(cells.starts[0]) : int(cells.ends[0])])
-    if header is None or (cells.ends - cells.starts).min() < _TOP_BYTES:
+    if header is None or (cells.ends - cells.starts).min() < _HEADER_BYTES:
         return None
     if len(cells) > 1:
-        tops = np.frombuffer(cells.buffer, np.uint8)[cells.starts[:, None] + np.arange(_TOP_BYTES)]
+        tops = np.frombuffer(cells.buffer, np.uint8)[
+            cells.starts[:, None] + np.arange(_HEADER_BYTES)
+        ]
         if header.interlaced or (tops != tops[0]).any():
             return None
-    stacked = _room(header, cells)
+    stacked = _allocate(header, cells)
     if header.interlaced:
-        _weave(header, cells, stacked)
+        _deinterlace(header, cells, stacked)
         return stacked
     step = max(1, _BATCH_BYTES // header.filtered_bytes)
     for first in range(0, len(cells), step):
@@ -118,7 +120,7 @@ def unpack_alike(cells: Spans) -> Array | None:
     return stacked
 
 
-def _weave(header: _Header, cell: Spans, out: Array) -> None:
+def _deinterlace(header: _PngHeader, cell: Spans, out: Array) -> None:
     passes = [out[:, y::down, x::across] for y, x, down, across in _ADAM7]
     passes = [part for part in passes if part.size]
     sizes = [part.nbytes + part.shape[1] for part in passes]
@@ -150,5 +152,5 @@ def pack(image: Array) -> bytes:
     np.subtract(rows[:, pixel:], rows[:, :-pixel], out=filtered[:, 1 + pixel :])
     top = struct.pack(">IIBBBBB", width, height, 8 * image.itemsize, 2 * (image.ndim - 2), 0, 0, 0)
     data = isal_zlib.compress(filtered.reshape(-1).data)
-    check_claim("an image", filtered.size, len(data))
+    check_decoded_size("an image", filtered.size, len(data))
     return b"".join([SIGNATURE, chunk(b"IHDR", top), chunk(b"IDAT", data), chunk(b"IEND", b"")])

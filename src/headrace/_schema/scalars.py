@@ -73,7 +73,7 @@ def arrow_type(field: UnischemaField) -> Any:
 
 
 def decode(field: UnischemaField, cells: Any) -> Array:
-    """Cells that are not null. Raises a ValueError if any of them does not fit."""
+    """Decodes cells that are not null. Raises a ValueError if any of them does not fit."""
     kind, dtype = cells.type, read_dtype(field, cells.type)
     if field.numpy_dtype is Decimal:
         return objects(map(_decimal, cells.to_pylist()), len(cells))
@@ -108,7 +108,7 @@ def _decimal(value: Any) -> Decimal:
     try:
         return Decimal(value)
     except (ArithmeticError, TypeError):
-        raise casting.unfit("a Decimal", value) from None
+        raise casting.type_error("a Decimal", value) from None
 
 
 def _parsed(cells: Any, dtype: np.dtype[Any]) -> Array:
@@ -121,7 +121,7 @@ def _parsed(cells: Any, dtype: np.dtype[Any]) -> Array:
 
 
 def encode(field: UnischemaField, values: Sequence[Any], kind: Any) -> Any:
-    """Values that are not None. Raises a ValueError if any of them does not fit."""
+    """Encodes values that are not None. Raises a ValueError if any of them does not fit."""
     dtype = read_dtype(field)
     if dtype.kind in "SU":
         if not is_bytes(kind):
@@ -154,7 +154,7 @@ def _bytes(value: Any, letter: str, kind: Any) -> bytes:
     if isinstance(value, str) and letter == "U":
         return value.encode()
     if letter == "U" or not isinstance(value, str | bytes | bytearray):
-        raise casting.unfit("str" if letter == "U" else "bytes", value)
+        raise casting.type_error("str" if letter == "U" else "bytes", value)
     if not value.isascii() and (isinstance(value, str) or is_text(kind)):
         raise ValueError("a field of bytes takes only ASCII as a str, or in a StringType column")
     return value.encode() if isinstance(value, str) else bytes(value)
@@ -165,11 +165,11 @@ def _given_decimal(value: Any) -> Decimal:
         return Decimal(str(value))
     if isinstance(value, Decimal | int | np.integer):
         return value if isinstance(value, Decimal) else Decimal(int(value))
-    raise casting.unfit("a Decimal", value)
+    raise casting.type_error("a Decimal", value)
 
 
 def _unscaled(number: Decimal, kind: Any) -> int:
-    """In integers, since Decimal's own arithmetic rounds."""
+    """It computes in integers, since Decimal's own arithmetic rounds."""
     if number.is_zero():
         return 0
     if number.is_finite() and -kind.scale <= number.adjusted() < kind.precision - kind.scale:

@@ -87,7 +87,7 @@ UNTYPED = frozenset(
 
 
 def stand_in(spark_type: Any) -> DataType | None:
-    """Ours for one of pyspark's, which is known by its name."""
+    """Our class for a pyspark type. It is recognised by name, so that pyspark is not imported."""
     if spark_type is None or isinstance(spark_type, DataType):
         return spark_type
     name = type(spark_type).__name__

@@ -16,7 +16,16 @@ from headrace._core.errors import ArgumentError, FormatError
 from headrace._schema import codecs, spark
 from headrace._schema.field import CLASSES, class_name, shape_of
 from headrace._schema.unischema import Unischema, UnischemaField
-from headrace._schema.unpickling import DICT, SET, Global, Made, Name, describe, expect, told
+from headrace._schema.unpickling import (
+    DICT,
+    SET,
+    Global,
+    Instance,
+    Name,
+    describe,
+    expect,
+    type_name,
+)
 
 T = TypeVar("T")
 
@@ -77,7 +86,7 @@ def _allowed(module: str, name: str) -> Name:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Index:
+class RowGroupIndex:
     """Which row groups hold each value of `column`, or else hold any value that is not null."""
 
     column: str
@@ -100,7 +109,7 @@ def _key(value: Any) -> Any:
         value = value.item()
     if isinstance(value, str):
         return value.encode("utf-8", "surrogatepass")
-    # As text, since numbers are easily chosen to share a hash.
+    # Large numbers become text, since a crafted file could give many numbers the same hash.
     if isinstance(value, Decimal) or (isinstance(value, int) and abs(value) >= 2**64):
         number = Decimal(value)
         if not number.is_finite() or abs(number.adjusted()) > 100:
@@ -112,7 +121,7 @@ def _key(value: Any) -> Any:
     return ("complex", repr(value)) if isinstance(value, complex) else value
 
 
-class _Reading:
+class _Interpreter:
     """Makes our objects from the description of a pickle."""
 
     def __init__(self, size: int) -> None:
@@ -125,19 +134,19 @@ class _Reading:
             raise ValueError("the pickle repeats its parts more often than real metadata does")
         return items
 
-    def _object(self, value: Any, *names: Name) -> Made:
-        made: Made = expect(value, Made)
+    def _object(self, value: Any, *names: Name) -> Instance:
+        made: Instance = expect(value, Instance)
         if made.name == _REBUILD:
             cls, _, content = made.arguments
             arguments = () if content is None else expect(content, tuple)
-            made = Made(expect(cls, Global).name, arguments, made.state)
+            made = Instance(expect(cls, Global).name, arguments, made.state)
         elif made.name == _RESTORE:
             name, _, values = made.arguments
             if expect(name, str) != "UnischemaField":
                 raise ValueError(f"the pickle asks pyspark to restore {name[:100]!r}")
-            made = Made(_FIELD, expect(values, tuple))
+            made = Instance(_FIELD, expect(values, tuple))
         if names and made.name not in names:
-            raise ValueError(f"the pickle has {told(made)} in place of {names[0][1]}")
+            raise ValueError(f"the pickle has {type_name(made)} in place of {names[0][1]}")
         return made
 
     def _pairs(self, value: Any) -> list[Any]:
@@ -164,10 +173,10 @@ class _Reading:
     def _field(self, value: Any, typed: dict[str, Any]) -> UnischemaField:
         name, dtype, shape, codec, nullable = self._object(value, _FIELD).arguments
         name = self._counted(expect(name, str))
-        if isinstance(dtype, Made):
+        if isinstance(dtype, Instance):
             cls: Any = self._dtype(dtype).type
         elif (cls := CLASSES.get(expect(dtype, Global).name)) is None:
-            raise ValueError(f"field {name!r} has {told(dtype)} as its dtype")
+            raise ValueError(f"field {name!r} has {type_name(dtype)} as its dtype")
         sizes = () if shape is None else self._sequence(shape)
         if len(sizes) > _MAX_RANK:
             raise ValueError(f"field {name!r} has more than {_MAX_RANK} dimensions")
@@ -195,30 +204,30 @@ class _Reading:
     def _spark_type(self, value: Any) -> spark.DataType | None:
         if value is None:
             return None
-        # The class in place of an instance is a slip that petastorm's reader never notices.
-        made = Made(value.name) if isinstance(value, Global) else self._object(value)
+        # The class in place of an instance is a mistake that petastorm's reader never notices.
+        made = Instance(value.name) if isinstance(value, Global) else self._object(value)
         module, name = made.name
         if module != _SPARK:
-            raise ValueError(f"the pickle has {told(made)} in place of a Spark type")
+            raise ValueError(f"the pickle has {type_name(made)} in place of a Spark type")
         if name == "DecimalType":
             state = self._named(made.state)
             sizes = state.get("precision", 10), state.get("scale", 0)
             return spark.DecimalType(*map(self._integer, sizes))
         return spark.TYPES[name]() if name in spark.TYPES else None
 
-    def indexes(self, root: Any) -> dict[str, Index]:
+    def indexes(self, root: Any) -> dict[str, RowGroupIndex]:
         return {name: self._index(part) for name, part in self._named(root).items()}
 
-    def _index(self, value: Any) -> Index:
+    def _index(self, value: Any) -> RowGroupIndex:
         made = self._object(value, _BY_VALUE, _NOT_NULL)
         state = self._named(made.state)
         column, data = expect(state["_column_name"], str), state["_index_data"]
         if made.name == _NOT_NULL:
-            return Index(column, set(self._numbers(data)))
+            return RowGroupIndex(column, set(self._numbers(data)))
         groups: dict[Any, set[int]] = {}
         for key, numbers in self._pairs(data):
             groups.setdefault(_key(self._value(key)), set()).update(self._numbers(numbers))
-        return Index(column, groups)
+        return RowGroupIndex(column, groups)
 
     def _numbers(self, value: Any) -> Iterable[int]:
         made = self._object(value, SET)
@@ -228,7 +237,7 @@ class _Reading:
     def _integer(self, value: Any) -> int:
         value = self._value(value)
         if not isinstance(value, int | np.integer | np.bool_) or abs(int(value)) >= 2**63:
-            raise ValueError(f"the pickle has {told(value)} in place of a 64-bit integer")
+            raise ValueError(f"the pickle has {type_name(value)} in place of a 64-bit integer")
         return int(value)
 
     def _value(self, value: Any) -> Any:
@@ -261,17 +270,17 @@ class _Reading:
             name, step = self._sequence(state[8][1])[:2]
             name = name[:9].decode() if isinstance(name, bytes) else expect(name, str)[:9]
             unit = "" if name == "generic" else f"[{self._integer(step)}{name}]"
-        spelled = f"{expect(state[1], str)[:2]}{code[:12]}{unit}"
-        if not re.fullmatch(r"[<>|=][biufcSUMm]\d{1,8}(\[\d+[a-zA-Z]+\])?", spelled, re.ASCII):
-            raise ValueError(f"the pickle has the dtype {spelled!r}, which is not a plain one")
-        return np.dtype(spelled)
+        code = f"{expect(state[1], str)[:2]}{code[:12]}{unit}"
+        if not re.fullmatch(r"[<>|=][biufcSUMm]\d{1,8}(\[\d+[a-zA-Z]+\])?", code, re.ASCII):
+            raise ValueError(f"the pickle has the dtype {code!r}, which is not a plain one")
+        return np.dtype(code)
 
 
-def _load(what: str, pickled: bytes, limit: int, read: Callable[[_Reading, Any], T]) -> T:
+def _load(what: str, pickled: bytes, limit: int, read: Callable[[_Interpreter, Any], T]) -> T:
     try:
         if len(pickled) > limit:
             raise ValueError(f"the pickle has {len(pickled):,} bytes, and the limit is {limit:,}")
-        return read(_Reading(len(pickled)), describe(pickled, _allowed))
+        return read(_Interpreter(len(pickled)), describe(pickled, _allowed))
     except KeyError as error:
         raise FormatError(f"{what} cannot be read: it lacks {str(error)[:100]}") from None
     except (ValueError, TypeError, IndexError, ArithmeticError) as error:
@@ -279,11 +288,11 @@ def _load(what: str, pickled: bytes, limit: int, read: Callable[[_Reading, Any],
 
 
 def load_schema(pickled: bytes) -> Unischema:
-    return _load("the stored Unischema", pickled, MAX_SCHEMA_BYTES, _Reading.schema)
+    return _load("the stored Unischema", pickled, MAX_SCHEMA_BYTES, _Interpreter.schema)
 
 
-def load_indexes(pickled: bytes) -> dict[str, Index]:
-    return _load("the stored indexes", pickled, MAX_INDEX_BYTES, _Reading.indexes)
+def load_indexes(pickled: bytes) -> dict[str, RowGroupIndex]:
+    return _load("the stored indexes", pickled, MAX_INDEX_BYTES, _Interpreter.indexes)
 
 
 def dump_schema(schema: Unischema) -> bytes:
@@ -295,7 +304,7 @@ def dump_schema(schema: Unischema) -> bytes:
         if type(field.codec) is codecs.ScalarCodec
     }
     ordered = _global(_ORDERED) + pickle.EMPTY_TUPLE + pickle.REDUCE + _items(fields)
-    # As an attribute, a field must not hide what petastorm's class has.
+    # Fields are attributes too, but must not hide a method of petastorm's class.
     state = {name: form for name, form in fields.items() if not hasattr(Unischema, name)}
     state |= {"_name": _dump(schema._name), "_fields": ordered}
     state[_SCALAR_TYPES] = pickle.EMPTY_DICT + _items(typed)

@@ -27,7 +27,7 @@ _row_types: WeakValueDictionary[tuple[str, ...], Any] = WeakValueDictionary()
 def row_type(name: str, names: Iterable[str]) -> Any:
     """The one namedtuple class for this name and these fields. Its rows can be pickled.
 
-    A field whose name cannot be an attribute is known by its place, as in `_3`.
+    A field whose name cannot be an attribute is named by its position, as in `_3`.
     """
     key = (name, *names)
     if (cls := _row_types.get(key)) is None:
@@ -56,7 +56,7 @@ class Unischema:
     """
 
     _plain: Any
-    """What a stored plan holds, since classes are not data."""
+    """The form that a stored plan holds, since a plan cannot store classes as data."""
 
     def __init__(
         self, name: str = "", fields: Iterable[UnischemaField] = (), *, _plain: Any = None
@@ -142,7 +142,7 @@ class Unischema:
     def from_arrow_schema(cls, dataset: Any, omit_unsupported_fields: bool = False) -> Unischema:
         """For plain columns: those of an Arrow schema, or of anything that has one as `.schema`.
 
-        None is left out. Partition fields come first, and structs and maps are objects.
+        No column is left out. Partition fields come first, and structs and maps are objects.
         """
         schema = getattr(dataset, "schema", dataset)
         first = list(getattr(dataset, "partition_names", ()))

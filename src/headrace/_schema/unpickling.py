@@ -1,7 +1,7 @@
 """Reads a pickle as a description of the calls that it asks for. None of them is made.
 
 Nothing is imported, hashed or copied, so time and memory follow the pickle's length, whatever it
-says. What the description means is for the caller, which looks only as deep as it expects.
+says. The caller interprets the description, and looks only as deep as it expects.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ class Global:
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Made:
+class Instance:
     """The result of a call, with what was then put in it. A dict's keys and values alternate."""
 
     name: Name
@@ -43,7 +43,7 @@ _MARKED = frozenset(
 
 
 def describe(pickled: bytes, allowed: Callable[[str, str], Name]) -> Any:
-    """`allowed` gives the name that a global goes by, or raises. Bad input is a ValueError."""
+    """`allowed` gives the canonical name of a global, or raises. Bad input is a ValueError."""
     try:
         return _run(pickletools.genops(pickled), allowed, len(pickled))
     except (IndexError, KeyError, OverflowError, DeprecationWarning):
@@ -80,13 +80,13 @@ def _run(steps: Iterator[Any], allowed: Callable[[str, str], Name], size: int) -
             case "EMPTY_LIST" | "LIST":
                 stack.append(taken)
             case "EMPTY_DICT" | "DICT":
-                stack.append(Made(DICT, items=taken))
+                stack.append(Instance(DICT, items=taken))
             case "EMPTY_SET" | "FROZENSET":
-                stack.append(Made(SET, items=taken))
+                stack.append(Instance(SET, items=taken))
             case "APPEND" | "APPENDS":
                 expect(stack[-1], list).extend(taken)
             case "SETITEM" | "SETITEMS" | "ADDITEMS":
-                expect(stack[-1], Made).items.extend(taken)
+                expect(stack[-1], Instance).items.extend(taken)
             case "GLOBAL" | "INST":
                 module, _, name = given.partition(" ")
                 stack.append(Global(allowed(module, name)))
@@ -97,10 +97,10 @@ def _run(steps: Iterator[Any], allowed: Callable[[str, str], Name], size: int) -
                 stack.append(Global(allowed(module, name)))
             case "REDUCE" | "NEWOBJ":
                 arguments = expect(stack.pop(), tuple)
-                stack.append(Made(expect(stack.pop(), Global).name, arguments))
+                stack.append(Instance(expect(stack.pop(), Global).name, arguments))
             case "BUILD":
                 state = stack.pop()
-                expect(stack[-1], Made).state = state
+                expect(stack[-1], Instance).state = state
             case "POP":
                 stack.pop()
             case "PROTO" | "FRAME" | "POP_MARK" | "STOP":
@@ -113,14 +113,14 @@ def _run(steps: Iterator[Any], allowed: Callable[[str, str], Name], size: int) -
 def expect(value: Any, kind: type) -> Any:
     if type(value) is not kind:
         raise ValueError(
-            f"the pickle has {told(value)} in place of {_KINDS.get(kind, kind.__name__)}"
+            f"the pickle has {type_name(value)} in place of {_KINDS.get(kind, kind.__name__)}"
         )
     return value
 
 
-_KINDS: dict[type, str] = {Made: "an object", Global: "a class"}
+_KINDS: dict[type, str] = {Instance: "an object", Global: "a class"}
 
 
-def told(value: Any) -> str:
-    """Never its contents, which may be nested without end."""
-    return ".".join(value.name) if isinstance(value, Global | Made) else type(value).__name__
+def type_name(value: Any) -> str:
+    """It leaves out the contents, which may be nested without end."""
+    return ".".join(value.name) if isinstance(value, Global | Instance) else type(value).__name__

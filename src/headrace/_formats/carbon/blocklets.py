@@ -15,9 +15,9 @@ import numpy as np
 from headrace._core.pool import spread, thread_count
 from headrace._formats import arrow
 from headrace._formats.carbon.column_reader import ColumnReader
-from headrace._formats.carbon.columns import Column
+from headrace._formats.carbon.columns import CarbonColumn
 from headrace._formats.carbon.file import CarbonFile
-from headrace._formats.carbon.page import Chunk
+from headrace._formats.carbon.page import ColumnChunk
 from headrace._formats.carbon.statistics import page_bounds
 from headrace._formats.columnar.catalog import ColumnBatches, ScanOptions
 from headrace._formats.columnar.footers import coalesced
@@ -33,11 +33,11 @@ _SMALL_REMOTE_BYTES = 1 << 20
 _WHOLE_BYTES = 16 << 20
 """A stream fetches no more than this of a remote blocklet at once, if its chunks are large."""
 _THREAD_WORK = 1 << 19
-"""The least that is worth another thread, in stored bytes with four more for each cell."""
+"""The least work that pays for another thread: the stored bytes, plus four for each cell."""
 
 
 @dataclass(frozen=True, slots=True)
-class _Unfetched:
+class _LazyBytes:
     """Stands for the bytes of a chunk, and reads each slice that is taken."""
 
     file: CarbonFile
@@ -55,7 +55,7 @@ class _BlockletReader:
     def __init__(self, file: CarbonFile, number: int, threads: int, streams: bool) -> None:
         self._file, self._number, self._threads, self._streams = file, number, threads, streams
         self._blocklet = file.blocklets[number]
-        self._chunks: dict[int, Chunk] = {}
+        self._chunks: dict[int, ColumnChunk] = {}
         self._readers: dict[str, ColumnReader] = {}
         self._bytes = 0
 
@@ -77,7 +77,8 @@ class _BlockletReader:
         if not remote or size < len(ranges) * _SMALL_REMOTE_BYTES:
             ranges = coalesced(ranges, _GAP_BYTES if remote else 0)
         fetched = spread([partial(file.read, *span) for span in ranges], REQUESTS if remote else 1)
-        held, starts = [memoryview(_taken(data)) for data in fetched], [at for at, _ in ranges]
+        held = [memoryview(_raise_or_return(data)) for data in fetched]
+        starts = [at for at, _ in ranges]
         for index, (start, stop) in spans.items():
             at = bisect_right(starts, start) - 1
             self._chunks[index] = self._chunk(
@@ -86,7 +87,7 @@ class _BlockletReader:
         for column in columns:
             self._readers[column.name] = ColumnReader(column, self._chunks)
 
-    def _chunk(self, index: int, held: memoryview) -> Chunk:
+    def _chunk(self, index: int, held: memoryview) -> ColumnChunk:
         """`held` is all of it, or only its header."""
         blocklet = self._blocklet
         start, stop = blocklet.edges[index : index + 2]
@@ -98,25 +99,25 @@ class _BlockletReader:
         if count != len(blocklet.pages):
             raise Damage(start, f"a chunk has {count} pages, its blocklet {len(blocklet.pages)}")
         data: Any = (
-            held[end:] if len(held) == stop - start else _Unfetched(self._file, middle, stop)
+            held[end:] if len(held) == stop - start else _LazyBytes(self._file, middle, stop)
         )
-        return Chunk(header, data, middle)
+        return ColumnChunk(header, data, middle)
 
     def bounds(self, page: int, types: Mapping[str, Any], name: str) -> Bounds:
-        column: Column | None = self._file.columns.get(name)
+        column: CarbonColumn | None = self._file.columns.get(name)
         if column is None:
             return Bounds(values=False)
         return page_bounds(self._chunks[column.index].header[1][page], column, types[name])
 
     def decoded(self, pages: list[int]) -> Iterable[dict[str, Any]]:
-        """Damage is raised after the pages before it, whatever the count of threads."""
+        """An error is raised after the pages before it, whatever the count of threads."""
         rows, readers = self._blocklet.pages, self._readers
         calls = [partial(self._page, reader, page) for page in pages for reader in readers.values()]
         work = sum(rows[page] for page in pages) * (4 * len(readers) + self._bytes / sum(rows))
         # A call on a few rows holds the GIL for most of its time.
         threads = self._threads if work > _THREAD_WORK and work > len(calls) << 15 else 1
         results = iter(spread(calls, threads))
-        return ({name: _taken(next(results)) for name in readers} for _ in pages)
+        return ({name: _raise_or_return(next(results)) for name in readers} for _ in pages)
 
     def _page(self, reader: ColumnReader, page: int) -> Any:
         rows = self._blocklet.pages[page]
@@ -128,7 +129,7 @@ class _BlockletReader:
         return array.filter(arrow.flag_array(kept))
 
 
-def _taken(result: Any) -> Any:
+def _raise_or_return(result: Any) -> Any:
     if isinstance(result, Exception):
         raise result
     return result
@@ -141,7 +142,7 @@ def read_blocklet(
     folders: Mapping[str, Any],
     options: ScanOptions,
 ) -> ColumnBatches:
-    """With those columns of `types` that the file has."""
+    """Reads those columns of `types` that the file has."""
     counts = [
         rows - len(file.deleted.get((number, page), ()))
         for page, rows in enumerate(file.blocklets[number].pages)

@@ -39,7 +39,7 @@ class CarbonCatalog(Catalog):
         if filters:
             self.matcher(filters)
         groups = [group for group in self.groups if self.may_match(group, filters) and group.rows]
-        # Many blocklets fill the threads. Of a few, each is spread over them.
+        # With many blocklets each thread reads one. With few, the threads share each blocklet.
         threads = thread_count()
         threads = threads if len(groups) >= 2 * threads else 1
         if isinstance(self.files[0], Url):

@@ -1,4 +1,4 @@
-"""Decompressing the parts of a page, whose size is checked before any room is made for it."""
+"""Decompressing the parts of a page, whose size is checked before memory is allocated for it."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ import pyarrow as pa
 from headrace._core.arrays import Array
 
 
-class Undecodable(Exception):
-    """What is wrong with a page, for a caller that knows where the page is."""
+class PageError(Exception):
+    """A page cannot be decoded. The caller adds the page's column and offset."""
 
 
 Data = bytes | memoryview
@@ -24,7 +24,7 @@ EMPTY = {
     "zstd": _ZSTD_MAGIC + b"\x20\0\1\0\0",
     "gzip": b"\x1f\x8b\x08" + bytes(7) + b"\3" + bytes(9),
 }
-"""What each usually makes of no bytes."""
+"""What each compressor usually makes of empty input."""
 
 
 def _snappy_size(data: Data) -> int:
@@ -33,29 +33,29 @@ def _snappy_size(data: Data) -> int:
         size |= (byte & 0x7F) << 7 * place
         if byte < 0x80:
             return size
-    raise Undecodable("the snappy data does not start with its size")
+    raise PageError("the snappy data does not start with its size")
 
 
 def _zstd_size(data: Data) -> int:
     """From the frame header of RFC 8878."""
     if len(data) < 6 or data[:4] != _ZSTD_MAGIC:
-        raise Undecodable("the zstd data does not start with a frame")
+        raise PageError("the zstd data does not start with a frame")
     flags = data[4]
     single_segment = flags >> 5 & 1
     width = (single_segment, 2, 4, 8)[flags >> 6]
     if not width:
-        raise Undecodable("the zstd frame does not state its size, which is not supported")
+        raise PageError("the zstd frame does not state its size, which is not supported")
     at = 6 - single_segment + (0, 1, 2, 4)[flags & 3]
     return int.from_bytes(data[at : at + width], "little") + 256 * (width == 2)
 
 
 def _gzip_size(data: Data) -> int:
     if len(data) < _GZIP_FRAME_BYTES:
-        raise Undecodable("the gzip data is cut short")
+        raise PageError("the gzip data is cut short")
     return int.from_bytes(data[-4:], "little")
 
 
-# Each with the most that the codec can make of one byte.
+# For each codec: how to read the declared size, and its highest compression ratio.
 _SIZES: dict[str, tuple[Callable[[Data], int], int]] = {
     "snappy": (_snappy_size, 22),
     "zstd": (_zstd_size, 1 << 15),
@@ -66,11 +66,11 @@ _SIZES: dict[str, tuple[Callable[[Data], int], int]] = {
 def size_of(codec: str, data: Data) -> int:
     """The size that `data` claims to have when decompressed."""
     if codec not in _SIZES:
-        raise Undecodable(f"the compressor {codec[:80]!r} is not supported")
+        raise PageError(f"the compressor {codec[:80]!r} is not supported")
     read, most_ratio = _SIZES[codec]
     size = read(data)
     if size > most_ratio * len(data):
-        raise Undecodable(f"{len(data)} bytes of {codec} data cannot hold the {size} they claim")
+        raise PageError(f"{len(data)} bytes of {codec} data cannot hold the {size} they claim")
     return size
 
 
@@ -78,7 +78,7 @@ def decompress(codec: str, data: Data, size: int) -> Array:
     """`size` is what `size_of` gave."""
     if codec == "gzip":
         return np.frombuffer(_gunzip(data, size), np.uint8)
-    # Setting zstd up costs more than all else in a small page, whose parts it often left as is.
+    # In a small page, starting zstd is the largest cost, and the data is often stored raw.
     if (
         codec == "zstd"
         and size < 256
@@ -89,7 +89,7 @@ def decompress(codec: str, data: Data, size: int) -> Array:
     try:
         return np.frombuffer(pa.decompress(data, size, codec), np.uint8)
     except (OSError, pa.ArrowInvalid) as error:
-        raise Undecodable(f"the {codec} data is damaged ({error})") from None
+        raise PageError(f"the {codec} data is damaged ({error})") from None
 
 
 def _raw_zstd_top(size: int) -> bytes:
@@ -104,7 +104,7 @@ def _gunzip(data: Data, size: int) -> bytes:
     try:
         content = decoder.decompress(data, size + 1)
     except isal.IsalError as error:  # type: ignore[misc]  # Its stub calls it an instance.
-        raise Undecodable(f"the gzip data is damaged ({error})") from None
+        raise PageError(f"the gzip data is damaged ({error})") from None
     if len(content) != size or not decoder.eof or decoder.unused_data:
-        raise Undecodable("the gzip data is not one whole member")
+        raise PageError("the gzip data is not one whole member")
     return content

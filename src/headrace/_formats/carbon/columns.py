@@ -20,8 +20,8 @@ ZONE_KEY = b"headrace.zone.v1"
 """The property that keeps a timestamp's zone, since the format stores only the instant."""
 
 
-class Kind(IntEnum):
-    """As Thrift numbers the types. A page's `encoder_meta` has other numbers."""
+class CarbonType(IntEnum):
+    """The types, numbered as in the Thrift schema. A page's `encoder_meta` has other numbers."""
 
     STRING = 0
     SHORT = 1
@@ -70,51 +70,51 @@ class NumberFormat(NamedTuple):
 
 
 NUMBERS = {
-    Kind.BOOLEAN: NumberFormat(3, "b", ">b"),
-    Kind.BYTE: NumberFormat(14, "b", ">b"),
-    Kind.SHORT: NumberFormat(4, "h", ">q"),
-    Kind.INT: NumberFormat(5, "i", ">q"),
-    Kind.LONG: NumberFormat(7, "q", ">q"),
-    Kind.TIMESTAMP: NumberFormat(2, "q", ""),
-    Kind.FLOAT: NumberFormat(6, "f", ">f4x"),
-    Kind.DOUBLE: NumberFormat(8, "d", ">d"),
+    CarbonType.BOOLEAN: NumberFormat(3, "b", ">b"),
+    CarbonType.BYTE: NumberFormat(14, "b", ">b"),
+    CarbonType.SHORT: NumberFormat(4, "h", ">q"),
+    CarbonType.INT: NumberFormat(5, "i", ">q"),
+    CarbonType.LONG: NumberFormat(7, "q", ">q"),
+    CarbonType.TIMESTAMP: NumberFormat(2, "q", ""),
+    CarbonType.FLOAT: NumberFormat(6, "f", ">f4x"),
+    CarbonType.DOUBLE: NumberFormat(8, "d", ">d"),
 }
-STRINGS = (Kind.STRING, Kind.VARCHAR, Kind.BINARY)
-NESTED_AS_STRINGS = (*STRINGS, Kind.DECIMAL, Kind.DATE)
+STRINGS = (CarbonType.STRING, CarbonType.VARCHAR, CarbonType.BINARY)
+NESTED_AS_STRINGS = (*STRINGS, CarbonType.DECIMAL, CarbonType.DATE)
 """Within a list or a struct, these are stored as byte strings."""
 
-_KINDS = {int(kind): kind for kind in Kind}
+_TYPES = {int(kind): kind for kind in CarbonType}
 _SCALARS = {
-    Kind.STRING: pa.string(),
-    Kind.SHORT: pa.int16(),
-    Kind.INT: pa.int32(),
-    Kind.LONG: pa.int64(),
-    Kind.DOUBLE: pa.float64(),
-    Kind.DATE: pa.date32(),
-    Kind.BOOLEAN: pa.bool_(),
-    Kind.VARCHAR: pa.string(),
-    Kind.FLOAT: pa.float32(),
-    Kind.BYTE: pa.int8(),
-    Kind.BINARY: pa.binary(),
+    CarbonType.STRING: pa.string(),
+    CarbonType.SHORT: pa.int16(),
+    CarbonType.INT: pa.int32(),
+    CarbonType.LONG: pa.int64(),
+    CarbonType.DOUBLE: pa.float64(),
+    CarbonType.DATE: pa.date32(),
+    CarbonType.BOOLEAN: pa.bool_(),
+    CarbonType.VARCHAR: pa.string(),
+    CarbonType.FLOAT: pa.float32(),
+    CarbonType.BYTE: pa.int8(),
+    CarbonType.BINARY: pa.binary(),
 }
 
 
 @dataclass(frozen=True, slots=True)
-class Column:
+class CarbonColumn:
     name: str
-    """As stored, which for a child starts with the name of its parent."""
-    kind: Kind
+    """The stored name, which for a child starts with the name of its parent."""
+    kind: CarbonType
     scale: int
     precision: int
     dimension: bool
-    children: tuple[Column, ...]
+    children: tuple[CarbonColumn, ...]
     index: int
     """Its place in the stored list."""
     arrow_type: Any
     id: bytes = b""
-    """What stays the same when a table's column is renamed."""
+    """It stays the same when a table's column is renamed."""
     refusal: str = ""
-    """Why it cannot be read, if so."""
+    """Why it cannot be read, or empty if it can."""
 
     @property
     def stop(self) -> int:
@@ -122,7 +122,7 @@ class Column:
         return self.children[-1].stop if self.children else self.index + 1
 
 
-def columns_of(stored: list[Struct], offset: int) -> list[Column]:
+def columns_of(stored: list[Struct], offset: int) -> list[CarbonColumn]:
     """The visible top-level columns of a list of ColumnSchema, in declared order."""
     found = []
     entries = enumerate(stored)
@@ -138,24 +138,24 @@ def columns_of(stored: list[Struct], offset: int) -> list[Column]:
 
 def _column(
     index: int, entry: Struct, rest: Iterator[tuple[int, Struct]], offset: int, depth: int
-) -> Column:
+) -> CarbonColumn:
     try:
         name = field(entry, 2, bytes, offset, "a column's name").decode()
     except UnicodeDecodeError:
         raise Damage(offset, "a column's name is not UTF-8") from None
     number = field(entry, 1, int, offset, "a column's type")
-    if (kind := _KINDS.get(number)) is None:
+    if (kind := _TYPES.get(number)) is None:
         raise Damage(offset, f"column {name!r} has type {number}, which is not supported")
     scale = field(entry, 8, int, offset, "a column's scale", -1)
     precision = field(entry, 9, int, offset, "a column's precision", -1)
-    children: list[Column] = []
+    children: list[CarbonColumn] = []
     refusal = ""
     properties = mapping(entry, 13, offset, "a column's properties")
-    if kind == Kind.TIMESTAMP:
+    if kind == CarbonType.TIMESTAMP:
         arrow_type = pa.timestamp("ms", properties.get(ZONE_KEY, b"").decode(errors="replace"))
     elif kind in _SCALARS:
         arrow_type = _SCALARS[kind]
-    elif kind == Kind.DECIMAL:
+    elif kind == CarbonType.DECIMAL:
         if not (0 < precision <= 38 and 0 <= scale <= precision):
             raise Damage(offset, f"column {name!r} is an impossible decimal({precision}, {scale})")
         arrow_type = pa.decimal128(precision, scale)
@@ -169,25 +169,25 @@ def _column(
             refusal = refusal or children[-1].refusal
         arrow_type = _nested_type(name, kind, children, offset)
     encoders = items(entry, 5, int, offset, "a column's list of encoders", [])
-    if Encoding.DICTIONARY in encoders and kind != Kind.DATE and not children:
+    if Encoding.DICTIONARY in encoders and kind != CarbonType.DATE and not children:
         refusal = f"column {name!r} has a global dictionary, which is not supported"
     dimension = field(entry, 6, bool, offset, "whether a column is a dimension")
     declared = properties.get(NAME_KEY, b"").decode(errors="replace")
     name = declared if declared.lower() == name else name
     id = field(entry, 3, bytes, offset, "a column's id")
-    return Column(
+    return CarbonColumn(
         name, kind, scale, precision, dimension, (*children,), index, arrow_type, id, refusal
     )
 
 
-def _nested_type(name: str, kind: Kind, children: list[Column], offset: int) -> Any:
-    if kind == Kind.STRUCT and children:
+def _nested_type(name: str, kind: CarbonType, children: list[CarbonColumn], offset: int) -> Any:
+    if kind == CarbonType.STRUCT and children:
         names = [child.name.removeprefix(f"{name}.") for child in children]
         return pa.struct([(n, c.arrow_type) for n, c in zip(names, children, strict=True)])
     if len(children) == 1:
         (child,) = children
-        if kind == Kind.ARRAY:
+        if kind == CarbonType.ARRAY:
             return pa.list_(child.arrow_type)
-        if child.kind == Kind.STRUCT and len(child.children) == 2:
+        if child.kind == CarbonType.STRUCT and len(child.children) == 2:
             return pa.map_(*(part.arrow_type for part in child.children))
     raise Damage(offset, f"the children of column {name!r} do not fit its type, {kind.name}")

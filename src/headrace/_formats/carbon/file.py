@@ -9,11 +9,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from headrace._core.errors import FormatError
-from headrace._formats.carbon.columns import Column, columns_of
+from headrace._formats.carbon.columns import CarbonColumn, columns_of
 from headrace._formats.carbon.sidecars import Deleted, deleted_rows
 from headrace._formats.carbon.statistics import bounds_in
 from headrace._formats.columnar.matching import Bounds
-from headrace._formats.columnar.thrift import Cut, Damage, Struct, field, items, mapping, parse
+from headrace._formats.columnar.thrift import (
+    Damage,
+    Struct,
+    Truncated,
+    field,
+    items,
+    mapping,
+    parse,
+)
 from headrace._plan.state import stamp_of
 from headrace._storage.files import File
 from headrace._storage.urls import Url
@@ -30,9 +38,9 @@ class Blocklet:
     edges: list[int]
     """Where each column's chunk starts, and where the last one ends."""
     header_bytes: list[int]
-    """Of each chunk."""
+    """The size of each chunk's header."""
     pages: list[int]
-    """The stored rows of each."""
+    """The number of stored rows in each page."""
     statistics: Any
 
 
@@ -45,7 +53,7 @@ class CarbonFile:
             raise FormatError(f"{path}: CarbonData is read from its end, unlike a pipe")
         try:
             stored, start = self._header(size)
-            self.columns: dict[str, Column] = {c.name: c for c in columns_of(stored, 0)}
+            self.columns: dict[str, CarbonColumn] = {c.name: c for c in columns_of(stored, 0)}
             if not self.columns:
                 raise Damage(0, "the header has no columns")
             if any(entry[2] == b"positionReference" for entry in stored):
@@ -66,9 +74,9 @@ class CarbonFile:
 
     def restore_case(self, names: Collection[str]) -> None:
         """Gives columns the capitals of these names, since the SDK stores all in lower case."""
-        spelled = {name.lower(): name for name in names if name.lower() not in names}
-        if spelled := {old: new for old, new in spelled.items() if new not in self.columns}:
-            columns = (replace(c, name=spelled.get(name, name)) for name, c in self.columns.items())
+        renamed = {name.lower(): name for name in names if name.lower() not in names}
+        if renamed := {old: new for old, new in renamed.items() if new not in self.columns}:
+            columns = (replace(c, name=renamed.get(name, name)) for name, c in self.columns.items())
             self.columns = {column.name: column for column in columns}
         self.fields = [(name, column.arrow_type) for name, column in self.columns.items()]
         self.unreadable: Mapping[str, str] = {
@@ -76,7 +84,7 @@ class CarbonFile:
         }
 
     def read(self, start: int, stop: int) -> bytes:
-        # A twin keeps no bytes afterwards, and asks a store for no more than these.
+        # A second handle keeps no buffer, and asks a store for only these bytes.
         return (self._file.twin() if isinstance(self.path, Url) else self._file).read(start, stop)
 
     def bounds(self, group: int, column: str, kind: Any) -> Bounds:
@@ -85,12 +93,12 @@ class CarbonFile:
         return bounds_in(self.blocklets[group].statistics, own.index, own, kind)
 
     def _struct(self, start: int, stop: int, first: int, name: str) -> tuple[Struct, int]:
-        """Reads ever more of the range, since a wrong offset may make it most of the file."""
+        """Reads the range in growing steps, since a wrong offset may make it most of the file."""
         while True:
             try:
                 struct, end = parse(self.read(start, min(start + first, stop)), 0, start, name)
                 return struct, start + end
-            except Cut as cut:
+            except Truncated as cut:
                 if start + first >= stop:
                     raise
                 if first >= _MOST_STRUCT_BYTES:
@@ -123,8 +131,8 @@ class CarbonFile:
         footer, end = self._struct(at, last, 4 << 20, "the footer")
         if end != last:
             raise Damage(end, f"the footer ends here, and should end at byte {last}")
-        told = mapping(footer, 7, at, "the footer's extra information")
-        if _OLD.match(told.get(b"version", b"")) and b"headrace" not in told.get(
+        extra = mapping(footer, 7, at, "the footer's extra information")
+        if _OLD.match(extra.get(b"version", b"")) and b"headrace" not in extra.get(
             b"written_by", b""
         ):
             raise Damage(at, "it was written by CarbonData before 1.6, which is not supported")
@@ -142,7 +150,7 @@ class CarbonFile:
         return blocklets
 
     def _blocklet(self, info: Struct, statistics: Any, start: int, at: int, width: int) -> Blocklet:
-        """It must lie between `start` and the footer."""
+        """The blocklet must lie between `start` and the footer."""
         edges = items(info, 2, int, at, "a blocklet's list of offsets")
         lengths = items(info, 3, int, at, "a blocklet's list of lengths")
         if not len(edges) == len(lengths) == width:

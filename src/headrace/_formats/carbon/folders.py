@@ -1,4 +1,4 @@
-"""From what a user names to the live data files, each with what removes rows from it.
+"""Finding the live data files among the paths that a user gives, and their deleted rows.
 
 However a file is named, its own folder is listed, and the table around it is looked for.
 """
@@ -15,7 +15,13 @@ from urllib.parse import unquote
 
 from headrace._core.errors import FormatError, MissingFileError
 from headrace._formats.carbon.file import CarbonFile
-from headrace._formats.carbon.segments import METADATA, STATUS, Parts, Table, require_present
+from headrace._formats.carbon.segments import (
+    METADATA,
+    STATUS,
+    PathParts,
+    TransactionalTable,
+    require_present,
+)
 from headrace._formats.carbon.sidecars import (
     DATA,
     DELTA,
@@ -38,7 +44,7 @@ _STATUS = f"{METADATA}/{STATUS}"
 _SIDECARS = (INDEX, MERGED, DELTA, ".lock", ".crc")
 
 
-TableFolder = tuple[Table, Parts]
+TableFolder = tuple[TransactionalTable, PathParts]
 
 
 def live_files(patterns: Sequence[str]) -> TableListing:
@@ -91,7 +97,7 @@ def _split(path: str) -> tuple[str, str]:
     return _start(path, at), _decoded(path, path[at:])
 
 
-def _spellings(folder: str) -> Iterator[str]:
+def _aliases(folder: str) -> Iterator[str]:
     """A relative path or a link may hide that a folder is within a table."""
     if isinstance(folder, Url):
         if {".", ".."}.intersection(folder.decoded.split("/")):
@@ -112,22 +118,22 @@ class _TableFinder:
         listed = for_each(names_in, [*dict.fromkeys(_split(path)[0] for path in data)])
         self._names = cache(lambda folder: listed[folder] if folder in listed else names_in(folder))
         self._deltas = cache(lambda folder: deltas_by_file(folder, self._names(folder)))
-        self._tables, self._around = cache(_table_at), cache(self._table_around)
+        self._tables, self._enclosing = cache(_table_at), cache(self._enclosing_table)
         self._live: dict[TableFolder, set[str]] = {}
         self._roots: set[str] = set()
-        """Those of the tables that were named whole."""
+        """The roots of the tables that were named as a whole."""
         for path in paths:
             if METADATA in path and (found := _METADATA.fullmatch(path)):
                 self._roots.add(_start(path, found.end(1)))
         self._require_complete([path for path in paths if path.endswith((INDEX, MERGED))])
 
     def _require_complete(self, indexes: Sequence[str]) -> None:
-        """Whoever names a table or an index means all of its files."""
+        """Where the user names a table or an index, none of its files may be missing."""
         complete: set[TableFolder] = set()
         for root in sorted(self._roots):
             if table := self._tables(root):
                 complete.update((table, parts) for parts in table.folders)
-        places = {path: self._around(_split(path)[0]) for path in indexes}
+        places = {path: self._enclosing(_split(path)[0]) for path in indexes}
         complete.update(place for place in places.values() if place)
         for table, parts in sorted(complete, key=lambda place: place[1]):
             self._live[table, parts] = table.live_in(parts, complete=True)
@@ -135,24 +141,24 @@ class _TableFinder:
             folder = _split(path)[0]
             require_present(folder, set[str]().union(*found.values()), self._names(folder))
 
-    def _table_around(self, folder: str) -> TableFolder | None:
+    def _enclosing_table(self, folder: str) -> TableFolder | None:
         orphan = False
-        for spelled in dict.fromkeys(_spellings(folder)):
-            ends = {len(root) for root in self._roots if spelled.startswith(root)}
-            if segment := _SEGMENT.fullmatch(spelled):
+        for alias in dict.fromkeys(_aliases(folder)):
+            ends = {len(root) for root in self._roots if alias.startswith(root)}
+            if segment := _SEGMENT.fullmatch(alias):
                 ends.add(segment.end(1))
                 orphan = True
-            if not isinstance(spelled, Url):  # A store is asked only where the names suggest it.
-                slashes = accumulate(len(part) + 1 for part in spelled.split("/")[:-1])
-                ends.update(at for at in slashes if os.access(spelled[:at] + _STATUS, os.F_OK))
-            end = len(spelled)
+            if not isinstance(alias, Url):  # A store is asked only where the names suggest it.
+                slashes = accumulate(len(part) + 1 for part in alias.split("/")[:-1])
+                ends.update(at for at in slashes if os.access(alias[:at] + _STATUS, os.F_OK))
+            end = len(alias)
             while _PARTITION.fullmatch(
-                _decoded(spelled, spelled[(start := spelled.rfind("/", 0, end - 1) + 1) : end])
-            ) and not spelled[:start].endswith("://"):
+                _decoded(alias, alias[(start := alias.rfind("/", 0, end - 1) + 1) : end])
+            ) and not alias[:start].endswith("://"):
                 ends.add(end := start)
             for end in sorted(ends, reverse=True):
-                if table := self._tables(_start(spelled, end)):
-                    parts = (_decoded(spelled, part) for part in spelled[end:].split("/"))
+                if table := self._tables(_start(alias, end)):
+                    parts = (_decoded(alias, part) for part in alias[end:].split("/"))
                     return table, tuple(part for part in parts if part not in ("", "."))
         if orphan:
             raise MissingFileError(
@@ -161,7 +167,7 @@ class _TableFinder:
             )
         return None
 
-    def deltas_and_table(self, path: str) -> tuple[list[str], Table | None] | None:
+    def deltas_and_table(self, path: str) -> tuple[list[str], TransactionalTable | None] | None:
         """None for a file that is in a table, and in none of its live segments."""
         names = [path]
         if not isinstance(path, Url) and os.path.islink(path):
@@ -174,7 +180,7 @@ class _TableFinder:
                     f"{path}: its folder does not list it, so its deleted rows cannot be known. "
                     "CarbonData needs a store that lists folders"
                 )
-            if place := self._around(folder):
+            if place := self._enclosing(folder):
                 if place not in self._live:
                     self._live[place] = place[0].live_in(place[1], complete=False)
                 if name not in self._live[place]:
@@ -184,8 +190,8 @@ class _TableFinder:
         return deltas, table
 
 
-def _table_at(root: str) -> Table | None:
+def _table_at(root: str) -> TransactionalTable | None:
     names = names_in(below(root, METADATA))
     if "schema" in names or any(name.startswith(STATUS) for name in names):
-        return Table(root, names)
+        return TransactionalTable(root, names)
     return None

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from headrace._core.arrays import Array
-from headrace._formats.carbon.codecs import Undecodable
-from headrace._formats.carbon.columns import NUMBERS, Column, Encoding, Kind
-from headrace._formats.carbon.page import Meta, Page, arrow_array, refuse, room
+from headrace._formats.carbon.codecs import PageError
+from headrace._formats.carbon.columns import NUMBERS, CarbonColumn, CarbonType, Encoding
+from headrace._formats.carbon.page import EncoderMeta, Page, allocate, arrow_array, check_fault
 from headrace._kernel import carbon as kernel
 
 DECIMAL_BYTES = 16
@@ -30,10 +30,10 @@ _LEAST_LONG, _MOST_LONG = -(1 << 63), (1 << 63) - 1
 _MOST_PLACES = 308
 
 
-def read_numbers(column: Column, page: Page, meta: Meta) -> Any:
+def read_numbers(column: CarbonColumn, page: Page, meta: EncoderMeta) -> Any:
     encoder = page.encoders[0] if page.encoders else None
     dtype = _DTYPES.get(column.kind)
-    if column.kind == Kind.DECIMAL:
+    if column.kind == CarbonType.DECIMAL:
         fits = meta.source == _DECIMAL and encoder in _WHOLE and meta.scale == column.scale
     elif dtype is not None and dtype.kind == "f":
         fits = meta.source in (_FLOAT, _DOUBLE) and encoder in _WHOLE + _SCALED
@@ -43,8 +43,8 @@ def read_numbers(column: Column, page: Page, meta: Meta) -> Any:
         fits &= encoder == Encoding.DIRECT_COMPRESS and meta.store == meta.source
     else:
         fits &= meta.store in _STORES or meta.store == _TRIPLE
-    if not fits or (meta.source == _DOUBLE and column.kind == Kind.FLOAT):
-        raise Undecodable(
+    if not fits or (meta.source == _DOUBLE and column.kind == CarbonType.FLOAT):
+        raise PageError(
             f"encoders {page.encoders} with source type {meta.source}, store type {meta.store} and "
             f"scale {meta.scale} are not a supported way to store {column.arrow_type}"
         )
@@ -56,21 +56,21 @@ def read_numbers(column: Column, page: Page, meta: Meta) -> Any:
     values = page.by_row(_stored(page, meta.store))
     if encoder in _DELTAS:
         top = np.int64(_top(meta, scaled=encoder in _SCALED))
-        values = np.subtract(top, values, out=room(page.count, np.int64))
+        values = np.subtract(top, values, out=allocate(page.count, np.int64))
 
     if dtype is None:
         values = _decimals(values, nulls, column.precision)
     elif encoder in _SCALED:
-        out = room(page.count, dtype)
+        out = allocate(page.count, dtype)
         values = np.divide(values, _power(meta), out=out, dtype=np.float64)
-    elif column.kind == Kind.BOOLEAN:
+    elif column.kind == CarbonType.BOOLEAN:
         _check_range(values, nulls, 0, 1, "a boolean")
         values = np.packbits(values, bitorder="little")
     elif values.dtype != dtype:
         if dtype.kind == "i" and values.itemsize > dtype.itemsize:
             most = (1 << 8 * dtype.itemsize - 1) - 1
             _check_range(values, nulls, -most - 1, most, str(dtype))
-        narrow, values = values, room(page.count, dtype)
+        narrow, values = values, allocate(page.count, dtype)
         np.copyto(values, narrow, "unsafe")
     return arrow_array(column.arrow_type, page.count, nulls, values)
 
@@ -79,35 +79,35 @@ def _stored(page: Page, store: int) -> Array:
     if store != _TRIPLE:
         return page.content(_STORES[store].itemsize).view(_STORES[store])
     content = page.content(3)
-    values = room(page.stored_count, np.int32)
+    values = allocate(page.stored_count, np.int32)
     kernel.widen_triples(content, values)
     return values
 
 
-def _power(meta: Meta) -> float:
+def _power(meta: EncoderMeta) -> float:
     if not 0 <= meta.places <= _MOST_PLACES:
-        raise Undecodable(f"a float cannot have {meta.places} decimal places")
+        raise PageError(f"a float cannot have {meta.places} decimal places")
     return float(10**meta.places)
 
 
-def _top(meta: Meta, scaled: bool) -> int:
+def _top(meta: EncoderMeta, scaled: bool) -> int:
     """The integer from which the stored distances are taken."""
     if meta.source == _DECIMAL:
         size = int.from_bytes(meta.rest[:2])
         top = int.from_bytes(meta.rest[3 : 2 + size], signed=True)
         if not (2 <= size <= len(meta.rest) - 2 and _LEAST_LONG <= top <= _MOST_LONG):
-            raise Undecodable("the maximum is out of shape")
+            raise PageError("the maximum is out of shape")
         return top
     try:
         (maximum,) = struct.unpack_from(f">{_LETTERS[meta.source]}", meta.rest)
     except struct.error:
-        raise Undecodable("the maximum is cut short") from None
+        raise PageError("the maximum is cut short") from None
     if scaled and meta.source == _FLOAT:
         with np.errstate(all="ignore"):
             maximum = float(np.float32(_power(meta)) * np.float32(maximum))
     elif scaled:
         maximum *= _power(meta)
-    # As Java casts to a long.
+    # This saturates and maps NaN to 0, as a cast to long does in Java.
     return 0 if math.isnan(maximum) else int(min(max(maximum, _LEAST_LONG), _MOST_LONG))
 
 
@@ -118,22 +118,22 @@ def _check_range(values: Array, nulls: Array | None, least: int, most: int, what
     if nulls is not None:
         outside &= ~nulls  # Their slots may hold anything.
     if outside.any():
-        raise Undecodable(f"the stored value {values[outside.argmax()]} does not fit {what}")
+        raise PageError(f"the stored value {values[outside.argmax()]} does not fit {what}")
 
 
 def _decimals(values: Array, nulls: Array | None, precision: int) -> Array:
     most = 10**precision - 1
     _check_range(values, nulls, -most, most, f"a decimal of {precision} digits")
-    words = room(2 * len(values), np.int64)
+    words = allocate(2 * len(values), np.int64)
     words[::2] = values
     np.right_shift(values, 8 * values.itemsize - 1, out=words[1::2])
     return words
 
 
-def _wide(column: Column, page: Page, nulls: Array | None) -> Array:
+def _wide(column: CarbonColumn, page: Page, nulls: Array | None) -> Array:
     width = (10**column.precision).bit_length() // 8 + 1
     content = page.by_row(page.content(width).reshape(-1, width)).ravel()
     flags = np.zeros(page.count, bool) if nulls is None else nulls
-    out = room(page.count * DECIMAL_BYTES, np.uint8)
-    refuse(kernel.fixed_decimals(content, width, column.precision, flags, out))
+    out = allocate(page.count * DECIMAL_BYTES, np.uint8)
+    check_fault(kernel.fixed_decimals(content, width, column.precision, flags, out))
     return out

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from headrace._core.arrays import Array
 from headrace._formats.carbon import codecs
-from headrace._formats.carbon.codecs import Undecodable
+from headrace._formats.carbon.codecs import PageError
 from headrace._formats.carbon.columns import Encoding
 from headrace._formats.columnar.thrift import Struct, field, items
 from headrace._kernel import carbon as kernel
@@ -36,7 +36,7 @@ _POOLED_COUNT = 1 << 13
 
 
 @dataclass(frozen=True, slots=True)
-class Chunk:
+class ColumnChunk:
     """The pages of one stored column in one blocklet."""
 
     header: Struct
@@ -44,10 +44,10 @@ class Chunk:
     data: memoryview
     """The bytes after it."""
     offset: int
-    """Of `data` in the file."""
+    """Where `data` starts in the file."""
 
 
-class Meta(NamedTuple):
+class EncoderMeta(NamedTuple):
     """An `encoder_meta`."""
 
     source: int
@@ -57,21 +57,21 @@ class Meta(NamedTuple):
     store: int
     places: int
     rest: bytes
-    """Starts with the maximum."""
+    """The remaining bytes, which start with the maximum."""
 
 
-def meta_of(metas: list[bytes]) -> Meta | None:
+def meta_of(metas: list[bytes]) -> EncoderMeta | None:
     if not metas:
         return None
     stored = metas[0]
     at = 2 + int.from_bytes(stored[:2])
     if len(metas) > 1 or at + _META.size > len(stored):
-        raise Undecodable("the description of the encoding is out of shape")
-    return Meta(*_META.unpack_from(stored, at), stored[at + _META.size :])  # type: ignore[call-arg]
+        raise PageError("the description of the encoding is out of shape")
+    return EncoderMeta(*_META.unpack_from(stored, at), stored[at + _META.size :])  # type: ignore[call-arg]
 
 
-class Budget:
-    """What a page may still decode to."""
+class SizeBudget:
+    """Limits the decoded size of a page by its stored size."""
 
     __slots__ = ("_spent", "_stored")
 
@@ -84,7 +84,7 @@ class Budget:
     def check(self, size: int) -> None:
         total = self._spent + size
         if total > FREE_BYTES and total > min(MOST_RATIO * self._stored, MOST_BYTES):
-            raise Undecodable(
+            raise PageError(
                 f"{self._stored:,} stored bytes would expand to {total:,}, past the "
                 f"limit of {FREE_BYTES >> 20} MiB or {MOST_RATIO} times their size (2 GiB at most)"
             )
@@ -94,17 +94,17 @@ class Budget:
         self._spent += size
 
 
-def room(count: int, dtype: Any) -> Array:
-    """`np.empty`, but if large from Arrow's pool, whose memory is not faulted in each time."""
+def allocate(count: int, dtype: Any) -> Array:
+    """Like `np.empty`. Large arrays come from Arrow's pool, which saves page faults."""
     if count < _POOLED_COUNT:
         return np.empty(count, dtype)
     return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
 
 
-def refuse(fault: str) -> None:
-    """Raises what a kernel found, if anything."""
+def check_fault(fault: str) -> None:
+    """Raises the error message that a kernel returned, unless it is empty."""
     if fault:
-        raise Undecodable(fault)
+        raise PageError(fault)
 
 
 def arrow_array(type: Any, count: int, nulls: Array | None, *buffers: Array) -> Any:
@@ -124,32 +124,32 @@ def either(nulls: Array, more: Array | None) -> Array:
 class Page:
     """`count` values, which are rows or the elements of a nested column."""
 
-    def __init__(self, header: Struct, stored: memoryview, at: int, count: int, budget: Budget):
+    def __init__(self, header: Struct, stored: memoryview, at: int, count: int, budget: SizeBudget):
         self.count, self.budget = count, budget
         self.codec = codec_of(header, at)
         self.encoders = items(header, 8, int, at, "a page's list of encoders")
         if not _HANDLED.issuperset(self.encoders):
             number = min(set(self.encoders) - _HANDLED)
-            raise Undecodable(f"the encoding {_NAMES.get(number, number)} is not supported")
+            raise PageError(f"the encoding {_NAMES.get(number, number)} is not supported")
         if header.get(2):
-            raise Undecodable("row-major pages are not supported")
+            raise PageError("row-major pages are not supported")
         self.meta = meta_of(items(header, 9, bytes, at, "a page's encoder_meta", []))
         presence = field(header, 6, dict, at, "a page's null bitmap")
         if presence.get(1):
-            raise Undecodable("a bitmap of present values, in place of nulls, is not supported")
+            raise PageError("a bitmap of present values, in place of nulls, is not supported")
         self._bitmap = field(presence, 2, bytes, at, "a page's null bitmap")
 
         data = field(header, 3, int, at, "the length of a page's data")
         row_ids = field(header, 4, int, at, "the length of a page's row ids", 0)
         runs = field(header, 5, int, at, "the length of a page's runs", 0)
         if min(data, row_ids, runs) < 0 or data + row_ids + runs != len(stored):
-            raise Undecodable(
+            raise PageError(
                 f"parts of {data}, {row_ids} and {runs} bytes do not make a page of {len(stored)}"
             )
         if runs % _RUN_BYTES:
-            raise Undecodable("the run lengths are cut short")
+            raise PageError("the run lengths are cut short")
         if count and bool(row_ids) != (Encoding.INVERTED_INDEX in self.encoders):
-            raise Undecodable("the encoders and the lengths disagree about an inverted index")
+            raise PageError("the encoders and the lengths disagree about an inverted index")
         self._data = stored[:data]
         self._row_ids = stored[data : data + row_ids]
         self._runs = stored[data + row_ids :]
@@ -164,7 +164,7 @@ class Page:
         """The data decompressed. With a `width`, every value must take that many bytes."""
         size = codecs.size_of(self.codec, self._data)
         if width and size != width * self.stored_count:
-            raise Undecodable(
+            raise PageError(
                 f"expected {self.stored_count} values of {width} bytes, but found {size} bytes"
             )
         self.budget.check(size)
@@ -177,13 +177,13 @@ class Page:
         size = codecs.size_of(self.codec, self._bitmap)
         # Java may write a bitmap in whole words.
         if size > (self.count + 63) // 64 * 8:
-            raise Undecodable(f"the null bitmap has {size} bytes, for {self.count} values")
+            raise PageError(f"the null bitmap has {size} bytes, for {self.count} values")
         bits = codecs.decompress(self.codec, self._bitmap, size)
         if not size:
             return None
         flags = np.unpackbits(bits, count=max(self.count, 8 * size), bitorder="little").view(bool)
         if np.count_nonzero(flags[self.count :]):
-            raise Undecodable(f"the null bitmap goes past the last of {self.count} values")
+            raise PageError(f"the null bitmap goes past the last of {self.count} values")
         return flags[: self.count]
 
     @property
@@ -195,20 +195,20 @@ class Page:
         if self._runs:
             values = self._expanded(values)
         if self._row_ids:
-            places = room(self.count, np.int32)
-            refuse(kernel.row_places(np.frombuffer(self._row_ids, np.uint8), places))
+            places = allocate(self.count, np.int32)
+            check_fault(kernel.row_places(np.frombuffer(self._row_ids, np.uint8), places))
             values = values.take(places, axis=0)
         return values
 
     def _expanded(self, values: Array) -> Array:
         if values.dtype != np.int32:
             return values.take(self._expanded(np.arange(len(values), dtype=np.int32)), axis=0)
-        out = room(self.count, np.int32)
-        refuse(kernel.expand_runs(np.frombuffer(self._runs, np.uint8), values, out))
+        out = allocate(self.count, np.int32)
+        check_fault(kernel.expand_runs(np.frombuffer(self._runs, np.uint8), values, out))
         return out
 
 
 def codec_of(header: Struct, at: int) -> str:
-    """Of the page that has this DataChunk2."""
+    """The compressor of the page that has this DataChunk2."""
     compression = field(header, 1, dict, at, "a page's compression")
     return field(compression, 4, bytes, at, "a page's compressor", b"snappy").decode("latin-1")

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from headrace._core.errors import FormatError, MissingFileError
-from headrace._formats.carbon.columns import Column, columns_of
+from headrace._formats.carbon.columns import CarbonColumn, columns_of
 from headrace._formats.carbon.sidecars import (
     INDEX,
     MERGED,
@@ -30,11 +30,11 @@ _DEAD = ("Marked for Delete", "Compacted", "Failure", "In Progress", "Overwrite 
 _FORMATS = ("", "columnar_v3", "carbondata", "carbon")
 _WRITER = re.compile(r"part-\d+-(.*?)(?:\.[a-z]\w*)?\.carbondata")
 
-Parts = tuple[str, ...]
-"""The way from the table's root to a folder."""
+PathParts = tuple[str, ...]
+"""The path from the table's root to a folder."""
 
 
-class Table:
+class TransactionalTable:
     def __init__(self, root: str, names: set[str]) -> None:
         """`names` are those in its `Metadata`."""
         self._root = root
@@ -49,17 +49,17 @@ class Table:
             raise FormatError(f"{below(root, METADATA, name)}: {what} is not supported")
         if STATUS not in names:
             raise MissingFileError(f"{status}: it is missing, so no segment is known to be live")
-        self._columns = _outline(_declared(self._schema))
+        self._columns = _signature(_declared(self._schema))
         data = content(status)
         self.checksum = zlib.crc32(data)
-        self.folders: dict[Parts, set[str]] = defaultdict(set)
-        """The names of the live indexes in each."""
+        self.folders: dict[PathParts, set[str]] = defaultdict(set)
+        """The names of the live indexes in each folder."""
         segments = []
         for name, file in _live_segments(status, json_in(status, data)):
             if file:
-                segments.append(below(root, METADATA, "segments", _plain(file, status)))
+                segments.append(below(root, METADATA, "segments", _safe_name(file, status)))
                 continue
-            parts = "Fact", "Part0", _plain(f"Segment_{name}", status)
+            parts = "Fact", "Part0", _safe_name(f"Segment_{name}", status)
             found = {n for n in names_in(below(root, *parts)) if n.endswith((INDEX, MERGED))}
             if not found:
                 raise MissingFileError(f"{below(root, *parts)}: this live segment has no index")
@@ -75,14 +75,14 @@ class Table:
                 continue
             if not member(entry, "isRelative", bool, path, False):
                 raise FormatError(f"{path}: {folder!r} is outside of the table: not supported")
-            parts = tuple(_plain(part, path) for part in folder.split("/") if part)
+            parts = tuple(_safe_name(part, path) for part in folder.split("/") if part)
             merged = member(entry, "mergeFileName", str, path, "")
             names = [*member(entry, "files", list, path, []), *([merged] if merged else [])]
             if not names:
                 raise FormatError(f"{path}: it names no index for {folder!r}")
-            self.folders[parts].update(_plain(name, path) for name in names)
+            self.folders[parts].update(_safe_name(name, path) for name in names)
 
-    def live_in(self, parts: Parts, complete: bool) -> set[str]:
+    def live_in(self, parts: PathParts, complete: bool) -> set[str]:
         """The names of the live data files in a folder. If `complete`, none may be missing."""
         if not (wanted := self.folders.get(parts)):
             return set()
@@ -107,8 +107,8 @@ class Table:
                 )
         return live
 
-    def require_unaltered(self, path: str, columns: Iterable[Column]) -> None:
-        if differing := _outline(columns) ^ self._columns:
+    def require_unaltered(self, path: str, columns: Iterable[CarbonColumn]) -> None:
+        if differing := _signature(columns) ^ self._columns:
             raise FormatError(
                 f"{path}: column {min(each[0] for each in differing)!r} is not as in "
                 f"{self._schema}. Files from before an ALTER TABLE are not supported"
@@ -120,11 +120,11 @@ def require_present(folder: str, named: set[str], there: set[str]) -> None:
         raise MissingFileError(f"{below(folder, min(lost))}: an index names it, but it is missing")
 
 
-def _outline(columns: Iterable[Column]) -> set[tuple[str, bytes, Any]]:
+def _signature(columns: Iterable[CarbonColumn]) -> set[tuple[str, bytes, Any]]:
     return {(column.name, column.id, column.arrow_type) for column in columns}
 
 
-def _declared(path: str) -> list[Column]:
+def _declared(path: str) -> list[CarbonColumn]:
     try:
         table = field(parse(content(path), 0, 0, "the schema")[0], 1, dict, 0, "the schema")
         return columns_of(items(table, 2, dict, 0, "the list of columns"), 0)
@@ -133,7 +133,7 @@ def _declared(path: str) -> list[Column]:
 
 
 def _live_segments(path: str, loads: Any) -> Iterable[tuple[str, str]]:
-    """The name of each, and that of its segment file if it has one."""
+    """The name of each live segment, and that of its segment file if it has one."""
     if not isinstance(loads, list):
         raise FormatError(f"{path}: it is damaged: it is not a list of loads")
     for load in loads:
@@ -157,7 +157,7 @@ def _is_live(status: str, path: str, what: str) -> bool:
     return status in _LIVE
 
 
-def _plain(name: Any, path: str) -> str:
+def _safe_name(name: Any, path: str) -> str:
     if (
         type(name) is not str
         or name in ("", ".", "..")

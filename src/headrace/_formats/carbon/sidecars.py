@@ -62,7 +62,7 @@ def json_in(path: str, data: bytes) -> Any:
 
 
 def member(entry: Any, key: str, kind: type[T], path: str, default: T | None = None) -> T:
-    """Of a JSON object. With no `default`, it must be there."""
+    """A member of a JSON object. With no `default`, it must be there."""
     value = entry.get(key) if isinstance(entry, dict) else None
     value = default if value is None else value
     if type(value) is not kind:
@@ -104,7 +104,7 @@ def _data_files(data: bytes, base: int) -> set[str]:
 
 
 def deltas_by_file(folder: str, names: Collection[str]) -> dict[str, list[str]]:
-    """Among the names in one folder. A delta is named as its file is, up to the first `_`."""
+    """The deltas of each data file in a folder. Their names agree up to the first `_`."""
     found: dict[str, list[str]] = defaultdict(list)
     if not (deltas := sorted(name for name in names if name.endswith(DELTA))):
         return found

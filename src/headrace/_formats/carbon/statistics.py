@@ -1,4 +1,4 @@
-"""The statistics that can be trusted, as bounds. Any that look wrong bound nothing."""
+"""The statistics that can be trusted, as bounds. Any that look wrong are ignored."""
 
 from __future__ import annotations
 
@@ -7,17 +7,26 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-from headrace._formats.carbon.columns import DAY_ZERO, NUMBERS, STRINGS, Column, Encoding, Kind
+from headrace._formats.carbon.columns import (
+    DAY_ZERO,
+    NUMBERS,
+    STRINGS,
+    CarbonColumn,
+    CarbonType,
+    Encoding,
+)
 from headrace._formats.columnar.matching import Bounds
 from headrace._formats.columnar.thrift import Damage, Struct, field, items
 
-_DIMENSION_BYTES = {Kind.SHORT: 2, Kind.INT: 4, Kind.LONG: 8, Kind.TIMESTAMP: 8}
+_WHOLE = (CarbonType.SHORT, CarbonType.INT, CarbonType.LONG, CarbonType.TIMESTAMP)
 _EMPTY_BYTES = {b"snappy": 1, b"zstd": 9, b"gzip": 20}
-"""Nothing else compresses to so few."""
+"""The compressed size of an empty bitmap. No other input compresses to so few bytes."""
 
 
-def bounds_in(statistics: Any, at: int, column: Column, kind: Any, exact: bool = False) -> Bounds:
-    """From entry `at` of a MinMax, in the keys of `kind`. `exact` says that no float is scaled."""
+def bounds_in(
+    statistics: Any, at: int, column: CarbonColumn, kind: Any, exact: bool = False
+) -> Bounds:
+    """Entry `at` of a MinMax, in the keys of `kind`. `exact` says that no float is scaled."""
     if not isinstance(statistics, dict):
         return Bounds()
     try:
@@ -29,19 +38,19 @@ def bounds_in(statistics: Any, at: int, column: Column, kind: Any, exact: bool =
         return Bounds()
     if None in ends or not high or not ends[0] <= ends[1]:
         return Bounds()
-    if column.kind in (Kind.SHORT, Kind.INT):  # A measure's are stored as longs.
+    if column.kind in (CarbonType.SHORT, CarbonType.INT):  # Their statistics are stored as longs.
         limit = 1 << column.arrow_type.bit_width - 1
         if ends[0] < -limit or ends[1] >= limit:
             return Bounds()
-    if column.kind in (Kind.FLOAT, Kind.DOUBLE) and not exact:
-        # They bound what was written. Scaling can move that by a unit of its last decimal.
+    if column.kind in (CarbonType.FLOAT, CarbonType.DOUBLE) and not exact:
+        # Statistics are taken before scaling, which can move a value by one in its last decimal.
         slack = 0.1 + max(map(abs, ends)) / 2**20
         return Bounds(ends[0] - slack, ends[1] + slack)
     return Bounds(*ends)
 
 
-def page_bounds(page: Struct, column: Column, kind: Any) -> Bounds:
-    """From a DataChunk2."""
+def page_bounds(page: Struct, column: CarbonColumn, kind: Any) -> Bounds:
+    """The bounds in a DataChunk2."""
     try:
         exact = items(page, 8, int, 0, "")[:1] == [Encoding.DIRECT_COMPRESS]
         codec = field(field(page, 1, dict, 0, ""), 4, bytes, 0, "", b"snappy")
@@ -49,20 +58,20 @@ def page_bounds(page: Struct, column: Column, kind: Any) -> Bounds:
     except Damage:
         return Bounds()
     bounds = bounds_in(page.get(10), 0, column, kind, exact)
-    numeric = column.kind in NUMBERS or column.kind == Kind.DECIMAL
+    numeric = column.kind in NUMBERS or column.kind == CarbonType.DECIMAL
     return replace(bounds, nulls=not (numeric and len(bitmap) == _EMPTY_BYTES.get(codec)))
 
 
-def _key(stored: bytes, column: Column, kind: Any) -> Any:
+def _key(stored: bytes, column: CarbonColumn, kind: Any) -> Any:
     if column.kind in STRINGS:
         return stored
-    if column.kind == Kind.DATE:
+    if column.kind == CarbonType.DATE:
         return int.from_bytes(stored) - DAY_ZERO if len(stored) == 4 else None
     if column.dimension:
-        if len(stored) != _DIMENSION_BYTES.get(column.kind):
+        if column.kind not in _WHOLE or len(stored) != column.arrow_type.byte_width:
             return None
         return int.from_bytes(stored) - 2 ** (8 * len(stored) - 1)
-    if column.kind == Kind.DECIMAL and 1 < len(stored) <= 18 and stored[0] <= column.scale:
+    if column.kind == CarbonType.DECIMAL and 1 < len(stored) <= 18 and stored[0] <= column.scale:
         return int.from_bytes(stored[1:], signed=True) * Fraction(10) ** (kind.scale - stored[0])
     if (number := NUMBERS.get(column.kind)) and number.statistic:
         return struct.unpack(number.statistic, stored)[0]

@@ -37,9 +37,9 @@ class ScanOptions:
     stop: int
     matcher: Matcher | None
     block_bytes: int | None
-    """About how large a piece may be."""
+    """The approximate size limit of a batch."""
     threads: bool
-    """Whether a large group may be spread over several."""
+    """Whether a large group may be read by several threads."""
 
 
 ColumnBatches = Generator[tuple[int, int, dict[str, Any]], None, None]
@@ -162,7 +162,7 @@ class Catalog(ABC):
                 raise FormatError(footers.conflicts[name])
 
     def matcher(self, filters: Filters) -> Matcher:
-        # By identity, since a long list of values is slow to hash.
+        # The key is the identity, since a long list of values is slow to hash.
         if id(filters) not in self._matchers:
             self.require(condition[0] for all_of in filters.any_of for condition in all_of)
             made: Matcher = (
@@ -249,7 +249,7 @@ class Catalog(ABC):
 def _conformed(
     found: Mapping[str, Any], count: int, types: Mapping[str, Any], path: str
 ) -> dict[str, Any]:
-    """With just these columns. One that the file lacks is null."""
+    """Casts the cells to `types`. A column that the file lacks is all null."""
     cells = {}
     for name, kind in types.items():
         array = found[name] if name in found else pa.nulls(count, kind)

@@ -1,4 +1,4 @@
-"""Stored cells as rows. Images and arrays come last, so that no one decodes a row in vain."""
+"""Stored cells as rows. Images and arrays come last, so that dropped rows are never decoded."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _UNKNOWN_ROWS = 8
 """How many rows to decode at once where only decoding tells their size."""
 
 
-class Decoder:
+class RowDecoder:
     def __init__(self, catalog: Catalog, columns: Sequence[str] | None, fill: Any) -> None:
         fields = catalog.unischema.fields if catalog.unischema else {}
         self.columns = list(columns or fields or catalog.schema.names)

@@ -33,7 +33,7 @@ class Filters:
     any_of: tuple[tuple[Condition, ...], ...] = ()
     """A row is kept if it meets all the conditions of one of these."""
     expression: bytes | None = None
-    """In their place, a `pyarrow.compute.Expression` as Arrow serialises it."""
+    """A serialised `pyarrow.compute.Expression`, which is given in place of `any_of`."""
 
     def __post_init__(self) -> None:
         any_of = tuple(tuple(map(_condition, _listed(all_of))) for all_of in self.any_of)
@@ -43,7 +43,7 @@ class Filters:
 
     @staticmethod
     def of(given: Any) -> Filters | None:
-        """None for no filter."""
+        """Takes filters as `pyarrow.parquet` does, and returns None if there are none."""
         if given is None or isinstance(given, Filters):
             return given
         if type(given).__name__ == "Expression":
@@ -95,12 +95,12 @@ def _condition(given: Any) -> Condition:
     if isinstance(value, str | bytes) or not isinstance(value, Iterable):
         raise ArgumentTypeError(f"{name} needs a list or a set for {operator!r}, not {value!r}")
     values = [packed(f"each value of {name}", each) for each in value]
-    # A set's order differs from one process to the next.
+    # A set is sorted, since its order differs from one process to the next.
     return column, operator, tuple(sorted(values, key=repr) if isinstance(value, Set) else values)
 
 
 def packed(name: str, value: Any) -> Any:
-    """What is packed already stays as it is."""
+    """A value that is already packed is returned as it is."""
     if type(value) is tuple and len(value) == 2 and _KINDS.get(value[0]) is type(value[1]):
         return value
     if hasattr(value, "as_py"):

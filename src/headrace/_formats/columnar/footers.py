@@ -32,7 +32,7 @@ class Group:
 
     path: str
     number: int
-    """Within its file."""
+    """Its number within its file."""
     rows: int
     partition: Mapping[str, str | None] = field(default_factory=dict, hash=False)
     """The unescaped text of each `field=value` folder above the file."""
@@ -74,7 +74,7 @@ def for_each(fn: Callable[[str], T], paths: Sequence[str]) -> dict[str, T]:
 
 
 def coalesced(ranges: Iterable[tuple[int, int]], gap: int) -> list[tuple[int, int]]:
-    """`gap` unwanted bytes cost less than another request."""
+    """Joins ranges that are at most `gap` bytes apart, which costs less than another request."""
     joined: list[tuple[int, int]] = []
     for start, stop in sorted(ranges):
         if joined and start <= joined[-1][1] + gap:
@@ -87,12 +87,12 @@ class Footers:
     """A file that does not open is left out, and its error is kept for when it is read."""
 
     def __init__(self, listing: TableListing, any_zone: bool) -> None:
-        located = listing.paths
+        paths = listing.paths
 
         def opened(path: str) -> DataFile | Exception:
             try:
                 return listing.open(path)
-            except StoreError:  # It may pass, and so must not be kept.
+            except StoreError:  # An outage may end, so its error must not be kept.
                 raise
             except (FormatError, OSError) as error:
                 gone = path.is_listed if isinstance(path, Url) else not os.path.lexists(path)
@@ -103,13 +103,13 @@ class Footers:
                     ) from None
                 return error.with_traceback(None)
 
-        found = for_each(opened, list(dict.fromkeys(each.path for each in located)))
+        found = for_each(opened, list(dict.fromkeys(each.path for each in paths)))
         self.files = {path: f for path, f in found.items() if not isinstance(f, Exception)}
         self.errors = {path: error for path, error in found.items() if isinstance(error, Exception)}
         if not self.files:
-            raise self.errors[located[0].path]
-        located = [each for each in located if each.path in self.files]
-        self.metadata, self.unischema = listing.stored(located)
+            raise self.errors[paths[0].path]
+        paths = [each for each in paths if each.path in self.files]
+        self.metadata, self.unischema = listing.stored(paths)
         types, self.conflicts = _merged({p: f.fields for p, f in self.files.items()}, any_zone)
         for path, file in self.files.items():
             for name, why in file.unreadable.items():
@@ -117,7 +117,7 @@ class Footers:
         fields = self.unischema.fields if self.unischema else {}
         self.groups: dict[str, list[Group]] = {}
         partitions = {}
-        for each in located:
+        for each in paths:
             file = self.files[each.path]
             partitions[each.path] = partition = {
                 name: text
@@ -189,7 +189,7 @@ def _common(one: Any, other: Any) -> Any:
 
 
 def _compatible(one: Any, other: Any) -> bool:
-    """Arrow would also make floats of integers and of decimals."""
+    """Arrow would also merge integers and decimals into floats, which changes their values."""
     if pa.types.is_null(one) or pa.types.is_null(other):
         return True
     if pa.types.is_struct(one) and pa.types.is_struct(other):

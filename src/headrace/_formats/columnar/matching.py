@@ -37,7 +37,7 @@ _COMPARISONS: dict[str, tuple[Callable[[Any, Any], Any], str]] = {
 
 @dataclass(frozen=True, slots=True)
 class Bounds:
-    """What is certain of some cells. No key but NaN lies outside of `low` and `high`."""
+    """What statistics guarantee of some cells: no key but NaN lies outside `low` and `high`."""
 
     low: Any = None
     high: Any = None
@@ -48,7 +48,7 @@ class Bounds:
 
 
 def keys_of(array: Any) -> Array:
-    """Of a plain array that does not hold strings. Nulls have any key."""
+    """The keys of a plain array that does not hold strings. A null has an arbitrary key."""
     dtype, kind = arrow_types.dtype_of(array.type), array.type
     if dtype.kind == "b":
         return arrow.flags_of(array).view(np.uint8)
@@ -60,7 +60,7 @@ def keys_of(array: Any) -> Array:
     return objects((int.from_bytes(cell, "little", signed=True) for cell in cells), len(cells))
 
 
-class _Test:
+class _Predicate:
     """One condition. As in pyarrow, a null passes only `not in`, or `in` a list that has None."""
 
     def __init__(self, condition: Condition, kind: Any) -> None:
@@ -101,7 +101,7 @@ class _Test:
         return {int(key) for key in keys if isinstance(key, Fraction) and key.denominator == 1}
 
     def _rounded(self, key: Any) -> Any:
-        """What whole numbers compare with as they do with `key`."""
+        """An integer that gives the same result as `key` when integers are compared with it."""
         if not isinstance(key, Fraction):
             return key
         if self._operator in ("==", "!=") and key.denominator != 1:
@@ -161,7 +161,7 @@ class _Test:
 class Conditions:
     def __init__(self, filters: Filters, schema: Any) -> None:
         self._any_of = [
-            [_Test(condition, schema.field(condition[0]).type) for condition in all_of]
+            [_Predicate(condition, schema.field(condition[0]).type) for condition in all_of]
             for all_of in filters.any_of
         ]
         self.columns = list(dict.fromkeys(t.column for tests in self._any_of for t in tests))
@@ -176,7 +176,7 @@ class Conditions:
     def may_pass(self, folders: Mapping[str, Any], bounds: Callable[[str], Bounds]) -> bool:
         """`folders` has one cell for each column that is the same in all rows."""
 
-        def may(test: _Test) -> bool:
+        def may(test: _Predicate) -> bool:
             if test.column in folders:
                 return bool(test.rows(folders[test.column])[0])
             return test.may_pass(bounds(test.column))
@@ -224,13 +224,13 @@ class Expression:
             elif ends := _ends(bounds(name), self._schema.field(name).type):
                 known &= (field >= ends[0]) & (field <= ends[1])
         format = ds.IpcFileFormat()
-        stand_in = format.make_fragment(pa.py_buffer(b""), partition_expression=known)
-        whole = ds.FileSystemDataset([stand_in], self._schema, format)
+        placeholder = format.make_fragment(pa.py_buffer(b""), partition_expression=known)
+        whole = ds.FileSystemDataset([placeholder], self._schema, format)
         return bool(list(whole.get_fragments(self._expression)))
 
 
 def _ends(bounds: Bounds, kind: Any) -> list[Any]:
-    """As Arrow scalars, if all cells lie between them, as a null and NaN do not."""
+    """The bounds as Arrow scalars. There are none if a null or NaN may lie outside of them."""
     if bounds.nulls or bounds.low is None or bounds.high is None:
         return []
     if arrow_types.dtype_of(kind).kind in "iuMm":
@@ -241,8 +241,8 @@ def _ends(bounds: Bounds, kind: Any) -> list[Any]:
 
 
 def key_of(value: Any, kind: Any) -> Any:
-    """A packed value as a column of this type counts, exactly: `bytes`, a float, or a fraction of
-    its unit. None if the two cannot be compared."""
+    """A packed value in the form in which it compares exactly with a column of this type: `bytes`,
+    a float, or a fraction of the column's unit. None if the two cannot be compared."""
     if arrow_types.is_bytes(kind):
         return encode(value) if isinstance(value, str | bytes) else None
     dtype = arrow_types.dtype_of(kind)

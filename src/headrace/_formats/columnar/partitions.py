@@ -22,7 +22,8 @@ from headrace._storage.urls import WEB, Url
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _LONGEST_NAME = 255
-# Spark's set. Besides, a name that ends in "~" would pass for a backup, and a text for a null.
+# Spark escapes these characters. We also escape a final "~", which marks a backup file, and the
+# text that stands for null.
 _ESCAPED = re.compile(rf"""[\x00-\x1f"#%'*/:=?\\\x7f{{\[\]^]|~\Z|\A_(?={_NULL[1:]}\Z)""")
 _WILDCARD = re.compile(r"[*?[]")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
@@ -37,7 +38,7 @@ class DataPath:
 
 
 def data_files(patterns: Sequence[str]) -> list[DataPath]:
-    """The folders that count are those below a named folder, and any `field=value` just above."""
+    """Partitions are the `field=value` folders below a named folder or directly above it."""
     paths = expand(patterns)
     named = {_parts(pattern) for pattern in patterns}
     bases = set(map(_before_wildcard, named))
@@ -91,14 +92,14 @@ def _unescaped(escaped: str) -> str:
 
 
 def inferred_type(texts: Iterable[str | None]) -> Any:
-    """Integers only if they would be written the same again, which `007` would not."""
+    """The values are integers only if each would be printed the same again, unlike `007`."""
     given = {text for text in texts if text is not None}
     whole = all(_INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 for text in given)
     return pa.int64() if given and whole else pa.string()
 
 
 def folder_cell(path: str, name: str, text: str | None, kind: Any) -> Any:
-    """An array of that one value."""
+    """An array that holds the value of one folder's name."""
     if text is None:
         return pa.nulls(1, kind)
     cell = arrow.binary_array([encode(text)])
@@ -138,7 +139,7 @@ def partition_fields(path: str) -> tuple[str, ...]:
 def _escaped(value: Any) -> str:
     if value is None:
         return _NULL
-    if isinstance(value, int):  # A bool too, since petastorm reads Spark's "false" as True.
+    if isinstance(value, int):  # A bool is 0 or 1, as petastorm reads "false" as True.
         return f"{value:d}"
     if isinstance(value, Decimal):
         return f"{value:f}"

@@ -14,7 +14,7 @@ Struct: TypeAlias = dict[int, Any]
 
 
 class Damage(Exception):
-    """What is wrong at an offset, or is not supported, in a file that the caller knows."""
+    """Damage or an unsupported feature at an offset. The caller adds the file's path."""
 
     def __init__(self, offset: int, what: str) -> None:
         super().__init__(offset, what)
@@ -24,7 +24,7 @@ class Damage(Exception):
         return FormatError(f"{path}: byte {self.offset}: {self.what}")
 
 
-class Cut(Damage):
+class Truncated(Damage):
     """The buffer ends before the struct does."""
 
 
@@ -34,7 +34,7 @@ def parse(
     """The struct at `at`, and where it ends. `base` is the offset of `buffer` in its file."""
     struct, end, fault, cut = kernel.parse(buffer, at)
     if fault:
-        raise (Cut if cut else Damage)(base + end, f"{name} is damaged: {fault}")
+        raise (Truncated if cut else Damage)(base + end, f"{name} is damaged: {fault}")
     return struct, end
 
 

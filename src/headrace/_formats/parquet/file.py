@@ -33,7 +33,7 @@ _MAGIC = b"PAR1"
 _WHOLE_BYTES = 16 << 20
 """The most that is fetched of a row group at once."""
 _GAP_BYTES = 16 << 10
-"""Unwanted bytes that cost less than another request."""
+"""Fetching this many unwanted bytes costs less than another request."""
 _FIRST_ROWS = 256
 _NULL_LIST = re.compile(r"Expected all lists to be of size=\d+ but index \d+ had size=0")
 _WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
@@ -41,7 +41,7 @@ _STORED_BYTES = _WIDTHS | {"INT64": 8, "DOUBLE": 8, "INT96": 12, "BYTE_ARRAY": 0
 _UNITS = {"milliseconds": "ms", "microseconds": "us", "nanoseconds": "ns"}
 
 
-class _Bytes(io.RawIOBase):
+class _ArrowFile(io.RawIOBase):
     """A `File` as pyarrow reads one, with some ranges that are fetched beforehand."""
 
     def __init__(self, file: File, ranges: Sequence[tuple[int, int]] = ()) -> None:
@@ -66,7 +66,7 @@ class _Bytes(io.RawIOBase):
         if at >= 0 and stop <= self._starts[at] + len(self._held[at]):
             data: Any = memoryview(self._held[at])[start - self._starts[at] :][:size]
         else:
-            # A twin keeps no bytes afterwards, and asks a store for no more than these.
+            # A second handle keeps no buffer, and asks a store for only these bytes.
             file = self._file.twin() if isinstance(self._file.path, Url) else self._file
             try:
                 data = file.read(start, stop)
@@ -77,13 +77,13 @@ class _Bytes(io.RawIOBase):
         return data
 
 
-class _Reached(Exception):
+class _FirstRead(Exception):
     pass
 
 
-class _NoBytes(_Bytes):
+class _ProbeFile(_ArrowFile):
     def read(self, size: int = -1) -> Any:
-        raise _Reached
+        raise _FirstRead
 
 
 def _range_of(chunk: Any) -> tuple[int, int]:
@@ -101,9 +101,9 @@ class ParquetFile:
         self.unreadable: Mapping[str, str] = {}
         if self._file.size is None:
             raise FormatError(f"{path}: Parquet is read from its end, which a pipe does not allow")
-        source = _Bytes(self._file)
+        source = _ArrowFile(self._file)
         try:
-            with self._naming(source, "its footer is damaged"):
+            with self._translating_errors(source, "its footer is damaged"):
                 reader = pq.ParquetReader()
                 reader.open(source, coerce_int96_timestamp_unit=int96_unit)
                 self.footer, self.schema = reader.metadata, reader.schema_arrow
@@ -115,11 +115,11 @@ class ParquetFile:
                 groups = list(map(self.footer.row_group, range(self.footer.num_row_groups)))
                 self.rows: list[int] = [group.num_rows for group in groups]
         except FormatError as error:
-            raise self._foreign() or error from None
+            raise self._not_parquet() or error from None
         if any(g.num_rows < 0 or g.num_columns != self.footer.num_columns for g in groups):
             raise FormatError(f"{path}: its footer is damaged: a row group has impossible counts")
 
-    def _foreign(self) -> FormatError | None:
+    def _not_parquet(self) -> FormatError | None:
         size = self._file.size or 0
         top, end = self._file.read(0, 4), self._file.read(max(size - 4, 0), size)
         if end == _MAGIC and size > 8:
@@ -132,7 +132,7 @@ class ParquetFile:
         return FormatError(f"{self.path}: {problem}")
 
     @contextmanager
-    def _naming(self, source: _Bytes, what: str) -> Iterator[None]:
+    def _translating_errors(self, source: _ArrowFile, what: str) -> Iterator[None]:
         try:
             yield
         except HeadraceError:
@@ -150,9 +150,12 @@ class ParquetFile:
 
     def _chunks(self, group: int, leaves: list[int]) -> list[Any]:
         """pyarrow aborts the process if it is asked to describe a damaged chunk. Its reader
-        raises instead, so that goes first, as far as its first read."""
-        source = _NoBytes(self._file)
-        with self._naming(source, f"row group {group} is damaged"), suppress(_Reached):
+        raises instead, so the reader is run first, up to its first read."""
+        source = _ProbeFile(self._file)
+        with (
+            self._translating_errors(source, f"row group {group} is damaged"),
+            suppress(_FirstRead),
+        ):
             reader = self._reader(source, 64, self._int96_unit)
             next(reader.iter_batches(1, [group], leaves, False), None)
         return list(map(self.footer.row_group(group).column, leaves))
@@ -169,10 +172,10 @@ class ParquetFile:
         except FormatError:  # Reading reports it.
             return Bounds()
         # Asking for statistics aborts too, where damage has made these differ.
-        sound = chunk.physical_type == self.footer.schema.column(leaf).physical_type
+        intact = chunk.physical_type == self.footer.schema.column(leaf).physical_type
         if (
-            not sound
-            or (group, leaf) in self._cut_statistics
+            not intact
+            or (group, leaf) in self._truncated_statistics
             or (known := chunk.statistics) is None
         ):
             return Bounds()
@@ -182,7 +185,7 @@ class ParquetFile:
         return Bounds(low, high, nulls=nulls != 0, values=nulls != self.rows[group])
 
     @cached_property
-    def _cut_statistics(self) -> set[tuple[int, int]]:
+    def _truncated_statistics(self) -> set[tuple[int, int]]:
         """The groups and leaves whose least or greatest value is too short for its type, on which
         pyarrow aborts as well."""
         end = (self._file.size or 0) - 8
@@ -204,53 +207,53 @@ class ParquetFile:
     def batches(
         self, group: int, columns: Iterable[str], block_bytes: int | None, threads: bool
     ) -> ColumnBatches:
-        """With those of the columns that it has, in any order."""
+        """Reads those of the columns that the file has."""
         leaves = [leaf for name in columns for leaf in self._leaves.get(name, ())]
         rows = self.rows[group]
         if not rows:
             return
         what = f"row group {group} is damaged"
-        with self._naming(_Bytes(self._file), what):
+        with self._translating_errors(_ArrowFile(self._file), what):
             chunks = self._chunks(group, leaves)
             size = sum(map(_size_of, chunks))
             step = min(max(rows * block_bytes // max(size, 1), 1), rows) if block_bytes else rows
             # The footer does not tell how long the strings are that a dictionary stands for.
-            adapts = block_bytes and rows > _FIRST_ROWS and any(map(_may_swell, chunks))
+            adapts = block_bytes and rows > _FIRST_ROWS and any(map(_has_strings, chunks))
             step = min(step, _FIRST_ROWS) if adapts else step
-            old = [n for n, c in zip(leaves, chunks, strict=True) if c.physical_type == "INT96"]
+            int96 = [n for n, c in zip(leaves, chunks, strict=True) if c.physical_type == "INT96"]
         source, buffer = self._source(chunks)
         done = 0
-        with self._naming(source, what):
+        with self._translating_errors(source, what):
             reader = self._reader(source, buffer, self._int96_unit)
             batches = reader.iter_batches(step, [group], leaves, threads and size > _WHOLE_BYTES)
-            if old:
+            if int96:
                 other = self._reader(source, buffer, "ns" if self._int96_unit == "us" else "us")
-                twins = other.iter_batches(step, [group], old, False)
+                other_batches = other.iter_batches(step, [group], int96, False)
             for batch in batches:
-                if old:
-                    self._require_exact(batch, next(twins))
+                if int96:
+                    self._require_exact(batch, next(other_batches))
                 if (done := done + len(batch)) > rows:
                     break
                 if adapts and block_bytes:
                     fit = len(batch) * block_bytes // max(arrow_types.size_of(batch), 1)
                     step = min(fit, 16 * step) or 1
-                    for each in (reader, other) if old else (reader,):
+                    for each in (reader, other) if int96 else (reader,):
                         each.set_batch_size(step)
                 cells = dict(zip(batch.schema.names, batch.columns, strict=True))
                 yield done - len(batch), len(batch), cells
         if done != rows:
             raise FormatError(f"{self.path}: {what}: it has {done} rows, and should have {rows}")
 
-    def _source(self, chunks: list[Any]) -> tuple[_Bytes, int]:
-        """And how much to read of each column at a time, where 0 is all of it."""
+    def _source(self, chunks: list[Any]) -> tuple[_ArrowFile, int]:
+        """The file for pyarrow, and the bytes to read of a column at a time, where 0 is all."""
         remote = isinstance(self.path, Url)
         if sum(chunk.total_compressed_size for chunk in chunks) > _WHOLE_BYTES:
             buffer = max(_WHOLE_BYTES // len(chunks), 1 << 18)
-            return _Bytes(self._file), buffer if remote else buffer // 4
+            return _ArrowFile(self._file), buffer if remote else buffer // 4
         ranges = coalesced(map(_range_of, chunks), _GAP_BYTES) if remote else ()
-        return _Bytes(self._file, ranges), 0
+        return _ArrowFile(self._file, ranges), 0
 
-    def _reader(self, source: _Bytes, buffer: int, int96_unit: str) -> Any:
+    def _reader(self, source: _ArrowFile, buffer: int, int96_unit: str) -> Any:
         reader = pq.ParquetReader()
         reader.open(
             source,
@@ -262,10 +265,10 @@ class ParquetFile:
         )
         return reader
 
-    def _require_exact(self, batch: Any, twin: Any) -> None:
-        """INT96 holds more than any one unit does, and Arrow cuts or wraps it without a word."""
-        for name in twin.schema.names:
-            for ours, theirs in zip(_times(batch[name]), _times(twin[name]), strict=False):
+    def _require_exact(self, batch: Any, other: Any) -> None:
+        """INT96 holds more than any one unit does, and Arrow truncates or wraps it silently."""
+        for name in other.schema.names:
+            for ours, theirs in zip(_times(batch[name]), _times(other[name]), strict=False):
                 if self._int96_unit == "us" and (ours * 1000 != theirs).any():
                     problem = 'has nanoseconds. Pass int96_unit="ns"'
                 elif self._int96_unit == "ns" and (ours // 1000 != theirs).any():
@@ -286,12 +289,12 @@ def _times(array: Any) -> Iterator[Any]:
 
 
 def _size_of(chunk: Any) -> int:
-    """About what its values take in memory."""
+    """The approximate size of the chunk's values in memory."""
     flat: int = chunk.num_values * _WIDTHS.get(chunk.physical_type, 8)
     return max(flat, int(chunk.total_uncompressed_size))
 
 
-def _may_swell(chunk: Any) -> bool:
+def _has_strings(chunk: Any) -> bool:
     return bool(chunk.physical_type.endswith("BYTE_ARRAY"))
 
 
@@ -304,7 +307,7 @@ def _ends(known: Any, kind: Any) -> tuple[Any, Any]:
     if dtype.kind == "u":
         return ends[0] % 2 ** int(stored[3:]), ends[1] % 2 ** int(stored[3:])
     if dtype.kind in "Mm" and not pa.types.is_duration(kind):
-        told = json.loads(known.logical_type.to_json())
-        unit = "D" if told["Type"] == "Date" else _UNITS.get(told.get("timeUnit"))
+        logical = json.loads(known.logical_type.to_json())
+        unit = "D" if logical["Type"] == "Date" else _UNITS.get(logical.get("timeUnit"))
         return ends if unit == np.datetime_data(dtype)[0] else (None, None)
     return (None, None) if dtype == np.float16 or pa.types.is_null(kind) else ends

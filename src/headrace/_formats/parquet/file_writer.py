@@ -22,7 +22,7 @@ _FILE_BYTES = 512 << 20
 _NUMBERED = re.compile(r"(.*)part-(\d{5})", re.DOTALL)
 
 
-class _Sink(io.RawIOBase):
+class _ReopeningFile(io.RawIOBase):
     """A file that holds no descriptor between row groups."""
 
     def __init__(self, path: str) -> None:
@@ -40,7 +40,7 @@ class _Sink(io.RawIOBase):
             self.size += self._file.write(data)
         return len(data)
 
-    def rest(self) -> None:
+    def release(self) -> None:
         file, self._file = self._file, None
         if file:
             file.close()
@@ -51,9 +51,9 @@ class ParquetFileWriter:
 
     def __init__(self, top: str, schema: Any, **options: Any) -> None:
         self._top, self._schema, self._options = top, schema, options
-        self._open: dict[str, tuple[str, _Sink, Any]] = {}
+        self._open: dict[str, tuple[str, _ReopeningFile, Any]] = {}
         self._held: dict[str, int] = {}
-        self._room = settings().queue_bytes // 2
+        self._free_bytes = settings().queue_bytes // 2
         self.counts: dict[str, int] = {}
         """The number of row groups in each file so far."""
 
@@ -63,12 +63,12 @@ class ParquetFileWriter:
         name, sink, writer = self._open[folder]
         writer.write_table(group, row_group_size=len(group))
         self.counts[name] += 1
-        sink.rest()
+        sink.release()
         footer = _FOOTER_BYTES_A_COLUMN * len(self._schema) * self.counts[name]
-        self._room += self._held.pop(folder, 0)
+        self._free_bytes += self._held.pop(folder, 0)
         self._held[folder] = _WRITER_BYTES + footer + group.columns[-1].nbytes
-        self._room -= self._held[folder]
-        while self._room < 0 and len(self._held) > 1:
+        self._free_bytes -= self._held[folder]
+        while self._free_bytes < 0 and len(self._held) > 1:
             self._end(next(iter(self._held)))
         if sink.size >= _FILE_BYTES or footer > settings().queue_bytes // 4:
             self._end(folder)
@@ -95,27 +95,27 @@ class ParquetFileWriter:
         for _, sink, writer in self._open.values():
             sink.dropped = True
             with suppress(OSError):
-                sink.rest()
+                sink.release()
             with suppress(OSError, pa.ArrowException):
                 writer.close()
 
     def _begin(self, folder: str) -> None:
         os.makedirs(os.path.join(self._top, folder), exist_ok=True)
         name = f"{folder}{len(self.counts)}"
-        sink = _Sink(os.path.join(self._top, name))
+        sink = _ReopeningFile(os.path.join(self._top, name))
         writer = pq.ParquetWriter(pa.PythonFile(sink, "w"), self._schema, **self._options)
         self._open[folder], self.counts[name] = (name, sink, writer), 0
 
     def _end(self, folder: str) -> None:
         _, sink, writer = self._open[folder]
         writer.close()
-        sink.rest()
+        sink.release()
         del self._open[folder]
-        self._room += self._held.pop(folder, 0)
+        self._free_bytes += self._held.pop(folder, 0)
 
 
 def stem_after(names: Iterable[str]) -> str:
-    """A new start for file names, which sorts behind all of these."""
+    """A new prefix for file names, which sorts after all of these."""
     last = max(map(os.path.basename, names), default="")
     stem = "part-00000"
     if found := _NUMBERED.match(last):

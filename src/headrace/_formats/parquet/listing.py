@@ -19,9 +19,9 @@ from headrace._storage.remote import listing
 from headrace._storage.remote.asking import Refused
 from headrace._storage.urls import Url, join
 
-_LOOKS = 8
+_MOST_LISTINGS = 8
 
-Commons = Mapping[str, Mapping[bytes, bytes] | None]
+_MetadataByFolder = Mapping[str, Mapping[bytes, bytes] | None]
 """What `_common_metadata` holds in each folder that has one."""
 
 
@@ -44,38 +44,38 @@ def _common_metadata(folder: str) -> Mapping[bytes, bytes] | None:
 def listed(
     patterns: Sequence[str], open: Callable[[str], DataFile], always_described: bool = False
 ) -> TableListing:
-    """Without the files that an unfinished write has put there.
+    """Lists the data files, without those of an unfinished write.
 
     A commit may come between a listing and the `_common_metadata` that is read after it. So they
     count only if a second listing shows the same files. `always_described` means that a write
     leaves a `_common_metadata` for good, so that a folder with none needs no second listing.
     """
     found = data_files(patterns)
-    for _ in range(_LOOKS):
+    for _ in range(_MOST_LISTINGS):
         try:
-            commons = for_each(
+            by_folder = for_each(
                 _common_metadata, list(dict.fromkeys(f for e in found for f in e.above))
             )
         except FileChangedError:
             continue
-        hidden = _hidden(commons)
-        located = _without(found, hidden)
-        settled = always_described and all(metadata is None for metadata in commons.values())
+        hidden = _hidden(by_folder)
+        paths = _without(found, hidden)
+        settled = always_described and all(metadata is None for metadata in by_folder.values())
         if not settled and not {each.path for each in found} <= set(patterns):
             found = data_files(patterns)
-            if [e.path for e in _without(found, hidden)] != [e.path for e in located]:
+            if [e.path for e in _without(found, hidden)] != [e.path for e in paths]:
                 continue
-        if not located:
+        if not paths:
             raise MissingFileError(
                 f"{patterns[0]}: its only files are those of an unfinished write"
             )
-        return TableListing(located, open, partial(_stored, found=commons))
+        return TableListing(paths, open, partial(_stored, found=by_folder))
     raise FileChangedError(f"{patterns[0]}: its files keep changing. Wait until the writes end")
 
 
-def _hidden(commons: Commons) -> set[str]:
+def _hidden(by_folder: _MetadataByFolder) -> set[str]:
     hidden: set[str] = set()
-    for folder, metadata in commons.items():
+    for folder, metadata in by_folder.items():
         try:
             names = json.loads((metadata or {}).get(HIDDEN_KEY, b"[]"))
             hidden.update(os.path.normpath(join(folder, name)) for name in names)
@@ -89,10 +89,10 @@ def _without(found: list[DataPath], hidden: set[str]) -> list[DataPath]:
 
 
 def _stored(
-    located: Sequence[DataPath], found: Commons
+    paths: Sequence[DataPath], found: _MetadataByFolder
 ) -> tuple[Mapping[bytes, bytes], Unischema | None]:
     """The nearest `_common_metadata` above each file. They must have one schema."""
-    owners = {next((f for f in e.above if found[f] is not None), ""): e.path for e in located}
+    owners = {next((f for f in e.above if found[f] is not None), ""): e.path for e in paths}
     if not any(owners):
         return {}, None
     schemas: dict[str, Any] = {}
@@ -104,7 +104,7 @@ def _stored(
             raise FormatError(f"{join(folder, COMMON)}: {error}") from None
     first, *others = schemas
     for other in others:
-        if _outline(schemas[other]) != _outline(schemas[first]):
+        if _signature(schemas[other]) != _signature(schemas[first]):
             raise FormatError(
                 f"{owners[other]}: the Unischema in its {COMMON} is not that of {owners[first]}, "
                 "or only one of the two has any. Read them as separate datasets"
@@ -112,5 +112,5 @@ def _stored(
     return found.get(first) or {}, schemas[first]
 
 
-def _outline(schema: Any) -> Any:
+def _signature(schema: Any) -> Any:
     return schema and {name: (field, type(field.codec)) for name, field in schema.fields.items()}

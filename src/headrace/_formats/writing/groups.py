@@ -14,15 +14,15 @@ from headrace._core.arrays import Array
 from headrace._core.buffers import bounds_of, values_of
 from headrace._core.settings import settings
 from headrace._formats.arrow import number_array
-from headrace._formats.writing.rows import Encoded
+from headrace._formats.writing.rows import EncodedRows
 
-_BOOKKEEPING = 32
+_SORT_BYTES = 32
 """The bytes that it takes to sort a row into its folder."""
 
 
 @dataclass(frozen=True, slots=True)
 class GroupSize:
-    """A group ends with the row at which it reaches either."""
+    """A group ends with the row at which it reaches either limit."""
 
     rows: int
     bytes: int
@@ -39,23 +39,23 @@ class GroupSize:
             ends.append(end)
 
 
-def grouped(batches: Iterable[Encoded], size: GroupSize) -> Iterator[tuple[str, Any]]:
+def grouped(batches: Iterable[EncodedRows], size: GroupSize) -> Iterator[tuple[str, Any]]:
     """Each group as a `pyarrow.Table`, with its folder. Each folder's rows keep their order."""
-    held = _Held(size)
+    buffer = _GroupBuffer(size)
     for batch in batches:
-        held.add(batch)
-        if held.is_full():
-            yield from held.release(everything=False)
-    yield from held.release(everything=True)
+        buffer.add(batch)
+        if buffer.is_full():
+            yield from buffer.release(everything=False)
+    yield from buffer.release(everything=True)
 
 
-class _Held:
+class _GroupBuffer:
     """The rows wait unsorted, since a table for each folder would cost more than its few rows."""
 
     def __init__(self, size: GroupSize) -> None:
         self._size = size
         self._spare = settings().queue_bytes // 4
-        """The bytes of unfinished groups that may wait. Beyond that, the largest go out short."""
+        """The bytes of unfinished groups that may wait. Beyond that, the largest end early."""
         self._clear()
 
     def _clear(self) -> None:
@@ -64,7 +64,7 @@ class _Held:
         """Batches, with the number of each row's folder and each row's size."""
         self._rows = self._bytes = self._kept = 0
 
-    def add(self, batch: Encoded) -> None:
+    def add(self, batch: EncodedRows) -> None:
         numbers, count = self._numbers, len(batch.cells)
         if batch.folders is None:
             owners = np.full(count, numbers.setdefault("", 0), np.int32)
@@ -79,7 +79,7 @@ class _Held:
     def is_full(self) -> bool:
         if len(self._numbers) == 1:
             return self._rows >= self._size.rows or self._bytes >= self._size.bytes
-        return self._bytes + _BOOKKEEPING * self._rows >= 2 * max(self._spare, self._kept)
+        return self._bytes + _SORT_BYTES * self._rows >= 2 * max(self._spare, self._kept)
 
     def release(self, everything: bool) -> Iterator[tuple[str, Any]]:
         if not self._parts:
@@ -90,7 +90,7 @@ class _Held:
         del batches, numbers, lengths
         self._clear()
         if (owners[1:] < owners[:-1]).any():
-            table = table.combine_chunks()  # Else `take` would, and hold the rows three times.
+            table = table.combine_chunks()  # Otherwise `take` holds the rows three times.
             order = owners.argsort(kind="stable")
             table, sizes = table.take(number_array(order)), sizes[order]
 
@@ -102,20 +102,20 @@ class _Held:
                 yield folder, table[start : first + end]
                 start = first + end
             if start < stop:
-                weight = int(sizes[start:stop].sum()) + _BOOKKEEPING * (stop - start)
+                weight = int(sizes[start:stop].sum()) + _SORT_BYTES * (stop - start)
                 rests.append((weight, folder, start, stop))
 
         rests.sort()
-        # A folder that fills all the room alone is on its way to a group of the size asked for.
+        # A folder that has nearly all the rows may keep growing to a group of the full size.
         alone = len(rests) == 1 or (rests and rests[-1][0] > 0.9 * sum(rest[0] for rest in rests))
         for weight, folder, start, stop in rests:
             if everything or (self._kept + weight > self._spare and not alone):
                 yield folder, table[start:stop]
             else:
                 self._kept += weight
-                # A copy, since a slice would keep the whole table.
+                # The rest is copied, since a slice would keep the whole table.
                 rest = pa.concat_batches(table[start:stop].to_batches())
-                self.add(Encoded(rest, [folder] * len(rest) if folder else None))
+                self.add(EncodedRows(rest, [folder] * len(rest) if folder else None))
 
 
 def row_sizes(columns: Sequence[Any]) -> Array:

@@ -31,36 +31,38 @@ from headrace._schema.unischema import Unischema, UnischemaField
 
 _MOST_ROWS = 4096
 # Values that cannot change once they are handed over, and are small.
-_SETTLED = frozenset({type(None), bool, int, float})
+_IMMUTABLE = frozenset({type(None), bool, int, float})
 
 
 @dataclass(frozen=True, slots=True)
-class Encoded:
+class EncodedRows:
     cells: Any
     """A `pyarrow.RecordBatch` of the fields that are not in the folders' names."""
     folders: list[str] | None
-    """That of each row, if the dataset has partitions."""
+    """The folder of each row, if the dataset has partitions."""
 
 
 @dataclass(frozen=True, slots=True)
-class _Chunk:
+class _RowBatch:
     first: int
     columns: Sequence[Any]
-    then: Exception | None = None
-    """What stopped the rows. It waits, so that the first bad row is the one reported."""
+    error: Exception | None = None
+    """The error of the next row. It is raised last, so that the first bad row is reported."""
 
 
 def encoded(
     rows: Iterable[Any], schema: Unischema, partition_by: Sequence[str], stored: Any
-) -> Generator[Encoded, None, None]:
+) -> Generator[EncodedRows, None, None]:
     """The rows in order, with cells of the `pyarrow.Schema` `stored`."""
     chunks = _of_plan(rows._node, schema) if isinstance(rows, Handle) else _of_rows(rows, schema)
     with closing(chunks):
         yield from in_order(partial(_encode, schema, partition_by, stored), chunks, thread_count())
 
 
-def _encode(schema: Unischema, partition_by: Sequence[str], stored: Any, chunk: _Chunk) -> Encoded:
-    cells, misfits = {}, []
+def _encode(
+    schema: Unischema, partition_by: Sequence[str], stored: Any, chunk: _RowBatch
+) -> EncodedRows:
+    cells, errors = {}, []
     for field, values in zip(schema.fields.values(), chunk.columns, strict=True):
         try:
             cells[field.name] = column = _column(field, values)
@@ -70,19 +72,19 @@ def _encode(schema: Unischema, partition_by: Sequence[str], stored: Any, chunk: 
                 why = f"the dataset stores it as {wanted}, which cannot hold this value"
                 cells[field.name] = converted(methodcaller("cast", wanted), column, field.name, why)
         except UnfitValue as error:
-            misfits.append((error.row, str(error)))
-    if misfits:
-        row, why = min(misfits)
+            errors.append((error.row, str(error)))
+    if errors:
+        row, why = min(errors)
         raise SpecError(f"row {chunk.first + row}, {why}")
-    if chunk.then:
-        raise chunk.then
+    if chunk.error:
+        raise chunk.error
     batch = pa.RecordBatch.from_arrays([cells[name] for name in stored.names], schema=stored)
     levels = [cells[name] for name in partition_by]
-    return Encoded(batch, list(map("".join, zip(*levels, strict=True))) if levels else None)
+    return EncodedRows(batch, list(map("".join, zip(*levels, strict=True))) if levels else None)
 
 
 def _column(field: UnischemaField, values: Any) -> Any:
-    """A block's numbers need no look at each, if they have the field's and the column's type."""
+    """Numbers that already have the field's and the column's type skip the check of each value."""
     if (
         type(values) is np.ndarray
         and values.ndim == 1
@@ -95,12 +97,12 @@ def _column(field: UnischemaField, values: Any) -> Any:
     return encode_column(field, values)
 
 
-def _misfit(number: int, name: object, why: str) -> SpecError:
+def _field_error(number: int, name: object, why: str) -> SpecError:
     return SpecError(f"row {number}, field {name!r}: {why}")
 
 
 def _values_of(row: Any, number: int, schema: Unischema) -> list[Any]:
-    """In the schema's order, with None for a nullable field that is left out."""
+    """The values in the schema's order, with None for a nullable field that is left out."""
     if type(row) is not dict and not isinstance(row, Mapping):
         if not (isinstance(row, tuple) and hasattr(row, "_fields")):
             raise SpecError(
@@ -111,22 +113,22 @@ def _values_of(row: Any, number: int, schema: Unischema) -> list[Any]:
     if row.keys() != fields.keys():
         for name in row:
             if name not in fields:
-                raise _misfit(number, name, f"the schema has only {', '.join(fields)}")
+                raise _field_error(number, name, f"the schema has only {', '.join(fields)}")
         for name, field in fields.items():
             if name not in row and not field.nullable:
-                raise _misfit(number, name, "it is missing, and the field is not nullable")
+                raise _field_error(number, name, "it is missing, and the field is not nullable")
     return list(map(row.get, fields))
 
 
 def _of_rows(
     rows: Iterable[Any], schema: Unischema, first: int = 0
-) -> Generator[_Chunk, None, None]:
+) -> Generator[_RowBatch, None, None]:
     held: list[list[Any]] = []
     size, full = 0, settings().block_bytes
 
-    def chunk(then: Exception | None = None) -> _Chunk:
+    def chunk(error: Exception | None = None) -> _RowBatch:
         columns = list(map(list, zip(*held, strict=True))) or [[] for _ in schema.fields]
-        return _Chunk(first, columns, then)
+        return _RowBatch(first, columns, error)
 
     for row in rows:
         try:
@@ -134,7 +136,7 @@ def _of_rows(
         except SpecError as error:
             yield chunk(error)
             return
-        if not _SETTLED.issuperset(map(type, values)):
+        if not _IMMUTABLE.issuperset(map(type, values)):
             size += _detach(values)
         held.append(values)
         if size >= full or len(held) == _MOST_ROWS:
@@ -145,7 +147,7 @@ def _of_rows(
 
 
 def _detach(values: list[Any]) -> int:
-    """Copies what a generator might fill again for its next row. Gives about the row's bytes."""
+    """Copies the values that a generator might reuse. Returns the row's approximate bytes."""
     size = 0
     for at, value in enumerate(values):
         if isinstance(value, np.generic):
@@ -164,7 +166,7 @@ def _detach(values: list[Any]) -> int:
     return size
 
 
-def _of_plan(node: Node, schema: Unischema) -> Generator[_Chunk, None, None]:
+def _of_plan(node: Node, schema: Unischema) -> Generator[_RowBatch, None, None]:
     if is_endless(node):
         raise ArgumentError("this dataset has no end, so it cannot be written. Put take before it")
     first = 0
@@ -179,7 +181,7 @@ def _of_plan(node: Node, schema: Unischema) -> Generator[_Chunk, None, None]:
 
 
 def _with_text(field: UnischemaField, values: Any) -> Any:
-    """A dataset holds text as UTF-8. Other bytes stay, for the field to refuse."""
+    """A dataset holds text as UTF-8. Other bytes are kept, and the field then refuses them."""
     if dtype_of(field).kind != "U":
         return values
 
@@ -195,12 +197,12 @@ def _with_text(field: UnischemaField, values: Any) -> Any:
     return decoded(values)
 
 
-def _of_block(block: Block, schema: Unischema, first: int) -> Iterator[_Chunk]:
+def _of_block(block: Block, schema: Unischema, first: int) -> Iterator[_RowBatch]:
     if block.regular:
-        with suppress(SpecError):  # Row by row, it is reported in its turn.
+        with suppress(SpecError):  # The loop over rows below reports it with the right row.
             columns = _values_of(block.columns(), first, schema)
             if all(column is None or isinstance(column, np.ndarray) for column in columns):
                 nulls = [None] * len(block)
-                yield _Chunk(first, [nulls if column is None else column for column in columns])
+                yield _RowBatch(first, [nulls if column is None else column for column in columns])
                 return
     yield from _of_rows(block.elements(), schema, first)

@@ -205,20 +205,20 @@ def _checksum_of(name: str) -> str:
 
 
 def _difference(stored: Unischema, given: Unischema) -> str | None:
-    """The first that matters to a reader. The schemas' names and their order of fields do not."""
+    """The first difference that matters to a reader. A schema's name and field order do not."""
     for name in sorted(stored.fields.keys() ^ given.fields.keys()):
         return (
             f"only {'its' if name in stored.fields else 'the given'} schema has the field {name!r}"
         )
     for name, field in stored.fields.items():
-        theirs, ours = _traits(field), _traits(given.fields[name])
-        for trait, value in theirs.items():
-            if value != ours[trait]:
-                return f"its field {name!r} has the {trait} {value}, not {ours[trait]}"
+        theirs, ours = _properties(field), _properties(given.fields[name])
+        for what, value in theirs.items():
+            if value != ours[what]:
+                return f"its field {name!r} has the {what} {value}, not {ours[what]}"
     return None
 
 
-def _traits(field: UnischemaField) -> dict[str, Any]:
+def _properties(field: UnischemaField) -> dict[str, Any]:
     codec = "ScalarCodec" if field.codec is None else type(field.codec).__name__
     if image := getattr(field.codec, "image_codec", None):
         codec += f"({'jpeg' if image == 'jpg' else image})"

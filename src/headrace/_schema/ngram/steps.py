@@ -29,14 +29,14 @@ class UnsortedError(SpecError, NotImplementedError):
     """A timestamp falls. The second base is what code written for petastorm catches."""
 
 
-def fallen(name: str, row: int, before: Any, after: Any) -> UnsortedError:
+def unsorted_error(name: str, row: int, before: Any, after: Any) -> UnsortedError:
     return UnsortedError(
         f"the timestamp {name!r} falls from {before} to {after} at row {row}. An NGram sorts "
         "nothing: it needs rows in the order of time, so shuffle after it and not before"
     )
 
 
-def unusable(name: str, row: int, value: Any) -> SpecError:
+def invalid_error(name: str, row: int, value: Any) -> SpecError:
     if value is None or (isinstance(value, _NUMBERS) and _is_missing(value)):
         return SpecError(
             f"the timestamp {name!r} is {value} at row {row}. Fill it in, or filter such rows out"
@@ -51,7 +51,7 @@ def _is_missing(value: Any) -> bool:
     return value.is_nan() if isinstance(value, decimal.Decimal) else bool(value != value)
 
 
-def unusable_rows(times: Array) -> Array:
+def invalid_rows(times: Array) -> Array:
     if times.ndim > 1 or times.dtype.kind not in "iufmMO":
         return np.arange(len(times))
     if times.dtype.kind != "O":
@@ -60,7 +60,7 @@ def unusable_rows(times: Array) -> Array:
 
 
 def column_of(times: list[Any]) -> Array:
-    """Of the values' own dtype if they share one, and otherwise of the values as they are."""
+    """An array of the values' own dtype if they share one, and otherwise an array of objects."""
     if all(isinstance(time, np.number | np.datetime64) for time in times):
         dtypes = {time.dtype for time in times}
         if len(dtypes) == 1:
@@ -69,8 +69,8 @@ def column_of(times: list[Any]) -> Array:
 
 
 @dataclass(frozen=True, slots=True)
-class Steps:
-    """All that the rules need to know of usable timestamps, with an entry for each row."""
+class TimeSteps:
+    """How valid timestamps change from row to row. Each array has an entry for each row."""
 
     falls: Array
     """Whether it is less than the one before."""
@@ -80,13 +80,13 @@ class Steps:
     """How many steps so far were above the threshold."""
 
     @staticmethod
-    def of(times: Array, threshold: Any) -> Steps:
+    def of(times: Array, threshold: Any) -> TimeSteps:
         rises, falls, far = np.zeros((3, len(times)), bool)
         rises[1:], falls[1:], far[1:] = _compared(times, threshold)
-        return Steps(falls, np.cumsum(rises), np.cumsum(far))
+        return TimeSteps(falls, np.cumsum(rises), np.cumsum(far))
 
     def starts(self, first: int, stop: int, length: int) -> Array:
-        """Of the windows among these rows that span no gap."""
+        """The first row of each window among these rows that spans no gap."""
         count = max(stop - first - length + 1, 0)
         whole = self.gaps[first : first + count] == self.gaps[stop - count : stop]
         return np.flatnonzero(whole) + first
@@ -98,7 +98,7 @@ class Steps:
         return max(len(self.gaps) - length + 1, int(after_gap), int(above))
 
     def apart(self, starts: Array, length: int, level: int = -1) -> Array:
-        """Those that begin above `level`, and later than the last one kept has ended."""
+        """The starts above `level` whose windows begin after the previous kept one has ended."""
         begins = self.levels[starts]
         following = np.searchsorted(begins, self.levels[starts + (length - 1)], "right").tolist()
         at, count, kept = int(np.searchsorted(begins, level, "right")), len(starts), []
@@ -108,8 +108,8 @@ class Steps:
         return starts[kept]
 
 
-def plainly_near(before: Any, after: Any, threshold: Any) -> bool:
-    """Whether one step is in bounds, for the types that need no array to tell."""
+def is_simple_step(before: Any, after: Any, threshold: Any) -> bool:
+    """Whether one step is within the threshold. It is False for types that need an array."""
     if type(before) is not type(after) or type(threshold) not in (int, float):
         return False
     if isinstance(after, float):
@@ -148,7 +148,7 @@ def _compared_objects(times: Array, threshold: Any) -> Any:
     alike = column_of(times.tolist())
     if alike.dtype.kind != "O":
         return _compared(alike, threshold)
-    # Pair by pair, so that no step depends on what else is in the block.
+    # Pairs are compared separately, so that no step depends on what else is in the block.
     steps = [_compared(_pair(*pair), threshold) for pair in pairwise(times)]
     return np.concatenate(steps, axis=1)
 
@@ -163,7 +163,7 @@ def _pair(before: Any, after: Any) -> Array:
 
 
 def _in_units(threshold: Any, dtype: np.dtype[Any]) -> Any:
-    """As a Python number, which compares exactly. NumPy's casts between units wrap around."""
+    """The threshold as a Python number, since NumPy's casts between units wrap around."""
     if not isinstance(threshold, np.timedelta64):
         return threshold.item() if isinstance(threshold, np.generic) else threshold
     count, (unit, step) = int(threshold.astype(np.int64)), np.datetime_data(threshold.dtype)

@@ -11,7 +11,13 @@ import numpy as np
 
 from headrace._core.arrays import Array
 from headrace._core.errors import ArgumentError
-from headrace._schema.ngram.steps import Steps, column_of, fallen, unusable, unusable_rows
+from headrace._schema.ngram.steps import (
+    TimeSteps,
+    column_of,
+    invalid_error,
+    invalid_rows,
+    unsorted_error,
+)
 from headrace._schema.unischema import Unischema, UnischemaField, match_unischema_fields
 
 Field: TypeAlias = UnischemaField | str
@@ -64,7 +70,7 @@ class NGram:
 
     @property
     def _offsets(self) -> range:
-        """From the smallest to the largest, with those that `fields` leaves out."""
+        """Every offset from the smallest to the largest, also those that `fields` leaves out."""
         return range(min(self._fields), max(self._fields) + 1)
 
     @property
@@ -82,16 +88,16 @@ class NGram:
     def _starts(self, timestamps: Array, first: int = 0) -> Array:
         """The first row of each window among consecutive rows with these timestamps."""
         times, name, length = np.asarray(timestamps), name_of(self._timestamp_field), self.length
-        for row in unusable_rows(times)[:1]:
-            raise unusable(name, first + row, times[row])
+        for row in invalid_rows(times)[:1]:
+            raise invalid_error(name, first + row, times[row])
         if len(times) < length or (length == 1 and self.timestamp_overlap):
             return np.arange(len(times) - length + 1)
         # A window of one row has no step that could fall.
-        steps = Steps.of(
+        steps = TimeSteps.of(
             np.maximum.accumulate(times) if length == 1 else times, self._delta_threshold
         )
         for row in np.flatnonzero(steps.falls)[:1]:
-            raise fallen(name, first + row, times[row - 1], times[row])
+            raise unsorted_error(name, first + row, times[row - 1], times[row])
         starts = steps.starts(0, len(times), length)
         return starts if self.timestamp_overlap else steps.apart(starts, length)
 
@@ -139,12 +145,12 @@ class NGram:
 
     def __eq__(self, other: object) -> bool:
         """As in petastorm, only the fields at each offset count."""
-        return isinstance(other, NGram) and self._outline() == other._outline()
+        return isinstance(other, NGram) and self._signature() == other._signature()
 
     def __hash__(self) -> int:
-        return hash(self._outline())
+        return hash(self._signature())
 
-    def _outline(self) -> tuple[Any, ...]:
+    def _signature(self) -> tuple[Any, ...]:
         return tuple((offset, frozenset(fields)) for offset, fields in self._fields.items())
 
     def __repr__(self) -> str:
@@ -167,7 +173,7 @@ def not_one_timestamp(given: str, found: Sequence[Field], names: Sequence[Any]) 
 
 
 def matching(pattern: str, names: Sequence[Any]) -> list[str]:
-    """A column's own name need not be a regex that matches it, nor a regex at all."""
+    """An exact name comes first, since a column's name may not be a regex that matches itself."""
     if pattern in names:
         return [pattern]
     try:

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from headrace._core.errors import ArgumentError
-from headrace._formats.carbon.columns import NAME_KEY, NUMBERS, ZONE_KEY, Kind
+from headrace._formats.carbon.columns import NAME_KEY, NUMBERS, ZONE_KEY, CarbonType, Encoding
 from headrace._formats.carbon.writing import thrift as t
 from headrace._schema.arrow_types import is_list, plain_type
 
@@ -18,38 +18,40 @@ _MOST_DIGITS = 38
 _MOST_NAME_BYTES = 8000
 _MOST_DEPTH = 30
 
-_MEASURES = {*NUMBERS, Kind.DECIMAL} - {Kind.TIMESTAMP}
+_MEASURES = {*NUMBERS, CarbonType.DECIMAL} - {CarbonType.TIMESTAMP}
 _SIMPLE = {
     given: (kind, stored)
     for kind, stored, *others in [
-        (Kind.BOOLEAN, pa.bool_()),
-        (Kind.BYTE, pa.int8()),
-        (Kind.SHORT, pa.int16(), pa.uint8()),
-        (Kind.INT, pa.int32(), pa.uint16()),
-        (Kind.LONG, pa.int64(), pa.uint32(), pa.uint64()),
-        (Kind.FLOAT, pa.float32(), pa.float16()),
-        (Kind.DOUBLE, pa.float64()),
-        (Kind.DATE, pa.date32(), pa.date64()),
-        (Kind.STRING, pa.large_string(), pa.string(), pa.string_view(), pa.null()),
-        (Kind.BINARY, pa.large_binary(), pa.binary(), pa.binary_view()),
+        (CarbonType.BOOLEAN, pa.bool_()),
+        (CarbonType.BYTE, pa.int8()),
+        (CarbonType.SHORT, pa.int16(), pa.uint8()),
+        (CarbonType.INT, pa.int32(), pa.uint16()),
+        (CarbonType.LONG, pa.int64(), pa.uint32(), pa.uint64()),
+        (CarbonType.FLOAT, pa.float32(), pa.float16()),
+        (CarbonType.DOUBLE, pa.float64()),
+        (CarbonType.DATE, pa.date32(), pa.date64()),
+        (CarbonType.STRING, pa.large_string(), pa.string(), pa.string_view(), pa.null()),
+        (CarbonType.BINARY, pa.large_binary(), pa.binary(), pa.binary_view()),
     ]
     for given in (stored, *others)
 }
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class OutputColumn:
+    """How one column of the user's schema, or one of its children, is stored."""
+
     declared: str
     path: str
     """For messages: the declared names from the top down."""
     name: str
-    """As stored."""
-    kind: Kind
+    """The name in the file."""
+    kind: CarbonType
     type: Any
-    """That of the arrays which pages are made from."""
-    children: tuple[Plan, ...] = ()
+    """The Arrow type of the arrays that pages are made from."""
+    children: tuple[OutputColumn, ...] = ()
     nested: bool = False
-    settled: bool = False
+    is_stored: bool = False
     """Whether files of other writes have this column, so that it cannot become a varchar."""
 
     @property
@@ -59,19 +61,21 @@ class Plan:
     @property
     def digits(self) -> tuple[int, int]:
         """The scale and the precision."""
-        return (self.type.scale, self.type.precision) if self.kind == Kind.DECIMAL else (-1, -1)
+        return (
+            (self.type.scale, self.type.precision) if self.kind == CarbonType.DECIMAL else (-1, -1)
+        )
 
-    def walk(self) -> Iterator[Plan]:
+    def walk(self) -> Iterator[OutputColumn]:
         yield self
         for child in self.children:
             yield from child.walk()
 
 
-def plans_of(schema: Any) -> list[Plan]:
+def output_columns(schema: Any) -> list[OutputColumn]:
     if not len(schema):
         raise ArgumentError("a CarbonData table needs at least one column")
     _check_names(schema.names, "")
-    return [_plan(f.name, f.name, f.name.lower(), f.type, 0) for f in schema]
+    return [_output_column(f.name, f.name, f.name.lower(), f.type, 0) for f in schema]
 
 
 def _check_names(names: Sequence[str], inside: str) -> None:
@@ -90,84 +94,88 @@ def _check_names(names: Sequence[str], inside: str) -> None:
         seen[name.lower()] = name
 
 
-def _plan(declared: str, path: str, name: str, given: Any, depth: int) -> Plan:
+def _output_column(declared: str, path: str, name: str, given: Any, depth: int) -> OutputColumn:
     if len(name.encode()) > _MOST_NAME_BYTES:
         raise ArgumentError(f"column {path[:50]!r}...: its name is over {_MOST_NAME_BYTES:,} bytes")
     if depth > _MOST_DEPTH:
         raise ArgumentError(f"column {path!r}: it is nested more than {_MOST_DEPTH} deep")
-    children: tuple[Plan, ...] = ()
+    children: tuple[OutputColumn, ...] = ()
     if pa.types.is_run_end_encoded(given := plain_type(given)):
-        return _plan(declared, path, name, given.value_type, depth)
+        return _output_column(declared, path, name, given.value_type, depth)
     if isinstance(given, pa.StructType) and given.num_fields:
         _check_names([f.name for f in given], f"{path}.")
         children = tuple(
-            _plan(f.name, f"{path}.{f.name}", f"{name}.{f.name}", f.type, depth + 1) for f in given
+            _output_column(f.name, f"{path}.{f.name}", f"{name}.{f.name}", f.type, depth + 1)
+            for f in given
         )
-        kind, stored = Kind.STRUCT, pa.struct([(each.declared, each.type) for each in children])
+        kind = CarbonType.STRUCT
+        stored = pa.struct([(each.declared, each.type) for each in children])
     elif is_list(given) and not pa.types.is_union(given):
+        kind, item = CarbonType.ARRAY, given.field(0).type
         if isinstance(given, pa.MapType):
-            kind, item = Kind.MAP, pa.struct([("key", given.key_type), ("value", given.item_type)])
-        else:
-            kind, item = Kind.ARRAY, given.value_type
-        children = (_plan("val", path, f"{name}.val", item, depth + 1),)
+            kind = CarbonType.MAP
+            item = pa.struct([("key", given.key_type), ("value", given.item_type)])
+        children = (_output_column("val", path, f"{name}.val", item, depth + 1),)
         stored = pa.large_list(children[0].type)
     else:
         kind, stored = _leaf(path, given)
-    return Plan(declared, path, name, kind, stored, children, nested=depth > 0)
+    return OutputColumn(declared, path, name, kind, stored, children, nested=depth > 0)
 
 
-def _leaf(path: str, given: Any) -> tuple[Kind, Any]:
+def _leaf(path: str, given: Any) -> tuple[CarbonType, Any]:
     if given in _SIMPLE:
         return _SIMPLE[given]
     if pa.types.is_timestamp(given):
-        return Kind.TIMESTAMP, pa.timestamp("ms", given.tz)
+        return CarbonType.TIMESTAMP, pa.timestamp("ms", given.tz)
     if pa.types.is_fixed_size_binary(given):
-        return Kind.BINARY, pa.large_binary()
+        return CarbonType.BINARY, pa.large_binary()
     if pa.types.is_decimal(given) and given.scale <= _MOST_DIGITS:
         scale = max(given.scale, 0)
         precision = min(max(given.precision - given.scale, 0) + scale, _MOST_DIGITS)
-        return Kind.DECIMAL, pa.decimal128(precision, scale)
+        return CarbonType.DECIMAL, pa.decimal128(precision, scale)
     raise ArgumentError(f"column {path!r}: CarbonData has no type for {given}. Cast it to another")
 
 
-def as_varchar(plan: Plan) -> Plan:
-    return replace(plan, kind=Kind.VARCHAR) if plan.kind == Kind.STRING else plan
+def as_varchar(column: OutputColumn) -> OutputColumn:
+    return replace(column, kind=CarbonType.VARCHAR) if column.kind == CarbonType.STRING else column
 
 
-def stored_order(plans: Sequence[Plan]) -> list[Plan]:
-    return sorted(plans, key=lambda p: (p.is_measure, bool(p.children), p.kind == Kind.VARCHAR))
+def stored_order(columns: Sequence[OutputColumn]) -> list[OutputColumn]:
+    return sorted(
+        columns, key=lambda c: (c.is_measure, bool(c.children), c.kind == CarbonType.VARCHAR)
+    )
 
 
-def column_schemas(plans: Sequence[Plan]) -> t.Value:
-    ordinals = {plan.name: ordinal for ordinal, plan in enumerate(plans)}
-    columns = (each for plan in stored_order(plans) for each in plan.walk())
-    return t.items(t.STRUCT, (_schema(each, ordinals.get(each.name, -1)) for each in columns))
+def column_schemas(columns: Sequence[OutputColumn]) -> t.Value:
+    ordinals = {column.name: ordinal for ordinal, column in enumerate(columns)}
+    stored = (each for column in stored_order(columns) for each in column.walk())
+    return t.items(t.STRUCT, (_schema(each, ordinals.get(each.name, -1)) for each in stored))
 
 
-def _schema(plan: Plan, ordinal: int) -> t.Value:
-    scale, precision = plan.digits
+def _schema(column: OutputColumn, ordinal: int) -> t.Value:
+    scale, precision = column.digits
+    is_key = column.kind == CarbonType.DATE and not column.nested
+    encoders = (Encoding.DIRECT_DICTIONARY, Encoding.DICTIONARY) if is_key else ()
     properties = {}
-    if not plan.nested and plan.declared != plan.name:
-        properties[NAME_KEY.decode()] = plan.declared
-    if plan.kind == Kind.TIMESTAMP and plan.type.tz:
-        properties[ZONE_KEY.decode()] = plan.type.tz
+    if not column.nested and column.declared != column.name:
+        properties[NAME_KEY.decode()] = column.declared
+    if column.kind == CarbonType.TIMESTAMP and column.type.tz:
+        properties[ZONE_KEY.decode()] = column.type.tz
     return t.record(
         {
-            1: t.i32(plan.kind),
-            2: t.binary(plan.name),
-            3: t.binary(plan.name),
+            1: t.i32(column.kind),
+            2: t.binary(column.name),
+            3: t.binary(column.name),
             4: t.flag(True),
-            5: t.items(
-                t.I32, map(t.i32, (5, 0) if plan.kind == Kind.DATE and not plan.nested else ())
-            ),
-            6: t.flag(not plan.is_measure),
+            5: t.items(t.I32, map(t.i32, encoders)),
+            6: t.flag(not column.is_measure),
             7: t.i32(-1),
             8: t.i32(scale),
             9: t.i32(precision),
-            10: t.i32(len(plan.children)),
+            10: t.i32(len(column.children)),
             13: t.texts(properties) if properties else None,
             14: t.flag(False),
-            15: t.binary(plan.name),
+            15: t.binary(column.name),
             16: t.i32(ordinal),
         }
     )

@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 
 from headrace._core.arrays import Array
 from headrace._formats.arrow import binary_array, bounds_of, bytes_of, flags_of, values_of
-from headrace._formats.carbon.columns import DAY_ZERO, NUMBERS, Encoding, Kind
+from headrace._formats.carbon.columns import DAY_ZERO, NUMBERS, CarbonType, Encoding
 from headrace._formats.carbon.writing.cells import NULL_MARK, nulls_of
-from headrace._formats.carbon.writing.columns import Plan
+from headrace._formats.carbon.writing.columns import OutputColumn
 from headrace._schema.scalars import with_nulls
 
 _DIRECT, _INTEGRAL = Encoding.DIRECT_COMPRESS, Encoding.ADAPTIVE_INTEGRAL
@@ -23,13 +23,13 @@ _VARCHAR = Encoding.DIRECT_COMPRESS_VARCHAR
 _LONG_LENGTHS = Encoding.INT_LENGTH_COMPLEX_CHILD_BYTE_ARRAY
 _DIMENSION, _MEASURE, _STRUCT, _ARRAY, _LEAF = 2, 4, 5, 6, 7
 _INT, _LONG, _DECIMAL, _BYTES = 5, 7, 10, 15
-_STORED_AS = {Kind.BOOLEAN: Kind.BYTE, Kind.TIMESTAMP: Kind.LONG}
+_STORED_AS = {CarbonType.BOOLEAN: CarbonType.BYTE, CarbonType.TIMESTAMP: CarbonType.LONG}
 _MOST_BOUND_BYTES = 200
 _NOTHING = binary_array([b""]).cast(pa.large_binary())[0]
 
 
 @dataclass(frozen=True, slots=True)
-class Page:
+class EncodedPage:
     """Nothing in it is compressed yet."""
 
     rows: int
@@ -41,42 +41,44 @@ class Page:
     bounds: tuple[Any, Any] | None = None
 
 
-def pages_of(plan: Plan, cells: Any) -> Iterator[Page]:
-    """One for each of `plan.walk()`."""
-    if plan.kind == Kind.STRUCT:
-        yield _nested(plan, _STRUCT, len(cells), np.full(len(cells), len(plan.children), ">i2"))
-        for child, field in zip(plan.children, cells.flatten(), strict=True):
+def pages_of(column: OutputColumn, cells: Any) -> Iterator[EncodedPage]:
+    """One page for each of `column.walk()`."""
+    if column.kind == CarbonType.STRUCT:
+        yield _nested(column, _STRUCT, len(cells), np.full(len(cells), len(column.children), ">i2"))
+        for child, field in zip(column.children, cells.flatten(), strict=True):
             yield from pages_of(child, field)
-    elif plan.children:
+    elif column.children:
         entries, items = _entries(cells)
-        yield _nested(plan, _ARRAY, len(cells), entries)
-        yield from pages_of(plan.children[0], items)
-    elif plan.kind in NUMBERS:
-        yield _numbers(plan, cells)
-    elif plan.kind == Kind.DECIMAL:
-        yield _decimals(plan, cells)
-    elif plan.kind == Kind.DATE:
-        yield _dates(plan, cells)
+        yield _nested(column, _ARRAY, len(cells), entries)
+        yield from pages_of(column.children[0], items)
+    elif column.kind in NUMBERS:
+        yield _numbers(column, cells)
+    elif column.kind == CarbonType.DECIMAL:
+        yield _decimals(column, cells)
+    elif column.kind == CarbonType.DATE:
+        yield _dates(column, cells)
     else:
-        yield _strings(plan, cells)
+        yield _strings(column, cells)
 
 
-def bound_bytes(plan: Plan, bound: Any) -> bytes:
-    """A minimum or a maximum, as statistics spell it."""
-    if plan.kind == Kind.DECIMAL:
-        return _tagged(bound, plan.type.scale)
-    if plan.kind == Kind.TIMESTAMP:
+def bound_bytes(column: OutputColumn, bound: Any) -> bytes:
+    """A minimum or a maximum, in the encoding of the statistics."""
+    if column.kind == CarbonType.DECIMAL:
+        return _tagged(bound, column.type.scale)
+    if column.kind == CarbonType.TIMESTAMP:
         return struct.pack(">Q", bound + 2**63)
     if isinstance(bound, bytes):
         return bound
-    return struct.pack(">i" if plan.kind == Kind.DATE else NUMBERS[plan.kind].statistic, bound)
+    return struct.pack(
+        ">i" if column.kind == CarbonType.DATE else NUMBERS[column.kind].statistic, bound
+    )
 
 
-def _meta(plan: Plan, role: int, source: int, store: int, extremes: bytes = b"") -> bytes:
-    # Java's UTF-8 spells each half of a surrogate pair.
-    units = np.frombuffer(plan.name.encode("utf-16-le"), "<u2").tolist()
+def _meta(column: OutputColumn, role: int, source: int, store: int, extremes: bytes = b"") -> bytes:
+    # Java's UTF-8 encodes each half of a surrogate pair separately.
+    units = np.frombuffer(column.name.encode("utf-16-le"), "<u2").tolist()
     name = "".join(map(chr, units)).encode("utf-8", "surrogatepass")
-    digits = plan.digits if source == _DECIMAL else (-1, -1)
+    digits = column.digits if source == _DECIMAL else (-1, -1)
     return sized(name) + struct.pack(">bbiibix", source, role, *digits, store, 0) + extremes
 
 
@@ -84,8 +86,8 @@ def sized(data: bytes) -> bytes:
     return struct.pack(">H", len(data)) + data
 
 
-def _nested(plan: Plan, role: int, rows: int, data: Array) -> Page:
-    return Page(rows, (_DIRECT, _LONG_LENGTHS), data, _meta(plan, role, _BYTES, _BYTES))
+def _nested(column: OutputColumn, role: int, rows: int, data: Array) -> EncodedPage:
+    return EncodedPage(rows, (_DIRECT, _LONG_LENGTHS), data, _meta(column, role, _BYTES, _BYTES))
 
 
 def _entries(cells: Any) -> tuple[Array, Any]:
@@ -100,7 +102,7 @@ def _entries(cells: Any) -> tuple[Array, Any]:
 
 
 def _zeroed(values: Array, cells: Any) -> tuple[Array, bytes]:
-    """With zeros for the nulls, which the statistics count too, and the bitmap of those."""
+    """The values with zeros for nulls, which the statistics include, and the bitmap of nulls."""
     if not cells.null_count:
         return values, b""
     nulls, values = nulls_of(cells), values.copy()
@@ -119,20 +121,24 @@ def _extremes(values: Array) -> tuple[Any, Any]:
     return low, high + 0
 
 
-def _numbers(plan: Plan, cells: Any) -> Page:
-    source, letter, _ = NUMBERS[plan.kind]
-    store = NUMBERS[_STORED_AS.get(plan.kind, plan.kind)].source
+def _numbers(column: OutputColumn, cells: Any) -> EncodedPage:
+    source, letter, _ = NUMBERS[column.kind]
+    store = NUMBERS[_STORED_AS.get(column.kind, column.kind)].source
     values = (
-        flags_of(cells).view(np.int8) if plan.kind == Kind.BOOLEAN else values_of(cells, letter)
+        flags_of(cells).view(np.int8)
+        if column.kind == CarbonType.BOOLEAN
+        else values_of(cells, letter)
     )
     values, nulls = _zeroed(values, cells)
     low, high = _extremes(values)
     extremes = struct.pack(f">2{letter}{4 if letter == 'f' else 8}x", high, low)
-    if not plan.nested:
-        meta = _meta(plan, _MEASURE if plan.is_measure else _DIMENSION, source, store, extremes)
-        return Page(len(cells), (_DIRECT,), values, meta, nulls, (low, high))
+    if not column.nested:
+        meta = _meta(column, _MEASURE if column.is_measure else _DIMENSION, source, store, extremes)
+        return EncodedPage(len(cells), (_DIRECT,), values, meta, nulls, (low, high))
     encoders = _DIRECT if letter in "fd" else _INTEGRAL, _LONG_LENGTHS
-    return Page(len(cells), encoders, values, _meta(plan, _LEAF, source, store, extremes), nulls)
+    return EncodedPage(
+        len(cells), encoders, values, _meta(column, _LEAF, source, store, extremes), nulls
+    )
 
 
 def _tagged(unscaled: int, scale: int) -> bytes:
@@ -140,11 +146,11 @@ def _tagged(unscaled: int, scale: int) -> bytes:
     return bytes([scale]) + unscaled.to_bytes(size, "big", signed=True)
 
 
-def _decimals(plan: Plan, cells: Any) -> Page:
-    scale, precision = plan.digits
+def _decimals(column: OutputColumn, cells: Any) -> EncodedPage:
+    scale, precision = column.digits
     words, nulls = _zeroed(values_of(cells, "V16").view("<i8").reshape(-1, 2), cells)
-    if plan.nested:
-        return _nested(plan, _LEAF, len(cells), _all_tagged(words, scale, nulls_of(cells)))
+    if column.nested:
+        return _nested(column, _LEAF, len(cells), _all_tagged(words, scale, nulls_of(cells)))
     if precision <= 18:
         encoder, store = _INTEGRAL, _INT if precision <= 9 else _LONG
         data = words[:, 0].astype("<i4" if store == _INT else "<i8")
@@ -159,12 +165,12 @@ def _decimals(plan: Plan, cells: Any) -> Page:
             for pick in (np.min, np.max)
         )
     extremes = b"".join(map(sized, (_tagged(high, scale), _tagged(low, scale), _tagged(0, 0))))
-    meta = _meta(plan, _MEASURE, _DECIMAL, store, extremes + struct.pack(">ii", scale, precision))
-    return Page(len(cells), (encoder,), data, meta, nulls, (low, high))
+    meta = _meta(column, _MEASURE, _DECIMAL, store, extremes + struct.pack(">ii", scale, precision))
+    return EncodedPage(len(cells), (encoder,), data, meta, nulls, (low, high))
 
 
 def _all_tagged(words: Array, scale: int, nulls: Array) -> Array:
-    """Each behind its length, without the bytes that only repeat its sign."""
+    """Each decimal after its length, without the bytes that only repeat its sign."""
     digits = words.view(np.int8)[:, ::-1]
     spare = np.logical_and.accumulate(digits[:, :-1] == digits[:, 1:] >> 7, axis=1)
     slots, kept = np.zeros((len(words), 21), np.int8), np.ones((len(words), 21), bool)
@@ -174,28 +180,30 @@ def _all_tagged(words: Array, scale: int, nulls: Array) -> Array:
     return slots[kept]
 
 
-def _dates(plan: Plan, cells: Any) -> Page:
+def _dates(column: OutputColumn, cells: Any) -> EncodedPage:
     keys = np.where(nulls_of(cells), 1, values_of(cells, np.int32).astype(np.int64) + DAY_ZERO)
-    if not plan.nested:
-        return Page(len(cells), (Encoding.DICTIONARY,), keys.astype(">i4"), bounds=_extremes(keys))
+    if not column.nested:
+        return EncodedPage(
+            len(cells), (Encoding.DICTIONARY,), keys.astype(">i4"), bounds=_extremes(keys)
+        )
     slots = np.stack([np.full_like(keys, 4), keys + 2**31], axis=1)
-    return _nested(plan, _LEAF, len(cells), slots.astype(">u4"))
+    return _nested(column, _LEAF, len(cells), slots.astype(">u4"))
 
 
-def _strings(plan: Plan, cells: Any) -> Page:
+def _strings(column: OutputColumn, cells: Any) -> EncodedPage:
     cells = cells.view(pa.large_binary())
     if cells.null_count:
         cells = pc.coalesce(cells, NULL_MARK)
-    width = 2 if plan.kind == Kind.STRING and not plan.nested else 4
+    width = 2 if column.kind == CarbonType.STRING and not column.nested else 4
     lengths = np.diff(bounds_of(cells))
     starts = np.arange(0, width * len(cells) + 1, width, dtype=np.int64)
     buffers = [None, pa.py_buffer(starts), pa.py_buffer(lengths.astype(f">u{width}"))]
     prefixes = pa.Array.from_buffers(pa.large_binary(), len(cells), buffers)
     data = bytes_of(pc.binary_join_element_wise(prefixes, cells, _NOTHING))
-    if plan.nested:
-        return _nested(plan, _LEAF, len(cells), data)
+    if column.nested:
+        return _nested(column, _LEAF, len(cells), data)
     bounds = None
     if lengths.max() <= _MOST_BOUND_BYTES:
         found = pc.min_max(cells)
         bounds = found["min"].as_py(), found["max"].as_py()
-    return Page(len(cells), () if width == 2 else (_VARCHAR,), data, bounds=bounds)
+    return EncodedPage(len(cells), () if width == 2 else (_VARCHAR,), data, bounds=bounds)

@@ -16,16 +16,21 @@ import pyarrow as pa
 from headrace._core.errors import ExistingFileError, FileChangedError, SpecError
 from headrace._formats.arrow import bounds_of
 from headrace._formats.carbon.blocklets import read_blocklet
-from headrace._formats.carbon.columns import Column, Kind
+from headrace._formats.carbon.columns import CarbonColumn, CarbonType
 from headrace._formats.carbon.file import CarbonFile
 from headrace._formats.carbon.segments import METADATA
 from headrace._formats.carbon.sidecars import DATA, DELTA, INDEX, MERGED, below, names_in
-from headrace._formats.carbon.writing.cells import fitted
-from headrace._formats.carbon.writing.columns import MOST_STRING_BYTES, Plan, as_varchar, plans_of
+from headrace._formats.carbon.writing.cells import to_carbon_types
+from headrace._formats.carbon.writing.columns import (
+    MOST_STRING_BYTES,
+    OutputColumn,
+    as_varchar,
+    output_columns,
+)
 from headrace._formats.carbon.writing.files import CarbonFileWriter
 from headrace._formats.columnar.catalog import ScanOptions
 from headrace._formats.writing.groups import grouped
-from headrace._formats.writing.rows import Encoded, encoded
+from headrace._formats.writing.rows import EncodedRows, encoded
 from headrace._formats.writing.table import Manifest, TableWriter
 from headrace._schema.arrow_types import size_of
 from headrace._schema.columns import arrow_schema
@@ -84,45 +89,52 @@ class CarbonTableWriter(TableWriter):
             if not typed:
                 raise self._cannot_append('it has a Unischema. Use write_dataset(format="carbon")')
             self.schema = self._stored_schema(found)
-        self._plans = plans_of(arrow_schema(self.schema.fields.values()) if typed else self.schema)
+        self._columns = output_columns(
+            arrow_schema(self.schema.fields.values()) if typed else self.schema
+        )
         if appends:
-            self._plans = self._stored_plans(CarbonFile(join(self.target.path, first)), typed)
+            self._columns = self._stored_columns(CarbonFile(join(self.target.path, first)), typed)
             return found
         keys = {SCHEMA_KEY: dump_schema(self.schema), _BLOCKLETS_KEY: b'{".": 1}'} if typed else {}
         return Manifest(found.columns, keys, {})
 
-    def _stored_plans(self, file: CarbonFile, typed: bool) -> list[Plan]:
+    def _stored_columns(self, file: CarbonFile, typed: bool) -> list[OutputColumn]:
         """The new columns in the order of the table's own, and with its choice of varchar."""
-        ours = {plan.declared: plan for plan in self._plans}
+        ours = {column.declared: column for column in self._columns}
         if typed:
             file.restore_case(ours)
-        theirs = plans_of(pa.schema(file.fields))
+        theirs = output_columns(pa.schema(file.fields))
         for name in sorted(ours.keys() ^ file.columns.keys()):
             whose = "the new rows have" if name in ours else "the table has"
             raise self._cannot_append(f"only {whose} the column {name!r}")
-        for (name, kind), plan in zip(file.fields, theirs, strict=True):
-            if _outline(plan) != _outline(ours[name]):
+        for (name, kind), column in zip(file.fields, theirs, strict=True):
+            if _signature(column) != _signature(ours[name]):
                 raise self._cannot_append(f"its column {name!r} is {kind}, and the new one is not")
-        return list(map(_settled, theirs, file.columns.values()))
+        return list(map(_as_stored, theirs, file.columns.values()))
 
     def _batches(self, rows: Iterable[Any]) -> Generator[Any, None, None]:
         if not isinstance(self.schema, Unischema):
             yield from _checked(self.schema, rows)
             return
-        columns = arrow_schema(self.schema.fields.values())
-        with closing(encoded(rows, self.schema, (), columns)) as parts:
+        stored = arrow_schema(self.schema.fields.values())
+        with closing(encoded(rows, self.schema, (), stored)) as parts:
             yield from (part.cells for part in parts)
 
     def _stage(self, top: str, base: Manifest, rows: Iterable[Any]) -> None:
         start = partial(CarbonFileWriter, top, self.compression, self.file_bytes)
-        files, noun = start(self._plans), "field" if SCHEMA_KEY in base.keys else "column"
+        files, noun = start(self._columns), "field" if SCHEMA_KEY in base.keys else "column"
         with closing(self._batches(rows)) as batches:
-            parts = (Encoded(batch, None) for batch in _fitted(batches, self._plans, noun))
+            parts = (
+                EncodedRows(batch, None)
+                for batch in _converted_batches(batches, self._columns, noun)
+            )
             for _, blocklet in grouped(parts, self.size):
-                if long := {p.name for p in files.plans if _is_long(p, blocklet[p.declared])}:
+                if long := {c.name for c in files.columns if _is_long(c, blocklet[c.declared])}:
                     # If files must be rewritten, all strings change, so that it happens only once.
-                    early, changed = files, {p.name for p in files.plans} if files.paths else long
-                    files = start([as_varchar(p) if p.name in changed else p for p in early.plans])
+                    early, changed = files, {c.name for c in files.columns} if files.paths else long
+                    files = start(
+                        [as_varchar(c) if c.name in changed else c for c in early.columns]
+                    )
                     _move(early, files)
                 files.add(blocklet)
                 del blocklet  # It is a slice, which would keep its whole table in memory.
@@ -133,18 +145,18 @@ class CarbonTableWriter(TableWriter):
         files, kept = self._files, set(base.files)
         if base.files:
             # The SDK refuses a folder in which a column is a string here and a varchar there.
-            staged = {plan.declared: (plan.kind, plan.type) for plan in files.plans}
-            for plan in self._plans:
-                if (plan.kind, plan.type) != staged[plan.declared]:
+            staged = {column.declared: (column.kind, column.type) for column in files.columns}
+            for column in self._columns:
+                if (column.kind, column.type) != staged[column.declared]:
                     raise FileChangedError(
                         f"{self.target.path}: another write came first, and stored the column "
-                        f"{plan.path!r} as {plan.kind.name.lower()}. The rows were not added"
+                        f"{column.path!r} as {column.kind.name.lower()}. The rows were not added"
                     )
             if files.paths:
                 kept -= self._without_rows(_first_data_file(base))
         elif not files.paths:
             # An empty blocklet keeps the columns. The SDK throws on a footer that has none.
-            files.add(pa.schema([(p.declared, p.type) for p in files.plans]).empty_table())
+            files.add(pa.schema([(c.declared, c.type) for c in files.columns]).empty_table())
         added = files.finish([*found.files, *found.hidden])
         return base._replace(files=dict.fromkeys([*kept, *added], 0))
 
@@ -170,29 +182,31 @@ def _checked(schema: Any, batches: Iterable[Any]) -> Generator[Any, None, None]:
         row += len(batch)
 
 
-def _fitted(batches: Iterable[Any], plans: Sequence[Plan], noun: str) -> Iterator[Any]:
+def _converted_batches(
+    batches: Iterable[Any], columns: Sequence[OutputColumn], noun: str
+) -> Iterator[Any]:
     first = 0
     for batch in batches:
         size = sum(map(_plain_bytes, batch.columns))
         step = min(max(len(batch) * _STEP_BYTES // max(size, 1), 1), _STEP_ROWS)
         for start in range(0, len(batch), step):
-            # A copy, since Arrow's cast of a slice also makes room for the rows before it.
+            # The slice is copied, since Arrow's cast also allocates for the rows before it.
             part = pa.concat_batches([batch.slice(start, step)])
-            yield fitted(part, plans, first + start, noun)
+            yield to_carbon_types(part, columns, first + start, noun)
         first += len(batch)
 
 
 def _plain_bytes(cells: Any) -> int:
-    """About what they take once dictionaries and runs are expanded."""
+    """The approximate bytes of the cells once dictionaries and runs are expanded."""
     if isinstance(cells, pa.DictionaryArray | pa.RunEndEncodedArray):
         values = cells.dictionary if isinstance(cells, pa.DictionaryArray) else cells.values
         return len(cells) * _plain_bytes(values) // max(len(values), 1)
     return size_of(cells)
 
 
-def _is_long(plan: Plan, column: Any) -> bool:
-    return plan.kind == Kind.STRING and any(
-        np.diff(bounds_of(chunk)).max(initial=0) > MOST_STRING_BYTES for chunk in column.chunks
+def _is_long(column: OutputColumn, cells: Any) -> bool:
+    return column.kind == CarbonType.STRING and any(
+        np.diff(bounds_of(chunk)).max(initial=0) > MOST_STRING_BYTES for chunk in cells.chunks
     )
 
 
@@ -204,19 +218,23 @@ def _move(source: CarbonFileWriter, target: CarbonFileWriter) -> None:
         for number, rows in enumerate(file.rows):
             pieces = read_blocklet(file, number, types, {}, ScanOptions(0, rows, None, None, True))
             batches = (pa.RecordBatch.from_arrays([*c.values()], [*c]) for _, _, c in pieces)
-            target.add(pa.Table.from_batches(_fitted(batches, target.plans, "column")))
+            target.add(pa.Table.from_batches(_converted_batches(batches, target.columns, "column")))
         os.unlink(path)
 
 
-def _outline(plan: Plan) -> list[tuple[str, int, Any]]:
-    """Without zones: new times are the same instants in the table's zone."""
+def _signature(column: OutputColumn) -> list[tuple[str, int, Any]]:
+    """It ignores zones, since new times are stored as the same instants in the table's zone."""
     return [
-        (p.declared, len(p.children), p.kind if p.children or p.kind == Kind.TIMESTAMP else p.type)
-        for p in plan.walk()
+        (
+            c.declared,
+            len(c.children),
+            c.kind if c.children or c.kind == CarbonType.TIMESTAMP else c.type,
+        )
+        for c in column.walk()
     ]
 
 
-def _settled(plan: Plan, column: Column) -> Plan:
-    children = tuple(map(_settled, plan.children, column.children))
-    name = column.name if plan.nested else plan.name
-    return replace(plan, name=name, kind=column.kind, children=children, settled=True)
+def _as_stored(column: OutputColumn, stored: CarbonColumn) -> OutputColumn:
+    children = tuple(map(_as_stored, column.children, stored.children))
+    name = stored.name if column.nested else column.name
+    return replace(column, name=name, kind=stored.kind, children=children, is_stored=True)
