@@ -12,7 +12,7 @@ from headrace._core.settings import tuned
 from headrace._formats.carbon import blocklets
 from headrace._formats.carbon.column_reader import ColumnReader
 from headrace._storage.files import File
-from headrace.testing import assert_resumes
+from headrace.testing import check_format
 
 LIVE = [n for n in range(40) if n not in (0, 7, *range(8, 16), 19)]
 
@@ -66,9 +66,8 @@ def listed(dataset):
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
-def test_threads_change_nothing(table, long, threads):
+def test_threads_share_the_pages_of_a_blocklet(long, threads):
     with tuned(threads=threads):
-        assert ids(table) == LIVE
         found = hr.read_carbon(long)
     assert np.array_equal(found["id"], np.delete(np.arange(128_000), [32_000, 32_005, 96_001]))
     assert np.array_equal(found["half"], np.array(found["id"]) / 2)
@@ -86,9 +85,9 @@ def test_shuffled_blocklets_stay_whole(table):
     assert found[found.index(24) :][:8] == list(range(24, 32))
 
 
-def test_resuming(table):
-    assert_resumes(hr.CarbonDataset(table, filters=[("id", "!=", 5)]))
-    assert_resumes(hr.CarbonDataset(table).partition(2, 1).shuffle_splits(seed=2))
+def test_every_way_of_reading_gives_the_same_rows(table):
+    assert ids(table) == LIVE
+    check_format(lambda path: hr.CarbonDataset(path, filters=[("id", "!=", 5)]), table)
 
 
 def test_plans_travel(table):

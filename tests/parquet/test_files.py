@@ -4,6 +4,7 @@ import sys
 import threading
 from datetime import date
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,8 @@ import pytest
 from stores.web import Web
 
 import headrace as hr
-from headrace._core.settings import tuned
 from headrace._formats.parquet.catalog import ParquetCatalog
-from headrace.testing import assert_resumes
+from headrace.testing import assert_resumes, check_format
 
 
 def ids(dataset):
@@ -118,13 +118,15 @@ def test_row_groups_are_shuffled_anew_in_each_epoch(table):
     assert sorted(first) == sorted(second) == list(range(20))
 
 
-@pytest.mark.parametrize("threads", [1, 3])
-def test_it_resumes(table, threads):
+@pytest.mark.parametrize("filters", [None, [("id", "not in", [0, 3, 4, 9])]])
+def test_every_way_of_reading_gives_the_same_rows(table, filters):
+    check_format(partial(hr.ParquetDataset, filters=filters), "t")
+
+
+def test_shuffled_groups_and_a_dataset_of_paths_resume(table):
     paths = hr.Dataset.list_files("t/k=*/*.parquet", seed=0)
-    with tuned(threads=threads):
-        assert_resumes(hr.ParquetDataset("t", filters=[("id", "not in", [0, 3, 4, 9])]))
-        assert_resumes(table.partition(2, 1).shuffle_splits(seed=0).batch(3))
-        assert_resumes(hr.ParquetDataset(paths).partition(2, 0))
+    assert_resumes(table.partition(2, 1).shuffle_splits(seed=0).batch(3))
+    assert_resumes(hr.ParquetDataset(paths).partition(2, 0))
 
 
 def test_plans_are_stored_as_data(write, capsys):
