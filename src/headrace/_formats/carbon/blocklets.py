@@ -14,14 +14,15 @@ import numpy as np
 
 from headrace._core.pool import spread, thread_count
 from headrace._formats import arrow
-from headrace._formats.carbon.columns import Column
+from headrace._formats.carbon.column_reader import ColumnReader
+from headrace._formats.carbon.columns import CarbonColumn
 from headrace._formats.carbon.file import CarbonFile
-from headrace._formats.carbon.pages import Chunk, ColumnReader
+from headrace._formats.carbon.page import ColumnChunk
 from headrace._formats.carbon.statistics import page_bounds
-from headrace._formats.carbon.thrift import Damage, items, parse
-from headrace._formats.columnar.catalog import Pieces, Wanted
-from headrace._formats.columnar.files import coalesced
+from headrace._formats.columnar.catalog import ColumnBatches, ScanOptions
+from headrace._formats.columnar.footers import coalesced
 from headrace._formats.columnar.matching import Bounds
+from headrace._formats.columnar.thrift import Damage, items, parse
 from headrace._storage.remote.store import REQUESTS
 from headrace._storage.urls import Url
 
@@ -32,11 +33,11 @@ _SMALL_REMOTE_BYTES = 1 << 20
 _WHOLE_BYTES = 16 << 20
 """A stream fetches no more than this of a remote blocklet at once, if its chunks are large."""
 _THREAD_WORK = 1 << 19
-"""The least that is worth another thread, in stored bytes with four more for each cell."""
+"""The least work that pays for another thread: the stored bytes, plus four for each cell."""
 
 
 @dataclass(frozen=True, slots=True)
-class _Unfetched:
+class _LazyBytes:
     """Stands for the bytes of a chunk, and reads each slice that is taken."""
 
     file: CarbonFile
@@ -50,11 +51,11 @@ class _Unfetched:
         return memoryview(self.file.read(self.start + part.start, self.start + part.stop))
 
 
-class _Reading:
+class _BlockletReader:
     def __init__(self, file: CarbonFile, number: int, threads: int, streams: bool) -> None:
         self._file, self._number, self._threads, self._streams = file, number, threads, streams
         self._blocklet = file.blocklets[number]
-        self._chunks: dict[int, Chunk] = {}
+        self._chunks: dict[int, ColumnChunk] = {}
         self._readers: dict[str, ColumnReader] = {}
         self._bytes = 0
 
@@ -76,7 +77,8 @@ class _Reading:
         if not remote or size < len(ranges) * _SMALL_REMOTE_BYTES:
             ranges = coalesced(ranges, _GAP_BYTES if remote else 0)
         fetched = spread([partial(file.read, *span) for span in ranges], REQUESTS if remote else 1)
-        held, starts = [memoryview(_taken(data)) for data in fetched], [at for at, _ in ranges]
+        held = [memoryview(_raise_or_return(data)) for data in fetched]
+        starts = [at for at, _ in ranges]
         for index, (start, stop) in spans.items():
             at = bisect_right(starts, start) - 1
             self._chunks[index] = self._chunk(
@@ -85,7 +87,7 @@ class _Reading:
         for column in columns:
             self._readers[column.name] = ColumnReader(column, self._chunks)
 
-    def _chunk(self, index: int, held: memoryview) -> Chunk:
+    def _chunk(self, index: int, held: memoryview) -> ColumnChunk:
         """`held` is all of it, or only its header."""
         blocklet = self._blocklet
         start, stop = blocklet.edges[index : index + 2]
@@ -97,25 +99,25 @@ class _Reading:
         if count != len(blocklet.pages):
             raise Damage(start, f"a chunk has {count} pages, its blocklet {len(blocklet.pages)}")
         data: Any = (
-            held[end:] if len(held) == stop - start else _Unfetched(self._file, middle, stop)
+            held[end:] if len(held) == stop - start else _LazyBytes(self._file, middle, stop)
         )
-        return Chunk(header, data, middle)
+        return ColumnChunk(header, data, middle)
 
     def bounds(self, page: int, types: Mapping[str, Any], name: str) -> Bounds:
-        column: Column | None = self._file.columns.get(name)
+        column: CarbonColumn | None = self._file.columns.get(name)
         if column is None:
             return Bounds(values=False)
         return page_bounds(self._chunks[column.index].header[1][page], column, types[name])
 
     def decoded(self, pages: list[int]) -> Iterable[dict[str, Any]]:
-        """Damage is raised after the pages before it, whatever the count of threads."""
+        """An error is raised after the pages before it, whatever the count of threads."""
         rows, readers = self._blocklet.pages, self._readers
         calls = [partial(self._page, reader, page) for page in pages for reader in readers.values()]
         work = sum(rows[page] for page in pages) * (4 * len(readers) + self._bytes / sum(rows))
         # A call on a few rows holds the GIL for most of its time.
         threads = self._threads if work > _THREAD_WORK and work > len(calls) << 15 else 1
         results = iter(spread(calls, threads))
-        return ({name: _taken(next(results)) for name in readers} for _ in pages)
+        return ({name: _raise_or_return(next(results)) for name in readers} for _ in pages)
 
     def _page(self, reader: ColumnReader, page: int) -> Any:
         rows = self._blocklet.pages[page]
@@ -127,20 +129,20 @@ class _Reading:
         return array.filter(arrow.flag_array(kept))
 
 
-def _taken(result: Any) -> Any:
+def _raise_or_return(result: Any) -> Any:
     if isinstance(result, Exception):
         raise result
     return result
 
 
-def pieces_of(
+def read_blocklet(
     file: CarbonFile,
     number: int,
     types: Mapping[str, Any],
     folders: Mapping[str, Any],
-    wanted: Wanted,
-) -> Pieces:
-    """With those columns of `types` that the file has."""
+    options: ScanOptions,
+) -> ColumnBatches:
+    """Reads those columns of `types` that the file has."""
     counts = [
         rows - len(file.deleted.get((number, page), ()))
         for page, rows in enumerate(file.blocklets[number].pages)
@@ -149,31 +151,31 @@ def pieces_of(
     pages = [
         page
         for page, count in enumerate(counts)
-        if count and firsts[page] < wanted.stop and firsts[page + 1] > wanted.start
+        if count and firsts[page] < options.stop and firsts[page + 1] > options.start
     ]
-    threads = thread_count() if wanted.threads else 1
-    reading = _Reading(file, number, threads, bool(wanted.block_bytes))
+    threads = thread_count() if options.threads else 1
+    reader = _BlockletReader(file, number, threads, bool(options.block_bytes))
     try:
-        if pages and (matcher := wanted.matcher):
-            reading.fetch(matcher.columns)
+        if pages and (matcher := options.matcher):
+            reader.fetch(matcher.columns)
             pages = [
                 page
                 for page in pages
-                if matcher.may_pass(folders, partial(reading.bounds, page, types))
+                if matcher.may_pass(folders, partial(reader.bounds, page, types))
             ]
         if not pages:
             return
-        reading.fetch(types)
-        window = threads if wanted.block_bytes else len(pages)
+        reader.fetch(types)
+        window = threads if options.block_bytes else len(pages)
         for at in range(0, len(pages), window):
             some = pages[at : at + window]
-            for page, cells in zip(some, reading.decoded(some), strict=True):
-                yield from _cut(firsts[page], counts[page], cells, wanted.block_bytes)
+            for page, cells in zip(some, reader.decoded(some), strict=True):
+                yield from _cut(firsts[page], counts[page], cells, options.block_bytes)
     except Damage as damage:
         raise damage.within(file.path) from None
 
 
-def _cut(first: int, count: int, cells: dict[str, Any], most: int | None) -> Pieces:
+def _cut(first: int, count: int, cells: dict[str, Any], most: int | None) -> ColumnBatches:
     if not most or (size := sum(a.get_total_buffer_size() for a in cells.values())) <= most:
         yield first, count, cells
         return

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import io
 import os
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, BinaryIO
 
@@ -17,9 +19,10 @@ from headrace._storage.output import appending
 _WRITER_BYTES = 16 << 10
 _FOOTER_BYTES_A_COLUMN = 1 << 10
 _FILE_BYTES = 512 << 20
+_NUMBERED = re.compile(r"(.*)part-(\d{5})", re.DOTALL)
 
 
-class _Sink(io.RawIOBase):
+class _ReopeningFile(io.RawIOBase):
     """A file that holds no descriptor between row groups."""
 
     def __init__(self, path: str) -> None:
@@ -37,50 +40,48 @@ class _Sink(io.RawIOBase):
             self.size += self._file.write(data)
         return len(data)
 
-    def rest(self) -> None:
+    def release(self) -> None:
         file, self._file = self._file, None
         if file:
             file.close()
 
 
-class Files:
+class ParquetFileWriter:
     """Writes into the local folder `top`, with these options of `ParquetWriter`."""
 
     def __init__(self, top: str, schema: Any, **options: Any) -> None:
         self._top, self._schema, self._options = top, schema, options
-        self._open: dict[str, tuple[str, _Sink, Any]] = {}
+        self._open: dict[str, tuple[str, _ReopeningFile, Any]] = {}
         self._held: dict[str, int] = {}
-        self._room = settings().queue_bytes // 2
-        self._counts: dict[str, int] = {}
+        self._free_bytes = settings().queue_bytes // 2
+        self.counts: dict[str, int] = {}
+        """The number of row groups in each file so far."""
 
     def add(self, folder: str, group: Any) -> None:
         if folder not in self._open:
             self._begin(folder)
         name, sink, writer = self._open[folder]
         writer.write_table(group, row_group_size=len(group))
-        self._counts[name] += 1
-        sink.rest()
-        footer = _FOOTER_BYTES_A_COLUMN * len(self._schema) * self._counts[name]
-        self._room += self._held.pop(folder, 0)
+        self.counts[name] += 1
+        sink.release()
+        footer = _FOOTER_BYTES_A_COLUMN * len(self._schema) * self.counts[name]
+        self._free_bytes += self._held.pop(folder, 0)
         self._held[folder] = _WRITER_BYTES + footer + group.columns[-1].nbytes
-        self._room -= self._held[folder]
-        while self._room < 0 and len(self._held) > 1:
+        self._free_bytes -= self._held[folder]
+        while self._free_bytes < 0 and len(self._held) > 1:
             self._end(next(iter(self._held)))
         if sink.size >= _FILE_BYTES or footer > settings().queue_bytes // 4:
             self._end(folder)
-
-    def is_empty(self) -> bool:
-        return not self._counts
 
     def add_empty(self, schema: Any) -> None:
         self._schema = schema
         self._begin("")
 
-    def finish(self, stem: str) -> dict[str, int]:
-        """Gives the files names that start with `stem`. Returns the row groups in each."""
+    def finish(self, others: Iterable[str]) -> dict[str, int]:
+        """Gives the files names that sort after `others`. Returns the row groups in each."""
         self.flush()
-        counts, digits = {}, len(str(len(self._counts)))
-        for number, (name, count) in enumerate(self._counts.items()):
+        stem, counts, digits = stem_after(others), {}, len(str(len(self.counts)))
+        for number, (name, count) in enumerate(self.counts.items()):
             final = os.path.join(os.path.dirname(name), f"{stem}-{number:0{digits}}.parquet")
             os.rename(os.path.join(self._top, name), os.path.join(self._top, final))
             counts[final] = count
@@ -94,20 +95,29 @@ class Files:
         for _, sink, writer in self._open.values():
             sink.dropped = True
             with suppress(OSError):
-                sink.rest()
+                sink.release()
             with suppress(OSError, pa.ArrowException):
                 writer.close()
 
     def _begin(self, folder: str) -> None:
         os.makedirs(os.path.join(self._top, folder), exist_ok=True)
-        name = f"{folder}{len(self._counts)}"
-        sink = _Sink(os.path.join(self._top, name))
+        name = f"{folder}{len(self.counts)}"
+        sink = _ReopeningFile(os.path.join(self._top, name))
         writer = pq.ParquetWriter(pa.PythonFile(sink, "w"), self._schema, **self._options)
-        self._open[folder], self._counts[name] = (name, sink, writer), 0
+        self._open[folder], self.counts[name] = (name, sink, writer), 0
 
     def _end(self, folder: str) -> None:
         _, sink, writer = self._open[folder]
         writer.close()
-        sink.rest()
+        sink.release()
         del self._open[folder]
-        self._room += self._held.pop(folder, 0)
+        self._free_bytes += self._held.pop(folder, 0)
+
+
+def stem_after(names: Iterable[str]) -> str:
+    """A new prefix for file names, which sorts after all of these."""
+    last = max(map(os.path.basename, names), default="")
+    stem = "part-00000"
+    if found := _NUMBERED.match(last):
+        stem = f"{found[1]}part-{int(found[2]) + 1:05}"
+    return f"{stem if stem > last else f'{last}.part-00000'}-{os.urandom(4).hex()}"

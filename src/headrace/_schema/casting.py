@@ -1,4 +1,4 @@
-"""Users' values as arrays of a field's dtype. What would not come back the same is a ValueError."""
+"""Casts to the dtype of a field. One that would change a value raises a ValueError."""
 
 from __future__ import annotations
 
@@ -11,22 +11,63 @@ from typing import Any
 import numpy as np
 
 from headrace._core.arrays import Array
-from headrace._schema.dtypes import dtype_of, exactly, is_of
-from headrace._schema.unischema import UnischemaField, shape_of
+from headrace._schema.field import UnischemaField, dtype_of, shape_of
 
 
-def unfit(expected: Any, value: Any) -> ValueError:
+def is_of(found: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
+    """It ignores the byte order, the width of strings and the unit of times."""
+    return found.kind == wanted.kind and (
+        found.kind in "SUMmV" or found.itemsize == wanted.itemsize
+    )
+
+
+def cast(values: Array, dtype: Any, rounding: bool = False) -> tuple[Array, Array]:
+    """Numbers or times as `dtype`, and a flag for each value that the cast changed.
+
+    With `rounding`, a float may become the nearest narrower one, but not infinite.
+    """
+    dtype = np.dtype(dtype)
+    if values.dtype == dtype:
+        return values, np.zeros(values.shape, bool)
+    given, wanted = values.dtype.kind, dtype.kind
+    numbers = given in "biuf" and wanted in "biufc"
+    if not (numbers or (given == wanted and given in "cMm")):
+        raise ValueError(f"expected {dtype.name}, got {values.dtype.name}")
+    with np.errstate(all="ignore"):
+        made = values.astype(dtype)
+        if rounding and given in "fc" and wanted in "fc":
+            return made, np.isfinite(values) & ~np.isfinite(made)
+        back = (made.real if numbers else made).astype(values.dtype)
+        changed = (back != values) & ((values == values) | (wanted in "biu"))
+        if given in "iu" and wanted in "iu":
+            changed |= (made < 0) != (values < 0)
+        elif given == "f" and wanted in "iu":  # Where a cast saturates, it comes back equal.
+            changed |= values.astype(np.float64) >= float(np.iinfo(dtype).max + 1)
+        elif given in "iu" and wanted in "fc":
+            changed |= abs(made.real.astype(np.float64)) > float(np.iinfo(values.dtype).max + 1)
+            changed |= made.real.astype(np.float64) == float(np.iinfo(values.dtype).max + 1)
+    return made, changed
+
+
+def exactly(values: Array, dtype: Any, rounding: bool = False) -> Array:
+    made, changed = cast(values, dtype, rounding)
+    if changed.any():
+        raise ValueError(f"{values[changed].flat[0]} does not fit in {made.dtype.name}")
+    return made
+
+
+def type_error(expected: Any, value: Any) -> ValueError:
     shown = f" {value!r}"[:60] if isinstance(value, str | bytes | float | Decimal) else ""
     return ValueError(f"expected {expected}, got {type(value).__name__}{shown}")
 
 
 def scalars(values: Sequence[Any], dtype: np.dtype[Any]) -> Array:
-    """Numbers or times. A float is rounded to a narrower one; nothing else may change."""
+    """Casts numbers or times. A float is rounded to a narrower one; nothing else may change."""
     kinds = set(map(type, values))
     if len(kinds) == 1:
         return _alike(values, kinds.pop(), dtype)
     made = np.empty(len(values), dtype)
-    # Each type apart, since NumPy would bring them all to one that may not hold them.
+    # Each type is converted separately, since NumPy's common type may not hold every value.
     for kind in kinds:
         rows = [row for row, value in enumerate(values) if type(value) is kind]
         made[rows] = _alike([values[row] for row in rows], kind, dtype)
@@ -48,7 +89,7 @@ def _alike(values: Sequence[Any], kind: type, dtype: np.dtype[Any]) -> Array:
                 continue
         raise ValueError(f"an integer of more than 64 bits does not fit in {dtype.name}")
     if not issubclass(kind, float | complex | np.number | np.bool_):
-        raise unfit(dtype.name, values[0])
+        raise type_error(dtype.name, values[0])
     return exactly(np.array(values), dtype, rounding=True)
 
 
@@ -64,12 +105,12 @@ def _time(value: Any, dtype: np.dtype[Any]) -> Any:
     if isinstance(value, datetime) and value.tzinfo is not None:
         value = value.astimezone(UTC).replace(tzinfo=None)
     if not isinstance(value, (date if dtype.kind == "M" else timedelta, dtype.type)):
-        raise unfit(dtype.type.__name__, value)
+        raise type_error(dtype.type.__name__, value)
     return dtype.type(value)
 
 
 def check_shape(field: UnischemaField, found: tuple[int, ...]) -> None:
-    """As in petastorm, a size of 0 on either side passes for any."""
+    """As in petastorm, a size of 0 on either side matches any size."""
     wanted = shape_of(field)
     if found != wanted and (
         len(found) != len(wanted)
@@ -109,7 +150,7 @@ def _from_lists(value: Any, dtype: np.dtype[Any]) -> Array:
         kind, end = (str, "\0") if dtype.kind == "U" else (bytes, b"\0")
         for item in level:
             if not isinstance(item, kind):
-                raise unfit(kind.__name__, item)
+                raise type_error(kind.__name__, item)
             if item[-1:] == end:
                 raise ValueError("an array of strings would lose a NUL at the end of one")
         return np.array(level, dtype.kind).reshape(shape)
