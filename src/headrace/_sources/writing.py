@@ -62,18 +62,17 @@ def write_dataset(
     _check_schema(schema)
     size = _group_size("row_group", row_group_rows, row_group_size_mb, _GROUP_MB)
     if _one_of("format", format, ("parquet", "carbon")) == "carbon":
-        from headrace._formats.carbon import writing as carbon
+        from headrace._formats.carbon.writing.table import CarbonTableWriter
 
         if partition_by or drop_indexes:
             raise ArgumentError('partition_by and drop_indexes are for format="parquet" only')
         codec = _one_of("compression", compression or "none", _CARBON_COMPRESSIONS)
-        wanted = carbon.Request(target, _one_of("mode", mode, _MODES), size, codec)
-        carbon.write_rows(wanted, schema, rows)
+        CarbonTableWriter(target, schema, _one_of("mode", mode, _MODES), size, codec).write(rows)
         return
 
-    from headrace._formats.parquet.writing import Request, write
+    from headrace._formats.parquet.table_writer import ParquetTableWriter
 
-    request = Request(
+    ParquetTableWriter(
         target=target,
         schema=schema,
         partition_by=None if partition_by is None else _partitions(partition_by, schema),
@@ -81,8 +80,7 @@ def write_dataset(
         size=size,
         compression=_one_of("compression", compression or "none", _COMPRESSIONS),
         drop_indexes=checks.flag("drop_indexes", drop_indexes),
-    )
-    write(request, rows)
+    ).write(rows)
 
 
 def write_carbon(
@@ -109,26 +107,22 @@ def write_carbon(
     """
     import pyarrow as pa
 
-    from headrace._formats.carbon.writing import Request, write_batches
+    from headrace._formats.carbon.writing.table import CarbonTableWriter
 
-    request = Request(
-        target=_folder("path", path, storage_options),
-        mode=_one_of("mode", mode, _MODES),
-        size=_group_size("blocklet", blocklet_rows, blocklet_size_mb, _BLOCKLET_MB),
-        compression=_one_of("compression", compression or "none", _CARBON_COMPRESSIONS),
-        file_bytes=_bytes("file_size_mb", file_size_mb, _MOST_FILE_MB),
-    )
-    if isinstance(table, pa.Table):
-        write_batches(request, table.schema, table.to_batches())
-    elif isinstance(table, pa.RecordBatch):
-        write_batches(request, table.schema, [table])
-    elif isinstance(table, pa.RecordBatchReader):
-        write_batches(request, table.schema, table)
-    else:
+    if not isinstance(table, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
         raise ArgumentTypeError(
             "table must be a pyarrow Table, RecordBatch or RecordBatchReader, not "
             f"{type(table).__name__}. pyarrow.table makes one of a dict or a DataFrame"
         )
+    batches = table.to_batches() if isinstance(table, pa.Table) else table
+    CarbonTableWriter(
+        target=_folder("path", path, storage_options),
+        schema=table.schema,
+        mode=_one_of("mode", mode, _MODES),
+        size=_group_size("blocklet", blocklet_rows, blocklet_size_mb, _BLOCKLET_MB),
+        compression=_one_of("compression", compression or "none", _CARBON_COMPRESSIONS),
+        file_bytes=_bytes("file_size_mb", file_size_mb, _MOST_FILE_MB),
+    ).write([table] if isinstance(table, pa.RecordBatch) else batches)
 
 
 def _folder(name: str, given: PathLike, storage_options: StorageOptions) -> Folder:
