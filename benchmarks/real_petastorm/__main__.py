@@ -128,7 +128,7 @@ def cases(top: Path) -> Iterator[tuple[str, Path, list[Row]]]:
             with patch.object(Staging, "exchange", Staging.exchange if "one" in how else _never):
                 if "steps" in how:
                     # The files arrive, but the write ends before it can commit or remove them.
-                    with _dying_after(Folder.take):
+                    with _dying_after(Folder.move_in):
                         write(path, new, mode="append")
                     yield "  after an append that was cut short", path, stored(old)
                 write(path, new, mode="append")

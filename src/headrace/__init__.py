@@ -52,8 +52,9 @@ if _typing.TYPE_CHECKING:
         NdarrayCodec,
         ScalarCodec,
     )
+    from headrace._schema.field import UnischemaField
     from headrace._schema.ngram import NGram
-    from headrace._schema.unischema import Unischema, UnischemaField
+    from headrace._schema.unischema import Unischema
     from headrace._sources import (
         CsvDataset,
         FixedLengthRecordDataset,

@@ -22,8 +22,8 @@ from records.wire import header
 
 import headrace as hr
 from headrace._cli import run
-from headrace._formats.writing.metadata import COMMON, HIDDEN_KEY
 from headrace._schema import stored
+from headrace._schema.stored import COMMON, HIDDEN_KEY
 
 MIB, GIB = 1 << 20, 1 << 30
 D = hr.Dataset

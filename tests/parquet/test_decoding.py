@@ -13,8 +13,9 @@ from headrace._formats.columnar import decoding
 from headrace._plan.indices import Strides
 from headrace._plan.selecting import select
 from headrace._schema.codecs import CompressedNdarrayCodec
+from headrace._schema.field import UnischemaField
 from headrace._schema.stored import SCHEMA_KEY, dump_schema
-from headrace._schema.unischema import Unischema, UnischemaField
+from headrace._schema.unischema import Unischema
 from headrace.testing import assert_resumes
 
 SCHEMA = Unischema(

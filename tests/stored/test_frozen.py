@@ -88,4 +88,4 @@ def test_the_frozen_offset_index_opens():
     index, made = offsets.opened(str(freeze.SAMPLES / "index.offsets"), 7), freeze.offset_index()
     numbers = np.arange(index.count)
     np.testing.assert_equal(index.locate(numbers), (np.arange(200) ** 2, np.arange(1, 201) ** 2))
-    assert index.notes == made.notes
+    assert index.metadata == made.metadata

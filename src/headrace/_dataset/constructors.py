@@ -32,7 +32,7 @@ from headrace._plan.random_state import RandomState
 from headrace._plan.seeding import require_pairs
 from headrace._storage.lakes import refuse_lakes
 from headrace._storage.paths import as_patterns, matches, order_of
-from headrace._storage.reads import noted
+from headrace._storage.reads import record_read
 from headrace._storage.urls import StorageOptions, Url
 
 if TYPE_CHECKING:
@@ -156,7 +156,7 @@ class Constructors(Handle):
         """The paths that the globs match now, as `bytes`. Shuffled, unless told to sort them."""
         paths: list[str] = []
         for pattern in as_patterns(file_pattern, storage_options):
-            if not (found := matches(noted(pattern))):
+            if not (found := matches(record_read(pattern))):
                 raise MissingFileError(f"{pattern}: no file matches this pattern")
             if found != [pattern]:
                 refuse_lakes(found)

@@ -20,7 +20,7 @@ from headrace._plan.stored import pickling
 from headrace._plan.stored import text as plan_text
 from headrace._plan.stored.kinds import record
 from headrace._storage.paths import PathLike, as_path
-from headrace._storage.reads import noted
+from headrace._storage.reads import record_read
 from headrace._storage.urls import StorageOptions, Url, credentials_withheld
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ class Storing(Handle):
         ([0, 2, 1, 3], [0, 1, 2, 3])
         """
         compresses("compression", compression)
-        file = noted(archive_in(as_path(path, storage_options)))
+        file = record_read(archive_in(as_path(path, storage_options)))
         if reader_func is None:
             node: Node = Load(file, element_spec)
         else:

@@ -48,9 +48,9 @@ from headrace._plan.run import Run
 from headrace._plan.selecting import no_access
 from headrace._plan.traits import Resume, Traits
 from headrace._storage.files import File
-from headrace._storage.paths import Found, as_patterns, compression_of, find
-from headrace._storage.reads import noted
-from headrace._storage.urls import Access, StorageOptions
+from headrace._storage.paths import FileList, as_patterns, compression_of, find
+from headrace._storage.reads import record_read
+from headrace._storage.urls import Credentials, StorageOptions
 
 _FIRST_ROWS = 256
 _EVEN = 0.8
@@ -60,7 +60,7 @@ _EVEN = 0.8
 @operator("read_files")
 class ReadFiles(FileSource[FileRange]):
     @property
-    def _found(self) -> Found:
+    def _found(self) -> FileList:
         """Patterns are matched once, so that every epoch has the same files.
 
         Notes such as `_SUCCESS` are never read. They keep their places here, since stored states
@@ -117,7 +117,7 @@ class ReadFiles(FileSource[FileRange]):
             return range(records.count)
         ranges, found = self._own_ranges(None), self._found
         bounds: list[tuple[int, int]] = []
-        data = (at for at, path in enumerate(found.files) if path not in found.notes)
+        data = (at for at, path in enumerate(found.files) if path not in found.auxiliary)
         for number, split in enumerate(map(ranges.get, data)):
             if split and records.splittable(number):
                 bounds += (number, split.start), (number, split.stop)
@@ -217,7 +217,7 @@ class ReadFiles(FileSource[FileRange]):
             ranges = list(
                 map(FileRange, self._found.files) if whole else self._own_ranges(run).values()
             )
-            notes = self._found.notes
+            notes = self._found.auxiliary
             for number in range(at or 0, len(ranges)):
                 if ranges[number].path not in notes:
                     yield partial(int, number), ranges[number]
@@ -229,7 +229,7 @@ class ReadFiles(FileSource[FileRange]):
     ) -> tuple[int, Callable[[int], FileRange | Failure | None]]:
         whole: list[FileRange | Failure]
         if isinstance(self.paths, tuple):
-            whole, notes = list(self._own_ranges(run).values()), self._found.notes
+            whole, notes = list(self._own_ranges(run).values()), self._found.auxiliary
         else:
             whole, notes = [split for _, split in self.splits(run, None)], set()
         paths = [split.path for split in whole if isinstance(split, FileRange)]
@@ -356,10 +356,10 @@ def read_files(
         records = read_files(files, format.undecoded(), threads, storage_options, None)
         return DecodeRecords(records, format, format.label(), threads, name=name)
     if not isinstance(files, Handle):
-        patterns = tuple(map(noted, as_patterns(files, storage_options)))
+        patterns = tuple(map(record_read, as_patterns(files, storage_options)))
         return source(patterns, threads, format=format, name=name)
     spec = files._node.spec(guess=False)
     if not specs.compatible(spec, specs.TensorSpec((), specs.string)):
         raise ArgumentTypeError(f"files must be a dataset of paths, not of {specs.show(spec)}")
-    access = None if storage_options is None else Access(storage_options)
+    access = None if storage_options is None else Credentials(storage_options)
     return source(files._node, threads, format=format, access=access, name=name)

@@ -24,9 +24,9 @@ from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.random_state import key_of
 from headrace._plan.run import Run
 from headrace._plan.traits import Traits
-from headrace._storage.litter import JOB_FOLDERS
+from headrace._storage.hidden import JOB_FOLDERS
 from headrace._storage.paths import files_in, folders_in, order_of
-from headrace._storage.remote.listing import at_once
+from headrace._storage.remote.listing import map_requests
 from headrace._storage.urls import Url, join
 
 _TASK_SECONDS = 0.01
@@ -114,7 +114,9 @@ def class_files(directory: str, class_names: Sequence[str] | None) -> dict[str, 
     names = class_names or found
     present = list(filter(set(found).__contains__, names))
     folders = [join(directory, name) for name in present]
-    listed = at_once(files_in, folders) if isinstance(directory, Url) else map(files_in, folders)
+    listed = (
+        map_requests(files_in, folders) if isinstance(directory, Url) else map(files_in, folders)
+    )
     # A class that has no folder here keeps its place, so that labels agree between directories.
     classes = {name: list[str]() for name in names} | dict(zip(present, listed, strict=True))
     if not any(classes.values()):

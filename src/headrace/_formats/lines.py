@@ -29,7 +29,7 @@ from headrace._plan.stored.kinds import record
 from headrace._storage.compression import MAGIC_BYTES, check_compression
 from headrace._storage.files import File
 from headrace._storage.paths import PathLike, as_path
-from headrace._storage.reads import noted
+from headrace._storage.reads import record_read
 from headrace._storage.urls import StorageOptions
 
 MAX_LINE_BYTES = 256 << 20
@@ -63,7 +63,7 @@ def read_text(
     >>> hr.read_text("words.txt", offset=1, length=5)
     array([b'two'], dtype=object)
     """
-    file = File(noted(as_path(path, storage_options)), whole=(offset, length) == (0, -1))
+    file = File(record_read(as_path(path, storage_options)), whole=(offset, length) == (0, -1))
     blocks: deque[Spans] = deque()
     with closing(LineReader(file).within(*file.byte_range(offset, length))) as items:
         for item in items:
@@ -100,7 +100,7 @@ class LineFormat(IndexedFormat):
 
     def locate(self, file: File, start: int, number: int) -> str:
         # The first line that begins at or after `start` follows the one that holds the byte before.
-        first = line_number(file.twin(), start - 1, lone_cr=False) + 1 if start else 1
+        first = line_number(file.clone(), start - 1, lone_cr=False) + 1 if start else 1
         return f"{file.path}:{first + number}"
 
 

@@ -127,12 +127,12 @@ class _OpeningQueue:
     def _add(self, where: LazyPosition, split: FileRange | Failure) -> None:
         task, size = None, 0
         if isinstance(split, FileRange) and isinstance(url := split.path, Url):
-            whole = split.start == 0 and split.stop >= (url.facts.size if url.facts else ALL)
+            whole = split.start == 0 and split.stop >= (url.metadata.size if url.metadata else ALL)
             task = self._executor.submit(
                 partial(self._open, split, None if whole else self._shared(url))
             )
             size = first_bytes(url, self._sizes)
-            if not url.facts or url.facts.size > size:
+            if not url.metadata or url.metadata.size > size:
                 size += unit_bytes(self._sizes)
         self._openings.append(((where, split, task), size))
         self._held += size
@@ -154,7 +154,7 @@ class _OpeningQueue:
 
     def _open(self, split: FileRange, shared: Task[File] | None) -> File:
         if shared:
-            file = shared.result().twin()
+            file = shared.result().clone()
         else:
             file = File(split.path, self._format.compression, sizes=self._sizes)
         if file.ranged or not shared:

@@ -24,8 +24,8 @@ from headrace._plan.selecting import no_access
 from headrace._plan.traits import Resume, Traits
 from headrace._plan.walks import walk
 from headrace._storage.paths import STDIN, as_path, compression_of
-from headrace._storage.reads import noted
-from headrace._storage.urls import Access, Url
+from headrace._storage.reads import record_read
+from headrace._storage.urls import Credentials, Url
 
 T = TypeVar("T")
 S = TypeVar("S")
@@ -45,13 +45,15 @@ class FileSource(Node, Generic[S]):
     threads: int | None = arg(checks.parallelism, None, tuning=True)
     part: tuple[int, int] = (1, 0)
     """How many partitions there are, and which one this is."""
-    access: Access | None = field(default=None, kw_only=True, metadata={"tuning": True})
+    access: Credentials | None = field(default=None, kw_only=True, metadata={"tuning": True})
     """For the URLs among a dataset of paths."""
     known: dict[object, Any] = state(dict)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.access, Access | None):  # Only a plan that may run code has one.
+        if not isinstance(
+            self.access, Credentials | None
+        ):  # Only a plan that may run code has one.
             raise ArgumentError("access must come from storage_options")
 
     def splits(self, run: Run, at: Position) -> Splits[S]:
@@ -112,4 +114,4 @@ class FileSource(Node, Generic[S]):
             element = self._listed_urls.get(element, element)
         path = as_path(element, self.access.options if self.access else None, trusted=False)
         # A position tells whether its own file has changed, and asking a store twice is slow.
-        return noted(path, in_states=not isinstance(path, Url))
+        return record_read(path, in_states=not isinstance(path, Url))

@@ -32,7 +32,7 @@ from headrace._ops.calls import Mapper
 from headrace._plan.functions import given
 from headrace._plan.functions.generators import reseed
 from headrace._plan.protocol import ALL, Demand
-from headrace._storage.reads import Reads, noted
+from headrace._storage.reads import Reads, record_read
 
 _GLOBAL_GENERATORS = {"random": "random", "numpy.random": "random", "torch": "default_generator"}
 _START = (
@@ -124,7 +124,7 @@ class _Worker:
         if isinstance(answer, Exception):
             raise answer
         for path in answer[1]:
-            noted(path)
+            record_read(path)
         return answer[0]
 
     def kill(self) -> None:

@@ -14,10 +14,10 @@ from headrace._plan import details
 from headrace._plan.node import Node
 from headrace._plan.walks import stored_stages
 from headrace._storage.files import stamps_of
-from headrace._storage.reads import shown
-from headrace._storage.remote.listing import facts_now
+from headrace._storage.reads import describe_stamp
+from headrace._storage.remote.listing import refresh_metadata
 from headrace._storage.remote.retrying import optional_requests
-from headrace._storage.urls import Url, located
+from headrace._storage.urls import Url, parse_path
 
 # Past this count a checksum stands for the files, to keep the state small.
 _LISTED_FILES = 16
@@ -56,19 +56,19 @@ def files_so_far(last: Node, since: float) -> Files:
     found: dict[int, Sequence[str]] = {}
     for number, node in enumerate(stages):
         with optional_requests():
-            found[number] = list(map(located, node.files(in_state=True)))
+            found[number] = list(map(parse_path, node.files(in_state=True)))
     paths = list(chain.from_iterable(found.values()))
     urls = [path for path in paths if isinstance(path, Url)]
     with optional_requests():
-        facts_now([url for url in urls if not url.seen or url.seen.time < since])
+        refresh_metadata([url for url in urls if not url.seen or url.seen.time < since])
     return _files(last, paths, sorted(set(range(len(stages))) - set(found)), None)
 
 
 def files_now(last: Node, unlisted: Collection[int], unseen: int) -> Files:
     """To compare with a state, and so without what that lacks."""
     stages = (node for number, node in enumerate(stored_stages(last)) if number not in unlisted)
-    paths = [located(path) for node in stages for path in node.files(in_state=True)]
-    facts_now([path for path in dict.fromkeys(paths) if isinstance(path, Url)])
+    paths = [parse_path(path) for node in stages for path in node.files(in_state=True)]
+    refresh_metadata([path for path in dict.fromkeys(paths) if isinstance(path, Url)])
     return _files(last, paths, list(unlisted), unseen)
 
 
@@ -78,18 +78,18 @@ def _files(last: Node, paths: list[str], unlisted: list[int], unseen: int | None
     local = [path for path in paths if not isinstance(path, Url)]
     if unseen is None:
         unseen = next((len(urls) - at for at, url in enumerate(urls) if not url.seen), 0)
-    stamps = dict(zip(local, map(shown, stamps_of(local)), strict=True))
+    stamps = dict(zip(local, map(describe_stamp, stamps_of(local)), strict=True))
     earlier = {}
     for url in urls[: max(len(urls) - unseen, 0)]:
-        facts = url.seen.facts if url.seen else None
-        stamps[url] = shown((facts.size, facts.version) if facts else None)
-        if facts and url.scheme == "hf":
-            earlier[url] = shown((facts.size, "unknown"))
+        metadata = url.seen.metadata if url.seen else None
+        stamps[url] = describe_stamp((metadata.size, metadata.version) if metadata else None)
+        if metadata and url.scheme == "hf":
+            earlier[url] = describe_stamp((metadata.size, "unknown"))
     read = _described(paths, stamps)
     return Files(
         read,
         _described(paths, stamps | earlier) if earlier else read,
-        _described(listed, dict(zip(listed, map(shown, stamps_of(listed)), strict=True))),
+        _described(listed, dict(zip(listed, map(describe_stamp, stamps_of(listed)), strict=True))),
         frozenset(map(str, [*paths, *listed])),
         unlisted,
         unseen,

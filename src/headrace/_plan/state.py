@@ -23,7 +23,7 @@ from headrace._plan.run import Run
 from headrace._plan.stamps import Files, checksum, files_now
 from headrace._plan.walks import stored_stages, walk
 from headrace._storage.files import File
-from headrace._storage.reads import as_now, shown
+from headrace._storage.reads import current_digests, describe_stamp
 
 _FORMAT = "headrace-state"
 _VERSION = 1
@@ -81,7 +81,7 @@ def _python() -> str:
 
 
 def stamp_of(file: File) -> str:
-    return shown(file.stamp or "pipe")
+    return describe_stamp(file.stamp or "pipe")
 
 
 @per_node
@@ -105,7 +105,7 @@ def dump(last: Node, run: Run, files: Files, position: Position) -> dict[str, An
         "listed": files.listed,
         "unlisted": files.unlisted,
         "unseen": files.unseen,
-        "read": run.reads and run.reads.lasting(files.paths),
+        "read": run.reads and run.reads.unchanged(files.paths),
     }
     state = {
         "format": _FORMAT,
@@ -215,7 +215,7 @@ def _same_plan(last: Node, state: dict[str, Any], check_files: bool) -> None:
         _same_files(more.get("listed", files.listed), files.listed)
         if "arguments" in more:
             _same_arguments(last, more["arguments"])
-        _same_files(more.get("read", {}), as_now(more.get("read", {})))
+        _same_files(more.get("read", {}), current_digests(more.get("read", {})))
 
 
 def _intact(state: Any) -> dict[str, Any]:

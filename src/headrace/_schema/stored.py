@@ -14,8 +14,8 @@ import numpy as np
 
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._schema import codecs, spark
-from headrace._schema.field import CLASSES, class_name, shape_of
-from headrace._schema.unischema import Unischema, UnischemaField
+from headrace._schema.field import CLASSES, UnischemaField, class_name, shape_of
+from headrace._schema.unischema import Unischema
 from headrace._schema.unpickling import (
     DICT,
     SET,

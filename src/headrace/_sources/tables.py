@@ -21,7 +21,7 @@ from headrace._plan.node import UNKNOWN, Node
 from headrace._plan.random_state import RandomState
 from headrace._sources.base import FileDataset
 from headrace._storage.paths import PathLike, as_path
-from headrace._storage.reads import noted
+from headrace._storage.reads import record_read
 from headrace._storage.urls import StorageOptions
 
 _SHAPE_EXAMPLES = 5
@@ -94,7 +94,7 @@ def table_dataset_from_directory(
     ((2, 3, 2), ['cat', 'dog'])
     """
     format = TableFormat.of(**table_options)
-    directory = noted(as_path(directory, storage_options))
+    directory = record_read(as_path(directory, storage_options))
     checks.optional(checks.positive)("batch_size", batch_size)
     checks.flag("shuffle", shuffle)
     checks.optional(checks.whole)("seed", seed)

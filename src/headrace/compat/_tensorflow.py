@@ -16,7 +16,8 @@ from headrace._plan import checks
 from headrace._plan.protocol import Demand
 from headrace._plan.run import Run
 from headrace._schema.codecs import ScalarCodec
-from headrace._schema.unischema import Unischema, UnischemaField
+from headrace._schema.field import UnischemaField
+from headrace._schema.unischema import Unischema
 from headrace.compat._from_reader import FromReader, blocks_of, dict_maker, schemas_of
 from headrace.compat._reader.rewind import Rewinder
 

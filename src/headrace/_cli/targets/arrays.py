@@ -14,7 +14,7 @@ from headrace._cli.output import with_progress
 from headrace._cli.targets.conversion import Conversion
 from headrace._core.arrays import Array, objects
 from headrace._core.settings import settings
-from headrace._formats.literal.shape import Shape
+from headrace._formats.literal.shape import LiteralShape
 from headrace._formats.literal.writing import write_cells
 from headrace._storage.output import temporary
 
@@ -68,7 +68,7 @@ def write_literal(conversion: Conversion) -> None:
         array = _SpooledArray(spool)
         for part in conversion.arrays():
             array.add(part)
-        write_cells(conversion.out, Shape.of(array.dtype, array.shape), array.cells())
+        write_cells(conversion.out, LiteralShape.of(array.dtype, array.shape), array.cells())
 
 
 def write_npy(conversion: Conversion) -> None:

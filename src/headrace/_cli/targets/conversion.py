@@ -13,7 +13,7 @@ import numpy as np
 from headrace._cli.fields import CannotHold, FieldBatch, with_values
 from headrace._cli.views.view import View
 from headrace._core.arrays import Array
-from headrace._storage.compressing import CompressingWrite
+from headrace._storage.atomic import CompressingWrite
 
 
 @dataclass

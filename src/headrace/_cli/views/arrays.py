@@ -16,7 +16,7 @@ from headrace._core.arrays import Array, objects
 from headrace._core.errors import ArgumentError
 from headrace._core.settings import settings
 from headrace._formats.literal import read_literal
-from headrace._formats.literal.shape import Shape
+from headrace._formats.literal.shape import LiteralShape
 from headrace._sources import FixedLengthRecordDataset
 
 
@@ -119,7 +119,7 @@ class LiteralView(ArrayView):
         array = self._array()
         return {
             **self.storage_facts(),
-            "type": Shape.of(array.dtype, array.shape).type,
+            "type": LiteralShape.of(array.dtype, array.shape).type,
             "shape": array.shape,
             "dtype": array.dtype.name,
             "call": call("read_literal", self.path, self.options),

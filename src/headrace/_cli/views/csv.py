@@ -80,7 +80,7 @@ class CsvView(DialectView):
         if "dtype" in self.options or "comments" in self.options:
             return False
         with suppress(FormatError):
-            heading = next(self.readers(1)).heading
+            heading = next(self.readers(1)).dialect
             if heading and heading.header[:2] == (b"0", b"1"):
                 return True
         dialect = TableView(self.path, self.options).first.dialect
@@ -88,7 +88,7 @@ class CsvView(DialectView):
         return bool(dialect.delimiter and above_the_rows) and b"#" not in above_the_rows[-1]
 
     def _dialect(self) -> Report:
-        if (heading := self.first.heading) is None:
+        if (heading := self.first.dialect) is None:
             return {}
         delimiter = heading.syntax.delimiter.decode()
         numbers = [column for column in self.first.columns if column.dtype.kind in "iuf"]

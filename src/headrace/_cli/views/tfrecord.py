@@ -15,7 +15,7 @@ from headrace._core.arrays import objects
 from headrace._core.errors import FormatError
 from headrace._formats.example import VarLenFeature, decode_example, parse_example
 from headrace._formats.example.kinds import DTYPES, NAMES
-from headrace._formats.records.places import MAX_RECORD_BYTES
+from headrace._formats.reader import MAX_RECORD_BYTES
 from headrace._kernel import records as kernel
 from headrace._sources import TFRecordDataset
 

@@ -39,7 +39,7 @@ from headrace._plan.epochs import next_run
 from headrace._plan.protocol import ALL, Chunk
 from headrace._storage.files import File
 from headrace._storage.paths import compression_of
-from headrace._storage.remote.asking import IsFolder
+from headrace._storage.remote.registry import IsFolder
 from headrace._storage.urls import Url
 
 if TYPE_CHECKING:

@@ -40,7 +40,7 @@ from headrace._plan.state import float32_stages, stages_of
 from headrace._plan.stored.fingerprint import Fingerprint
 from headrace._plan.traits import Resume, Traits
 from headrace._storage.files import identity
-from headrace._storage.reads import Reads, as_now, noted
+from headrace._storage.reads import Reads, current_digests, record_read
 from headrace._storage.urls import Url, join
 
 _in_use: WeakValueDictionary[str, Fingerprint] = WeakValueDictionary()
@@ -91,10 +91,13 @@ class _Target:
             return None
         identifiers = self._identifiers()
         recorded = identifiers | archive.inputs
-        if identifiers.items() - recorded.items() or as_now(archive.reads) != archive.reads:
+        if (
+            identifiers.items() - recorded.items()
+            or current_digests(archive.reads) != archive.reads
+        ):
             return None
         for path in archive.reads:  # A cache after this one depends on them too.
-            noted(path)
+            record_read(path)
         return archive
 
     def watching(self, run: Run) -> tuple[Run, Reads, Callable[[], dict[str, Any]]]:
@@ -105,7 +108,7 @@ class _Target:
 
         def inputs() -> dict[str, Any]:
             return self._identifiers() | {
-                "reads": json.dumps(reads.lasting(self.fingerprint.paths()))
+                "reads": json.dumps(reads.unchanged(self.fingerprint.paths()))
             }
 
         return replace(run, reads=reads), reads, inputs

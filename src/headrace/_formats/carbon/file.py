@@ -85,7 +85,7 @@ class CarbonFile:
 
     def read(self, start: int, stop: int) -> bytes:
         # A second handle keeps no buffer, and asks a store for only these bytes.
-        return (self._file.twin() if isinstance(self.path, Url) else self._file).read(start, stop)
+        return (self._file.clone() if isinstance(self.path, Url) else self._file).read(start, stop)
 
     def bounds(self, group: int, column: str, kind: Any) -> Bounds:
         if (own := self.columns.get(column)) is None:

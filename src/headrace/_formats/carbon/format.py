@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from headrace._formats.columnar.source import ColumnarFormat
 from headrace._plan.stored.kinds import record
 from headrace._storage.paths import as_patterns
-from headrace._storage.reads import noted
+from headrace._storage.reads import record_read
 from headrace._storage.urls import StorageOptions
 
 if TYPE_CHECKING:
@@ -39,5 +39,5 @@ def read_carbon(
     `filters` are as in `pyarrow.parquet`. docs/carbondata.md says what is read.
     """
     format = CarbonFormat(columns, filters)
-    catalog = format.catalog(tuple(map(noted, as_patterns(files, storage_options))))
+    catalog = format.catalog(tuple(map(record_read, as_patterns(files, storage_options))))
     return catalog.whole(format.columns, format.filters)

@@ -16,7 +16,8 @@ from headrace._core import nests
 from headrace._core.arrays import Array, objects
 from headrace._core.specs import Spec, TensorSpec
 from headrace._formats import arrow
-from headrace._formats.columnar import kinds
+from headrace._formats.columnar.matching import key_of
+from headrace._schema import arrow_types
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,23 +43,25 @@ def _axes(tensor: Any) -> list[int]:
 def spec_of_type(kind: Any) -> Spec:
     """A list of structs is a dict of lists, and a map is a list of `key` and `value`."""
     if _is_tensor(kind):
-        return TensorSpec([kind.shape[at] for at in _axes(kind)], kinds.dtype_of(kind.value_type))
-    kind = kinds.plain_type(kind)
+        return TensorSpec(
+            [kind.shape[at] for at in _axes(kind)], arrow_types.dtype_of(kind.value_type)
+        )
+    kind = arrow_types.plain_type(kind)
     if pa.types.is_null(kind):
         return TensorSpec((), object)
     if pa.types.is_struct(kind):
         return {field.name: spec_of_type(field.type) for field in kind}
-    if not kinds.is_list(kind):
-        return TensorSpec((), kinds.dtype_of(kind))
+    if not arrow_types.is_list(kind):
+        return TensorSpec((), arrow_types.dtype_of(kind))
     inner = spec_of_type(kind.field(0).type)
     return nests.map_leaves(lambda leaf: leaf._batched(getattr(kind, "list_size", None)), inner)
 
 
 def fitted(fill: Any, kind: Any) -> Any:
     """A packed value as a cell of a type that is not nested. None if that cannot hold it."""
-    if fill is None or (isinstance(fill, str) and not kinds.is_bytes(kind)):
+    if fill is None or (isinstance(fill, str) and not arrow_types.is_bytes(kind)):
         return None
-    dtype, key = kinds.dtype_of(kind), kinds.key_of(fill, kind)
+    dtype, key = arrow_types.dtype_of(kind), key_of(fill, kind)
     if dtype.kind in "Mm" and fill != fill:
         return np.array("NaT", dtype)[()]
     if key is None or isinstance(key, bytes):
@@ -78,7 +81,7 @@ def fitted(fill: Any, kind: Any) -> Any:
 
 def takes(fill: Any, kind: Any) -> bool:
     """Whether some part of this type can hold `fill`."""
-    kind = kinds.plain_type(kind)
+    kind = arrow_types.plain_type(kind)
     if pa.types.is_nested(kind):
         return any(takes(fill, kind.field(at).type) for at in range(kind.num_fields))
     return fitted(fill, kind) is not None
@@ -90,9 +93,9 @@ def column_of(array: Any, fill: Any = None, in_list: bool = False, nan: bool = F
     With `nan`, any other null among floats or times is NaN or NaT.
     """
     if _repeats_strings(array):  # Equal strings are then one object.
-        codes = arrow.values_of(array.indices, kinds.dtype_of(array.type.index_type))
+        codes = arrow.values_of(array.indices, arrow_types.dtype_of(array.type.index_type))
         return column_of(array.dictionary)[codes]
-    declared, array = array.type, kinds.plain(array)
+    declared, array = array.type, arrow_types.plain(array)
     kind = array.type
     if pa.types.is_null(kind):
         return Loose(np.full(len(array), None))
@@ -101,7 +104,7 @@ def column_of(array: Any, fill: Any = None, in_list: bool = False, nan: bool = F
         if array.null_count and not (filled or in_list):
             return _with_nulls(array, _struct(array.drop_null(), fill, False, nan), rows=True)
         return _struct(array, fill, in_list, nan)
-    if kinds.is_list(kind):
+    if arrow_types.is_list(kind):
         if array.null_count and not filled:
             lists = _lists(array.drop_null(), declared, fill, nan)
             return _with_nulls(array, lists, rows=not in_list)
@@ -120,7 +123,7 @@ def column_of(array: Any, fill: Any = None, in_list: bool = False, nan: bool = F
 
 
 def _repeats_strings(array: Any) -> bool:
-    if not pa.types.is_dictionary(array.type) or not kinds.is_bytes(array.type.value_type):
+    if not pa.types.is_dictionary(array.type) or not arrow_types.is_bytes(array.type.value_type):
         return False
     return len(array.dictionary) < len(array) and not array.null_count + array.dictionary.null_count
 
@@ -144,8 +147,8 @@ def _with_nulls(array: Any, others: Column, rows: bool) -> Column:
 
 
 def _scalars(array: Any) -> Array:
-    kind, dtype = array.type, kinds.dtype_of(array.type)
-    if kinds.is_bytes(kind):
+    kind, dtype = array.type, arrow_types.dtype_of(array.type)
+    if arrow_types.is_bytes(kind):
         return arrow.spans_of(array).columns() if len(array) else objects(())
     if dtype.kind == "b":
         return arrow.flags_of(array)
@@ -176,7 +179,7 @@ def _lists(array: Any, declared: Any, fill: Any, nan: bool) -> Column:
             items = padded.take(arrow.number_array(np.cumsum(valid) * valid))
     else:
         lengths = pc.list_value_length(array)
-        sizes = arrow.values_of(lengths, kinds.dtype_of(lengths.type))
+        sizes = arrow.values_of(lengths, arrow_types.dtype_of(lengths.type))
         sizes = sizes * arrow.flags_of(array.is_valid()) if array.null_count else sizes
         items = array.flatten()
 

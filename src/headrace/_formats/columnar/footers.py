@@ -68,7 +68,7 @@ def for_each(fn: Callable[[str], T], paths: Sequence[str]) -> dict[str, T]:
     if len(paths) < 2:
         return {path: fn(path) for path in paths}
     if any(isinstance(path, Url) for path in paths):
-        return dict(zip(paths, listing.at_once(fn, paths), strict=True))
+        return dict(zip(paths, listing.map_requests(fn, paths), strict=True))
     threads = thread_count() if len(paths) > 8 else 1
     return dict(zip(paths, in_order(fn, paths, threads), strict=True))
 

@@ -23,8 +23,9 @@ from headrace._plan.state import changed_file, differs
 from headrace._storage.urls import Url
 
 if TYPE_CHECKING:
-    from headrace._formats.columnar.catalog import Catalog, Group
-    from headrace._formats.columnar.decoding import Decoder
+    from headrace._formats.columnar.catalog import Catalog
+    from headrace._formats.columnar.decoding import RowDecoder
+    from headrace._formats.columnar.footers import Group
 
 _PIECE_BYTES = 16 << 20
 """Not a setting, because it decides which rows come before the damage in a row group."""
@@ -49,7 +50,7 @@ class RowGroupPass:
         self,
         node: FileSource[RowRange],
         catalog: Catalog,
-        decoder: Decoder,
+        decoder: RowDecoder,
         filters: Filters | None,
         run: Run,
         at: Position,
@@ -143,7 +144,7 @@ class _Running:
 
 
 def decoded(
-    node: Node, decoder: Decoder, threads: int | None, run: Run, source: Cursor, demand: Demand
+    node: Node, decoder: RowDecoder, threads: int | None, run: Run, source: Cursor, demand: Demand
 ) -> Chunks:
     step = decoder.rows_at_once(run.settings.block_bytes)
 

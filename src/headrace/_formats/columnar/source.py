@@ -13,8 +13,7 @@ from headrace._core import specs
 from headrace._core.blocks import Failure
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
 from headrace._core.specs import Spec
-from headrace._formats.columnar.filters import Filters
-from headrace._formats.columnar.literals import packed
+from headrace._formats.columnar.filters import Filters, packed
 from headrace._formats.columnar.reading import RowGroupPass, RowRange, decoded
 from headrace._formats.reader import Format
 from headrace._formats.source import FileSource, Splits
@@ -32,7 +31,7 @@ from headrace._storage.paths import order_of
 
 if TYPE_CHECKING:
     from headrace._formats.columnar.catalog import Catalog
-    from headrace._formats.columnar.decoding import Decoder
+    from headrace._formats.columnar.decoding import RowDecoder
 
 
 @dataclass(frozen=True)
@@ -82,12 +81,12 @@ class ReadColumns(FileSource[RowRange]):
         return self.once("catalog", lambda: self.format.catalog(self._patterns()))
 
     @property
-    def decoder(self) -> Decoder:
-        from headrace._formats.columnar.decoding import Decoder
+    def decoder(self) -> RowDecoder:
+        from headrace._formats.columnar.decoding import RowDecoder
 
         format = self.format
         return self.once(
-            "decoder", partial(Decoder, self.catalog, format.columns, format.fill_value)
+            "decoder", partial(RowDecoder, self.catalog, format.columns, format.fill_value)
         )
 
     def _patterns(self) -> Sequence[str]:
@@ -236,7 +235,7 @@ class _ReadEncoded(ReadColumns):
 
 @operator("decode", stored=False)
 class _Decode(Elementwise):
-    decoder: Decoder
+    decoder: RowDecoder
     threads: int | None
 
     def spec(self, guess: bool) -> Spec:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from headrace._core.specs import Spec, TensorSpec
 from headrace._formats.csv.options import UNREADABLE, CsvOptions
 from headrace._formats.files import ReadFiles
-from headrace._formats.pieces import Piece, Pieces, opened_ahead
+from headrace._formats.ranges import FileRange, FileRanges, opened_ahead
 from headrace._formats.reader import Format
 from headrace._plan.node import Node, operator
 from headrace._plan.protocol import Position
@@ -63,19 +63,19 @@ class ReadCsv(ReadFiles):
     def label(self) -> str:
         return self.kind
 
-    def pieces(self, run: Run, at: Position, whole: bool = False) -> Pieces:
+    def splits(self, run: Run, at: Position, whole: bool = False) -> FileRanges:
         assert isinstance(self.format, CsvFormat)
         if self.format.spec is None:
             # A partition must have the same types as the whole dataset.
             every: ReadCsv = self.original
             self.format.schema.learn(every._opened(run))
-        yield from super().pieces(run, at, whole)
+        yield from super().splits(run, at, whole)
 
     def _opened(self, run: Run) -> Generator[File, None, None]:
-        pieces = ((int, Piece(path)) for path in self._paths(run))
+        pieces = ((int, FileRange(path)) for path in self._paths(run))
         with closing(opened_ahead(pieces, self.format, run.settings)) as openings:
             for _, piece, opening in openings:
-                assert isinstance(piece, Piece)
+                assert isinstance(piece, FileRange)
                 try:
                     file = (
                         opening.result() if opening else File(piece.path, self.format.compression)
@@ -90,9 +90,9 @@ class ReadCsv(ReadFiles):
             return self.files()
         counted = self.paths.cardinality() >= 0
         paths: set[str] = set()
-        with closing(super().pieces(replace(run, dry=True), None)) as pieces:
+        with closing(super().splits(replace(run, dry=True), None)) as pieces:
             for count, (_, piece) in enumerate(pieces):
-                if isinstance(piece, Piece):
+                if isinstance(piece, FileRange):
                     paths.add(piece.path)
                 if not counted and count > min(
                     2 * len(paths) + _SPARE_REPEATS, _MAX_UNCOUNTED_PATHS

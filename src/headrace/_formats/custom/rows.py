@@ -103,7 +103,7 @@ class WholeFile(CountedFormat):
     ) -> Iterable[Item]:
         def decode(rows: FileRows) -> Any:
             assert self.function
-            return self.function(content_of(rows.file.twin(), self.compression))
+            return self.function(content_of(rows.file.clone(), self.compression))
 
         return Mapper(decode, None, False, block_bytes).items(
             blocks.Rows(block.each_origin()), demand

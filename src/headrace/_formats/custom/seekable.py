@@ -10,7 +10,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from headrace._storage.compression import ZIP
-from headrace._storage.files import File, changed, stamps_of
+from headrace._storage.errors import changed
+from headrace._storage.files import File, stamps_of
 from headrace._storage.paths import compression_of
 from headrace._storage.urls import Url
 
@@ -39,7 +40,7 @@ class SeekableFile:
         if not is_plain(file, compression):
             raw = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         elif isinstance(file.path, Url):
-            raw = self._remote = _RemoteBinary(file.twin())
+            raw = self._remote = _RemoteBinary(file.clone())
         else:
             raw, self._local = io.FileIO(file.path), True
         weakref.finalize(self, raw.close)

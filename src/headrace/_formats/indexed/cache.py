@@ -29,7 +29,7 @@ class CachedOffsets:
         self._path = os.path.join(_folder(), f"{name:016x}.offsets")
         self._key, self._build = key, build
         self.offsets = opened(self._path, key) or self._renewed(lambda _: True)
-        self.count, self.notes = self.offsets.count, self.offsets.notes
+        self.count, self.notes = self.offsets.count, self.offsets.metadata
         with suppress(OSError):  # Many file systems do not record reads.
             os.utime(self._path)
 

@@ -25,7 +25,8 @@ from headrace._kernel import offsets as kernel
 from headrace._ops.gathering import put_back
 from headrace._plan.random_state import hashed
 from headrace._plan.selecting import no_access
-from headrace._storage.files import File, changed, unread
+from headrace._storage.errors import changed, read_error
+from headrace._storage.files import File
 from headrace._storage.paths import STDIN, compression_of
 from headrace._storage.urls import Url
 
@@ -147,7 +148,7 @@ class IndexedFiles(RandomAccess):
         places = np.cumsum(room) - room
         buffer = np.empty(places[-1] + room[-1], np.uint8)
         if trouble := self._reader.gather(starts, starts + lengths, places, buffer):
-            raise unread(self._files[trouble[0]].path, trouble[1])
+            raise read_error(self._files[trouble[0]].path, trouble[1])
         return self._indexer.decode(model, buffer, places, places + lengths)
 
     def _read_one(self, number: int) -> Item:

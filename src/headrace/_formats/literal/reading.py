@@ -22,7 +22,7 @@ from headrace._kernel import literal as kernel
 from headrace._kernel.literal import Fault
 from headrace._storage.files import File
 from headrace._storage.paths import PathLike, as_path
-from headrace._storage.reads import noted
+from headrace._storage.reads import record_read
 from headrace._storage.urls import StorageOptions
 
 MAX_BYTES = 2 << 30
@@ -56,7 +56,7 @@ def read_literal(
         raise ArgumentTypeError(f"max_bytes is a number of bytes, not {max_bytes!r}")
     if not max_bytes >= 0:
         raise ArgumentError(f"max_bytes must be 0 or more, not {max_bytes}")
-    file = File(noted(as_path(path, storage_options)), compression_type)
+    file = File(record_read(as_path(path, storage_options)), compression_type)
     with closing(stream_lines(file, settings().block_bytes, kernel.MOST_LINE_BYTES)) as texts:
         shape, shape_line, rest = _read_shape(file.path, texts)
         where = f"{file.path}:{shape_line}"

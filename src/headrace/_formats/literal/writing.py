@@ -15,7 +15,7 @@ from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import settings
 from headrace._formats.literal.shape import LiteralShape
 from headrace._kernel import literal as kernel
-from headrace._storage.compressing import CompressingWrite
+from headrace._storage.atomic import CompressingWrite
 from headrace._storage.paths import PathLike, as_path
 from headrace._storage.urls import StorageOptions
 

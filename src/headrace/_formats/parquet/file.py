@@ -47,7 +47,7 @@ class _ArrowFile(io.RawIOBase):
     def __init__(self, file: File, ranges: Sequence[tuple[int, int]] = ()) -> None:
         self._file, self._at = file, 0
         self._starts = [start for start, _ in ranges]
-        self._held = listing.at_once(lambda span: file.twin().read(*span), ranges)
+        self._held = listing.map_requests(lambda span: file.clone().read(*span), ranges)
         self.failure: Exception | None = None
 
     def readable(self) -> bool:
@@ -67,7 +67,7 @@ class _ArrowFile(io.RawIOBase):
             data: Any = memoryview(self._held[at])[start - self._starts[at] :][:size]
         else:
             # A second handle keeps no buffer, and asks a store for only these bytes.
-            file = self._file.twin() if isinstance(self._file.path, Url) else self._file
+            file = self._file.clone() if isinstance(self._file.path, Url) else self._file
             try:
                 data = file.read(start, stop)
             except OSError as error:  # pyarrow may keep only its text.
@@ -193,7 +193,7 @@ class ParquetFile:
         leaves = map(self.footer.schema.column, range(self.footer.num_columns))
         least = [_STORED_BYTES.get(leaf.physical_type, leaf.length) for leaf in leaves]
         try:
-            footer, _ = thrift.parse(self._file.twin().read(end - length, end))
+            footer, _ = thrift.parse(self._file.clone().read(end - length, end))
             return {
                 (number, leaf)
                 for number, group in enumerate(footer[4])

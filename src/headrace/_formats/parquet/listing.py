@@ -16,7 +16,7 @@ from headrace._formats.parquet.file import ParquetFile
 from headrace._schema.stored import COMMON, HIDDEN_KEY, SCHEMA_KEY, load_schema
 from headrace._schema.unischema import Unischema
 from headrace._storage.remote import listing
-from headrace._storage.remote.asking import Refused
+from headrace._storage.remote.registry import AccessDenied
 from headrace._storage.urls import Url, join
 
 _MOST_LISTINGS = 8
@@ -30,11 +30,11 @@ def _common_metadata(folder: str) -> Mapping[bytes, bytes] | None:
         return ParquetFile(join(folder, COMMON)).footer.metadata or {}
     except FileNotFoundError:
         return None
-    except Refused:
+    except AccessDenied:
         # A signed URL is good for one file, and one who may not list is not told what is missing.
         assert isinstance(folder, Url)
         names: list[str] = []
-        with suppress(Refused):
+        with suppress(AccessDenied):
             names += map(listing.name_of, listing.entries(folder))
         if COMMON in names:
             raise

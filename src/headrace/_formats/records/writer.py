@@ -15,7 +15,7 @@ from typing import Self
 from headrace._core.errors import ArgumentError, ArgumentTypeError
 from headrace._formats.reader import MAX_RECORD_BYTES
 from headrace._kernel import records as kernel
-from headrace._storage.compressing import CompressingWrite
+from headrace._storage.atomic import CompressingWrite
 from headrace._storage.paths import PathLike, as_path
 from headrace._storage.urls import StorageOptions
 

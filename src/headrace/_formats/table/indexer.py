@@ -53,8 +53,8 @@ class TableIndexer(RecordIndexer):
 
     def scan(self, reader: Any, start: int, stop: int) -> RecordStarts:
         runs, end = [np.empty(0, np.int64)], None
-        for low, high in reader.splits(start, stop, text.MOST_PIECE_BYTES):
-            lines = text.lines_in(reader.file, low, high, ended=True)
+        for low, high in reader.splits(start, stop, text.MAX_READ_BYTES):
+            lines = text.lines_in(reader.file, low, high)
             found = kernel.row_starts(reader.layout, lines.text, lines.start)
             runs.append(np.frombuffer(found, np.int64) + lines.offset)
             if lines.overlong:
@@ -65,7 +65,7 @@ class TableIndexer(RecordIndexer):
         dialect = reader.dialect
         way = dialect.delimiter, dialect.width, dialect.trailing, dialect.columns
         return RecordStarts(
-            np.concatenate(runs), end, reader.found and (way, dialect.doubtful_points)
+            np.concatenate(runs), end, reader.found and (way, dialect.ambiguous_points)
         )
 
     def room(self, lengths: Array, lasts: Array) -> Array:

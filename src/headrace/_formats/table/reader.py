@@ -15,7 +15,7 @@ from headrace._core.blocks import Columns, Failure, Item
 from headrace._core.errors import FormatError
 from headrace._core.settings import settings
 from headrace._core.specs import TensorSpec, show
-from headrace._formats.indexed.records import IndexedFormat
+from headrace._formats.indexed.files import IndexedFormat
 from headrace._formats.line_chunks import line_number
 from headrace._formats.reader import RandomAccess, Reader
 from headrace._formats.table import dialect_cache, markers, messages, text

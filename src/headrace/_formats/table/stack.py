@@ -25,7 +25,7 @@ from headrace._kernel import table as kernel
 from headrace._storage.compression import SUFFIXES
 from headrace._storage.files import File
 from headrace._storage.paths import STDIN, PathLike, as_patterns, expand
-from headrace._storage.reads import noted
+from headrace._storage.reads import record_read
 from headrace._storage.remote.store import REQUESTS
 from headrace._storage.urls import StorageOptions, Url
 
@@ -52,7 +52,7 @@ def read_tables(
     (3, 4, 2)
     """
     format = TableFormat.of(**table_options)
-    paths = expand(map(noted, as_patterns(files, storage_options)))
+    paths = expand(map(record_read, as_patterns(files, storage_options)))
     if len(paths) < 2:
         empty = np.empty((0, 0, format.known_width or 0), format.dtype)
         return read_range(paths[0], 0, -1, format, widens=True)[np.newaxis] if paths else empty

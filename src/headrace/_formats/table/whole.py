@@ -20,7 +20,7 @@ from headrace._formats.table.messages import RoundingError
 from headrace._formats.table.reader import SmallTable, TableFormat, TableReader, first_rows
 from headrace._storage.files import File
 from headrace._storage.paths import PathLike, as_path
-from headrace._storage.reads import noted
+from headrace._storage.reads import record_read
 from headrace._storage.urls import StorageOptions
 
 
@@ -68,7 +68,7 @@ def read_range(
     path: str, offset: int, length: int, format: TableFormat, widens: bool
 ) -> NDArray[Any]:
     whole = (offset, length) == (0, -1)
-    file = File(noted(path), format.compression, whole)
+    file = File(record_read(path), format.compression, whole)
     start, stop = file.byte_range(offset, length)
     if format.transcoded and not whole:
         raise ArgumentError(

@@ -26,8 +26,8 @@ from headrace._plan.handle import Handle
 from headrace._plan.node import Node
 from headrace._plan.walks import is_endless
 from headrace._schema.columns import UnfitValue, arrow_type, converted, encode_column
-from headrace._schema.field import dtype_of
-from headrace._schema.unischema import Unischema, UnischemaField
+from headrace._schema.field import UnischemaField, dtype_of
+from headrace._schema.unischema import Unischema
 
 _MOST_ROWS = 4096
 # Values that cannot change once they are handed over, and are small.

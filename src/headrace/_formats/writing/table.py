@@ -16,8 +16,9 @@ import pyarrow.parquet as pq
 
 from headrace._core.errors import ArgumentError, ExistingFileError, FileChangedError, FormatError
 from headrace._formats.writing.groups import GroupSize
+from headrace._schema.field import UnischemaField
 from headrace._schema.stored import COMMON, HIDDEN_KEY, SCHEMA_KEY, load_schema
-from headrace._schema.unischema import Unischema, UnischemaField
+from headrace._schema.unischema import Unischema
 from headrace._storage.folder import Folder, folders_of
 from headrace._storage.remote.retrying import optional_requests
 from headrace._storage.staging import Staging
@@ -77,7 +78,7 @@ class TableWriter(ABC):
         self._check_target()
         with closing(Staging(self.target)) as staging:
             self._stage(staging.path, self._first_base(staging), rows)
-            with staging.turn() as confirm:
+            with staging.lock_target() as confirm:
                 found = self._read()  # Another writer may have changed the table meanwhile.
                 self._commit(staging, found, self._finish(found, self._base(found)), confirm)
 
@@ -89,7 +90,7 @@ class TableWriter(ABC):
         with suppress(FileNotFoundError):
             if not (found := self._read()).strays:
                 return self._base(found)
-        with staging.turn():
+        with staging.lock_target():
             return self._base(self._read())
 
     def _read(self) -> Manifest:
@@ -148,7 +149,7 @@ class TableWriter(ABC):
         target.replace(COMMON, self._dump(old, [*old.hidden, *added]), confirm)
         target.remove(self.summaries)
         try:
-            target.take(staging.path, added, confirm)
+            target.move_in(staging.path, added, confirm)
             confirm()
         except BaseException as error:
             # The new files are hidden and may stay, unless another writer has taken the lock.

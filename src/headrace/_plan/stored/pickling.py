@@ -15,6 +15,8 @@ _Entry = tuple[type[Handle], Node, list[int], dict[str, Any]]
 
 
 _MOVED = {
+    "_storage.urls.Access": "_storage.urls.Credentials",
+    "_storage.urls.Facts": "_storage.urls.ObjectMetadata",
     "_formats.csv.columns.Column": "_formats.csv.columns.Converter",
     "_formats.csv.evidence.Evidence": "_formats.csv.inference.TypeStats",
     "_formats.csv.spelling.Style": "_formats.csv.parsing.NumberStyle",

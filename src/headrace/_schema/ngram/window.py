@@ -11,6 +11,7 @@ import numpy as np
 
 from headrace._core.arrays import Array
 from headrace._core.errors import ArgumentError
+from headrace._schema.field import UnischemaField
 from headrace._schema.ngram.steps import (
     TimeSteps,
     column_of,
@@ -18,7 +19,7 @@ from headrace._schema.ngram.steps import (
     invalid_rows,
     unsorted_error,
 )
-from headrace._schema.unischema import Unischema, UnischemaField, match_unischema_fields
+from headrace._schema.unischema import Unischema, match_unischema_fields
 
 Field: TypeAlias = UnischemaField | str
 Threshold: TypeAlias = int | float | Decimal | np.number[Any]

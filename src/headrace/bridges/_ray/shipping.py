@@ -13,8 +13,9 @@ import ray
 
 from headrace._core.blocks import Block, Rows, in_order_of, joined
 from headrace._core.specs import Spec
-from headrace._formats.files import Piece, ReadFiles
-from headrace._formats.reading import Reading
+from headrace._formats.files import ReadFiles
+from headrace._formats.ranges import FileRange
+from headrace._formats.reading import FilePass
 from headrace._formats.table.reader import TableFormat
 from headrace._ops.indexed import Indexed, Which, as_array
 from headrace._ops.memory import Slices
@@ -23,7 +24,7 @@ from headrace._plan.node import Node, operator
 from headrace._plan.protocol import Position
 from headrace._plan.run import Run
 from headrace._plan.walks import held_bytes, walk
-from headrace._storage.paths import Found
+from headrace._storage.paths import FileList
 
 _WORTH_STORING = 1 << 16
 _PIECE_BYTES = 16 << 20
@@ -71,11 +72,11 @@ class _InStore(Indexed):
 class _Compared(ReadFiles):
     """A share whose tables must be like the first of the whole, and not only like its own."""
 
-    def reading(self, run: Run, at: Position) -> Reading:
+    def reading(self, run: Run, at: Position) -> FilePass:
         reading = super().reading(run, at)
         if self.part[0] > 1:
             # No row lies in these pieces. There are several, since the first files may be empty.
-            tops = (Piece(path, 0, 0, owner=False) for path in self.files()[:_FIRST_FILES])
+            tops = (FileRange(path, 0, 0, owner=False) for path in self.files()[:_FIRST_FILES])
             deque(reading.chunks((int, top) for top in tops), maxlen=0)
         return reading
 
@@ -120,5 +121,5 @@ def with_tables_compared(last: Node) -> Node:
 
 def _same_files(node: ReadFiles) -> Node:
     compared = _Compared(**node.arguments())
-    compared.known["found"] = Found(list(node.files()), set())
+    compared.known["found"] = FileList(list(node.files()), set())
     return compared

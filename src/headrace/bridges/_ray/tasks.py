@@ -18,7 +18,7 @@ from headrace._core.blocks import Block, Failure
 from headrace._core.errors import ArgumentError, FileChangedError, SpecError
 from headrace._core.settings import Settings
 from headrace._formats.listing import Listing
-from headrace._formats.pieces import sizes_of
+from headrace._formats.ranges import sizes_of
 from headrace._formats.source import FileSource
 from headrace._ops.memory import Slices
 from headrace._ops.nested import Nesting
@@ -30,7 +30,7 @@ from headrace._plan.node import Node
 from headrace._plan.random_state import key_of
 from headrace._plan.run import Run
 from headrace._plan.walks import held_bytes, walk
-from headrace._storage.paths import Found
+from headrace._storage.paths import FileList
 from headrace.bridges._ray.cutting import (
     obstacle,
     part_of,
@@ -64,7 +64,7 @@ class _Job:
         # Relative paths may lie in the data or in a function, where no rewriting would find them.
         with chdir(self.folder) if os.path.isdir(self.folder) else nullcontext():
             for reader, paths in self.matched.items():
-                reader.known["found"] = Found(paths, set())
+                reader.known["found"] = FileList(paths, set())
             self._require_same_files(index)
             if part := part_of(self.node, self.count, index):
                 with self._run(index).scope() as run, Cursor(part, run) as source:

@@ -10,9 +10,10 @@ import pyarrow as pa
 from headrace._core.arrays import Array, objects
 from headrace._core.errors import ArgumentError
 from headrace._core.packages import needing
-from headrace._formats.columnar import kinds
+from headrace._schema import arrow_types
 from headrace._schema.columns import decode_column
-from headrace._schema.unischema import Unischema, UnischemaField
+from headrace._schema.field import UnischemaField
+from headrace._schema.unischema import Unischema
 from headrace.compat._reader.errors import DecodeFieldError, ReaderError
 
 
@@ -46,7 +47,7 @@ def _column(field: UnischemaField, cells: Any) -> Array:
     if pa.types.is_date(kind):
         return column.astype("M8[D]").astype(object)  # A null is NaT, and then None again.
     if cells.null_count and (pa.types.is_floating(kind) or pa.types.is_timestamp(kind)):
-        return column.astype(kinds.dtype_of(kind))  # A null becomes NaN, or NaT.
+        return column.astype(arrow_types.dtype_of(kind))  # A null becomes NaN, or NaT.
     return column
 
 

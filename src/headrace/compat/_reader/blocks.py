@@ -13,8 +13,8 @@ import pyarrow as pa
 from headrace._core import values
 from headrace._core.arrays import Array, objects
 from headrace._core.blocks import Block
-from headrace._formats.columnar.catalog import Group
-from headrace._formats.columnar.kinds import size_of
+from headrace._formats.columnar.footers import Group
+from headrace._schema.arrow_types import size_of
 from headrace._schema.unischema import Unischema
 
 _NUMPY_TEXTS: dict[type, type] = {str: np.str_, bytes: np.bytes_}

@@ -21,7 +21,7 @@ from headrace._core.arrays import objects
 from headrace._core.blocks import Item
 from headrace._core.errors import ArgumentTypeError, FormatError
 from headrace._formats.archive.packing import pack, unpack
-from headrace._formats.columnar.catalog import Group
+from headrace._formats.columnar.footers import Group
 from headrace._plan.stored.decoding import reporting
 from headrace._plan.stored.fingerprint import Fingerprint
 from headrace._storage.files import stamps_of

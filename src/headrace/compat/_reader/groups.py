@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from headrace._core.arrays import Array
-from headrace._formats.columnar.catalog import Catalog, Group
+from headrace._formats.columnar.catalog import Catalog
+from headrace._formats.columnar.footers import Group
 from headrace._plan.random_state import random_bits
 from headrace.compat._reader.blocks import ArrowRows, as_array
 from headrace.compat._reader.work import RowFilter, RowProcessor

@@ -21,7 +21,13 @@ from headrace._plan.random_state import RandomState
 from headrace._plan.run import Run
 from headrace._plan.traits import Resume, Traits
 from headrace._schema.ngram import NGram, name_of
-from headrace._schema.ngram.steps import Steps, column_of, fallen, unusable, unusable_rows
+from headrace._schema.ngram.steps import (
+    TimeSteps,
+    column_of,
+    invalid_error,
+    invalid_rows,
+    unsorted_error,
+)
 from headrace._schema.unischema import Unischema
 from headrace._storage.urls import Url
 from headrace.compat._reader.blocks import Decoded, Windows
@@ -234,13 +240,13 @@ class GroupWindows(Stage):
     def _breaks(self, times: Array, first: int) -> Iterator[tuple[int, int, SpecError]]:
         """Where a series ends, where the next begins, and why."""
         name, start = name_of(self.ngram.timestamp_field), 0
-        for stop in (*unusable_rows(times).tolist(), len(times)):
+        for stop in (*invalid_rows(times).tolist(), len(times)):
             if self.ngram.length > 1:
-                steps = Steps.of(times[start:stop], self.ngram.delta_threshold)
+                steps = TimeSteps.of(times[start:stop], self.ngram.delta_threshold)
                 for row in (steps.falls.nonzero()[0] + start).tolist():
-                    yield row, row, fallen(name, first + row, times[row - 1], times[row])
+                    yield row, row, unsorted_error(name, first + row, times[row - 1], times[row])
             if stop < len(times):
-                yield stop, stop + 1, unusable(name, first + stop, times[stop])
+                yield stop, stop + 1, invalid_error(name, first + stop, times[stop])
             start = stop + 1
 
     def _where(self, run: Run, place: int) -> str:

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from headrace._core.errors import ArgumentError
-from headrace._schema.unischema import Unischema, UnischemaField
+from headrace._schema.field import UnischemaField
+from headrace._schema.unischema import Unischema
 
 
 class TransformSpec:

@@ -17,8 +17,8 @@ from headrace._core.errors import ArgumentError, ArgumentTypeError
 from headrace._ops.parallel import TaskSizer
 from headrace._plan.protocol import Demand
 from headrace._schema.columns import decode_column
-from headrace._schema.dtypes import dtype_of
-from headrace._schema.unischema import Unischema, UnischemaField
+from headrace._schema.field import UnischemaField, dtype_of
+from headrace._schema.unischema import Unischema
 from headrace.compat._reader import batches
 from headrace.compat._reader.blocks import ArrowRows, Decoded
 from headrace.compat._reader.errors import DecodeFieldError

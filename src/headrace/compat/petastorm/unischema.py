@@ -4,7 +4,8 @@ from typing import Any, NoReturn
 
 from headrace._core.errors import ArgumentError
 from headrace._schema import unischema as _schemas
-from headrace._schema.unischema import Unischema, UnischemaField, match_unischema_fields
+from headrace._schema.field import UnischemaField
+from headrace._schema.unischema import Unischema, match_unischema_fields
 from headrace.compat._reader.errors import UnsupportedError
 
 __all__ = [

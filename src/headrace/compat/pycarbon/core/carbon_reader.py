@@ -7,8 +7,9 @@ from dataclasses import fields
 from typing import Any
 
 from headrace._core.errors import ArgumentError
+from headrace._schema.field import UnischemaField
 from headrace._schema.ngram import NGram
-from headrace._schema.unischema import Unischema, UnischemaField, compiled
+from headrace._schema.unischema import Unischema, compiled
 from headrace.compat._reader.errors import ReaderError, UnsupportedError
 from headrace.compat._reader.opening import ReaderOptions, open_reader
 from headrace.compat._reader.reader import Reader
