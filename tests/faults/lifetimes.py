@@ -25,7 +25,7 @@ from pyarrow import csv
 import headrace as hr
 from headrace._core.pool import pool
 from headrace._core.settings import tuned
-from headrace._plan import chance
+from headrace._plan import random_state
 
 D = hr.Dataset
 
@@ -67,7 +67,7 @@ def fork():
     counting = threading.Event()
 
     def count():
-        with chance._counting:
+        with random_state._counting:
             counting.set()
             time.sleep(0.05)
 
@@ -111,7 +111,7 @@ def ctrl_c(rounds=1):
                 for _ in range(5):
                     try:
                         armed.append(KeyboardInterrupt)
-                        signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-5, 2e-3))
+                        signal.setitimer(signal.ITIMER_REAL, random_state.uniform(1e-5, 2e-3))
                         found.extend(elements)
                         armed.clear()
                     except KeyboardInterrupt:
