@@ -73,6 +73,7 @@ STAGES = {
     "unbatch ragged": lambda ds: ragged(ds).unbatch(),
     "rebatch": lambda ds: ds.batch(4).rebatch([3, 1, 5]),
     "padded_batch": lambda ds: ragged(ds).padded_batch(3),
+    "ragged_batch": lambda ds: ragged(ds).ragged_batch(3).rebatch(2).unbatch(),
     "sparse_batch": lambda ds: ragged(ds).sparse_batch(3, [None]).unbatch(),
     "shuffle of 1": lambda ds: ds.shuffle(1, seed=1),
     "shuffle of 2": lambda ds: ds.shuffle(2, seed=1),

@@ -71,6 +71,29 @@ void make_bytes(const Column<const std::uint8_t>& buffer, const Column<const std
   }
 }
 
+// Keeps the GIL, since a batch is copied sooner than a thread could get that back.
+void copy_spans(const Column<const std::uint8_t>& buffer, const Column<const std::int64_t>& starts,
+                const Column<const std::int64_t>& ends, const Column<std::uint8_t>& out,
+                const Column<const std::int64_t>& places, std::size_t unit) {
+  if (starts.size() != places.size() || ends.size() != places.size()) {
+    throw nb::value_error("starts, ends and places must have one length");
+  }
+  if (unit == 0) return;
+  const auto size = static_cast<std::int64_t>(buffer.size() / unit);
+  const auto room = static_cast<std::int64_t>(out.size() / unit);
+  const auto first = span_of(starts), last = span_of(ends), to = span_of(places);
+  for (std::size_t i = 0; i < to.size(); ++i) {
+    const std::int64_t start = first[i], end = last[i], place = to[i];
+    if (start < 0 || end < start || end > size || place < 0 || end - start > room - place) {
+      throw nb::index_error("a span leaves its buffer");
+    }
+    if (start == end) continue;
+    copy_line(reinterpret_cast<char*>(out.data()) + static_cast<std::size_t>(place) * unit,
+              reinterpret_cast<const char*>(buffer.data()) + static_cast<std::size_t>(start) * unit,
+              static_cast<std::size_t>(end - start) * unit);
+  }
+}
+
 }  // namespace
 
 NB_MODULE(lines, m) {
@@ -94,4 +117,6 @@ NB_MODULE(lines, m) {
       nb::arg("text").noconvert(), nb::arg("starts").noconvert(), nb::arg("ends").noconvert());
   m.def("make_bytes", &make_bytes, nb::arg("buffer").noconvert(), nb::arg("starts"),
         nb::arg("ends"), nb::arg("out"));
+  m.def("copy_spans", &copy_spans, nb::arg("buffer").noconvert(), nb::arg("starts"),
+        nb::arg("ends"), nb::arg("out").noconvert(), nb::arg("places"), nb::arg("unit"));
 }

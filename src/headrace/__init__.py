@@ -18,10 +18,12 @@ if _typing.TYPE_CHECKING:
         StoreError,
         WorkerError,
     )
+    from headrace._core.ragged import RaggedTensor
     from headrace._core.sparse import SparseTensor
     from headrace._core.specs import (
         DatasetSpec,
         OptionalSpec,
+        RaggedTensorSpec,
         SparseTensorSpec,
         TensorSpec,
         spec_of,
@@ -93,6 +95,8 @@ __all__ = [
     "Optional",
     "OptionalSpec",
     "ParquetDataset",
+    "RaggedTensor",
+    "RaggedTensorSpec",
     "ScalarCodec",
     "SparseTensor",
     "SparseTensorSpec",

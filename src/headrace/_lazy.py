@@ -21,10 +21,12 @@ HOMES = {
         "StoreError",
         "WorkerError",
     ),
+    "_core.ragged": ("RaggedTensor",),
     "_core.sparse": ("SparseTensor",),
     "_core.specs": (
         "DatasetSpec",
         "OptionalSpec",
+        "RaggedTensorSpec",
         "SparseTensorSpec",
         "TensorSpec",
         "spec_of",

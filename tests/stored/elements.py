@@ -58,6 +58,8 @@ def plain(value):
         return ["dataset", *map(plain, value.iterator(epoch=0))]
     if isinstance(value, hr.SparseTensor):
         return ["sparse", plain((value.indices, value.values, value.dense_shape))]
+    if isinstance(value, hr.RaggedTensor):
+        return ["ragged", plain((value.values, value.row_splits))]
     if isinstance(value, hr.Optional):
         return ["optional", str(hr.spec_of(value)), value.has_value() and plain(value.get_value())]
     if isinstance(value, np.ndarray | np.generic):

@@ -180,6 +180,7 @@ def pipelines():
         "unbatch": n.batch(4).unbatch(),
         "rebatch": n.batch(4).rebatch([1, 3]),
         "padded_batch": n.map(vector).padded_batch(3),
+        "ragged_batch": n.map(vector).ragged_batch(3),
         "sparse_batch": n.map(vector).sparse_batch(3, [None]),
         "window": n.window(3, shift=2, stride=2),
         "ngram": Dataset.zip({"t": n.filter(not_a_gap)}).ngram(
@@ -219,6 +220,13 @@ def everything():
     return Dataset.zip({name: of_kind(name, 6) for name in KINDS})
 
 
+def ragged():
+    """Each row has a ragged tensor of its own, and a row of another."""
+    words = hr.RaggedTensor(["a", "b\0", "c"], [0, 2, 2, 3])
+    nested = hr.RaggedTensor(hr.RaggedTensor(np.ones((3, 2), "i2"), [0, 1, 3]), [0, 0, 2, 2])
+    return Dataset.from_tensor_slices((words, nested))
+
+
 def kept(folder):
     """A shuffle with no seed comes out alike only if it is read from the folder."""
     shuffled = Dataset.range(20).shuffle(20)
@@ -245,6 +253,7 @@ def main():
     for name, dataset, options in [
         ("sharded", Dataset.range(20), {"shard_func": thirds}),
         ("everything", everything(), {"compression": "GZIP"}),
+        ("ragged", ragged(), {}),
     ]:
         if not (SAMPLES / name).exists():
             dataset.save(SAMPLES / name, **options)
@@ -260,6 +269,8 @@ def main():
             offset_index().write(file)
     if not (SAMPLES / "plan.json").exists():
         (SAMPLES / "plan.json").write_text(plan().to_json() + "\n")
+    if not (SAMPLES / "ragged.json").exists():
+        (SAMPLES / "ragged.json").write_text(ragged().ragged_batch(2).to_json() + "\n")
     with (SAMPLES / "states.jsonl").open("a+") as states:
         states.seek(0)
         frozen = {json.loads(line)["name"] for line in states}

@@ -67,6 +67,14 @@ def test_the_frozen_saves_load():
     assert list(hr.Dataset.load("sharded")) == sorted(range(20), key=freeze.thirds)
 
 
+def test_frozen_ragged_tensors_load():
+    batches = freeze.ragged().batch(2)
+    planned = hr.Dataset.from_json((freeze.SAMPLES / "ragged.json").read_text())
+    spec = batches.element_spec
+    for loaded in (planned, hr.Dataset.load(freeze.SAMPLES / "ragged").ragged_batch(2)):
+        assert (plain(loaded), loaded.element_spec) == (plain(batches), spec)
+
+
 def test_the_frozen_cache_and_snapshot_are_found_and_read():
     folder = shutil.copytree(freeze.SAMPLES / "kept", "kept")
     orders = json.loads((freeze.SAMPLES / "kept/orders.json").read_text())

@@ -25,6 +25,8 @@ def _tf_require(condition, value):
 HEADRACE = SimpleNamespace(
     Dataset=hr.Dataset,
     Optional=hr.Optional,
+    RaggedTensor=hr.RaggedTensor,
+    RaggedTensorSpec=hr.RaggedTensorSpec,
     SparseTensor=hr.SparseTensor,
     SparseTensorSpec=hr.SparseTensorSpec,
     TensorSpec=hr.TensorSpec,
@@ -40,6 +42,8 @@ HEADRACE = SimpleNamespace(
 TENSORFLOW = SimpleNamespace(
     Dataset=tf.data.Dataset,
     Optional=tf.experimental.Optional,
+    RaggedTensor=tf.RaggedTensor.from_row_splits,
+    RaggedTensorSpec=tf.RaggedTensorSpec,
     SparseTensor=tf.SparseTensor,
     SparseTensorSpec=tf.SparseTensorSpec,
     TensorSpec=tf.TensorSpec,
@@ -81,6 +85,8 @@ def plain(leaf):
         return "optional", [plain(leaf.get_value())] if leaf.has_value() else []
     if isinstance(leaf, hr.SparseTensor | tf.SparseTensor):
         return "sparse", plain(leaf.indices), plain(leaf.values), plain(leaf.dense_shape)
+    if isinstance(leaf, hr.RaggedTensor | tf.RaggedTensor):
+        return "ragged", plain(leaf.values), plain(leaf.row_splits)
     if isinstance(leaf, tf.Tensor):
         leaf = leaf.numpy()
     if isinstance(leaf, bytes):
@@ -96,6 +102,8 @@ def plain_spec(spec):
         return kind, plain_spec(inner)
     if kind == "NoneTensorSpec":
         return None
+    if hasattr(spec, "ragged_rank"):
+        kind = "ragged", spec.ragged_rank
     if isinstance(spec, tf.TypeSpec):
         shape = None if spec.shape.rank is None else tuple(spec.shape)
         return kind, shape, np.dtype(spec.dtype.as_numpy_dtype).name

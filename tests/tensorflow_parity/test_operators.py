@@ -316,3 +316,50 @@ def test_cardinality_of_two_inputs_is_the_same(first, second):
 
     ours, theirs = cardinalities(build)
     assert ours == theirs
+
+
+def sentences(lib):
+    inner = lib.RaggedTensor(np.arange(14).reshape(7, 2), np.array([0, 2, 2, 3, 7]))
+    return lib.RaggedTensor(inner, np.array([0, 1, 1, 4]))
+
+
+def tokens(lib):
+    return lib.RaggedTensor([b"a", b"b", b"c", b"d"], np.array([0, 2, 2, 3, 4]))
+
+
+@cases(
+    vectors=lambda lib: ragged(lib).ragged_batch(4),
+    dropped=lambda lib: ragged(lib).ragged_batch(batch_size=4, drop_remainder=True),
+    strings=lambda lib: words(lib).ragged_batch(5),
+    grids=lambda lib: grids(lib).ragged_batch(5),
+    inner_axis=lambda lib: numbers(lib).map(lambda x: lib.fill([x % 3, 2], x)).ragged_batch(5),
+    outer_axis=lambda lib: numbers(lib).map(lambda x: lib.fill([2, x % 3], x)).ragged_batch(5),
+    fixed=lambda lib: records(lib).ragged_batch(4),
+    mixed=lambda lib: lib.Dataset.zip(ragged(lib), records(lib), grids(lib)).ragged_batch(4),
+    sparse=lambda lib: sparse(lib).ragged_batch(3),
+    twice=lambda lib: ragged(lib).ragged_batch(4).ragged_batch(2),
+    batched=lambda lib: ragged(lib).take(20).ragged_batch(4).batch(2),
+    unbatched=lambda lib: ragged(lib).ragged_batch(4).unbatch(),
+    batched_again=lambda lib: ragged(lib).ragged_batch(4).unbatch().batch(3),
+    whole=lambda lib: lib.Dataset.from_tensors(sentences(lib)),
+    slices=lambda lib: lib.Dataset.from_tensor_slices(sentences(lib)),
+    slices_batched=lambda lib: lib.Dataset.from_tensor_slices(sentences(lib)).batch(2),
+    rows_batched=lambda lib: (
+        lib.Dataset.from_tensor_slices(tokens(lib)).filter(lambda x: lib.length(x) > 0).batch(2)
+    ),
+    generated=lambda lib: lib.Dataset.from_generator(
+        lambda: [tokens(lib)], output_signature=lib.RaggedTensorSpec([None, None], lib.string)
+    ),
+)
+def test_ragged_tensors(build):
+    assert_same(build)
+
+
+def test_the_methods_of_a_ragged_tensor():
+    for make, fill in ((sentences, -1), (tokens, b"?")):
+        ours, theirs = make(HEADRACE), in_tensorflow(make)
+        assert (ours.to_list(), ours.shape) == (theirs.to_list(), tuple(theirs.shape))
+        assert plain(ours.row_lengths()) == plain(theirs.row_lengths())
+        assert plain(ours.to_tensor()) == plain(theirs.to_tensor())
+        assert plain(ours.to_tensor(fill)) == plain(theirs.to_tensor(fill))
+        assert plain((ours[-1], ours[1:3])) == plain((theirs[-1], theirs[1:3]))

@@ -21,7 +21,7 @@ PYTHON_NUMBERS = frozenset({bool, int, float, complex})
 _INT32 = range(-(2**31), 2**31)
 WHOLE_FLOATS = 2.0**24
 """Up to here, float32 holds every whole number."""
-_MOST_AXES = 64  # NumPy's.
+MOST_AXES = 64  # NumPy's.
 
 ALIGNMENT = 64
 WORTH_ALIGNING = 1 << 17
@@ -65,9 +65,9 @@ def to_array(value: Any) -> Array:
         sizes = {len(item) if _has_rows(item) else -1 for item in level}
         if len(sizes) > 1:
             raise _ragged(sorted(sizes))
-        if len(shape) == _MOST_AXES:
+        if len(shape) == MOST_AXES:
             raise SpecError(
-                f"a list becomes one array, but this one nests over {_MOST_AXES} deep. "
+                f"a list becomes one array, but this one nests over {MOST_AXES} deep. "
                 "Does it hold itself?"
             )
         shape.append(sizes.pop())

@@ -5,23 +5,27 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, groupby
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from headrace._core import nests, specs, values
 from headrace._core.arrays import Array
+from headrace._core.composite import Composite
 from headrace._core.errors import SpecError, StoreError
-from headrace._core.sparse import SparseTensor
+from headrace._core.ragged import RaggedTensor
 from headrace._core.tensors import is_tensor
 
 
 class Block(ABC):
-    """One or more consecutive elements, which are called its rows."""
+    """One or more consecutive elements, which are called its rows.
+
+    This is the protocol of a column too, since `Fields` holds a block for each of its fields.
+    """
 
     __slots__ = ()
 
-    regular: ClassVar[bool] = True
+    regular: bool = True
     """Whether the rows are known to be dense and alike, so that `columns` cannot fail."""
 
     @property
@@ -44,12 +48,31 @@ class Block(ABC):
     def take(self, rows: Array) -> Block:
         """The rows at these indices."""
 
+    def layout(self) -> Any:
+        """Equal for blocks that `concat` can join."""
+        return type(self)
+
+    @classmethod
+    def concat(cls, blocks: Sequence[Self]) -> Block:
+        """The rows of blocks of one layout, in a block that is not shared."""
+        return joined([as_columns(b) for b in blocks]) if cls.regular else Rows.concat(blocks)
+
     @abstractmethod
     def elements(self) -> list[Any]: ...
 
-    @abstractmethod
     def columns(self) -> Any:
         """The rows stacked on a leading axis, as one batch."""
+        return values.stack(self.elements())
+
+    def by_leaf(self, path: str = "") -> Any:
+        """The rows' nest, with a block for each leaf. Raises `SpecError` if their nests differ."""
+        return (as_columns(self) if self.regular else Rows(self.elements(), self.shared)).by_leaf(
+            path
+        )
+
+    def compact(self) -> Block:
+        """The same rows, without the rest of a buffer that they lie in."""
+        return as_columns(self) if self.regular else self
 
     def owned(self) -> Block:
         """The same rows, safe to hand to a user's code."""
@@ -98,11 +121,18 @@ class Columns(Block):
         taken._shared = self._shared and any(a.dtype.hasobject for a in nests.leaves(self.data))
         return taken
 
+    @classmethod
+    def concat(cls, blocks: Sequence[Block]) -> Columns:
+        return Columns(batch_of(blocks), sum(map(len, blocks)))
+
     def elements(self) -> list[Any]:
         return nests.transpose(self.data, self._length, list)
 
     def columns(self) -> Any:
         return self.data
+
+    def by_leaf(self, path: str = "") -> Any:
+        return nests.map_leaves(lambda array: Columns(array, len(self), self._shared), self.data)
 
     def owned(self) -> Columns:
         return Columns(values.copy(self.data), self._length) if self._shared else self
@@ -140,22 +170,114 @@ class Rows(Block):
         return sum(map(values.size_of, self._rows))
 
     def cut(self, start: int, stop: int) -> Rows:
-        return Rows(self._rows[start:stop], self._shared)
+        return type(self)(self._rows[start:stop], self._shared)
 
     def take(self, rows: Array) -> Rows:
-        return Rows([self._rows[row] for row in rows.tolist()], self._shared)
+        return type(self)([self._rows[row] for row in rows.tolist()], self._shared)
+
+    @classmethod
+    def concat(cls, blocks: Sequence[Block]) -> Rows:
+        return cls(all_elements(blocks))
 
     def elements(self) -> list[Any]:
         return self._rows
 
-    def columns(self) -> Any:
-        return values.stack(self._rows)
+    def by_leaf(self, path: str = "") -> Any:
+        return nests.combine(lambda rows, _: type(self)(list(rows), self._shared), self._rows, path)
 
     def owned(self) -> Rows:
-        return Rows(list(map(values.copy, self._rows))) if self._shared else self
+        return type(self)(list(map(values.copy, self._rows))) if self._shared else self
 
     def lent(self) -> Rows:
-        return Rows(self._rows, shared=True)
+        return type(self)(self._rows, shared=True)
+
+
+class RaggedRows(Rows):
+    """The rows of a `RaggedTensor`. They may be plain arrays, but their batch is ragged again."""
+
+    __slots__ = ()
+
+
+class Fields(Block):
+    """Rows that are nests, with a block for each field, where not all fields are plain arrays."""
+
+    __slots__ = ("_length", "fields", "regular")
+
+    def __init__(self, fields: Any, length: int) -> None:
+        """`fields` is a nest of blocks, in which an array stands for its `Columns`."""
+        self._length, self.regular = length, True
+        self.fields = nests.map_leaves(self._field, fields)
+
+    def _field(self, field: Array | Block) -> Block:
+        block = Columns(field, self._length) if isinstance(field, np.ndarray) else field
+        self.regular &= block.regular
+        return block
+
+    def _map(self, fn: Callable[[Block], Block], length: int) -> Fields:
+        return Fields(nests.map_leaves(fn, self.fields), length)
+
+    @property
+    def shared(self) -> bool:
+        return any(field.shared for field in nests.leaves(self.fields))
+
+    def __len__(self) -> int:
+        return self._length
+
+    @property
+    def nbytes(self) -> int:
+        return sum(field.nbytes for field in nests.leaves(self.fields))
+
+    def layout(self) -> Any:
+        return Fields, layout(self.fields)
+
+    def cut(self, start: int, stop: int) -> Fields:
+        return self._map(lambda field: field.cut(start, stop), stop - start)
+
+    def take(self, rows: Array) -> Fields:
+        def take(field: Block) -> Block:
+            taken = field.take(rows)
+            # A few rows are not to keep alive the array that they are views of.
+            listed = type(taken) is Rows
+            return Rows(values.all_detached(taken.elements()), taken.shared) if listed else taken
+
+        return self._map(take, len(rows))
+
+    @classmethod
+    def concat(cls, blocks: Sequence[Fields]) -> Fields:
+        fields = nests.combine(lambda parts, _: joined(parts), [block.fields for block in blocks])
+        return Fields(fields, sum(map(len, blocks)))
+
+    def elements(self) -> list[Any]:
+        return nests.transpose(self.fields, self._length, lambda field: field.elements())
+
+    def columns(self) -> Any:
+        if not self.regular:
+            return super().columns()
+        return nests.map_leaves(lambda field: field.columns(), self.fields)
+
+    def by_leaf(self, path: str = "") -> Any:
+        return nests.combine(lambda parts, at: parts[0].by_leaf(at), [self.fields], path)
+
+    def compact(self) -> Fields:
+        return self._map(lambda field: field.compact(), self._length)
+
+    def owned(self) -> Fields:
+        return self._map(lambda field: field.owned(), self._length) if self.shared else self
+
+    def lent(self) -> Fields:
+        return self._map(lambda field: field.lent(), self._length)
+
+
+def fields_in(block: Block) -> list[Block]:
+    return nests.leaves(block.fields) if isinstance(block, Fields) else [block]
+
+
+def from_columns(columns: Any, length: int) -> Block:
+    """The block of a nest of arrays and blocks."""
+    if isinstance(columns, Block):
+        return columns
+    plain = not any(isinstance(leaf, Block) for leaf in nests.leaves(columns))
+    return Columns(columns, length) if plain else Fields(columns, length)
 
 
 class Failure:
@@ -191,14 +313,18 @@ def all_elements(blocks: Sequence[Block]) -> list[Any]:
     return list(chain.from_iterable(block.owned().elements() for block in blocks))
 
 
-def batch_of(blocks: Sequence[Block]) -> Any:
+def batch_of(blocks: Sequence[Block], path: str = "") -> Any:
     """The rows of all as a batch for a user's code. Raises `SpecError` if they are not alike."""
     if len(blocks) == 1 and blocks[0].regular:
         return blocks[0].owned().columns()
     if all(block.regular for block in blocks):
-        batch = values.join([block.columns() for block in blocks])
+        batch = values.join([block.columns() for block in blocks], path)
+    elif all(type(block) is RaggedRows for block in blocks):
+        return RaggedTensor._stack(all_elements(blocks), path)
+    elif type(blocks[0]) is Fields and type(whole := joined(blocks)) is Fields:
+        return nests.combine(batch_of, [whole.fields], path)
     else:
-        batch = values.stack(list(chain.from_iterable(block.elements() for block in blocks)))
+        batch = values.stack(list(chain.from_iterable(block.elements() for block in blocks)), path)
     if any(block.shared for block in blocks):
         # Stacking copied the numbers, but not what an object array points to.
         return nests.map_leaves(lambda a: values.copy(a) if a.dtype.hasobject else a, batch)
@@ -209,11 +335,16 @@ def joined(blocks: Sequence[Block]) -> Block:
     """The rows of all as one block, whatever they are like."""
     if len(blocks) == 1:
         return blocks[0]
-    if all(block.regular for block in blocks):
-        blocks = parts = [b if type(b) is Columns else Columns(b.columns(), len(b)) for b in blocks]
-        if len({part.layout() for part in parts}) == 1:
-            return Columns(batch_of(parts), sum(map(len, parts)))
-    return Rows(all_elements(blocks))
+    if len({block.layout() for block in blocks}) == 1:
+        return blocks[0].concat(blocks)
+    if all(block.regular for block in blocks) and any(type(b) is not Columns for b in blocks):
+        return joined([as_columns(block) for block in blocks])
+    return Rows.concat(blocks)
+
+
+def as_columns(block: Block) -> Columns:
+    """A regular block, with its strings as objects."""
+    return block if type(block) is Columns else Columns(block.columns(), len(block), block.shared)
 
 
 def in_order_of(picks: Array, block: Block) -> Block:
@@ -235,11 +366,17 @@ def slices_of(batch: Any, shared: bool = False) -> Block:
     size, _ = specs.unbatched(specs.spec_of(batch))
     if size is None:
         raise SpecError(f"{batch!r} has no leaf to slice")
-    return Rows(nests.transpose(batch, size, _slices), shared)
 
+    def rows_of(leaf: Any) -> Block:
+        if not isinstance(leaf, Composite):
+            return (
+                Columns(leaf, size, shared)
+                if type(leaf) is np.ndarray
+                else Rows(list(leaf), shared)
+            )
+        return (RaggedRows if isinstance(leaf, RaggedTensor) else Rows)(leaf._rows(), shared)
 
-def _slices(leaf: Any) -> list[Any]:
-    return leaf._slices() if isinstance(leaf, SparseTensor) else list(leaf)
+    return from_columns(nests.map_leaves(rows_of, batch), size)
 
 
 def layout(element: Any, axes: int = 0) -> Any:
@@ -249,7 +386,7 @@ def layout(element: Any, axes: int = 0) -> Any:
     if nests.is_nest(element):
         keys = tuple(element) if isinstance(element, dict) else type(element)
         return (keys, *[layout(part, axes) for part in nests.parts_of(element)])
-    if isinstance(element, np.ndarray | np.generic | SparseTensor):
+    if isinstance(element, np.ndarray | np.generic | Composite):
         return type(element), element.shape[axes:], element.dtype
     # Stacking would turn a tensor into an array, so it is like no other.
     return object() if is_tensor(element) else object

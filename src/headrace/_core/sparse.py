@@ -9,19 +9,13 @@ from typing import Any
 import numpy as np
 
 from headrace._core import casts, nests
-from headrace._core.arrays import Array, encoded, to_array
+from headrace._core.arrays import Array
+from headrace._core.composite import Composite, as_integers, as_values
 from headrace._core.errors import ArgumentError, SpecError
-from headrace._core.specs import Described, SparseTensorSpec, string
+from headrace._core.specs import SparseTensorSpec
 
 
-def _integers(name: str, value: Any) -> Array:
-    array = np.asarray(value)
-    if array.size and array.dtype.kind not in "iu":
-        raise ArgumentError(f"{name} must hold integers, not {array.dtype}")
-    return array.astype(np.int64, copy=False)
-
-
-class SparseTensor(Described):
+class SparseTensor(Composite):
     """The stored cells of an array: `values[i]` stands at `indices[i]`.
 
     >>> hr.SparseTensor([[0, 1]], [7], [2, 2]).to_dense()
@@ -29,15 +23,13 @@ class SparseTensor(Described):
            [0, 0]], dtype=int32)
     """
 
-    __slots__ = ("dense_shape", "indices", "values")
+    __slots__ = _names = ("indices", "values", "dense_shape")
+    _form = "sparse"
 
     def __init__(self, indices: Any, values: Any, dense_shape: Any) -> None:
-        self.dense_shape = _integers("dense_shape", dense_shape)
-        self.indices = _integers("indices", indices)
-        listed = isinstance(values, list | tuple)
-        self.values: Array = to_array(values) if listed else np.asarray(values)
-        if self.values.dtype.kind in "SUTO":
-            self.values = encoded(self.values)
+        self.dense_shape = as_integers("dense_shape", dense_shape)
+        self.indices = as_integers("indices", indices)
+        self.values: Array = as_values(values)
         if self.dense_shape.ndim != 1 or (self.dense_shape < 0).any():
             raise ArgumentError(f"dense_shape must be a list of sizes, not {dense_shape!r}")
         if self.values.ndim != 1:
@@ -57,35 +49,13 @@ class SparseTensor(Described):
                 f"dense_shape {self.dense_shape.tolist()}"
             )
 
-    @classmethod
-    def _of(cls, indices: Array, values: Array, dense_shape: Array) -> SparseTensor:
-        """From arrays that are known to be right."""
-        made = cls.__new__(cls)
-        made.indices, made.values, made.dense_shape = indices, values, dense_shape
-        return made
-
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.dense_shape.tolist())
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        dtype: np.dtype[Any] = self.values.dtype
-        return dtype
-
-    @property
-    def nbytes(self) -> int:
-        return self.indices.nbytes + self.values.nbytes
-
-    def copy(self) -> SparseTensor:
-        return self._of(self.indices.copy(), self.values.copy(), self.dense_shape.copy())
-
     def to_dense(self, default_value: Any = None) -> Array:
         """An array with `default_value` (0, or `b""` for strings) in each cell not stored."""
-        if default_value is None:
-            default_value = b"" if self.dtype == string else 0
-        dense = np.empty(self.shape, self.dtype)
-        dense.fill(default_value if self.dtype == string else casts.cast(default_value, self.dtype))
+        dense = self._filled(self.shape, default_value)
         if len(self.values):
             dense[tuple(self.indices.T)] = self.values if self.shape else self.values[-1]
         return dense
@@ -114,7 +84,13 @@ class SparseTensor(Described):
             np.array([len(tensors), *largest], np.int64),
         )
 
-    def _slices(self) -> list[SparseTensor]:
+    def _slice(self, start: int, stop: int) -> SparseTensor:
+        kept = (self.indices[:, 0] >= start) & (self.indices[:, 0] < stop)
+        indices, shape = self.indices[kept], np.array([stop - start, *self.shape[1:]], np.int64)
+        indices[:, 0] -= start
+        return self._of(indices, self.values[kept], shape)
+
+    def _rows(self) -> list[SparseTensor]:
         order = np.argsort(self.indices[:, 0], kind="stable")
         indices, values = self.indices[order], self.values[order]
         bounds = np.searchsorted(indices[:, 0], np.arange(self.shape[0] + 1)).tolist()

@@ -12,7 +12,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from headrace._core import casts, nests
-from headrace._core.arrays import PYTHON_NUMBERS, to_array
+from headrace._core.arrays import MOST_AXES, PYTHON_NUMBERS, to_array
 from headrace._core.errors import ArgumentError, ArgumentTypeError, SpecError
 from headrace._core.tensors import is_tensor, plainly
 
@@ -110,6 +110,9 @@ class _ArraySpec(LeafSpec):
         sizes = ["..."] if self.shape is None else ["?" if n is None else n for n in self.shape]
         return f"{self._dtype_name}[{','.join(map(str, sizes))}]"
 
+    def _like(self, shape: Any, dtype: Any) -> Self:
+        return type(self)(shape, dtype)
+
     def _fits(self, other: Self) -> bool:
         return self.dtype == other.dtype and shapes_agree(self.shape, other.shape)
 
@@ -118,14 +121,14 @@ class _ArraySpec(LeafSpec):
         if dtype is None or not (loose or self.dtype == other.dtype):
             raise mismatch(path, self, other)
         if self.shape is None or other.shape is None or len(self.shape) != len(other.shape):
-            return type(self)(None, dtype)
+            return self._like(None, dtype)
         sizes = zip(self.shape, other.shape, strict=True)
-        return type(self)([a if a == b else None for a, b in sizes], dtype)
+        return self._like([a if a == b else None for a, b in sizes], dtype)
 
-    def _batched(self, size: int | None) -> Self:
+    def _batched(self, size: int | None) -> LeafSpec:
         return self if self.shape is None else type(self)((size, *self.shape), self.dtype)
 
-    def _unbatched(self, path: str) -> tuple[int | None, Self]:
+    def _unbatched(self, path: str) -> tuple[int | None, LeafSpec]:
         if self.shape is None:
             return None, self
         if not self.shape:
@@ -150,6 +153,92 @@ class SparseTensorSpec(_ArraySpec):
 
     def __str__(self) -> str:
         return f"sparse {super().__str__()}"
+
+    def _components(self) -> tuple[LeafSpec, ...]:
+        rank = None if self.shape is None else len(self.shape)
+        indices, shape = TensorSpec((None, rank), np.int64), TensorSpec((rank,), np.int64)
+        return indices, TensorSpec((None,), self.dtype), shape
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class RaggedTensorSpec(_ArraySpec):
+    """A `RaggedTensor`. The `ragged_rank` axes after the first are ragged: by default, all."""
+
+    ragged_rank: int
+
+    def __init__(
+        self, shape: Any = None, dtype: Any = np.float32, ragged_rank: int | None = None
+    ) -> None:
+        super().__init__(shape, dtype)
+        axes = MOST_AXES if self.shape is None else len(self.shape)
+        rank = len(self.shape or ()) - 1 if ragged_rank is None else ragged_rank
+        if rank not in range(1, axes):
+            raise ArgumentError(
+                "ragged_rank must be at least 1, and less than the number of axes in shape. "
+                f"These are {ragged_rank} and {self.shape}"
+            )
+        object.__setattr__(self, "ragged_rank", int(rank))
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, ragged_rank={self.ragged_rank})"
+
+    def __str__(self) -> str:
+        return f"ragged({self.ragged_rank}) {super().__str__()}"
+
+    def __reduce__(self) -> Any:
+        return type(self), (self.shape, self.dtype, self.ragged_rank)
+
+    def _like(self, shape: Any, dtype: Any) -> Self:
+        return type(self)(shape, dtype, self.ragged_rank)
+
+    def _batched(self, size: int | None) -> LeafSpec:
+        return ragged_spec(self.shape and (size, *self.shape), self.dtype, self.ragged_rank + 1)
+
+    def _unbatched(self, path: str) -> tuple[int | None, LeafSpec]:
+        row = ragged_spec(self.shape and self.shape[1:], self.dtype, self.ragged_rank - 1)
+        return self.shape[0] if self.shape else None, row
+
+    def _components(self) -> tuple[LeafSpec, ...]:
+        rows = self.shape[0] if self.shape else None
+        values = ragged_spec(
+            self.shape and (None, *self.shape[2:]), self.dtype, self.ragged_rank - 1
+        )
+        return values, TensorSpec((None if rows is None else rows + 1,), np.int64)
+
+
+class RaggedRowSpec(TensorSpec):
+    """An array that is a row of a `RaggedTensor`, so that a batch of them is ragged again."""
+
+    __slots__ = ()
+    ragged_rank = 0
+    __hash__ = TensorSpec.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TensorSpec) and (self.shape, self.dtype) == (
+            other.shape,
+            other.dtype,
+        )
+
+    def __repr__(self) -> str:
+        return repr(TensorSpec(self.shape, self.dtype))
+
+    def _batched(self, size: int | None) -> LeafSpec:
+        return ragged_spec(self.shape and (size, *self.shape), self.dtype, 1)
+
+    def _unbatched(self, path: str) -> tuple[int | None, LeafSpec]:
+        return TensorSpec(self.shape, self.dtype)._unbatched(path)
+
+
+def ragged_spec(shape: Any, dtype: Any, ragged_rank: int) -> _ArraySpec:
+    return (
+        RaggedTensorSpec(shape, dtype, ragged_rank) if ragged_rank else RaggedRowSpec(shape, dtype)
+    )
+
+
+def same_kind(one: Any, other: Any) -> bool:
+    """Whether two leaves describe the same type of value, whatever its shape and dtype."""
+    related = isinstance(one, type(other)) or isinstance(other, type(one))
+    return related and getattr(one, "ragged_rank", 0) == getattr(other, "ragged_rank", 0)
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -256,6 +345,8 @@ def check_spec(name: str, spec: Any) -> Spec:
     def checked(leaf: Any) -> LeafSpec:
         if from_tensorflow(leaf) and (kind := _NAMESAKES.get(type(leaf).__name__)):
             return kind(leaf.shape, leaf.dtype)
+        if from_tensorflow(leaf) and type(leaf).__name__ == "RaggedTensorSpec":
+            return ragged_spec(leaf.shape, leaf.dtype, leaf.ragged_rank)
         if not isinstance(leaf, LeafSpec):
             raise ArgumentTypeError(
                 f"{name} is a spec such as hr.TensorSpec, or a tuple or dict of them. "
@@ -297,7 +388,7 @@ def require_compatible(expected: Spec, found: Spec, path: str = "") -> None:
         require_compatible(*pair)
     if nests.is_nest(expected):
         return
-    if type(expected) is not type(found) or not expected._fits(found):
+    if not same_kind(expected, found) or not expected._fits(found):
         raise mismatch(path, expected, found)
 
 
@@ -318,7 +409,7 @@ def widened(one: Spec, other: Spec, path: str = "", loose: bool = False) -> Spec
         return None
     if nests.is_nest(one):
         return nests.rebuild(one, [widened(*pair, loose) for pair in pairs])
-    if type(one) is not type(other):
+    if not same_kind(one, other):
         raise mismatch(path, one, other)
     return one._widened(other, path, loose)
 

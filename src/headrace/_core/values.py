@@ -11,7 +11,9 @@ import numpy as np
 
 from headrace._core import arrays, casts, nests
 from headrace._core.arrays import WHOLE_FLOATS, Array, encode, encoded, objects, to_array
+from headrace._core.composite import Composite
 from headrace._core.errors import ArgumentError, SpecError
+from headrace._core.ragged import RaggedTensor
 from headrace._core.sparse import SparseTensor
 from headrace._core.specs import (
     DatasetSpec,
@@ -37,7 +39,9 @@ _ATOMS = SCALARS | _TEXTS
 _FIXED = _ATOMS | PYTHON_NUMBERS
 _USUAL = (np.ndarray, tuple, int, float, np.generic, bytes, list, dict)
 """Ruling these out is faster than asking whether a value is a `Mapping`."""
-_COPIED = (np.void, bytearray, SparseTensor)
+_COPIED = (np.void, bytearray, Composite)
+_COMPOSITES: dict[str, Any] = {kind.__name__: kind for kind in (SparseTensor, RaggedTensor)}
+"""TensorFlow has the same names for them and for their components."""
 _OWN = _ATOMS | {np.ndarray}
 _MAY_BE_VIEWS = (np.ndarray, np.void)
 
@@ -150,8 +154,8 @@ def _result(leaf: Any) -> Any:
 def _of_tensorflow(leaf: Any) -> Any:
     """A ported function may go on using TensorFlow's ops, whose tensors are tf.data's elements."""
     kind = type(leaf).__name__
-    if kind == "SparseTensor":
-        return SparseTensor(*map(_result, (leaf.indices, leaf.values, leaf.dense_shape)))
+    if composite := _COMPOSITES.get(kind):
+        return composite(*(_result(getattr(leaf, name)) for name in composite._names))
     return _result(leaf.numpy()) if kind in ("EagerTensor", "ResourceVariable") else leaf
 
 
@@ -215,7 +219,7 @@ def size_of(element: Any) -> int:
         return size_of(element._held)
     if isinstance(element, DatasetValue):
         return 512 + element._held_bytes()
-    # Sparse tensors and other libraries' tensors have `nbytes`.
+    # Composites and other libraries' tensors have `nbytes`.
     told = getattr(element, "nbytes", None)
     return told + 32 if isinstance(told, int) else sys.getsizeof(element)
 
@@ -271,9 +275,9 @@ def _cast(spec: TensorSpec, value: Any, exact: bool, path: str) -> Any:
     return cast
 
 
-def stack(elements: Sequence[Any]) -> Any:
+def stack(elements: Sequence[Any], path: str = "") -> Any:
     """One batch. Raises `SpecError` unless the elements' nests, shapes and dtypes agree."""
-    return nests.combine(stack_leaves, elements)
+    return nests.combine(stack_leaves, elements, path)
 
 
 def stack_leaves(leaves: Sequence[Any], path: str) -> Any:
@@ -283,9 +287,9 @@ def stack_leaves(leaves: Sequence[Any], path: str) -> Any:
     if not kinds <= _OWN and any(hasattr(kind, "__dlpack__") for kind in kinds - _OWN):
         leaves = list(map(plainly, leaves))
         kinds = set(map(type, leaves))
-    if kinds == {SparseTensor}:
-        return SparseTensor._stack(leaves, path)
-    if not any(issubclass(kind, np.generic | SparseTensor) or kind is np.ndarray for kind in kinds):
+    if len(kinds) == 1 and isinstance(leaves[0], Composite):
+        return leaves[0]._stack(leaves, path)
+    if not any(issubclass(kind, np.generic | Composite) or kind is np.ndarray for kind in kinds):
         return objects(leaves, len(leaves))
     if not all(issubclass(kind, np.generic) or kind is np.ndarray for kind in kinds):
         raise _unequal(leaves, path)
@@ -299,13 +303,13 @@ def _unequal(leaves: Sequence[Any], path: str) -> SpecError:
     at, other = next((at, s) for at, s in enumerate(map(spec_of, leaves)) if s != first)
     return SpecError(
         f"{nests.field_name(path)} is {first} in the batch's first element, but {other} in its "
-        f"element {at}. padded_batch takes elements of several shapes"
+        f"element {at}. padded_batch takes elements of several shapes, as does ragged_batch"
     )
 
 
-def join(batches: Sequence[Any]) -> Any:
+def join(batches: Sequence[Any], path: str = "") -> Any:
     """Batches of dense leaves as one."""
-    return nests.combine(_join_leaves, batches)
+    return nests.combine(_join_leaves, batches, path)
 
 
 def _join_leaves(parts: Sequence[Array], path: str) -> Array:

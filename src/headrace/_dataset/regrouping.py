@@ -12,7 +12,7 @@ from headrace._ops.batch import Batch, Rebatch, Unbatch
 from headrace._ops.group import Buckets, Groups
 from headrace._ops.interleave import DEFAULT_CYCLE, Interleave
 from headrace._ops.nested import FlatMap
-from headrace._ops.padding import PaddedBatch, SparseBatch
+from headrace._ops.padding import PaddedBatch, RaggedBatch, SparseBatch
 from headrace._ops.ranks.for_rank import regrouped
 from headrace._ops.window import Window
 from headrace._plan import checks
@@ -58,6 +58,17 @@ class Regrouping(Handle):
         node = PaddedBatch(
             self._node, batch_size, drop_remainder, padded_shapes, padding_values, name=name
         )
+        return dataset_of(regrouped(node), self)
+
+    def ragged_batch(
+        self, batch_size: int, drop_remainder: bool = False, name: str | None = None
+    ) -> Dataset:
+        """`batch`, with a `RaggedTensor` for each array whose spec has an open size.
+
+        >>> next(iter(hr.Dataset.range(3).map(np.arange).ragged_batch(3))).to_list()
+        [[], [0], [0, 1]]
+        """
+        node = RaggedBatch(self._node, batch_size, drop_remainder, name=name)
         return dataset_of(regrouped(node), self)
 
     def sparse_batch(self, batch_size: int, row_shape: Any, name: str | None = None) -> Dataset:

@@ -9,8 +9,8 @@ import numpy as np
 from headrace._core import casts, nests, specs
 from headrace._core.arrays import too_wide
 from headrace._core.blocks import Block, Item
+from headrace._core.composite import Composite
 from headrace._core.errors import SpecError
-from headrace._core.sparse import SparseTensor
 from headrace._core.specs import Spec
 from headrace._plan.node import Node
 
@@ -41,6 +41,6 @@ def _outline(leaf: Any) -> Spec:
         # An empty list and a large Python float do not tell the dtype of the rows after them.
         if casts.is_blank(leaf) or (leaf.dtype == np.float64 and too_wide(np.asarray(leaf)).any()):
             return specs.UNSEEN
-    elif not isinstance(leaf, SparseTensor | bytes | str):
+    elif not isinstance(leaf, Composite | bytes | str):
         return specs.UNSEEN
     return specs.spec_of(leaf)

@@ -7,10 +7,11 @@ from functools import cached_property, partial
 from typing import Any
 
 from headrace._core import nests, specs
-from headrace._core.blocks import Block, Columns, Failure, Rows, batch_of, slices_of
+from headrace._core.blocks import Block, Columns, Failure, Rows, as_columns, batch_of, slices_of
 from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.specs import Spec, TensorSpec
 from headrace._ops.memory import Stored
+from headrace._ops.ragged import ragged_batch_of, ragged_leaves
 from headrace._ops.shard import partitioned
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, fixed, replaying, replays
@@ -45,11 +46,19 @@ class Batching(Stage):
         return self.source
 
     def make(self, blocks: Sequence[Block]) -> Any:
-        return batch_of(blocks)
+        return ragged_batch_of(blocks, self._ragged) if self._ragged else batch_of(blocks)
 
-    def reshapes(self) -> bool:
-        """Whether `make` only stacks regular rows, so that a reshape does many groups at once."""
-        return True
+    @cached_property
+    def _ragged(self) -> dict[str, Any]:
+        """Only the spec tells the rows of a ragged tensor from other arrays."""
+        # There is a `Stored` for each window, and its spec is read off plain arrays.
+        rows = self.reading()
+        return {} if type(rows) is Stored else ragged_leaves(rows.spec(guess=False))
+
+    def make_all(self, block: Block, size: int) -> Block | None:
+        """What `make` gives for each group of `size` rows, if there is a faster way to it."""
+        only_stacks = type(self).make is Batching.make and block.regular and not self._ragged
+        return reshaped(block, size) if only_stacks else None
 
     def cardinality(self) -> int:
         rows, (size,) = self.source.cardinality(), self.sizes()
@@ -88,7 +97,6 @@ class Batching(Stage):
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         sizes = self.sizes()
         steady, largest = len(sizes) == 1, max(sizes)
-        reshapes = steady and self.reshapes()
         upstream, turn = at or (None, 0)
         with Cursor(self.reading(), run, upstream) as source:
             held: list[Block] = []
@@ -97,6 +105,8 @@ class Batching(Stage):
             while True:
                 size = sizes[turn]
                 want = min(demand.want * size if steady else size, ALL) - rows
+                if not source.held:
+                    at_once = steady
                 count = source.ready(want, min(demand.most * largest, ALL) - rows)
                 if count and source.failed:
                     if failure := self.failed_group(source, size - rows):
@@ -106,13 +116,14 @@ class Batching(Stage):
                     yield source.take(1)[0], replaying(start, failures)
                     failures += 1
                     continue
-                groups = min(count // size, demand.most) if reshapes and not rows else 0
+                groups = min(count // size, demand.most) if at_once and not rows else 0
                 if groups > 1 and source.kind is not Columns:
-                    groups = min(groups, _LAZY_ROWS // size) if source.peek(1).regular else 0
+                    groups = min(groups, _LAZY_ROWS // size)
                 if groups > 1:
-                    item, after = source.take(groups * size)
-                    assert isinstance(item, Block)
-                    yield _reshaped(item, groups, size), _every(after, size)
+                    if not (made := self._made_all(source.peek(groups * size), size)):
+                        at_once = False
+                        continue
+                    yield made, _every(source.take(groups * size)[1], size)
                     start = partial(_start, source.position(), turn)
                 else:
                     if count:
@@ -126,6 +137,12 @@ class Batching(Stage):
                     start = partial(_start, source.position(), turn)
                     yield self._made(held), replaying(start, -1)
                 rows = failures = 0
+
+    def _made_all(self, block: Block, size: int) -> Block | None:
+        try:
+            return self.make_all(block, size)
+        except SpecError:  # Each group then fails on its own.
+            return None
 
     def _made(self, held: list[Block]) -> Block | Failure:
         """Empties `held`."""
@@ -185,8 +202,8 @@ class SelectedBatches(Batching):
     def make(self, blocks: Sequence[Block]) -> Any:
         return self.whole.make(blocks)
 
-    def reshapes(self) -> bool:
-        return self.whole.reshapes()
+    def make_all(self, block: Block, size: int) -> Block | None:
+        return self.whole.make_all(block, size)
 
     def failed_group(self, source: Cursor, missing: int) -> Failure:
         failure, _ = source.take(1)
@@ -207,9 +224,11 @@ def _every(after: After, size: int) -> After:
     return lambda groups: [[after(groups * size), 0], 0]
 
 
-def _reshaped(block: Block, groups: int, size: int) -> Block:
-    columns = Columns(block.columns(), len(block), block.shared)
-    return columns.map(lambda array: array.reshape(groups, size, *array.shape[1:]), groups)
+def reshaped(block: Block, size: int) -> Block:
+    groups = len(block) // size
+    return as_columns(block).map(
+        lambda array: array.reshape(groups, size, *array.shape[1:]), groups
+    )
 
 
 @operator("batch")
@@ -304,8 +323,7 @@ def _common_size(columns: Any) -> int | None:
 
 def _flattened(block: Block, size: int) -> Block:
     rows = len(block) * size
-    columns = Columns(block.columns(), len(block), block.shared)
-    return columns.map(lambda array: array.reshape(rows, *array.shape[2:]), rows)
+    return as_columns(block).map(lambda array: array.reshape(rows, *array.shape[2:]), rows)
 
 
 def _within(marks: After, first: int, size: int) -> After:

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from headrace._core import nests
 from headrace._core.blocks import Block, Columns, Failure, Item, alike_runs, joined
-from headrace._core.sparse import SparseTensor
+from headrace._core.composite import Composite
 from headrace._ops.partition import shares_files
 from headrace._ops.shard import partitioned
 from headrace._plan.cursor import Cursor, numbered
@@ -108,8 +108,8 @@ class Packer:
         block = joined(self._waiting)
         self._waiting, self._size = [], 0
         if not block.regular and len(block) > 1 and len(next(alike_runs(block))) == len(block):
-            first = nests.leaves(block.elements()[0])
-            if not any(isinstance(leaf, SparseTensor) for leaf in first):
+            first = nests.leaves(block.cut(0, 1).elements()[0])
+            if not any(isinstance(leaf, Composite) for leaf in first):
                 block = Columns(block.columns(), len(block))
         return [block.lent()]
 

@@ -192,4 +192,6 @@ def _sliced(result: Any, rows: int) -> Block:
             f"a vectorized function must return one row for each that it gets, but it got {rows} "
             f"and returned {specs.show(specs.spec_of(result))}"
         )
-    return slices_of(result)
+    # The spec is inferred from single rows, which do not show that they were ragged.
+    block = slices_of(result)
+    return block if block.regular else Rows(block.elements())

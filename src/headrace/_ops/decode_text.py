@@ -11,8 +11,8 @@ import numpy as np
 from headrace._core import nests, specs
 from headrace._core.arrays import objects
 from headrace._core.blocks import Block, Columns, Rows
+from headrace._core.composite import Composite
 from headrace._core.errors import ArgumentError, SpecError
-from headrace._core.sparse import SparseTensor
 from headrace._core.values import Optional
 from headrace._ops.elementwise import Elementwise
 from headrace._plan import checks
@@ -85,8 +85,8 @@ class DecodeText(Elementwise):
             else:
                 texts = map(self._decoded, cells)
             return objects(texts, len(cells)).reshape(value.shape)
-        if isinstance(value, SparseTensor):
-            return SparseTensor._of(value.indices, self._decoded(value.values), value.dense_shape)
+        if isinstance(value, Composite):
+            return value._with_values(self._decoded(value.values))
         if isinstance(value, Optional) and value.has_value():
             return Optional((self._decoded(value.get_value()),))
         if isinstance(value, Handle):

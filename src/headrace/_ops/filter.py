@@ -9,8 +9,8 @@ import numpy as np
 
 from headrace._core import nests, specs
 from headrace._core.blocks import Block, Failure, Item, Rows
+from headrace._core.composite import Composite
 from headrace._core.errors import ArgumentTypeError
-from headrace._core.sparse import SparseTensor
 from headrace._core.values import SCALARS, all_detached
 from headrace._ops.calls import ROWS_AT_ONCE, Mapper, call, measured, verdict
 from headrace._ops.map import Map
@@ -157,8 +157,8 @@ def identity(element: Any) -> Hashable:
     """Equal for elements that are equal in value."""
     if nests.is_nest(element):
         return nests.frozen(nests.map_leaves(identity, element))
-    if isinstance(element, SparseTensor):
-        return identity((element.indices, element.values, element.dense_shape))
+    if isinstance(element, Composite):
+        return identity(element._components())
     if isinstance(element, np.ndarray):
         return element.shape, tuple(element.flat) if element.dtype.hasobject else element.tobytes()
     hashable: Hashable = element

@@ -183,12 +183,7 @@ class SparseSlices(Slices):
     @cached_property
     def _block(self) -> Block:
         rows = slices_of(self._arrays, shared=True).elements()
-        return Rows([(row.indices, row.values, row.dense_shape) for row in rows], shared=True)
+        return Rows([row._components() for row in rows], shared=True)
 
     def spec(self, guess: bool) -> Spec:
-        rank, dtype = len(self.tensors.shape) - 1, self.tensors.dtype
-        return (
-            TensorSpec((None, rank), np.int64),
-            TensorSpec((None,), dtype),
-            TensorSpec((rank,), np.int64),
-        )
+        return specs.unbatched(specs.spec_of(self.tensors))[1]._components()

@@ -1,29 +1,45 @@
-"""Batches of elements whose shapes differ: `padded_batch` and `sparse_batch`."""
+"""Batches of elements whose shapes differ: `padded_batch`, `ragged_batch` and `sparse_batch`."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from functools import cached_property, partial
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
 from headrace._core import casts, nests, specs, values
 from headrace._core.arrays import Array, encode
-from headrace._core.blocks import Block, all_elements
+from headrace._core.blocks import (
+    Block,
+    Rows,
+    all_elements,
+    as_columns,
+    fields_in,
+    from_columns,
+    joined,
+)
+from headrace._core.composite import Composite
 from headrace._core.errors import ArgumentError, ArgumentTypeError, SpecError
+from headrace._core.ragged import splits_of
+from headrace._core.spans import Lists, Spans
 from headrace._core.sparse import SparseTensor
 from headrace._core.specs import Shape, SparseTensorSpec, Spec, TensorSpec, string
 from headrace._core.tensors import on_host
-from headrace._ops.batch import Batch, Batching
+from headrace._ops.batch import Batch, Batching, reshaped
+from headrace._ops.ragged import ragged_leaves
 from headrace._plan import checks
 from headrace._plan.fields import arg, per_node
 from headrace._plan.node import Node, operator
 from headrace._plan.walks import walk
 
 _PADDED = values.SCALARS | {np.ndarray, bytes, str}
+_CELLS_AT_ONCE = 1 << 21
+"""Padding can make much of little, so more than this is made one batch at a time."""
 
 
 def plain(name: str, value: Any) -> Any:
@@ -81,7 +97,7 @@ class Padding:
 
         return _along(one, element, self.shapes, self.fills, "")
 
-    def batch(self, elements: Sequence[Any], source: Node | None = None) -> Any:
+    def batch(self, elements: Sequence[Any], source: Node) -> Any:
         return _along(self._pad, _gathered(elements, source), self.shapes, self.fills, "")
 
     def _pad(self, leaves: _Leaves, wanted: Any, fill: Any, path: str) -> Array:
@@ -101,6 +117,40 @@ class Padding:
                 padded[tuple(map(slice, row.shape))] = row
         return batch
 
+    def batches(self, block: Block, size: int) -> Block | None:
+        """Pads lists where they lie, for all groups of `size` rows at once. None if it cannot."""
+        if not all(field.regular or isinstance(field, Lists) for field in fields_in(block)):
+            return None
+        made = _along(partial(_pad_column, size), block.by_leaf(), self.shapes, self.fills, "")
+        return None if False in nests.leaves(made) else from_columns(made, len(block) // size)
+
+
+def _pad_column(size: int, column: Any, wanted: Any, fill: Any, path: str) -> Block | bool:
+    """False for what `Padding.batch` must pad row by row, or refuse."""
+    wanted = specs.as_shape(wanted, "padded_shapes")
+    if not isinstance(column, Lists):
+        rows = as_columns(column.owned())
+        _fill_value(fill, rows.data.dtype, path)
+        # The objects in an array may be lists of several lengths.
+        dense = isinstance(column, Spans) or not rows.data.dtype.hasobject
+        fits = specs.shapes_agree(wanted, rows.data.shape[1:]) and not casts.is_blank(rows.data)
+        return dense and fits and reshaped(rows, size)
+    dtype, inner = column.buffer.dtype, column.buffer.shape[1:]
+    widths = column.lengths().reshape(-1, size).max(axis=1)
+    if not specs.shapes_agree(wanted, (None, *inner)):
+        return False
+    if wanted and wanted[0] is not None:
+        if widths.max() > wanted[0]:
+            return False
+        widths[:] = wanted[0]
+    splits = splits_of(widths.repeat(size))
+    if len(widths) > 1 and splits[-1] * math.prod(inner) > _CELLS_AT_ONCE:
+        return False
+    cells = np.full((splits[-1], *inner), _fill_value(fill, dtype, path), dtype)
+    column.copy_to(cells, splits[:-1])
+    bounds = zip(pairwise(splits[::size].tolist()), widths.tolist(), strict=True)
+    return Rows([cells[start:stop].reshape(size, width, *inner) for (start, stop), width in bounds])
+
 
 def _doubted(guessed: Spec) -> Spec:
     """Padding is asked for because some size varies. If the samples showed none, any may."""
@@ -109,7 +159,20 @@ def _doubted(guessed: Spec) -> Spec:
         return guessed
     if any(None in leaf.shape for leaf in leaves):
         return guessed
-    return nests.map_leaves(lambda leaf: TensorSpec([None] * len(leaf.shape), leaf.dtype), guessed)
+    return _opened(guessed)
+
+
+def _opened(guessed: Spec, declared: Spec = specs.UNSEEN) -> Spec:
+    """With every size open that is not declared."""
+    if nests.is_nest(guessed):
+        parts = (
+            _opened(guessed[key], declared[key] if nests.is_nest(declared) else declared)
+            for key in nests.keys_of(guessed)
+        )
+        return guessed and nests.rebuild(guessed, parts)
+    if specs.is_unseen(declared) and isinstance(guessed, TensorSpec) and guessed.shape:
+        return TensorSpec([None] * len(guessed.shape), guessed.dtype)
+    return guessed
 
 
 class _Leaves:
@@ -122,8 +185,6 @@ class _Leaves:
         if not kinds <= _PADDED:
             leaves = [_as_array(leaf, path) for leaf in leaves]
             kinds = set(map(type, leaves))
-        if SparseTensor in kinds:
-            raise SpecError(f"{nests.field_name(path)} is sparse, and only arrays are padded")
         self.path = path
         self.rows: Any
         if kinds == {np.ndarray}:
@@ -160,6 +221,9 @@ class _Leaves:
 
 def _as_array(leaf: Any, path: str) -> Any:
     """A list is left in a column of lists of several lengths."""
+    if isinstance(leaf, Composite):
+        found = f"{nests.field_name(path)} is {specs.spec_of(leaf)}"
+        raise SpecError(f"{found}, and only arrays are padded")
     return values.convert_result(leaf) if type(leaf) is list else on_host(leaf, path)
 
 
@@ -168,10 +232,8 @@ def _dtypes_seen(source: Node) -> dict[str, Any]:
     return {}
 
 
-def _gathered(elements: Sequence[Any], source: Node | None) -> Any:
+def _gathered(elements: Sequence[Any], source: Node) -> Any:
     """A nest of `_Leaves`. Where all are empty lists, they take the dtype of `source`'s others."""
-    if source is None:
-        return nests.combine(_Leaves, elements)
     seen = _dtypes_seen(source)
 
     def gather(column: Sequence[Any], path: str) -> _Leaves:
@@ -187,6 +249,11 @@ def _gathered(elements: Sequence[Any], source: Node | None) -> Any:
     return nests.combine(gather, elements)
 
 
+def _can_sample(source: Node) -> bool:
+    """A second look at a generator could take rows from the pass that is under way."""
+    return not any(node.traits().checksummed for node in walk(source))
+
+
 def _dtypes_ahead(source: Node) -> dict[str, Any]:
     found: dict[str, Any] = {}
 
@@ -194,10 +261,8 @@ def _dtypes_ahead(source: Node) -> dict[str, Any]:
         if isinstance(column[0], TensorSpec):
             found[path] = column[0].dtype
 
-    # A second look at a generator could take rows from the pass that is under way.
-    guess = not any(node.traits().checksummed for node in walk(source))
     with suppress(SpecError):
-        nests.combine(note, [source.spec(guess)])
+        nests.combine(note, [source.spec(_can_sample(source))])
     return found
 
 
@@ -269,12 +334,39 @@ class PaddedBatch(Batch):
         size = self.batch_size if self.drop_remainder else None
         return Padding(self.padded_shapes, self.padding_values).spec(self.source, size, guess)
 
-    def reshapes(self) -> bool:
-        return False
+    def make_all(self, block: Block, size: int) -> Block | None:
+        return Padding(self.padded_shapes, self.padding_values).batches(block, size)
 
     def make(self, blocks: Sequence[Block]) -> Any:
+        block = joined(blocks)
+        if made := self.make_all(block, len(block)):
+            return made.elements()[0]
         padding = Padding(self.padded_shapes, self.padding_values)
-        return padding.batch(all_elements(blocks), self.source)
+        return padding.batch(all_elements([block]), self.source)
+
+
+@operator("ragged_batch")
+class RaggedBatch(Batch):
+    """As in tf.data, the spec says which axes are ragged, so that all batches are of one type."""
+
+    def _rows(self, guess: bool) -> Spec:
+        element = self.source.spec(guess)
+        if guess and not specs.is_known(declared := self.source.spec(guess=False)):
+            element = _doubted(element) if _can_sample(self.source) else _opened(element, declared)
+
+        def ragged(leaf: Any) -> Any:
+            if type(leaf) is not TensorSpec or None not in (shape := leaf.shape or ()):
+                return leaf
+            return specs.ragged_spec(shape, leaf.dtype, len(shape) - 1 - shape[::-1].index(None))
+
+        return nests.map_leaves(ragged, element)
+
+    def spec(self, guess: bool) -> Spec:
+        return specs.batched(self._rows(guess), self.batch_size if self.drop_remainder else None)
+
+    @cached_property
+    def _ragged(self) -> dict[str, Any]:
+        return ragged_leaves(self._rows(_can_sample(self.source)), unseen=True)
 
 
 def _row_shape(name: str, value: Any) -> tuple[int | None, ...]:
@@ -295,9 +387,6 @@ class SparseBatch(Batching):
 
     def sizes(self) -> Sequence[int]:
         return (self.batch_size,)
-
-    def reshapes(self) -> bool:
-        return False
 
     def spec(self, guess: bool) -> Spec:
         row = self.source.spec(guess)

@@ -7,14 +7,16 @@ row leaves as soon as enough have come, and nothing is read before it is needed.
 from __future__ import annotations
 
 from collections import deque
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from headrace._core import nests, values
 from headrace._core.arrays import Array, objects
-from headrace._core.blocks import Block, Columns, Failure, Rows
+from headrace._core.blocks import Block, Columns, Failure, Fields, Rows, as_columns, fields_in
 from headrace._core.errors import ArgumentError, StateError
+from headrace._core.ragged import splits_of
+from headrace._core.spans import Lists, Packed, Spans
 from headrace._core.specs import Spec
 from headrace._kernel import rng as kernel
 from headrace._ops.bases import Picking
@@ -124,43 +126,84 @@ def _by_index(source: Indexed, run: Run, key: int, slots: int, done: int, demand
 
 
 class _RowBuffer:
-    """Rows at numbered places: an array for each leaf while all are alike, else one of objects."""
+    """Rows at numbered places. They are kept as the first block has them, until one differs."""
 
     def __init__(self, like: Block, places: int) -> None:
-        self._places = places
-        self._layout = like.layout() if isinstance(like, Columns) else None
-        if self._layout is None:
-            self._data: Any = np.empty(places, object)
-        else:
+        self._places, self._layout = places, like.layout()
+        self._kind = type(like)
+        self._data: Any
+        if isinstance(like, Fields):
+            self._data = nests.map_leaves(lambda field: _RowBuffer(field, places), like.fields)
+        elif isinstance(like, Packed):
+            self._data = _PackedBuffer(like, places)
+        elif isinstance(like, Columns):
             self._data = nests.map_leaves(
-                lambda array: np.empty((places, *array.shape[1:]), array.dtype), like.columns()
+                lambda array: np.empty((places, *array.shape[1:]), array.dtype), like.data
             )
+        else:
+            self._data = np.empty(places, object)
+            if not isinstance(like, Rows):
+                self._kind = self._layout = Rows
 
     def put(self, places: Array, block: Block) -> None:
-        if self._layout is not None:
-            if isinstance(block, Columns) and block.layout() == self._layout:
-                for shelf, array in zip(*map(nests.leaves, (self._data, block.data)), strict=True):
-                    shelf[places] = array
-                return
-            self._data = _as_objects(Columns(self._data, self._places))
-            self._layout = None
-        self._data[places] = _as_objects(block)
+        if self._kind is Spans and type(block) is Columns:
+            strings = as_columns(self.take(np.arange(self._places)))
+            self._kind, self._layout, self._data = Columns, strings.layout(), strings.data
+        if self._kind is Columns and block.regular:
+            block = as_columns(block)
+        elif self._kind is Fields and type(block) is Columns:
+            block = Fields(block.data, len(block))
+        if self._layout is not Rows and block.layout() != self._layout:
+            self._data = _as_objects(self.take(np.arange(self._places)))
+            self._kind = self._layout = Rows
+        if issubclass(self._kind, Rows):
+            self._data[places] = _as_objects(block)
+        elif isinstance(block, Fields):
+            for buffer, field in zip(*map(nests.leaves, (self._data, block.fields)), strict=True):
+                buffer.put(places, field)
+        elif isinstance(block, Packed):
+            self._data.put(places, block)
+        else:
+            for held, array in zip(*map(nests.leaves, (self._data, block.columns())), strict=True):
+                held[places] = array
 
     def take(self, places: Array) -> Block:
-        if self._layout is None:
-            rows = self._data[places].tolist()
-            self._data[places] = None
-            return Rows(rows)
-        return Columns(self._data, self._places).take(places)
+        if self._kind is Columns:
+            return Columns(self._data, self._places).take(places)
+        if self._kind is Fields:
+            return Fields(nests.map_leaves(lambda one: one.take(places), self._data), len(places))
+        if issubclass(self._kind, Packed):
+            return cast(Block, self._data.take(places))
+        rows, self._data[places] = self._data[places].tolist(), None
+        return cast(type[Rows], self._kind)(rows)
+
+
+class _PackedBuffer:
+    """Rows are appended to one array. When it is full, those still held move to a new one."""
+
+    def __init__(self, like: Packed, places: int) -> None:
+        starts, ends = np.zeros((2, places), np.int64)
+        self._held, self._used = type(like)(like.items()[:0].copy(), starts, ends), 0
+
+    def put(self, places: Array, block: Packed) -> None:
+        splits = splits_of(block.lengths())
+        if self._used + splits[-1] > len(self._held.buffer):
+            self._used = count = int(self._held.lengths().sum())
+            self._held = self._held.copied(room=count // 2 + 2 * splits[-1])
+        held = self._held
+        splits += self._used
+        block.copy_to(held.buffer, splits[:-1])
+        held.starts[places], held.ends[places], self._used = splits[:-1], splits[1:], splits[-1]
+
+    def take(self, places: Array) -> Block:
+        held = self._held
+        starts, ends = held.starts[places], held.ends[places]
+        held.ends[places] = starts
+        return type(held)(held.buffer, starts, ends)
 
 
 def _as_objects(block: Block) -> Array:
     return objects(values.all_detached(block.elements()), len(block))
-
-
-def _kept(block: Block) -> Block:
-    block = block.owned()
-    return Columns(block.columns(), len(block)) if block.regular else block
 
 
 class _Position(NamedTuple):
@@ -203,12 +246,12 @@ class _Stream:
                 return
             added = np.arange(len(inputs), min(self._consumed, self._slots))
             self._held = np.concatenate([places, added])
-            self._shelve(blocks, np.concatenate([np.sort(inputs), added]))
+            self._store(blocks, np.concatenate([np.sort(inputs), added]))
             yield from self._slide()
         order, done = _drain(self._key, self._held), self._drained
         while done < len(order):
             places = order[done : done + min(len(self._free), self._demand.most)]
-            yield self._shelf.take(places), self._after(drained=done)
+            yield self._buffer.take(places), self._after(drained=done)
             done += len(places)
 
     def _after(self, sliding: bool = False, drained: int | None = None) -> After:
@@ -247,7 +290,7 @@ class _Stream:
                 continue
             start, stop = np.searchsorted(wanted, [row, row + len(chunk[0])])
             if start < stop:
-                blocks.append(_kept(chunk[0].take(wanted[start:stop] - row)))
+                blocks.append(chunk[0].take(wanted[start:stop] - row).owned().compact())
             row += len(chunk[0])
         return blocks
 
@@ -261,21 +304,24 @@ class _Stream:
                 self._failures += 1
                 yield chunk[0], self._after()
             else:
-                blocks.append(_kept(chunk[0]))
+                blocks.append(chunk[0].owned().compact())
                 self._consumed, self._failures = self._consumed + len(chunk[0]), 0
 
-    def _shelve(self, blocks: deque[Block], inputs: Array) -> None:
+    def _store(self, blocks: deque[Block], inputs: Array) -> None:
         count = len(inputs)
         row_bytes = max(blocks[0].nbytes // len(blocks[0]), 1)
-        spare = min(max(self._block_bytes // GATHERED // row_bytes, 1), 1 << 14)
-        self._shelf = _RowBuffer(blocks[0], count + spare)
+        # Lists are not gathered as they leave, so their blocks need not fit in the cache.
+        lists = any(isinstance(field, Lists) for field in fields_in(blocks[0]))
+        step = self._block_bytes // (1 if lists else GATHERED)
+        spare = min(max(step // row_bytes, 1), 1 << 14)
+        self._buffer = _RowBuffer(blocks[0], count + spare)
         self._free = np.arange(count, count + spare, dtype=np.int64)
         self._inputs = np.concatenate([inputs, self._free])
         """The input number of the row at each place."""
         done = 0
         while blocks:
             block = blocks.popleft()
-            self._shelf.put(np.arange(done, done + len(block)), block)
+            self._buffer.put(np.arange(done, done + len(block)), block)
             done += len(block)
 
     def _slide(self) -> Chunks:
@@ -292,8 +338,8 @@ class _Stream:
                 continue
             first, after = self._consumed, self._after(sliding=True)
             places = self._free[: len(chunk[0])]
-            self._shelf.put(places, _kept(chunk[0]))
+            self._buffer.put(places, chunk[0].owned())
             self._inputs[places] = np.arange(first, first + len(places))
             kernel.exchange(self._key, first, self._held, places)
             self._consumed, self._failures = first + len(places), 0
-            yield self._shelf.take(places), after
+            yield self._buffer.take(places), after

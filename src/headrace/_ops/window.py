@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import Any
 
 from headrace._core import nests, specs
-from headrace._core.blocks import Block, Columns, Failure, Rows, joined
+from headrace._core.blocks import Block, Columns, Failure, Rows, as_columns, joined
 from headrace._core.errors import SpecError
 from headrace._core.specs import Spec
 from headrace._ops.memory import Stored
@@ -96,10 +96,8 @@ class Window(Stage):
 
     def _by_leaf(self, block: Block) -> Any:
         """A nest with a block for each leaf."""
-        if block.regular:
-            return nests.map_leaves(lambda array: Columns(array, len(block), True), block.columns())
         try:
-            return nests.combine(lambda leaves, _: Rows(list(leaves), True), block.elements())
+            return (as_columns(block) if block.regular else Rows(block.elements())).lent().by_leaf()
         except SpecError as error:
             raise self.annotate_error(
                 SpecError(f"the elements must share one nest: {error}")

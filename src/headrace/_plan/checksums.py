@@ -13,8 +13,8 @@ from zlib import crc32
 import numpy as np
 
 from headrace._core import values
+from headrace._core.composite import Composite
 from headrace._core.errors import StateError
-from headrace._core.sparse import SparseTensor
 from headrace._plan.fields import per_node
 from headrace._plan.lifetime import Attempt, Seen
 from headrace._plan.node import Node
@@ -70,7 +70,7 @@ def _plain(value: Any) -> Any:
         return dict(value)
     if isinstance(value, Sequence):
         return tuple(value)
-    return (value.indices, value.values) if isinstance(value, SparseTensor) else ()
+    return value._components()[:2] if isinstance(value, Composite) else ()
 
 
 @per_node

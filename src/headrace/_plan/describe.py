@@ -11,7 +11,7 @@ import numpy as np
 
 from headrace._core import nests
 from headrace._core.arrays import Array, too_wide
-from headrace._core.sparse import SparseTensor
+from headrace._core.composite import Composite
 from headrace._core.specs import LeafSpec, TensorSpec
 from headrace._core.values import Optional
 from headrace._plan.fields import function_name, per_node
@@ -92,8 +92,8 @@ def _text(value: Any, exact: bool) -> str:
         return "(" + ", ".join(_text(part, exact) for part in value) + ")"
     if isinstance(value, np.ndarray):
         return str(TensorSpec(value.shape, value.dtype)) + (_checksum(value) if exact else "")
-    if isinstance(value, SparseTensor):
-        return "sparse" + _text((value.indices, value.values, value.shape), exact)
+    if isinstance(value, Composite):
+        return value._form + _text((*value._components()[:2], value.shape), exact)
     if isinstance(value, Optional):
         return "optional" + _text(value._held, exact)
     if isinstance(value, Handle):

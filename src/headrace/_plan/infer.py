@@ -170,6 +170,6 @@ def _following(spec: Spec, samples: int, unknown: list[Sizes]) -> Spec:
         if not getattr(leaf, "shape", None):
             return leaf
         shape = [None if [size] * samples in unknown else size for size in leaf.shape]
-        return type(leaf)(shape, leaf.dtype)
+        return leaf._like(shape, leaf.dtype)
 
     return nests.map_leaves(loosen, spec)

@@ -87,9 +87,16 @@ def narrowed(array: Array, dtype: Any, path: str, remedy: str) -> Array:
     return narrow
 
 
+def ragged_refusal(path: str, framework: str) -> SpecError:
+    return SpecError(
+        f"{nests.field_name(path)} is ragged, and {framework} has no such type. "
+        "Map it with to_tensor()"
+    )
+
+
 def _is_wider(spec: Any, leaf: Any) -> bool:
     wide = isinstance(leaf, np.ndarray | np.float64) and leaf.dtype.type is np.float64
-    return wide and type(spec) is TensorSpec and spec.dtype == casts.FLOAT32
+    return wide and isinstance(spec, TensorSpec) and spec.dtype == casts.FLOAT32
 
 
 def _rounded(spec: Any, leaf: Any, path: str, rows: int) -> Any:
@@ -112,7 +119,7 @@ def _one_of_each_kind(leaves: Sequence[Any]) -> Sequence[Any]:
 
 def _plainly_fits(spec: LeafSpec, leaf: Any) -> bool:
     return (
-        type(spec) is TensorSpec
+        isinstance(spec, TensorSpec)
         and isinstance(leaf, np.ndarray | np.generic)
         and leaf.dtype == spec.dtype
         and specs.shapes_agree(spec.shape, leaf.shape)
@@ -128,7 +135,7 @@ def _gather(spec: Any, value: Any, found: list[Array]) -> bool:
 
 
 def _require(expected: Any, found: Any, path: str) -> None:
-    if type(expected) is type(found) and hasattr(expected, "dtype"):
+    if specs.same_kind(expected, found) and hasattr(expected, "dtype"):
         passes = casts.is_blank(found) or (found.dtype, expected.dtype) in _WIDENINGS
         timed = expected.dtype.kind == found.dtype.kind in "mM"
         if (passes or timed) and specs.shapes_agree(expected.shape, found.shape):

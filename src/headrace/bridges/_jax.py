@@ -12,12 +12,13 @@ from headrace._core import nests
 from headrace._core.arrays import ALIGNMENT, WORTH_ALIGNING, Array, aligned
 from headrace._core.errors import ArgumentError, ArgumentTypeError, MissingPackageError, SpecError
 from headrace._core.packages import needing
+from headrace._core.ragged import RaggedTensor
 from headrace._core.sparse import SparseTensor
 from headrace._core.tensors import on_host
 from headrace._core.values import Optional
 from headrace._ops import foreign
 from headrace._plan.handle import Handle
-from headrace.bridges._fit import narrowed
+from headrace.bridges._fit import narrowed, ragged_refusal
 from headrace.bridges._moving import Move, OnDevices, indivisible
 
 with needing("jax", "to_jax"):
@@ -103,6 +104,8 @@ def _put(value: Any, sharding: Any, path: str) -> Any:
         return _put_dense(_aligned(narrowed_for_jax(np.asarray(value), path)), sharding, path)
     if isinstance(value, SparseTensor) and _is_held(value.dtype):
         return _put_sparse(value, sharding, path)
+    if isinstance(value, RaggedTensor) and _is_held(value.dtype):
+        raise ragged_refusal(path, "JAX")
     if isinstance(value, jax.Array):
         return _put_dense(value, sharding, path)
     return value

@@ -269,3 +269,11 @@ def test_an_old_jax_is_refused_by_name(monkeypatch):
     monkeypatch.setattr(jax, "__version_info__", (0, 5, 3))
     with pytest.raises(hr.MissingPackageError, match=r"needs jax 0\.6\.2 or later"):
         hr.Dataset.range(2).to_jax()
+
+
+def test_a_ragged_tensor_is_refused_until_it_is_dense():
+    batches = hr.Dataset.range(1, 3).map(np.arange).ragged_batch(2)
+    with pytest.raises(hr.SpecError, match=r"is ragged.*to_tensor"):
+        list(batches.to_jax())
+    [dense] = batches.map(hr.RaggedTensor.to_tensor).to_jax()
+    assert dense.tolist() == [[0, 0], [0, 1]]

@@ -84,6 +84,13 @@ def test_sparse_rows_may_be_empty_or_out_of_order(two):
     assert [part.shape for part in batch.values] == [(2, 2)] * 2
 
 
+def test_ragged_rows_are_cut_among_replicas(two):
+    batches = distribute(hr.Dataset.range(4).map(np.arange).ragged_batch(4, True), two)
+    [batch] = batches
+    assert [part.to_list() for part in batch.values] == [[[], [0]], [[0, 1], [0, 1, 2]]]
+    assert batches.element_spec.is_compatible_with(batch)
+
+
 def test_a_short_batch_comes_after_the_good_ones(two):
     batches = iter(distribute(hr.Dataset.from_tensor_slices({"x": [1, 2, 3]}).batch(2), two))
     assert parts(next(batches)["x"]) == [[1], [2]]

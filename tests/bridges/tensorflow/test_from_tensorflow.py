@@ -45,9 +45,17 @@ def test_sparse_tensors_none_and_the_rows_of_a_ragged_matrix():
     assert list(Dataset.from_tensorflow(Theirs.from_tensors((1, None)))) == [(1, None)]
 
 
+def test_ragged_tensors_cross():
+    lists = [[["a"], []], [], [["b", "c"]]]
+    theirs = tf.ragged.constant(lists, row_splits_dtype=tf.int32)
+    ours = Dataset.from_tensorflow(Theirs.from_tensors(theirs))
+    assert ours.element_spec == hr.RaggedTensorSpec([3, None, None], hr.string)
+    assert ours.decode_text().get_single_element().to_list() == lists
+    rows = Dataset.from_tensorflow(Theirs.from_tensor_slices(tf.ragged.constant([[1], [2, 3]])))
+    assert rows.batch(2).get_single_element().to_list() == [[1], [2, 3]]
+
+
 def test_what_cannot_cross_is_refused():
-    with pytest.raises(hr.SpecError, match=r"field \['r'\] is Ragged.*to_tensor"):
-        Dataset.from_tensorflow(Theirs.from_tensors({"r": tf.ragged.constant([[1], [2, 3]])}))
     with pytest.raises(hr.SpecError, match="DatasetSpec"):
         Dataset.from_tensorflow(Theirs.range(4).window(2))
     with pytest.raises(TypeError, match=r"tf\.data\.Dataset, not list"):

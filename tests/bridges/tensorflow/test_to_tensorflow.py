@@ -209,10 +209,14 @@ def test_a_name_that_is_not_utf8_keeps_the_message(tmp_path):
         read(hr.TableDataset(path).to_tensorflow())
 
 
-def test_ragged_tensors_from_a_function_are_refused_with_the_cure():
-    ragged = hr.Dataset.range(2).map(lambda _: {"x": tf.ragged.constant([[1], []])})
-    with pytest.raises(tf.errors.OpError, match=r"\['x'\] holds ragged.*to_tensor"):
-        list(ragged.to_tensorflow())
+def test_ragged_tensors_cross():
+    returned = Dataset.range(2).map(lambda _: tf.ragged.constant([["a"], []]))
+    assert [rows.to_list() for rows in returned.to_tensorflow()] == [[[b"a"], []]] * 2
+    grids = Dataset.range(7).map(lambda n: (np.full((n % 3, n, 2), n, np.uint16), n))
+    batches = grids.ragged_batch(3, drop_remainder=True)
+    crossed = batches.to_tensorflow()
+    assert crossed.element_spec[0] == tf.RaggedTensorSpec([3, None, None, 2], tf.int32, 2)
+    assert [x.to_list() for x, _ in crossed] == [x.to_list() for x, _ in batches]
 
 
 def test_a_late_none_names_its_field():

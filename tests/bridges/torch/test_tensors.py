@@ -119,3 +119,30 @@ def test_there_is_a_length_only_where_it_is_known():
     assert not hasattr(unknown.to_torch(), "__len__")
     assert not hasattr(known.repeat().to_torch(), "__len__")
     assert list(unknown.to_torch()) == list(DataLoader(unknown.to_torch(), None)) == [3, 4, 5, 6]
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        lambda ds: ds.to_torch(),
+        lambda ds: DataLoader(ds.to_torch(), batch_size=None, num_workers=2),
+        lambda ds: ds.to_dataloader(),
+        lambda ds: ds.to_dataloader(num_workers=2),
+    ],
+    ids=["to_torch", "DataLoader", "to_dataloader", "to_dataloader with workers"],
+)
+def test_a_ragged_tensor_is_jagged(load):
+    batches = D.range(7).map(lambda n: np.full((n // 3, 2), n, np.int32)).ragged_batch(3)
+    found = list(load(batches))
+    assert {(batch.layout, batch.dtype) for batch in found} == {(torch.jagged, torch.int64)}
+    rows = [[row.tolist() for row in batch.unbind()] for batch in found]
+    assert rows == [batch.to_list() for batch in batches]
+
+
+def test_ragged_tensors_that_no_jagged_one_can_hold():
+    assert only(hr.RaggedTensor(["a", "b"], [0, 0, 2])) == [[], [b"a", b"b"]]
+    nested = D.from_tensors({"x": hr.RaggedTensor(hr.RaggedTensor([1], [0, 1, 1]), [0, 2])})
+    with pytest.raises(hr.SpecError, match=r"\['x'\].*one ragged axis.*to_tensor"):
+        list(nested.to_torch())
+    [dense] = nested.map(lambda row: row["x"].to_tensor()).to_torch()
+    assert dense.tolist() == [[[1], [0]]]

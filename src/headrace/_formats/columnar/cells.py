@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from itertools import pairwise
@@ -14,20 +13,15 @@ import pyarrow.compute as pc
 
 from headrace._core import nests
 from headrace._core.arrays import Array, objects
+from headrace._core.blocks import Block, Rows, from_columns
+from headrace._core.ragged import splits_of
+from headrace._core.spans import Lists
 from headrace._core.specs import Spec, TensorSpec
 from headrace._formats import arrow
 from headrace._formats.columnar import kinds
 
-
-@dataclass(frozen=True, slots=True)
-class Loose:
-    """A column whose rows may be unlike, as a 1-D array of objects. A null is None."""
-
-    rows: Array
-
-
 Column = Any
-"""An array with a leading axis of rows, a `Loose`, or a dict of columns."""
+"""An array with a leading axis of rows, a block, or a dict of columns. A null is None."""
 
 
 def _is_tensor(kind: Any) -> bool:
@@ -95,7 +89,7 @@ def column_of(array: Any, fill: Any = None, in_list: bool = False, nan: bool = F
     declared, array = array.type, kinds.plain(array)
     kind = array.type
     if pa.types.is_null(kind):
-        return Loose(np.full(len(array), None))
+        return Rows([None] * len(array))
     filled = array.null_count and fill is not None and takes(fill, kind)
     if pa.types.is_struct(kind):
         if array.null_count and not (filled or in_list):
@@ -125,22 +119,16 @@ def _repeats_strings(array: Any) -> bool:
     return len(array.dictionary) < len(array) and not array.null_count + array.dictionary.null_count
 
 
-def rows_of(column: Column, count: int) -> list[Any]:
-    return nests.transpose(column, count, lambda c: list(c.rows if isinstance(c, Loose) else c))
-
-
-def scattered(values: list[Any], where: Array) -> Loose:
-    rows = np.full(len(where), None)
-    rows[where] = objects(values, len(values))
-    return Loose(rows)
-
-
 def _with_nulls(array: Any, others: Column, rows: bool) -> Column:
     """Within a list, a dict stays a dict, and each of its parts has the nulls."""
     valid, count = arrow.flags_of(array.is_valid()), len(array) - array.null_count
-    if rows:
-        return scattered(rows_of(others, count), valid)
-    return nests.map_leaves(lambda leaf: scattered(rows_of(leaf, count), valid), others)
+
+    def scattered(column: Column) -> Rows:
+        cells = np.full(len(valid), None)
+        cells[valid] = objects(from_columns(column, count).elements(), count)
+        return Rows(cells.tolist())
+
+    return scattered(others) if rows else nests.map_leaves(scattered, others)
 
 
 def _scalars(array: Any) -> Array:
@@ -188,27 +176,27 @@ def _lists(array: Any, declared: Any, fill: Any, nan: bool) -> Column:
 
 
 def _cut(items: Column, sizes: Array, spec: TensorSpec) -> Column:
-    if not isinstance(items, Loose) and len(items) and (sizes == sizes[0]).all():
-        return items.reshape(len(sizes), sizes[0], *items.shape[1:])
+    splits = splits_of(sizes)
+    if isinstance(items, np.ndarray) and len(items):
+        if (sizes == sizes[0]).all():
+            return items.reshape(len(sizes), sizes[0], *items.shape[1:])
+        if items.shape[1:] == spec.shape and not items.dtype.hasobject:
+            return Lists(np.ascontiguousarray(items), splits[:-1], splits[1:])
     empty = (0, *(size or 0 for size in spec.shape or ()))
-    rows = (
-        np.empty(empty, spec.dtype)
-        if start == stop
-        else _stacked(items.rows[start:stop])
-        if isinstance(items, Loose)
-        else items[start:stop]
-        for start, stop in pairwise([0, *np.cumsum(sizes).tolist()])
-    )
-    return Loose(objects(rows, len(sizes)))
+    cells = items.elements() if isinstance(items, Block) else items
+    rows = (cells[start:stop] for start, stop in pairwise(splits.tolist()))
+    return Rows([_stacked(row) if len(row) else np.empty(empty, spec.dtype) for row in rows])
 
 
-def _stacked(items: Array) -> Array:
+def _stacked(items: Array | list[Any]) -> Array:
     """One array if the items are alike, and otherwise an array of them."""
+    if isinstance(items, np.ndarray):
+        return items
     layouts = {(getattr(item, "shape", None), getattr(item, "dtype", None)) for item in items}
     shape, dtype = next(iter(layouts))
     if len(layouts) > 1 or shape is None:
-        return items.copy()
-    return np.stack(list(items)) if shape else np.array(list(items), dtype)
+        return objects(items, len(items))
+    return np.stack(items) if shape else np.array(items, dtype)
 
 
 def _tensors(column: Column, kind: Any) -> Column:
@@ -216,6 +204,6 @@ def _tensors(column: Column, kind: Any) -> Column:
         stored = rows.reshape(len(rows), *kind.shape)
         return np.ascontiguousarray(stored.transpose(0, *(at + 1 for at in _axes(kind))))
 
-    if isinstance(column, Loose):
-        return Loose(objects((shaped(row[None])[0] for row in column.rows), len(column.rows)))
+    if isinstance(column, Block):
+        return Rows([shaped(row[None])[0] for row in column.elements()])
     return shaped(column)

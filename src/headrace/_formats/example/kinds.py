@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace._core.arrays import Array, encode, objects
+from headrace._core.arrays import MOST_AXES, Array, encode, objects
 from headrace._core.errors import ArgumentError, ArgumentTypeError
+from headrace._core.ragged import RaggedTensor
 from headrace._core.sparse import SparseTensor
 from headrace._core.specs import string
 from headrace._core.tensors import on_host
@@ -28,7 +29,6 @@ _SCALARS: dict[type, np.dtype[Any]] = {
     np.float64: FLOAT32,
 }
 _SAFE = 2**62
-_MOST_AXES = 64
 _INTEGERS = (int, np.integer, np.bool_)
 _TEXTS = (bytes, str, bytearray, memoryview)
 
@@ -48,6 +48,8 @@ def as_list(name: str, value: Any) -> Array | None:
         if value.shape != value.values.shape or (value.indices[:, 0] != range(*value.shape)).any():
             raise ArgumentError(f"{name} is sparse. Store its indices and values as two features")
         value = value.values
+    if isinstance(value, RaggedTensor):
+        raise ArgumentError(f"{name} is ragged. Store its values and row_splits as two features")
     if isinstance(value, _TEXTS):
         return _from_items(name, [value])
     if isinstance(value, list | tuple | range):
@@ -89,7 +91,7 @@ def as_array(value: Any) -> Array:
 
 def _flattened(name: str, items: list[Any]) -> list[Any]:
     """Not by NumPy, which would round large integers, and cut zeros from the end of bytes."""
-    for _ in range(_MOST_AXES):
+    for _ in range(MOST_AXES):
         if not any(map(_nests, set(map(type, items)))):
             break
         rows = [_array(name, item)[()] if _is_array(type(item)) else item for item in items]

@@ -13,7 +13,9 @@ import numpy as np
 from headrace._core import nests
 from headrace._core.arrays import Array, objects
 from headrace._core.blocks import Block, Columns, Rows
+from headrace._core.composite import Composite
 from headrace._core.errors import ArgumentError, FormatError
+from headrace._core.ragged import RaggedTensor
 from headrace._core.spans import Spans
 from headrace._core.sparse import SparseTensor
 from headrace._core.values import Optional
@@ -212,11 +214,12 @@ _FORMS: dict[str, _Form] = {
     "optional": lambda d, content: Optional((d.value(content),)),
     "part": Decoder._part,
     "parts": lambda d, content: tuple(chain.from_iterable(d._run(*run) for run in content)),
+    "ragged_tensor": lambda d, content: _composite(RaggedTensor, d.value(content)),
     "range": lambda d, content: range(*d.value(content)),
     "record": Decoder._record,
     "rows": lambda d, content: Rows(list(d._column(content))),
     "scalar": lambda d, content: _array_in(d, content)[()],
-    "sparse": lambda d, content: _sparse(*d.value(content)),
+    "sparse": lambda d, content: _composite(SparseTensor, d.value(content)),
     "stage": Decoder._stage,
     "text": lambda d, content: d.buffer(content).tobytes().decode("utf-8", "surrogatepass"),
 }
@@ -234,7 +237,6 @@ def _array_in(decoder: Decoder, form: Any) -> Array:
     return decoder._array(form["array"]) if "array" in form else decoder._objects(form["objects"])
 
 
-def _sparse(indices: Array, values: Array, dense_shape: Array) -> SparseTensor:
-    tensor = SparseTensor(indices, values, dense_shape)
-    tensor.values = values  # The constructor checks them, but would turn `str` into `bytes`.
-    return tensor
+def _composite(kind: type[Composite], components: Any) -> Composite:
+    # The constructor checks the values, but would turn `str` into `bytes`.
+    return kind(*components)._with_values(components[kind._names.index("values")])

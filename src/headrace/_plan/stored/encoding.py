@@ -18,8 +18,8 @@ import numpy as np
 from headrace._core import nests
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block
+from headrace._core.composite import Composite
 from headrace._core.errors import ArgumentError
-from headrace._core.sparse import SparseTensor
 from headrace._core.values import Optional
 from headrace._plan import functions
 from headrace._plan.handle import Handle
@@ -132,8 +132,8 @@ class Encoder:
             return {"range": self.value((value.start, value.stop, value.step))}
         if kind is list:
             return {"list": self.column(value)}
-        if kind is SparseTensor:
-            return {"sparse": self.value((value.indices, value.values, value.dense_shape))}
+        if isinstance(value, Composite):
+            return {value._form: self.value(value._components())}
         if kind is Optional:
             if value.has_value():
                 return {"optional": self.value(value.get_value())}

@@ -35,6 +35,8 @@ def record(name: str, cls: type) -> None:
 record("chance", RandomState)
 record("tensor_spec", specs.TensorSpec)
 record("sparse_spec", specs.SparseTensorSpec)
+record("ragged_spec", specs.RaggedTensorSpec)
+record("ragged_row_spec", specs.RaggedRowSpec)
 record("dataset_spec", specs.DatasetSpec)
 record("optional_spec", specs.OptionalSpec)
 record("stacked_spec", specs.Stacked)

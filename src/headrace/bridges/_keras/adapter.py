@@ -15,6 +15,7 @@ from keras.src.trainers.data_adapters.tf_dataset_adapter import make_class_weigh
 from headrace._core import nests, specs
 from headrace._core.arrays import Array
 from headrace._core.errors import ArgumentError, HeadraceError, StateError
+from headrace._core.ragged import RaggedTensor
 from headrace._core.sparse import SparseTensor
 from headrace._core.tensors import on_host
 from headrace._dataset.base import dataset_of
@@ -25,7 +26,7 @@ from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.ranks import ranked
 from headrace._plan.run import Run
 from headrace._plan.walks import shown_length, walk
-from headrace.bridges._fit import narrowed
+from headrace.bridges._fit import narrowed, ragged_refusal
 
 if TYPE_CHECKING:
     from headrace._dataset import Dataset
@@ -190,6 +191,8 @@ def _densifier() -> Callable[..., Array]:
             leaf = on_host(require_batch([leaf], path), path)
             if isinstance(leaf, SparseTensor):
                 leaf = leaf.to_dense()
+            elif isinstance(leaf, RaggedTensor):
+                raise ragged_refusal(path, f"Keras on its {backend} backend")
         if getattr(leaf, "dtype", specs.string).kind in "OmM":
             raise ArgumentError(
                 f"{nests.field_name(path)} is {specs.spec_of(leaf)}, and Keras takes only numbers "

@@ -10,6 +10,7 @@ import torch
 from headrace._core import nests
 from headrace._core.arrays import Array
 from headrace._core.errors import SpecError
+from headrace._core.ragged import RaggedTensor
 from headrace._core.sparse import SparseTensor
 from headrace._core.tensors import is_tensor, on_host
 from headrace._core.values import DatasetValue, Optional
@@ -45,6 +46,13 @@ def _leaf(leaf: Any, path: str = "") -> Any:
     if isinstance(leaf, SparseTensor):
         parts = _tensor(leaf.indices.T, path), _tensor(leaf.values, path)
         return torch.sparse_coo_tensor(*parts, leaf.shape, check_invariants=False)
+    if isinstance(leaf, RaggedTensor):
+        if leaf.dtype.hasobject:
+            return _objects(leaf.to_list(), path)
+        if leaf.ragged_rank > 1:
+            raise _refusal(path, "a jagged tensor has one ragged axis. Map it with to_tensor()")
+        parts = _tensor(leaf.values, path), _tensor(leaf.row_splits, path)
+        return torch.nested.nested_tensor_from_jagged(*parts)
     if isinstance(leaf, DatasetValue):
         raise _refusal(path, "it is a dataset. Make arrays of windows with flat_map and batch")
     if isinstance(leaf, Optional):

@@ -12,14 +12,14 @@ from tensorflow.python.distribute.values import PerReplica, PerReplicaSpec
 from headrace._core import nests
 from headrace._core.arrays import Array, encoded
 from headrace._core.blocks import Rows
+from headrace._core.composite import Composite
 from headrace._core.errors import ArgumentError, ArgumentTypeError, SpecError
-from headrace._core.sparse import SparseTensor
 from headrace._plan.handle import Handle, node_of
 from headrace.bridges._fit import Fit
 from headrace.bridges._moving import Move, MovedIterator, OnDevices, indivisible
 from headrace.bridges.tensorflow._datasets import to_tensorflow
 from headrace.bridges.tensorflow._ops import local_cpu
-from headrace.bridges.tensorflow._types import sanitize
+from headrace.bridges.tensorflow._types import sanitize, tf_composite
 
 
 def distribute(ds: Handle, strategy: Any) -> DistributedDataset:
@@ -74,7 +74,8 @@ class DistributedDataset(OnDevices):
         shape = spec.shape
         if shape.rank is not None:
             shape = [self._share(shape.as_list(), path), *shape[1:]]
-        return PerReplicaSpec(*[type(spec)(shape, spec.dtype)] * len(self._replicas))
+        ranks = [spec.ragged_rank] if isinstance(spec, tf.RaggedTensorSpec) else []
+        return PerReplicaSpec(*[type(spec)(shape, spec.dtype, *ranks)] * len(self._replicas))
 
     def _share(self, shape: Sequence[int | None], path: str) -> int | None:
         if not shape:
@@ -103,7 +104,7 @@ class DistributedDataset(OnDevices):
             if len(shares) > 1:
                 raise SpecError(f"a batch needs one size, but {' and '.join(shares.values())}")
             return PerReplica(
-                _copied(_rows_of(leaf, number * rows, rows), spec.dtype, device)
+                _copied(_rows_of(leaf, number * rows, (number + 1) * rows), spec.dtype, device)
                 for number, device in self._replicas.items()
             )
 
@@ -141,28 +142,24 @@ def _local_replicas(strategy: Any) -> dict[int, str | None]:
     return dict(zip(numbers, devices, strict=True))
 
 
-def _rows_of(leaf: Array | SparseTensor, start: int, count: int) -> Array | SparseTensor:
-    if not isinstance(leaf, SparseTensor):
-        return leaf[start : start + count]
-    rows = leaf.indices[:, 0]
-    kept = (rows >= start) & (rows < start + count)
-    indices, shape = leaf.indices[kept], leaf.dense_shape.copy()
-    indices[:, 0] -= start
-    shape[0] = count
-    return SparseTensor._of(indices, leaf.values[kept], shape)
+def _rows_of(leaf: Array | Composite, start: int, stop: int) -> Array | Composite:
+    return leaf._slice(start, stop) if isinstance(leaf, Composite) else leaf[start:stop]
 
 
 def _copied(leaf: Any, dtype: Any, device: str | None) -> Any:
-    sparse = isinstance(leaf, SparseTensor)
-    if device and (sparse or dtype == tf.string):
-        # No accelerator holds a string, and no TPU a sparse tensor.
+    composite = isinstance(leaf, Composite)
+    if device and (composite or dtype == tf.string):
+        # No accelerator holds a string, and no TPU a sparse or ragged tensor.
         spec = tf.DeviceSpec.from_string(device)
         if spec.device_type != "CPU":
             device = spec.replace(device_type="CPU", device_index=0).to_string()
-    if not sparse:
+    if not composite:
         return _tensor(leaf, dtype, device)
-    parts = (leaf.indices, tf.int64), (leaf.values, dtype), (leaf.dense_shape, tf.int64)
-    return tf.SparseTensor(*(_tensor(*part, device) for part in parts))
+    parts = [
+        _copied(c, dtype if c is leaf.values else tf.int64, device) for c in leaf._components()
+    ]
+    with tf.device(device):
+        return tf_composite(leaf._spec(), parts)
 
 
 def _tensor(value: Any, dtype: Any, device: str | None) -> Any:

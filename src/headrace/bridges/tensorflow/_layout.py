@@ -15,9 +15,9 @@ import tensorflow as tf
 from headrace._core import nests, specs
 from headrace._core.arrays import Array, encoded, objects
 from headrace._core.blocks import Block, Failure
+from headrace._core.composite import Composite
 from headrace._core.errors import SpecError
-from headrace._core.sparse import SparseTensor
-from headrace._core.specs import Shape, SparseTensorSpec, TensorSpec
+from headrace._core.specs import Shape, TensorSpec
 from headrace._core.tensors import is_tensor, on_host
 from headrace._ops.memory import InMemory
 from headrace._plan.infer import SAMPLES, first_elements
@@ -25,7 +25,14 @@ from headrace._plan.node import Node
 from headrace._plan.walks import walk
 from headrace.bridges._fit import Column, Fit
 from headrace.bridges.tensorflow._stages import flat_mapped, mapped
-from headrace.bridges.tensorflow._types import TIMES, crossing_dtype, missing, sanitize, sanitized
+from headrace.bridges.tensorflow._types import (
+    TIMES,
+    crossing_dtype,
+    missing,
+    sanitize,
+    sanitized,
+    tf_composite,
+)
 
 LARGE_BYTES = 128 << 10
 """From this size on, a call into Python costs less than the copy into a block."""
@@ -35,7 +42,7 @@ _INT64 = np.dtype(np.int64)
 
 @dataclass(frozen=True, slots=True)
 class _Part:
-    """A dense tensor of each element. A sparse leaf has three."""
+    """A dense tensor of each element. A composite leaf has one for each component."""
 
     path: str
     shape: Shape
@@ -136,7 +143,6 @@ class Layout:
         times = _paths_of_times(node, self._fit)
         self._parts = [part for leaf in self._leaves for part in _parts(*leaf, times)]
         self.single = sum(part.usual_bytes() for part in self._parts) >= LARGE_BYTES
-        self._sparse = any(isinstance(spec, SparseTensorSpec) for _, spec in self._leaves)
         kept = (part.dtype for part in self._parts if part.dtype != specs.string)
         self._unchanged = self.single and [*kept] == [spec.dtype for _, spec in self._leaves]
 
@@ -156,7 +162,7 @@ class Layout:
                 with suppress(SpecError):
                     _sanitize_all(block.elements())
             raise
-        if self._sparse:
+        if len(self._parts) > len(columns):
             columns = [part for column in columns for part in _split(column)]
         pairs = zip(self._parts, columns, strict=True)
         if self.single:
@@ -210,22 +216,16 @@ class Layout:
         def leaf(spec: Any) -> Any:
             if isinstance(spec, TensorSpec):
                 return next(given)
-            indices, cells, shape = islice(given, 3)
-            if spec.shape:
-                # TensorFlow reads a sparse tensor's static shape from how its shape was made.
-                sizes = enumerate(spec.shape)
-                shape = tf.stack(
-                    [shape[at] if n is None else tf.constant(n, tf.int64) for at, n in sizes]
-                )
-            return tf.SparseTensor(indices, cells, shape)
+            return tf_composite(spec, list(map(leaf, spec._components())))
 
         return nests.map_leaves(leaf, self._fit.spec)
 
 
 def _split(column: Column) -> list[Column]:
-    if isinstance(column, np.ndarray) or not isinstance(column[0], SparseTensor):
+    if isinstance(column, np.ndarray) or not isinstance(column[0], Composite):
         return [column]
-    return list(zip(*((t.indices, t.values, t.dense_shape) for t in column), strict=True))
+    components = zip(*(leaf._components() for leaf in column), strict=True)
+    return [part for component in components for part in _split(component)]
 
 
 def _leaves(nest: Any, path: str) -> Iterator[tuple[str, Any]]:
@@ -243,21 +243,17 @@ def _sanitize_all(elements: list[Any]) -> None:
 
 
 def _parts(path: str, spec: Any, times: set[str]) -> list[_Part]:
-    if not isinstance(spec, TensorSpec | SparseTensorSpec):
-        raise SpecError(
-            f"{nests.field_name(path)} is {spec}, but only arrays, strings and sparse tensors "
-            "cross into TensorFlow. Turn a dataset into arrays with flat_map and batch, and an "
-            "Optional with map"
-        )
-    dtype = _INT64 if path in times else crossing_dtype(spec.dtype, path)
     if isinstance(spec, TensorSpec):
-        return [_Part(path, spec.shape, dtype)]
-    rank = None if spec.shape is None else len(spec.shape)
-    return [
-        _Part(path, (None, rank), _INT64),
-        _Part(path, (None,), dtype),
-        _Part(path, (rank,), _INT64),
-    ]
+        return [
+            _Part(path, spec.shape, _INT64 if path in times else crossing_dtype(spec.dtype, path))
+        ]
+    if not hasattr(spec, "_components"):
+        raise SpecError(
+            f"{nests.field_name(path)} is {spec}, but only arrays, strings, and sparse and ragged "
+            "tensors cross into TensorFlow. Turn a dataset into arrays with flat_map and batch, "
+            "and an Optional with map"
+        )
+    return [part for component in spec._components() for part in _parts(path, component, times)]
 
 
 def _samples(node: Node, count: int = SAMPLES) -> list[Any]:
@@ -267,7 +263,9 @@ def _samples(node: Node, count: int = SAMPLES) -> list[Any]:
 
 def _times_in(node: Node, count: int) -> Iterator[str]:
     def check(leaves: Sequence[Any], path: str) -> str | None:
-        array = leaves[0].values if isinstance(leaves[0], SparseTensor) else as_array(leaves[0])
+        if isinstance(leaves[0], Composite):
+            return check([leaves[0].values], path)
+        array = as_array(leaves[0])
         timed = array.dtype == specs.string and array.size and isinstance(array.flat[0], TIMES)
         return f" {path}" if timed else None
 

@@ -15,11 +15,10 @@ from uuid import UUID, uuid4
 import numpy as np
 import tensorflow as tf
 
-from headrace._core import nests, specs
+from headrace._core import nests, specs, values
 from headrace._core.blocks import Columns, Failure, Item, Rows
 from headrace._core.errors import ArgumentTypeError, SpecError, StateError
-from headrace._core.sparse import SparseTensor
-from headrace._core.specs import SparseTensorSpec, Spec, TensorSpec
+from headrace._core.specs import Spec, TensorSpec
 from headrace._plan.cursor import dropping
 from headrace._plan.node import Node, operator
 from headrace._plan.protocol import Chunks, Demand, Position
@@ -117,9 +116,7 @@ def _in_blocks(dataset: Any, size: int) -> Iterator[Item]:
 
 
 def _value(tensor: Any) -> Any:
-    if isinstance(tensor, tf.SparseTensor):
-        return SparseTensor(*map(_value, (tensor.indices, tensor.values, tensor.dense_shape)))
-    return tensor.numpy()
+    return tensor.numpy() if isinstance(tensor, tf.Tensor) else values.convert_result(tensor)
 
 
 def _spec(spec: Any, path: str) -> Spec:
@@ -128,13 +125,12 @@ def _spec(spec: Any, path: str) -> Spec:
     if nests.is_nest(spec):
         parts = (_spec(spec[key], at) for key, at in nests.paths_of(spec, path))
         return nests.rebuild(spec, parts)
-    # A row of a ragged matrix keeps a ragged spec, but is dense.
-    dense = isinstance(spec, tf.TensorSpec) or getattr(spec, "ragged_rank", None) == 0
-    if (dense or isinstance(spec, tf.SparseTensorSpec)) and spec.dtype.is_numpy_compatible:
-        return (TensorSpec if dense else SparseTensorSpec)(spec.shape, spec.dtype)
+    crosses = isinstance(spec, tf.TensorSpec | tf.SparseTensorSpec | tf.RaggedTensorSpec)
+    if crosses and spec.dtype.is_numpy_compatible:
+        return specs.check_spec(path, spec)
     raise SpecError(
-        f"{nests.field_name(path)} is {spec}, but only dense and sparse tensors cross from "
-        "TensorFlow. Map a ragged tensor with to_tensor() or to_sparse(), and flat_map a dataset"
+        f"{nests.field_name(path)} is {spec}, but only dense, sparse and ragged tensors cross from "
+        "TensorFlow. Turn a dataset into tensors with flat_map"
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import decimal
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,8 @@ import tensorflow as tf
 
 from headrace._core import nests, specs, values
 from headrace._core.arrays import Array, objects
+from headrace._core.composite import Composite
 from headrace._core.errors import HeadraceError, SpecError
-from headrace._core.sparse import SparseTensor
 from headrace._core.tensors import on_host
 
 TIMES = (dt.date, dt.timedelta, np.datetime64, np.timedelta64)
@@ -68,6 +68,18 @@ def crossing_dtype(dtype: np.dtype[Any], path: str | None = None) -> np.dtype[An
     )
 
 
+def tf_composite(spec: Any, components: Iterable[Any]) -> Any:
+    """TensorFlow's sparse or ragged tensor of this spec."""
+    if isinstance(spec, specs.RaggedTensorSpec):
+        return tf.RaggedTensor.from_row_splits(*components, validate=False)
+    indices, cells, shape = components
+    if spec.shape:
+        # TensorFlow reads a sparse tensor's static shape from how its shape was made.
+        sizes = enumerate(spec.shape)
+        shape = tf.stack([shape[at] if n is None else tf.constant(n, tf.int64) for at, n in sizes])
+    return tf.SparseTensor(indices, cells, shape)
+
+
 def sanitize(row: Any) -> Any:
     """The same nest of NumPy values, in the types that TensorFlow gets. A `Decimal` is a `str`."""
     return _sanitized(row, "")
@@ -80,8 +92,8 @@ def _sanitized(value: Any, path: str) -> Any:
     if nests.is_nest(value):
         parts = (_sanitized(value[key], at) for key, at in nests.paths_of(value, path))
         return nests.rebuild(value, parts)
-    if isinstance(value, SparseTensor):
-        return SparseTensor._of(value.indices, sanitized(value.values, path), value.dense_shape)
+    if isinstance(value, Composite):
+        return value._with_values(_sanitized(value.values, path))
     if isinstance(value, list) and any(item is None for item in value):
         raise missing(path)
     if type(value) in values.PYTHON_NUMBERS or isinstance(value, list):
@@ -114,8 +126,8 @@ def sanitized(array: Array, path: str) -> Array:
         return objects(texts, len(items)).reshape(array.shape)
     if any(map(tf.is_tensor, items)):
         raise SpecError(
-            f"{nests.field_name(path)} holds ragged or other tensors of TensorFlow's that make no "
-            "array. Return them dense, as with .to_tensor(), or make them after to_tensorflow()"
+            f"{nests.field_name(path)} holds tensors of TensorFlow's that make no array. "
+            "Return them dense, or make them after to_tensorflow()"
         )
     raise SpecError(
         f"{nests.field_name(path)} holds objects of type "

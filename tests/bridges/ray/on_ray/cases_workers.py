@@ -51,6 +51,7 @@ def test_every_kind_of_value_comes_back():
             "complex": np.complex64(n),
             "bfloat16": np.ones(2, ml_dtypes.bfloat16),
             "sparse": hr.SparseTensor([[n]], [1.5], [9]),
+            "ragged tensor": hr.RaggedTensor(np.arange(n), [0, 0, n]),
         }
 
     dataset = D.range(9).map(element)
