@@ -348,7 +348,7 @@ def as_columns(block: Block) -> Columns:
 
 
 def in_order_of(picks: Array, block: Block) -> Block:
-    """`block` has the rows of pick 0, then of pick 1, and so on. They are put in turn."""
+    """`block` has the rows of input 0, then of input 1, and so on. `picks` interleaves them."""
     rows = np.empty(len(picks), np.int64)
     # NumPy sorts 16-bit keys by radix.
     keys = picks.astype(np.uint16) if picks.max() < 1 << 16 else picks

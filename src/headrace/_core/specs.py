@@ -160,7 +160,7 @@ class SparseTensorSpec(_ArraySpec):
         return indices, TensorSpec((None,), self.dtype), shape
 
 
-@dataclass(frozen=True, init=False, repr=False)
+@dataclass(frozen=True, slots=True, init=False, repr=False)
 class RaggedTensorSpec(_ArraySpec):
     """A `RaggedTensor`. The `ragged_rank` axes after the first are ragged: by default, all."""
 
@@ -169,7 +169,7 @@ class RaggedTensorSpec(_ArraySpec):
     def __init__(
         self, shape: Any = None, dtype: Any = np.float32, ragged_rank: int | None = None
     ) -> None:
-        super().__init__(shape, dtype)
+        _ArraySpec.__init__(self, shape, dtype)
         axes = MOST_AXES if self.shape is None else len(self.shape)
         rank = len(self.shape or ()) - 1 if ragged_rank is None else ragged_rank
         if rank not in range(1, axes):
@@ -180,13 +180,10 @@ class RaggedTensorSpec(_ArraySpec):
         object.__setattr__(self, "ragged_rank", int(rank))
 
     def __repr__(self) -> str:
-        return f"{super().__repr__()[:-1]}, ragged_rank={self.ragged_rank})"
+        return f"{_ArraySpec.__repr__(self)[:-1]}, ragged_rank={self.ragged_rank})"
 
     def __str__(self) -> str:
-        return f"ragged({self.ragged_rank}) {super().__str__()}"
-
-    def __reduce__(self) -> Any:
-        return type(self), (self.shape, self.dtype, self.ragged_rank)
+        return f"ragged({self.ragged_rank}) {_ArraySpec.__str__(self)}"
 
     def _like(self, shape: Any, dtype: Any) -> Self:
         return type(self)(shape, dtype, self.ragged_rank)
