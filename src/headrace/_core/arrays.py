@@ -12,7 +12,7 @@ import numpy as np
 
 from headrace._core.casts import cast
 from headrace._core.errors import SpecError
-from headrace._core.tensors import is_tensor, plainly
+from headrace._core.tensors import is_tensor, on_host_if_possible
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
@@ -90,7 +90,7 @@ def _flat(items: list[Any], kinds: set[type]) -> Array:
     if kinds <= PYTHON_NUMBERS:
         return _from_numbers(items, kinds)
     if is_tensor(items[0]):
-        arrays = list(map(plainly, items))
+        arrays = list(map(on_host_if_possible, items))
         if set(map(type, arrays)) == {np.ndarray} and len({a.shape for a in arrays}) == 1:
             items, kinds = arrays, {np.ndarray}
     if any(issubclass(kind, np.ndarray) for kind in kinds):

@@ -79,7 +79,7 @@ class Block(ABC):
         return self
 
     def lent(self) -> Block:
-        """The same rows, marked as kept by whoever hands them on."""
+        """The same rows, marked as shared, for a stage that keeps them too."""
         return Columns(self.columns(), len(self), shared=True)
 
 
@@ -286,7 +286,7 @@ class Failure:
     __slots__ = ("error",)
 
     def __init__(self, error: Exception) -> None:
-        # It says nothing of the element, which must be neither dropped nor counted as read.
+        # A store that is down is no bad element, so it must not be dropped or counted as read.
         if isinstance(error, StoreError):
             raise error
         self.error = error
@@ -299,7 +299,7 @@ class Failure:
         return 1024
 
     def release(self) -> Exception:
-        """The error, which this then forgets: a raised error holds frames that hold this."""
+        """Gives the error and forgets it, since its traceback would make a reference cycle."""
         error = self.error
         del self.error
         return error

@@ -17,8 +17,8 @@ _WIDER = {
     frozenset({np.dtype(narrow), np.dtype(wide)}): np.dtype(wide)
     for narrow, wide in ((np.int32, np.int64), (np.float32, np.float64))
 }
-_flagging = np.errstate(over="raise")(np.array)
-"""Asking the processor costs less than looking at the result."""
+_array_or_overflow = np.errstate(over="raise")(np.array)
+"""The processor's overflow flag is cheaper to read than the result is to search."""
 
 
 def cast(value: Any, dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
@@ -33,7 +33,7 @@ def cast(value: Any, dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
             return np.array(value, dtype)
     elif dtype.char in "efd":
         try:
-            return _flagging(value, dtype, order="C")
+            return _array_or_overflow(value, dtype, order="C")
         except FloatingPointError:
             pass
     with np.errstate(all="ignore"):
@@ -69,7 +69,7 @@ def lost(value: Any, made: np.ndarray[Any, Any]) -> Any:
 
 
 def is_blank(leaf: Any) -> bool:
-    """Whether an array or its spec is what `[]` becomes, whose dtype tells nothing."""
+    """Whether an array or its spec is what `[]` becomes, whose float32 is only a default."""
     return 0 in (getattr(leaf, "shape", None) or ()) and leaf.dtype == FLOAT32
 
 

@@ -12,10 +12,10 @@ import numpy as np
 from headrace._core import casts
 from headrace._core.arrays import Array, encoded, to_array
 from headrace._core.errors import ArgumentError
-from headrace._core.specs import Described, string
+from headrace._core.specs import HasSpec, string
 
 
-class Composite(Described):
+class Composite(HasSpec):
     """The engine copies, measures, compares and stores one by its components alone."""
 
     __slots__ = ()

@@ -58,7 +58,7 @@ class _Pool:
                 job, this_thread.stop = self._jobs.get(timeout=_IDLE_SECONDS)
             except Empty:
                 with self._lock:
-                    # With no job either, Ctrl-C has kept `start` from counting this thread.
+                    # The count may be 0 with no job waiting, if Ctrl-C interrupted `start`.
                     if self._idle or self._jobs.empty():
                         self._idle = max(self._idle - 1, 0)
                         return
@@ -89,7 +89,7 @@ def thread_count(asked: int | None = None) -> int:
 
 
 class Task(Generic[R]):
-    """One call that a `Executor` runs."""
+    """One call that an `Executor` runs."""
 
     __slots__ = ("_call", "_error", "_running", "_value")
 

@@ -14,7 +14,7 @@ import numpy as np
 from headrace._core import casts, nests
 from headrace._core.arrays import MOST_AXES, PYTHON_NUMBERS, to_array
 from headrace._core.errors import ArgumentError, ArgumentTypeError, SpecError
-from headrace._core.tensors import is_tensor, plainly
+from headrace._core.tensors import is_tensor, on_host_if_possible
 
 string: np.dtype[Any] = np.dtype(object)
 """The dtype of strings, and of any object that is not a number."""
@@ -24,7 +24,7 @@ Spec: TypeAlias = Any
 """A nest of `LeafSpec`s."""
 
 
-class Described(ABC):
+class HasSpec(ABC):
     """A leaf other than an array, which knows its own spec."""
 
     __slots__ = ()
@@ -328,11 +328,11 @@ def is_known(spec: Spec) -> bool:
     )
 
 
-_NAMESAKES = {kind.__name__: kind for kind in (TensorSpec, SparseTensorSpec)}
+_BY_TENSORFLOW_NAME = {kind.__name__: kind for kind in (TensorSpec, SparseTensorSpec)}
 
 
 def from_tensorflow(value: Any) -> bool:
-    """Tells without importing it."""
+    """Whether `value` is one of TensorFlow's objects. This does not import TensorFlow."""
     return type(value).__module__.startswith("tensorflow.")
 
 
@@ -340,7 +340,7 @@ def check_spec(name: str, spec: Any) -> Spec:
     """Gives a copy, since the user may go on to change a dict."""
 
     def checked(leaf: Any) -> LeafSpec:
-        if from_tensorflow(leaf) and (kind := _NAMESAKES.get(type(leaf).__name__)):
+        if from_tensorflow(leaf) and (kind := _BY_TENSORFLOW_NAME.get(type(leaf).__name__)):
             return kind(leaf.shape, leaf.dtype)
         if from_tensorflow(leaf) and type(leaf).__name__ == "RaggedTensorSpec":
             return ragged_spec(leaf.shape, leaf.dtype, leaf.ragged_rank)
@@ -449,11 +449,11 @@ def spec_of(value: Any) -> Spec:
 def _leaf_spec(leaf: Any) -> Spec:
     if isinstance(leaf, np.ndarray | np.generic):
         return TensorSpec(leaf.shape, leaf.dtype)
-    if isinstance(leaf, Described):
+    if isinstance(leaf, HasSpec):
         return leaf._spec()
     if type(leaf) in PYTHON_NUMBERS or isinstance(leaf, list):
         return _leaf_spec(to_array(leaf))
     if is_tensor(leaf):
-        array = plainly(leaf)
+        array = on_host_if_possible(leaf)
         return TensorSpec(tuple(leaf.shape), string if array is leaf else array.dtype)
     return spec_of(dict(leaf)) if isinstance(leaf, Mapping) else TensorSpec((), string)

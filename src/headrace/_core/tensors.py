@@ -41,7 +41,7 @@ def _of_torch(tensor: Any) -> Any:
     return tensor.float().numpy(force=True).astype(getattr(ml_dtypes, name))
 
 
-def plainly(leaf: Any) -> Any:
+def on_host_if_possible(leaf: Any) -> Any:
     """As `on_host`, but a tensor that NumPy cannot hold, such as a random key, stays one."""
     try:
         return on_host(leaf)

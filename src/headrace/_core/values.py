@@ -17,7 +17,7 @@ from headrace._core.ragged import RaggedTensor
 from headrace._core.sparse import SparseTensor
 from headrace._core.specs import (
     DatasetSpec,
-    Described,
+    HasSpec,
     OptionalSpec,
     Spec,
     TensorSpec,
@@ -28,10 +28,10 @@ from headrace._core.specs import (
     spec_of,
     string,
 )
-from headrace._core.tensors import plainly
+from headrace._core.tensors import on_host_if_possible
 
 SCALARS = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefdgFDGmM")
-"""The types that cannot be written to, and need no converting."""
+"""NumPy's scalar types, which are immutable and need no converting."""
 PYTHON_NUMBERS = arrays.PYTHON_NUMBERS
 _UNITLESS = SCALARS - {np.datetime64, np.timedelta64}
 _TEXTS = frozenset({bytes, str})
@@ -46,8 +46,8 @@ _OWN = _ATOMS | {np.ndarray}
 _MAY_BE_VIEWS = (np.ndarray, np.void)
 
 
-class DatasetValue(Described):
-    """What makes a value count as a dataset."""
+class DatasetValue(HasSpec):
+    """The base class of datasets, by which this layer knows one among the leaves."""
 
     __slots__ = ()
 
@@ -62,7 +62,7 @@ class DatasetValue(Described):
         return DatasetSpec(self.element_spec)
 
 
-class Optional(Described):
+class Optional(HasSpec):
     """An element, or its absence, with a spec in both cases.
 
     >>> hr.Optional.from_value(3).get_value()
@@ -231,7 +231,7 @@ def conform(spec: Spec, value: Any, exact: bool, path: str = "") -> Any:
         if isinstance(value, Mapping):
             value = dict(value)
         elif hasattr(value, "detach"):
-            value = plainly(value)
+            value = on_host_if_possible(value)
     if isinstance(spec, TensorSpec) and value is not None and not isinstance(value, dict):
         return _cast(spec, value, exact, path)
     if isinstance(spec, tuple) and isinstance(value, list | tuple) and len(value) == len(spec):
@@ -251,7 +251,7 @@ def conform(spec: Spec, value: Any, exact: bool, path: str = "") -> Any:
 
 
 def _cast(spec: TensorSpec, value: Any, exact: bool, path: str) -> Any:
-    if isinstance(value, Described):
+    if isinstance(value, HasSpec):
         raise mismatch(path, spec, spec_of(value))
     if spec.dtype == string:
         cast = _result(list(value) if isinstance(value, tuple) else value)
@@ -285,7 +285,7 @@ def stack_leaves(leaves: Sequence[Any], path: str) -> Any:
     if len(kinds) == 1 and kinds <= _UNITLESS:
         return np.fromiter(leaves, kinds.pop(), len(leaves))
     if not kinds <= _OWN and any(hasattr(kind, "__dlpack__") for kind in kinds - _OWN):
-        leaves = list(map(plainly, leaves))
+        leaves = list(map(on_host_if_possible, leaves))
         kinds = set(map(type, leaves))
     if len(kinds) == 1 and isinstance(leaves[0], Composite):
         return leaves[0]._stack(leaves, path)

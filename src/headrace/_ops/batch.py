@@ -32,7 +32,7 @@ _LAZY_ROWS = 4096
 class Batching(Stage):
     """Cuts its input into consecutive groups, and makes an element of each.
 
-    A failure passes at once and the rows before it wait, so that it costs only itself.
+    A failure is passed on at once and the rows before it stay in their group, so none is lost.
     """
 
     def sizes(self) -> Sequence[int]:
@@ -212,7 +212,7 @@ class SelectedBatches(Batching):
         while missing and (chunk := source.pull(missing, ALL, missing)):
             missing -= len(chunk[0])
         if missing and self.drops() and self.strides.tally:
-            raise failure.release()  # The others count no position here, so this cannot go on.
+            raise failure.release()  # The other ranks drop this batch, so positions would differ.
         return failure
 
 
@@ -246,7 +246,7 @@ class Batch(Batching):
         return specs.batched(self.source.spec(guess), self.batch_size if self.drops() else None)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        # A window is mostly made into one batch, and there is a window for each element.
+        # A window usually becomes one batch, which is worth a fast path, as windows are many.
         whole = type(self.source) is Stored and len(self.source.content) == self.batch_size
         return self._whole() if whole and at is None else Batching.chunks(self, run, at, demand)
 

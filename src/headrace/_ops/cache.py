@@ -87,7 +87,7 @@ class Caching(Stage):
                 cache_writer.close()
 
 
-class Packer:
+class BlockMerger:
     """Joins small blocks, and stacks rows that are alike, so that reading them back is cheap."""
 
     def __init__(self, block_bytes: int) -> None:
@@ -119,16 +119,16 @@ class _InMemory:
         self, store: dict[tuple[int, ...], list[Block]], seeds: tuple[int, ...], run: Run
     ) -> None:
         self._store, self._seeds = store, seeds
-        self._packer = Packer(run.settings.block_bytes)
+        self._merger = BlockMerger(run.settings.block_bytes)
         self._blocks: list[Block] = []
 
     def add(self, block: Block) -> None:
-        self._blocks += self._packer.add(block)
+        self._blocks += self._merger.add(block)
 
     def commit(self) -> None:
         if self._seeds not in self._store:
             self._store.clear()
-            self._store[self._seeds] = self._blocks + self._packer.flush()
+            self._store[self._seeds] = self._blocks + self._merger.flush()
 
     def close(self) -> None:
         self._blocks = []

@@ -15,7 +15,7 @@ from headrace._core.arrays import to_array, too_wide
 from headrace._core.blocks import Block, Columns, Failure, Item, Rows, alike_runs, slices_of
 from headrace._core.errors import ArgumentTypeError, SpecError
 from headrace._core.specs import Spec
-from headrace._core.tensors import is_tensor, plainly
+from headrace._core.tensors import is_tensor, on_host_if_possible
 from headrace._plan.functions import ready
 from headrace._plan.functions.captures import Capture
 from headrace._plan.protocol import Demand
@@ -79,7 +79,7 @@ def block_of(results: list[Any]) -> Block:
 
 
 def verdict(result: Any) -> bool:
-    """What a predicate said."""
+    """A predicate's result as a bool."""
     if result is None:
         raise ArgumentTypeError(
             "a predicate must return one truth value, not None. Return False for an element that "
@@ -105,10 +105,10 @@ class Mapper:
         if not self.vectorized:
             return self._one_by_one(block, demand)
         if not block.regular and any(map(is_tensor, nests.leaves(block.elements()[0]))):
-            block = Rows([nests.map_leaves(plainly, row) for row in block.elements()])
+            block = Rows([nests.map_leaves(on_host_if_possible, row) for row in block.elements()])
         return (item for run in alike_runs(block) for item in self._stacked(run))
 
-    def settle(self, result: Any, signature: Spec) -> Any:
+    def conformed(self, result: Any, signature: Spec) -> Any:
         try:
             return values.conform(signature, result, exact=True)
         except SpecError as error:
@@ -134,7 +134,7 @@ class Mapper:
                     if signature is None:
                         result, added = measured(result)
                     else:
-                        added = values.size_of(result := self.settle(result, signature))
+                        added = values.size_of(result := self.conformed(result, signature))
                     results.append(result)
                     if (size := size + added) > limit:
                         break
@@ -152,7 +152,7 @@ class Mapper:
         try:
             # A copy, since the function may write to it and then fail.
             given = call(self.fn, values.copy(block.columns()))
-            result = _by_row(given) if signature is None else self.settle(given, signature)
+            result = _by_row(given) if signature is None else self.conformed(given, signature)
         except Exception as error:
             failure = Failure(error)
         else:

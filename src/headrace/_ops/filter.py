@@ -46,7 +46,7 @@ class Filter(Stage):
         # A map just before is run in the same loop. Asked only for rows that are sure to be
         # needed, it would otherwise fill each batch in ever smaller pieces.
         fused = self.source if isinstance(self.source, Map) and self.source.is_plain() else None
-        # A predicate that may compare text is to see first whether there is any.
+        # A predicate that may compare text must be shown its first row, so it is not fused.
         if self.vectorized or run.recorder or (fused and type(ready(self.predicate)) is Comparing):
             fused = None
         with Cursor((fused or self).source, run, at) as cursor:
@@ -83,10 +83,10 @@ class Filter(Stage):
                         failure = Failure((fused or self).annotate_error(error))
                         break
                 try:
-                    said = predicate(*row) if type(row) is tuple else predicate(row)
-                    if said is _NO or said is False:
+                    result = predicate(*row) if type(row) is tuple else predicate(row)
+                    if result is _NO or result is False:
                         continue
-                    if said is not _YES and said is not True and not verdict(said):
+                    if result is not _YES and result is not True and not verdict(result):
                         continue
                 except Exception as error:
                     failure = Failure(self.annotate_error(error))
@@ -103,18 +103,18 @@ class Filter(Stage):
 
     def _stacked(self, block: Block, after: After, demand: Demand) -> Chunks:
         done = 0
-        for said in Mapper(self.predicate, None, True, ALL).items(block, demand):
-            if isinstance(said, Failure):
-                yield Failure(self.annotate_error(said.release())), shifted(after, done)
+        for result in Mapper(self.predicate, None, True, ALL).items(block, demand):
+            if isinstance(result, Failure):
+                yield Failure(self.annotate_error(result.release())), shifted(after, done)
             else:
-                mask = said.columns()
+                mask = result.columns()
                 if not (isinstance(mask, np.ndarray) and mask.ndim == 1 and mask.dtype == bool):
                     found = specs.show(specs.spec_of(mask))
                     message = f"a vectorized predicate must return a bool for each row, not {found}"
                     raise self.annotate_error(ArgumentTypeError(message))
                 if len(kept := done + np.flatnonzero(mask)):
                     yield block.take(kept), picking(after, kept)
-            done += len(said)
+            done += len(result)
 
 
 @operator("take_while")
@@ -132,7 +132,7 @@ class TakeWhile(Stage):
                     yield chunk
                     continue
                 rows, start = item.owned().elements(), 0
-                for stop, failure in self._objections(rows):
+                for stop, failure in self._rejections(rows):
                     if start < stop:
                         yield Rows(rows[start:stop]), shifted(after, start)
                     if failure is None:
@@ -142,7 +142,7 @@ class TakeWhile(Stage):
                 if start < len(rows):
                     yield Rows(rows[start:]), shifted(after, start)
 
-    def _objections(self, rows: list[Any]) -> Iterator[tuple[int, Failure | None]]:
+    def _rejections(self, rows: list[Any]) -> Iterator[tuple[int, Failure | None]]:
         for number, row in enumerate(rows):
             failure = None
             try:

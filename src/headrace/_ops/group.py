@@ -29,7 +29,7 @@ from headrace._plan.run import Run
 from headrace._plan.traits import Resume, Traits
 
 
-class _Gatherer:
+class _Grouper:
     """The groups of one pass. Each is given once it is full, and the rest by ascending key."""
 
     def __init__(self, node: Node) -> None:
@@ -46,7 +46,7 @@ class _Gatherer:
     def make(self, key: Any, rows: list[Any]) -> Any:
         raise NotImplementedError
 
-    def lacking(self) -> int:
+    def rows_needed(self) -> int:
         """How many rows must come before any group can be full."""
         return 1
 
@@ -73,7 +73,7 @@ class _Gatherer:
 
 @abstract
 class Grouping(Stage):
-    def gatherer(self) -> _Gatherer:
+    def grouper(self) -> _Grouper:
         raise NotImplementedError
 
     def drops(self) -> bool:
@@ -89,9 +89,9 @@ class Grouping(Stage):
         return numbered(self, self._items(run), at, demand)
 
     def _items(self, run: Run) -> Generator[Item, None, None]:
-        groups = self.gatherer()
+        groups = self.grouper()
         with Cursor(self.source, run) as source:
-            while chunk := source.pull(groups.lacking(), limit=ROWS_AT_ONCE):
+            while chunk := source.pull(groups.rows_needed(), limit=ROWS_AT_ONCE):
                 item = chunk[0]
                 if isinstance(item, Failure):
                     yield item
@@ -125,14 +125,14 @@ class Groups(Grouping):
     def spec(self, guess: bool) -> Spec:
         if not guess:
             return specs.UNSEEN
-        key = inferred(self, self.source, self.gatherer().key)
+        key = inferred(self, self.source, self.grouper().key)
         return key, specs.DatasetSpec(self.source.spec(guess))
 
-    def gatherer(self) -> _Gatherer:
+    def grouper(self) -> _Grouper:
         return _ByKey(self)
 
 
-class _ByKey(_Gatherer):
+class _ByKey(_Grouper):
     _node: Groups
 
     def key(self, element: Any) -> Any:
@@ -175,14 +175,14 @@ class Buckets(Grouping):
             return specs.batched(self.source.spec(guess), None)
         return Padding(self.padded_shapes, self.padding_values).spec(self.source, None, guess)
 
-    def gatherer(self) -> _Gatherer:
+    def grouper(self) -> _Grouper:
         return _ByLength(self)
 
     def traits(self) -> Traits:
         return Traits(Resume.REPLAY, batches=True)
 
 
-class _ByLength(_Gatherer):
+class _ByLength(_Grouper):
     _node: Buckets
 
     def __init__(self, node: Buckets) -> None:
@@ -196,7 +196,7 @@ class _ByLength(_Gatherer):
             else:
                 self._axes = _OpenAxes()
 
-    def lacking(self) -> int:
+    def rows_needed(self) -> int:
         return min([self._smallest, *(size - len(rows) for size, rows in self._groups.values())])
 
     def key(self, element: Any) -> int:

@@ -171,7 +171,7 @@ def _spec_of_rows(block: Block, guess: bool) -> Spec:
         return reduce(specs.covering, map(describe, firsts)) if len(block) else specs.UNSEEN
 
     def of_column(array: Array) -> Spec:
-        if array.ndim == 1 and len(array) and isinstance(array[0], specs.Described):
+        if array.ndim == 1 and len(array) and isinstance(array[0], specs.HasSpec):
             return reduce(specs.widened, map(describe, array))
         return TensorSpec(array.shape[1:], array.dtype)
 

@@ -80,7 +80,7 @@ class Padding:
         """Only a declared spec is checked: the sizes in a guess may be wrong."""
         element = source.spec(guess)
         if guess and not specs.is_known(source.spec(guess=False)):
-            element = _doubted(element)
+            element = _opened_if_all_fixed(element)
 
         def one(leaf: Any, wanted: Any, fill: Any, path: str) -> Any:
             if specs.is_unseen(leaf):
@@ -92,17 +92,21 @@ class Padding:
             _fill_value(fill, leaf.dtype, path)
             shape = specs.as_shape(wanted, "padded_shapes")
             if not guess and leaf.shape is not None and shape is not None:
-                _require_room("padded_shapes", shape, leaf.shape, path)
+                _require_fit("padded_shapes", shape, leaf.shape, path)
             return TensorSpec(leaf.shape if shape is None else shape, leaf.dtype)._batched(size)
 
-        return _along(one, element, self.shapes, self.fills, "")
+        return _map_with_arguments(one, element, self.shapes, self.fills, "")
 
     def batch(self, elements: Sequence[Any], source: Node) -> Any:
-        return _along(self._pad, _gathered(elements, source), self.shapes, self.fills, "")
+        return _map_with_arguments(
+            self._pad, _gathered(elements, source), self.shapes, self.fills, ""
+        )
 
     def _pad(self, leaves: _Leaves, wanted: Any, fill: Any, path: str) -> Array:
         rows, sizes = leaves.rows, leaves.sizes
-        shape = leaves.room("padded_shapes", specs.as_shape(wanted, "padded_shapes"), self.longest)
+        shape = leaves.padded_shape(
+            "padded_shapes", specs.as_shape(wanted, "padded_shapes"), self.longest
+        )
         value = _fill_value(fill, leaves.dtype, path)
         if (sizes == shape).all():
             return np.array(rows, leaves.dtype)
@@ -121,7 +125,9 @@ class Padding:
         """Pads lists where they lie, for all groups of `size` rows at once. None if it cannot."""
         if not all(field.regular or isinstance(field, Lists) for field in fields_in(block)):
             return None
-        made = _along(partial(_pad_column, size), block.by_leaf(), self.shapes, self.fills, "")
+        made = _map_with_arguments(
+            partial(_pad_column, size), block.by_leaf(), self.shapes, self.fills, ""
+        )
         return None if False in nests.leaves(made) else from_columns(made, len(block) // size)
 
 
@@ -152,8 +158,8 @@ def _pad_column(size: int, column: Any, wanted: Any, fill: Any, path: str) -> Bl
     return Rows([cells[start:stop].reshape(size, width, *inner) for (start, stop), width in bounds])
 
 
-def _doubted(guessed: Spec) -> Spec:
-    """Padding is asked for because some size varies. If the samples showed none, any may."""
+def _opened_if_all_fixed(guessed: Spec) -> Spec:
+    """The user expects some size to vary. If none did in the samples, any of them may."""
     leaves = nests.leaves(guessed)
     if not all(isinstance(leaf, TensorSpec) and leaf.shape is not None for leaf in leaves):
         return guessed
@@ -204,13 +210,13 @@ class _Leaves:
             return self.rows.ravel()
         return casts.concatenated(self.rows, self.dtype)
 
-    def room(self, name: str, wanted: Shape, longest: int | None = None) -> list[int]:
+    def padded_shape(self, name: str, wanted: Shape, longest: int | None = None) -> list[int]:
         """`wanted`, with `longest` or else the largest size found for each size left open."""
         largest: list[int] = self.sizes.max(axis=0).tolist()
         if wanted is None:
             return largest
         wanted = tuple(longest if size is None else size for size in wanted)
-        _require_room(name, wanted, largest, self.path)
+        _require_fit(name, wanted, largest, self.path)
         return [need if size is None else size for size, need in zip(wanted, largest, strict=True)]
 
     def hold_str(self) -> bool:
@@ -220,7 +226,7 @@ class _Leaves:
 
 
 def _as_array(leaf: Any, path: str) -> Any:
-    """A list is left in a column of lists of several lengths."""
+    """A Python list may be left in an object column of lists of several lengths."""
     if isinstance(leaf, Composite):
         found = f"{nests.field_name(path)} is {specs.spec_of(leaf)}"
         raise SpecError(f"{found}, and only arrays are padded")
@@ -242,7 +248,7 @@ def _gathered(elements: Sequence[Any], source: Node) -> Any:
             seen.setdefault(path, leaves.dtype)
         else:
             if path not in seen:
-                seen.update(_dtypes_ahead(source) | seen)
+                seen.update(_dtypes_in_spec(source) | seen)
             leaves.dtype = seen.get(path, leaves.dtype)
         return leaves
 
@@ -254,7 +260,7 @@ def _can_sample(source: Node) -> bool:
     return not any(node.traits().checksummed for node in walk(source))
 
 
-def _dtypes_ahead(source: Node) -> dict[str, Any]:
+def _dtypes_in_spec(source: Node) -> dict[str, Any]:
     found: dict[str, Any] = {}
 
     def note(column: Sequence[Any], path: str) -> None:
@@ -266,7 +272,7 @@ def _dtypes_ahead(source: Node) -> dict[str, Any]:
     return found
 
 
-def _require_room(
+def _require_fit(
     name: str, wanted: Sequence[int | None], found: Sequence[int | None], path: str
 ) -> None:
     if len(wanted) != len(found) or any(
@@ -295,7 +301,9 @@ def _fill_value(fill: Any, dtype: np.dtype[Any], path: str) -> Any:
     )
 
 
-def _along(fn: Callable[..., Any], nest: Any, shapes: Any, fills: Any, path: str) -> Any:
+def _map_with_arguments(
+    fn: Callable[..., Any], nest: Any, shapes: Any, fills: Any, path: str
+) -> Any:
     """`fn` of each leaf with its shape and padding value. One value may serve a whole nest."""
     if nest is None:
         return None
@@ -311,7 +319,9 @@ def _along(fn: Callable[..., Any], nest: Any, shapes: Any, fills: Any, path: str
     else:
         fills = dict.fromkeys(keys, fills)
     paths = nests.paths_of(nest, path)
-    return nests.rebuild(nest, [_along(fn, nest[k], shapes[k], fills[k], at) for k, at in paths])
+    return nests.rebuild(
+        nest, [_map_with_arguments(fn, nest[k], shapes[k], fills[k], at) for k, at in paths]
+    )
 
 
 def _require_nest(name: str, given: Any, nest: Any, path: str) -> None:
@@ -352,7 +362,11 @@ class RaggedBatch(Batch):
     def _rows(self, guess: bool) -> Spec:
         element = self.source.spec(guess)
         if guess and not specs.is_known(declared := self.source.spec(guess=False)):
-            element = _doubted(element) if _can_sample(self.source) else _opened(element, declared)
+            element = (
+                _opened_if_all_fixed(element)
+                if _can_sample(self.source)
+                else _opened(element, declared)
+            )
 
         def ragged(leaf: Any) -> Any:
             if type(leaf) is not TensorSpec or None not in (shape := leaf.shape or ()):
@@ -395,14 +409,18 @@ class SparseBatch(Batching):
         if not isinstance(row, TensorSpec):
             raise ArgumentTypeError(f"sparse_batch needs single arrays, not {specs.show(row)}")
         if not guess and row.shape is not None:
-            _require_room("row_shape", self.row_shape, row.shape, "")
+            _require_fit("row_shape", self.row_shape, row.shape, "")
         return SparseTensorSpec((None, *self.row_shape), row.dtype)
 
     def make(self, blocks: Sequence[Block]) -> SparseTensor:
         leaves = _gathered(all_elements(blocks), self.source)
         if not isinstance(leaves, _Leaves):
             raise SpecError("sparse_batch needs single arrays, not nests")
-        rows, sizes, shape = leaves.rows, leaves.sizes, leaves.room("row_shape", self.row_shape)
+        rows, sizes, shape = (
+            leaves.rows,
+            leaves.sizes,
+            leaves.padded_shape("row_shape", self.row_shape),
+        )
         counts = sizes.prod(axis=1)
         owner = np.repeat(np.arange(len(rows)), counts)
         cell = np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]

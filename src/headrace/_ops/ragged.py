@@ -12,7 +12,7 @@ from headrace._core.blocks import Block, batch_of, joined
 from headrace._core.ragged import RaggedTensor, as_ragged, splits_of
 from headrace._core.spans import Lists
 from headrace._core.specs import Spec
-from headrace._core.tensors import plainly
+from headrace._core.tensors import on_host_if_possible
 
 
 def ragged_leaves(spec: Spec, unseen: bool = False) -> dict[str, Any]:
@@ -42,7 +42,9 @@ def _stacked(column: Block, spec: Any, path: str) -> Any:
         return RaggedTensor._of(column.copied().buffer, splits_of(column.lengths()))
     rows = column.owned().elements()
     if set(map(type, rows)) != {np.ndarray}:
-        rows = [values.convert_result(r) if type(r) is list else plainly(r) for r in rows]
+        rows = [
+            values.convert_result(r) if type(r) is list else on_host_if_possible(r) for r in rows
+        ]
         if not all(type(row) is np.ndarray for row in rows):
             return values.stack_leaves(rows, path)
     if rank is not None and all(map(casts.is_blank, rows)):

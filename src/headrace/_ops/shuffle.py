@@ -229,7 +229,7 @@ class _Stream:
         self._source = Cursor(source, run, upstream)
         self._key, self._slots, self._demand = key, slots, demand
         self._block_bytes = run.settings.block_bytes
-        self._trail: deque[tuple[int, LazyPosition]] = deque(
+        self._checkpoints: deque[tuple[int, LazyPosition]] = deque(
             [(self._first, self._source.position())]
         )
         """Positions of the input, by row number. The first is before every row that is held."""
@@ -255,29 +255,33 @@ class _Stream:
             done += len(places)
 
     def _after(self, sliding: bool = False, drained: int | None = None) -> After:
-        (first, mark), consumed, failures = self._trail[0], self._consumed, self._failures
+        (first, checkpoint), consumed, failures = (
+            self._checkpoints[0],
+            self._consumed,
+            self._failures,
+        )
         if sliding:
-            return lambda rows: _Position(mark(), first, consumed + rows)
+            return lambda rows: _Position(checkpoint(), first, consumed + rows)
         if drained is None:
-            return lambda _: _Position(mark(), first, consumed, failures)
-        return lambda rows: _Position(mark(), first, consumed, failures, drained + rows)
+            return lambda _: _Position(checkpoint(), first, consumed, failures)
+        return lambda rows: _Position(checkpoint(), first, consumed, failures, drained + rows)
 
-    def _leave_mark(self, row: int) -> bool:
-        due = row - self._trail[-1][0] >= self._stride
+    def _add_checkpoint(self, row: int) -> bool:
+        due = row - self._checkpoints[-1][0] >= self._stride
         if due:
-            self._trail.append((row, self._source.position()))
+            self._checkpoints.append((row, self._source.position()))
         return due
 
-    def _drop_old_marks(self) -> None:
+    def _drop_old_checkpoints(self) -> None:
         oldest = self._inputs[self._held].min()
-        while len(self._trail) > 1 and self._trail[1][0] <= oldest:
-            self._trail.popleft()
+        while len(self._checkpoints) > 1 and self._checkpoints[1][0] <= oldest:
+            self._checkpoints.popleft()
 
     def _replay(self, wanted: Array) -> deque[Block]:
         blocks: deque[Block] = deque()
         row, failures = self._first, self._failures
         while row < self._consumed or failures:
-            self._leave_mark(row)
+            self._add_checkpoint(row)
             missing = self._consumed - row
             chunk = self._source.pull(missing or 1, ALL, min(missing or 1, self._stride))
             if chunk is None or not (missing or isinstance(chunk[0], Failure)):
@@ -296,7 +300,7 @@ class _Stream:
 
     def _fill(self, blocks: deque[Block]) -> Chunks:
         while (missing := self._slots - self._consumed) > 0:
-            self._leave_mark(self._consumed)
+            self._add_checkpoint(self._consumed)
             chunk = self._source.pull(missing, min(missing + self._demand.most, ALL), missing)
             if chunk is None:
                 return
@@ -326,10 +330,10 @@ class _Stream:
 
     def _slide(self) -> Chunks:
         demand = self._demand
-        self._drop_old_marks()
+        self._drop_old_checkpoints()
         while True:
-            if self._leave_mark(self._consumed):
-                self._drop_old_marks()
+            if self._add_checkpoint(self._consumed):
+                self._drop_old_checkpoints()
             if not (chunk := self._source.pull(demand.want, demand.most, len(self._free))):
                 return
             if isinstance(chunk[0], Failure):

@@ -75,13 +75,13 @@ def _plain(value: Any) -> Any:
 
 @per_node
 def latest_pass(generator: Node) -> list[Seen]:
-    """Any iterator's, since a cache serves the rows of an earlier one."""
+    """What any iterator last read from this generator, since a cache may serve those rows."""
     return []
 
 
 @per_node
 def _generators(last: Node) -> list[tuple[Node, bool]]:
-    """Each with whether a cache follows it."""
+    """Each generator of the plan, with whether a cache follows it."""
     nodes = walk(last)
     cached = {part for node in nodes if node.traits().pins_epoch for part in walk(node)}
     return [(node, node in cached) for node in nodes if node.traits().checksummed]

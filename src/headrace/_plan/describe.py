@@ -38,7 +38,7 @@ def _descriptions(node: Node) -> dict[bool, str]:
 
 
 def as_float32(node: Node) -> str:
-    """The line that a state has if it is from when large Python floats were made float32."""
+    """The description in older states, for which large Python floats became float32."""
 
     def narrow(leaf: Any) -> Any:
         floats = isinstance(leaf, np.ndarray | np.generic) and leaf.dtype == np.float64

@@ -1,4 +1,4 @@
-"""Writing an archive, and reading any stretch of its rows."""
+"""Writing an archive, and reading any range of its rows."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from headrace._core.pool import in_order
 from headrace._core.settings import Settings, settings
 from headrace._core.specs import Spec
 from headrace._formats.archive.packing import pack, pack_block, unpack
-from headrace._ops.cache import Packer
+from headrace._ops.cache import BlockMerger
 from headrace._ops.calls import call
 from headrace._ops.memory import Stored
 from headrace._plan.stored.decoding import reporting
@@ -42,8 +42,8 @@ def compresses(name: str, compression: Any) -> bool:
     return _COMPRESSES[compression.upper()]
 
 
-class Writer:
-    """A `CacheWriter`. `maker` names the plan and seeds that could make these rows again, if any.
+class ArchiveWriter:
+    """A `CacheWriter`. `producer` names the plan and seeds that can make these rows again, if any.
 
     `inputs` tells, once the pass is whole, what else a later reader must find unchanged.
     """
@@ -54,35 +54,37 @@ class Writer:
         settings: Settings,
         compress: bool = False,
         shard_func: Callable[..., Any] | None = None,
-        maker: str = "",
+        producer: str = "",
         observe: bool = False,
         inputs: Callable[[], dict[str, Any]] | None = None,
     ) -> None:
-        self._compress, self._shard_func, self._maker = compress, shard_func, maker
+        self._compress, self._shard_func, self._producer = compress, shard_func, producer
         self._observe, self._inputs = observe, inputs
         self.observed: list[Spec] = []
         """With `observe`, the one spec that covers all rows so far, once there are any."""
-        self._packers: dict[int, Packer] = defaultdict(partial(Packer, settings.block_bytes))
+        self._mergers: dict[int, BlockMerger] = defaultdict(
+            partial(BlockMerger, settings.block_bytes)
+        )
         self._room, self._added = settings.queue_bytes, 0
         self._blocks: list[tuple[int, ...]] = []
         self._frames = FrameWriter(path)
 
     def add(self, block: Block) -> None:
         if self._shard_func is None:
-            self._write(0, self._packers[0].add(block))
+            self._write(0, self._mergers[0].add(block))
             return
         rows: defaultdict[int, list[int]] = defaultdict(list)
         for row, element in enumerate(block.lent().owned().elements()):
             rows[_shard(call(self._shard_func, element))].append(row)
         for shard, chosen in rows.items():
-            self._write(shard, self._packers[shard].add(block.take(np.array(chosen))))
+            self._write(shard, self._mergers[shard].add(block.take(np.array(chosen))))
         self._added += block.nbytes
         if self._added > self._room:  # There may be any number of shards, each with rows waiting.
             self.flush()
 
     def flush(self) -> None:
-        for shard, packer in self._packers.items():
-            self._write(shard, packer.flush())
+        for shard, merger in self._mergers.items():
+            self._write(shard, merger.flush())
         self._added = 0
 
     def _write(self, shard: int, blocks: list[Block]) -> None:
@@ -103,7 +105,7 @@ class Writer:
     def commit(self, spec: Spec = specs.UNSEEN) -> None:
         self.flush()
         blocks = np.array(sorted(self._blocks, key=lambda block: block[0]), "<i8").reshape(-1, 6)
-        index = {"spec": spec, "maker": self._maker, "blocks": blocks}
+        index = {"spec": spec, "maker": self._producer, "blocks": blocks}
         self._frames.commit(pack(index | ({"inputs": self._inputs()} if self._inputs else {})))
 
     def close(self) -> None:

@@ -15,13 +15,13 @@ from headrace._core import specs
 from headrace._core.blocks import Rows
 from headrace._core.errors import MissingFileError
 from headrace._core.specs import Spec
-from headrace._formats.archive.file import SUFFIX, Archive, Writer
+from headrace._formats.archive.file import SUFFIX, Archive, ArchiveWriter
 from headrace._formats.archive.saved import (
     named_path,
+    read_rows,
+    read_shards,
     resumed_at,
-    rows_of,
     save,
-    shards_of,
 )
 from headrace._ops.cache import CacheWriter, Caching
 from headrace._ops.partition import shares_files
@@ -54,7 +54,7 @@ def _finished(path: str) -> Archive | None:
         return None
 
 
-def _maker(source: Node, run: Run, stages: list[str] | None = None) -> str:
+def _producer_of(source: Node, run: Run, stages: list[str] | None = None) -> str:
     """Tells apart the passes that one file may come to hold, as of a shuffle with no seed."""
     seeds = (run.seeds[random_state][0] for random_state in source.random_states)
     described = map(ascii, stages or stages_of(source))
@@ -65,7 +65,7 @@ def _maker(source: Node, run: Run, stages: list[str] | None = None) -> str:
 class _FirstPass(Caching):
     """Hands on its input while it writes it."""
 
-    writer: Callable[[], Writer] | None
+    writer: Callable[[], ArchiveWriter] | None
 
     def served(self, run: Run, start: int) -> None:
         return None
@@ -75,7 +75,7 @@ class _FirstPass(Caching):
 
 
 @dataclass(frozen=True, slots=True)
-class _Target:
+class _CacheFile:
     """A file, and what it must have been made from to be served."""
 
     path: str
@@ -128,15 +128,15 @@ class _OnDisk(Stage):
     def compresses(self) -> bool:
         return False
 
-    def target_for(self, fingerprint: Fingerprint) -> _Target:
+    def target_for(self, fingerprint: Fingerprint) -> _CacheFile:
         raise NotImplementedError
 
-    def find(self, run: Run) -> tuple[_Target, Archive | None]:
+    def find(self, run: Run) -> tuple[_CacheFile, Archive | None]:
         """Once there is a file, this dataset keeps to it until its input files change. So a
         function that counts its calls does not start a new one in each epoch."""
         dealt = {"dealt": str(shares_files(self.source, run))}
 
-        def target_for(fingerprint: Fingerprint) -> _Target:
+        def target_for(fingerprint: Fingerprint) -> _CacheFile:
             target = self.target_for(fingerprint)
             return replace(target, identifiers=target.identifiers | dealt)
 
@@ -144,28 +144,37 @@ class _OnDisk(Stage):
             target = target_for(self._fingerprint[0])
             if archive := target.finished():
                 return target, archive
-            del target  # It would go on holding the file.
+            del target  # Its fingerprint would keep the file in `_in_use`.
         self._fingerprint[:] = [fingerprint := Fingerprint(self.contents())]
         return (target := target_for(fingerprint)), target.finished()
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        """A position is `[rows given, the maker of those rows]`, whether they were read or made."""
+        """A position is `[rows given, their producer]`, whether they were read or made."""
         target, archive = self.find(run)
         if archive and (not at or at[1] == archive.identity):
-            yield from rows_of(archive, at[0] if at else 0, archive.rows)
+            yield from read_rows(archive, at[0] if at else 0, archive.rows)
             return
-        maker = _maker(self.source, run)
-        if at and at[1] != maker and at[1] == _maker(self.source, run, float32_stages(self.source)):
-            at = [at[0], maker]
-        done = resumed_at(at, target.path, maker) if at else 0
+        producer = _producer_of(self.source, run)
+        if (
+            at
+            and at[1] != producer
+            and at[1] == _producer_of(self.source, run, float32_stages(self.source))
+        ):
+            at = [at[0], producer]
+        done = resumed_at(at, target.path, producer) if at else 0
         run, reads, inputs = target.watching(run)
         writer = partial(
-            Writer, target.path, run.settings, self.compresses(), maker=maker, inputs=inputs
+            ArchiveWriter,
+            target.path,
+            run.settings,
+            self.compresses(),
+            producer=producer,
+            inputs=inputs,
         )
         first = _FirstPass(self.source, None if archive or run.dry else writer)
         with closing(first.chunks(run, done, demand)) as chunks:
             while chunk := reads.during(partial(next, chunks, None)):
-                yield chunk[0], tagged(chunk[1], maker)
+                yield chunk[0], tagged(chunk[1], producer)
 
 
 @operator("cache_file")
@@ -182,7 +191,7 @@ class FileCache(_OnDisk):
         name, rest = self.filename, "cache" * self.filename.endswith(os.sep) + mark + SUFFIX
         return name.plus(rest) if isinstance(name, Url) else name + rest
 
-    def target_for(self, fingerprint: Fingerprint) -> _Target:
+    def target_for(self, fingerprint: Fingerprint) -> _CacheFile:
         stages, share = stages_of(self.source), place_of(self.source)
         plan = f"{key_of(ascii([stages, share, fingerprint.paths()])):016x}"
         named = _finished(self._path())
@@ -193,11 +202,11 @@ class FileCache(_OnDisk):
         # Datasets that are read in turn would otherwise replace each other's file in every epoch.
         if identity(beside) or (holder is not fingerprint and holder.digest != fingerprint.digest):
             path = beside
-        return _Target(path, fingerprint, {"plan": plan, "key": key})
+        return _CacheFile(path, fingerprint, {"plan": plan, "key": key})
 
     def cardinality(self) -> int:
         """Another plan may have filled a file of the first release, and later stages rely on a
-        length. An unknown one stays unknown, or `split` would deal otherwise in a later epoch."""
+        length. An unknown one stays unknown, or `split` would pick other rows in a later epoch."""
         size = self.source.cardinality()
         if size == UNKNOWN or not (version := identity(self._path())):
             return size
@@ -216,8 +225,8 @@ class Snapshot(_OnDisk):
     def compresses(self) -> bool:
         return self.compress
 
-    def target_for(self, fingerprint: Fingerprint) -> _Target:
-        return _Target(join(self.path, fingerprint.key() + SUFFIX), fingerprint, {})
+    def target_for(self, fingerprint: Fingerprint) -> _CacheFile:
+        return _CacheFile(join(self.path, fingerprint.key() + SUFFIX), fingerprint, {})
 
     def partition(self, share: Share) -> Node | None:
         return partitioned(self, share)
@@ -247,9 +256,9 @@ class SnapshotShards(Snapshot):
             if run.dry:
                 yield Rows([wrap(self.source)]), fixed(None)
                 return
-            maker = _maker(self.source, run)
+            producer = _producer_of(self.source, run)
             run, reads, inputs = target.watching(run.pinned())
-            options = self.compress, self.shard_func, maker, inputs
+            options = self.compress, self.shard_func, producer, inputs
             reads.during(partial(save, self.source, run, target.path, *options))
             archive = Archive(target.path)
-        yield from shards_of(archive, at, self.origin)
+        yield from read_shards(archive, at, self.origin)

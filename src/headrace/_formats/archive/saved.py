@@ -19,7 +19,7 @@ from headrace._core.errors import (
     StateError,
 )
 from headrace._core.specs import Spec
-from headrace._formats.archive.file import SUFFIX, Archive, Writer
+from headrace._formats.archive.file import SUFFIX, Archive, ArchiveWriter
 from headrace._ops.calls import ROWS_AT_ONCE
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, fixed
@@ -59,14 +59,14 @@ def save(
     path: str,
     compress: bool,
     shard_func: Callable[..., Any] | None,
-    maker: str = "",
+    producer: str = "",
     inputs: Callable[[], dict[str, Any]] | None = None,
 ) -> None:
     if is_endless(node):
         raise ArgumentError("this dataset has no end, so it cannot be stored. Put take before it")
     spec = node.spec(guess=False)
     known = specs.is_known(spec)
-    writer = Writer(path, run.settings, compress, shard_func, maker, not known, inputs)
+    writer = ArchiveWriter(path, run.settings, compress, shard_func, producer, not known, inputs)
     with closing(writer):
         with run.scope() as scoped, Cursor(node, scoped) as source:
             while chunk := source.pull(ROWS_AT_ONCE):
@@ -74,10 +74,10 @@ def save(
                     raise item.release()
                 writer.add(item)
         writer.flush()
-        writer.commit(spec if known else _learnt_spec(node, writer.observed))
+        writer.commit(spec if known else _observed_spec(node, writer.observed))
 
 
-def _learnt_spec(node: Node, observed: list[Spec]) -> Spec:
+def _observed_spec(node: Node, observed: list[Spec]) -> Spec:
     """The rows tell what a guess from the first few missed. The guess tells which sizes are open
     although the rows agree, as a batch's is. It comes last, lest it use up a one-shot source."""
     with suppress(Exception):
@@ -86,7 +86,7 @@ def _learnt_spec(node: Node, observed: list[Spec]) -> Spec:
     return observed[0] if observed else specs.UNSEEN
 
 
-def rows_of(archive: Archive, start: int, stop: int) -> Chunks:
+def read_rows(archive: Archive, start: int, stop: int) -> Chunks:
     """A position is `[the next row, the archive's identity]`."""
     for item, end in archive.read(start, stop):
         yield item, _after(end - len(item), archive.identity)
@@ -106,7 +106,7 @@ def resumed_at(at: Position, path: str, mark: str) -> int:
     return row
 
 
-def shards_of(archive: Archive, at: Position, origin: str, spec: Spec = None) -> Chunks:
+def read_shards(archive: Archive, at: Position, origin: str, spec: Spec = None) -> Chunks:
     """A dataset for each shard. They all read the file that is open now."""
     bounds, mark = archive.shard_bounds, archive.identity
     for number in range(resumed_at(at, archive.path, mark) if at else 0, len(bounds) - 1):
@@ -117,7 +117,7 @@ def shards_of(archive: Archive, at: Position, origin: str, spec: Spec = None) ->
 
 @abstract
 class _Loading(Node):
-    # A state knows the file by its own list, so that it can be moved with it.
+    # A state lists its files apart from the stages, so the path may change between runs.
     path: str = field(metadata={"tuning": True, "check": named_path})
     element_spec: Spec = arg(checks.optional(specs.check_spec), None)
     opened: list[Archive] = state(list)
@@ -173,7 +173,7 @@ class _Loading(Node):
 class Load(_Loading):
     shard: int | None = arg(checks.optional(checks.at_least(0)), None)
     shares: tuple[tuple[int, ...], ...] = arg(checks.each(checks.each(checks.whole)), ())
-    """The count, index and grain of each `partition`, in turn."""
+    """The count, index and alignment of each `partition`, in turn."""
     _counts: dict[object, int] = state(dict)
 
     def _bounds(self, archive: Archive) -> tuple[int, int]:
@@ -201,7 +201,7 @@ class Load(_Loading):
     def read(self, archive: Archive, at: Position) -> Chunks:
         start, stop = self._bounds(archive)
         start = resumed_at(at, self.path, archive.identity) if at else start
-        return rows_of(archive, start, stop)
+        return read_rows(archive, start, stop)
 
 
 @operator("load_shards")
@@ -215,4 +215,4 @@ class LoadShards(_Loading):
         return len(self.open().shard_bounds) - 1
 
     def read(self, archive: Archive, at: Position) -> Chunks:
-        return shards_of(archive, at, self.origin, self.element_spec)
+        return read_shards(archive, at, self.origin, self.element_spec)

@@ -75,7 +75,7 @@ def _listed(serialized: Any) -> Any:
     return array.tolist()
 
 
-class _Plan:
+class _ParseConfig:
     """A dict of features, checked and in the kernel's terms."""
 
     __slots__ = ("asked", "given", "wanted")
@@ -90,43 +90,45 @@ class _Plan:
             raise ArgumentError("features names one feature twice, as a str and as bytes")
 
 
-_last_plan: _Plan | None = None
+_last_config: _ParseConfig | None = None
 
 
-def _plan_for(features: Mapping[str, Any]) -> _Plan:
+def _config_for(features: Mapping[str, Any]) -> _ParseConfig:
     """Every batch comes with the same features, and checking them would hold the GIL."""
-    global _last_plan
+    global _last_config
     if type(features) is not dict and not isinstance(features, Mapping):
         raise ArgumentTypeError(f"features must be a dict, not {type(features).__name__}")
-    plan, given = _last_plan, (*features, *features.values())
-    if plan is None or len(given) != len(plan.given) or not all(map(is_, given, plan.given)):
-        plan = _Plan(features)
+    config, given = _last_config, (*features, *features.values())
+    if config is None or len(given) != len(config.given) or not all(map(is_, given, config.given)):
+        config = _ParseConfig(features)
         # TensorFlow's features hold lists, which may change.
-        if all(features[name] is feature for name, feature in plan.wanted):
-            _last_plan = plan
-    return plan
+        if all(features[name] is feature for name, feature in config.wanted):
+            _last_config = config
+    return config
 
 
 def _parse(records: list[Any], features: Mapping[str, Any], single: bool) -> dict[str, Any]:
     """No other thread may have `records`."""
-    plan, rows = _plan_for(features), len(records)
+    config, rows = _config_for(features), len(records)
     outs = [
         np.empty((rows, *feature.shape), feature.dtype)
         if isinstance(feature, FixedLenFeature)
         else None
-        for _, feature in plan.wanted
+        for _, feature in config.wanted
     ]
-    if (outcome := kernel.parse(records, plan.asked, outs)) is None:
+    if (outcome := kernel.parse(records, config.asked, outs)) is None:
         return _parse(list(map(_as_bytes, records)), features, single)
     columns, fault = outcome
     if fault:
         problem, row, column, found = fault
         which = "the record" if single else f"record {row} of the batch (counting from 0)"
-        told = _told(problem, records[row], None if column is None else plan.wanted[column], found)
+        told = _describe_error(
+            problem, records[row], None if column is None else config.wanted[column], found
+        )
         raise FormatError(f"{which} {told}")
 
     parsed: dict[str, Any] = {}
-    for (name, feature), out, rest in zip(plan.wanted, outs, columns, strict=True):
+    for (name, feature), out, rest in zip(config.wanted, outs, columns, strict=True):
         if out is None:
             assert rest is not None
             parsed[name] = _sparse(*rest, [] if single else [rows])
@@ -178,7 +180,9 @@ def _malformed(record: bytes, offset: int) -> str:
     )
 
 
-def _told(problem: int, record: bytes, wanted: tuple[str, Feature] | None, found: int) -> str:
+def _describe_error(
+    problem: int, record: bytes, wanted: tuple[str, Feature] | None, found: int
+) -> str:
     if wanted is None:
         return _malformed(record, found)
     name, feature = wanted
