@@ -58,7 +58,6 @@ KEEPING = {
     "map with a signature": lambda ds: ds.map(itself, output_signature=SPEC),
     "vectorized": lambda ds: ds.map(itself, vectorized=True),
     "vectorized rows": lambda ds: ds.unbatch().map(itself, vectorized=True).ragged_batch(2),
-    "processes": lambda ds: ds.map(itself, 1, processes=True),
     "filter": lambda ds: ds.filter(len),
     "batch": lambda ds: ds.batch(4).unbatch(),
     "rebatch": lambda ds: ds.map(itself).rebatch(5).rebatch(2),
@@ -209,10 +208,21 @@ def test_lists_in_one_buffer_give_what_single_arrays_give(stage, block_bytes):
         assert plain(stage(source)) == expected
 
 
-def test_lists_and_strings_reach_another_process():
+@pytest.mark.slow
+def test_ragged_values_reach_another_process():
+    assert lists(pairs().map(itself, 1, processes=True)) == PAIRS
     pq.write_table(pa.table({"ids": LISTS, "text": list(map(str, LISTS))}), "lists.parquet")
     source = hr.ParquetDataset("lists.parquet")
     assert plain(source.map(itself, 1, processes=True)) == plain(source)
+
+
+def test_long_lists_among_short_ones_are_shuffled_alike():
+    rows = [np.arange(n % 5 * (9000 if 30 < n < 50 else 1)) + n for n in range(70)]
+    pq.write_table(pa.table({"ids": rows}), "lists.parquet", row_group_size=10)
+    for skipped in (0, 31):
+        found = hr.ParquetDataset("lists.parquet").skip(skipped).cache().shuffle(8, seed=1)
+        order = Dataset.range(skipped, 70).shuffle(8, seed=1)
+        np.testing.assert_equal([row["ids"] for row in found], [rows[n] for n in order])
 
 
 def test_a_list_that_is_too_long_fails_only_its_batch():

@@ -216,15 +216,18 @@ def test_named_and_sparse_inputs():
 
 def test_ragged_inputs():
     ds = hr.Dataset.from_tensors(hr.RaggedTensor(np.float32([1, 2, 3]), [0, 1, 3]))
-    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1, kernel_initializer="ones")])
+
+    class Sum(keras.Model):
+        def call(self, rows):
+            return keras.ops.sum(rows, axis=1)
+
     if keras.backend.backend() == "tensorflow":
-        [batch] = ds.to_keras().get_tf_dataset()
-        assert batch.to_list() == [[1], [2, 3]]
+        assert Sum().predict(ds.to_keras(), verbose=0).tolist() == [1, 5]
     else:
         with pytest.raises(hr.SpecError, match=r"is ragged.*to_tensor"):
-            model.predict(ds.to_keras(), verbose=0)
+            Sum().predict(ds.to_keras(), verbose=0)
     dense = ds.map(hr.RaggedTensor.to_tensor)
-    assert model.predict(dense.to_keras(), verbose=0).ravel().tolist() == [1, 5]
+    assert Sum().predict(dense.to_keras(), verbose=0).tolist() == [1, 5]
 
 
 def test_a_cache_is_filled_by_the_first_epoch():
