@@ -11,11 +11,13 @@ import numpy as np
 
 from headrace._core import arrays, casts, nests
 from headrace._core.arrays import WHOLE_FLOATS, Array, encode, encoded, objects, to_array
+from headrace._core.composite import Composite
 from headrace._core.errors import ArgumentError, SpecError
+from headrace._core.ragged import RaggedTensor
 from headrace._core.sparse import SparseTensor
 from headrace._core.specs import (
     DatasetSpec,
-    Described,
+    HasSpec,
     OptionalSpec,
     Spec,
     TensorSpec,
@@ -26,10 +28,10 @@ from headrace._core.specs import (
     spec_of,
     string,
 )
-from headrace._core.tensors import plainly
+from headrace._core.tensors import on_host_if_possible
 
 SCALARS = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefdgFDGmM")
-"""The types that cannot be written to, and need no converting."""
+"""NumPy's scalar types, which are immutable and need no converting."""
 PYTHON_NUMBERS = arrays.PYTHON_NUMBERS
 _UNITLESS = SCALARS - {np.datetime64, np.timedelta64}
 _TEXTS = frozenset({bytes, str})
@@ -37,13 +39,15 @@ _ATOMS = SCALARS | _TEXTS
 _FIXED = _ATOMS | PYTHON_NUMBERS
 _USUAL = (np.ndarray, tuple, int, float, np.generic, bytes, list, dict)
 """Ruling these out is faster than asking whether a value is a `Mapping`."""
-_COPIED = (np.void, bytearray, SparseTensor)
+_COPIED = (np.void, bytearray, Composite)
+_COMPOSITES: dict[str, Any] = {kind.__name__: kind for kind in (SparseTensor, RaggedTensor)}
+"""TensorFlow has the same names for them and for their components."""
 _OWN = _ATOMS | {np.ndarray}
 _MAY_BE_VIEWS = (np.ndarray, np.void)
 
 
-class DatasetValue(Described):
-    """What makes a value count as a dataset."""
+class DatasetValue(HasSpec):
+    """The base class of datasets, by which this layer knows one among the leaves."""
 
     __slots__ = ()
 
@@ -58,7 +62,7 @@ class DatasetValue(Described):
         return DatasetSpec(self.element_spec)
 
 
-class Optional(Described):
+class Optional(HasSpec):
     """An element, or its absence, with a spec in both cases.
 
     >>> hr.Optional.from_value(3).get_value()
@@ -150,8 +154,8 @@ def _result(leaf: Any) -> Any:
 def _of_tensorflow(leaf: Any) -> Any:
     """A ported function may go on using TensorFlow's ops, whose tensors are tf.data's elements."""
     kind = type(leaf).__name__
-    if kind == "SparseTensor":
-        return SparseTensor(*map(_result, (leaf.indices, leaf.values, leaf.dense_shape)))
+    if composite := _COMPOSITES.get(kind):
+        return composite(*(_result(getattr(leaf, name)) for name in composite._names))
     return _result(leaf.numpy()) if kind in ("EagerTensor", "ResourceVariable") else leaf
 
 
@@ -215,7 +219,7 @@ def size_of(element: Any) -> int:
         return size_of(element._held)
     if isinstance(element, DatasetValue):
         return 512 + element._held_bytes()
-    # Sparse tensors and other libraries' tensors have `nbytes`.
+    # Composites and other libraries' tensors have `nbytes`.
     told = getattr(element, "nbytes", None)
     return told + 32 if isinstance(told, int) else sys.getsizeof(element)
 
@@ -227,7 +231,7 @@ def conform(spec: Spec, value: Any, exact: bool, path: str = "") -> Any:
         if isinstance(value, Mapping):
             value = dict(value)
         elif hasattr(value, "detach"):
-            value = plainly(value)
+            value = on_host_if_possible(value)
     if isinstance(spec, TensorSpec) and value is not None and not isinstance(value, dict):
         return _cast(spec, value, exact, path)
     if isinstance(spec, tuple) and isinstance(value, list | tuple) and len(value) == len(spec):
@@ -247,7 +251,7 @@ def conform(spec: Spec, value: Any, exact: bool, path: str = "") -> Any:
 
 
 def _cast(spec: TensorSpec, value: Any, exact: bool, path: str) -> Any:
-    if isinstance(value, Described):
+    if isinstance(value, HasSpec):
         raise mismatch(path, spec, spec_of(value))
     if spec.dtype == string:
         cast = _result(list(value) if isinstance(value, tuple) else value)
@@ -271,9 +275,9 @@ def _cast(spec: TensorSpec, value: Any, exact: bool, path: str) -> Any:
     return cast
 
 
-def stack(elements: Sequence[Any]) -> Any:
+def stack(elements: Sequence[Any], path: str = "") -> Any:
     """One batch. Raises `SpecError` unless the elements' nests, shapes and dtypes agree."""
-    return nests.combine(stack_leaves, elements)
+    return nests.combine(stack_leaves, elements, path)
 
 
 def stack_leaves(leaves: Sequence[Any], path: str) -> Any:
@@ -281,11 +285,11 @@ def stack_leaves(leaves: Sequence[Any], path: str) -> Any:
     if len(kinds) == 1 and kinds <= _UNITLESS:
         return np.fromiter(leaves, kinds.pop(), len(leaves))
     if not kinds <= _OWN and any(hasattr(kind, "__dlpack__") for kind in kinds - _OWN):
-        leaves = list(map(plainly, leaves))
+        leaves = list(map(on_host_if_possible, leaves))
         kinds = set(map(type, leaves))
-    if kinds == {SparseTensor}:
-        return SparseTensor._stack(leaves, path)
-    if not any(issubclass(kind, np.generic | SparseTensor) or kind is np.ndarray for kind in kinds):
+    if len(kinds) == 1 and isinstance(leaves[0], Composite):
+        return leaves[0]._stack(leaves, path)
+    if not any(issubclass(kind, np.generic | Composite) or kind is np.ndarray for kind in kinds):
         return objects(leaves, len(leaves))
     if not all(issubclass(kind, np.generic) or kind is np.ndarray for kind in kinds):
         raise _unequal(leaves, path)
@@ -299,13 +303,13 @@ def _unequal(leaves: Sequence[Any], path: str) -> SpecError:
     at, other = next((at, s) for at, s in enumerate(map(spec_of, leaves)) if s != first)
     return SpecError(
         f"{nests.field_name(path)} is {first} in the batch's first element, but {other} in its "
-        f"element {at}. padded_batch takes elements of several shapes"
+        f"element {at}. padded_batch takes elements of several shapes, as does ragged_batch"
     )
 
 
-def join(batches: Sequence[Any]) -> Any:
+def join(batches: Sequence[Any], path: str = "") -> Any:
     """Batches of dense leaves as one."""
-    return nests.combine(_join_leaves, batches)
+    return nests.combine(_join_leaves, batches, path)
 
 
 def _join_leaves(parts: Sequence[Array], path: str) -> Array:

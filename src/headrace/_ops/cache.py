@@ -8,7 +8,7 @@ from typing import Protocol
 
 from headrace._core import nests
 from headrace._core.blocks import Block, Columns, Failure, Item, alike_runs, joined
-from headrace._core.sparse import SparseTensor
+from headrace._core.composite import Composite
 from headrace._ops.partition import shares_files
 from headrace._ops.shard import partitioned
 from headrace._plan.cursor import Cursor, numbered
@@ -87,7 +87,7 @@ class Caching(Stage):
                 cache_writer.close()
 
 
-class Packer:
+class BlockMerger:
     """Joins small blocks, and stacks rows that are alike, so that reading them back is cheap."""
 
     def __init__(self, block_bytes: int) -> None:
@@ -108,8 +108,8 @@ class Packer:
         block = joined(self._waiting)
         self._waiting, self._size = [], 0
         if not block.regular and len(block) > 1 and len(next(alike_runs(block))) == len(block):
-            first = nests.leaves(block.elements()[0])
-            if not any(isinstance(leaf, SparseTensor) for leaf in first):
+            first = nests.leaves(block.cut(0, 1).elements()[0])
+            if not any(isinstance(leaf, Composite) for leaf in first):
                 block = Columns(block.columns(), len(block))
         return [block.lent()]
 
@@ -119,16 +119,16 @@ class _InMemory:
         self, store: dict[tuple[int, ...], list[Block]], seeds: tuple[int, ...], run: Run
     ) -> None:
         self._store, self._seeds = store, seeds
-        self._packer = Packer(run.settings.block_bytes)
+        self._merger = BlockMerger(run.settings.block_bytes)
         self._blocks: list[Block] = []
 
     def add(self, block: Block) -> None:
-        self._blocks += self._packer.add(block)
+        self._blocks += self._merger.add(block)
 
     def commit(self) -> None:
         if self._seeds not in self._store:
             self._store.clear()
-            self._store[self._seeds] = self._blocks + self._packer.flush()
+            self._store[self._seeds] = self._blocks + self._merger.flush()
 
     def close(self) -> None:
         self._blocks = []

@@ -171,7 +171,7 @@ def _spec_of_rows(block: Block, guess: bool) -> Spec:
         return reduce(specs.covering, map(describe, firsts)) if len(block) else specs.UNSEEN
 
     def of_column(array: Array) -> Spec:
-        if array.ndim == 1 and len(array) and isinstance(array[0], specs.Described):
+        if array.ndim == 1 and len(array) and isinstance(array[0], specs.HasSpec):
             return reduce(specs.widened, map(describe, array))
         return TensorSpec(array.shape[1:], array.dtype)
 
@@ -183,12 +183,7 @@ class SparseSlices(Slices):
     @cached_property
     def _block(self) -> Block:
         rows = slices_of(self._arrays, shared=True).elements()
-        return Rows([(row.indices, row.values, row.dense_shape) for row in rows], shared=True)
+        return Rows([row._components() for row in rows], shared=True)
 
     def spec(self, guess: bool) -> Spec:
-        rank, dtype = len(self.tensors.shape) - 1, self.tensors.dtype
-        return (
-            TensorSpec((None, rank), np.int64),
-            TensorSpec((None,), dtype),
-            TensorSpec((rank,), np.int64),
-        )
+        return specs.unbatched(specs.spec_of(self.tensors))[1]._components()

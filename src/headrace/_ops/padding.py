@@ -1,29 +1,45 @@
-"""Batches of elements whose shapes differ: `padded_batch` and `sparse_batch`."""
+"""Batches of elements whose shapes differ: `padded_batch`, `ragged_batch` and `sparse_batch`."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from functools import cached_property, partial
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
 from headrace._core import casts, nests, specs, values
 from headrace._core.arrays import Array, encode
-from headrace._core.blocks import Block, all_elements
+from headrace._core.blocks import (
+    Block,
+    Rows,
+    all_elements,
+    as_columns,
+    fields_in,
+    from_columns,
+    joined,
+)
+from headrace._core.composite import Composite
 from headrace._core.errors import ArgumentError, ArgumentTypeError, SpecError
+from headrace._core.ragged import splits_of
+from headrace._core.spans import Lists, Spans
 from headrace._core.sparse import SparseTensor
 from headrace._core.specs import Shape, SparseTensorSpec, Spec, TensorSpec, string
 from headrace._core.tensors import on_host
-from headrace._ops.batch import Batch, Batching
+from headrace._ops.batch import Batch, Batching, reshaped
+from headrace._ops.ragged import ragged_leaves
 from headrace._plan import checks
 from headrace._plan.fields import arg, per_node
 from headrace._plan.node import Node, operator
 from headrace._plan.walks import walk
 
 _PADDED = values.SCALARS | {np.ndarray, bytes, str}
+_CELLS_AT_ONCE = 1 << 21
+"""Padding can make much of little, so more than this is made one batch at a time."""
 
 
 def plain(name: str, value: Any) -> Any:
@@ -64,7 +80,7 @@ class Padding:
         """Only a declared spec is checked: the sizes in a guess may be wrong."""
         element = source.spec(guess)
         if guess and not specs.is_known(source.spec(guess=False)):
-            element = _doubted(element)
+            element = _opened_if_all_fixed(element)
 
         def one(leaf: Any, wanted: Any, fill: Any, path: str) -> Any:
             if specs.is_unseen(leaf):
@@ -76,17 +92,21 @@ class Padding:
             _fill_value(fill, leaf.dtype, path)
             shape = specs.as_shape(wanted, "padded_shapes")
             if not guess and leaf.shape is not None and shape is not None:
-                _require_room("padded_shapes", shape, leaf.shape, path)
+                _require_fit("padded_shapes", shape, leaf.shape, path)
             return TensorSpec(leaf.shape if shape is None else shape, leaf.dtype)._batched(size)
 
-        return _along(one, element, self.shapes, self.fills, "")
+        return _map_with_arguments(one, element, self.shapes, self.fills, "")
 
-    def batch(self, elements: Sequence[Any], source: Node | None = None) -> Any:
-        return _along(self._pad, _gathered(elements, source), self.shapes, self.fills, "")
+    def batch(self, elements: Sequence[Any], source: Node) -> Any:
+        return _map_with_arguments(
+            self._pad, _gathered(elements, source), self.shapes, self.fills, ""
+        )
 
     def _pad(self, leaves: _Leaves, wanted: Any, fill: Any, path: str) -> Array:
         rows, sizes = leaves.rows, leaves.sizes
-        shape = leaves.room("padded_shapes", specs.as_shape(wanted, "padded_shapes"), self.longest)
+        shape = leaves.padded_shape(
+            "padded_shapes", specs.as_shape(wanted, "padded_shapes"), self.longest
+        )
         value = _fill_value(fill, leaves.dtype, path)
         if (sizes == shape).all():
             return np.array(rows, leaves.dtype)
@@ -101,15 +121,64 @@ class Padding:
                 padded[tuple(map(slice, row.shape))] = row
         return batch
 
+    def batches(self, block: Block, size: int) -> Block | None:
+        """Pads lists where they lie, for all groups of `size` rows at once. None if it cannot."""
+        if not all(field.regular or isinstance(field, Lists) for field in fields_in(block)):
+            return None
+        made = _map_with_arguments(
+            partial(_pad_column, size), block.by_leaf(), self.shapes, self.fills, ""
+        )
+        return None if False in nests.leaves(made) else from_columns(made, len(block) // size)
 
-def _doubted(guessed: Spec) -> Spec:
-    """Padding is asked for because some size varies. If the samples showed none, any may."""
+
+def _pad_column(size: int, column: Any, wanted: Any, fill: Any, path: str) -> Block | bool:
+    """False for what `Padding.batch` must pad row by row, or refuse."""
+    wanted = specs.as_shape(wanted, "padded_shapes")
+    if not isinstance(column, Lists):
+        rows = as_columns(column.owned())
+        _fill_value(fill, rows.data.dtype, path)
+        # The objects in an array may be lists of several lengths.
+        dense = isinstance(column, Spans) or not rows.data.dtype.hasobject
+        fits = specs.shapes_agree(wanted, rows.data.shape[1:]) and not casts.is_blank(rows.data)
+        return dense and fits and reshaped(rows, size)
+    dtype, inner = column.buffer.dtype, column.buffer.shape[1:]
+    widths = column.lengths().reshape(-1, size).max(axis=1)
+    if not specs.shapes_agree(wanted, (None, *inner)):
+        return False
+    if wanted and wanted[0] is not None:
+        if widths.max() > wanted[0]:
+            return False
+        widths[:] = wanted[0]
+    splits = splits_of(widths.repeat(size))
+    if len(widths) > 1 and splits[-1] * math.prod(inner) > _CELLS_AT_ONCE:
+        return False
+    cells = np.full((splits[-1], *inner), _fill_value(fill, dtype, path), dtype)
+    column.copy_to(cells, splits[:-1])
+    bounds = zip(pairwise(splits[::size].tolist()), widths.tolist(), strict=True)
+    return Rows([cells[start:stop].reshape(size, width, *inner) for (start, stop), width in bounds])
+
+
+def _opened_if_all_fixed(guessed: Spec) -> Spec:
+    """The user expects some size to vary. If none did in the samples, any of them may."""
     leaves = nests.leaves(guessed)
     if not all(isinstance(leaf, TensorSpec) and leaf.shape is not None for leaf in leaves):
         return guessed
     if any(None in leaf.shape for leaf in leaves):
         return guessed
-    return nests.map_leaves(lambda leaf: TensorSpec([None] * len(leaf.shape), leaf.dtype), guessed)
+    return _opened(guessed)
+
+
+def _opened(guessed: Spec, declared: Spec = specs.UNSEEN) -> Spec:
+    """With every size open that is not declared."""
+    if nests.is_nest(guessed):
+        parts = (
+            _opened(guessed[key], declared[key] if nests.is_nest(declared) else declared)
+            for key in nests.keys_of(guessed)
+        )
+        return guessed and nests.rebuild(guessed, parts)
+    if specs.is_unseen(declared) and isinstance(guessed, TensorSpec) and guessed.shape:
+        return TensorSpec([None] * len(guessed.shape), guessed.dtype)
+    return guessed
 
 
 class _Leaves:
@@ -122,8 +191,6 @@ class _Leaves:
         if not kinds <= _PADDED:
             leaves = [_as_array(leaf, path) for leaf in leaves]
             kinds = set(map(type, leaves))
-        if SparseTensor in kinds:
-            raise SpecError(f"{nests.field_name(path)} is sparse, and only arrays are padded")
         self.path = path
         self.rows: Any
         if kinds == {np.ndarray}:
@@ -143,13 +210,13 @@ class _Leaves:
             return self.rows.ravel()
         return casts.concatenated(self.rows, self.dtype)
 
-    def room(self, name: str, wanted: Shape, longest: int | None = None) -> list[int]:
+    def padded_shape(self, name: str, wanted: Shape, longest: int | None = None) -> list[int]:
         """`wanted`, with `longest` or else the largest size found for each size left open."""
         largest: list[int] = self.sizes.max(axis=0).tolist()
         if wanted is None:
             return largest
         wanted = tuple(longest if size is None else size for size in wanted)
-        _require_room(name, wanted, largest, self.path)
+        _require_fit(name, wanted, largest, self.path)
         return [need if size is None else size for size, need in zip(wanted, largest, strict=True)]
 
     def hold_str(self) -> bool:
@@ -159,7 +226,10 @@ class _Leaves:
 
 
 def _as_array(leaf: Any, path: str) -> Any:
-    """A list is left in a column of lists of several lengths."""
+    """A Python list may be left in an object column of lists of several lengths."""
+    if isinstance(leaf, Composite):
+        found = f"{nests.field_name(path)} is {specs.spec_of(leaf)}"
+        raise SpecError(f"{found}, and only arrays are padded")
     return values.convert_result(leaf) if type(leaf) is list else on_host(leaf, path)
 
 
@@ -168,10 +238,8 @@ def _dtypes_seen(source: Node) -> dict[str, Any]:
     return {}
 
 
-def _gathered(elements: Sequence[Any], source: Node | None) -> Any:
+def _gathered(elements: Sequence[Any], source: Node) -> Any:
     """A nest of `_Leaves`. Where all are empty lists, they take the dtype of `source`'s others."""
-    if source is None:
-        return nests.combine(_Leaves, elements)
     seen = _dtypes_seen(source)
 
     def gather(column: Sequence[Any], path: str) -> _Leaves:
@@ -180,28 +248,31 @@ def _gathered(elements: Sequence[Any], source: Node | None) -> Any:
             seen.setdefault(path, leaves.dtype)
         else:
             if path not in seen:
-                seen.update(_dtypes_ahead(source) | seen)
+                seen.update(_dtypes_in_spec(source) | seen)
             leaves.dtype = seen.get(path, leaves.dtype)
         return leaves
 
     return nests.combine(gather, elements)
 
 
-def _dtypes_ahead(source: Node) -> dict[str, Any]:
+def _can_sample(source: Node) -> bool:
+    """A second look at a generator could take rows from the pass that is under way."""
+    return not any(node.traits().checksummed for node in walk(source))
+
+
+def _dtypes_in_spec(source: Node) -> dict[str, Any]:
     found: dict[str, Any] = {}
 
     def note(column: Sequence[Any], path: str) -> None:
         if isinstance(column[0], TensorSpec):
             found[path] = column[0].dtype
 
-    # A second look at a generator could take rows from the pass that is under way.
-    guess = not any(node.traits().checksummed for node in walk(source))
     with suppress(SpecError):
-        nests.combine(note, [source.spec(guess)])
+        nests.combine(note, [source.spec(_can_sample(source))])
     return found
 
 
-def _require_room(
+def _require_fit(
     name: str, wanted: Sequence[int | None], found: Sequence[int | None], path: str
 ) -> None:
     if len(wanted) != len(found) or any(
@@ -230,7 +301,9 @@ def _fill_value(fill: Any, dtype: np.dtype[Any], path: str) -> Any:
     )
 
 
-def _along(fn: Callable[..., Any], nest: Any, shapes: Any, fills: Any, path: str) -> Any:
+def _map_with_arguments(
+    fn: Callable[..., Any], nest: Any, shapes: Any, fills: Any, path: str
+) -> Any:
     """`fn` of each leaf with its shape and padding value. One value may serve a whole nest."""
     if nest is None:
         return None
@@ -246,7 +319,9 @@ def _along(fn: Callable[..., Any], nest: Any, shapes: Any, fills: Any, path: str
     else:
         fills = dict.fromkeys(keys, fills)
     paths = nests.paths_of(nest, path)
-    return nests.rebuild(nest, [_along(fn, nest[k], shapes[k], fills[k], at) for k, at in paths])
+    return nests.rebuild(
+        nest, [_map_with_arguments(fn, nest[k], shapes[k], fills[k], at) for k, at in paths]
+    )
 
 
 def _require_nest(name: str, given: Any, nest: Any, path: str) -> None:
@@ -269,12 +344,43 @@ class PaddedBatch(Batch):
         size = self.batch_size if self.drop_remainder else None
         return Padding(self.padded_shapes, self.padding_values).spec(self.source, size, guess)
 
-    def reshapes(self) -> bool:
-        return False
+    def make_all(self, block: Block, size: int) -> Block | None:
+        return Padding(self.padded_shapes, self.padding_values).batches(block, size)
 
     def make(self, blocks: Sequence[Block]) -> Any:
+        block = joined(blocks)
+        if made := self.make_all(block, len(block)):
+            return made.elements()[0]
         padding = Padding(self.padded_shapes, self.padding_values)
-        return padding.batch(all_elements(blocks), self.source)
+        return padding.batch(all_elements([block]), self.source)
+
+
+@operator("ragged_batch")
+class RaggedBatch(Batch):
+    """As in tf.data, the spec says which axes are ragged, so that all batches are of one type."""
+
+    def _rows(self, guess: bool) -> Spec:
+        element = self.source.spec(guess)
+        if guess and not specs.is_known(declared := self.source.spec(guess=False)):
+            element = (
+                _opened_if_all_fixed(element)
+                if _can_sample(self.source)
+                else _opened(element, declared)
+            )
+
+        def ragged(leaf: Any) -> Any:
+            if type(leaf) is not TensorSpec or None not in (shape := leaf.shape or ()):
+                return leaf
+            return specs.ragged_spec(shape, leaf.dtype, len(shape) - 1 - shape[::-1].index(None))
+
+        return nests.map_leaves(ragged, element)
+
+    def spec(self, guess: bool) -> Spec:
+        return specs.batched(self._rows(guess), self.batch_size if self.drop_remainder else None)
+
+    @cached_property
+    def _ragged(self) -> dict[str, Any]:
+        return ragged_leaves(self._rows(_can_sample(self.source)), unseen=True)
 
 
 def _row_shape(name: str, value: Any) -> tuple[int | None, ...]:
@@ -296,9 +402,6 @@ class SparseBatch(Batching):
     def sizes(self) -> Sequence[int]:
         return (self.batch_size,)
 
-    def reshapes(self) -> bool:
-        return False
-
     def spec(self, guess: bool) -> Spec:
         row = self.source.spec(guess)
         if specs.is_unseen(row):
@@ -306,14 +409,18 @@ class SparseBatch(Batching):
         if not isinstance(row, TensorSpec):
             raise ArgumentTypeError(f"sparse_batch needs single arrays, not {specs.show(row)}")
         if not guess and row.shape is not None:
-            _require_room("row_shape", self.row_shape, row.shape, "")
+            _require_fit("row_shape", self.row_shape, row.shape, "")
         return SparseTensorSpec((None, *self.row_shape), row.dtype)
 
     def make(self, blocks: Sequence[Block]) -> SparseTensor:
         leaves = _gathered(all_elements(blocks), self.source)
         if not isinstance(leaves, _Leaves):
             raise SpecError("sparse_batch needs single arrays, not nests")
-        rows, sizes, shape = leaves.rows, leaves.sizes, leaves.room("row_shape", self.row_shape)
+        rows, sizes, shape = (
+            leaves.rows,
+            leaves.sizes,
+            leaves.padded_shape("row_shape", self.row_shape),
+        )
         counts = sizes.prod(axis=1)
         owner = np.repeat(np.arange(len(rows)), counts)
         cell = np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]

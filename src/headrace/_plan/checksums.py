@@ -13,8 +13,8 @@ from zlib import crc32
 import numpy as np
 
 from headrace._core import values
+from headrace._core.composite import Composite
 from headrace._core.errors import StateError
-from headrace._core.sparse import SparseTensor
 from headrace._plan.fields import per_node
 from headrace._plan.lifetime import Attempt, Seen
 from headrace._plan.node import Node
@@ -70,18 +70,18 @@ def _plain(value: Any) -> Any:
         return dict(value)
     if isinstance(value, Sequence):
         return tuple(value)
-    return (value.indices, value.values) if isinstance(value, SparseTensor) else ()
+    return value._components()[:2] if isinstance(value, Composite) else ()
 
 
 @per_node
 def latest_pass(generator: Node) -> list[Seen]:
-    """Any iterator's, since a cache serves the rows of an earlier one."""
+    """What any iterator last read from this generator, since a cache may serve those rows."""
     return []
 
 
 @per_node
 def _generators(last: Node) -> list[tuple[Node, bool]]:
-    """Each with whether a cache follows it."""
+    """Each generator of the plan, with whether a cache follows it."""
     nodes = walk(last)
     cached = {part for node in nodes if node.traits().pins_epoch for part in walk(node)}
     return [(node, node in cached) for node in nodes if node.traits().checksummed]

@@ -11,7 +11,7 @@ import numpy as np
 
 from headrace._core import nests
 from headrace._core.arrays import Array, too_wide
-from headrace._core.sparse import SparseTensor
+from headrace._core.composite import Composite
 from headrace._core.specs import LeafSpec, TensorSpec
 from headrace._core.values import Optional
 from headrace._plan.fields import function_name, per_node
@@ -38,7 +38,7 @@ def _descriptions(node: Node) -> dict[bool, str]:
 
 
 def as_float32(node: Node) -> str:
-    """The line that a state has if it is from when large Python floats were made float32."""
+    """The description in older states, for which large Python floats became float32."""
 
     def narrow(leaf: Any) -> Any:
         floats = isinstance(leaf, np.ndarray | np.generic) and leaf.dtype == np.float64
@@ -92,8 +92,8 @@ def _text(value: Any, exact: bool) -> str:
         return "(" + ", ".join(_text(part, exact) for part in value) + ")"
     if isinstance(value, np.ndarray):
         return str(TensorSpec(value.shape, value.dtype)) + (_checksum(value) if exact else "")
-    if isinstance(value, SparseTensor):
-        return "sparse" + _text((value.indices, value.values, value.shape), exact)
+    if isinstance(value, Composite):
+        return value._form + _text((*value._components()[:2], value.shape), exact)
     if isinstance(value, Optional):
         return "optional" + _text(value._held, exact)
     if isinstance(value, Handle):

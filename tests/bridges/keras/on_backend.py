@@ -214,6 +214,22 @@ def test_named_and_sparse_inputs():
     assert model.predict(ds.to_keras(), verbose=0).ravel().tolist() == [25, 20, 27]
 
 
+def test_ragged_inputs():
+    ds = hr.Dataset.from_tensors(hr.RaggedTensor(np.float32([1, 2, 3]), [0, 1, 3]))
+
+    class Sum(keras.Model):
+        def call(self, rows):
+            return keras.ops.sum(rows, axis=1)
+
+    if keras.backend.backend() == "tensorflow":
+        assert Sum().predict(ds.to_keras(), verbose=0).tolist() == [1, 5]
+    else:
+        with pytest.raises(hr.SpecError, match=r"is ragged.*to_tensor"):
+            Sum().predict(ds.to_keras(), verbose=0)
+    dense = ds.map(hr.RaggedTensor.to_tensor)
+    assert Sum().predict(dense.to_keras(), verbose=0).tolist() == [1, 5]
+
+
 def test_a_cache_is_filled_by_the_first_epoch():
     calls = []
 
