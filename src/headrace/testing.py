@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from headrace._core import nests
+from headrace._core.composite import Composite
 from headrace._core.errors import ArgumentError, StateError
 from headrace._core.settings import tuned
-from headrace._core.sparse import SparseTensor
 from headrace._core.values import Optional
 from headrace._dataset import Dataset
 from headrace._formats.ranges import sizes_of
@@ -157,8 +157,8 @@ def _comparable(value: Any) -> Any:
         return nests.frozen(nests.map_leaves(_comparable, value))
     if isinstance(value, Dataset):
         return tuple(islice(_outcomes(value.iterator(epoch=0)), 1000))
-    if isinstance(value, SparseTensor):
-        return _comparable((value.indices, value.values, value.dense_shape))
+    if isinstance(value, Composite):
+        return _comparable(value._components())
     if isinstance(value, Optional):
         return _comparable(value._held)
     if isinstance(value, np.ndarray | np.generic):

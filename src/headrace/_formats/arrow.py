@@ -5,21 +5,17 @@ All goes through buffers, because `pyarrow.array` and `to_numpy` import pandas i
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from headrace._core import nests
 from headrace._core.arrays import Array
-from headrace._core.blocks import Block, Columns
 from headrace._core.buffers import bounds_of, flags_of, spans_of, values_of
-from headrace._core.spans import Spans
 
 __all__ = [
-    "Fields",
     "binary_array",
     "bounds_of",
     "bytes_of",
@@ -59,43 +55,3 @@ def filtered(array: Any, mask: Any) -> Any:
     if array.type in (pa.string_view(), pa.binary_view()):  # Arrow has no filter for these.
         return array.cast(pa.large_binary()).filter(mask).cast(array.type)
     return array.filter(mask)
-
-
-class Fields(Block):
-    """Rows that are dicts. Their strings become objects only when a consumer asks for them."""
-
-    __slots__ = ("_fields", "_length")
-
-    def __init__(self, fields: Mapping[str, Array | Spans], length: int) -> None:
-        self._fields = fields
-        self._length = length
-
-    def __len__(self) -> int:
-        return self._length
-
-    @property
-    def nbytes(self) -> int:
-        return sum(field.nbytes for field in self._fields.values())
-
-    def cut(self, start: int, stop: int) -> Fields:
-        fields = {
-            name: field.cut(start, stop) if isinstance(field, Spans) else field[start:stop]
-            for name, field in self._fields.items()
-        }
-        return Fields(fields, stop - start)
-
-    def take(self, rows: Array) -> Columns:
-        fields = {
-            name: field.take(rows).columns() if isinstance(field, Spans) else field[rows]
-            for name, field in self._fields.items()
-        }
-        return Columns(fields, len(rows))
-
-    def elements(self) -> list[Any]:
-        return nests.transpose(self.columns(), self._length, list)
-
-    def columns(self) -> dict[str, Array]:
-        return {
-            name: field.columns() if isinstance(field, Spans) else field
-            for name, field in self._fields.items()
-        }

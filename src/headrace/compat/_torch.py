@@ -39,9 +39,6 @@ def decimal_friendly_collate(batch: Sequence[Any]) -> Any:
 class _Collate(Batch):
     collate: Function = joined
 
-    def reshapes(self) -> bool:
-        return False
-
     def make(self, blocks: Sequence[Block]) -> Any:
         return self.collate(joined(blocks).owned())
 

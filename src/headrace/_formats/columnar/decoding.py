@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from headrace._core.arrays import Array, objects
-from headrace._core.blocks import Block, Item
+from headrace._core.blocks import Block, Item, Rows, from_columns
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.specs import Spec
 from headrace._formats import arrow
 from headrace._formats.columnar import cells
-from headrace._formats.columnar.blocks import around, block_of, fields_of
+from headrace._formats.columnar.blocks import around, fields_of
 from headrace._formats.columnar.catalog import Catalog
-from headrace._formats.columnar.cells import Column, Loose
+from headrace._formats.columnar.cells import Column
 from headrace._formats.columnar.filters import shown
 from headrace._formats.columnar.footers import Group
 from headrace._schema import arrow_types
@@ -102,7 +102,7 @@ class RowDecoder:
         if self.late:
             fields[_PATH] = objects([str(group.path)]).repeat(len(rows))
             fields[_ROW] = np.asarray(rows) + group.first
-        return around(block_of(fields, len(rows)), errors)
+        return around(from_columns(fields, len(rows)), errors)
 
     def rows_at_once(self, block_bytes: int) -> int:
         size, most = 1, block_bytes
@@ -126,7 +126,7 @@ class RowDecoder:
                 fields[name] = self._column(name, values)
                 for at, why in problems.items():
                     errors.setdefault(at, _bad(paths[at], rows[at], name, why))
-            yield from around(block_of(fields, len(piece)), errors)
+            yield from around(from_columns(fields, len(piece)), errors)
 
     def _column(self, name: str, values: Array) -> Column:
         if values.ndim > 1 or not values.dtype.hasobject:
@@ -136,11 +136,11 @@ class RowDecoder:
             values = objects((own() if v is None else v for v in values), len(values))
         spec = self.spec[name]
         alike = spec.shape == () and spec.dtype.hasobject and not any(v is None for v in values)
-        return values if alike else Loose(values)
+        return values if alike else Rows(values.tolist())
 
 
 def _flat(column: Column) -> Array:
-    flat: Array = column.rows if isinstance(column, Loose) else column
+    flat: Array = objects(column.elements()) if isinstance(column, Block) else column
     return flat
 
 

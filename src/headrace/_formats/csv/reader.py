@@ -8,11 +8,10 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-from headrace._core.blocks import Failure, Item
+from headrace._core.blocks import Failure, Fields, Item
 from headrace._core.errors import FormatError
 from headrace._core.spans import Spans
 from headrace._core.specs import TensorSpec
-from headrace._formats.arrow import Fields
 from headrace._formats.csv import syntax as grammar
 from headrace._formats.csv.cells import RawCells, split_cells
 from headrace._formats.csv.columns import Converter, Faults, in_groups, joined

@@ -17,7 +17,7 @@ from headrace._ops.batch import Batch, Batching, Rebatch, Unbatch
 from headrace._ops.elementwise import Elementwise
 from headrace._ops.global_shuffle import placeholder_plan
 from headrace._ops.group import Buckets
-from headrace._ops.padding import PaddedBatch
+from headrace._ops.padding import PaddedBatch, RaggedBatch
 from headrace._ops.ranks.lanes import Lanes, batch_sizes, batchings
 from headrace._ops.ranks.rows import Counted, Streamed, obstacle, rows_before
 from headrace._ops.ranks.slicing import DropShort, RankInfo, Sliced
@@ -280,7 +280,7 @@ def _divides(batch: Batching) -> bool:
     """Whether a slice of its batch is the batch of a slice of the rows."""
     if isinstance(batch, PaddedBatch):
         return _is_fixed(batch.padded_shapes)
-    return type(batch) in (Batch, Rebatch) and len(batch.sizes()) == 1
+    return type(batch) in (Batch, RaggedBatch, Rebatch) and len(batch.sizes()) == 1
 
 
 def _is_fixed(shapes: Any) -> bool:

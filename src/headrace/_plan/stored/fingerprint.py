@@ -23,7 +23,7 @@ from pathlib import PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from headrace._core.tensors import is_tensor, plainly
+from headrace._core.tensors import is_tensor, on_host_if_possible
 from headrace._plan.functions.code import codes_in, is_library
 from headrace._plan.handle import Handle
 from headrace._plan.node import Node
@@ -152,7 +152,7 @@ def _weights(value: Any) -> Any:
     """The frameworks' tensors and layers pickle differently in each process."""
     kind = type(value)
     if hasattr(kind, "__torch_function__") and is_tensor(value):
-        return [plainly(value)]
+        return [on_host_if_possible(value)]
     if hasattr(kind, "get_weights") and hasattr(kind, "get_config"):
         config = re.sub(r"_\d+\b|\d{12,}", "", repr(value.get_config()))  # Names and addresses.
         words = value.get_vocabulary() if hasattr(kind, "get_vocabulary") else ()
