@@ -93,7 +93,7 @@ def ctrl_c(rounds=1):
 
     It comes after `fork`, so that no import is interrupted.
     """
-    chance, armed, interrupts = random.Random(0), [], 0
+    rng, armed, interrupts = random.Random(0), [], 0
 
     def interrupt(*_):
         if armed:
@@ -111,7 +111,7 @@ def ctrl_c(rounds=1):
                 for _ in range(5):
                     try:
                         armed.append(KeyboardInterrupt)
-                        signal.setitimer(signal.ITIMER_REAL, random_state.uniform(1e-5, 2e-3))
+                        signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, 2e-3))
                         found.extend(elements)
                         armed.clear()
                     except KeyboardInterrupt:
