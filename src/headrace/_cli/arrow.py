@@ -20,7 +20,6 @@ from headrace._cli.fields import (
     DecimalText,
     FieldBatch,
     FieldColumn,
-    ListColumn,
     RawBatch,
     is_regular,
     members_of,
@@ -31,6 +30,7 @@ from headrace._cli.fields import (
 from headrace._cli.output import Report
 from headrace._core.arrays import Array, encode, objects
 from headrace._core.errors import SpecError
+from headrace._core.ragged import RaggedTensor, splits_of
 
 _LISTS = (
     pa.ListArray,
@@ -130,7 +130,7 @@ class FieldTypes:
         values = _array(next(_members(name, cells))[1])
         if all(shape):
             return values.reshape(len(column), *filter(None, shape))
-        return ListColumn(values, np.cumsum([0, *pc.list_value_length(column).to_numpy()]))
+        return RaggedTensor._of(values, splits_of(pc.list_value_length(column).to_numpy()))
 
 
 def to_arrow(name: str, column: Any) -> Any:
@@ -152,15 +152,13 @@ def to_arrow(name: str, column: Any) -> Any:
         rows = [{} if cell is None else members_of(cell) for cell in cells]
         keys = list(dict.fromkeys(chain.from_iterable(rows)))
         members = [to_arrow(f"{name}.{key}", [row.get(key) for row in rows]) for key in keys]
-        return (
-            pa.StructArray.from_arrays(members, keys, mask=nulls)
-            if keys
-            else to_arrow(name, [None] * len(cells))
-        )
+        if not keys:
+            return to_arrow(name, [None] * len(cells))
+        return pa.StructArray.from_arrays(members, keys, mask=nulls)
     if present and all(isinstance(cell, list | np.ndarray) for cell in present):
         kinds = {(c.dtype, c.shape[1:]) if isinstance(c, np.ndarray) else None for c in present}
         joined = np.concatenate(present) if len(kinds) == 1 and all(kinds) else chain(*present)
-        offsets = np.cumsum([0, *(0 if cell is None else len(cell) for cell in cells)])
+        offsets = splits_of([0 if cell is None else len(cell) for cell in cells])
         return pa.ListArray.from_arrays(offsets, to_arrow(name, joined), mask=nulls)
     if is_regular(values := stacked(present)):
         places = np.cumsum([cell is not None for cell in cells]) - 1
@@ -190,11 +188,10 @@ def all_values(name: str, column: Any) -> Iterator[tuple[str, Array]]:
         *axes, cells = _axes(member)
         if axes:
             yield from all_values(path, cells)
+        elif pa.types.is_decimal(cells.type):
+            yield path, _array(cells.cast(pa.float64()))
         else:
-            yield (
-                path,
-                _array(cells.cast(pa.float64()) if pa.types.is_decimal(cells.type) else cells),
-            )
+            yield path, _array(cells)
 
 
 def _members(name: str, column: Any) -> Iterator[tuple[str, Any]]:
@@ -223,10 +220,8 @@ def _array(column: Any) -> Array:
     kind, absent = column.type, column.is_null().to_numpy(zero_copy_only=False)
     if pa.types.is_null(kind):
         values = np.zeros(len(column))
-    elif pa.types.is_boolean(kind):
-        values = column.fill_null(False).to_numpy(zero_copy_only=False)
-    elif pa.types.is_integer(kind):
-        values = column.fill_null(0).to_numpy()
+    elif pa.types.is_boolean(kind) or pa.types.is_integer(kind):
+        values = column.fill_null(pa.scalar(0).cast(kind)).to_numpy(zero_copy_only=False)
     elif pa.types.is_floating(kind) or pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         values = column.to_numpy(zero_copy_only=False)
     elif pa.types.is_duration(kind):

@@ -133,9 +133,8 @@ def plot(
     target_storage_options: TargetStore = None,
 ) -> None:
     """Draw the columns of a table, or a sample of each class in a folder."""
-    _print_notes(
-        target, plotting.plot(view, target, plotting.AxisOptions(x, log_x, log_y), samples)
-    )
+    axes = plotting.AxisOptions(x, log_x, log_y)
+    _print_notes(target, plotting.plot(view, target, axes, samples))
 
 
 def _print_notes(path: str, notes: list[str]) -> None:

@@ -8,16 +8,10 @@ from itertools import chain, islice
 
 import numpy as np
 
-from headrace._cli.fields import (
-    FieldBatch,
-    ListColumn,
-    columns_of,
-    is_number,
-    rows_in,
-    widen_half_floats,
-)
+from headrace._cli.fields import FieldBatch, columns_of, is_number, rows_in, widen_half_floats
 from headrace._core.arrays import Array
 from headrace._core.errors import ArgumentError
+from headrace._core.ragged import RaggedTensor
 
 MAX_COLUMNS = 12
 # At least half of the buckets are used, which is still more than the pixels across a picture.
@@ -30,20 +24,19 @@ _MAX_VALUE = 1e300
 class Curves:
     points: dict[str, tuple[Array, Array, Array]] = field(default_factory=dict)
     """The rows that were kept of each column, with their x and their y."""
-    rows: int = 0
     ordered: bool = True
     """Whether x only rises or only falls, so that a line through the points means something."""
     more_columns: bool = False
 
 
 def curves_of(batches: Iterable[FieldBatch], x_name: str | None, path: str) -> Curves:
-    curves, width = Curves(), 1
+    curves, count, width = Curves(), 0, 1
     last: Array | None = None
     rises = falls = False
     for batch in batches:
-        rows = np.arange(curves.rows, curves.rows + rows_in(batch))
-        curves.rows += len(rows)
-        while curves.rows > width * _MAX_BUCKETS:
+        rows = np.arange(count, count + rows_in(batch))
+        count += len(rows)
+        while count > width * _MAX_BUCKETS:
             width *= 2
         x = rows if x_name is None else _x(batch, x_name, path)
         joined = x if last is None else np.concatenate([last, x])
@@ -54,7 +47,7 @@ def curves_of(batches: Iterable[FieldBatch], x_name: str | None, path: str) -> C
         drawable = (
             columns_of({name: part})
             for name, part in batch.items()
-            if name != x_name and not isinstance(part, ListColumn) and is_number(part.dtype)
+            if name != x_name and not isinstance(part, RaggedTensor) and is_number(part.dtype)
         )
         columns = list(islice(chain.from_iterable(drawable), MAX_COLUMNS + 1))
         curves.more_columns = len(columns) > MAX_COLUMNS
@@ -66,7 +59,7 @@ def curves_of(batches: Iterable[FieldBatch], x_name: str | None, path: str) -> C
             at, xs, ys = map(np.concatenate, zip(old, new, strict=True))
             kept = _extreme_indices(at // width, ys)
             curves.points[name] = at[kept], xs[kept], ys[kept]
-    if not curves.rows or not curves.points:
+    if not count or not curves.points:
         raise ArgumentError(f"{path}: there is no column of numbers to draw")
     for name, (_, _, y) in curves.points.items():
         if (np.isfinite(y) & (np.abs(y) > _MAX_VALUE)).any():
@@ -83,7 +76,7 @@ def _x(batch: FieldBatch, name: str, path: str) -> Array:
     if x is None:
         names = ", ".join(islice(batch, 20))
         raise ArgumentError(f"{path}: --x names no column that is read. They are {names}")
-    if isinstance(x, ListColumn) or x.ndim != 1 or x.dtype.kind in "Oc":
+    if isinstance(x, RaggedTensor) or x.ndim != 1 or x.dtype.kind in "Oc":
         raise ArgumentError(f"{path}: --x needs a column of numbers or dates, unlike {name!r}")
     return widen_half_floats(x)
 

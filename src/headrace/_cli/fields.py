@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from itertools import chain
 from typing import Any, TypeAlias
@@ -13,23 +12,9 @@ import numpy as np
 from headrace._core.arrays import Array, objects
 from headrace._core.blocks import Block
 from headrace._core.errors import ArgumentError
+from headrace._core.ragged import RaggedTensor
 
-
-@dataclass(frozen=True, slots=True)
-class ListColumn:
-    """Row `i` is `values[bounds[i] : bounds[i + 1]]`."""
-
-    values: Array
-    bounds: Array
-
-    def __len__(self) -> int:
-        return len(self.bounds) - 1
-
-    def __iter__(self) -> Iterator[Array]:
-        return iter(np.split(self.values, self.bounds[1:])[:-1])
-
-
-FieldColumn: TypeAlias = Array | ListColumn
+FieldColumn: TypeAlias = Array | RaggedTensor
 """Text is `bytes` in an object array. A column with nulls is a masked array."""
 FieldBatch: TypeAlias = dict[str, FieldColumn]
 RawBatch: TypeAlias = dict[str, Any]
@@ -85,8 +70,8 @@ def is_text(values: Any) -> bool:
 
 def with_values(field: FieldColumn, change: Callable[[Array], Array]) -> FieldColumn:
     """The same rows with `change` applied to their values."""
-    if isinstance(field, ListColumn):
-        return ListColumn(change(field.values), field.bounds)
+    if isinstance(field, RaggedTensor):
+        return field._with_values(change(field.values))
     return change(field)
 
 
@@ -105,7 +90,7 @@ def dense(name: str, field: FieldColumn) -> Array:
 
 
 def _rectangular(name: str, field: FieldColumn) -> Array:
-    if isinstance(field, ListColumn):
+    if isinstance(field, RaggedTensor):
         raise CannotHold(f"{name!r}, whose length varies. Parquet and TFRecord can")
     return field
 

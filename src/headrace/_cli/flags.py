@@ -53,34 +53,24 @@ def open_view(
     comments: Annotated[list[str] | None, _flag("A marker; may repeat. '' for none.")] = None,
     skip_rows: Annotated[int | None, _flag("Lines to pass over at the top.")] = None,
     max_rows: Annotated[int | None, _flag("The most rows to read.")] = None,
-    header: Annotated[
-        bool | None, _flag("By default it is detected.", "--header/--no-header")
-    ] = None,
+    header: Annotated[bool | None, _flag("By default it is detected.")] = None,
     decimal: Annotated[str | None, _flag("The decimal sign: . or ,")] = None,
     na_values: Annotated[list[str] | None, _flag("A cell that means missing; may repeat.")] = None,
     fill_value: Annotated[str | None, _flag("What those read as.", metavar="NUMBER")] = None,
-    skip_empty_rows: Annotated[
-        bool | None, _flag("Rows with nothing in them.", "--skip-empty-rows/--no-skip-empty-rows")
-    ] = None,
+    skip_empty_rows: Annotated[bool | None, _flag("Rows with nothing in them.")] = None,
     widths: Annotated[str | None, _flag("Fixed field widths.", metavar="N,N,...")] = None,
     fortran: Annotated[bool | None, _flag("Read 6.07-277 as 6.07e-277.", "--fortran")] = None,
     encoding: Annotated[str | None, _flag("The name of a Python codec.")] = None,
     threads: Annotated[int | None, _flag("By default, one for each core.")] = None,
     names: Annotated[str | None, _flag("CSV: for the columns.", metavar="A,B,...")] = None,
     dtypes: Annotated[str | None, _flag("CSV: bytes is text.", metavar="A:TYPE,...")] = None,
-    quotes: Annotated[
-        bool | None, _flag("CSV: whether quotes enclose cells.", "--quotes/--no-quotes")
-    ] = None,
+    quotes: Annotated[bool | None, _flag("CSV: whether quotes enclose cells.")] = None,
     quotes_style: Annotated[
         str | None, _flag("CSV: how a quote in quotes is written.", metavar="double|backslash")
     ] = None,
-    multiline: Annotated[
-        bool | None, _flag("CSV: whether a cell may span lines.", "--multiline/--no-multiline")
-    ] = None,
+    multiline: Annotated[bool | None, _flag("CSV: whether a cell may span lines.")] = None,
     thousands: Annotated[str | None, _flag("CSV: the sign between groups of digits.")] = None,
-    dayfirst: Annotated[
-        bool | None, _flag("CSV: how to read 01/02/2024.", "--dayfirst/--no-dayfirst")
-    ] = None,
+    dayfirst: Annotated[bool | None, _flag("CSV: how to read 01/02/2024.")] = None,
     date_format: Annotated[str | None, _flag("CSV: such as %d.%m.%Y.")] = None,
     int96_unit: Annotated[
         str | None, _flag("us or ns, for old timestamps.", panel="Parquet")

@@ -35,9 +35,7 @@ def inspect_with_remedies(view: View) -> Report:
     if report := _search([first], given | {"columns"}, failed):
         return report
     error = failed[0][1]
-    call = next(
-        filter(None, (_call_for_good_rows(candidate.view) for candidate, _ in failed)), None
-    )
+    call = _call_for_good_rows(failed)
     # A table with a fault is not shown as columns of text.
     if view.name == "csv" or (view.name == "table" and not call):
         other = {"csv": "table", "table": "csv"}[view.name]
@@ -74,10 +72,11 @@ def _search(candidates: Iterable[Candidate], given: set[str], failed: Failed) ->
     return None
 
 
-def _call_for_good_rows(view: View) -> str | None:
-    with suppress(FormatError, ArgumentError):
-        if view.name not in _NO_SKIPPING and view.head(1)["rows"]:
-            return view.call()
+def _call_for_good_rows(failed: Failed) -> str | None:
+    for (view, _), _ in failed:
+        with suppress(FormatError, ArgumentError):
+            if view.name not in _NO_SKIPPING and view.head(1)["rows"]:
+                return view.call()
     return None
 
 

@@ -61,7 +61,7 @@ def print_report(report: Report) -> None:
         print(f"{name:{width}}  {printable(_fact(value))}")
     for records in tables.values():
         print()
-        print_rows([list(map(_cell, record.values())) for record in records], list(records[0]))
+        _print_rows([list(map(_cell, record.values())) for record in records], list(records[0]))
 
 
 def _fact(value: Any) -> str:
@@ -79,7 +79,7 @@ def _cell(value: Any) -> str:
 def print_table(head: Report) -> None:
     names = head["columns"]
     rows = [list(map(_short_cell, row[:_SHOWN_COLUMNS])) for row in head["rows"]]
-    print_rows(rows, names[:_SHOWN_COLUMNS])
+    _print_rows(rows, names[:_SHOWN_COLUMNS])
     if len(names) > _SHOWN_COLUMNS:
         print(f"The first {_SHOWN_COLUMNS} of {len(names):,} columns: see --columns and --json")
 
@@ -88,9 +88,9 @@ def _short_cell(value: Any) -> str:
     return "-" if value is None else shortened(str(value), _SHOWN_CHARACTERS)
 
 
-def print_rows(rows: Iterable[Iterable[Any]], headings: Sequence[str] | None = None) -> None:
+def _print_rows(rows: Iterable[Iterable[Any]], headings: Sequence[str]) -> None:
     """Prints right-aligned columns. rich's table would cut numbers short to fit the screen."""
-    columns = zip(*([headings] if headings else []), *rows, strict=True)
+    columns = zip(headings, *rows, strict=True)
     for row in zip(*map(_aligned, columns), strict=True):
         sys.stdout.write("  ".join(row) + "\n")
 

@@ -55,12 +55,11 @@ def plot(view: View, path: str, axes: AxisOptions, samples: int) -> list[str]:
 
     every = [curves for group in groups.values() for curves in group]
     points = [point for curves in every for point in curves.points.values()]
+    logarithmic = [x for _, x, _ in points if axes.log_x] + [y for *_, y in points if axes.log_y]
     notes = []
     if any(curves.more_columns for curves in every):
         notes.append(f"it shows the first {MAX_COLUMNS} columns: see --columns")
-    if any(
-        (axes.log_x and (x <= 0).any()) or (axes.log_y and (y <= 0).any()) for _, x, y in points
-    ):
+    if any((values <= 0).any() for values in logarithmic):
         notes.append("a logarithmic axis leaves out the values that are not above 0")
     return notes
 
@@ -82,6 +81,7 @@ def _classes(view: View, samples: int) -> Mapping[str, Sequence[View]]:
 def figure_of(title: str, groups: dict[str, list[Curves]], axes: AxisOptions) -> Any:
     from matplotlib import colormaps
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogFormatter
 
     first = next(iter(groups.values()))[0]
     across = 1 if len(first.points) <= 4 else 2
@@ -121,7 +121,9 @@ def figure_of(title: str, groups: dict[str, list[Curves]], axes: AxisOptions) ->
         for axis, log in ((panel.xaxis, axes.log_x), (panel.yaxis, axes.log_y)):
             if log:
                 getattr(panel, f"set_{axis.axis_name}scale")("log", nonpositive="mask")
-                _decimal_ticks(axis)
+                # The usual ticks of a logarithmic axis need mathtext, which is turned off.
+                axis.set_major_formatter("{x:g}")
+                axis.set_minor_formatter(LogFormatter())
     if legend_columns:
         legend = figure.legend(
             handles, ["?"] * len(handles), loc="outside right upper", ncols=legend_columns
@@ -130,14 +132,6 @@ def figure_of(title: str, groups: dict[str, list[Curves]], axes: AxisOptions) ->
         for text, name in zip(legend.get_texts(), groups, strict=True):
             text.set_text(_label(name, 30))
     return figure
-
-
-def _decimal_ticks(axis: Any) -> None:
-    """The usual ticks of a logarithmic axis need mathtext, which is turned off."""
-    from matplotlib.ticker import LogFormatter
-
-    axis.set_major_formatter("{x:g}")
-    axis.set_minor_formatter(LogFormatter())
 
 
 def _label(text: str, most: int = 50) -> str:

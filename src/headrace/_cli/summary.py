@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from headrace._cli.fields import ListColumn, RawBatch, is_regular, is_text, rows_in
+from headrace._cli.fields import RawBatch, is_regular, is_text, rows_in
 from headrace._cli.output import Report
-from headrace._core.arrays import encoded
+from headrace._core.arrays import Array, encoded
+from headrace._core.ragged import RaggedTensor
 
 
-def column_stats(arrays: Iterable[NDArray[Any]], names: Sequence[str] = ()) -> Report:
+def column_stats(arrays: Iterable[Array], names: Sequence[str] = ()) -> Report:
     """For the parts of one table, of which there is at least one."""
     summary = None
     for rows in arrays:
@@ -32,8 +32,7 @@ def field_stats(batches: Iterable[RawBatch]) -> Report:
             if values.dtype.kind == "M":
                 dates[name], values = values.dtype, values.view(np.int64)
             summary = summaries.get(name) or summaries.setdefault(name, ColumnStats([name]))
-            summary.add(values[:, None])
-            summary.add_absent(nulls)
+            summary.add(values[:, None], nulls)
     records = [summary.records()[0] for summary in summaries.values()]
     for record in records:
         if record["count"] and (dtype := dates.get(record["column"])):
@@ -43,7 +42,7 @@ def field_stats(batches: Iterable[RawBatch]) -> Report:
     return {"rows": rows, "columns": records}
 
 
-def _numbers(batch: RawBatch) -> Iterator[tuple[str, NDArray[Any], int]]:
+def _numbers(batch: RawBatch) -> Iterator[tuple[str, Array, int]]:
     """The flattened values of each field, and the count of its nulls. Text gives its lengths."""
     for name, field in (leaf for item in batch.items() for leaf in _leaves(*item)):
         cells = np.ma.asarray(field)
@@ -58,8 +57,8 @@ def _numbers(batch: RawBatch) -> Iterator[tuple[str, NDArray[Any], int]]:
             yield name, values, nulls
 
 
-def _leaves(name: str, column: Any) -> Iterable[tuple[str, NDArray[Any]]]:
-    column = column.values if isinstance(column, ListColumn) else column
+def _leaves(name: str, column: Any) -> Iterable[tuple[str, Array]]:
+    column = column.values if isinstance(column, RaggedTensor) else column
     if is_regular(column) or is_text(column):
         return [(name, column)]
     present = [c for c in column.flat if c is not None] if isinstance(column, np.ndarray) else []
@@ -81,9 +80,11 @@ class ColumnStats:
         self.rows = 0
         self._count, self._nan = np.zeros((2, len(names)), np.int64)
         self._mean, self._std = np.zeros((2, len(names)))
-        self._extremes: NDArray[Any] | None = None
+        self._extremes: Array | None = None
 
-    def add(self, rows: NDArray[Any]) -> None:
+    def add(self, rows: Array, nulls: int = 0) -> None:
+        self._nan += nulls
+        self.rows += nulls
         if not rows.size:
             return
         # NumPy is several times faster along a contiguous axis.
@@ -107,17 +108,13 @@ class ColumnStats:
         self._merge(count, np.ldexp(mean, exponent), np.ldexp(std, exponent))
         self.rows += len(rows)
 
-    def add_absent(self, rows: int) -> None:
-        self._nan += rows
-        self.rows += rows
-
-    def _widen(self, values: NDArray[Any]) -> None:
+    def _widen(self, values: Array) -> None:
         """Keeps the dtype of `values`, so that large integers stay exact."""
         if self._extremes is not None:
             values = np.hstack([values, self._extremes])
         self._extremes = np.column_stack([np.fmin.reduce(values, 1), np.fmax.reduce(values, 1)])
 
-    def _merge(self, count: NDArray[Any], mean: NDArray[Any], std: NDArray[Any]) -> None:
+    def _merge(self, count: Array, mean: Array, std: Array) -> None:
         total = np.maximum(self._count + count, 1)
         old, new = self._count / total, count / total
         within = np.hypot(np.sqrt(old) * self._std, np.sqrt(new) * std)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import os
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from operator import itemgetter
 from typing import IO, Any
 
 import numpy as np
@@ -22,12 +24,14 @@ from headrace._storage.output import temporary
 class _SpooledArray:
     """An array whose parts wait in a temporary file until its length is known."""
 
-    def __init__(self, spool: IO[bytes]) -> None:
+    def __init__(self, spool: IO[bytes], parts: Iterable[Array] = ()) -> None:
         self._spool = spool
         self._parts: list[tuple[int, int]] = []
         self._text = False
         self.shape: tuple[int, ...] = ()
         self.dtype: np.dtype[Any] = np.dtype("S1")
+        for part in parts:
+            self.add(part)
 
     def add(self, part: Array) -> None:
         self.shape = (self.shape[0] + len(part), *part.shape[1:]) if self._parts else part.shape
@@ -43,10 +47,8 @@ class _SpooledArray:
 
     def cells(self) -> Iterator[Array]:
         """The cells, in C order."""
-        total = sum(count for _, count in self._parts)
-        for offset, count in with_progress(
-            self._parts, total, "cells", lambda part: part[1], "Writing"
-        ):
+        total = math.prod(self.shape)
+        for offset, count in with_progress(self._parts, total, "cells", itemgetter(1), "Writing"):
             self._spool.seek(offset)
             if not self._text:
                 yield np.frombuffer(self._spool.read(count * self.dtype.itemsize), self.dtype)
@@ -65,18 +67,13 @@ class _SpooledArray:
 
 def write_literal(conversion: Conversion) -> None:
     with temporary() as spool:
-        array = _SpooledArray(spool)
-        for part in conversion.arrays():
-            array.add(part)
+        array = _SpooledArray(spool, conversion.arrays())
         write_cells(conversion.out, LiteralShape.of(array.dtype, array.shape), array.cells())
 
 
 def write_npy(conversion: Conversion) -> None:
     with temporary() as spool:
-        array = _SpooledArray(spool)
-        for part in conversion.arrays():
-            array.add(_known_to_numpy(part))
-        array.write_npy(conversion)
+        _SpooledArray(spool, map(_known_to_numpy, conversion.arrays())).write_npy(conversion)
 
 
 def write_npz(conversion: Conversion) -> None:

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from headrace._cli.arrow import all_values
-from headrace._cli.fields import CannotHold, FieldColumn, ListColumn, widen_half_floats
+from headrace._cli.fields import CannotHold, FieldColumn, widen_half_floats
 from headrace._cli.targets.conversion import Conversion, as_float32
+from headrace._core.ragged import RaggedTensor
 from headrace._core.settings import settings
 from headrace._sources import writing
 
@@ -20,9 +21,8 @@ _BLOCKS_IN_A_GROUP = 32
 
 def write_parquet(conversion: Conversion) -> None:
     batches = _batches(conversion)
-    with pq.ParquetWriter(
-        pa.PythonFile(conversion, "w"), batches.schema, compression="zstd"
-    ) as writer:
+    file = pa.PythonFile(conversion, "w")
+    with pq.ParquetWriter(file, batches.schema, compression="zstd") as writer:
         group, size = [], 0
         for batch in batches:
             group.append(batch)
@@ -82,7 +82,7 @@ def _narrowed(field: Any) -> Any:
 def arrow(name: str, field: FieldColumn, utf8: bool) -> Any:
     if isinstance(field, pa.Array):
         return field
-    values = widen_half_floats((field.values if isinstance(field, ListColumn) else field).ravel())
+    values = widen_half_floats((field.values if isinstance(field, RaggedTensor) else field).ravel())
     if values.dtype.kind == "c":
         raise CannotHold("complex numbers. A literal and .npy can")
     try:
@@ -92,8 +92,8 @@ def arrow(name: str, field: FieldColumn, utf8: bool) -> Any:
             array = array.cast(pa.string())
     except (pa.ArrowInvalid, UnicodeEncodeError):
         raise CannotHold(f"{name!r} as text, since it is not UTF-8") from None
-    if isinstance(field, ListColumn):
-        return pa.ListArray.from_arrays(field.bounds.astype(np.int32), array)
+    if isinstance(field, RaggedTensor):
+        return pa.ListArray.from_arrays(field.row_splits.astype(np.int32), array)
     if 0 in field.shape[1:]:
         raise CannotHold(f"rows of the empty shape {field.shape[1:]}")
     for size in reversed(field.shape[1:]):

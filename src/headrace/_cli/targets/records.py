@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -12,14 +11,13 @@ from headrace._cli.fields import (
     RECORD,
     CannotHold,
     FieldBatch,
-    FieldColumn,
-    ListColumn,
     array_of,
     with_values,
     without_nulls,
 )
 from headrace._cli.targets.conversion import Conversion, as_float32
 from headrace._core.arrays import Array
+from headrace._core.blocks import slices_of
 from headrace._formats.example import encode_example
 from headrace._kernel import records as kernel
 
@@ -30,10 +28,10 @@ def write_tfrecord(conversion: Conversion) -> None:
 
 
 def _examples(batch: FieldBatch) -> list[bytes]:
-    fields = [
-        with_values(without_nulls(n, field), partial(_stored, n)) for n, field in batch.items()
-    ]
-    return [encode_example(dict(zip(batch, row, strict=True))) for row in zip(*fields, strict=True)]
+    stored = {}
+    for name, field in batch.items():
+        stored[name] = with_values(without_nulls(name, field), partial(_stored, name))
+    return list(map(encode_example, slices_of(stored).elements())) if stored else []
 
 
 def _stored(name: str, field: Array) -> Array:
@@ -75,14 +73,14 @@ def write_fixed(conversion: Conversion) -> None:
     conversion.notes += [f"read it with --record-bytes {size}{flags}" for size in sizes]
 
 
-def _rows_or_records(conversion: Conversion) -> Iterator[Any]:
+def _rows_or_records(conversion: Conversion) -> Iterator[Array]:
     if conversion.view.records() is None:
         return conversion.arrays()
-    return (
-        batch[RECORD] if list(batch) == [RECORD] and _is_bytes(batch[RECORD]) else array_of(batch)
-        for batch in conversion.batches()
-    )
+    return map(_records_in, conversion.batches())
 
 
-def _is_bytes(field: FieldColumn) -> bool:
-    return not isinstance(field, ListColumn) and field.dtype.hasobject and field.ndim == 1
+def _records_in(batch: FieldBatch) -> Array:
+    records = batch[RECORD] if list(batch) == [RECORD] else None
+    if isinstance(records, np.ndarray) and records.dtype.hasobject and records.ndim == 1:
+        return records
+    return array_of(batch)

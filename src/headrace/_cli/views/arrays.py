@@ -53,12 +53,7 @@ class FixedLengthView(ArrayView):
         return super().arguments()
 
     def inspect(self) -> Report:
-        return {
-            **self.storage_facts(),
-            "shape": (self.count(),),
-            "dtype": "string",
-            "call": self.call(),
-        }
+        return self.report(shape=(self.count(),), dtype="string")
 
     def head(self, count: int) -> Report:
         records = self.first_records(count)
@@ -115,15 +110,13 @@ class LiteralView(ArrayView):
     )
     takes = ("fill_value", "max_bytes", "compression_type")
 
+    def call(self) -> str:
+        return call("read_literal", self.path, self.options)
+
     def inspect(self) -> Report:
         array = self._array()
-        return {
-            **self.storage_facts(),
-            "type": LiteralShape.of(array.dtype, array.shape).type,
-            "shape": array.shape,
-            "dtype": array.dtype.name,
-            "call": call("read_literal", self.path, self.options),
-        }
+        stored = LiteralShape.of(array.dtype, array.shape)
+        return self.report(type=stored.type, shape=array.shape, dtype=array.dtype.name)
 
     def head(self, count: int) -> Report:
         return _head_of(np.atleast_1d(self._array())[:count])

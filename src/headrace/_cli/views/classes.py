@@ -38,14 +38,8 @@ class ClassFoldersView(View):
         first, found = view._first_tables()[0][1], Report()
         for _ in view._rows(found):
             pass
-        dtype = first.first.options.dtype.name
-        return {
-            "first_file": first.path,
-            **first.dialect(),
-            **found,
-            "dtype": dtype,
-            "call": self.call(),
-        }
+        found["dtype"] = first.first.options.dtype.name
+        return {"first_file": first.path, **first.dialect(), **found, "call": self.call()}
 
     def stats(self) -> Report:
         found: Report = {}

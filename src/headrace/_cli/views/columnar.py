@@ -154,9 +154,8 @@ class ParquetView(ColumnarView):
     def catalog(self) -> Any:
         from headrace._formats.parquet.catalog import ParquetCatalog
 
-        return ParquetCatalog(
-            self.path, **{n: v for n, v in self.options.items() if n != "columns"}
-        )
+        options = {name: value for name, value in self.options.items() if name != "columns"}
+        return ParquetCatalog(self.path, **options)
 
 
 def _is_text(field: Any) -> bool:

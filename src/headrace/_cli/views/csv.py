@@ -31,9 +31,8 @@ class CsvView(DialectView):
             return not self.unknown_options()
         if not super().recognises(files, prefix) or self.unknown_options():
             return False
-        return bool(prefix()) and (
-            not has_a_row(self.path, self.options) or self._has_names(prefix())
-        )
+        start = prefix()
+        return bool(start) and (not has_a_row(self.path, self.options) or self._has_names(start))
 
     def arguments(self) -> dict[str, Any]:
         return {"dtypes" if name == "dtype" else name: v for name, v in super().arguments().items()}
@@ -58,13 +57,8 @@ class CsvView(DialectView):
             {"column": name, "dtype": "string" if spec.dtype.hasobject else str(spec.dtype)}
             for name, spec in (self.first.spec or {}).items()
         ]
-        return {
-            **self.storage_facts(),
-            **self._dialect(),
-            "shape": (self.count(), len(columns)),
-            "call": self.call(),
-            "columns": columns,
-        }
+        report = self.report(**self._dialect(), shape=(self.count(), len(columns)))
+        return report | {"columns": columns}
 
     def head(self, count: int) -> Report:
         self.readers(count)

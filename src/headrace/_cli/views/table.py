@@ -106,13 +106,9 @@ class TableView(DialectView, ArrayView):
             if len(self.paths) > 1 or self.is_pipe:
                 raise
             view, rows = self, self.count()  # `read_table` falls back to float64 too.
-        return {
-            **self.storage_facts(),
-            **view.dialect(),
-            "shape": (rows, view.first.row_length or 0),
-            "dtype": view.first.options.dtype.name,
-            "call": self.call() if self.paths[1:] else call("read_table", self.path, self.options),
-        }
+        shape, dtype = (rows, view.first.row_length or 0), view.first.options.dtype.name
+        shown = self.call() if self.paths[1:] else call("read_table", self.path, self.options)
+        return self.report(**view.dialect(), shape=shape, dtype=dtype) | {"call": shown}
 
     def head(self, count: int) -> Report:
         return {"columns": self.header, "rows": json_value(self.first_records(count))}
@@ -151,7 +147,7 @@ class TextView(View):
 
     def inspect(self) -> Report:
         shown = self.call() if self.paths[1:] or self.options else call("read_text", self.path, {})
-        return {**self.storage_facts(), "shape": (self.count(),), "dtype": "string", "call": shown}
+        return self.report(shape=(self.count(),), dtype="string") | {"call": shown}
 
     def stats(self) -> Report:
         return field_stats({"a line": objects(lines)} for lines in self.elements())

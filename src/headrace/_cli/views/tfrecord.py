@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from headrace._cli.fields import RECORD, FieldBatch, ListColumn, json_value
+from headrace._cli.fields import RECORD, FieldBatch, json_value
 from headrace._cli.output import Report
 from headrace._cli.views.view import ReadPrefix, View
-from headrace._core.arrays import objects
+from headrace._core.arrays import Array, objects
 from headrace._core.errors import FormatError
+from headrace._core.ragged import RaggedTensor
 from headrace._formats.example import VarLenFeature, decode_example, parse_example
 from headrace._formats.example.kinds import DTYPES, NAMES
 from headrace._formats.reader import MAX_RECORD_BYTES
@@ -29,6 +30,10 @@ class _FeatureInfo:
     dtype: np.dtype[Any]
     fewest: int
     most: int
+
+    def add(self, counts: Array) -> None:
+        self.fewest = int(counts.min(initial=self.fewest))
+        self.most = int(counts.max(initial=self.most))
 
     @property
     def shape(self) -> list[int] | None:
@@ -50,13 +55,8 @@ class TFRecordView(View):
 
     def inspect(self) -> Report:
         rows, features = self._find_features()
-        return {
-            **self.storage_facts(),
-            "shape": (rows,),
-            "records": "Examples" if features else "bytes",
-            "call": self.call(),
-            "features": [_described(name, seen) for name, seen in features.items()],
-        }
+        report = self.report(shape=(rows,), records="Examples" if features else "bytes")
+        return report | {"features": [_described(name, seen) for name, seen in features.items()]}
 
     def head(self, count: int) -> Report:
         records = self.first_records(count)
@@ -88,34 +88,21 @@ class TFRecordView(View):
             kinds = _kinds(records) if examples else None
             if kinds is None:
                 examples, found = False, {}
-            else:
-                self._add(found, kinds, records, rows)
+            for name, kind in kinds or ():
+                fewest = 0 if rows else MAX_RECORD_BYTES
+                seen = found.setdefault(name, _FeatureInfo(DTYPES[kind], fewest, 0))
+                if seen.dtype != DTYPES[kind]:
+                    one, other = sorted([NAMES[seen.dtype], NAMES[DTYPES[kind]]])
+                    both = f"{one} in some records and {other} in others"
+                    raise FormatError(f"{self.path}: the feature {name!r} is {both}")
+            try:
+                lists = _lists(records, found)
+            except FormatError as why:
+                raise FormatError(f"{self.path}: in the batch from record {rows}, {why}") from None
+            for name, field in lists.items():
+                found[name].add(field.row_lengths())
             rows += len(records)
         return rows, {name: found[name] for name in self.chosen(sorted(found))}
-
-    def _add(
-        self,
-        found: dict[str, _FeatureInfo],
-        kinds: set[tuple[str, int]],
-        records: list[bytes],
-        rows: int,
-    ) -> None:
-        for name, kind in kinds:
-            seen = found.setdefault(
-                name, _FeatureInfo(DTYPES[kind], 0 if rows else MAX_RECORD_BYTES, 0)
-            )
-            if seen.dtype != DTYPES[kind]:
-                one, other = sorted([NAMES[seen.dtype], NAMES[DTYPES[kind]]])
-                both = f"{one} in some records and {other} in others"
-                raise FormatError(f"{self.path}: the feature {name!r} is {both}")
-        try:
-            lists = _lists(records, found)
-        except FormatError as error:
-            raise FormatError(f"{self.path}: in the batch from record {rows}, {error}") from None
-        for name, field in lists.items():
-            counts, seen = np.diff(field.bounds), found[name]
-            seen.fewest = int(counts.min(initial=seen.fewest))
-            seen.most = int(counts.max(initial=seen.most))
 
 
 def _kinds(records: list[bytes]) -> set[tuple[str, int]] | None:
@@ -139,11 +126,11 @@ def _only_features(record: bytes) -> bool:
     return not record
 
 
-def _lists(records: list[bytes], found: dict[str, _FeatureInfo]) -> dict[str, ListColumn]:
+def _lists(records: list[bytes], found: dict[str, _FeatureInfo]) -> dict[str, RaggedTensor]:
     features = {name: VarLenFeature(seen.dtype) for name, seen in found.items()}
     rows = np.arange(len(records) + 1)
     return {
-        name: ListColumn(sparse.values, np.searchsorted(sparse.indices[:, 0], rows))
+        name: RaggedTensor._of(sparse.values, np.searchsorted(sparse.indices[:, 0], rows))
         for name, sparse in (parse_example(records, features) if features else {}).items()
     }
 

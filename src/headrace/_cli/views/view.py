@@ -14,14 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 
-from headrace._cli.fields import (
-    FieldBatch,
-    RawBatch,
-    array_of,
-    json_value,
-    members_of,
-    raw_batch,
-)
+from headrace._cli.fields import FieldBatch, RawBatch, array_of, json_value, members_of, raw_batch
 from headrace._cli.output import Report, print_table, with_progress
 from headrace._cli.summary import field_stats
 from headrace._core.arrays import Array
@@ -116,13 +109,7 @@ class View:
 
     def inspect(self) -> Report:
         types = self.field_types()
-        columns = list(types.described())
-        return {
-            **self.storage_facts(),
-            "shape": (types.rows,),
-            "call": self.call(),
-            "columns": columns,
-        }
+        return self.report(shape=(types.rows,)) | {"columns": list(types.described())}
 
     def head(self, count: int) -> Report:
         rows = list(map(members_of, self.first_records(count)))
@@ -251,12 +238,15 @@ class View:
     def files(self) -> Iterator[File]:
         return (File(path, self.options.get("compression_type")) for path in self.paths)
 
-    def storage_facts(self) -> Report:
+    def report(self, **facts: Any) -> Report:
+        """For `inspect`: how the files are stored, then `facts`, and the call."""
         sizes, compressions = zip(*((f.size, f.compression) for f in self.files()), strict=True)
         return {
             **({"files": len(sizes)} if len(sizes) > 1 else {}),
             "bytes": None if None in sizes else sum(sizes),
             "compression": ", ".join(sorted(set(compressions) - {""})).lower() or None,
+            **facts,
+            "call": self.call(),
         }
 
     def count(self) -> int:
