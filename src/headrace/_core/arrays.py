@@ -18,7 +18,6 @@ Array: TypeAlias = np.ndarray[Any, Any]
 
 PYTHON_NUMBERS = frozenset({bool, int, float, complex})
 
-_INT32 = range(-(2**31), 2**31)
 WHOLE_FLOATS = 2.0**24
 """Up to here, float32 holds every whole number."""
 MOST_AXES = 64  # NumPy's.
@@ -148,7 +147,7 @@ def _from_numbers(items: list[Any], kinds: set[type]) -> Array:
     if kinds == {bool}:
         return np.array(items, np.bool_)
     low, high = min(items), max(items)
-    if int(low) in _INT32 and int(high) in _INT32:
+    if low >= -(2**31) and high < 2**31:
         return np.array(items, np.int32)
     if low >= -(2**63) and high < 2**63:
         return np.array(items, np.int64)

@@ -66,9 +66,8 @@ class Block(ABC):
 
     def by_leaf(self, path: str = "") -> Any:
         """The rows' nest, with a block for each leaf. Raises `SpecError` if their nests differ."""
-        return (as_columns(self) if self.regular else Rows(self.elements(), self.shared)).by_leaf(
-            path
-        )
+        plain = as_columns(self) if self.regular else Rows(self.elements(), self.shared)
+        return plain.by_leaf(path)
 
     def compact(self) -> Block:
         """The same rows, without the rest of a buffer that they lie in."""
@@ -236,7 +235,7 @@ class Fields(Block):
     def take(self, rows: Array) -> Fields:
         def take(field: Block) -> Block:
             taken = field.take(rows)
-            # A few rows are not to keep alive the array that they are views of.
+            # A few rows must not keep alive the array that they are views of.
             listed = type(taken) is Rows
             return Rows(values.all_detached(taken.elements()), taken.shared) if listed else taken
 
@@ -270,6 +269,13 @@ class Fields(Block):
 
 def fields_in(block: Block) -> list[Block]:
     return nests.leaves(block.fields) if isinstance(block, Fields) else [block]
+
+
+def has_ragged_rows(block: Block) -> bool:
+    """A stage must pass such a block on, since its elements alone would batch as dense."""
+    if isinstance(block, Fields):
+        return any(map(has_ragged_rows, fields_in(block)))
+    return type(block) is RaggedRows
 
 
 def from_columns(columns: Any, length: int) -> Block:
@@ -318,7 +324,7 @@ def batch_of(blocks: Sequence[Block], path: str = "") -> Any:
     if len(blocks) == 1 and blocks[0].regular:
         return blocks[0].owned().columns()
     if all(block.regular for block in blocks):
-        batch = values.join([block.columns() for block in blocks], path)
+        batch = nests.combine(values.join_leaves, [block.columns() for block in blocks], path)
     elif all(type(block) is RaggedRows for block in blocks):
         return RaggedTensor._stack(all_elements(blocks), path)
     elif type(blocks[0]) is Fields and type(whole := joined(blocks)) is Fields:
@@ -368,13 +374,9 @@ def slices_of(batch: Any, shared: bool = False) -> Block:
         raise SpecError(f"{batch!r} has no leaf to slice")
 
     def rows_of(leaf: Any) -> Block:
-        if not isinstance(leaf, Composite):
-            return (
-                Columns(leaf, size, shared)
-                if type(leaf) is np.ndarray
-                else Rows(list(leaf), shared)
-            )
-        return (RaggedRows if isinstance(leaf, RaggedTensor) else Rows)(leaf._rows(), shared)
+        if isinstance(leaf, Composite):
+            return (RaggedRows if isinstance(leaf, RaggedTensor) else Rows)(leaf._rows(), shared)
+        return Columns(leaf, size, shared) if type(leaf) is np.ndarray else Rows(list(leaf), shared)
 
     return from_columns(nests.map_leaves(rows_of, batch), size)
 

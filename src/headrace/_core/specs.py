@@ -6,7 +6,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -111,7 +111,7 @@ class _ArraySpec(LeafSpec):
         return f"{self._dtype_name}[{','.join(map(str, sizes))}]"
 
     def _like(self, shape: Any, dtype: Any) -> Self:
-        return type(self)(shape, dtype)
+        return replace(self, shape=shape, dtype=dtype)
 
     def _fits(self, other: Self) -> bool:
         return self.dtype == other.dtype and shapes_agree(self.shape, other.shape)
@@ -185,21 +185,16 @@ class RaggedTensorSpec(_ArraySpec):
     def __str__(self) -> str:
         return f"ragged({self.ragged_rank}) {_ArraySpec.__str__(self)}"
 
-    def _like(self, shape: Any, dtype: Any) -> Self:
-        return type(self)(shape, dtype, self.ragged_rank)
-
     def _batched(self, size: int | None) -> LeafSpec:
         return ragged_spec(self.shape and (size, *self.shape), self.dtype, self.ragged_rank + 1)
 
-    def _unbatched(self, path: str) -> tuple[int | None, LeafSpec]:
+    def _unbatched(self, path: str) -> tuple[int | None, _ArraySpec]:
         row = ragged_spec(self.shape and self.shape[1:], self.dtype, self.ragged_rank - 1)
         return self.shape[0] if self.shape else None, row
 
     def _components(self) -> tuple[LeafSpec, ...]:
-        rows = self.shape[0] if self.shape else None
-        values = ragged_spec(
-            self.shape and (None, *self.shape[2:]), self.dtype, self.ragged_rank - 1
-        )
+        rows, row = self._unbatched("")
+        values = row._like(self.shape and (None, *self.shape[2:]), self.dtype)
         return values, TensorSpec((None if rows is None else rows + 1,), np.int64)
 
 
@@ -211,10 +206,9 @@ class RaggedRowSpec(TensorSpec):
     __hash__ = TensorSpec.__hash__
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, TensorSpec) and (self.shape, self.dtype) == (
-            other.shape,
-            other.dtype,
-        )
+        if not isinstance(other, TensorSpec):
+            return False
+        return (self.shape, self.dtype) == (other.shape, other.dtype)
 
     def __repr__(self) -> str:
         return repr(TensorSpec(self.shape, self.dtype))
@@ -227,9 +221,9 @@ class RaggedRowSpec(TensorSpec):
 
 
 def ragged_spec(shape: Any, dtype: Any, ragged_rank: int) -> _ArraySpec:
-    return (
-        RaggedTensorSpec(shape, dtype, ragged_rank) if ragged_rank else RaggedRowSpec(shape, dtype)
-    )
+    if ragged_rank:
+        return RaggedTensorSpec(shape, dtype, ragged_rank)
+    return RaggedRowSpec(shape, dtype)
 
 
 def same_kind(one: Any, other: Any) -> bool:
@@ -246,11 +240,9 @@ class _HolderSpec(LeafSpec):
         object.__setattr__(self, "element_spec", check_spec("element_spec", self.element_spec))
 
     def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, _HolderSpec)
-            and type(other) is type(self)
-            and nests.frozen(self.element_spec) == nests.frozen(other.element_spec)
-        )
+        if not isinstance(other, type(self)):
+            return False
+        return nests.frozen(self.element_spec) == nests.frozen(other.element_spec)
 
     def __hash__(self) -> int:
         return hash((type(self), nests.frozen(self.element_spec)))

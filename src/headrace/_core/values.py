@@ -9,25 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from headrace._core import arrays, casts, nests
+from headrace._core import arrays, casts, nests, specs
 from headrace._core.arrays import WHOLE_FLOATS, Array, encode, encoded, objects, to_array
 from headrace._core.composite import Composite
 from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.ragged import RaggedTensor
 from headrace._core.sparse import SparseTensor
-from headrace._core.specs import (
-    DatasetSpec,
-    HasSpec,
-    OptionalSpec,
-    Spec,
-    TensorSpec,
-    check_spec,
-    from_tensorflow,
-    mismatch,
-    require_compatible,
-    spec_of,
-    string,
-)
+from headrace._core.specs import HasSpec, Spec, TensorSpec, from_tensorflow, spec_of, string
 from headrace._core.tensors import on_host_if_possible
 
 SCALARS = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefdgFDGmM")
@@ -58,8 +46,8 @@ class DatasetValue(HasSpec):
     @abstractmethod
     def _held_bytes(self) -> int: ...
 
-    def _spec(self) -> DatasetSpec:
-        return DatasetSpec(self.element_spec)
+    def _spec(self) -> specs.DatasetSpec:
+        return specs.DatasetSpec(self.element_spec)
 
 
 class Optional(HasSpec):
@@ -84,7 +72,7 @@ class Optional(HasSpec):
 
     @staticmethod
     def empty(element_spec: Spec) -> Optional:
-        return Optional((), check_spec("element_spec", element_spec))
+        return Optional((), specs.check_spec("element_spec", element_spec))
 
     def has_value(self) -> bool:
         return bool(self._held)
@@ -100,8 +88,8 @@ class Optional(HasSpec):
             return spec_of(self._held[0])
         return self._known() if callable(self._known) else self._known
 
-    def _spec(self) -> OptionalSpec:
-        return OptionalSpec(self.element_spec)
+    def _spec(self) -> specs.OptionalSpec:
+        return specs.OptionalSpec(self.element_spec)
 
     def __repr__(self) -> str:
         if self._held:
@@ -242,22 +230,22 @@ def conform(spec: Spec, value: Any, exact: bool, path: str = "") -> Any:
         return {
             key: conform(part, value[key], exact, f"{path}[{key!r}]") for key, part in spec.items()
         }
-    if isinstance(spec, DatasetSpec) and isinstance(value, DatasetValue):
+    if isinstance(spec, specs.DatasetSpec) and isinstance(value, DatasetValue):
         return value  # Its spec might take a run to learn.
     if from_tensorflow(value):
         value = _of_tensorflow(value)
-    require_compatible(spec, spec_of(value), path)
+    specs.require_compatible(spec, spec_of(value), path)
     return copy(value)
 
 
 def _cast(spec: TensorSpec, value: Any, exact: bool, path: str) -> Any:
     if isinstance(value, HasSpec):
-        raise mismatch(path, spec, spec_of(value))
+        raise specs.mismatch(path, spec, spec_of(value))
     if spec.dtype == string:
         cast = _result(list(value) if isinstance(value, tuple) else value)
         if isinstance(cast, np.ndarray | np.generic) and cast.dtype != string:
             if cast.size:
-                raise mismatch(path, spec, spec_of(cast))
+                raise specs.mismatch(path, spec, spec_of(cast))
             cast = cast.astype(object)
         shape = cast.shape if isinstance(cast, np.ndarray) else ()
     else:
@@ -268,10 +256,10 @@ def _cast(spec: TensorSpec, value: Any, exact: bool, path: str) -> Any:
         kind = spec.dtype.kind
         may_differ = kind == "b" or (kind in "iu" and type(value) not in casts.INTEGERS)
         if exact and may_differ and not np.array_equal(array, value):
-            raise mismatch(path, spec, spec_of(np.asarray(value)))
+            raise specs.mismatch(path, spec, spec_of(np.asarray(value)))
         cast, shape = array if array.ndim else array[()], array.shape
     if shape != spec.shape:
-        require_compatible(spec, TensorSpec(shape, spec.dtype), path)
+        specs.require_compatible(spec, TensorSpec(shape, spec.dtype), path)
     return cast
 
 
@@ -307,12 +295,8 @@ def _unequal(leaves: Sequence[Any], path: str) -> SpecError:
     )
 
 
-def join(batches: Sequence[Any], path: str = "") -> Any:
-    """Batches of dense leaves as one."""
-    return nests.combine(_join_leaves, batches, path)
-
-
-def _join_leaves(parts: Sequence[Array], path: str) -> Array:
+def join_leaves(parts: Sequence[Array], path: str) -> Array:
+    """Dense batches as one."""
     if len({part.shape[1:] for part in parts}) > 1:
         raise _unequal([row for part in parts for row in part], path)
     shape = (sum(map(len, parts)), *parts[0].shape[1:])
