@@ -182,3 +182,15 @@ def test_a_field_of_numbers_and_text_can_be_left_out(error, report):
     path = stored([{"a": 1, "b": 1}], [{"a": "x", "b": 2}])
     assert "Leave it out with --columns" in error("stats", path)
     assert report("stats", path, "--columns=b")["rows"] == 2
+
+
+@pytest.mark.parametrize("filled", [[2**53 + 1], [{"x": 1}]])
+def test_an_empty_list_takes_the_type_of_the_others(output, filled):
+    output("convert", stored([{"t": []}], [{"t": filled}, {"t": []}]), "a.parquet")
+    assert pq.read_table("a.parquet")["t"].to_pylist() == [[], filled, []]
+
+
+def test_the_fields_of_a_structured_array_are_columns(report):
+    path = stored(list(np.array([(1, 2.5), (3, 4.5)], [("n", "i4"), ("x", "f8")])))
+    assert report("head", path)["rows"] == [[1, 2.5], [3, 4.5]]
+    assert figures(report("stats", path), "max") == {"n": [3], "x": [4.5]}

@@ -28,6 +28,7 @@ def run(arguments: list[str]) -> int:
         hint = "put a glob in quotes, or " * ("extra argument" in str(error))
         message, status = f"{error} ({hint}see --help)", 2
     except (HeadraceError, OSError) as error:
-        message, status = with_flags(". ".join([str(error), *getattr(error, "__notes__", ())])), 1
+        sentences = [str(error), *getattr(error, "__notes__", ())]
+        message, status = with_flags(". ".join(s.removesuffix(".") for s in sentences)), 1
     print(f"headrace: {printable(message)}", file=sys.stderr)
     return status

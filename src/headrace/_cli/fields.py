@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from headrace._core import casts, nests
 from headrace._core.arrays import Array, objects
 from headrace._core.blocks import Block
 from headrace._core.errors import ArgumentError
@@ -35,6 +36,8 @@ class CannotHold(ArgumentError):
 
 def members_of(record: Any) -> dict[str, Any]:
     """The top level of a nest by name. A tuple's parts are numbered."""
+    if names := getattr(getattr(record, "dtype", None), "names", None):
+        record = {name: record[name] for name in names}
     if isinstance(record, tuple):
         record = dict(zip(getattr(record, "_fields", range(len(record))), record, strict=True))
     if isinstance(record, dict):
@@ -44,11 +47,17 @@ def members_of(record: Any) -> dict[str, Any]:
 
 def raw_batch(block: Block) -> RawBatch:
     """A column for each member of the records. It is None in those that lack it."""
-    if block.regular and all(map(is_regular, (batch := members_of(block.columns())).values())):
+    batch = members_of(block.columns()) if block.regular else {}
+    if batch and all(is_regular(column) and column.size for column in batch.values()):
         return batch
-    rows = list(map(members_of, block.elements()))
+    rows = [nests.map_leaves(_untyped, members_of(record)) for record in block.elements()]
     names = dict.fromkeys(chain.from_iterable(rows))
     return {name: stacked([row.get(name) for row in rows]) for name in names}
+
+
+def _untyped(leaf: Any) -> Any:
+    """An empty list has no type of its own, and is to take that of the other rows."""
+    return [] if casts.is_blank(leaf) and leaf.ndim == 1 else leaf
 
 
 def stacked(cells: list[Any]) -> Array:

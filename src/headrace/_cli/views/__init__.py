@@ -64,6 +64,8 @@ def imported_view(name: str) -> type[View]:
         raise ArgumentError(f"--format {name}: {error}") from None
     finally:
         sys.path.pop()
+    if isinstance(format, type):
+        raise ArgumentError(f"--format {name}: this is a class. Name an instance of it")
 
     class ImportedView(view_for(name, lambda files: Dataset.from_files(files, format))):  # type: ignore[misc]
         def call(self) -> str:
