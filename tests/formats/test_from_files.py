@@ -202,6 +202,22 @@ def test_a_rank_decodes_only_its_own_rows(kind, shuffle):
     assert sorted(seen) == sorted(n for batch in whole for n in batch)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("format", [Rows(Numbers), WholeFile(int)])
+def test_for_rank_warns_only_where_each_rank_reads_all(format):
+    for paths in "a.num", hr.Dataset.from_tensor_slices(["a.num"]):
+        from_files(paths, format).shuffle(9, seed=1).batch(2).for_rank(0, 2)
+    for rows in from_files("memory://a.num", format), from_files("a.num", Lines(int)):
+        with pytest.warns(UserWarning, match="cannot be pushed down: .* read_files"):
+            rows.batch(2).for_rank(0, 2)
+
+
+def test_a_profile_counts_each_row_of_shuffle_splits_once():
+    Path("a.num").write_bytes(content(range(9)))
+    stages = from_files("a.num", Lines(int)).shuffle_splits(1).profile().stages
+    assert stages[-1].rows == 9
+
+
 def test_one_thread_decodes_only_what_is_asked_for():
     Path("a.num").write_bytes(content(range(99)))
     seen = []
@@ -244,6 +260,9 @@ def scaled(data, by):
         (Rows(Numbers), Rows(BatchedNumbers)),
         (WholeFile(len), WholeFile(bytes)),
         (NumberBatches(), FixedNumbers()),
+        (Lines(int), Lines(int, compression_type="")),
+        (Rows(Numbers), Rows(Numbers, compression_type="")),
+        (WholeFile(len), WholeFile(len, compression_type="")),
     ],
 )
 def test_a_state_notices_another_decoder(then, now):
@@ -374,6 +393,15 @@ def test_a_stream_loses_only_the_rest_of_a_damaged_file():
     with pytest.raises(struct.error, match=r"a\.bin with Pairs"):
         list(from_files("*.bin*", Pairs()))
     check_format(partial(from_files, format=Pairs()), "*.bin*")
+
+
+def test_a_state_notices_another_compression_of_a_stream():
+    Path("a.bin").write_bytes(bytes([1, 7]))
+    state = iter(from_files("a.bin", Pairs())).state_dict()
+    stored = Pairs()
+    stored.compression_type = ""
+    with pytest.raises(hr.StateError, match="compression=''"):
+        iter(from_files("a.bin", stored)).load_state_dict(state)
 
 
 def test_a_file_that_does_not_open_is_one_error():

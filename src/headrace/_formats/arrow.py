@@ -13,19 +13,10 @@ import numpy as np
 import pyarrow as pa
 
 from headrace._core.arrays import Array
-from headrace._core.buffers import bounds_of, flags_of, spans_of, values_of
-
-__all__ = [
-    "binary_array",
-    "bounds_of",
-    "bytes_of",
-    "filtered",
-    "flag_array",
-    "flags_of",
-    "number_array",
-    "spans_of",
-    "values_of",
-]
+from headrace._core.buffers import bounds_of as bounds_of
+from headrace._core.buffers import flags_of as flags_of
+from headrace._core.buffers import spans_of as spans_of
+from headrace._core.buffers import values_of as values_of
 
 
 def bytes_of(array: Any) -> Array:

@@ -81,21 +81,9 @@ class LocatedRecords(Block):
     def elements(self) -> list[Any]:
         return list(zip(self.records.elements(), self.each_origin(), self.numbers, strict=True))
 
-    def columns(self) -> Any:
-        return self.records.columns(), objects(self.each_origin(), len(self)), self.numbers
-
     def where(self, row: int) -> str:
         origin = self.origins if callable(self.origins) else self.origins[row]
         return origin(int(self.numbers[row]))
-
-
-def located(
-    items: Iterable[Item], origin: Origin, first: int = 0
-) -> Iterator[LocatedRecords | Failure]:
-    """Numbers consecutive records. A failure takes a number too."""
-    for item in items:
-        numbers = np.arange(first, first := first + len(item))
-        yield item if isinstance(item, Failure) else LocatedRecords(item, origin, numbers)
 
 
 class DecodedFormat(Format):
@@ -134,6 +122,8 @@ class UndecodedFormat(Format):
 
     format: Format
 
+    spec = specs.UNSEEN
+
     @property
     def compression(self) -> str | None:
         return self.format.compression
@@ -141,10 +131,6 @@ class UndecodedFormat(Format):
     @property
     def splittable(self) -> bool:
         return self.format.splittable
-
-    @property
-    def spec(self) -> Spec:
-        return specs.UNSEEN
 
     def label(self) -> str:
         return self.format.label()
@@ -184,9 +170,8 @@ class DecodeRecords(Elementwise):
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         # The rows of a pipe are wanted as they come.
-        threads = (
-            1 if unrepeatable(self.source) else threads_for(run, self.threads or checks.AUTOTUNE)
-        )
+        asked = 1 if unrepeatable(self.source) else self.threads
+        threads = threads_for(run, asked or checks.AUTOTUNE)
         sizer, first = TaskSizer(run.settings.block_bytes, _TASK_SECONDS), _FirstElement()
         work = partial(self._decoded, first, run.settings.block_bytes)
         with closing(self.format), Cursor(self.source, run, at) as source:

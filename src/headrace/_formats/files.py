@@ -46,11 +46,11 @@ from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.random_state import RandomState
 from headrace._plan.run import Run
 from headrace._plan.selecting import no_access
-from headrace._plan.traits import Resume, Traits
+from headrace._plan.traits import Traits
 from headrace._storage.files import File
-from headrace._storage.paths import FileList, as_patterns, compression_of, find
+from headrace._storage.paths import STDIN, FileList, as_patterns, compression_of, find
 from headrace._storage.reads import record_read
-from headrace._storage.urls import Credentials, StorageOptions
+from headrace._storage.urls import Credentials, StorageOptions, Url
 
 _FIRST_ROWS = 256
 _EVEN = 0.8
@@ -66,13 +66,17 @@ class ReadFiles(FileSource[FileRange]):
         Notes such as `_SUCCESS` are never read. They keep their places here, since stored states
         count them among the files.
         """
-        assert isinstance(self.paths, tuple)
-        return self.once("found", partial(find, self.paths, any_text=self.format.any_text))
+        return self.once("found", partial(find, self.patterns, any_text=self.format.any_text))
 
     def files(self, in_state: bool = False) -> Sequence[str]:
         if not isinstance(self.paths, tuple):
             return ()
         return self._found.files if in_state else self._found.data
+
+    def traits(self) -> Traits:
+        # Opening a URL downloads its start, even where its rows are only counted.
+        cheap = self.format.only_counts and not any(isinstance(p, Url) for p in self.patterns)
+        return super().traits()._replace(only_picks=cheap)
 
     def partition(self, share: Share) -> Node | None:
         count, index, _ = share
@@ -81,7 +85,7 @@ class ReadFiles(FileSource[FileRange]):
         return self.altered(part=(self.part[0] * count, self.part[1] * count + index))
 
     def row_count(self, read: bool) -> int | None:
-        if not self.format.random_access(self.paths if isinstance(self.paths, tuple) else ()):
+        if not self.format.random_access(self.patterns):
             return super().row_count(read)
         if isinstance(self.paths, Node) and (
             self.paths.random_states or self.paths.cardinality() < 0
@@ -123,9 +127,9 @@ class ReadFiles(FileSource[FileRange]):
                 bounds += (number, split.start), (number, split.stop)
             elif split and split.owner:
                 bounds += (number, 0), (number, ALL)
-        return (
-            range(records.before(*bounds[0]), records.before(*bounds[-1])) if bounds else range(0)
-        )
+        if not bounds:
+            return range(0)
+        return range(records.before(*bounds[0]), records.before(*bounds[-1]))
 
     def spec(self, guess: bool) -> Spec:
         if self.format.spec is not None:
@@ -135,10 +139,7 @@ class ReadFiles(FileSource[FileRange]):
     @cached_property
     def _first_spec(self) -> Spec:
         error = None
-        with (
-            dry_run(self).scope() as run,
-            closing(self.splits(run, None, whole=True)) as ranges,
-        ):
+        with dry_run(self).scope() as run, closing(self.splits(run, None, whole=True)) as ranges:
             for _, split in islice(ranges, 1000):
                 try:
                     if isinstance(split, Failure):
@@ -163,14 +164,9 @@ class ReadFiles(FileSource[FileRange]):
         """How many lanes are to read the same files, and share their records. It is 1 unless files
         that cannot be split would leave some lanes much shorter than others."""
         (count, index), (lanes, lane) = self.part, run.lane or (1, 0)
-        if (
-            lanes == 1
-            or count % lanes
-            or index % lanes != lane
-            or self.traits().resume is Resume.NEVER
-        ):
+        if lanes == 1 or count % lanes or index % lanes != lane:
             return 1
-        if self.format.splittable and not self._compressed():
+        if STDIN in self.patterns or (self.format.splittable and not self._compressed()):
             return 1
         sizes = np.array(self.sizes(run))
         middles, total = np.cumsum(sizes) - sizes + sizes // 2, int(sizes.sum())
@@ -214,10 +210,8 @@ class ReadFiles(FileSource[FileRange]):
 
     def splits(self, run: Run, at: Position, whole: bool = False) -> FileRanges:
         if isinstance(self.paths, tuple):
-            ranges = list(
-                map(FileRange, self._found.files) if whole else self._own_ranges(run).values()
-            )
-            notes = self._found.auxiliary
+            files, notes = self._found.files, self._found.auxiliary
+            ranges = list(map(FileRange, files) if whole else self._own_ranges(run).values())
             for number in range(at or 0, len(ranges)):
                 if ranges[number].path not in notes:
                     yield partial(int, number), ranges[number]
@@ -230,16 +224,13 @@ class ReadFiles(FileSource[FileRange]):
         whole: list[FileRange | Failure]
         if isinstance(self.paths, tuple):
             whole, notes = list(self._own_ranges(run).values()), self._found.auxiliary
+            sizes = dict(zip(self._found.files, self.sizes(run), strict=True))
         else:
             whole, notes = [split for _, split in self.splits(run, None)], set()
-        paths = [split.path for split in whole if isinstance(split, FileRange)]
-        if paths and self.part[0] > 1:
-            known = dict(zip(self.files(in_state=True), self.sizes(run), strict=True))
-            sizes = iter([known[path] for path in paths])
-        else:
-            sizes = iter(sizes_of(paths))
+            paths = [split.path for split in whole if isinstance(split, FileRange)]
+            sizes = dict(zip(paths, sizes_of(paths), strict=True))
         spans = [
-            min(split.stop, next(sizes)) - split.start if isinstance(split, FileRange) else 1
+            min(split.stop, sizes[split.path]) - split.start if isinstance(split, FileRange) else 1
             for split in whole
         ]
         # There are enough splits to mix well, and only the data decides their size.
@@ -322,9 +313,9 @@ class ShuffleSplits(Picking):
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         if isinstance(files := self._files, DecodeRecords):
-            return passed_on(
-                files.altered(source=self.altered(source=files.source)), run, at, demand
-            )
+            # A profile would count the rows of an `altered` copy a second time.
+            shuffled = replace(self, source=files.source)
+            return passed_on(files.altered(source=shuffled), run, at, demand)
         return self._shuffled(run, at, demand)
 
     @replays

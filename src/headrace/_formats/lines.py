@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -19,14 +20,14 @@ from headrace._core.errors import FormatError
 from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import settings
 from headrace._core.spans import Spans
-from headrace._core.specs import TensorSpec, string
-from headrace._formats.indexed.files import IndexedFormat
+from headrace._core.specs import string
+from headrace._formats.indexed.files import BytesFormat
 from headrace._formats.indexed.indexer import Parsed, RecordIndexer, RecordStarts
 from headrace._formats.line_chunks import line_number, read_lines, stream_lines
-from headrace._formats.reader import BYTES_SPEC, Reader, RecordOffset
+from headrace._formats.reader import Reader, RecordOffset
 from headrace._kernel import lines as kernel
 from headrace._plan.stored.kinds import record
-from headrace._storage.compression import MAGIC_BYTES, check_compression
+from headrace._storage.compression import MAGIC_BYTES
 from headrace._storage.files import File
 from headrace._storage.paths import PathLike, as_path
 from headrace._storage.reads import record_read
@@ -80,17 +81,10 @@ def read_text(
 
 
 @dataclass(frozen=True, slots=True)
-class LineFormat(IndexedFormat):
+class LineFormat(BytesFormat):
     compression: str | None = None
 
     any_text = True
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "compression", check_compression(self.compression))
-
-    @property
-    def spec(self) -> TensorSpec:
-        return BYTES_SPEC
 
     def open(self, file: File) -> LineReader:
         return LineReader(file)
@@ -136,9 +130,6 @@ class LineReader(Reader):
             )
         return len(_MARK) if top.startswith(_MARK) else 0
 
-    def read(self, start: int, stop: int) -> list[Item]:
-        return list(self._split(start, stop))
-
     def within(self, start: int, stop: int) -> Generator[Spans | Failure, None, None]:
         """The lines of a range of any size, a block at a time."""
         step = settings().block_bytes
@@ -148,24 +139,20 @@ class LineReader(Reader):
         self.file.expect(start, stop)
         starts = range(start, stop, step)
         threads = thread_count() if len(starts) > 1 else 1
-        splits = in_order(lambda at: self._split(at, min(at + step, stop)), starts, threads)
+        splits = in_order(lambda at: self.read(at, min(at + step, stop)), starts, threads)
         with closing(splits):
             yield from chain.from_iterable(splits)
 
     def stream(self, block_bytes: int) -> Generator[Spans | Failure, None, None]:
         seen = 0
-
-        def lines_before() -> int:
-            return seen
-
         with closing(stream_lines(self.file, block_bytes, MAX_LINE_BYTES, lone_cr=False)) as texts:
             for text in texts:
                 start = 0 if seen else self._mark_in(text[:MAGIC_BYTES], [text])
                 lines = _find_lines(text[start:])
-                yield from self._checked(lines, lines_before)
+                yield from self._checked(lines, partial(int, seen))
                 seen += len(lines)
 
-    def _split(self, start: int, stop: int) -> list[Spans | Failure]:
+    def read(self, start: int, stop: int) -> list[Spans | Failure]:
         if start >= stop:
             return []
         limit = MAX_LINE_BYTES + len(b"\r")
@@ -222,9 +209,8 @@ class LineIndexer(RecordIndexer):
         return RecordStarts(starts)
 
     def read_one(self, reader: LineReader, place: RecordOffset) -> Item | None:
-        return super().read_one(
-            reader, RecordOffset() if place.offset == reader.mark_bytes else place
-        )
+        is_first = place.offset == reader.mark_bytes
+        return super().read_one(reader, RecordOffset() if is_first else place)
 
     def decode(self, model: int, buffer: Array, starts: Array, ends: Array) -> Parsed:
         fed = buffer[ends - 1] == ord("\n")

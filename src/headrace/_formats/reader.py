@@ -8,11 +8,10 @@ from typing import NamedTuple
 from headrace._core.arrays import Array
 from headrace._core.blocks import Item
 from headrace._core.errors import FormatError
-from headrace._core.specs import Spec, TensorSpec, show, string
+from headrace._core.specs import Spec, show
 from headrace._storage.files import File, identity
 
 MAX_RECORD_BYTES = 1 << 30
-BYTES_SPEC = TensorSpec((), string)
 
 
 class Format:
@@ -26,6 +25,8 @@ class Format:
 
     any_text = False
     """Whether a folder's README and the like are data too."""
+    only_counts = False
+    """Whether its reader gives only the numbers of rows, which a later stage reads."""
 
     @property
     def compression(self) -> str | None:

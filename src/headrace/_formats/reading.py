@@ -58,6 +58,7 @@ class FilePass:
 
     def chunks(self, splits: FileRanges) -> Chunks:
         threads = threads_for(self._run, self._threads or checks.AUTOTUNE)
+        small = self._run.settings.block_bytes >> 4
         with closing(opened_ahead(splits, self._format, self._run.settings)) as openings:
             jobs = self._grouped(chain.from_iterable(self._jobs(*each) for each in openings))
             upcoming: _Job | None = None
@@ -71,11 +72,7 @@ class FilePass:
                 return job.chunks
 
             while upcoming := upcoming or next(jobs, None):
-                if (
-                    threads == 1
-                    or upcoming.waits
-                    or upcoming.size < self._run.settings.block_bytes >> 4
-                ):
+                if threads == 1 or upcoming.waits or upcoming.size < small:
                     job, upcoming = upcoming, None
                     yield from job.chunks
                 else:
@@ -105,30 +102,25 @@ class FilePass:
     ) -> Iterator[_Job]:
         """A small file is opened in its task, and a large one here, for its splits to share."""
         _, offset, stamp, first = self._start
-        self._start = _Start(first=first)
+        self._start = unread = _Start(first=first)
         place, offset = (RecordOffset(*offset), 0) if isinstance(offset, list) else (None, offset)
-        nowhere = partial(_position, where, 0, None, first)
         if isinstance(split, Failure):
-            yield _Job(_placed(iter([split]), nowhere), 0)
+            yield _Job(_placed([split], where, unread), 0)
             return
-        format, step = self._format, self._run.settings.block_bytes
+        run, step = self._run, self._run.settings.block_bytes
         reader = None
         try:
-            file = (
-                self._run.wait(opening.result)
-                if opening
-                else open_file(split.path, format, self._run)
-            )
+            file = run.wait(opening.result) if opening else open_file(split.path, self._format, run)
             if ((file.size or 0) > step and file.ranged) or (first is None and self._compares):
                 reader = self._open(file, first)
         except (FormatError, OSError, ArgumentError) as error:
             if split.owner or isinstance(error, StoreError):  # Its owner may see no outage.
-                yield _Job(_placed(iter([Failure(self._node.annotate_error(error))]), nowhere), 0)
+                yield _Job(_placed([Failure(self._node.annotate_error(error))], where, unread), 0)
             return
         if reader and first is None and self._compares and reader.spec is not None:
             self._start = _Start(first=as_first(reader))
         now = stamp_of(file)
-        if stamp and differs(stamp, now) and self._run.check_files:
+        if stamp and differs(stamp, now) and run.check_files:
             raise changed_file(file.path, stamp, now)
         start, stop = max(split.start, offset), min(split.stop, file.size or 0)
         in_ranges = reader is not None and reader.splittable and split.stride[0] == 1
@@ -137,9 +129,7 @@ class FilePass:
         for low in range(start, stop, step) if in_ranges else [start]:
             high = min(low + step, stop) if in_ranges else stop
             items = self._items(file, reader, first, low, high, split, place)
-            chunks = _placed(
-                items, partial(_position, where, list(place) if place else low, now, first)
-            )
+            chunks = _placed(items, where, _Start(None, list(place) if place else low, now, first))
             if file.size is None:
                 yield _Job(_refusing(chunks, file.path), step, waits=True)
             else:
@@ -202,23 +192,17 @@ def refuse_unlike(reader: Reader, first: list[Any]) -> None:
     reader.refuse_reordered(first[2], first[1])
 
 
-def _position(
-    where: LazyPosition, offset: int | list[int], stamp: str | None, first: Any
-) -> Position:
-    return list(_Start(where(), offset, stamp, first))
+def _position(where: LazyPosition, start: _Start) -> Position:
+    return [where(), *start[1:]]
 
 
-def _moved(split: LazyPosition, place: RecordOffset) -> Position:
-    return list(_Start(*split())._replace(offset=list(place)))
-
-
-def _placed(items: Iterator[Item | RecordOffset], split: LazyPosition) -> Chunks:
-    start, done = split, 0
+def _placed(items: Iterable[Item | RecordOffset], where: LazyPosition, start: _Start) -> Chunks:
+    done = 0
     for item in items:
         if isinstance(item, RecordOffset):
-            start, done = partial(_moved, split, item), 0
+            start, done = start._replace(offset=list(item)), 0
         elif size := len(item):
-            yield item, replaying(start, done)
+            yield item, replaying(partial(_position, where, start), done)
             done += size
 
 

@@ -51,10 +51,14 @@ class FileSource(Node, Generic[S]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(
-            self.access, Credentials | None
-        ):  # Only a plan that may run code has one.
+        # Only a plan that may run code has one.
+        if not isinstance(self.access, Credentials | None):
             raise ArgumentError("access must come from storage_options")
+
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        """There are none where the paths come from a dataset."""
+        return self.paths if isinstance(self.paths, tuple) else ()
 
     def splits(self, run: Run, at: Position) -> Splits[S]:
         raise NotImplementedError
@@ -74,7 +78,7 @@ class FileSource(Node, Generic[S]):
         return self.read(run, at, self.splits(run, at and at[0]))
 
     def traits(self) -> Traits:
-        paths = self.paths if isinstance(self.paths, tuple) else ()
+        paths = self.patterns
         compressed = paths and (self.format.compression or any(map(compression_of, paths)))
         resume = Resume.NEVER if STDIN in paths else Resume.REPLAY if compressed else Resume.SEEK
         return Traits(resume, reads_files=True, exact_partitions=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from typing import Any, Literal
 
 from headrace._formats.csv import CsvFormat, ReadCsv
@@ -50,25 +51,6 @@ class CsvDataset(FileDataset):
         storage_options: StorageOptions = None,
         name: str | None = None,
     ) -> None:
-        options: dict[str, Any] = {
-            "columns": columns,
-            "dtypes": dtypes,
-            "delimiter": delimiter,
-            "header": header,
-            "names": names,
-            "skip_rows": skip_rows,
-            "skip_empty_rows": skip_empty_rows,
-            "comments": comments,
-            "quotes": quotes,
-            "multiline": multiline,
-            "decimal": decimal,
-            "thousands": thousands,
-            "na_values": na_values,
-            "fill_value": fill_value,
-            "dayfirst": dayfirst,
-            "date_format": date_format,
-            "encoding": encoding,
-            "compression_type": compression_type,
-        }
-        format = CsvFormat(**options)
+        given = locals()  # Each option of the format is a parameter of the same name.
+        format = CsvFormat(**{option.name: given[option.name] for option in fields(CsvFormat)})
         self._read(files, format, None, num_parallel_reads, name, storage_options, ReadCsv)

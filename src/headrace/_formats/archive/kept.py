@@ -16,13 +16,7 @@ from headrace._core.blocks import Rows
 from headrace._core.errors import MissingFileError
 from headrace._core.specs import Spec
 from headrace._formats.archive.file import SUFFIX, Archive, ArchiveWriter
-from headrace._formats.archive.saved import (
-    named_path,
-    read_rows,
-    read_shards,
-    resumed_at,
-    save,
-)
+from headrace._formats.archive.saved import named_path, read_rows, read_shards, resumed_at, save
 from headrace._ops.cache import CacheWriter, Caching
 from headrace._ops.partition import shares_files
 from headrace._ops.shard import partitioned
@@ -91,10 +85,8 @@ class _CacheFile:
             return None
         identifiers = self._identifiers()
         recorded = identifiers | archive.inputs
-        if (
-            identifiers.items() - recorded.items()
-            or current_digests(archive.reads) != archive.reads
-        ):
+        differing = identifiers.items() - recorded.items()
+        if differing or current_digests(archive.reads) != archive.reads:
             return None
         for path in archive.reads:  # A cache after this one depends on them too.
             record_read(path)
@@ -107,9 +99,8 @@ class _CacheFile:
             reads.add(path, outward=False)
 
         def inputs() -> dict[str, Any]:
-            return self._identifiers() | {
-                "reads": json.dumps(reads.unchanged(self.fingerprint.paths()))
-            }
+            unchanged = reads.unchanged(self.fingerprint.paths())
+            return self._identifiers() | {"reads": json.dumps(unchanged)}
 
         return replace(run, reads=reads), reads, inputs
 
@@ -118,6 +109,8 @@ class _CacheFile:
 class _OnDisk(Stage):
     _fingerprint: list[Fingerprint] = state(list)
     """That of the file which it has made or found, if any."""
+
+    compress = False
 
     def traits(self) -> Traits:
         return Traits(Resume.REPLAY, pins_epoch=True)
@@ -128,28 +121,20 @@ class _OnDisk(Stage):
     def contents(self) -> Any:
         return self.source
 
-    def compresses(self) -> bool:
-        return False
-
-    def target_for(self, fingerprint: Fingerprint) -> _CacheFile:
+    def target_for(self, fingerprint: Fingerprint, identifiers: dict[str, str]) -> _CacheFile:
         raise NotImplementedError
 
     def find(self, run: Run) -> tuple[_CacheFile, Archive | None]:
         """Once there is a file, this dataset keeps to it until its input files change. So a
         function that counts its calls does not start a new one in each epoch."""
         dealt = {"dealt": str(shares_files(self.source, run))}
-
-        def target_for(fingerprint: Fingerprint) -> _CacheFile:
-            target = self.target_for(fingerprint)
-            return replace(target, identifiers=target.identifiers | dealt)
-
         if self._fingerprint:
-            target = target_for(self._fingerprint[0])
+            target = self.target_for(self._fingerprint[0], dealt)
             if archive := target.finished():
                 return target, archive
             del target  # Its fingerprint would keep the file in `_in_use`.
         self._fingerprint[:] = [fingerprint := Fingerprint(self.contents())]
-        return (target := target_for(fingerprint)), target.finished()
+        return (target := self.target_for(fingerprint, dealt)), target.finished()
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         """A position is `[rows given, their producer]`, whether they were read or made."""
@@ -158,21 +143,13 @@ class _OnDisk(Stage):
             yield from read_rows(archive, at[0] if at else 0, archive.rows)
             return
         producer = _producer_of(self.source, run)
-        if (
-            at
-            and at[1] != producer
-            and at[1] == _producer_of(self.source, run, float32_stages(self.source))
-        ):
-            at = [at[0], producer]
-        done = resumed_at(at, target.path, producer) if at else 0
+        expected = producer
+        if at and at[1] != producer:  # In older states, large Python floats became float32.
+            expected = _producer_of(self.source, run, float32_stages(self.source))
+        done = resumed_at(at, target.path, expected) if at else 0
         run, reads, inputs = target.watching(run)
         writer = partial(
-            ArchiveWriter,
-            target.path,
-            run.settings,
-            self.compresses(),
-            producer=producer,
-            inputs=inputs,
+            ArchiveWriter, target.path, run.settings, self.compress, None, producer, inputs=inputs
         )
         first = _FirstPass(self.source, None if archive or run.dry else writer)
         with closing(first.chunks(run, done, demand)) as chunks:
@@ -194,7 +171,7 @@ class FileCache(_OnDisk):
         name, rest = self.filename, "cache" * self.filename.endswith(os.sep) + mark + SUFFIX
         return name.plus(rest) if isinstance(name, Url) else name + rest
 
-    def target_for(self, fingerprint: Fingerprint) -> _CacheFile:
+    def target_for(self, fingerprint: Fingerprint, identifiers: dict[str, str]) -> _CacheFile:
         stages, share = stages_of(self.source), place_of(self.source)
         plan = f"{key_of(ascii([stages, share, fingerprint.paths()])):016x}"
         named = _finished(self._path())
@@ -205,7 +182,7 @@ class FileCache(_OnDisk):
         # Datasets that are read in turn would otherwise replace each other's file in every epoch.
         if identity(beside) or (holder is not fingerprint and holder.digest != fingerprint.digest):
             path = beside
-        return _CacheFile(path, fingerprint, {"plan": plan, "key": key})
+        return _CacheFile(path, fingerprint, {"plan": plan, "key": key} | identifiers)
 
     def cardinality(self) -> int:
         """Another plan may have filled a file of the first release, and later stages rely on a
@@ -225,11 +202,8 @@ class Snapshot(_OnDisk):
     path: str = arg(named_path, tuning=True)
     compress: bool = arg(checks.flag, False, tuning=True)
 
-    def compresses(self) -> bool:
-        return self.compress
-
-    def target_for(self, fingerprint: Fingerprint) -> _CacheFile:
-        return _CacheFile(join(self.path, fingerprint.key() + SUFFIX), fingerprint, {})
+    def target_for(self, fingerprint: Fingerprint, identifiers: dict[str, str]) -> _CacheFile:
+        return _CacheFile(join(self.path, fingerprint.key() + SUFFIX), fingerprint, identifiers)
 
     def partition(self, share: Share) -> Node | None:
         return partitioned(self, share)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,14 +10,15 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from headrace._core import specs
-from headrace._core.blocks import Failure
+from headrace._core.blocks import Block, Failure, Item
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
 from headrace._core.specs import Spec
 from headrace._formats.columnar.filters import Filters, packed
-from headrace._formats.columnar.reading import RowGroupPass, RowRange, decoded
+from headrace._formats.columnar.reading import RowGroupPass, RowRange
 from headrace._formats.reader import Format
 from headrace._formats.source import FileSource, Splits
 from headrace._ops.elementwise import Elementwise
+from headrace._ops.parallel import TaskSizer, parallel_map, threads_for
 from headrace._ops.take import Repeat
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from headrace._formats.columnar.catalog import Catalog
     from headrace._formats.columnar.decoding import RowDecoder
 
+_DECODING_SECONDS = 0.02
+
 
 @dataclass(frozen=True)
 class ColumnarFormat(Format):
@@ -41,6 +44,8 @@ class ColumnarFormat(Format):
     columns: Sequence[str] | None = None
     filters: Filters | None = None
     fill_value: Any = None
+
+    compression = ""
 
     def __post_init__(self) -> None:
         columns = checks.optional(checks.each(checks.text))("columns", self.columns)
@@ -54,10 +59,6 @@ class ColumnarFormat(Format):
         else:
             fill = packed("fill_value", fill)
         self.__dict__.update(columns=columns, filters=Filters.of(self.filters), fill_value=fill)
-
-    @property
-    def compression(self) -> str:
-        return ""
 
     def catalog(self, patterns: Sequence[str]) -> Catalog:
         raise NotImplementedError
@@ -78,18 +79,17 @@ class ReadColumns(FileSource[RowRange]):
 
     @property
     def catalog(self) -> Catalog:
-        return self.once("catalog", lambda: self.format.catalog(self._patterns()))
+        return self.once("catalog", lambda: self.format.catalog(self._all_paths()))
 
     @property
     def decoder(self) -> RowDecoder:
         from headrace._formats.columnar.decoding import RowDecoder
 
         format = self.format
-        return self.once(
-            "decoder", partial(RowDecoder, self.catalog, format.columns, format.fill_value)
-        )
+        make = partial(RowDecoder, self.catalog, format.columns, format.fill_value)
+        return self.once("decoder", make)
 
-    def _patterns(self) -> Sequence[str]:
+    def _all_paths(self) -> Sequence[str]:
         if isinstance(paths := self.paths, tuple):
             return paths
         while isinstance(paths, Repeat) and paths.count != 0:
@@ -118,7 +118,9 @@ class ReadColumns(FileSource[RowRange]):
     def hoisted(self) -> Stage | None:
         if not self.decodes():
             return None
-        encoded = self.copied_as(_ReadEncoded(**self.arguments()))
+        return self._decoding(self.copied_as(_ReadEncoded(**self.arguments())))
+
+    def _decoding(self, encoded: Node) -> Stage:
         return self.stand_in(_Decode(encoded, self.decoder, self.threads, origin=self.origin))
 
     def spec(self, guess: bool) -> Spec:
@@ -143,9 +145,8 @@ class ReadColumns(FileSource[RowRange]):
 
     def _splits(self) -> list[RowRange]:
         """This partition's part of the groups that the filters leave."""
-        return self.once(
-            self.cuts, lambda: _partitioned(self.once("all", self._unpruned), self.cuts)
-        )
+        whole = self.once("all", self._unpruned)
+        return self.once(self.cuts, partial(_partitioned, whole, self.cuts))
 
     def _unpruned(self) -> list[RowRange]:
         catalog, filters = self.catalog, self.format.filters
@@ -173,7 +174,7 @@ class ReadColumns(FileSource[RowRange]):
         by_path: dict[str, list[RowRange]] = {path: [] for path in self.catalog.files}
         for split in splits:
             by_path[split.path].append(split)
-        known = set(self.once("patterns", self._patterns))
+        known = set(self.once("patterns", self._all_paths))
         upstream, first = at or (None, 0)
         with closing(self.files_from(self.paths, run, upstream)) as paths:
             for where, piece in paths:
@@ -192,8 +193,11 @@ class ReadColumns(FileSource[RowRange]):
 
     def read(self, run: Run, at: Position, splits: Splits[RowRange]) -> Chunks:
         try:
-            scan = RowGroupPass(self, self.catalog, self.decoder, self.format.filters, run, at)
-            yield from scan.chunks(splits, self.decodes())
+            scan = RowGroupPass(self, self.catalog, self.decoder, self.format.filters, run)
+            chunks = scan.chunks(splits, at)
+            if self.decodes():
+                chunks = self._decoding(_Running(chunks)).chunks(run, None, Demand())
+            yield from chunks
         except Exception as error:
             self.annotate_error(error)
             raise
@@ -233,6 +237,16 @@ class _ReadEncoded(ReadColumns):
         return False
 
 
+@operator("running", stored=False)
+class _Running(Node):
+    """A pass that has begun, as the input of a stage."""
+
+    running: Chunks
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        return self.running
+
+
 @operator("decode", stored=False)
 class _Decode(Elementwise):
     decoder: RowDecoder
@@ -242,5 +256,12 @@ class _Decode(Elementwise):
         return self.decoder.spec
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        step = self.decoder.rows_at_once(run.settings.block_bytes)
+
+        def work(block: Block) -> Iterator[Item]:
+            return self.annotate_errors(self.decoder.finish(block, step))
+
+        sizer = TaskSizer(4 * run.settings.block_bytes, _DECODING_SECONDS)
+        threads = threads_for(run, self.threads or checks.AUTOTUNE)
         with Cursor(self.source, run, at) as source:
-            yield from decoded(self, self.decoder, self.threads, run, source, demand)
+            yield from parallel_map(run, source, demand, work, threads, sizer, first=min(step, 8))

@@ -6,21 +6,18 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
+
+import numpy as np
 
 from headrace._core.arrays import Array
-from headrace._core.blocks import Failure, Item
+from headrace._core.blocks import Block, Failure, Item
 from headrace._core.errors import ArgumentError
-from headrace._formats.custom.blank_lines import NonBlankLineFormat, without_blanks
-from headrace._formats.decoding import (
-    DecodedFormat,
-    LocatedRecords,
-    UndecodedFormat,
-    located,
-    user_function,
-)
+from headrace._core.spans import Spans
+from headrace._formats.decoding import DecodedFormat, LocatedRecords, UndecodedFormat, user_function
 from headrace._formats.indexed.files import IndexedFiles, IndexedFormat
-from headrace._formats.lines import LineFormat
+from headrace._formats.indexed.indexer import Parsed, RecordStarts
+from headrace._formats.lines import LineFormat, LineIndexer, LineReader
 from headrace._formats.reader import Format, RandomAccess, Reader, RecordOffset
 from headrace._formats.records.fixed import FixedLengthFormat
 from headrace._formats.records.tfrecord import TFRecordFormat
@@ -30,6 +27,48 @@ from headrace._plan.protocol import Demand
 from headrace._plan.stored.kinds import record
 from headrace._storage.compression import check_compression
 from headrace._storage.files import File
+
+T = TypeVar("T", bound=Item | RecordOffset)
+
+
+@dataclass(frozen=True, slots=True)
+class NonBlankLineFormat(LineFormat):
+    """Its reader gives every line, since the blank ones are dropped only once all are numbered."""
+
+    def indexer(self, files: Sequence[File]) -> LineIndexer:
+        return _NonBlankIndexer(self, files)
+
+
+record("nonblank_lines", NonBlankLineFormat)
+
+
+def _blank(lines: Spans) -> Array:
+    """A mask. Only the lines that are empty or start with a control or space are looked at."""
+    text = np.frombuffer(lines.buffer, np.uint8)
+    blank: Array = lines.starts == lines.ends
+    doubtful = np.flatnonzero(~blank)
+    doubtful = doubtful[text[lines.starts[doubtful]] <= ord(" ")]
+    blank[doubtful] = [line.isspace() for line in lines.take(doubtful).elements()]
+    return blank
+
+
+class _NonBlankIndexer(LineIndexer):
+    def scan(self, reader: LineReader, start: int, stop: int) -> RecordStarts:
+        masks = [np.zeros(0, bool)]
+        for item in reader.within(start, min(stop, reader.file.size or 0)):
+            masks.append(np.zeros(1, bool) if isinstance(item, Failure) else _blank(item))
+        return RecordStarts(super().scan(reader, start, stop).starts[~np.concatenate(masks)])
+
+    def decode(self, model: int, buffer: Array, starts: Array, ends: Array) -> Parsed:
+        # Each record reaches to the next one, and so includes the blank lines after it.
+        feeds = np.append(np.flatnonzero(buffer == ord("\n")), len(buffer))
+        ends = np.minimum(ends, feeds[np.searchsorted(feeds, starts)] + 1)
+        return super().decode(model, buffer, starts, ends)
+
+    def locate(self, file: File, place: RecordOffset) -> str:
+        # The line is the last of those that begin before its second byte.
+        return str(self.format.locate(file, place.offset + 1, -1))
+
 
 _FRAMINGS = {"lines": LineFormat, "nonblank lines": NonBlankLineFormat, "tfrecord": TFRecordFormat}
 
@@ -50,9 +89,7 @@ class Records(DecodedFormat):
     def decode_block(
         self, block: LocatedRecords, demand: Demand, block_bytes: int
     ) -> Iterable[Item]:
-        mapper = Mapper(
-            lambda records: self.decode_batch(records.tolist()), None, True, block_bytes
-        )
+        mapper = Mapper(lambda batch: self.decode_batch(batch.tolist()), None, True, block_bytes)
         return mapper.items(block.records, demand)
 
     def undecoded(self) -> UndecodedFormat:
@@ -93,12 +130,9 @@ class Lines(Records):
         self, block: LocatedRecords, demand: Demand, block_bytes: int
     ) -> Iterator[Item]:
         assert self.function
-        done = 0
-        for item in Mapper(self.function, None, False, block_bytes).items(block.records, demand):
-            if (
-                isinstance(item, Failure)
-                and not block.records.cut(done, done + 1).elements()[0].strip()
-            ):
+        lines, done = block.records, 0
+        for item in Mapper(self.function, None, False, block_bytes).items(lines, demand):
+            if isinstance(item, Failure) and not lines.cut(done, done + 1).elements()[0].strip():
                 item.error.add_note("The line is blank. Lines(..., skip_blank=True) leaves it out.")
             done += len(item)
             yield item
@@ -107,7 +141,7 @@ class Lines(Records):
 @dataclass(frozen=True)
 class FramedRecords(UndecodedFormat):
     def open(self, file: File) -> Reader:
-        return _FramedReader(file, self.format)
+        return LocatingReader(self.format.open(file), self.format)
 
     def random_access(self, paths: Sequence[str]) -> Callable[[], RandomAccess] | None:
         if isinstance(self.format, IndexedFormat) and self.format.random_access(paths):
@@ -118,16 +152,12 @@ class FramedRecords(UndecodedFormat):
 record("framed", FramedRecords)
 
 
-class _FramedReader(Reader):
-    def __init__(self, file: File, framing: Format) -> None:
-        self._framing, self._reader = framing, framing.open(file)
-        super().__init__(file, self._reader.splittable)
+class LocatingReader(Reader):
+    """Gives the records of a format's reader as `LocatedRecords`."""
 
-    def _located(self, items: Iterable[Item], start: int, first: int) -> Iterator[Item]:
-        for item in located(items, partial(self._framing.locate, self.file, start), first):
-            if isinstance(item, LocatedRecords) and isinstance(self._framing, NonBlankLineFormat):
-                item = without_blanks(item)
-            yield item
+    def __init__(self, reader: Reader, format: Format) -> None:
+        super().__init__(reader.file, reader.splittable)
+        self._reader, self._format = reader, format
 
     def read(self, start: int, stop: int) -> Iterable[Item]:
         return self._located(self._reader.read(start, stop), start, 0)
@@ -135,14 +165,23 @@ class _FramedReader(Reader):
     def stream_from(
         self, place: RecordOffset | None, block_bytes: int
     ) -> Generator[Item | RecordOffset, None, None]:
-        done = place.number if place else 0
         with closing(self._reader.stream_from(place, block_bytes)) as items:
-            for item in items:
-                if isinstance(item, RecordOffset):
-                    yield item
-                else:
-                    yield from self._located([item], 0, done)
-                    done += len(item)
+            yield from self._located(items, 0, place.number if place else 0)
+
+    def _located(self, items: Iterable[T], start: int, done: int) -> Iterator[T | LocatedRecords]:
+        origin = partial(self._format.locate, self.file, start)
+        for item in items:
+            if not isinstance(item, Block):
+                done += isinstance(item, Failure)  # It takes a number too.
+                yield item
+                continue
+            numbers = np.arange(done, done := done + len(item))
+            if isinstance(self._format, NonBlankLineFormat) and isinstance(item, Spans):
+                kept = ~_blank(item)
+                lines = Spans(item.buffer, item.starts[kept], item.ends[kept])
+                yield LocatedRecords(lines, origin, numbers[kept])
+            else:
+                yield LocatedRecords(item, origin, numbers)
 
 
 class _LocatedFiles(IndexedFiles):

@@ -11,7 +11,7 @@ import threading
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from operator import getitem
@@ -21,7 +21,7 @@ import numpy as np
 
 from headrace._core import blocks
 from headrace._core.arrays import Array, objects
-from headrace._core.blocks import Block, Columns, Failure, Item
+from headrace._core.blocks import Columns, Failure, Item
 from headrace._core.errors import ArgumentError, SpecError, StoreError
 from headrace._core.pool import in_order, thread_count
 from headrace._formats.custom.seekable import SeekableFile, content_of
@@ -39,24 +39,32 @@ _MOST_OPEN = 32
 _NUMBERS_AT_ONCE = 1 << 16
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class FileRows:
-    """The rows of one version of a file. It is their `Origin`."""
+class FileRows(Reader):
+    """The numbers of the rows of one version of a file. It is their `Origin` too."""
 
-    file: File
-    count: int = 1
-    cuts: Sequence[int] | None = None
-    error: Exception | None = None
-    """Why the file did not open. It then has one row, which fails."""
+    def __init__(
+        self,
+        file: File,
+        count: int = 1,
+        cuts: Sequence[int] | None = None,
+        error: Exception | None = None,
+    ) -> None:
+        """A file that did not open has an `error`, and one row, which fails."""
+        self.file, self.splittable = file, count > 1
+        self.count, self.cuts, self.error = count, cuts, error
 
     def __call__(self, row: int) -> str:
-        return (
-            f"{self.file.path}, row {row} (counting from 0)" if self.count > 1 else self.file.path
-        )
+        path = self.file.path
+        return f"{path}, row {row} (counting from 0)" if self.count > 1 else path
 
-    @property
-    def splittable(self) -> bool:
-        return self.count > 1
+    def read(self, start: int, stop: int) -> Generator[Item, None, None]:
+        end = self.before(stop or ALL)  # The one split of an empty file stops at 0.
+        for at in range(self.before(start), end, _NUMBERS_AT_ONCE):
+            numbers = np.arange(at, min(at + _NUMBERS_AT_ONCE, end))
+            yield Failure(self.error) if self.error else _numbered(self, numbers)
+
+    def stream(self, block_bytes: int) -> Generator[Item, None, None]:
+        return self.read(0, ALL)
 
     def before(self, offset: int) -> int:
         """How many rows are taken to begin before this offset."""
@@ -71,10 +79,10 @@ class FileRows:
 
 class CountedFormat(DecodedFormat):
     def rows_in(self, file: File) -> FileRows:
-        raise NotImplementedError
+        return FileRows(file)
 
     def undecoded(self) -> UndecodedFormat:
-        return RowNumbers(self)
+        return RowNumbers(self, check_compression(self.compression))
 
 
 class WholeFile(CountedFormat):
@@ -85,18 +93,13 @@ class WholeFile(CountedFormat):
     [np.int32(4)]
     """
 
+    splittable = False
+
     def __init__(
         self, decode: Callable[[bytes], Any], *, compression_type: str | None = None
     ) -> None:
         self.function = user_function("decode", decode)
         self.compression_type = check_compression(compression_type)
-
-    @property
-    def splittable(self) -> bool:
-        return False
-
-    def rows_in(self, file: File) -> FileRows:
-        return FileRows(file)
 
     def decode_block(
         self, block: LocatedRecords, demand: Demand, block_bytes: int
@@ -105,9 +108,8 @@ class WholeFile(CountedFormat):
             assert self.function
             return self.function(content_of(rows.file.clone(), self.compression))
 
-        return Mapper(decode, None, False, block_bytes).items(
-            blocks.Rows(block.each_origin()), demand
-        )
+        files = blocks.Rows(block.each_origin())
+        return Mapper(decode, None, False, block_bytes).items(files, demand)
 
 
 class Rows(CountedFormat):
@@ -148,7 +150,7 @@ class Rows(CountedFormat):
         return {name: value for name, value in vars(self).items() if name != "_by_process"}
 
     def close(self) -> None:
-        self._sources().close()
+        self._sources().entry.cache_clear()
 
     def _sources(self) -> _OpenSources:
         # A forked child must not use its parent's files, whose offsets it shares.
@@ -163,7 +165,9 @@ class Rows(CountedFormat):
         counts, key = self._sources().counts, (file.path, file.stamp)
         if key not in counts:
             try:
-                counts[key] = self._using(file, lambda source: (len(source), self.cuts(source)))
+                with self._source(file) as source:
+                    found = len(source), self.cuts(source)
+                counts[key] = found
             except StoreError:
                 raise
             except Exception as error:
@@ -171,8 +175,9 @@ class Rows(CountedFormat):
                 return FileRows(file, error=error)
         return FileRows(file, *counts[key])
 
-    def _using(self, file: File, use: Callable[[Any], Any]) -> Any:
-        entry = self._sources().entry(file)
+    @contextmanager
+    def _source(self, file: File) -> Iterator[Any]:
+        entry = self._sources().entry(file.path, file.stamp, file.inode)
         with entry.lock:
             if entry.opened is None:
                 seekable = SeekableFile(file, self.compression)
@@ -180,7 +185,7 @@ class Rows(CountedFormat):
                     entry.opened = seekable, self.open_source(seekable.binary)
         seekable, source = entry.opened
         with nullcontext() if self.thread_safe else entry.lock, seekable.checked():
-            return use(source)
+            yield source
 
     def decode_block(
         self, block: LocatedRecords, demand: Demand, block_bytes: int
@@ -195,23 +200,18 @@ class Rows(CountedFormat):
             places = defaultdict(list)
             for at, rows in enumerate(now.each_origin()):
                 places[rows].append(at)
-            parts = (self._read(rows, now.numbers[at], block_bytes) for rows, at in places.items())
-            yield from put_back(
-                [i for part in parts for i in part], np.concatenate([*places.values()])
-            )
+            items = []
+            for rows, own in places.items():
+                items += self._read(rows, now.numbers[own], block_bytes)
+            yield from put_back(items, np.concatenate([*places.values()]))
 
     def _read(self, rows: FileRows, numbers: Array, block_bytes: int) -> list[Item]:
-        def items(source: Any) -> list[Item]:
-            fetch: Callable[[Any], Any]
-            given: Block
-            if batched := type(self).read_rows is not Rows.read_rows:
-                fetch, given = partial(self.read_rows, source), Columns(numbers)
-            else:
-                fetch, given = _fetcher(source, numbers.tolist()), blocks.Rows(numbers.tolist())
-            return list(Mapper(fetch, None, batched, block_bytes).items(given, Demand(ALL)))
-
-        made: list[Item] = self._using(rows.file, items)
-        return made
+        with self._source(rows.file) as source:
+            if type(self).read_rows is not Rows.read_rows:
+                mapper = Mapper(partial(self.read_rows, source), None, True, block_bytes)
+                return list(mapper.items(Columns(numbers), Demand(ALL)))
+            mapper = Mapper(_fetcher(source, listed := numbers.tolist()), None, False, block_bytes)
+            return list(mapper.items(blocks.Rows(listed), Demand(ALL)))
 
 
 def _fetcher(source: Any, rows: list[int]) -> Callable[[int], Any]:
@@ -241,22 +241,20 @@ class _OpenSources:
     """The sources that were used last. One that is dropped closes when its last user is done."""
 
     def __init__(self) -> None:
-        self._entry = lru_cache(_MOST_OPEN)(lambda *version: _OpenSource())
+        self.entry = lru_cache(_MOST_OPEN)(lambda *version: _OpenSource())
         self.counts: dict[object, tuple[int, Sequence[int] | None]] = {}
-
-    def entry(self, file: File) -> _OpenSource:
-        return self._entry(file.path, file.stamp, file.inode)
-
-    def close(self) -> None:
-        self._entry.cache_clear()
 
 
 @dataclass(frozen=True)
 class RowNumbers(UndecodedFormat):
     format: CountedFormat
+    compression: str | None = None
+    """It is a field so that a state notices it, also where the format is no dataclass."""
+
+    only_counts = True
 
     def open(self, file: File) -> Reader:
-        return _NumberReader(self.format.rows_in(file))
+        return self.format.rows_in(file)
 
     def random_access(self, paths: Sequence[str]) -> Callable[[], RandomAccess]:
         return partial(_CountedFiles, self.format, paths)
@@ -267,23 +265,6 @@ record("row_numbers", RowNumbers)
 
 def _numbered(origins: Array | FileRows, numbers: Array) -> LocatedRecords:
     return LocatedRecords(Columns(numbers), origins, numbers)
-
-
-class _NumberReader(Reader):
-    def __init__(self, rows: FileRows) -> None:
-        self.file, self.splittable, self._rows = rows.file, rows.splittable, rows
-
-    def read(self, start: int, stop: int) -> Generator[Item, None, None]:
-        rows = self._rows
-        if rows.error:
-            yield Failure(rows.error)
-            return
-        end = rows.before(stop or ALL)  # The one split of an empty file stops at 0.
-        for at in range(rows.before(start), end, _NUMBERS_AT_ONCE):
-            yield _numbered(rows, np.arange(at, min(at + _NUMBERS_AT_ONCE, end)))
-
-    def stream(self, block_bytes: int) -> Generator[Item, None, None]:
-        return self.read(0, ALL)
 
 
 class _CountedFiles(RandomAccess):

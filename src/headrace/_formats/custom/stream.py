@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, BinaryIO
 
 from headrace._core import values
 from headrace._core.blocks import Failure, Item, slices_of
 from headrace._core.errors import SpecError
+from headrace._formats.custom.records import LocatingReader
 from headrace._formats.custom.seekable import SeekableFile
-from headrace._formats.decoding import DecodedFormat, LocatedRecords, UndecodedFormat, located
+from headrace._formats.decoding import DecodedFormat, LocatedRecords, UndecodedFormat
 from headrace._formats.reader import Reader
 from headrace._plan.protocol import Demand
 from headrace._plan.stored.kinds import record
+from headrace._storage.compression import check_compression
 from headrace._storage.files import File
 
 
@@ -26,7 +27,7 @@ class Stream(DecodedFormat):
         raise NotImplementedError
 
     def undecoded(self) -> UndecodedFormat:
-        return StreamBatches(self)
+        return StreamBatches(self, check_compression(self.compression))
 
     def decode_block(
         self, block: LocatedRecords, demand: Demand, block_bytes: int
@@ -37,13 +38,13 @@ class Stream(DecodedFormat):
 @dataclass(frozen=True)
 class StreamBatches(UndecodedFormat):
     format: Stream
+    compression: str | None = None
+    """It is a field so that a state notices it, also where the format is no dataclass."""
 
-    @property
-    def splittable(self) -> bool:
-        return False
+    splittable = False
 
     def open(self, file: File) -> Reader:
-        return _BatchReader(file, self.format)
+        return LocatingReader(_BatchReader(file, self.format), self.format)
 
 
 record("batches", StreamBatches)
@@ -59,7 +60,7 @@ class _BatchReader(Reader):
         try:
             with seekable.checked():
                 batches = map(values.convert_result, format.read_batches(seekable.binary))
-                yield from located(map(slices_of, batches), partial(format.locate, self.file, 0))
+                yield from map(slices_of, batches)
         except SpecError as error:
             raise SpecError(f"{self.file.path}: in {format.label()}, {error}") from None
         except Exception as error:

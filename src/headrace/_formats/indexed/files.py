@@ -17,6 +17,7 @@ import numpy as np
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Failure, Item
 from headrace._core.errors import ArgumentError, FormatError
+from headrace._core.specs import TensorSpec, string
 from headrace._formats.indexed.cache import CachedOffsets
 from headrace._formats.indexed.indexer import RecordIndexer
 from headrace._formats.indexed.scanning import scanned
@@ -25,6 +26,7 @@ from headrace._kernel import offsets as kernel
 from headrace._ops.gathering import put_back
 from headrace._plan.random_state import hashed
 from headrace._plan.selecting import no_access
+from headrace._storage.compression import check_compression
 from headrace._storage.errors import changed, read_error
 from headrace._storage.files import File
 from headrace._storage.paths import STDIN, compression_of
@@ -53,14 +55,26 @@ class IndexedFormat(Format):
         return partial(IndexedFiles, self, paths)
 
 
+class BytesFormat(IndexedFormat):
+    """A format whose records are `bytes`. A subclass has `compression` as a field."""
+
+    __slots__ = ()
+
+    spec = TensorSpec((), string)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "compression", check_compression(self.compression))
+
+
 class IndexedFiles(RandomAccess):
     def __init__(self, format: IndexedFormat, paths: Sequence[str]) -> None:
         super().__init__(paths)
         self._files = files = [File(path, format.compression) for path in paths]
-        if streamed := next((file for file in files if not file.ranged), None):
-            if streamed.compression:
-                raise no_access(f"the compressed file {streamed.path}", "Unpack it")
-            raise no_access(f"the pipe {streamed.path}")
+        for file in files:
+            if file.compression:
+                raise no_access(f"the compressed file {file.path}", "Unpack it")
+            if not file.ranged:
+                raise no_access(f"the pipe {file.path}")
         self._indexer = indexer = format.indexer(files)
         bases = [0, *accumulate((file.size or 0) + 1 for file in files)]
         self._bases, self.size = np.array(bases, np.int64), bases[-1]

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 
@@ -22,7 +21,8 @@ from headrace._storage.offsets import Offsets, packed
 
 _FINE_TICK_SECONDS, _COARSE_TICK_SECONDS = 0.01, 2.0
 
-_ScanJob = Callable[[], RecordStarts]
+_Job = tuple[int, int, int]
+"""The number of a file, and a range of its bytes."""
 
 
 @dataclass(slots=True)
@@ -37,7 +37,7 @@ class _IndexScan:
 
     def runs(self) -> Iterator[Array]:
         limit, number, left = self.indexer.most_records, -1, 0
-        with closing(in_order(_run, self._tasks(), thread_count())) as tasks:
+        with closing(in_order(self._run, self._tasks(), thread_count())) as tasks:
             for owner, (starts, stop, dialect) in (each for task in tasks for each in task):
                 if owner != number:
                     number, left = owner, limit
@@ -52,9 +52,9 @@ class _IndexScan:
                     self.stops[str(number)] = stop
                 yield starts.astype(np.int64, copy=False) + self.bases[number]
 
-    def _tasks(self) -> Iterator[list[tuple[int, _ScanJob]]]:
+    def _tasks(self) -> Iterator[list[_Job]]:
         step = settings().block_bytes
-        task: list[tuple[int, _ScanJob]] = []
+        task: list[_Job] = []
         held = 0
         for number, file in enumerate(self.indexer.files):
             size = file.size or 0
@@ -62,12 +62,15 @@ class _IndexScan:
             for start in range(0, size or 1, stride):
                 if str(number) in self.stops:
                     break
-                task.append((number, partial(self._found, number, start, start + stride)))
+                task.append((number, start, start + stride))
                 held += min(stride, size - start)
                 if held >= step or len(task) == FILES_IN_A_TASK:
                     yield task
                     task, held = [], 0
         yield task
+
+    def _run(self, task: list[_Job]) -> list[tuple[int, RecordStarts]]:
+        return [(job[0], self._found(*job)) for job in task]
 
     def _found(self, number: int, start: int, stop: int) -> RecordStarts:
         try:
@@ -75,10 +78,6 @@ class _IndexScan:
         except (FormatError, ArgumentError):  # It is one record, which fails when it is read.
             return RecordStarts(np.zeros(0 if start else 1, np.int64), 0)
         return self.indexer.scan(reader, start, stop)
-
-
-def _run(task: list[tuple[int, _ScanJob]]) -> list[tuple[int, RecordStarts]]:
-    return [(number, job()) for number, job in task]
 
 
 def _await_next_tick(files: Sequence[File]) -> None:

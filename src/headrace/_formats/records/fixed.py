@@ -13,35 +13,29 @@ from headrace._core.arrays import Array
 from headrace._core.blocks import Item
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.spans import Spans
-from headrace._core.specs import TensorSpec
-from headrace._formats.indexed.files import IndexedFormat
+from headrace._formats.indexed.files import BytesFormat
 from headrace._formats.indexed.indexer import RecordIndexer
-from headrace._formats.reader import BYTES_SPEC, MAX_RECORD_BYTES, Reader, RecordOffset
+from headrace._formats.reader import MAX_RECORD_BYTES, Reader, RecordOffset
 from headrace._plan import checks
 from headrace._plan.stored.kinds import record
-from headrace._storage.compression import check_compression
 from headrace._storage.files import File
 
 
 @dataclass(frozen=True, slots=True)
-class FixedLengthFormat(IndexedFormat):
+class FixedLengthFormat(BytesFormat):
     record_bytes: int
     header_bytes: int = 0
     footer_bytes: int = 0
     compression: str | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "compression", check_compression(self.compression))
+        BytesFormat.__post_init__(self)
         for name, least in (("record_bytes", 1), ("header_bytes", 0), ("footer_bytes", 0)):
             size = checks.at_least(least)(name, getattr(self, name))
             # A header is passed over, but the other two are held.
             if size > MAX_RECORD_BYTES and name != "header_bytes":
                 raise ArgumentError(f"{name} must be at most {MAX_RECORD_BYTES:,}, not {size:,}")
             object.__setattr__(self, name, size)
-
-    @property
-    def spec(self) -> TensorSpec:
-        return BYTES_SPEC
 
     def open(self, file: File) -> FixedLengthReader:
         reader = FixedLengthReader(file, self)
@@ -57,7 +51,7 @@ class FixedLengthFormat(IndexedFormat):
 
     def locate(self, file: File, start: int, number: int) -> str:
         before = max(-((self.header_bytes - start) // self.record_bytes), 0)
-        return IndexedFormat.locate(self, file, 0, before + number)
+        return BytesFormat.locate(self, file, 0, before + number)
 
 
 record("fixed_length", FixedLengthFormat)

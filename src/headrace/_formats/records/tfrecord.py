@@ -13,32 +13,21 @@ from headrace._core.blocks import Block, Failure, Item
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.settings import settings
 from headrace._core.spans import Spans
-from headrace._core.specs import TensorSpec
-from headrace._formats.indexed.files import IndexedFormat
+from headrace._formats.indexed.files import BytesFormat
 from headrace._formats.indexed.indexer import Parsed, RecordIndexer, RecordStarts
-from headrace._formats.reader import BYTES_SPEC, MAX_RECORD_BYTES, Reader, RecordOffset
+from headrace._formats.reader import MAX_RECORD_BYTES, Reader, RecordOffset
 from headrace._kernel import records as kernel
 from headrace._plan.stored.kinds import record
-from headrace._storage.compression import check_compression
 from headrace._storage.files import File
 
 _LENGTH_BYTES, _HEADER_BYTES, _CHECKSUM_BYTES = 8, 12, 4
 
 
 @dataclass(frozen=True, slots=True)
-class TFRecordFormat(IndexedFormat):
+class TFRecordFormat(BytesFormat):
     compression: str | None = None
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "compression", check_compression(self.compression))
-
-    @property
-    def splittable(self) -> bool:
-        return False
-
-    @property
-    def spec(self) -> TensorSpec:
-        return BYTES_SPEC
+    splittable = False
 
     def open(self, file: File) -> TFRecordReader:
         return TFRecordReader(file)
@@ -55,15 +44,11 @@ class TFRecordReader(Reader):
         # Nothing marks the start of a record, and its data may itself hold records.
         super().__init__(file, splittable=False)
 
-    def stream(self, block_bytes: int) -> Generator[Item, None, None]:
-        return (item for _, item in self.with_offsets(None, block_bytes))
-
     def stream_from(
         self, place: RecordOffset | None, block_bytes: int
     ) -> Generator[Item | RecordOffset, None, None]:
-        if not self.file.ranged:
-            return self.stream(block_bytes)
-        return (part for pair in self.with_offsets(place, block_bytes) for part in pair)
+        for offset, item in self.with_offsets(place, block_bytes):
+            yield from (offset, item) if self.file.ranged else (item,)
 
     def with_offsets(
         self, start: RecordOffset | None, block_bytes: int
