@@ -2,131 +2,67 @@
 
 import typing as _typing
 
-# Editors and type checkers read these. At run time `_lazy` imports each name when it is first used.
+# Editors and type checkers read these, and take `name as name` for a public name. At run time
+# `_lazy` reads them too, and imports each name when it is first used.
 if _typing.TYPE_CHECKING:
-    from headrace import formats
-    from headrace._core.errors import (
-        ArgumentError,
-        ArgumentTypeError,
-        ExistingFileError,
-        FileChangedError,
-        FormatError,
-        HeadraceError,
-        MissingFileError,
-        MissingPackageError,
-        SpecError,
-        StateError,
-        StoreError,
-        WorkerError,
-    )
-    from headrace._core.ragged import RaggedTensor
-    from headrace._core.sparse import SparseTensor
-    from headrace._core.specs import (
-        DatasetSpec,
-        OptionalSpec,
-        RaggedTensorSpec,
-        SparseTensorSpec,
-        TensorSpec,
-        spec_of,
-        string,
-    )
-    from headrace._core.values import Optional
-    from headrace._dataset import Dataset
-    from headrace._formats.carbon.format import read_carbon
-    from headrace._formats.example import (
-        FixedLenFeature,
-        VarLenFeature,
-        encode_example,
-        parse_example,
-        parse_single_example,
-    )
-    from headrace._formats.lines import read_text
-    from headrace._formats.literal import read_literal, write_literal
-    from headrace._formats.records.writer import TFRecordWriter
-    from headrace._formats.table import read_table, read_tables
-    from headrace._plan.checks import AUTOTUNE
-    from headrace._plan.iterator import DatasetIterator
-    from headrace._plan.node import INFINITE as INFINITE_CARDINALITY
-    from headrace._plan.node import UNKNOWN as UNKNOWN_CARDINALITY
-    from headrace._schema.codecs import (
-        CompressedImageCodec,
-        CompressedNdarrayCodec,
-        NdarrayCodec,
-        ScalarCodec,
-    )
-    from headrace._schema.field import UnischemaField
-    from headrace._schema.ngram import NGram
-    from headrace._schema.unischema import Unischema
-    from headrace._sources import (
-        CsvDataset,
-        FixedLengthRecordDataset,
-        TableDataset,
-        TextLineDataset,
-        TFRecordDataset,
-        table_dataset_from_directory,
-    )
-    from headrace._sources.columnar import CarbonDataset, ParquetDataset
-    from headrace._sources.writing import write_carbon, write_dataset
+    from headrace import formats as formats
+    from headrace._core.errors import ArgumentError as ArgumentError
+    from headrace._core.errors import ArgumentTypeError as ArgumentTypeError
+    from headrace._core.errors import ExistingFileError as ExistingFileError
+    from headrace._core.errors import FileChangedError as FileChangedError
+    from headrace._core.errors import FormatError as FormatError
+    from headrace._core.errors import HeadraceError as HeadraceError
+    from headrace._core.errors import MissingFileError as MissingFileError
+    from headrace._core.errors import MissingPackageError as MissingPackageError
+    from headrace._core.errors import SpecError as SpecError
+    from headrace._core.errors import StateError as StateError
+    from headrace._core.errors import StoreError as StoreError
+    from headrace._core.errors import WorkerError as WorkerError
+    from headrace._core.ragged import RaggedTensor as RaggedTensor
+    from headrace._core.sparse import SparseTensor as SparseTensor
+    from headrace._core.specs import DatasetSpec as DatasetSpec
+    from headrace._core.specs import OptionalSpec as OptionalSpec
+    from headrace._core.specs import RaggedTensorSpec as RaggedTensorSpec
+    from headrace._core.specs import SparseTensorSpec as SparseTensorSpec
+    from headrace._core.specs import TensorSpec as TensorSpec
+    from headrace._core.specs import spec_of as spec_of
+    from headrace._core.specs import string as string
+    from headrace._core.values import Optional as Optional
+    from headrace._dataset import Dataset as Dataset
+    from headrace._formats.carbon.format import read_carbon as read_carbon
+    from headrace._formats.example import FixedLenFeature as FixedLenFeature
+    from headrace._formats.example import VarLenFeature as VarLenFeature
+    from headrace._formats.example import encode_example as encode_example
+    from headrace._formats.example import parse_example as parse_example
+    from headrace._formats.example import parse_single_example as parse_single_example
+    from headrace._formats.lines import read_text as read_text
+    from headrace._formats.literal import read_literal as read_literal
+    from headrace._formats.literal import write_literal as write_literal
+    from headrace._formats.records.writer import TFRecordWriter as TFRecordWriter
+    from headrace._formats.table import read_table as read_table
+    from headrace._formats.table import read_tables as read_tables
+    from headrace._plan.checks import AUTOTUNE as AUTOTUNE
+    from headrace._plan.iterator import DatasetIterator as DatasetIterator
+    from headrace._plan.node import INFINITE_CARDINALITY as INFINITE_CARDINALITY
+    from headrace._plan.node import UNKNOWN_CARDINALITY as UNKNOWN_CARDINALITY
+    from headrace._schema.codecs import CompressedImageCodec as CompressedImageCodec
+    from headrace._schema.codecs import CompressedNdarrayCodec as CompressedNdarrayCodec
+    from headrace._schema.codecs import NdarrayCodec as NdarrayCodec
+    from headrace._schema.codecs import ScalarCodec as ScalarCodec
+    from headrace._schema.field import UnischemaField as UnischemaField
+    from headrace._schema.ngram import NGram as NGram
+    from headrace._schema.unischema import Unischema as Unischema
+    from headrace._sources import CsvDataset as CsvDataset
+    from headrace._sources import FixedLengthRecordDataset as FixedLengthRecordDataset
+    from headrace._sources import TableDataset as TableDataset
+    from headrace._sources import TextLineDataset as TextLineDataset
+    from headrace._sources import TFRecordDataset as TFRecordDataset
+    from headrace._sources import table_dataset_from_directory as table_dataset_from_directory
+    from headrace._sources.columnar import CarbonDataset as CarbonDataset
+    from headrace._sources.columnar import ParquetDataset as ParquetDataset
+    from headrace._sources.writing import write_carbon as write_carbon
+    from headrace._sources.writing import write_dataset as write_dataset
 else:
+    from headrace._lazy import PUBLIC as __all__  # noqa: F401
     from headrace._lazy import find as __getattr__  # noqa: F401
     from headrace._lazy import names as __dir__  # noqa: F401
-
-__all__ = [
-    "AUTOTUNE",
-    "INFINITE_CARDINALITY",
-    "UNKNOWN_CARDINALITY",
-    "ArgumentError",
-    "ArgumentTypeError",
-    "CarbonDataset",
-    "CompressedImageCodec",
-    "CompressedNdarrayCodec",
-    "CsvDataset",
-    "Dataset",
-    "DatasetIterator",
-    "DatasetSpec",
-    "ExistingFileError",
-    "FileChangedError",
-    "FixedLenFeature",
-    "FixedLengthRecordDataset",
-    "FormatError",
-    "HeadraceError",
-    "MissingFileError",
-    "MissingPackageError",
-    "NGram",
-    "NdarrayCodec",
-    "Optional",
-    "OptionalSpec",
-    "ParquetDataset",
-    "RaggedTensor",
-    "RaggedTensorSpec",
-    "ScalarCodec",
-    "SparseTensor",
-    "SparseTensorSpec",
-    "SpecError",
-    "StateError",
-    "StoreError",
-    "TFRecordDataset",
-    "TFRecordWriter",
-    "TableDataset",
-    "TensorSpec",
-    "TextLineDataset",
-    "Unischema",
-    "UnischemaField",
-    "VarLenFeature",
-    "WorkerError",
-    "encode_example",
-    "formats",
-    "parse_example",
-    "parse_single_example",
-    "read_carbon",
-    "read_literal",
-    "read_table",
-    "read_tables",
-    "read_text",
-    "spec_of",
-    "string",
-    "table_dataset_from_directory",
-    "write_carbon",
-    "write_dataset",
-    "write_literal",
-]

@@ -1,76 +1,31 @@
 """The public names, imported when they are first used."""
 
+import dis
 import os
 import sys
 from functools import cache
 from importlib import import_module
 from threading import RLock
+from typing import Any
 
-HOMES = {
-    "_core.errors": (
-        "ArgumentError",
-        "ArgumentTypeError",
-        "ExistingFileError",
-        "FileChangedError",
-        "FormatError",
-        "HeadraceError",
-        "MissingFileError",
-        "MissingPackageError",
-        "SpecError",
-        "StateError",
-        "StoreError",
-        "WorkerError",
-    ),
-    "_core.ragged": ("RaggedTensor",),
-    "_core.sparse": ("SparseTensor",),
-    "_core.specs": (
-        "DatasetSpec",
-        "OptionalSpec",
-        "RaggedTensorSpec",
-        "SparseTensorSpec",
-        "TensorSpec",
-        "spec_of",
-        "string",
-    ),
-    "_core.values": ("Optional",),
-    "_dataset": ("Dataset",),
-    "_formats.carbon.format": ("read_carbon",),
-    "_formats.example": (
-        "FixedLenFeature",
-        "VarLenFeature",
-        "encode_example",
-        "parse_example",
-        "parse_single_example",
-    ),
-    "_formats.lines": ("read_text",),
-    "_formats.literal": ("read_literal", "write_literal"),
-    "_formats.records.writer": ("TFRecordWriter",),
-    "_formats.table": ("read_table", "read_tables"),
-    "_plan.checks": ("AUTOTUNE",),
-    "_plan.iterator": ("DatasetIterator",),
-    "_plan.node": ("INFINITE_CARDINALITY", "UNKNOWN_CARDINALITY"),
-    "_schema.codecs": (
-        "CompressedImageCodec",
-        "CompressedNdarrayCodec",
-        "NdarrayCodec",
-        "ScalarCodec",
-    ),
-    "_schema.ngram": ("NGram",),
-    "_schema.unischema": ("Unischema", "UnischemaField"),
-    "_sources": (
-        "CsvDataset",
-        "FixedLengthRecordDataset",
-        "TableDataset",
-        "TextLineDataset",
-        "TFRecordDataset",
-        "table_dataset_from_directory",
-    ),
-    "_sources.columnar": ("CarbonDataset", "ParquetDataset"),
-    "_sources.writing": ("write_carbon", "write_dataset"),
-    "formats": ("formats",),
-}
-_RENAMED = {"INFINITE_CARDINALITY": "INFINITE", "UNKNOWN_CARDINALITY": "UNKNOWN"}
-_HOME_OF = {name: f"headrace.{home}" for home, held in HOMES.items() for name in held}
+_package = sys.modules["headrace"]
+
+
+def _homes() -> dict[str, str]:
+    """The module that `__init__.py` imports each name from. An application may be shipped without
+    its source, so this reads the bytecode."""
+    loader: Any = _package.__spec__ and _package.__spec__.loader
+    homes = {}
+    for step in dis.get_instructions(loader.get_code("headrace")):
+        if step.opname == "IMPORT_NAME":
+            module = step.argval
+        elif step.opname == "IMPORT_FROM" and module != __name__:
+            homes[step.argval] = module
+    return homes
+
+
+_HOME_OF = _homes()
+PUBLIC = sorted(_HOME_OF)
 # Two threads that enter one package by different modules could each wait for the other's.
 _importing = RLock()
 os.register_at_fork(
@@ -80,8 +35,8 @@ os.register_at_fork(
 
 def find(name: str) -> object:
     if name not in _HOME_OF:
-        package = sys.modules["headrace"]
-        raise AttributeError(f"module 'headrace' has no attribute {name!r}", name=name, obj=package)
+        message = f"module 'headrace' has no attribute {name!r}"
+        raise AttributeError(message, name=name, obj=_package)
     value = _load(name)
     if "headrace._dataset" in sys.modules:
         load_all()
@@ -89,7 +44,7 @@ def find(name: str) -> object:
 
 
 def names() -> list[str]:
-    return sorted({*vars(sys.modules["headrace"]), *_HOME_OF})
+    return sorted({*vars(_package), *_HOME_OF})
 
 
 @cache
@@ -101,7 +56,8 @@ def load_all() -> None:
 
 def _load(name: str) -> object:
     with _importing:
-        home = import_module(_HOME_OF[name])
-    value = home if home.__name__ == f"headrace.{name}" else getattr(home, _RENAMED.get(name, name))
-    setattr(sys.modules["headrace"], name, value)
+        if (home := _HOME_OF[name]) == "headrace":
+            return import_module(f"headrace.{name}")
+        value = getattr(import_module(home), name)
+    setattr(_package, name, value)
     return value

@@ -3,9 +3,11 @@
 import ast
 import inspect
 import pickle
+import py_compile
 import subprocess
 import sys
 from importlib import import_module
+from pathlib import Path
 
 import pytest
 
@@ -102,3 +104,17 @@ print(type(dataset).__name__, len(list(dataset)))
 """
     plan = hr.CsvDataset(tmp_path / "a.csv").to_json()
     assert printed(script, plan.encode()) == "CsvDataset 2"
+
+
+def test_the_names_are_found_without_the_source(tmp_path):
+    package = Path(hr.__file__).parent
+    for name in "__init__", "_lazy":
+        py_compile.compile(package / f"{name}.py", tmp_path / f"headrace/{name}.pyc", doraise=True)
+    script = f"""
+from importlib.machinery import PathFinder
+sys.meta_path.insert(0, PathFinder)
+sys.path.insert(0, {str(tmp_path)!r})
+import headrace
+print(headrace.__file__[-4:], *headrace.__all__)
+"""
+    assert printed(script).split() == [".pyc", *hr.__all__]

@@ -15,8 +15,8 @@ from headrace._plan.traits import Traits
 
 N = TypeVar("N", bound="Node")
 
-INFINITE = -1
-UNKNOWN = -2
+INFINITE = INFINITE_CARDINALITY = -1
+UNKNOWN = UNKNOWN_CARDINALITY = -2
 
 KINDS: dict[str, type] = {}
 """The operators that plan JSON may name."""
