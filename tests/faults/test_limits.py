@@ -8,7 +8,7 @@ from faults.refusals import CASES
 from faults.watching import output_of
 
 import headrace as hr
-from headrace._plan.depth import MOST_STAGES
+from headrace._plan.fields import MOST_STAGES
 
 PAGE = Path(__file__).parents[2] / "docs" / "limits.md"
 

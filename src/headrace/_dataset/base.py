@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from headrace._plan.depth import require_allowed
+from headrace._plan.fields import require_allowed
 from headrace._plan.handle import Handle, wrap
 from headrace._plan.node import Node
 

@@ -56,9 +56,8 @@ class Constructors(Handle):
         start: int = 0, step: int = 1, dtype: Any = np.int64, name: str | None = None
     ) -> Dataset:
         """Counts from `start` without end."""
-        return dataset_of(
-            Range(start, None, int64("step", step), numeric("dtype", dtype), name=name)
-        )
+        node = Range(start, None, int64("step", step), numeric("dtype", dtype), name=name)
+        return dataset_of(node)
 
     @staticmethod
     def random(

@@ -13,8 +13,8 @@ from headrace._core.errors import ArgumentError, ArgumentTypeError
 from headrace._ops.calls import ROWS_AT_ONCE
 from headrace._ops.scan import next_state
 from headrace._plan import checks, functions
+from headrace._plan.describe import Printed, explain
 from headrace._plan.epochs import named_run, next_run
-from headrace._plan.explain import Printed, explain
 from headrace._plan.handle import Handle
 from headrace._plan.iterator import DatasetIterator
 from headrace._plan.profile import Profile, profile
@@ -27,21 +27,16 @@ if TYPE_CHECKING:
 class Reading(Handle):
     def iterator(self, epoch: int | None = None) -> DatasetIterator:
         """The next epoch, as `iter` gives; or the one named, which leaves the count as it is."""
-        if epoch is None:
-            tracing = getattr(sys.modules.get("tensorflow"), "inside_function", None)
-            if (
-                tracing
-                and any(random_state.varies for random_state in self._node.random_states)
-                and tracing()
-            ):
-                raise ArgumentError(
-                    "a tf.function would keep the pass that it was traced with, and never shuffle "
-                    "again. Pass the dataset as an argument, or loop over its to_tensorflow()"
-                )
-            return DatasetIterator(self._node, next_run(self._node))
-        return DatasetIterator(
-            self._node, named_run(self._node, checks.at_least(0)("epoch", epoch))
-        )
+        node = self._node
+        if epoch is not None:
+            return DatasetIterator(node, named_run(node, checks.at_least(0)("epoch", epoch)))
+        tracing = getattr(sys.modules.get("tensorflow"), "inside_function", None)
+        if tracing and any(each.varies for each in node.random_states) and tracing():
+            raise ArgumentError(
+                "a tf.function would keep the pass that it was traced with, and never shuffle "
+                "again. Pass the dataset as an argument, or loop over its to_tensorflow()"
+            )
+        return DatasetIterator(node, next_run(node))
 
     def __iter__(self) -> DatasetIterator:
         return self.iterator()
@@ -104,11 +99,8 @@ class Reading(Handle):
 
     def profile(self, count: int | None = None, seconds: float = 5.0) -> Profile:
         """Runs for at most `count` elements and about `seconds`, and times each stage."""
-        return profile(
-            self._node,
-            checks.optional(checks.positive)("count", count),
-            checks.weight("seconds", seconds),
-        )
+        count = checks.optional(checks.positive)("count", count)
+        return profile(self._node, count, checks.weight("seconds", seconds))
 
     def __repr__(self) -> str:
         return f"<Dataset {self._node.label()} of {specs.show(self._node.spec(guess=False))}>"

@@ -10,6 +10,7 @@ from headrace._core.errors import ArgumentError
 from headrace._core.specs import Spec
 from headrace._dataset.base import dataset_of
 from headrace._formats.files import ShuffleSplits
+from headrace._ops.decode_text import DecodeText
 from headrace._ops.filter import Filter, IgnoreErrors, TakeWhile, Unique
 from headrace._ops.global_shuffle import GlobalShuffle, unshuffled
 from headrace._ops.map import Map, RandomMap
@@ -119,10 +120,25 @@ class Transformations(Handle):
         output_signature: Spec = None,
     ) -> Dataset:
         """The outputs of `state, output = scan_func(state, element)`."""
-        return dataset_of(
-            Scan(self._node, values.convert(initial_state), scan_func, output_signature, name=name),
-            self,
-        )
+        state = values.convert(initial_state)
+        return dataset_of(Scan(self._node, state, scan_func, output_signature, name=name), self)
+
+    def decode_text(
+        self,
+        encoding: str = "utf-8",
+        errors: str = "strict",
+        name: str | None = None,
+        *,
+        fields: str | int | Sequence[str | int] | None = None,
+    ) -> Dataset:
+        """The elements with every string as `str`, or only those under `fields`, which are keys,
+        names or indices. `encoding` and `errors` are as for `bytes.decode`.
+
+        >>> list(hr.Dataset.from_tensor_slices({"a": ["x"], "b": ["y"]}).decode_text(fields="a"))
+        [{'a': 'x', 'b': b'y'}]
+        """
+        chosen: Any = fields
+        return dataset_of(DecodeText(self._node, encoding, errors, chosen, name=name), self)
 
     def enumerate(self, start: int = 0, name: str | None = None) -> Dataset:
         """Pairs `(number, element)`."""
@@ -159,9 +175,8 @@ class Transformations(Handle):
         >>> len(dropped)
         1
         """
-        return dataset_of(
-            dropping(IgnoreErrors(self._node, log_warning, on_error, name=name)), self
-        )
+        node = dropping(IgnoreErrors(self._node, log_warning, on_error, name=name))
+        return dataset_of(node, self)
 
     def take(self, count: int, name: str | None = None) -> Dataset:
         """The first `count` elements, or all for -1."""
@@ -179,9 +194,8 @@ class Transformations(Handle):
         """These elements, then those of `dataset`, which must have the same nest and dtypes."""
         # One stage for a whole chain, which may be longer than Python's stack is deep.
         first = self._node.parts if isinstance(self._node, Concatenate) else (self._node,)
-        return dataset_of(
-            Concatenate((*first, node_of("dataset", dataset)), name=name), self, dataset
-        )
+        node = Concatenate((*first, node_of("dataset", dataset)), name=name)
+        return dataset_of(node, self, dataset)
 
     def shuffle(
         self,
@@ -190,14 +204,10 @@ class Transformations(Handle):
         reshuffle_each_iteration: bool | None = True,
         name: str | None = None,
     ) -> Dataset:
-        """Seeds each element from a sliding buffer. `hr.UNKNOWN_CARDINALITY` holds all."""
-        varies = reshuffle_each_iteration is None or checks.flag(
-            "reshuffle_each_iteration", reshuffle_each_iteration
-        )
-        return dataset_of(
-            Shuffle(self._node, buffer_size, random_state=RandomState.of(seed, varies), name=name),
-            self,
-        )
+        """Draws each element from a sliding buffer. `hr.UNKNOWN_CARDINALITY` holds all."""
+        varies = checks.optional(checks.flag)("reshuffle_each_iteration", reshuffle_each_iteration)
+        state = RandomState.of(seed, varies is not False)
+        return dataset_of(Shuffle(self._node, buffer_size, random_state=state, name=name), self)
 
     def global_shuffle(self, seed: int | None = None, name: str | None = None) -> Dataset:
         """All the elements in a new order each epoch, with no buffer. It needs random access.
@@ -218,10 +228,8 @@ class Transformations(Handle):
 
         By default a split is 1/256 of the data, and from 4 KiB to 8 MiB.
         """
-        return dataset_of(
-            ShuffleSplits(self._node, split_bytes, random_state=RandomState.of(seed), name=name),
-            self,
-        )
+        node = ShuffleSplits(self._node, split_bytes, random_state=RandomState.of(seed), name=name)
+        return dataset_of(node, self)
 
     def rejection_resample(
         self,

@@ -18,7 +18,7 @@ from headrace._core.errors import StateError
 from headrace._plan.fields import per_node
 from headrace._plan.lifetime import Attempt, Seen
 from headrace._plan.node import Node
-from headrace._plan.stamps import checksum
+from headrace._plan.stamps import sealed
 from headrace._plan.walks import walk
 
 # The others have padding, whose bytes are anything.
@@ -94,11 +94,7 @@ def with_checksums(state: dict[str, Any], last: Node, attempt: Attempt) -> dict[
     for number, (node, cached) in enumerate(_generators(last)):
         if seen := attempt.seen.get(node) or (cached and next(iter(latest_pass(node)), None)):
             sums[str(number)] = list(seen.rows)
-    if not sums or state["position"] is None:
-        return state
-    del state["checksum"]
-    state["rows"] = sums
-    return state | {"checksum": checksum(state)}
+    return sealed(state | {"rows": sums}) if sums and state["position"] is not None else state
 
 
 def checksums_in(states: Any, last: Node) -> dict[Node, Seen]:

@@ -1,4 +1,4 @@
-"""A stage's arguments as one short line, which is the same in every process."""
+"""A stage as one short line, which is the same in every process, and a plan as a table of those."""
 
 from __future__ import annotations
 
@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from headrace._core import nests
+from headrace._core import nests, specs
 from headrace._core.arrays import Array, too_wide
 from headrace._core.composite import Composite
 from headrace._core.specs import LeafSpec, TensorSpec
 from headrace._core.values import Optional
-from headrace._plan.fields import function_name, per_node
+from headrace._plan.fields import function_name
 from headrace._plan.handle import Handle
-from headrace._plan.node import Node
+from headrace._plan.node import INFINITE, UNKNOWN, Node
 from headrace._plan.random_state import RandomState
-from headrace._plan.walks import walk
+from headrace._plan.walks import shown_length, walk
 
 _WHOLE_BYTES = 256 << 20
 """A larger array, which may be a file on disk, is known by a sample of its rows."""
@@ -27,14 +27,9 @@ _LONGEST = 120
 
 def describe(node: Node, exact: bool) -> str:
     """With `exact`, data has a checksum, and what may change under a state is left out."""
-    if exact not in (known := _descriptions(node)):
-        known[exact] = f"{node.kind}({', '.join(_arguments(node, exact))})"
-    return known[exact]
-
-
-@per_node
-def _descriptions(node: Node) -> dict[bool, str]:
-    return {}
+    if (key := (describe, exact)) not in node.memo:
+        node.memo[key] = f"{node.kind}({', '.join(_arguments(node, exact))})"
+    return str(node.memo[key])
 
 
 def as_float32(node: Node) -> str:
@@ -68,34 +63,30 @@ def _arguments(record: Any, exact: bool) -> Iterator[str]:
 def _value(value: Any, exact: bool) -> str:
     if is_dataclass(value) and not isinstance(value, type | LeafSpec):
         return f"{type(value).__name__}({', '.join(_arguments(value, exact))})"
-    text = _text(value, exact)
+    text = text_of(value, exact)
     if len(text) <= _LONGEST:
         return text
     return f"{text[: _LONGEST - 20]}..." + _mark(text.encode(errors="replace")) * exact
-
-
-def exact_text(value: Any) -> str:
-    return _text(value, exact=True)
 
 
 def _mark(data: bytes | Array) -> str:
     return f"#{zlib.crc32(data):08x}"  # type: ignore[arg-type]
 
 
-def _text(value: Any, exact: bool) -> str:
+def text_of(value: Any, exact: bool) -> str:
     if value is None or isinstance(value, str | bytes | int | float | complex | range):
         return repr(value.item() if isinstance(value, np.generic) else value)
     if isinstance(value, dict):
-        items = (f"{key!r}: {_text(value[key], exact)}" for key in nests.keys_in_order(value))
+        items = (f"{key!r}: {text_of(value[key], exact)}" for key in nests.keys_in_order(value))
         return "{" + ", ".join(items) + "}"
     if isinstance(value, tuple | list):
-        return "(" + ", ".join(_text(part, exact) for part in value) + ")"
+        return "(" + ", ".join(text_of(part, exact) for part in value) + ")"
     if isinstance(value, np.ndarray):
         return str(TensorSpec(value.shape, value.dtype)) + (_checksum(value) if exact else "")
     if isinstance(value, Composite):
-        return value._form + _text((*value._components()[:2], value.shape), exact)
+        return value._form + text_of((*value._components()[:2], value.shape), exact)
     if isinstance(value, Optional):
-        return "optional" + _text(value._held, exact)
+        return "optional" + text_of(value._held, exact)
     if isinstance(value, Handle):
         return " -> ".join(describe(node, exact) for node in walk(value._node))
     if isinstance(value, LeafSpec | np.dtype | np.generic):
@@ -108,5 +99,40 @@ def _checksum(array: Array) -> str:
     if array.nbytes > _WHOLE_BYTES:
         array = array[:: -(-array.nbytes // (_WHOLE_BYTES >> 4))]
     if array.dtype.hasobject:
-        return _mark(_text(array.ravel().tolist(), exact=True).encode(errors="replace"))
+        return _mark(text_of(array.ravel().tolist(), exact=True).encode(errors="replace"))
     return _mark(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+
+
+class Printed(str):
+    """Text that has just been printed, so that a prompt need not show it again."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return ""
+
+
+def explain(last: Node) -> str:
+    nodes = walk(last)
+    number = {node: at for at, node in enumerate(nodes, 1)}
+    table = [("#", "from", "spec", "cardinality", "resumes by", "stage")]
+    table += [
+        (
+            str(number[node]),
+            ",".join(str(number[part]) for part in node.inputs),
+            _spec(node),
+            {INFINITE: "infinite", UNKNOWN: "unknown"}.get(size := shown_length(node), str(size)),
+            node.traits().resume.value,
+            describe(node, exact=False),
+        )
+        for node in nodes
+    ]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+
+
+def _spec(node: Node) -> str:
+    try:
+        return specs.show(node.spec(guess=True))
+    except (ValueError, OSError):  # The plan is worth seeing all the more.
+        return specs.show(node.spec(guess=False))

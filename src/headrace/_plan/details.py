@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from headrace._core import nests
-from headrace._plan.describe import exact_text
+from headrace._plan.describe import text_of
 from headrace._plan.functions import UserFunction
 from headrace._plan.node import Node
 from headrace._plan.ranks import ranked
@@ -76,10 +76,10 @@ def _text(value: Any) -> str:
     if isinstance(value, set | frozenset):
         return str(sorted(map(_text, value)))
     if isinstance(value, partial):
-        return exact_text((value.func, value.args, value.keywords))
+        return text_of((value.func, value.args, value.keywords), exact=True)
     if is_dataclass(value) and vars(type(value)).get("__hash__"):  # It is frozen.
         return str([_text(getattr(value, field.name)) for field in fields(value)])
-    return repr(value) if isinstance(value, os.PathLike | Enum) else exact_text(value)
+    return repr(value) if isinstance(value, os.PathLike | Enum) else text_of(value, exact=True)
 
 
 def _is_file(cell: Any) -> bool:
@@ -111,13 +111,9 @@ def earlier_forms(stages: list[str]) -> Iterator[list[str]]:
         stop = rank + 1
         while stop < len(stages) and stages[stop].startswith("map("):
             stop += 1
+            maps, rest = stages[rank + 1 : stop], stages[stop:]
             for at in range(rank, 0, -1):
-                yield [
-                    *stages[:at],
-                    *stages[rank + 1 : stop],
-                    *stages[at : rank + 1],
-                    *stages[stop:],
-                ]
+                yield [*stages[:at], *maps, *stages[at : rank + 1], *rest]
                 if not stages[at - 1].startswith(("take(", "skip(", "repeat(", "map(")):
                     break
     cuts = [at for at, stage in enumerate(stages) if stage.startswith(("shard(", "split("))]

@@ -23,12 +23,8 @@ def reporting_drops(run: Run) -> Iterator[Run]:
     finally:
         for origin, (count, first) in list(drops.found.items()):
             elements = f"{count:,} element{'s' * (count > 1)}"
-            log(
-                "ignore_errors, added at %s, dropped %s. The first error: %s",
-                origin,
-                elements,
-                first,
-            )
+            message = "ignore_errors, added at %s, dropped %s. The first error: %s"
+            log(message, origin, elements, first)
 
 
 def log(message: str, *values: Any) -> None:

@@ -12,7 +12,7 @@ from headrace._plan.node import Node
 from headrace._plan.random_state import Epoch, Pass, Places, RandomState, Seeds, counting
 from headrace._plan.ranks import Ranked
 from headrace._plan.run import Run
-from headrace._plan.seeding import aligned, paired, salts_of
+from headrace._plan.seeding import aligned, paired, random_state_of, salts_of
 from headrace._plan.traits import Resume
 from headrace._plan.walks import unpinned, walk
 
@@ -22,14 +22,12 @@ def run_of(last: Node, seeds: Seeds, **options: Any) -> Run:
 
 
 def named_run(last: Node, epoch: int) -> Run:
-    return run_of(
-        last, {random_state: (random_state.seed, epoch) for random_state in last.random_states}
-    )
+    return run_of(last, {each: (each.seed, epoch) for each in last.random_states})
 
 
 def dry_run(last: Node) -> Run:
     """A run of the next epoch that does not use it up, as for learning a spec."""
-    return run_of(last, {c: (c.seed, c.epoch) for c in last.random_states}, dry=True)
+    return run_of(last, {each: (each.seed, each.epoch) for each in last.random_states}, dry=True)
 
 
 def shared_random_states(last: Node) -> tuple[list[tuple[int, int]], list[RandomState]]:
@@ -43,9 +41,7 @@ def shared_random_states(last: Node) -> tuple[list[tuple[int, int]], list[Random
                 stages = (stage for stage in stages if not stage.traits().draws_per_row)
             places.append(place)
             for stage in stages:
-                random_state = getattr(stage, "random_state", None) or getattr(
-                    stage, "inner_random_state", None
-                )
+                random_state = random_state_of(stage)
                 if random_state and (random_state.varies or random_state.seeds_others):
                     random_states[random_state] = None
     return places, list(random_states)
@@ -59,31 +55,26 @@ def next_run(last: Node) -> Run:
     takes = frozenset(n for node in walk(last) if (n := node.traits().limit) is not None)
     share, this = tuple(places), Pass(takes)
     with counting():
-        seeds = {
-            random_state: (random_state.seed, random_state.epoch)
-            for random_state in last.random_states
-        }
-        epochs = {random_state.latest for random_state in shared}
-        if len(epochs) == 1 and (joined := epochs.pop()) and _lacks(joined, share):
-            seeds |= {
-                random_state: (random_state.seed, random_state.epoch - 1) for random_state in shared
-            }
-            this.out_of_step = any(other.out_of_step for other in joined.passes.values())
-            joined.passes[share] = this
+        seeds = {each: (each.seed, each.epoch) for each in last.random_states}
+        joined = shared[0].latest if shared else None
+        if joined and all(each.latest is joined for each in shared) and _lacks(joined, share):
+            seeds |= {each: (each.seed, each.epoch - 1) for each in shared}
+            this.out_of_step = any(other.out_of_step for other in joined.values())
+            joined[share] = this
         else:
             joined = None
-            before = [p for c in shared if c.latest for p in c.latest.passes.values()]
+            before = [p for each in shared if each.latest for p in each.latest.values()]
             this.out_of_step = any(not p.is_whole() or p.takes - this.takes for p in before)
         this.broken_off = this.out_of_step
         run = run_of(last, seeds, counted=this)
-        _move_on(run.seeds, joined or Epoch({share: this}))
+        _move_on(run.seeds, joined or {share: this})
     return run
 
 
 def _lacks(epoch: Epoch, share: Places) -> bool:
     """Whether only other parts of the same whole have read this epoch."""
-    counts = {tuple(count for count, _ in places) for places in [share, *epoch.passes]}
-    return len(counts) == 1 and share not in epoch.passes
+    counts = {tuple(count for count, _ in places) for places in [share, *epoch]}
+    return len(counts) == 1 and share not in epoch
 
 
 def _move_on(seeds: Seeds, latest: Epoch) -> None:
@@ -99,7 +90,7 @@ def resumed_run(last: Node, seeds: Seeds, **options: Any) -> Run:
     run = Run(aligned(groups, seeds), salts=salts_of(last), **options)
     places, shared = shared_random_states(last)
     with counting():
-        _move_on(run.seeds, Epoch({tuple(places): Pass()}))
+        _move_on(run.seeds, {tuple(places): Pass()})
         for random_state, (seed, _) in seeds.items():
             if random_state.drawn or random_state not in shared:
                 random_state.seed = seed

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import pickle
 import sys
 from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import MISSING, dataclass, field, fields, replace
@@ -10,9 +11,9 @@ from functools import wraps
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from headrace._core.blocks import Failure, Item
+from headrace._core.errors import ArgumentError
 from headrace._lazy import load_all
 from headrace._plan import checks, functions
-from headrace._plan.depth import SHALLOW, make_room
 from headrace._plan.random_state import RandomState
 
 T = TypeVar("T")
@@ -20,6 +21,13 @@ R = TypeVar("R", bound="Frozen")
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _set = object.__setattr__
+
+# Each stage of a chain takes frames of the stack as it calls the one before.
+MOST_STAGES = 500
+_SHALLOW = 32
+"""Python's usual stack has room for this many."""
+_FRAMES_A_STAGE = 16
+_OTHER_FRAMES = 1000
 
 
 def arg(check: checks.Check[T], default: Any = MISSING, *, tuning: bool = False) -> T:
@@ -48,6 +56,21 @@ def per_node(compute: Callable[[R], T]) -> Callable[[R], T]:
         return memo[compute] if compute in memo else memo.setdefault(compute, compute(node))
 
     return cached
+
+
+def _make_room(depth: int) -> None:
+    # `for_rank` and loaders' workers run longer plans than the user's, but of plainer stages.
+    needed = _OTHER_FRAMES + _FRAMES_A_STAGE * min(depth, MOST_STAGES)
+    if sys.getrecursionlimit() < needed:
+        sys.setrecursionlimit(needed)
+
+
+def require_allowed(depth: int) -> None:
+    if depth > MOST_STAGES:
+        raise ArgumentError(
+            f"a chain may have {MOST_STAGES} stages, and this one would be longer. If a loop adds "
+            "them, put the loop in one function, or give a list to zip or sample_from_datasets"
+        )
 
 
 def _users_line() -> str:
@@ -80,7 +103,7 @@ class Frozen:
     depth: int = field(init=False)
     """The stages of the longest chain that ends in this one."""
     memo: dict[Any, Any] = field(init=False)
-    """See `per_node`."""
+    """What has been worked out for it, by the function that did so. See `per_node`."""
     _original: Any = field(init=False, default=None)
     _principal: Frozen | None = field(init=False, default=None)
 
@@ -107,8 +130,8 @@ class Frozen:
             random = tuple(dict.fromkeys([*(r for n in inputs for r in n.random_states), *random]))
         own["inputs"], own["random_states"], own["memo"] = inputs, random, {}
         own["depth"] = depth = 1 + max([node.depth for node in inputs]) if inputs else 1
-        if depth > SHALLOW:
-            make_room(depth)
+        if depth > _SHALLOW:
+            _make_room(depth)
 
     @property
     def original(self) -> Self:
@@ -181,7 +204,5 @@ class Frozen:
 
 
 def _unpickle(cls: type[Frozen], links: dict[str, Any], pickled: bytes) -> Frozen:
-    import pickle
-
     load_all()
     return cls(**links, **pickle.loads(pickled))

@@ -16,7 +16,6 @@ from headrace._core.errors import SpecError
 from headrace._core.specs import Spec
 from headrace._plan.cursor import Cursor
 from headrace._plan.epochs import dry_run
-from headrace._plan.fields import per_node
 from headrace._plan.node import Node
 
 SAMPLES = 8
@@ -28,14 +27,9 @@ Sizes = list[int | None]
 
 def inferred(node: Node, source: Node, call: Callable[[Any], Any] | None = None) -> Spec:
     """The spec of `call(element)` for the elements of `source`, kept on `node`."""
-    if not (known := _known(node)):
-        known.append(_infer(node, source, call))
-    return known[0]
-
-
-@per_node
-def _known(node: Node) -> list[Spec]:
-    return []
+    if inferred not in node.memo:
+        node.memo.setdefault(inferred, _infer(node, source, call))
+    return node.memo[inferred]
 
 
 def _infer(node: Node, source: Node, call: Callable[[Any], Any] | None) -> Spec:
@@ -50,7 +44,11 @@ def _infer(node: Node, source: Node, call: Callable[[Any], Any] | None) -> Spec:
             if samples.suffice():
                 break
     if not samples.made:
-        raise _no_samples(node, error) from error
+        why = f"its first elements all fail ({error!r})" if error else "it has no elements"
+        raise SpecError(
+            f"the spec of {node.where()}, cannot be inferred, because {why}. "
+            "Declare it with output_signature= on this stage, or on a map after it"
+        ) from error
     unknown: list[Sizes] = []
     if call is not None:
         declared = source.spec(guess=True)
@@ -127,14 +125,6 @@ def first_elements(source: Node) -> Generator[Any, None, None]:
             if chunk is None:
                 return
             yield chunk[0] if isinstance(chunk[0], Failure) else chunk[0].elements()[0]
-
-
-def _no_samples(node: Node, error: Exception | None) -> SpecError:
-    why = f"its first elements all fail ({error!r})" if error else "it has no elements"
-    return SpecError(
-        f"the spec of {node.where()}, cannot be inferred, because {why}. "
-        "Declare it with output_signature= on this stage, or on a map after it"
-    )
 
 
 def _arrays(spec: Spec) -> list[Any]:

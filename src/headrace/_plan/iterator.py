@@ -34,7 +34,7 @@ States = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
 class DatasetIterator:
-    """One pass over a dataset. After an element's error, `next` goes on behind that element.
+    """One pass over a dataset. After an element's error, `next` continues after that element.
     After a `StoreError`, it tries the same element again.
 
     >>> with iter(hr.Dataset.range(5)) as first:
@@ -131,9 +131,8 @@ class DatasetIterator:
             self._reading = True
             if self._open is None:
                 self._start()
-            chunk = (
-                self._pull() if self._run.counted else self._cursor.pull(self._want, ALL, _ELEMENTS)
-            )
+            counted = self._run.counted
+            chunk = self._pull() if counted else self._cursor.pull(self._want, ALL, _ELEMENTS)
             if chunk is None:
                 self._end()
             elif isinstance(chunk[0], Failure):

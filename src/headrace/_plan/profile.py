@@ -56,10 +56,7 @@ def profile(last: Node, count: int | None, seconds: float) -> Profile:
     nodes = walk(last)
     recorder = Recorder(nodes)
     elements, limit, start = 0, count or ALL, perf_counter()
-    with (
-        replace(dry_run(last), recorder=recorder).scope() as run,
-        Cursor(last, run) as cursor,
-    ):
+    with replace(dry_run(last), recorder=recorder).scope() as run, Cursor(last, run) as cursor:
         while elements < limit and perf_counter() - start < seconds:
             chunk = cursor.pull(1, limit - elements)
             if chunk is None:

@@ -44,14 +44,6 @@ def counting() -> threading.RLock:
 
 
 @dataclass(eq=False)
-class Epoch:
-    """The passes that have had a random stage's latest epoch."""
-
-    passes: dict[Places, Pass]
-    """The key is the part that a pass reads. One process may read several parts in one epoch."""
-
-
-@dataclass(eq=False)
 class Pass:
     takes: frozenset[int] = frozenset()
     """The counts of its `take` stages. It counts as complete only for a later pass with the
@@ -67,6 +59,10 @@ class Pass:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Pass, (self.takes, self.out_of_step, not self.is_whole())
+
+
+Epoch = dict[Places, Pass]
+"""The passes that have had one epoch, by the part that each reads. A process may read several."""
 
 
 @dataclass(eq=False)

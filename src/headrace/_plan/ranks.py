@@ -57,7 +57,7 @@ def dropping(stage: Stage) -> Stage:
 
 
 def stepping(after: After, strides: Strides, done: int, **more: int) -> After:
-    """For a chunk that follows `done` of these turns."""
+    """For a chunk that follows `done` of these strides."""
     return lambda rows: {"step": strides.position(done + rows - 1) + 1, "at": after(rows), **more}
 
 
@@ -107,9 +107,7 @@ def _by_rank(states: Sequence[State]) -> tuple[dict[int, State], int]:
     by_rank: dict[int, State] = {}
     for state in states:
         if by_rank.setdefault(rank := state["rank"][0], state) is not state:
-            missing = [
-                other for other in range(sizes[0]) if all(s["rank"][0] != other for s in states)
-            ]
+            missing = sorted(set(range(sizes[0])) - {each["rank"][0] for each in states})
             raise StateError(
                 f"the state of rank {rank} is in the list twice"
                 + (f", and that of {_named(missing)} is missing" if missing else "")

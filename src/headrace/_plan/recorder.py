@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from time import perf_counter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from headrace._plan.fields import Frozen
 from headrace._plan.protocol import Chunks
@@ -27,12 +27,9 @@ class Recorder:
 
     def watch(self, source: object, chunks: Chunks) -> Chunks:
         """A stage that another makes for itself, as `flat_map` does, counts toward its maker."""
-        node = getattr(source, "original", source)
-        return (
-            self._watched(node, chunks)
-            if isinstance(node, Frozen) and node in self._known
-            else chunks
-        )
+        node: Any = getattr(source, "original", source)
+        known = isinstance(node, Frozen) and node in self._known
+        return self._watched(node, chunks) if known else chunks
 
     def _watched(self, node: Frozen, chunks: Chunks) -> Chunks:
         with closing(chunks):

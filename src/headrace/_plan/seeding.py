@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from headrace._core.errors import ArgumentError
@@ -21,17 +22,22 @@ from headrace._plan.run import Run
 from headrace._plan.walks import unpinned, walk
 
 
+def random_state_of(node: Node) -> Any:
+    """Its own, or else the one for the datasets that its function makes. None if it has neither."""
+    return getattr(node, "random_state", None) or getattr(node, "inner_random_state", None)
+
+
 def _pairing_key(node: Node) -> Hashable:
     random_state: RandomState | None = getattr(node, "random_state", None)
     if not random_state or not random_state.varies:
         return hasattr(node, "inner_random_state") and "inner"
     if not random_state.drawn:
         return node.kind, random_state.seed
-    listing = default_listing(node)
+    listing = _default_listing(node)
     return listing and listing.cardinality()
 
 
-def default_listing(node: Node) -> Node | None:
+def _default_listing(node: Node) -> Node | None:
     """The `list_files` that `node` shuffles, if it does so because no one said otherwise."""
     if node.traits().shuffles and node.inputs[0].traits().shuffled_by_default:
         return node.inputs[0]
@@ -56,20 +62,12 @@ def _paired(last: Node) -> list[list[Node]]:
     return groups
 
 
-def aligned(groups: list[list[Any]], seeds: Seeds) -> Seeds:
+def aligned(groups: list[list[Node]], seeds: Seeds) -> Seeds:
     seeds = dict(seeds)
     for group in groups:
-        random_states = [
-            getattr(stage, "random_state", None) or stage.inner_random_state for stage in group
-        ]
-        epoch, listings = (
-            max(seeds[random_state][1] for random_state in random_states),
-            default_listing(group[0]),
-        )
-        seeds |= {
-            random_state: (seeds[random_states[0] if listings else random_state][0], epoch)
-            for random_state in random_states
-        }
+        states = list(map(random_state_of, group))
+        epoch, listings = max(seeds[each][1] for each in states), _default_listing(group[0])
+        seeds |= {each: (seeds[states[0] if listings else each][0], epoch) for each in states}
     return seeds
 
 
@@ -109,11 +107,7 @@ class _Salter:
             self._visit(node)
 
     def salts(self) -> Salts:
-        return {
-            random_state: parts
-            for random_state, salt in self._salts.items()
-            if (parts := salt.parts())
-        }
+        return {each: parts for each, salt in self._salts.items() if (parts := salt.parts())}
 
     def _visit(self, node: Node) -> None:
         traits = node.traits()
@@ -122,12 +116,10 @@ class _Salter:
         above = {self._places[part] for part in node.inputs} - {()}
         places = above.pop() if len(above) == 1 else ()
         self._places[node] = (*places, traits.part) if traits.part else places
-        if traits.draws_per_row and not (random_state := node.random_states[-1]).drawn:
-            alike = [
-                c for c in node.random_states if c in self._stages and c.seed == random_state.seed
-            ]
+        if traits.draws_per_row and not (own := node.random_states[-1]).drawn:
+            alike = [r for r in node.random_states if r in self._stages and r.seed == own.seed]
             earlier = max((self._salts[other].earlier + 1 for other in alike), default=0)
-            self._salts[random_state], self._stages[random_state] = _Salt(earlier, places), node
+            self._salts[own], self._stages[own] = _Salt(earlier, places), node
         elif inner := getattr(node, "inner_random_state", None):
             self._salts[inner] = _Salt(0, places)
         elif traits.zips:
@@ -137,26 +129,19 @@ class _Salter:
 
     def _own(self, node: Node) -> list[list[RandomState]]:
         """The random states of each input, except those that several share, which need no salt."""
-        counts = Counter(
-            random_state for part in node.inputs for random_state in part.random_states
-        )
-        return [
-            [c for c in p.random_states if c in self._salts and counts[c] == 1] for p in node.inputs
-        ]
+        inputs = [part.random_states for part in node.inputs]
+        counts = Counter(chain.from_iterable(inputs))
+        return [[r for r in states if r in self._salts and counts[r] == 1] for states in inputs]
 
     def _part(self, merge: Node) -> None:
         inputs = self._own(merge)
-        seeds = Counter(
-            seed for random_states in inputs for seed in {c.seed for c in random_states}
-        )
+        seeds = Counter(seed for states in inputs for seed in {each.seed for each in states})
         seen = set()
         for number, (part, random_states) in enumerate(zip(merge.inputs, inputs, strict=True)):
             keys = []
             for random_state in random_states:
-                salt, seed = (
-                    self._salts[random_state],
-                    None if random_state.drawn else random_state.seed,
-                )
+                salt = self._salts[random_state]
+                seed = None if random_state.drawn else random_state.seed
                 if merge.traits().lanes and seed is not None and seeds[seed] == 1:
                     # A lane with a seed of its own needs no salt for being a partition.
                     lane = len(inputs), number
@@ -170,25 +155,18 @@ class _Salter:
     def _pair(self, zip_: Node) -> None:
         by_seed: dict[int, list[list[RandomState]]] = defaultdict(list)
         for random_states in self._own(zip_):
-            for seed in {
-                random_state.seed for random_state in random_states if not random_state.drawn
-            }:
-                by_seed[seed].append([c for c in random_states if c.seed == seed])
+            for seed in {each.seed for each in random_states if not each.drawn}:
+                by_seed[seed].append([each for each in random_states if each.seed == seed])
         for branches in by_seed.values():
             longest = max(branches, key=len)
             for branch in branches:
-                for random_state, partner in self._partners(branch, longest):
-                    self._salts[random_state] = self._salts[partner]
+                self._share_salts(branch, longest)
 
-    def _partners(
-        self, branch: list[RandomState], longest: list[RandomState]
-    ) -> list[tuple[RandomState, RandomState]]:
-        """Stages with the same code, and then the others in their order."""
+    def _share_salts(self, branch: list[RandomState], longest: list[RandomState]) -> None:
+        """Pairs stages with the same code, and then the others in their order."""
         pairs, own, others = [], [], longest.copy()
         for random_state in branch:
-            if alike := [
-                other for other in others if self._code(other) == self._code(random_state)
-            ]:
+            if alike := [each for each in others if self._code(each) == self._code(random_state)]:
                 pairs.append((random_state, alike[0]))
                 others.remove(alike[0])
             else:
@@ -200,7 +178,8 @@ class _Salter:
                 "another branch of the zip, so it is not clear whose draws it is to share. Give "
                 "those that belong together one seed, and the rest another"
             )
-        return [*pairs, *zip(own, others, strict=False)]
+        for random_state, partner in [*pairs, *zip(own, others, strict=False)]:
+            self._salts[random_state] = self._salts[partner]
 
     def _code(self, random_state: RandomState) -> Hashable:
         (fn,) = self._stages[random_state].functions()
@@ -212,7 +191,7 @@ def run_of_input(merge: Node, number: int, run: Run) -> Run:
     if not number or not merge.random_states:
         return run
     random_states, copy = _copies(merge)[number]
-    salts = {c: (*run.salts.get(c, ()), "copy", copy) for c in random_states if copy}
+    salts = {each: (*run.salts.get(each, ()), "copy", copy) for each in random_states if copy}
     return replace(run, salts={**run.salts, **salts}) if salts else run
 
 
@@ -236,13 +215,12 @@ def require_pairs(zip_: Node) -> None:
     ordered: list[Node] = []
     for branch in zip_.inputs:
         moving = set(unpinned(branch))
-        listings = [(default_listing(node), node in moving) for node in walk(branch)]
+        listings = [(_default_listing(node), node in moving) for node in walk(branch)]
         if found := frozenset((each.cardinality(), moves) for each, moves in listings if each):
             orders.add(found)
         elif not branch.random_states:
-            ordered += (
-                node for node in walk(branch) if not node.inputs and not node.traits().counts
-            )
+            sources = (node for node in walk(branch) if not node.inputs)
+            ordered += (node for node in sources if not node.traits().counts)
     sizes = {size for order in orders for size, _ in order}
     if len(orders) > 1:
         what = "a list of another length" if len(sizes) > 1 else "a list that is cached"

@@ -28,6 +28,12 @@ def checksum(value: Any) -> str:
     return f"{zlib.crc32(json.dumps(value, sort_keys=True).encode()):08x}"
 
 
+def sealed(state: dict[str, Any]) -> dict[str, Any]:
+    """`state`, with the checksum of all its other parts."""
+    state.pop("checksum", None)
+    return state | {"checksum": checksum(state)}
+
+
 class Files(NamedTuple):
     """As they were when an iterator's first state was taken."""
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import json
 import re
-import sys
 from collections.abc import Mapping
 from copy import deepcopy
 from itertools import chain, zip_longest
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any
 
 from headrace._core.errors import StateError
 from headrace._plan import details, ranks
@@ -20,7 +19,8 @@ from headrace._plan.node import Node
 from headrace._plan.protocol import Position
 from headrace._plan.random_state import Seeds
 from headrace._plan.run import Run
-from headrace._plan.stamps import Files, checksum, files_now
+from headrace._plan.stamps import Files, checksum, files_now, sealed
+from headrace._plan.stored.kinds import python_version
 from headrace._plan.walks import stored_stages, walk
 from headrace._storage.files import File
 from headrace._storage.reads import current_digests, describe_stamp
@@ -54,9 +54,9 @@ def _shortened(stages: list[str]) -> list[str]:
     return [*stages[:_LISTED_STAGES], f"{len(rest)} more stages #{checksum(rest)}"]
 
 
-def code_digest(code: CodeType) -> str:
+def _code_digest(code: CodeType) -> str:
     constants = [
-        code_digest(value)
+        _code_digest(value)
         if isinstance(value, CodeType)
         else sorted(map(repr, value))
         if isinstance(value, frozenset)
@@ -67,17 +67,13 @@ def code_digest(code: CodeType) -> str:
 
 
 def _lambdas(last: Node) -> list[tuple[Node, str]]:
-    """A named function is known by its name, so that it can be mended. A lambda has only code."""
+    """A named function is known by its name, so that it can be edited. A lambda has only code."""
     return [
-        (node, code_digest(fn.__code__))
+        (node, _code_digest(fn.__code__))
         for node in walk(last)
         for fn in node.functions()
         if getattr(fn, "__name__", "") == "<lambda>"
     ][:_LISTED_STAGES]
-
-
-def _python() -> str:
-    return f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
 def stamp_of(file: File) -> str:
@@ -111,7 +107,7 @@ def dump(last: Node, run: Run, files: Files, position: Position) -> dict[str, An
         "format": _FORMAT,
         "version": _VERSION,
         "plan": plan,
-        "python": _python(),
+        "python": python_version(),
         "lambdas": lambdas,
         "files": files.read,
         "draws": [run.seeds[random_state] for random_state in last.random_states],
@@ -121,25 +117,17 @@ def dump(last: Node, run: Run, files: Files, position: Position) -> dict[str, An
         state["details"] = {key: value for key, value in more.items() if value}
     if place := ranks.place_of(last):
         state["rank"] = place
-    plain: dict[str, Any] = json.loads(json.dumps(state))
-    return plain | {"checksum": checksum(plain)}
+    return sealed(json.loads(json.dumps(state)))
 
 
 def of_all(states: list[dict[str, Any]]) -> dict[str, Any]:
     """One state with the lanes of all ranks, as one process would have it."""
-    whole = ranks.with_lanes(deepcopy(states[0]), states) | {"rank": [0, 1]}
-    del whole["checksum"]
-    return whole | {"checksum": checksum(whole)}
+    return sealed(ranks.with_lanes(deepcopy(states[0]), states) | {"rank": [0, 1]})
 
 
-class Loaded(NamedTuple):
-    seeds: Seeds
-    position: Position
-    reads: dict[str, str]
-
-
-def load(last: Node, state: Any, check_files: bool) -> Loaded:
-    """`state` may be a list of the states of several ranks."""
+def load(last: Node, state: Any, check_files: bool) -> tuple[Seeds, Position, dict[str, str]]:
+    """The seeds, the position, and the digests of the files that functions have read. `state` may
+    be a list of the states of several ranks."""
     several = isinstance(state, list | tuple)
     if several and not ranks.place_of(last):
         raise StateError(
@@ -157,7 +145,7 @@ def load(last: Node, state: Any, check_files: bool) -> Loaded:
         raise StateError("the state is damaged: its position is not that of a rank") from error
     pairs = zip(last.random_states, state["draws"], strict=True)
     seeds = {random_state: (seed, epoch) for random_state, (seed, epoch) in pairs}
-    return Loaded(seeds, state["position"], state.get("details", {}).get("read", {}))
+    return seeds, state["position"], state.get("details", {}).get("read", {})
 
 
 def _same_stages(last: Node, plan: list[Any], later: str) -> None:
@@ -199,7 +187,7 @@ def _same_arguments(last: Node, arguments: list[dict[str, str]]) -> None:
 def _same_plan(last: Node, state: dict[str, Any], check_files: bool) -> None:
     more = state.get("details", {})
     _same_stages(last, state["plan"], more.get("stages", ""))
-    if state["python"] == _python():  # Each version compiles differently.
+    if state["python"] == python_version():  # Each version compiles differently.
         for then, (node, now) in zip(state["lambdas"], _lambdas(last), strict=False):
             if then != now:
                 raise StateError(
@@ -240,14 +228,11 @@ def _intact(state: Any) -> dict[str, Any]:
 def _laid_out(state: dict[str, Any]) -> bool:
     if not isinstance(more := state.get("details", {}), dict):
         return False
-    if not (isinstance(more.get("unlisted", []), list) and isinstance(more.get("unseen", 0), int)):
+    empty = {"stages": "", "arguments": [], "listed": {}, "unlisted": [], "unseen": 0, "read": {}}
+    if not all(isinstance(more.get(key, value), type(value)) for key, value in empty.items()):
         return False
-    match {"stages": "", "arguments": [], "listed": {}, "read": {}} | more:
-        case {"stages": str(), "arguments": list(arguments), "listed": dict(), "read": dict()}:
-            if not all(isinstance(each, dict) for each in arguments):
-                return False
-        case _:
-            return False
+    if not all(isinstance(each, dict) for each in more.get("arguments", ())):
+        return False
     match {"rank": [0, 1]} | state:
         case {
             "plan": list(),

@@ -119,14 +119,19 @@ def is_helper(fn: Any, of: FunctionType | None) -> TypeGuard[FunctionType]:
     return bool(of and fn.__globals__ is of.__globals__) or not is_library(fn.__code__.co_filename)
 
 
-def variables(fn: FunctionType) -> dict[str, Any]:
-    """The globals and enclosing variables that it reads, as they are now."""
-    code, scope = fn.__code__, fn.__globals__
-    found = {name: scope[name] for name in usage(code).globals if name in scope}
-    for name, cell in zip(code.co_freevars, fn.__closure__ or (), strict=True):
+def enclosed(fn: FunctionType) -> dict[str, Any]:
+    """The variables of enclosing functions that it reads, as they are now."""
+    found = {}
+    for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or (), strict=True):
         with suppress(ValueError):  # It has not been assigned yet.
             found[name] = cell.cell_contents
     return found
+
+
+def variables(fn: FunctionType) -> dict[str, Any]:
+    """Those and its globals."""
+    names, scope = usage(fn.__code__).globals, fn.__globals__
+    return {name: scope[name] for name in names if name in scope} | enclosed(fn)
 
 
 def defaults(fn: FunctionType) -> dict[str, Any]:

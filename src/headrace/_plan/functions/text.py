@@ -34,6 +34,7 @@ _BUILT_IN = (BuiltinFunctionType, MethodWrapperType)
 _NUMBERS = SCALARS | {int, float, bool}
 _KINDS: set[type] = set()
 _LOOKED_AT = 16
+_OF_INSTANCES = ("__dict__", "__weakref__")
 
 
 class _Call(threading.local):
@@ -109,14 +110,9 @@ def _converter(base: type) -> Callable[[Any], Any]:
     zero = b"\0" if base is bytes else "\0"
     members: dict[str, Any] = {name: giving_text(getattr(base, name)) for name in _GIVING_TEXT}
     members |= {"plain": bytes.__bytes__ if base is bytes else str.__str__}
-    members |= {
-        name: v for name, v in vars(_Text).items() if name not in ("__dict__", "__weakref__")
-    }
-    _KINDS.add(
-        kind := type(
-            base.__name__, (np.bytes_ if base is bytes else str,), members | {"__slots__": ()}
-        )
-    )
+    members |= {name: v for name, v in vars(_Text).items() if name not in _OF_INSTANCES}
+    kind = type(base.__name__, (np.bytes_ if base is bytes else str,), members | {"__slots__": ()})
+    _KINDS.add(kind)
     return convert
 
 

@@ -5,8 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import fields
+from functools import cache
 from itertools import chain, pairwise
-from typing import Any
+from numbers import Integral
+from types import UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -20,12 +24,11 @@ from headrace._core.spans import Spans
 from headrace._core.sparse import SparseTensor
 from headrace._core.values import Optional
 from headrace._lazy import load_all
-from headrace._plan.depth import require_allowed
+from headrace._plan.fields import require_allowed
 from headrace._plan.handle import Handle
 from headrace._plan.node import KINDS, Node
 from headrace._plan.random_state import RandomState
 from headrace._plan.stored import kinds
-from headrace._plan.stored.hints import require_types
 
 _PLAIN = frozenset({type(None), bool, int, float, str})
 
@@ -113,15 +116,19 @@ class Decoder:
         array: Array = cells if dtype.kind == "O" else np.array(cells.tolist(), dtype)
         return array.reshape(content[1])
 
+    def _array_in(self, form: Any) -> Array:
+        """An array that is part of another form, and so does not count as a level of nesting."""
+        return self._array(form["array"]) if "array" in form else self._objects(form["objects"])
+
     def _strings(self, content: Any) -> Array:
-        sizes, data = _array_in(self, content[0]).astype(np.int64), self.buffer(content[1])
+        sizes, data = self._array_in(content[0]).astype(np.int64), self.buffer(content[1])
         ends = np.cumsum(sizes)
         fits = 0 <= sizes.min() <= sizes.max() <= len(data) == ends[-1]
         _require(fits and sizes.ndim == 1, "the sizes of strings do not add up")
         return Spans(data.data, ends - sizes, ends).columns()
 
     def _ragged(self, content: Any) -> list[Array]:
-        shapes, cells = (_array_in(self, form) for form in content)
+        shapes, cells = map(self._array_in, content)
         _require(shapes.size > 0, "arrays have no shapes")
         bounds = [0, *np.cumsum(shapes.prod(axis=1)).tolist()]
         _require(shapes.min() >= 0 and bounds[-1] == len(cells), "shapes do not add up")
@@ -152,9 +159,8 @@ class Decoder:
         return self._run(number, number + 1)[0]
 
     def _run(self, start: int, stop: int) -> list[Any]:
-        _require(
-            0 <= start < stop <= len(self._parts), f"part {stop - 1} is used before it is made"
-        )
+        made = 0 <= start < stop <= len(self._parts)
+        _require(made, f"part {stop - 1} is used before it is made")
         return self._parts[start:stop]
 
     def _arguments(self, given: dict[str, Any]) -> dict[str, Any]:
@@ -163,7 +169,7 @@ class Decoder:
     def _record(self, content: Any) -> Any:
         cls, arguments = _known(kinds.RECORDS, content[0], "record"), self._arguments(content[1])
         if cls is RandomState or not hasattr(cls, "__post_init__"):  # The others check their own.
-            require_types(cls, arguments)
+            _require_types(cls, arguments)
         return cls(**arguments)
 
     def _stage(self, content: Any) -> Any:
@@ -171,7 +177,7 @@ class Decoder:
         self.stage = f"{kind}, added at {given.get('origin', 'an unknown line')}"
         try:
             cls, arguments = _known(KINDS, kind, "stage"), self._arguments(given)
-            require_types(cls, arguments)
+            _require_types(cls, arguments)
             # The stage keeps its blocks.
             arguments |= {key: v.lent() for key, v in arguments.items() if isinstance(v, Block)}
             stage = cls(**arguments)
@@ -218,7 +224,7 @@ _FORMS: dict[str, _Form] = {
     "range": lambda d, content: range(*d.value(content)),
     "record": Decoder._record,
     "rows": lambda d, content: Rows(list(d._column(content))),
-    "scalar": lambda d, content: _array_in(d, content)[()],
+    "scalar": lambda d, content: d._array_in(content)[()],
     "sparse": lambda d, content: _composite(SparseTensor, d.value(content)),
     "stage": Decoder._stage,
     "text": lambda d, content: d.buffer(content).tobytes().decode("utf-8", "surrogatepass"),
@@ -227,16 +233,35 @@ _FORMS: dict[str, _Form] = {
 _COLUMNS: dict[str, _Form] = {
     "nests": Decoder._nests,
     "ragged": Decoder._ragged,
-    "scalars": lambda d, content: _array_in(d, content),
+    "scalars": Decoder._array_in,
     "strings": Decoder._strings,
 }
-
-
-def _array_in(decoder: Decoder, form: Any) -> Array:
-    """An array that is part of another form, and so does not count as a level of nesting."""
-    return decoder._array(form["array"]) if "array" in form else decoder._objects(form["objects"])
 
 
 def _composite(kind: type[Composite], components: Any) -> Composite:
     # The constructor checks the values, but would turn `str` into `bytes`.
     return kind(*components)._with_values(components[kind._names.index("values")])
+
+
+@cache
+def _trusted(cls: Any) -> list[tuple[str, Any, Any]]:
+    hints = get_type_hints(cls)
+    return [(f.name, f.type, hints[f.name]) for f in fields(cls) if "check" not in f.metadata]
+
+
+def _is_a(value: Any, hint: Any) -> bool:
+    hint = getattr(hint, "__value__", hint)  # Of an alias.
+    kind, parts = get_origin(hint) or hint, get_args(hint)
+    if kind in (Union, UnionType):
+        return any(_is_a(value, part) for part in parts)
+    if kind is tuple and isinstance(value, tuple):
+        parts = parts[:1] * len(value) if parts[-1] is ... else parts
+        return len(parts) == len(value) and all(map(_is_a, value, parts))
+    return kind is Any or isinstance(value, Integral if kind is int else kind)
+
+
+def _require_types(cls: Any, arguments: dict[str, Any]) -> None:
+    """Holds stored fields to their annotations, where their class takes them on trust."""
+    for name, spelled, hint in _trusted(cls):
+        if name in arguments and not _is_a(arguments[name], hint):
+            raise ValueError(f"{name} is not of the type {spelled}")

@@ -8,10 +8,9 @@ seed, a dataset) is written once, to a flat list of parts, and is referred to by
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import MISSING, Field, fields
-from itertools import filterfalse
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -26,26 +25,11 @@ from headrace._plan.handle import Handle
 from headrace._plan.node import Node
 from headrace._plan.random_state import RandomState
 from headrace._plan.stored import kinds
-
-T = TypeVar("T")
+from headrace._plan.walks import inputs_first
 
 _EXACT = 2**53
 _FEW = 4
 """Up to this many values are not worth packing."""
-
-
-def inputs_first(last: T, inputs: Callable[[T], Iterable[T]], seen: set[T]) -> Iterator[T]:
-    """What leads to `last` and is not in `seen`, to which it is added. It uses no recursion."""
-    pending: list[tuple[T, Iterator[T]]] = [(last, filterfalse(seen.__contains__, inputs(last)))]
-    while pending:
-        item, unseen = pending[-1]
-        if (part := next(unseen, None)) is not None:
-            pending.append((part, filterfalse(seen.__contains__, inputs(part))))
-            continue
-        pending.pop()
-        if item not in seen:
-            seen.add(item)
-            yield item
 
 
 def made_from(item: Any) -> Sequence[Any]:
@@ -198,13 +182,10 @@ class Encoder:
             numbers = [self._numbers[part] for part in made_from(item)]
             name = kinds.dataset_class_name(type(item))
             return {"dataset": [name, numbers, self._named(attributes(item))]}
-        return self._stage(item)
-
-    def _stage(self, node: Node) -> Any:
         try:
-            return {"stage": [node.kind, self._fields(node)]}
+            return {"stage": [item.kind, self._fields(item)]}
         except Exception as error:
-            node.annotate_error(error)
+            item.annotate_error(error)
             raise
 
     def _record(self, record: Any) -> Any:

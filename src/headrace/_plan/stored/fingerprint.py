@@ -24,7 +24,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from headrace._core.tensors import is_tensor, on_host_if_possible
-from headrace._plan.functions.code import codes_in, is_library
+from headrace._plan.functions.code import codes_in, enclosed, is_library
 from headrace._plan.handle import Handle
 from headrace._plan.node import Node
 from headrace._plan.random_state import RandomState
@@ -188,10 +188,7 @@ def _code(code: CodeType) -> tuple[Any, ...]:
 def _function(fn: FunctionType) -> tuple[Any, ...]:
     code = fn.__code__
     own = code, fn.__defaults__, fn.__kwdefaults__, vars(fn).get("__wrapped__")
-    cells = {}
-    for name, cell in zip(code.co_freevars, fn.__closure__ or (), strict=True):
-        with suppress(ValueError):  # It has not been assigned yet.
-            cells[name] = cell.cell_contents
+    cells = enclosed(fn)
     if is_library(code.co_filename):
         return own, cells, _version(fn.__module__)
     followers: defaultdict[str, set[Any]] = defaultdict(set)

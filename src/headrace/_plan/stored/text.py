@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import json
-import zlib
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from headrace._core.arrays import Array
 from headrace._core.errors import ArgumentTypeError, FormatError
 from headrace._plan.handle import Handle
+from headrace._plan.stamps import checksum
 from headrace._plan.stored.decoding import Decoder, Refusal, reporting
 from headrace._plan.stored.encoding import Encoder
 from headrace._plan.stored.kinds import python_version
@@ -54,15 +54,11 @@ class _FromText(Decoder):
         return loads(self.buffer(pickled).data)
 
 
-def _checksum(parts: Any) -> str:
-    return f"{zlib.crc32(json.dumps(parts, sort_keys=True).encode()):08x}"
-
-
 def to_json(dataset: Handle) -> str:
     """One part on each line. The last is the dataset."""
     encoder = _ToText()
     encoder.value(dataset)
-    head = {"format": _FORMAT, "version": _VERSION, "checksum": _checksum(encoder.parts)}
+    head = {"format": _FORMAT, "version": _VERSION, "checksum": checksum(encoder.parts)}
     lines = ",\n".join(json.dumps(part, allow_nan=False) for part in encoder.parts)
     return f'{json.dumps(head)[:-1]}, "parts": [\n{lines}\n]}}'
 
@@ -87,7 +83,7 @@ def from_json(text: str | bytes, allow_code: bool) -> Any:
         )
     with reporting(lambda why: FormatError(f"the plan cannot be loaded: {why}")):
         parts = plan["parts"]
-        if "checksum" in plan and plan["checksum"] != _checksum(parts):
+        if "checksum" in plan and plan["checksum"] != checksum(parts):
             raise ValueError('it is damaged. If you edited it on purpose, remove its "checksum"')
         dataset = _FromText(allow_code).document(parts, {"part": len(parts) - 1})
         if not isinstance(dataset, Handle):
