@@ -8,9 +8,10 @@ seed, a dataset) is written once, to a flat list of parts, and is referred to by
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import MISSING, Field, fields
-from typing import Any
+from itertools import filterfalse
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -25,11 +26,23 @@ from headrace._plan.handle import Handle
 from headrace._plan.node import Node
 from headrace._plan.random_state import RandomState
 from headrace._plan.stored import kinds
-from headrace._plan.walks import inputs_first
+
+T = TypeVar("T")
 
 _EXACT = 2**53
 _FEW = 4
 """Up to this many values are not worth packing."""
+
+
+def inputs_first(last: T, inputs: Callable[[T], Iterable[T]], seen: set[T]) -> Iterator[T]:
+    """What leads to `last` and is not in `seen`, to which it is added. It uses no recursion."""
+    pending = [last]
+    while pending:
+        if unseen := list(filterfalse(seen.__contains__, inputs(pending[-1]))):
+            pending += reversed(unseen)
+        elif (item := pending.pop()) not in seen:
+            seen.add(item)
+            yield item
 
 
 def made_from(item: Any) -> Sequence[Any]:
