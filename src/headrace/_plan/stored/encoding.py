@@ -36,14 +36,11 @@ _FEW = 4
 
 def inputs_first(last: T, inputs: Callable[[T], Iterable[T]], seen: set[T]) -> Iterator[T]:
     """What leads to `last` and is not in `seen`, to which it is added. It uses no recursion."""
-    pending: list[tuple[T, Iterator[T]]] = [(last, filterfalse(seen.__contains__, inputs(last)))]
+    pending = [last]
     while pending:
-        item, unseen = pending[-1]
-        if (part := next(unseen, None)) is not None:
-            pending.append((part, filterfalse(seen.__contains__, inputs(part))))
-            continue
-        pending.pop()
-        if item not in seen:
+        if unseen := list(filterfalse(seen.__contains__, inputs(pending[-1]))):
+            pending += reversed(unseen)
+        elif (item := pending.pop()) not in seen:
             seen.add(item)
             yield item
 
@@ -198,13 +195,10 @@ class Encoder:
             numbers = [self._numbers[part] for part in made_from(item)]
             name = kinds.dataset_class_name(type(item))
             return {"dataset": [name, numbers, self._named(attributes(item))]}
-        return self._stage(item)
-
-    def _stage(self, node: Node) -> Any:
         try:
-            return {"stage": [node.kind, self._fields(node)]}
+            return {"stage": [item.kind, self._fields(item)]}
         except Exception as error:
-            node.annotate_error(error)
+            item.annotate_error(error)
             raise
 
     def _record(self, record: Any) -> Any:
