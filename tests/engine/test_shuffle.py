@@ -101,6 +101,12 @@ def test_random_map_is_keyed_on_seed_epoch_and_position():
     assert len({*draws(0, 0), *draws(0, 1), *draws(1, 0)}) == 120
 
 
+def test_a_size_that_random_map_draws_is_open_in_the_spec():
+    dataset = D.range(20).random_map(lambda x, rng: np.zeros(rng.integers(1, 9)), seed=0)
+    assert len(set(map(len, dataset))) > 1
+    assert dataset.element_spec == hr.TensorSpec([None], "float64")
+
+
 @pytest.mark.parametrize("size", [1, 2, 3, 63, 64, 65, 1000, 4097])
 def test_the_keyed_permutation_is_one(size):
     ids = np.arange(size)

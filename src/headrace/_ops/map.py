@@ -58,11 +58,11 @@ class Map(Elementwise):
     def spec(self, guess: bool) -> Spec:
         if self.output_signature is not None:
             return self.output_signature
-        return inferred(self, self.source, self._try) if guess else specs.UNSEEN
+        return inferred(self, self._reading(), self._try) if guess else specs.UNSEEN
 
     def _try(self, element: Any) -> Any:
         mapper = self._mapper(dry_run(self))
-        (item,) = mapper.items(Rows([self._as_read(element)]), Demand())
+        (item,) = mapper.items(Rows([element]), Demand())
         if isinstance(item, Failure):
             raise item.release()
         return item.elements()[0]
@@ -71,9 +71,6 @@ class Map(Elementwise):
         if self._parallel and self.deterministic is False:
             return super().traits()._replace(resume=Resume.NEVER, reorders=True)
         return super().traits()
-
-    def _as_read(self, element: Any) -> Any:
-        return element
 
     def _reading(self) -> Node:
         return self.source
@@ -92,12 +89,10 @@ class Map(Elementwise):
     def _in_sequence(self, run: Run, at: Position, demand: Demand) -> Chunks:
         mapper = self._mapper(run)
         # A vectorized function's rows may be much larger than its input, so it starts with few.
-        sizer = TaskSizer(run.settings.block_bytes, math.inf, _FIRST_STACK)
+        first = _FIRST_STACK if self.vectorized else ROWS_AT_ONCE
+        sizer = TaskSizer(run.settings.block_bytes, math.inf, first)
         with Cursor(self._reading(), run, at) as source:
-            while True:
-                limit = sizer.rows if self.vectorized else ROWS_AT_ONCE
-                if not (chunk := source.pull(demand.want, demand.most, limit)):
-                    return
+            while chunk := source.pull(demand.want, demand.most, sizer.rows):
                 item, after = chunk
                 if isinstance(item, Failure):
                     yield chunk
@@ -156,9 +151,6 @@ class RandomMap(Map):
         given = self.arguments()
         given["source"] = self._reading()
         return self.copied_as(_NumberedMap(**given))
-
-    def _as_read(self, element: Any) -> Any:
-        return 0, element
 
     def _reading(self) -> Node:
         return Enumerate(self.source)
