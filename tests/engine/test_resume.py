@@ -75,7 +75,7 @@ def test_the_pipelines_cover_every_operator(files):
     used = {node.kind for make in PIPELINES.values() for node in walk(make(files)._node)}
     operators = {kind for kind, cls in KINDS.items() if cls.__module__.startswith("headrace._ops")}
     operators -= {"for_rank", "from_lanes", "global_shuffle"}  # Each has a folder of tests.
-    assert operators - used == {"selection", "rows"}, "only other stages make these two"
+    assert operators - used == {"rows"}, "only other stages make this one"
 
 
 SCALAR_STAGES = [

@@ -2,16 +2,41 @@
 
 from __future__ import annotations
 
+from collections.abc import Generator
+
+from headrace._core.blocks import Item
 from headrace._ops.indexed import range_length, spaced
-from headrace._plan.cursor import passed_on
+from headrace._plan.cursor import numbered, passed_on
 from headrace._plan.indices import Strides
 from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, abstract
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._plan.selecting import count_rows, select
-from headrace._plan.traits import Traits
+from headrace._plan.traits import Resume, Traits
 
 _PICKING = Traits(only_picks=True, counts=True)
+
+
+@abstract
+class SameLength(Stage):
+    """Gives as many elements as it reads."""
+
+    def cardinality(self) -> int:
+        return self.source.cardinality()
+
+
+@abstract
+class Replaying(Stage):
+    """Carries something from row to row, and so resumes by running from its very start."""
+
+    def items(self, run: Run, demand: Demand) -> Generator[Item, None, None]:
+        raise NotImplementedError
+
+    def traits(self) -> Traits:
+        return Traits(Resume.REPLAY)
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        return numbered(self, self.items(run, demand), at, demand)
 
 
 @abstract

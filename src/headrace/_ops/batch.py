@@ -3,16 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import field
 from functools import cached_property, partial
 from typing import Any
 
-from headrace._core import nests, specs
-from headrace._core.blocks import Block, Columns, Failure, Rows, as_columns, batch_of, slices_of
+import numpy as np
+
+from headrace._core import casts, nests, specs, values
+from headrace._core.blocks import (
+    Block,
+    Columns,
+    Failure,
+    Item,
+    Rows,
+    as_columns,
+    batch_of,
+    joined,
+    slices_of,
+)
 from headrace._core.errors import ArgumentError, SpecError
+from headrace._core.ragged import RaggedTensor, as_ragged, splits_of
+from headrace._core.spans import Lists
 from headrace._core.specs import Spec, TensorSpec
+from headrace._core.tensors import on_host_if_possible
 from headrace._ops.memory import Stored
-from headrace._ops.ragged import ragged_batch_of, ragged_leaves
-from headrace._ops.shard import partitioned
+from headrace._ops.shard import Resizing, partitioned
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, fixed, replaying, replays
 from headrace._plan.fields import arg
@@ -35,18 +50,18 @@ class Batching(Stage):
     A failure is passed on at once and the rows before it stay in their group, so none is lost.
     """
 
+    batch_size: int = arg(checks.positive)
+    drop_remainder: bool = arg(checks.flag, False)
+
     def sizes(self) -> Sequence[int]:
         """Those of the groups, in a cycle."""
-        raise NotImplementedError
-
-    def drops(self) -> bool:
-        return False
+        return (self.batch_size,)
 
     def reading(self) -> Node:
         return self.source
 
     def make(self, blocks: Sequence[Block]) -> Any:
-        return ragged_batch_of(blocks, self._ragged) if self._ragged else batch_of(blocks)
+        return _ragged_batch(blocks, self._ragged) if self._ragged else batch_of(blocks)
 
     @cached_property
     def _ragged(self) -> dict[str, Any]:
@@ -64,7 +79,7 @@ class Batching(Stage):
         rows, (size,) = self.source.cardinality(), self.sizes()
         if rows < 0:
             return rows
-        return rows // size if self.drops() else -(-rows // size)
+        return rows // size if self.drop_remainder else -(-rows // size)
 
     def traits(self) -> Traits:
         return Traits(batches=True)
@@ -72,7 +87,7 @@ class Batching(Stage):
     def partition(self, share: Share) -> Node | None:
         (size,) = self.sizes()
         share = share._replace(alignment=share.alignment * size)
-        if self.drops():
+        if self.drop_remainder:
             # Each share would drop a remainder of its own.
             parts = [partitioned(self, share._replace(number=at)) for at in range(share.total)]
             batches = [part.cardinality() if part else UNKNOWN for part in parts]
@@ -86,8 +101,9 @@ class Batching(Stage):
         size, *others = self.sizes()
         if others or not isinstance(indices, Strides) or size * indices.period >= ALL:
             return None
-        rows = select(self.reading(), indices.of_rows(size, self.drops()))
-        return self.stand_in(SelectedBatches(rows, self, indices))
+        rows = select(self.reading(), indices.of_rows(size, self.drop_remainder))
+        batches = SelectedBatches(rows, size, self.drop_remainder, whole=self, strides=indices)
+        return self.stand_in(batches)
 
     def failed_group(self, source: Cursor, missing: int) -> Failure | None:
         """The failure that `source` is at, if it stands for a group that lacks `missing` rows."""
@@ -131,7 +147,7 @@ class Batching(Stage):
                         rows += len(held[-1])
                         if rows < size:
                             continue
-                    elif not rows or self.drops():
+                    elif not rows or self.drop_remainder:
                         return
                     turn = (turn + 1) % len(sizes)
                     start = partial(_start, source.position(), turn)
@@ -183,21 +199,54 @@ def _nones(nest: Any, path: str = "") -> list[str]:
     return [found for key, at in nests.paths_of(nest, path) for found in _nones(nest[key], at)]
 
 
+def ragged_leaves(spec: Spec, unseen: bool = False) -> dict[str, Any]:
+    """By path, the leaves of a row's spec whose batch is ragged, and with `unseen` those too."""
+    found: dict[str, Any] = {}
+    nests.combine(lambda leaves, path: found.update({path: leaves[0]}), [spec])
+    return {
+        path: leaf
+        for path, leaf in found.items()
+        if hasattr(leaf, "ragged_rank") or (unseen and specs.is_unseen(leaf))
+    }
+
+
+def _ragged_batch(blocks: Sequence[Block], ragged: dict[str, Any]) -> Any:
+    """`ragged` is from `ragged_leaves`. Within an unseen leaf, every axis is ragged."""
+
+    def stack(column: Sequence[Block], path: str) -> Any:
+        spec = next((leaf for at, leaf in ragged.items() if path.startswith(at)), None)
+        return batch_of(column, path) if spec is None else _ragged_stack(column[0], spec, path)
+
+    return nests.combine(stack, [joined(blocks).by_leaf()])
+
+
+def _ragged_stack(column: Block, spec: Any, path: str) -> Any:
+    rank = getattr(spec, "ragged_rank", None)
+    if isinstance(column, Lists) and rank == 0:
+        return RaggedTensor._of(column.copied().buffer, splits_of(column.lengths()))
+    rows = column.owned().elements()
+    if set(map(type, rows)) != {np.ndarray}:
+        rows = [
+            values.convert_result(r) if type(r) is list else on_host_if_possible(r) for r in rows
+        ]
+        if not all(type(row) is np.ndarray for row in rows):
+            return values.stack_leaves(rows, path)
+    if rank is not None and all(map(casts.is_blank, rows)):
+        rows = [row.astype(spec.dtype) for row in rows]
+    if rank != 0:
+        rows = [as_ragged(row, min(row.ndim - 1, rank or row.ndim)) for row in rows]
+    return RaggedTensor._stack(rows, path)
+
+
 @operator("batches", stored=False)
 class SelectedBatches(Batching):
     """Other processes cut the groups between these, so no row may move up after a failure."""
 
-    whole: Batching
-    strides: Strides
+    whole: Batching = field(kw_only=True)
+    strides: Strides = field(kw_only=True)
 
     def spec(self, guess: bool) -> Spec:
         return self.whole.spec(guess)
-
-    def sizes(self) -> Sequence[int]:
-        return self.whole.sizes()
-
-    def drops(self) -> bool:
-        return self.whole.drops()
 
     def make(self, blocks: Sequence[Block]) -> Any:
         return self.whole.make(blocks)
@@ -206,14 +255,20 @@ class SelectedBatches(Batching):
         return self.whole.make_all(block, size)
 
     def failed_group(self, source: Cursor, missing: int) -> Failure:
-        failure, _ = source.take(1)
+        failure, *others = next_rows(source, missing)
         assert isinstance(failure, Failure)
-        missing -= 1
-        while missing and (chunk := source.pull(missing, ALL, missing)):
-            missing -= len(chunk[0])
-        if missing and self.drops() and self.strides.tally:
+        short = 1 + sum(map(len, others)) < missing
+        if short and self.drop_remainder and self.strides.tally:
             raise failure.release()  # The other ranks drop this batch, so positions would differ.
         return failure
+
+
+def next_rows(rows: Cursor, count: int) -> list[Item]:
+    items = []
+    while count and (chunk := rows.pull(count, ALL, count)):
+        items.append(chunk[0])
+        count -= len(chunk[0])
+    return items
 
 
 def _start(upstream: LazyPosition, turn: int) -> Position:
@@ -233,17 +288,9 @@ def reshaped(block: Block, size: int) -> Block:
 
 @operator("batch")
 class Batch(Batching):
-    batch_size: int = arg(checks.positive)
-    drop_remainder: bool = arg(checks.flag, False)
-
-    def sizes(self) -> Sequence[int]:
-        return (self.batch_size,)
-
-    def drops(self) -> bool:
-        return self.drop_remainder
-
     def spec(self, guess: bool) -> Spec:
-        return specs.batched(self.source.spec(guess), self.batch_size if self.drops() else None)
+        size = self.batch_size if self.drop_remainder else None
+        return specs.batched(self.source.spec(guess), size)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         # A window usually becomes one batch, which is worth a fast path, as windows are many.
@@ -256,7 +303,7 @@ class Batch(Batching):
 
 
 @operator("unbatch")
-class Unbatch(Stage):
+class Unbatch(Resizing):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.spec(guess=False)
@@ -273,9 +320,6 @@ class Unbatch(Stage):
 
     def traits(self) -> Traits:
         return Traits(row_local=True, compares=True)
-
-    def partition(self, share: Share) -> Node | None:
-        return partitioned(self, share._replace(alignment=1))
 
     def select(self, indices: Strides | Node) -> Node | None:
         rows = self._undone()
@@ -340,8 +384,7 @@ def _sizes(name: str, value: Any) -> tuple[int, ...]:
 
 @operator("rebatch")
 class Rebatch(Batching):
-    batch_size: tuple[int, ...] = arg(_sizes)
-    drop_remainder: bool = arg(checks.flag, False)
+    batch_size: tuple[int, ...] = arg(_sizes)  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -349,9 +392,6 @@ class Rebatch(Batching):
 
     def sizes(self) -> Sequence[int]:
         return self.batch_size
-
-    def drops(self) -> bool:
-        return self.drop_remainder
 
     def reading(self) -> Node:
         return self.stand_in(Unbatch(self.source))

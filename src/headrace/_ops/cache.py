@@ -9,12 +9,13 @@ from typing import Protocol
 from headrace._core import nests
 from headrace._core.blocks import Block, Columns, Failure, Item, alike_runs, joined
 from headrace._core.composite import Composite
+from headrace._ops.bases import SameLength
 from headrace._ops.partition import shares_files
 from headrace._ops.shard import partitioned
 from headrace._plan.cursor import Cursor, numbered
 from headrace._plan.fields import state
 from headrace._plan.indices import Share
-from headrace._plan.node import Node, Stage, abstract, operator
+from headrace._plan.node import Node, abstract, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._plan.traits import Resume, Traits
@@ -34,7 +35,7 @@ class CacheWriter(Protocol):
 
 
 @abstract
-class Caching(Stage):
+class Caching(SameLength):
     """Serves a whole pass if it has one, and otherwise keeps the pass that it hands on.
 
     A position is a count of items in both cases. A pass with a failure in it is not kept.
@@ -49,9 +50,6 @@ class Caching(Stage):
 
     def traits(self) -> Traits:
         return Traits(Resume.REPLAY, pins_epoch=True, exact_partitions=True)
-
-    def cardinality(self) -> int:
-        return self.source.cardinality()
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         done: int = at or 0

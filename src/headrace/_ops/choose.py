@@ -16,7 +16,7 @@ from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Failure, Item, in_order_of, joined
 from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.specs import Spec
-from headrace._ops.agreement import Agreement
+from headrace._ops.gathering import Agreement
 from headrace._ops.indexed import Random
 from headrace._ops.zip import Zip
 from headrace._plan import checks

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from headrace._core.blocks import Block, Failure, Item
 from headrace._core.errors import SpecError
+from headrace._ops.bases import SameLength
 from headrace._ops.parallel import placed
 from headrace._ops.shard import partitioned
 from headrace._plan.cursor import Cursor
@@ -20,15 +21,12 @@ _TRAITS = Traits(elementwise=True, row_local=True, keeps_rows=True, counts=True)
 
 
 @abstract
-class Elementwise(Stage):
+class Elementwise(SameLength):
     """A subclass gives `transform`, or `chunks` if it has threads or must heed the demand."""
 
     def transform(self, block: Block) -> Block:
         """A row for each row. If it raises, it is called on halves to find the rows that fail."""
         raise NotImplementedError
-
-    def cardinality(self) -> int:
-        return self.source.cardinality()
 
     def traits(self) -> Traits:
         return _TRAITS

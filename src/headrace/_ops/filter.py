@@ -12,18 +12,18 @@ from headrace._core.blocks import Block, Failure, Item, Rows
 from headrace._core.composite import Composite
 from headrace._core.errors import ArgumentTypeError
 from headrace._core.values import SCALARS, all_detached
+from headrace._ops.bases import Replaying
 from headrace._ops.calls import ROWS_AT_ONCE, Mapper, call, measured, verdict
 from headrace._ops.map import Map
-from headrace._ops.shard import partitioned
+from headrace._ops.shard import Resizing
 from headrace._plan import checks
-from headrace._plan.cursor import Cursor, numbered, picking, shifted
+from headrace._plan.cursor import Cursor, picking, shifted
 from headrace._plan.drops import log, reporting_drops
 from headrace._plan.fields import arg
 from headrace._plan.functions import ready
 from headrace._plan.functions.captures import Capture
 from headrace._plan.functions.text import Comparing
-from headrace._plan.indices import Share
-from headrace._plan.node import Node, Stage, operator
+from headrace._plan.node import Stage, operator
 from headrace._plan.protocol import ALL, After, Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._plan.traits import Resume, Traits
@@ -32,15 +32,12 @@ _YES, _NO = np.True_, np.False_
 
 
 @operator("filter")
-class Filter(Stage):
+class Filter(Resizing):
     predicate: Callable[..., Any] = arg(checks.function)
     vectorized: bool = arg(checks.flag, False)
 
     def traits(self) -> Traits:
         return Traits(may_drop_all=True, row_local=True)
-
-    def partition(self, share: Share) -> Node | None:
-        return partitioned(self, share._replace(alignment=1))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         # A map just before is run in the same loop. Asked only for rows that are sure to be
@@ -166,14 +163,11 @@ def identity(element: Any) -> Hashable:
 
 
 @operator("unique")
-class Unique(Stage):
+class Unique(Replaying):
     def traits(self) -> Traits:
         return Traits(Resume.REPLAY, may_drop_all=True, compares=True)
 
-    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        return numbered(self, self._items(run, demand), at, demand)
-
-    def _items(self, run: Run, demand: Demand) -> Generator[Item, None, None]:
+    def items(self, run: Run, demand: Demand) -> Generator[Item, None, None]:
         seen: set[Hashable] = set()
         with Cursor(self.source, run) as source:
             while chunk := source.pull(demand.want):
@@ -200,7 +194,7 @@ class Unique(Stage):
 
 
 @operator("ignore_errors")
-class IgnoreErrors(Stage):
+class IgnoreErrors(Resizing):
     log_warning: bool = arg(checks.flag, False, tuning=True)
     on_error: Callable[[Exception], Any] | None = arg(
         checks.optional(checks.function), None, tuning=True
@@ -208,9 +202,6 @@ class IgnoreErrors(Stage):
 
     def traits(self) -> Traits:
         return Traits(may_drop_all=True, exact_partitions=True)
-
-    def partition(self, share: Share) -> Node | None:
-        return partitioned(self, share._replace(alignment=1))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         with reporting_drops(run) as run, Cursor(self.source, run, at) as source:

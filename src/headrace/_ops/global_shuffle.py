@@ -8,10 +8,10 @@ import numpy as np
 
 from headrace._core.blocks import Block, Columns
 from headrace._core.errors import ArgumentError
-from headrace._core.specs import Spec, TensorSpec
+from headrace._core.specs import Spec
 from headrace._kernel import rng as kernel
 from headrace._ops.bases import Composite
-from headrace._ops.indexed import Indexed, Which, spaced
+from headrace._ops.indexed import Indexed, RowNumbers, Which, as_array, spaced
 from headrace._plan.fields import link
 from headrace._plan.indices import Share
 from headrace._plan.node import INFINITE, Node, operator
@@ -28,16 +28,9 @@ _PLACEHOLDER_ROWS = 1 << 24
 
 
 @operator("permutation", stored=False)
-class _Permutation(Indexed):
-    length: int
+class _Permutation(RowNumbers):
     random_state: RandomState = link()
     part: tuple[int, ...]
-
-    def spec(self, guess: bool) -> Spec:
-        return TensorSpec((), np.int64)
-
-    def cardinality(self) -> int:
-        return self.length
 
     def traits(self) -> Traits:
         return Traits(only_picks=True, reorders=True)
@@ -46,13 +39,9 @@ class _Permutation(Indexed):
         return 8 * _NUMBERS_SHARE
 
     def rows(self, run: Run, which: Which) -> Block:
-        if isinstance(which, range):
-            numbers = np.arange(which.start, which.stop, which.step, dtype=np.int64)
-        else:
-            numbers = np.array(which, np.int64)
-        kernel.permute(
-            run.key(self.random_state, "global_shuffle", *self.part), self.length, numbers
-        )
+        key = run.key(self.random_state, "global_shuffle", *self.part)
+        numbers = as_array(which).astype(np.int64)
+        kernel.permute(key, self.length, numbers)
         return Columns(numbers, len(numbers))
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -13,42 +15,41 @@ from headrace._core import nests, specs, values
 from headrace._core.blocks import Failure, Item, Rows
 from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.specs import Spec
+from headrace._ops.bases import Replaying
 from headrace._ops.calls import ROWS_AT_ONCE, call
 from headrace._ops.memory import Stored
 from headrace._ops.padding import Padding, plain, plain_shapes
 from headrace._ops.shard import partitioned
 from headrace._plan import checks
-from headrace._plan.cursor import Cursor, numbered
+from headrace._plan.cursor import Cursor
 from headrace._plan.fields import arg
 from headrace._plan.handle import wrap
 from headrace._plan.indices import Share
 from headrace._plan.infer import inferred
-from headrace._plan.node import Node, Stage, abstract, operator
-from headrace._plan.protocol import Chunks, Demand, Position
+from headrace._plan.node import Node, abstract, operator
+from headrace._plan.protocol import Demand
 from headrace._plan.run import Run
 from headrace._plan.traits import Resume, Traits
 
 
+@dataclass(slots=True)
 class _Grouper:
     """The groups of one pass. Each is given once it is full, and the rest by ascending key."""
 
-    def __init__(self, node: Node) -> None:
-        self._node = node
-        self._groups: dict[Any, tuple[int, list[Any]]] = {}
-        """For each key, the size of a full group and the rows so far."""
-
-    def key(self, element: Any) -> Any:
-        raise NotImplementedError
-
-    def capacity(self, key: Any) -> int:
-        raise NotImplementedError
-
-    def make(self, key: Any, rows: list[Any]) -> Any:
-        raise NotImplementedError
+    node: Node
+    key: Callable[[Any], Any]
+    capacity: Callable[[Any], int]
+    make: Callable[[Any, list[Any]], Any]
+    smallest: int = 1
+    """No group is full with fewer rows."""
+    _groups: dict[Any, tuple[int, list[Any]]] = field(default_factory=dict)
+    """For each key, the size of a full group and the rows so far."""
 
     def rows_needed(self) -> int:
         """How many rows must come before any group can be full."""
-        return 1
+        if self.smallest == 1:
+            return 1
+        return min([self.smallest, *(size - len(rows) for size, rows in self._groups.values())])
 
     def add(self, row: Any) -> Item | None:
         try:
@@ -56,7 +57,7 @@ class _Grouper:
             if key not in self._groups:
                 self._groups[key] = (self.capacity(key), [])
         except Exception as error:
-            return Failure(self._node.annotate_error(error))
+            return Failure(self.node.annotate_error(error))
         capacity, rows = self._groups[key]
         rows.append(row)
         return self._emptied(key) if len(rows) == capacity else None
@@ -68,27 +69,21 @@ class _Grouper:
         try:
             return Rows([self.make(key, self._groups.pop(key)[1])])
         except SpecError as error:
-            return Failure(self._node.annotate_error(error))
+            return Failure(self.node.annotate_error(error))
 
 
 @abstract
-class Grouping(Stage):
+class Grouping(Replaying):
     def grouper(self) -> _Grouper:
         raise NotImplementedError
 
     def drops(self) -> bool:
         return False
 
-    def traits(self) -> Traits:
-        return Traits(Resume.REPLAY)
-
     def partition(self, share: Share) -> Node | None:
         return None if self.drops() else partitioned(self, share._replace(alignment=1))
 
-    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        return numbered(self, self._items(run), at, demand)
-
-    def _items(self, run: Run) -> Generator[Item, None, None]:
+    def items(self, run: Run, demand: Demand) -> Generator[Item, None, None]:
         groups = self.grouper()
         with Cursor(self.source, run) as source:
             while chunk := source.pull(groups.rows_needed(), limit=ROWS_AT_ONCE):
@@ -125,27 +120,22 @@ class Groups(Grouping):
     def spec(self, guess: bool) -> Spec:
         if not guess:
             return specs.UNSEEN
-        key = inferred(self, self.source, self.grouper().key)
+        key = inferred(self, self.source, self._key)
         return key, specs.DatasetSpec(self.source.spec(guess))
 
     def grouper(self) -> _Grouper:
-        return _ByKey(self)
+        return _Grouper(self, self._key, self._capacity, self._window)
 
-
-class _ByKey(_Grouper):
-    _node: Groups
-
-    def key(self, element: Any) -> Any:
-        key = call(self._node.key_func, element)
+    def _key(self, element: Any) -> Any:
+        key = call(self.key_func, element)
         return key if isinstance(key, bytes | str) else np.int64(_integer("key_func", key))
 
-    def capacity(self, key: Any) -> int:
-        node = self._node
-        size = node.window_size if node.window_size_func is None else node.window_size_func(key)
+    def _capacity(self, key: Any) -> int:
+        size = self.window_size if self.window_size_func is None else self.window_size_func(key)
         return checks.positive("the result of window_size_func", size)
 
-    def make(self, key: Any, rows: list[Any]) -> Any:
-        return key, wrap(Stored(Rows(rows, shared=True), origin=self._node.origin))
+    def _window(self, key: Any, rows: list[Any]) -> Any:
+        return key, wrap(Stored(Rows(rows, shared=True), origin=self.origin))
 
 
 @operator("bucket_by_sequence_length")
@@ -175,53 +165,38 @@ class Buckets(Grouping):
             return specs.batched(self.source.spec(guess), None)
         return Padding(self.padded_shapes, self.padding_values).spec(self.source, None, guess)
 
-    def grouper(self) -> _Grouper:
-        return _ByLength(self)
-
     def traits(self) -> Traits:
         return Traits(Resume.REPLAY, batches=True)
 
-
-class _ByLength(_Grouper):
-    _node: Buckets
-
-    def __init__(self, node: Buckets) -> None:
-        super().__init__(node)
-        self._smallest = min(*node.bucket_batch_sizes, ROWS_AT_ONCE)
-        self._shapes, self._axes = node.padded_shapes, None
-        if node.pad_to_bucket_boundary and not node.no_padding and node.padded_shapes is None:
-            declared = node.source.spec(guess=False)
+    def grouper(self) -> _Grouper:
+        shapes, axes, sizes = self.padded_shapes, None, self.bucket_batch_sizes
+        if self.pad_to_bucket_boundary and not self.no_padding and shapes is None:
+            declared = self.source.spec(guess=False)
             if all(getattr(leaf, "shape", None) is not None for leaf in nests.leaves(declared)):
-                self._shapes = nests.map_leaves(lambda leaf: list(leaf.shape), declared)
+                shapes = nests.map_leaves(lambda leaf: list(leaf.shape), declared)
             else:
-                self._axes = _OpenAxes()
+                axes = _OpenAxes()
+        key, make = partial(self._bucket, axes), partial(self._batch, shapes, axes)
+        return _Grouper(self, key, sizes.__getitem__, make, min(*sizes, ROWS_AT_ONCE))
 
-    def rows_needed(self) -> int:
-        return min([self._smallest, *(size - len(rows) for size, rows in self._groups.values())])
-
-    def key(self, element: Any) -> int:
-        node = self._node
-        length = _integer("element_length_func", call(node.element_length_func, element))
-        bucket = bisect_right(node.bucket_boundaries, length)
-        if node.pad_to_bucket_boundary and bucket == len(node.bucket_boundaries):
+    def _bucket(self, axes: _OpenAxes | None, element: Any) -> int:
+        length = _integer("element_length_func", call(self.element_length_func, element))
+        bucket = bisect_right(self.bucket_boundaries, length)
+        if self.pad_to_bucket_boundary and bucket == len(self.bucket_boundaries):
             raise SpecError(
                 f"an element has the length {length}, but with pad_to_bucket_boundary all must be "
-                f"shorter than the last of bucket_boundaries {list(node.bucket_boundaries)}"
+                f"shorter than the last of bucket_boundaries {list(self.bucket_boundaries)}"
             )
-        if self._axes:
-            self._axes.note(element, length)
+        if axes:
+            axes.note(element, length)
         return bucket
 
-    def capacity(self, key: int) -> int:
-        return self._node.bucket_batch_sizes[key]
-
-    def make(self, key: int, rows: list[Any]) -> Any:
-        node = self._node
-        if node.no_padding:
+    def _batch(self, shapes: Any, axes: _OpenAxes | None, bucket: int, rows: list[Any]) -> Any:
+        if self.no_padding:
             return values.stack(rows)
-        shapes = self._axes.shapes() if self._axes else self._shapes
-        longest = node.bucket_boundaries[key] - 1 if node.pad_to_bucket_boundary else None
-        return Padding(shapes, node.padding_values, longest).batch(rows, node.source)
+        longest = self.bucket_boundaries[bucket] - 1 if self.pad_to_bucket_boundary else None
+        padding = Padding(axes.shapes() if axes else shapes, self.padding_values, longest)
+        return padding.batch(rows, self.source)
 
 
 class _OpenAxes:

@@ -54,7 +54,7 @@ class Indexed(Node):
 
     def partition(self, share: Share) -> Node | None:
         size = self.cardinality()
-        return None if size == INFINITE else Selection(self, *share.bounds(0, size), 1)
+        return None if size == INFINITE else Picked(self, Strides(1, 0, 1, *share.bounds(0, size)))
 
     def select(self, indices: Strides | Node) -> Node:
         if isinstance(indices, Strides):
@@ -97,34 +97,17 @@ def range_length(start: int, stop: int, step: int) -> int:
     return max(-((start - stop) // step), 0)
 
 
-@operator("selection")
-class Selection(Indexed):
-    """Evenly spaced rows of another source."""
+@abstract
+class RowNumbers(Indexed):
+    """Says which rows of another plan to take."""
 
-    source: Node = link()
-    start: int
-    stop: int
-    stride: int
-
-    @property
-    def _whole(self) -> Indexed:
-        assert isinstance(self.source, Indexed)
-        return self.source
+    length: int
 
     def spec(self, guess: bool) -> Spec:
-        return self.source.spec(guess)
+        return TensorSpec((), np.int64)
 
     def cardinality(self) -> int:
-        return range_length(self.start, self.stop, self.stride)
-
-    def row_bytes(self) -> int:
-        return self._whole.row_bytes()
-
-    def rows(self, run: Run, which: Which) -> Block:
-        if isinstance(which, range) and self.stride == 1:
-            moved = range(which.start + self.start, which.stop + self.start, which.step)
-            return self._whole.fetch(run, moved)
-        return self._whole.fetch(run, self.start + as_array(which) * self.stride)
+        return self.length
 
 
 @operator("picked", stored=False)
@@ -142,7 +125,8 @@ class Picked(Indexed):
         if not isinstance(strides := self.indices, Strides):
             return int(self.indices.cardinality())
         size = min(self.whole.size(), strides.end)
-        return INFINITE if size == ALL else strides.count(size)
+        endless = size == ALL and self.whole.cardinality() == INFINITE
+        return INFINITE if endless else strides.count(size)
 
     def row_bytes(self) -> int:
         size = self.whole.row_bytes()
@@ -154,6 +138,8 @@ class Picked(Indexed):
             which = self.indices.rows(run, which).columns()
         elif isinstance(which, range) and not strides.shared:
             which = range(strides.begin + which.start, strides.begin + which.stop, which.step)
+        elif strides.width == 1:  # This needs no division.
+            which = strides.position(0) + as_array(which) * strides.period
         else:
             which = strides.positions(as_array(which))
         return self.whole.fetch(run, which)

@@ -17,6 +17,7 @@ from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.specs import Spec, TensorSpec
 from headrace._core.tensors import is_tensor, on_host
 from headrace._ops.indexed import Indexed, Which, as_array
+from headrace._plan.fields import per_node
 from headrace._plan.node import abstract, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
@@ -35,14 +36,11 @@ class InMemory(Indexed):
     def traits(self) -> Traits:
         return Traits(only_picks=True, held=self.block())
 
-    @cached_property
-    def _row_bytes(self) -> int:
+    @per_node
+    def row_bytes(self) -> int:
         block = self.block()
         sample = block.cut(0, min(len(block), 64))
         return max(sample.nbytes // max(len(sample), 1), 1)
-
-    def row_bytes(self) -> int:
-        return self._row_bytes
 
     def rows(self, run: Run, which: Which) -> Block:
         if isinstance(which, range) and which.step == 1:
@@ -132,12 +130,9 @@ class Slices(InMemory):
         """Apart from `tensors`, by which stored states know this stage."""
         return nests.map_leaves(_unnested, self.tensors)
 
-    @cached_property
-    def _block(self) -> Block:
-        return slices_of(self._arrays, shared=True)
-
+    @per_node
     def block(self) -> Block:
-        return self._block
+        return slices_of(self._arrays, shared=True)
 
     def spec(self, guess: bool) -> Spec:
         if self.block().regular:
@@ -180,8 +175,8 @@ def _spec_of_rows(block: Block, guess: bool) -> Spec:
 
 @operator("from_sparse_tensor_slices")
 class SparseSlices(Slices):
-    @cached_property
-    def _block(self) -> Block:
+    @per_node
+    def block(self) -> Block:
         rows = slices_of(self._arrays, shared=True).elements()
         return Rows([row._components() for row in rows], shared=True)
 

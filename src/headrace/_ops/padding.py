@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import chain, pairwise
 from typing import Any
@@ -30,9 +30,7 @@ from headrace._core.spans import Lists, Spans
 from headrace._core.sparse import SparseTensor
 from headrace._core.specs import Shape, SparseTensorSpec, Spec, TensorSpec, string
 from headrace._core.tensors import on_host
-from headrace._ops.batch import Batch, Batching, reshaped
-from headrace._ops.ragged import ragged_leaves
-from headrace._plan import checks
+from headrace._ops.batch import Batch, Batching, ragged_leaves, reshaped
 from headrace._plan.fields import arg, per_node
 from headrace._plan.node import Node, operator
 from headrace._plan.walks import walk
@@ -123,7 +121,7 @@ class Padding:
 
     def batches(self, block: Block, size: int) -> Block | None:
         """Pads lists where they lie, for all groups of `size` rows at once. None if it cannot."""
-        if not all(field.regular or isinstance(field, Lists) for field in fields_in(block)):
+        if not all(part.regular or isinstance(part, Lists) for part in fields_in(block)):
             return None
         made = _map_with_arguments(
             partial(_pad_column, size), block.by_leaf(), self.shapes, self.fills, ""
@@ -392,15 +390,12 @@ def _row_shape(name: str, value: Any) -> tuple[int | None, ...]:
 
 @operator("sparse_batch")
 class SparseBatch(Batching):
-    batch_size: int = arg(checks.positive)
+    drop_remainder: bool = field(init=False, default=False)
     row_shape: tuple[int | None, ...] = arg(_row_shape)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.spec(guess=False)
-
-    def sizes(self) -> Sequence[int]:
-        return (self.batch_size,)
 
     def spec(self, guess: bool) -> Spec:
         row = self.source.spec(guess)
@@ -416,11 +411,8 @@ class SparseBatch(Batching):
         leaves = _gathered(all_elements(blocks), self.source)
         if not isinstance(leaves, _Leaves):
             raise SpecError("sparse_batch needs single arrays, not nests")
-        rows, sizes, shape = (
-            leaves.rows,
-            leaves.sizes,
-            leaves.padded_shape("row_shape", self.row_shape),
-        )
+        rows, sizes = leaves.rows, leaves.sizes
+        shape = leaves.padded_shape("row_shape", self.row_shape)
         counts = sizes.prod(axis=1)
         owner = np.repeat(np.arange(len(rows)), counts)
         cell = np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]

@@ -12,13 +12,14 @@ from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Failure, Item, Rows
 from headrace._core.errors import ArgumentError
 from headrace._core.specs import Spec
+from headrace._ops.bases import Replaying
 from headrace._ops.calls import ROWS_AT_ONCE, call
 from headrace._plan import checks
-from headrace._plan.cursor import Cursor, numbered
+from headrace._plan.cursor import Cursor
 from headrace._plan.fields import arg, link
 from headrace._plan.infer import inferred
-from headrace._plan.node import Stage, operator
-from headrace._plan.protocol import Chunks, Demand, Position
+from headrace._plan.node import operator
+from headrace._plan.protocol import Demand
 from headrace._plan.random_state import RandomState, uniform
 from headrace._plan.run import Run
 from headrace._plan.traits import Resume, Traits
@@ -28,7 +29,7 @@ _PRIOR_COUNT = 10.0
 
 
 @operator("rejection_resample")
-class Resample(Stage):
+class Resample(Replaying):
     class_func: Callable[..., Any] = arg(checks.function)
     target_dist: tuple[float, ...] = arg(checks.shares)
     initial_dist: tuple[float, ...] | None = arg(checks.optional(checks.shares), None)
@@ -52,10 +53,7 @@ class Resample(Stage):
         checks.index_below(name, checks.whole(name, label), len(self.target_dist))
         return label
 
-    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        return numbered(self, self._items(run, demand), at, demand)
-
-    def _items(self, run: Run, demand: Demand) -> Generator[Item, None, None]:
+    def items(self, run: Run, demand: Demand) -> Generator[Item, None, None]:
         key, odds, done = run.key(self.random_state, "resample"), _AcceptanceRates(self), 0
         with Cursor(self.source, run) as source:
             while chunk := source.pull(demand.want, limit=min(demand.want, ROWS_AT_ONCE)):

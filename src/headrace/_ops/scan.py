@@ -14,15 +14,15 @@ from headrace._core import casts, nests, specs, values
 from headrace._core.blocks import Failure, Item, Rows
 from headrace._core.errors import ArgumentTypeError, SpecError
 from headrace._core.specs import Spec
+from headrace._ops.bases import Replaying, SameLength
 from headrace._ops.calls import ROWS_AT_ONCE, Mapper
 from headrace._plan import checks
-from headrace._plan.cursor import Cursor, numbered
+from headrace._plan.cursor import Cursor
 from headrace._plan.fields import arg
 from headrace._plan.infer import inferred
-from headrace._plan.node import Stage, operator
-from headrace._plan.protocol import Chunks, Demand, Position
+from headrace._plan.node import operator
+from headrace._plan.protocol import Demand
 from headrace._plan.run import Run
-from headrace._plan.traits import Resume, Traits
 
 _LARGEST_HALF = 65504
 
@@ -70,16 +70,10 @@ def _copy_of(leaf: Any) -> Any:
 
 
 @operator("scan")
-class Scan(Stage):
+class Scan(Replaying, SameLength):
     initial_state: Any
     scan_func: Callable[..., Any] = arg(checks.function)
     output_signature: Spec = arg(checks.optional(specs.check_spec), None)
-
-    def traits(self) -> Traits:
-        return Traits(Resume.REPLAY)
-
-    def cardinality(self) -> int:
-        return self.source.cardinality()
 
     def spec(self, guess: bool) -> Spec:
         if self.output_signature is not None:
@@ -106,10 +100,7 @@ class Scan(Stage):
 
         return step
 
-    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        return numbered(self, self._items(run, demand), at, demand)
-
-    def _items(self, run: Run, demand: Demand) -> Generator[Item, None, None]:
+    def items(self, run: Run, demand: Demand) -> Generator[Item, None, None]:
         mapper = Mapper(self._stepper(), self.output_signature, False, run.settings.block_bytes)
         with Cursor(self.source, run) as source:
             while chunk := source.pull(demand.want, demand.most, ROWS_AT_ONCE):

@@ -13,12 +13,12 @@ from headrace._core.arrays import Array
 from headrace._core.blocks import Failure
 from headrace._core.errors import ArgumentError
 from headrace._ops.bases import Renumbering
-from headrace._ops.indexed import Indexed, Selection
+from headrace._ops.indexed import Indexed, Picked
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, counting, picking, tagged
 from headrace._plan.fields import arg
 from headrace._plan.indices import Share, Strides
-from headrace._plan.node import INFINITE, Node, Stage, operator
+from headrace._plan.node import INFINITE, Node, Stage, abstract, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._plan.selecting import select
@@ -112,7 +112,8 @@ class Shard(Renumbering):
 
     def _direct(self) -> Node | None:
         if isinstance(self.source, Indexed) and self.source.cardinality() != INFINITE:
-            return Selection(self.source, self.index, self.source.size(), self.num_shards)
+            rows = Strides(self.num_shards, self.index, 1, end=self.source.size())
+            return Picked(self.source, rows)
         return None
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
@@ -137,3 +138,11 @@ def partitioned(stage: Stage, share: Share, **changes: Any) -> Node | None:
     if part is None and not reordering(stage.source):
         part = Shard(stage.source, share.total, share.number, origin=stage.origin)
     return part and stage.altered(source=part, **changes)
+
+
+@abstract
+class Resizing(Stage):
+    """Runs on any share of its input. It changes the number of rows, so it needs no alignment."""
+
+    def partition(self, share: Share) -> Node | None:
+        return partitioned(self, share._replace(alignment=1))

@@ -19,7 +19,7 @@ from headrace._core.ragged import splits_of
 from headrace._core.spans import Lists, Packed, Spans
 from headrace._core.specs import Spec
 from headrace._kernel import rng as kernel
-from headrace._ops.bases import Picking
+from headrace._ops.bases import Picking, SameLength
 from headrace._ops.indexed import GATHERED, Indexed, Range
 from headrace._ops.shard import partitioned
 from headrace._plan import checks
@@ -38,7 +38,7 @@ _TRAITS = Traits(shuffles=True, keeps_rows=True, only_picks=True, exact_partitio
 
 
 @operator("shuffle")
-class Shuffle(Picking):
+class Shuffle(Picking, SameLength):
     buffer_size: int = arg(checks.at_least(1, UNKNOWN_CARDINALITY=UNKNOWN))
     random_state: RandomState = link(kw_only=True)
     part: tuple[int, ...] = ()
@@ -48,9 +48,6 @@ class Shuffle(Picking):
         super().__post_init__()
         if self.buffer_size == UNKNOWN and is_endless(self.source):
             raise ArgumentError("buffer_size asks for the whole of a dataset that has no end")
-
-    def cardinality(self) -> int:
-        return self.source.cardinality()
 
     def traits(self) -> Traits:
         resume = Resume.SEEK if isinstance(self.source, Indexed) else Resume.REPLAY
@@ -255,11 +252,8 @@ class _Stream:
             done += len(places)
 
     def _after(self, sliding: bool = False, drained: int | None = None) -> After:
-        (first, checkpoint), consumed, failures = (
-            self._checkpoints[0],
-            self._consumed,
-            self._failures,
-        )
+        first, checkpoint = self._checkpoints[0]
+        consumed, failures = self._consumed, self._failures
         if sliding:
             return lambda rows: _Position(checkpoint(), first, consumed + rows)
         if drained is None:

@@ -17,12 +17,11 @@ from headrace._core import nests
 from headrace._core.arrays import Array, encode
 from headrace._core.blocks import Block, Columns
 from headrace._core.errors import ArgumentError, ArgumentTypeError
-from headrace._core.specs import Spec, TensorSpec
 from headrace._kernel import rng as kernel
 from headrace._ops.bases import Picking
 from headrace._ops.calls import call
 from headrace._ops.filter import Filter
-from headrace._ops.indexed import Indexed, Picked, Which, as_array
+from headrace._ops.indexed import Picked, RowNumbers, Which, as_array
 from headrace._ops.shard import by_number, partitioned, require_seeded
 from headrace._ops.take import Repeat
 from headrace._plan import checks
@@ -59,8 +58,7 @@ def _key_bytes(key: Any) -> bytes:
 
 
 def _between(numbers: Array, low: float, high: float) -> Array:
-    inside: Array = (low <= numbers) & (numbers < high)
-    return inside
+    return (low <= numbers) & (numbers < high)
 
 
 @operator("split")
@@ -124,7 +122,8 @@ class Split(Picking):
         if size not in self._members_by_size:
             firsts = range(0, size, _ROWS_AT_ONCE)
             runs = (at + self.choose(at, min(size - at, _ROWS_AT_ONCE)) for at in firsts)
-            self._members_by_size[size] = _Members(packed(0, runs, size, None))
+            offsets = packed(0, runs, size, None)
+            self._members_by_size[size] = _Members(offsets.count, offsets)
         return self._members_by_size[size]
 
     def hoisted(self) -> Stage | None:
@@ -198,16 +197,10 @@ class Split(Picking):
 
 
 @operator("members", stored=False)
-class _Members(Indexed):
+class _Members(RowNumbers):
     """The row numbers of a part, which are packed as offsets are."""
 
     offsets: Offsets
-
-    def spec(self, guess: bool) -> Spec:
-        return TensorSpec((), np.int64)
-
-    def cardinality(self) -> int:
-        return self.offsets.count
 
     def rows(self, run: Run, which: Which) -> Block:
         found = self.offsets.locate(np.ascontiguousarray(as_array(which)))

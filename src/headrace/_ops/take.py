@@ -12,9 +12,8 @@ import numpy as np
 from headrace._core import specs
 from headrace._core.blocks import Block, Failure
 from headrace._core.specs import Spec
-from headrace._ops.agreement import Agreement
 from headrace._ops.bases import Picking, Renumbering
-from headrace._ops.gathering import FromParts
+from headrace._ops.gathering import Agreement, FromParts
 from headrace._ops.indexed import Indexed
 from headrace._ops.shard import partitioned
 from headrace._plan import checks

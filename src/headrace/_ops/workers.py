@@ -93,18 +93,11 @@ class _Worker:
         _lifelines.add(self._lifeline)
         self.mapper = b""
         with theirs, held:
+            path, pipes = json.dumps(list(map(str, sys.path))), [theirs.fileno(), held.fileno()]
             self.process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-c",
-                    _START,
-                    json.dumps(list(map(str, sys.path))),
-                    str(theirs.fileno()),
-                    str(held.fileno()),
-                    str(number),
-                ],
+                [sys.executable, "-c", _START, path, *map(str, pipes), str(number)],
                 stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno(), held.fileno()],
+                pass_fds=pipes,
                 process_group=0,  # Ctrl-C is for the parent, which then ends its workers.
             )
 

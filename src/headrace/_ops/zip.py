@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,12 @@ from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Columns, Failure, Rows
 from headrace._core.errors import ArgumentError
 from headrace._core.specs import Spec, TensorSpec
+from headrace._ops.bases import SameLength
 from headrace._ops.calls import ROWS_AT_ONCE
 from headrace._ops.elementwise import Elementwise
 from headrace._ops.indexed import int64, spaced
 from headrace._plan.cursor import Cursor, counting
-from headrace._plan.fields import arg, link
+from headrace._plan.fields import arg, link, per_node
 from headrace._plan.indices import Strides
 from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, operator
 from headrace._plan.protocol import After, Chunks, Demand, Position
@@ -54,11 +54,8 @@ class Zip(Node):
     def spec(self, guess: bool) -> Spec:
         return nests.map_leaves(lambda at: self.parts[at].spec(guess), self.structure)
 
+    @per_node
     def cardinality(self) -> int:
-        return self._cardinality
-
-    @cached_property
-    def _cardinality(self) -> int:
         """Kept, since a dataset that is zipped with itself would be asked twice at each level."""
         sizes = [part.cardinality() for part in self.parts]
         if UNKNOWN in sizes:
@@ -101,7 +98,7 @@ def _together(afters: Sequence[After]) -> After:
 
 
 @operator("enumerate")
-class Enumerate(Stage):
+class Enumerate(SameLength):
     """A failure uses up a number, so that a row's number does not depend on the others' fate."""
 
     start: int = arg(int64, 0)
@@ -111,9 +108,6 @@ class Enumerate(Stage):
 
     def traits(self) -> Traits:
         return Traits(keeps_rows=True, only_picks=True, counts=True)
-
-    def cardinality(self) -> int:
-        return self.source.cardinality()
 
     def row_count(self, read: bool) -> int:
         return count_rows(self.source, read)

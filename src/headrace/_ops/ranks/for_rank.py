@@ -8,17 +8,18 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from headrace._core import nests, specs
 from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.specs import Spec
+from headrace._ops.bases import SameLength
 from headrace._ops.batch import Batch, Batching, Rebatch, Unbatch
 from headrace._ops.elementwise import Elementwise
 from headrace._ops.global_shuffle import placeholder_plan
 from headrace._ops.group import Buckets
 from headrace._ops.padding import PaddedBatch, RaggedBatch
-from headrace._ops.ranks.lanes import Lanes, batch_sizes, batchings
+from headrace._ops.ranks.lanes import Lanes, RankLanes, batch_sizes, batchings
 from headrace._ops.ranks.rows import Counted, Streamed, obstacle, rows_before
 from headrace._ops.ranks.slicing import DropShort, RankInfo, Sliced
 from headrace._ops.take import Repeat, Skip, Take
@@ -68,9 +69,7 @@ class ForRank(Ranked):
 
     @cached_property
     def placeholder(self) -> ForRank:
-        made = placeholder_plan(self)
-        assert isinstance(made, ForRank)
-        return made
+        return cast(ForRank, placeholder_plan(self))
 
     def _require_dividing(self) -> None:
         if not (found := batchings(self.source)):
@@ -144,10 +143,8 @@ class ForRank(Ranked):
         marks = False
         node: Node
         if isinstance(base, Lanes):
-            node = base.for_rank_info(
-                rank_info,
-                self._runs_all_lanes() or (rank_info.world_size == 1 and not rank_info.pad),
-            )
+            runs_all = self._runs_all_lanes() or (rank_info.world_size == 1 and not rank_info.pad)
+            node = base.stand_in(RankLanes(base, rank_info, runs_all))
         elif isinstance(base, Batching) and _divides(base):
             # A batch that ends a pass and is dropped still counts for a `take` or `skip` after
             # `repeat`.
@@ -178,7 +175,7 @@ class ForRank(Ranked):
                 return
             # The first rank has one row more than the last.
             rows, (size, *others) = rows_before(base).cardinality(), regrouping.sizes()
-            same = (rows // self.world_size + regrouping.drops()) % size > 0
+            same = (rows // self.world_size + regrouping.drop_remainder) % size > 0
             if same and not (counting or others):
                 return
         if not is_endless(regrouping):
@@ -239,11 +236,8 @@ class ForRank(Ranked):
 
 
 @operator("vetted", stored=False)
-class _Validated(Stage):
+class _Validated(SameLength):
     """Checks the datasets that functions make as `ForRank` checks the plan."""
-
-    def cardinality(self) -> int:
-        return self.source.cardinality()
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         run = replace(run.validated_by(_require_alike), replicated=True)
@@ -301,7 +295,7 @@ def _short(node: Node) -> int:
 
 def _last_rows(batch: Batching) -> int | None:
     """The rows of a short last batch: 0 if there is none, and None if only reading tells."""
-    rows = 0 if batch.drops() else rows_before(batch).cardinality()
+    rows = 0 if batch.drop_remainder else rows_before(batch).cardinality()
     if rows in (0, INFINITE):
         return 0
     return None if rows == UNKNOWN or len(batch.sizes()) > 1 else rows % batch.sizes()[0]

@@ -16,7 +16,7 @@ import numpy as np
 from headrace._core.blocks import Block, Columns, Failure, Item
 from headrace._core.errors import SpecError
 from headrace._core.specs import Spec
-from headrace._ops.batch import Batching, SelectedBatches, Unbatch
+from headrace._ops.batch import Batching, SelectedBatches, Unbatch, next_rows
 from headrace._ops.ranks.slicing import DROPPED, RankInfo
 from headrace._ops.take import Rounds
 from headrace._ops.zip import side_by_side
@@ -69,7 +69,7 @@ class RankSlices(Stage):
         return self._full // self.rank_info.world_size
 
     def spec(self, guess: bool) -> Spec:
-        fixed = self.rank_info.pad or self.whole.drops()
+        fixed = self.rank_info.pad or self.whole.drop_remainder
         return self.rank_info.spec(self.whole.spec(guess), self._size if fixed else None)
 
     def select(self, indices: Strides | Node) -> Node | None:
@@ -80,13 +80,13 @@ class RankSlices(Stage):
         """Whether a short last batch of this many rows is a step."""
         return (
             rows > 0
-            and not self.whole.drops()
+            and not self.whole.drop_remainder
             and (self.marks_dropped or self.rank_info.keeps(rows))
         )
 
     def _gathered(self, rows: Cursor, count: int, real: int) -> Item:
         """The slice of the next `count` rows. The first failure among them stands for it."""
-        items = _next_rows(rows, count)
+        items = next_rows(rows, count)
         if failure := _failure_in(items):
             return failure
         blocks = self.rank_info.filled(
@@ -95,14 +95,6 @@ class RankSlices(Stage):
         if isinstance(made := self.whole._made(blocks), Failure):
             return made
         return self.rank_info.element(made.elements()[0], real, self._size)
-
-
-def _next_rows(rows: Cursor, count: int) -> list[Item]:
-    items = []
-    while count and (chunk := rows.pull(count, ALL, count)):
-        items.append(chunk[0])
-        count -= len(chunk[0])
-    return items
 
 
 def _failure_in(items: list[Item]) -> Failure | None:
@@ -124,9 +116,8 @@ class Counted(RankSlices):
         steps, rest = (ALL, 0) if total == INFINITE else divmod(total, full)
         own = replace(strides.until(steps), tally=None).of_rows(full, True)
         own = replace(own, start=own.start + self.rank_info.rank * size, width=size)
-        batches = SelectedBatches(
-            select(self.source, own), self.whole.altered(batch_size=size), own
-        )
+        rows, whole = select(self.source, own), self.whole.altered(batch_size=size)
+        batches = SelectedBatches(rows, size, whole.drop_remainder, whole=whole, strides=own)
         with Cursor(self.whole.stand_in(batches), run, [[upstream, 0], 0]) as source:
             given = 0
             while chunk := source.pull(demand.want, demand.most):
@@ -199,9 +190,9 @@ class _RankRows(Stage):
         strides, full, rank_info = slices.strides, slices._full, slices.rank_info
         with Cursor(self.source, run, upstream) as source:
             while step < strides.end:
-                items = _next_rows(source, full)
+                items = next_rows(source, full)
                 count, failure = sum(map(len, items)), _failure_in(items)
-                kept = count == full or (not slices.whole.drops() and rank_info.keeps(count))
+                kept = count == full or (not slices.whole.drop_remainder and rank_info.keeps(count))
                 if count < full and not slices._is_step(count) and not failure:
                     break
                 if failure and step < strides.begin and not strides.anew:

@@ -71,10 +71,6 @@ class RankInfo:
 ALONE = RankInfo.of(0, 1, False)
 
 
-def rows_of(batch: Any, shared: bool) -> Block:
-    return slices_of(batch, shared)
-
-
 @operator("sliced", stored=False)
 class Sliced(Elementwise):
     """A rank's slice of global batches that it makes in full."""
@@ -116,7 +112,7 @@ class Sliced(Elementwise):
     def _slices(self, batches: Block) -> Iterator[Item]:
         for batch in batches.elements():
             try:
-                yield self._slice(rows_of(batch, batches.shared))
+                yield self._slice(slices_of(batch, batches.shared))
             except SpecError as error:
                 error.add_note("A function that does not keep the rows belongs after for_rank.")
                 yield Failure(error)
