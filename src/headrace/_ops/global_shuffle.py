@@ -40,7 +40,7 @@ class _Permutation(RowNumbers):
 
     def rows(self, run: Run, which: Which) -> Block:
         key = run.key(self.random_state, "global_shuffle", *self.part)
-        numbers = as_array(which).astype(np.int64)
+        numbers = as_array(which) if isinstance(which, range) else np.array(which, np.int64)
         kernel.permute(key, self.length, numbers)
         return Columns(numbers, len(numbers))
 
