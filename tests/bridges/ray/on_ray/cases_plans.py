@@ -13,6 +13,7 @@ from pipelines import PIPELINES, write_files
 
 import headrace as hr
 from headrace._core import nests
+from headrace._plan.walks import walk
 from headrace.testing import _outcomes
 
 D = hr.Dataset
@@ -151,7 +152,7 @@ def compared(rows, in_order):
 @pytest.mark.parametrize("name", PLANS)
 def test_the_rows_are_those_of_plain_iteration(name, folder, tasks_of):
     dataset = PLANS[name](folder)
-    kinds = {node.kind for node in hr._plan.node.walk(dataset._node)}
+    kinds = {node.kind for node in walk(dataset._node)}
     in_order = not kinds & MIXING
     refusal = None
     try:
