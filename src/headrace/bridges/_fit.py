@@ -1,8 +1,8 @@
-"""Holding elements to their dataset's spec, for a framework that has been promised it."""
+"""Fitting elements to a framework: to the spec that it was promised, and to its types."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from headrace._core import casts, nests, specs, values
 from headrace._core.arrays import Array, too_wide
 from headrace._core.blocks import Block
-from headrace._core.errors import SpecError
+from headrace._core.errors import HeadraceError, SpecError
 from headrace._core.specs import LeafSpec, TensorSpec
 from headrace._plan.node import Node
 
@@ -55,7 +55,12 @@ class Fit:
             else:
                 nests.combine(listed, [self.spec, *block.elements()])
         except SpecError as error:
-            raise self.misfit(error) from None
+            told = "was inferred from the first elements" if self.inferred else "is declared"
+            raise SpecError(
+                f"an element does not fit the dataset's spec: {error}. The spec "
+                f"{specs.show(self.spec)} {told}. Declare one that all elements fit with "
+                "output_signature= on the stage that makes them, with None for a size that varies"
+            ) from None
         return found
 
     def arrays(self, element: Any) -> list[Array] | None:
@@ -63,13 +68,18 @@ class Fit:
         found: list[Array] = []
         return found if _gather(self.spec, element, found) else None
 
-    def misfit(self, what: object) -> SpecError:
-        told = " was inferred from the first elements" if self.inferred else " is declared"
-        return SpecError(
-            f"an element does not fit the dataset's spec: {what}. The spec "
-            f"{specs.show(self.spec)}{told}. Declare one that all elements fit with "
-            "output_signature= on the stage that makes them, with None for a size that varies"
-        )
+
+def map_with_paths(fn: Callable[[Any, str], Any], nest: Any, path: str = "") -> Any:
+    return nests.combine(lambda leaves, at: fn(leaves[0], at), [nest], path)
+
+
+def converted(convert: Callable[..., Any], element: Any) -> Any:
+    """Paths take time, so `convert` gets a leaf's path only when it is run again for an error."""
+    try:
+        return nests.map_leaves(convert, element)
+    except HeadraceError:
+        pass
+    return map_with_paths(convert, element)
 
 
 def narrowed(array: Array, dtype: Any, path: str, remedy: str) -> Array:

@@ -60,8 +60,7 @@ class JaxDataset(OnDevices):
             return _put(element, self._sharding, "")
 
 
-def to_jax(dataset: Handle, sharding: Any = None) -> JaxDataset:
-    return JaxDataset(dataset, sharding)
+to_jax = JaxDataset
 
 
 def _checked(sharding: Any) -> Any:
@@ -101,7 +100,7 @@ def _put(value: Any, sharding: Any, path: str) -> Any:
     elif not isinstance(value, np.ndarray | jax.Array):
         value = on_host(value, path)
     if isinstance(value, np.ndarray | np.generic) and _is_held(value.dtype):
-        return _put_dense(_aligned(narrowed_for_jax(np.asarray(value), path)), sharding, path)
+        return _put_dense(host_array(np.asarray(value), path), sharding, path)
     if isinstance(value, SparseTensor) and _is_held(value.dtype):
         return _put_sparse(value, sharding, path)
     if isinstance(value, RaggedTensor) and _is_held(value.dtype):
@@ -118,18 +117,13 @@ def _is_held(dtype: np.dtype[Any]) -> bool:
     return dtype.kind == "b" or bool(jax.dtypes.issubdtype(dtype, np.number))
 
 
-def narrowed_for_jax(array: Array, path: str) -> Array:
+def host_array(array: Array, path: str) -> Array:
+    """In the dtype that JAX would give it, and ready to be put on a device."""
     native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
-    return narrowed(array, jax.dtypes.canonicalize_dtype(native), path, _WIDEST)
-
-
-def _aligned(array: Array) -> Array:
-    """On the CPU, JAX takes over aligned memory. Its own copy of any other costs more than this."""
-    if (
-        array.nbytes < WORTH_ALIGNING
-        or not array.ctypes.data % ALIGNMENT
-        or jax.default_backend() != "cpu"
-    ):
+    array = narrowed(array, jax.dtypes.canonicalize_dtype(native), path, _WIDEST)
+    # On the CPU, JAX takes over aligned memory. Its own copy of any other costs more than this.
+    worth_copying = array.nbytes >= WORTH_ALIGNING and array.ctypes.data % ALIGNMENT
+    if not worth_copying or jax.default_backend() != "cpu":
         return array
     copy = aligned(array.shape, array.dtype)
     copy[...] = array
@@ -189,8 +183,5 @@ def _put_sparse(sparse: SparseTensor, sharding: Any, path: str) -> Any:
         )
     if isinstance(sharding, NamedSharding):
         sharding = sharding.update(spec=PartitionSpec())
-    parts = (
-        narrowed_for_jax(sparse.values, path),
-        narrowed_for_jax(sparse.indices, f"{path}.indices"),
-    )
+    parts = host_array(sparse.values, path), host_array(sparse.indices, f"{path}.indices")
     return BCOO(jax.device_put(parts, sharding), shape=sparse.shape)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 import numpy as np
@@ -14,10 +14,11 @@ from keras.src.trainers.data_adapters.tf_dataset_adapter import make_class_weigh
 
 from headrace._core import nests, specs
 from headrace._core.arrays import Array
-from headrace._core.errors import ArgumentError, HeadraceError, StateError
+from headrace._core.errors import ArgumentError, StateError
 from headrace._core.ragged import RaggedTensor
 from headrace._core.sparse import SparseTensor
 from headrace._core.tensors import on_host
+from headrace._dataset import Dataset
 from headrace._dataset.base import dataset_of
 from headrace._plan.epochs import dry_run, named_run
 from headrace._plan.iterator import DatasetIterator
@@ -26,10 +27,7 @@ from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.ranks import ranked
 from headrace._plan.run import Run
 from headrace._plan.walks import shown_length, walk
-from headrace.bridges._fit import narrowed, ragged_refusal
-
-if TYPE_CHECKING:
-    from headrace._dataset import Dataset
+from headrace.bridges._fit import converted, map_with_paths, narrowed, ragged_refusal
 
 UNKNOWN_KERAS = (
     f"Keras {keras.__version__} runs its epochs in a way that to_keras does not know. "
@@ -76,19 +74,10 @@ class Adapter(PyDatasetAdapter):  # type: ignore[misc]
         return batches
 
     def _get_iterator(self) -> Iterator[Any]:
-        dense = _densifier()
+        dense = partial(_dense, _narrower())
         with DatasetIterator(*self.chosen[0]) as batches:
             for batch in batches:
-                try:
-                    arrays = nests.map_leaves(dense, batch)
-                except HeadraceError:
-                    # Fields' names are costly, so they are worked out only for the message.
-                    arrays = None
-                yield self._standardize_batch(
-                    nests.combine(lambda found, path: dense(found[0], path), [batch])
-                    if arrays is None
-                    else arrays
-                )
+                yield self._standardize_batch(converted(dense, batch))
 
     def get_jax_iterator(self, **options: Any) -> Any:
         if options.get("super_batch"):
@@ -99,7 +88,7 @@ class Adapter(PyDatasetAdapter):  # type: ignore[misc]
         """Keras only iterates over it. A real `DataLoader` would cost more than most batches."""
         import torch
 
-        example = cache(_empty_tensor)
+        example = cache(_empty)
 
         def tensor(array: Array) -> Any:
             if array.dtype.isbuiltin == 1 and array.flags.carray:
@@ -110,7 +99,7 @@ class Adapter(PyDatasetAdapter):  # type: ignore[misc]
 
     def get_tf_dataset(self) -> Any:
         crossed = dataset_of(_ChosenPass(self.node, self.chosen)).to_tensorflow()._untuned
-        nests.combine(require_batch, [self.node.spec(guess=True)])
+        map_with_paths(require_batch, self.node.spec(guess=True))
         if self.class_weight:
             return crossed.map(make_class_weight_map_fn(self.class_weight))
         return crossed
@@ -153,51 +142,46 @@ def _for_this_process(dataset: Dataset) -> Dataset:
     return dataset.shard(shards, distribution.data_shard_id)
 
 
-def require_batch(found: Sequence[Any], path: str) -> Any:
-    if getattr(found[0], "shape", None) == ():
+def require_batch(leaf: Any, path: str) -> None:
+    if getattr(leaf, "shape", None) == ():
         raise ArgumentError(
             f"Keras takes batches, and {nests.field_name(path)} is a scalar. "
             "Call batch() before to_keras()"
         )
-    return found[0]
 
 
-def _empty_tensor(dtype: np.dtype[Any]) -> Any:
+def _empty(dtype: np.dtype[Any]) -> Any:
     """It shows the dtype and the device that Keras gives to an array of this dtype."""
     return keras.ops.convert_to_tensor(np.zeros(0, dtype))
 
 
-def _densifier() -> Callable[..., Array]:
-    """Gives the function that turns a leaf into an array which the backend holds without loss."""
-    backend = keras.backend.backend()
-    if backend == "jax":
-        from headrace.bridges._jax import _aligned, narrowed_for_jax
+def _narrower() -> Callable[[Array, str], Array]:
+    """Gives the function that puts an array in the dtype that the backend would give it."""
+    if keras.backend.backend() == "jax":
+        from headrace.bridges._jax import host_array
 
-        def narrow(array: Array, path: str) -> Array:
-            return _aligned(narrowed_for_jax(array, path))
-    else:
-        kept = cache(
-            lambda dtype: np.dtype(keras.backend.standardize_dtype(_empty_tensor(dtype).dtype))
+        return host_array
+    kept = cache(lambda given: np.dtype(keras.backend.standardize_dtype(_empty(given).dtype)))
+
+    def narrow(array: Array, path: str) -> Array:
+        remedy = ", which Keras makes of it. Scale it in a map"
+        return array if array.itemsize < 8 else narrowed(array, kept(array.dtype), path, remedy)
+
+    return narrow
+
+
+def _dense(narrow: Callable[[Array, str], Array], leaf: Any, path: str = "") -> Array:
+    """An array which the backend holds without loss."""
+    if type(leaf) is not np.ndarray or not leaf.ndim:
+        require_batch(leaf, path)
+        leaf = on_host(leaf, path)
+        if isinstance(leaf, SparseTensor):
+            leaf = leaf.to_dense()
+        elif isinstance(leaf, RaggedTensor):
+            raise ragged_refusal(path, f"Keras on its {keras.backend.backend()} backend")
+    if getattr(leaf, "dtype", specs.string).kind in "OmM":
+        raise ArgumentError(
+            f"{nests.field_name(path)} is {specs.spec_of(leaf)}, and Keras takes only numbers on "
+            f"its {keras.backend.backend()} backend. Turn it into numbers with map, or leave it out"
         )
-
-        def narrow(array: Array, path: str) -> Array:
-            if array.itemsize < 8:
-                return array
-            remedy = ", which Keras makes of it. Scale it in a map"
-            return narrowed(array, kept(array.dtype), path, remedy)
-
-    def dense(leaf: Any, path: str = "") -> Array:
-        if type(leaf) is not np.ndarray or not leaf.ndim:
-            leaf = on_host(require_batch([leaf], path), path)
-            if isinstance(leaf, SparseTensor):
-                leaf = leaf.to_dense()
-            elif isinstance(leaf, RaggedTensor):
-                raise ragged_refusal(path, f"Keras on its {backend} backend")
-        if getattr(leaf, "dtype", specs.string).kind in "OmM":
-            raise ArgumentError(
-                f"{nests.field_name(path)} is {specs.spec_of(leaf)}, and Keras takes only numbers "
-                f"on its {backend} backend. Turn it into numbers with map, or leave it out"
-            )
-        return narrow(leaf, path)
-
-    return dense
+    return narrow(leaf, path)

@@ -30,9 +30,7 @@ class FollowFit(Callback):  # type: ignore[misc]
         self._epochs, self._begun, self._restored = epochs, False, False
         self._bars = {bar: bar.target for bar in callbacks if isinstance(bar, ProgbarLogger)}
         self._backups = [each for each in callbacks if isinstance(each, BackupAndRestore)]
-        self._drawn = [
-            random_state for random_state in epochs.node.random_states if random_state.drawn
-        ]
+        self._drawn = [each for each in epochs.node.random_states if each.drawn]
         # Each restores in turn, so the weights are those of the last.
         for backup in reversed(self._backups):
             if position := _read(backup._training_metadata_path):

@@ -60,9 +60,7 @@ class Epochs:
         """None unless the pass is one whose end is found by looking at the next batch."""
 
     def first_untrained(self) -> int:
-        return max(
-            (_trained.get(random_state, 0) for random_state in self.node.random_states), default=0
-        )
+        return max((_trained.get(each, 0) for each in self.node.random_states), default=0)
 
     def seek(self, epoch: int, step: int = 0) -> int:
         """Goes to a step of `fit`. Returns its epoch, or the next if no step of that is left."""

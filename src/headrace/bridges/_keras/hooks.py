@@ -12,30 +12,29 @@ calling the first, it refuses a `KerasDataset` as unknown. Without the second, `
 
 from __future__ import annotations
 
-import threading
 import weakref
 from collections.abc import Iterator
+from contextvars import ContextVar
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from keras.callbacks import CallbackList
 from keras.src.trainers.epoch_iterator import EpochIterator
 
-from headrace._core import nests
 from headrace._core.errors import ArgumentError
+from headrace._dataset import Dataset
+from headrace.bridges._fit import map_with_paths
 from headrace.bridges._keras.adapter import Adapter, require_batch
 from headrace.bridges._keras.callback import FollowFit
 from headrace.bridges._keras.epochs import Epochs
-
-if TYPE_CHECKING:
-    from headrace._dataset import Dataset
 
 
 class KerasDataset:
     """What `to_keras` gives."""
 
-    def __init__(self, dataset: Dataset) -> None:
-        self._dataset = dataset
+    def __init__(self, dataset: Any) -> None:
+        map_with_paths(require_batch, dataset._node.spec(guess=False))
+        self._dataset: Dataset = dataset
 
     def __len__(self) -> int:
         return len(self._dataset)
@@ -50,24 +49,17 @@ class KerasDataset:
         return f"<for Keras: {self._dataset!r}>"
 
 
-def to_keras(dataset: Any) -> KerasDataset:
-    nests.combine(require_batch, [dataset._node.spec(guess=False)])
-    return KerasDataset(dataset)
+to_keras = KerasDataset
 
-
-class _Latest(threading.local):
-    epochs: weakref.ref[Epochs] | None = None
-    """Those of this thread's newest `EpochIterator`. `fit` makes it just before it begins."""
-
-
-_latest = _Latest()
+_latest: ContextVar[weakref.ref[Epochs] | None] = ContextVar("latest", default=None)
+"""Those of this thread's newest `EpochIterator`. `fit` makes it just before it begins."""
 _keras_init = EpochIterator.__init__
 _keras_on_train_begin = CallbackList.on_train_begin
 
 
 @wraps(_keras_init)
 def _init(self: Any, x: Any, *others: Any, **options: Any) -> None:
-    _latest.epochs = None
+    _latest.set(None)
     if not isinstance(x, KerasDataset):
         _keras_init(self, x, *others, **options)
         return
@@ -83,12 +75,13 @@ def _init(self: Any, x: Any, *others: Any, **options: Any) -> None:
     self._enumerate_iterator = epochs
     # Keras 3.12 gives this warning at the end of any epoch of unknown length.
     self._interrupted_warning = lambda: None
-    _latest.epochs = weakref.ref(epochs)
+    _latest.set(weakref.ref(epochs))
 
 
 @wraps(_keras_on_train_begin)
 def _on_train_begin(self: Any, *args: Any, **options: Any) -> None:
-    epochs, _latest.epochs = _latest.epochs and _latest.epochs(), None
+    epochs = latest() if (latest := _latest.get()) else None
+    _latest.set(None)
     # A user's own CallbackList may have served an earlier fit.
     self.callbacks = [each for each in self.callbacks if not isinstance(each, FollowFit)]
     _keras_on_train_begin(self, *args, **options)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from contextlib import suppress
-from stat import S_ISDIR, S_ISREG
+from os.path import exists, isdir, isfile
 from typing import TypeGuard
 
 from headrace._core.errors import ArgumentError
@@ -19,33 +17,31 @@ from headrace._storage.paths import STDIN
 from headrace._storage.urls import Url
 
 
-def _shares(node: Node) -> bool:
+def _divides(node: Node) -> bool:
     """Whether the partitions of a plan have just its rows."""
     if isinstance(node, Partition):
-        return _shares(node.lowered)
+        return _divides(node.lowered)
     if isinstance(node, Indexed) and node.cardinality() != INFINITE:
         return True
     traits = node.traits()
     exact = traits.row_local or traits.exact_partitions or not node.inputs
-    return exact and all(map(_shares, node.inputs)) and node.partition(Share(2, 0)) is not None
+    return exact and all(map(_divides, node.inputs)) and node.partition(Share(2, 0)) is not None
 
 
-def _stretch(node: Node, count: int, index: int) -> Node | None:
+def _row_range(node: Node, count: int, index: int) -> Node | None:
     """Consecutive positions of the output. None if there are none for this part."""
     size = node.cardinality()
     start, stop = (size * at // count for at in (index, index + 1))
-    return (
-        select(node, Strides(period=size, start=start, width=stop - start))
-        if stop > start
-        else None
-    )
+    if start == stop:
+        return None
+    return select(node, Strides(period=size, start=start, width=stop - start))
 
 
 def _seeks(node: Node) -> bool:
-    """Whether a stretch skips the others' reading and the user's work on them."""
+    """Whether a range of rows skips the others' reading and the user's work on them."""
     if node.cardinality() < 0:
         return False
-    last = _stretch(node, 2, 1)
+    last = _row_range(node, 2, 1)
     dealt = [stage.source for stage in walk(last) if isinstance(stage, KeepRows)] if last else []
     return all(
         isinstance(stage, Indexed) or (stage.traits().shuffles and stage.traits().only_picks)
@@ -59,7 +55,7 @@ def _follows(node: Node) -> TypeGuard[Stage]:
 
 
 def _cuts(node: Node) -> bool:
-    return _shares(node) or _seeks(node) or (_follows(node) and _cuts(node.source))
+    return _divides(node) or _seeks(node) or (_follows(node) and _cuts(node.source))
 
 
 def obstacle(node: Node) -> Node | None:
@@ -74,10 +70,10 @@ def part_of(node: Node, count: int, index: int) -> Node | None:
     """For a plan with no `obstacle`. None stands for an empty part."""
     if count == 1:
         return node
-    if _shares(node):
+    if _divides(node):
         return Partition(node, count, index)
     if _seeks(node):
-        return _stretch(node, count, index)
+        return _row_range(node, count, index)
     assert _follows(node)
     part = part_of(node.source, count, index)
     return part and node.altered(source=part)
@@ -86,12 +82,8 @@ def part_of(node: Node, count: int, index: int) -> Node | None:
 def require_own_draws(inner: Node) -> None:
     """For what `flat_map` or `interleave` makes in a part, which numbers its elements from 0."""
     for node in walk(inner) if inner.random_states else ():
-        random_state = getattr(node, "random_state", None)
-        if (
-            random_state
-            and not (random_state.drawn or random_state.per_element)
-            and not _shares(inner)
-        ):
+        state = getattr(node, "random_state", None)
+        if state and not (state.drawn or state.per_element) and not _divides(inner):
             raise ArgumentError(
                 f"{node.where()}, serves many elements of a flat_map or interleave, and would give "
                 "other rows in a partition. Add it inside the function, or pass partitions=1"
@@ -101,10 +93,8 @@ def require_own_draws(inner: Node) -> None:
 def _is_private(path: str) -> bool:
     if isinstance(path, Url):
         return path.scheme == "memory"
-    with suppress(OSError):  # Reading reports it.
-        mode = os.stat(path).st_mode
-        return path == STDIN or not (S_ISREG(mode) or S_ISDIR(mode))
-    return path == STDIN
+    # Reading reports a missing file.
+    return path == STDIN or (exists(path) and not (isfile(path) or isdir(path)))
 
 
 def require_readable(last: Node) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -70,7 +70,7 @@ class _InStore(Indexed):
 
 @operator(ReadFiles.kind, stored=False)
 class _Compared(ReadFiles):
-    """A share whose tables must be like the first of the whole, and not only like its own."""
+    """A partition whose tables must be like the first of the whole, and not only like its own."""
 
     def reading(self, run: Run, at: Position) -> FilePass:
         reading = super().reading(run, at)
@@ -89,11 +89,11 @@ def _stored(node: Slices, count: int) -> Node:
     return _InStore(pieces, step, size, node.row_bytes(), spec, origin=node.origin)
 
 
-def _rewritten(last: Node, new: dict[Node, Node]) -> Node:
-    """With each key of `new` exchanged for its value, whose inputs are exchanged in turn."""
+def _rewritten(last: Node, change: Callable[[Any], Node]) -> Node:
+    """With each node exchanged for what `change` gives, whose inputs are exchanged in turn."""
     done: dict[Node, Node] = {}
     for node in walk(last):
-        made = new.get(node, node)
+        made = change(node)
         if any(done[part] is not part for part in made.inputs):
             made = replace(made, **made.with_inputs(done))
         done[node] = made
@@ -102,24 +102,25 @@ def _rewritten(last: Node, new: dict[Node, Node]) -> Node:
 
 def in_fixed_order(last: Node) -> Node:
     """Ray passes over the blocks that a failed task gave, so its retry must give the same."""
-    loose: Sequence[Any] = [n for n in walk(last) if getattr(n, "deterministic", None) is False]
-    return _rewritten(last, {node: replace(node, deterministic=True) for node in loose})
+
+    def ordered(node: Any) -> Any:
+        loose = getattr(node, "deterministic", None) is False
+        return replace(node, deterministic=True) if loose else node
+
+    return _rewritten(last, ordered)
 
 
-def without_arrays(last: Node, count: int) -> Node:
-    """With the data of large in-memory sources stored once, and not in each of `count` tasks."""
-    held = (node for node in walk(last) if isinstance(node, Slices))
-    return _rewritten(last, {n: _stored(n, count) for n in held if held_bytes(n) > _WORTH_STORING})
+def for_tasks(last: Node, count: int) -> Node:
+    """With sources that suit `count` tasks."""
 
+    def source(node: Node) -> Node:
+        if isinstance(node, Slices) and held_bytes(node) > _WORTH_STORING:
+            return _stored(node, count)  # Once, and not in each task.
+        if type(node) is ReadFiles and not node.inputs and isinstance(node.format, TableFormat):
+            # Files whose columns differ are then an error even if no task reads both.
+            compared = _Compared(**node.arguments())
+            compared.known["found"] = FileList(list(node.files()), set())
+            return compared
+        return node
 
-def with_tables_compared(last: Node) -> Node:
-    """Files whose columns differ are then an error even if no task reads both."""
-    readers = (node for node in walk(last) if type(node) is ReadFiles and not node.inputs)
-    tables = (node for node in readers if isinstance(node.format, TableFormat))
-    return _rewritten(last, {node: _same_files(node) for node in tables})
-
-
-def _same_files(node: ReadFiles) -> Node:
-    compared = _Compared(**node.arguments())
-    compared.known["found"] = FileList(list(node.files()), set())
-    return compared
+    return _rewritten(last, source)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import UUID, uuid4
 
 import ray
@@ -14,6 +14,7 @@ from headrace._core import specs
 from headrace._core.blocks import Item
 from headrace._core.errors import ArgumentError, ArgumentTypeError, SpecError
 from headrace._core.specs import Spec
+from headrace._dataset import Dataset
 from headrace._dataset.base import dataset_of
 from headrace._plan.cursor import numbered
 from headrace._plan.infer import inferred
@@ -22,9 +23,6 @@ from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._plan.traits import Resume, Traits
 from headrace.bridges._ray.tables import blocks_of, columns_in, layout_of
-
-if TYPE_CHECKING:
-    from headrace._dataset import Dataset
 
 
 class _Held:

@@ -33,9 +33,6 @@ _TIMES = frozenset(
 _SCALARS = _NUMBERS | _TIMES | {np.dtype("M8[D]")}
 _TEXTS: dict[type, Any] = {bytes: pa.large_binary(), str: pa.large_string()}
 
-Column = Array | list[Any]
-"""A list where the rows are not alike."""
-
 
 def table_of(blocks: Sequence[Block]) -> Any:
     block = joined(blocks)
@@ -78,9 +75,8 @@ def _from_array(array: Array, name: str) -> Any:
         return pa.array(array)
     if array.dtype in _NUMBERS:
         return ArrowTensorArray.from_numpy(array)
-    return _from_rows(
-        array.tolist() if array.ndim == 1 and array.dtype == object else list(array), name
-    )
+    rows = array.tolist() if array.ndim == 1 and array.dtype == object else list(array)
+    return _from_rows(rows, name)
 
 
 def _from_rows(rows: Sequence[Any], name: str) -> Any:
@@ -153,15 +149,14 @@ def blocks_of(table: Any, layout: Any) -> Iterator[Block]:
 
 
 def _column(array: Any) -> Any:
-    """A `Column`, or a dict of them for a struct."""
+    """An array, or a list where the rows are not alike, or a dict of those for a struct."""
     kind, types = array.type, pa.types
     if types.is_null(kind):
         return [None] * len(array)
     if types.is_dictionary(kind):
         return _column(array.dictionary_decode())
-    if array.null_count and not (
-        types.is_timestamp(kind) or types.is_duration(kind) or types.is_date(kind)
-    ):
+    has_nat = types.is_timestamp(kind) or types.is_duration(kind) or types.is_date(kind)
+    if array.null_count and not has_nat:
         present = iter(_rows(array.drop_null()))
         return [next(present) if valid else None for valid in array.is_valid().to_pylist()]
     if isinstance(array, ArrowPythonObjectArray):
@@ -185,13 +180,12 @@ def _rows(array: Any) -> list[Any]:
     return nests.transpose(_column(array), len(array), list) if len(array) else []
 
 
-def _lists(array: Any) -> Column:
+def _lists(array: Any) -> Any:
     flat = array.flatten()
     items = _column(flat)
     if not isinstance(items, np.ndarray):
         items = objects(nests.transpose(items, len(flat), list), len(flat))
     if pa.types.is_fixed_size_list(array.type):
-        whole: Array = items.reshape(len(array), array.type.list_size, *items.shape[1:])
-        return whole
+        return items.reshape(len(array), array.type.list_size, *items.shape[1:])
     offsets = array.offsets.to_numpy()
     return [items[start:stop] for start, stop in pairwise((offsets - offsets[0]).tolist())]

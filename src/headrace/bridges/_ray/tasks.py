@@ -31,13 +31,8 @@ from headrace._plan.random_state import key_of
 from headrace._plan.run import Run
 from headrace._plan.walks import held_bytes, walk
 from headrace._storage.paths import FileList
-from headrace.bridges._ray.cutting import (
-    obstacle,
-    part_of,
-    require_own_draws,
-    require_readable,
-)
-from headrace.bridges._ray.shipping import in_fixed_order, with_tables_compared, without_arrays
+from headrace.bridges._ray.cutting import obstacle, part_of, require_own_draws, require_readable
+from headrace.bridges._ray.shipping import for_tasks, in_fixed_order
 from headrace.bridges._ray.tables import table_of
 
 _TASK_BYTES = 128 << 20
@@ -52,7 +47,7 @@ class _Job:
     node: Node
     count: int
     seeds: list[tuple[int, int]]
-    """The seed and epoch of each of the plan's chances."""
+    """The seed and epoch of each of the plan's random stages."""
     folder: str
     matched: dict[Any, list[str]]
     """What the patterns matched, so that no task lists them again or finds other files."""
@@ -77,9 +72,8 @@ class _Job:
         run = run_of(self.node, seeds, replicated=True, validators=(require_own_draws,))
         seeds, salts = dict(run.seeds), dict(run.salts)
         # Or the stages inside a flat_map would draw the same in every task.
-        for random_state in {
-            n.inner_random_state for n in walk(self.node) if isinstance(n, Nesting)
-        }:
+        inner = {n.inner_random_state for n in walk(self.node) if isinstance(n, Nesting)}
+        for random_state in inner:
             seed, epoch = seeds[random_state]
             seeds[random_state] = key_of(seed, index), epoch
             if index:
@@ -184,7 +178,7 @@ def to_ray(dataset: Handle, partitions: int | None, epoch: int | None) -> Any:
     sizes, listed_sizes = (_sizes(_files(node, listed=listed)) for listed in (False, True))
     count = count or _default_count(node, sum((sizes | listed_sizes).values()))
     seeds = list((next_run(node) if epoch is None else named_run(node, epoch)).seeds.values())
-    node = with_tables_compared(without_arrays(node, count))
+    node = for_tasks(node, count)
     matched: dict[Any, list[str]] = {
         n: list(n.files()) for n in walk(node) if isinstance(n, FileSource) and not n.inputs
     }

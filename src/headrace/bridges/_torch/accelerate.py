@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Callable, Iterator
-from functools import cache, partial, wraps
+from collections.abc import Iterator
+from functools import cache, wraps
 from typing import TYPE_CHECKING, Any
 
 from headrace.bridges._torch.callers import caller
@@ -30,12 +30,12 @@ class _Report:
 
     remainder = -1
 
-    def __init__(self, is_at_end: Callable[[], bool]) -> None:
-        self._is_at_end = is_at_end
+    def __init__(self, batches: LoaderIterator, length: int) -> None:
+        self._batches, self._length = batches, length
 
     @property
     def end_of_dataloader(self) -> bool:
-        return self._is_at_end()
+        return self._batches.is_at_end(self._length)
 
 
 def reporting(batches: LoaderIterator, length: int, accelerator: Any) -> Iterator[Any]:
@@ -48,9 +48,7 @@ def reporting(batches: LoaderIterator, length: int, accelerator: Any) -> Iterato
             "shrink with the ranks. Pass DataLoaderConfiguration(split_batches=True)",
             stacklevel=2,
         )
-    accelerator.gradient_state._add_dataloader(
-        report := _Report(partial(batches.is_at_end, length))
-    )
+    accelerator.gradient_state._add_dataloader(report := _Report(batches, length))
     try:
         yield from batches
     finally:

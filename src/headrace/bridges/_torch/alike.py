@@ -10,6 +10,8 @@ import signal
 import sys
 import time
 from collections.abc import Iterable
+from contextlib import closing
+from itertools import islice
 from types import CodeType, FrameType
 from typing import Any
 
@@ -20,10 +22,10 @@ from torch.utils.data._utils import worker as torch_worker
 from headrace._core.blocks import Failure
 from headrace._core.errors import ArgumentError
 from headrace._plan.checksums import add_to_checksum
-from headrace._plan.cursor import Cursor, unrepeatable
-from headrace._plan.epochs import dry_run
+from headrace._plan.cursor import unrepeatable
 from headrace._plan.functions.code import function_of
 from headrace._plan.indices import EVERY
+from headrace._plan.infer import first_elements
 from headrace._plan.node import Node
 from headrace._plan.selecting import KeepRows, select
 from headrace._plan.walks import walk
@@ -80,9 +82,8 @@ def _steady_sums(stages: list[Node]) -> Sums | None:
     gives other rows a second time. One that cannot repeat its output is refused when it is run."""
     before, found = _global_generators(), []
     for stage in stages:
-        found.append(
-            [] if unrepeatable(stage) else _sums(stage, _ROWS, time.monotonic() + _SECONDS)
-        )
+        rows = 0 if unrepeatable(stage) else _ROWS
+        found.append(_sums(stage, rows, time.monotonic() + _SECONDS))
         if before != _global_generators() or found[-1] != _sums(stage, len(found[-1]), np.inf):
             return None
     return found
@@ -104,12 +105,9 @@ def _global_generators() -> bytes:
 
 def _sums(stage: Node, rows: int, deadline: float) -> list[int | None]:
     sums: list[int | None] = []
-    with dry_run(stage).scope() as run, Cursor(stage, run) as source:
-        while len(sums) < rows and (chunk := source.pull(1, rows - len(sums), 1)):
-            item = chunk[0]
-            sums.append(
-                None if isinstance(item, Failure) else add_to_checksum(item.elements()[0], 0)[0]
-            )
+    with closing(first_elements(stage)) as elements:
+        for element in islice(elements, rows):
+            sums.append(None if isinstance(element, Failure) else add_to_checksum(element, 0)[0])
             if time.monotonic() > deadline:
                 break
     return sums

@@ -160,7 +160,7 @@ class WorkerDataset(IterableDataset):  # type: ignore[misc]
             return True
         if not self._epochs.agreed(f"known {worker}", bool):
             require_same(stages, first, sums())
-            self._epochs.note(f"known {worker}")
+            self._epochs.note(**{f"known {worker}": True})
         return False
 
 
@@ -174,8 +174,9 @@ class TorchDataset(WorkerDataset):
         if first.counted:
             first.counted.bridge = self._epochs.broken_off
             if first.counted.out_of_step:
-                self._epochs.doubt()
+                self._epochs.note(doubt=True)
         self._replicated, self._epoch_unknown = replicated, False
+        self._length = node.cardinality()
         self._refusals: list[Exception] = []
         accelerate.leave_split_datasets_whole()
 
@@ -183,7 +184,7 @@ class TorchDataset(WorkerDataset):
         """Makes every pass from now on this epoch. Until then, each pass is the next epoch."""
         epoch = checks.at_least(0)("epoch", epoch)
         if (loader := accelerate.wrapper()) is None:
-            self._epochs.fix(epoch)
+            self._epochs.note(fixed=epoch)
             self._epoch_unknown = False
         elif self._epoch_unknown:
             raise StateError(
@@ -210,7 +211,7 @@ class TorchDataset(WorkerDataset):
         size, or a list with that of each rank.
         """
         seeds, position = resumed(self._node, state, check_files)
-        self._epochs.resume(seeds, [position, check_files])
+        self._epochs.note(resumed=(seeds, [position, check_files]))
 
     def _forget_epoch(self) -> None:
         """accelerate has loaded a checkpoint, which does not tell the epoch."""
@@ -227,12 +228,12 @@ class TorchDataset(WorkerDataset):
     def _require_true_length(self) -> None:
         """Each worker ends with a short batch of its own, and trainers stop at the length."""
         loader = caller("DataLoader._get_iterator", "StatefulDataLoader._get_iterator")
-        if loader is None or loader.dataset is not self or self._length() < 0:
+        if loader is None or loader.dataset is not self or self._length < 0:
             return
         count, size = loader.num_workers, loader.batch_size
         if not (count and size) or loader.drop_last:
             return
-        steps = sum(math.ceil(len(range(i, self._length(), count)) / size) for i in range(count))
+        steps = sum(math.ceil(len(range(i, self._length, count)) / size) for i in range(count))
         if steps > len(loader) and (
             lightning.is_opening() or caller("Trainer._inner_training_loop") is not None
         ):
@@ -259,11 +260,8 @@ class TorchDataset(WorkerDataset):
         refusals, worker = self._check_job(), get_worker_info()
         elements = self._elements(*self._epochs.begin())
         count, index = (worker.num_workers, worker.id) if worker else (1, 0)
-        length = len(range(index, self._length(), count))
+        length = len(range(index, self._length, count))
         return TorchIterator(elements, self._epochs, length, refusals)
-
-    def _length(self) -> int:
-        return UNKNOWN
 
 
 class SizedTorchDataset(TorchDataset):
@@ -272,10 +270,7 @@ class SizedTorchDataset(TorchDataset):
     def __len__(self) -> int:
         if lightning.is_measuring():  # It may take no batch of the pass that holds the refusal.
             lightning.resumed_epoch(self, self._epochs.is_resumed)
-        return self._length()
-
-    def _length(self) -> int:
-        return self._node.cardinality()
+        return self._length
 
 
 def to_torch(dataset: Handle, replicated: bool) -> TorchDataset:

@@ -25,8 +25,8 @@ Seeds = list[list[int]]
 """The seed and epoch of each random stage."""
 
 Start = tuple[Seeds, Any, bool]
-"""Those of a pass, what `Epochs.resume` left for it or None, and whether its epoch was counted
-after a pass that was broken off."""
+"""Those of a pass, the position that `resume` left for it or None, and whether its epoch was
+counted after a pass that was broken off."""
 
 _OPEN_PASSES = 16
 
@@ -58,18 +58,18 @@ class Epochs:
         try:
             stored = os.pread(self._file, os.fstat(self._file).st_size, 0)
             records = json.loads(stored.partition(b"\n")[0] or "{}")
-            record = records.setdefault(
-                owner, deepcopy(self._last) | {"open": [], "unfinished": []}
-            )
+            new: dict[str, Any] = deepcopy(self._last) | {"open": [], "unfinished": []}
+            record = records.setdefault(owner, new)
             yield record
             self._last = {key: record[key] for key in self._last}
             os.pwrite(self._file, json.dumps(records).encode() + b"\n", 0)
         finally:
             fcntl.lockf(self._file, fcntl.LOCK_UN)
 
-    def fix(self, epoch: int) -> None:
+    def note(self, **values: Any) -> None:
+        """Sets the `fixed` epoch, the `doubt`, the next pass's `resumed` start, or an answer."""
         with self._record() as record:
-            record["fixed"] = epoch
+            record.update(values)
 
     def advance_to(self, epoch: int, unfix: bool) -> None:
         """For a trainer's count, which all ranks share, but which may lag behind a loaded state."""
@@ -82,12 +82,7 @@ class Epochs:
 
     def follow(self, seeds: Seeds) -> None:
         """Makes the next pass the one after that with these draws."""
-        with self._record() as record:
-            record.update(seeds=_after(seeds), doubt=False, unfinished=[])
-
-    def doubt(self) -> None:
-        with self._record() as record:
-            record["doubt"] = True
+        self.note(seeds=_after(seeds), doubt=False, unfinished=[])
 
     def finish(self) -> None:
         """This process has given its part of the latest pass."""
@@ -105,15 +100,6 @@ class Epochs:
             if question not in record:
                 record[question] = decide()
             return record[question]
-
-    def note(self, question: str) -> None:
-        with self._record() as record:
-            record[question] = True
-
-    def resume(self, seeds: Seeds, rest: Any) -> None:
-        """Makes the next pass one with these draws, and hands it `rest`, which is plain JSON."""
-        with self._record() as record:
-            record["resumed"] = seeds, rest
 
     def is_resumed(self) -> bool:
         """Whether the pass that is beginning has a position from `resume`."""

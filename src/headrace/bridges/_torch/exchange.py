@@ -9,7 +9,6 @@ from __future__ import annotations
 import json
 import zlib
 from collections import Counter
-from collections.abc import Callable
 from datetime import timedelta
 
 from torch import distributed
@@ -22,32 +21,28 @@ _WAIT = timedelta(minutes=2)
 _FEWEST_KEPT = 128
 _KEPT_BY_ALL = 16384
 
-
 _published: Counter[str] = Counter()
 
 
-def name_by_plan(state: State) -> str:
-    """For lanes, which all ranks build alike."""
-    return checksum([state["plan"], state["files"], state["lambdas"]])
-
-
-def name_by_count(state: State) -> str:
-    """Shards are plans of their own, so the ranks count the loaders that they have read."""
+def _name_of(state: State, separate: bool) -> str:
+    if not separate:  # All ranks build lanes alike.
+        return checksum([state["plan"], state["files"], state["lambdas"]])
+    # Shards are plans of their own, so the ranks count the loaders that they have read.
     kinds = checksum([stage.partition("(")[0] for stage in state["plan"]])
     _published[kinds] += 1
     return f"{kinds}.{_published[kinds]}"
 
 
 class Exchange:
-    def __init__(self, name_of: Callable[[State], str], rank: int, world_size: int) -> None:
-        self._name_of, self._rank, self._world_size = name_of, rank, world_size
+    def __init__(self, separate: bool, rank: int, world_size: int) -> None:
+        self._separate, self._rank, self._world_size = separate, rank, world_size
         self._name = ""
         self._kept = max(_KEPT_BY_ALL // world_size, _FEWEST_KEPT)
         """The steps that a rank may be ahead of one that saves."""
         self._keys: dict[str, None] = {}
 
     def _key(self, epoch: int, state: State, rank: int) -> str:
-        self._name = self._name or self._name_of(state)
+        self._name = self._name or _name_of(state, self._separate)
         return f"headrace/{self._name}/{epoch}/{step_of(state['position'])}/{rank}"
 
     def publish(self, epoch: int, state: State) -> None:

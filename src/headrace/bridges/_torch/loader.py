@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -24,8 +24,8 @@ from headrace._plan.stamps import checksum
 from headrace.bridges._torch import accelerate, lightning, splitting
 from headrace.bridges._torch.devices import Mover
 from headrace.bridges._torch.epochs import Epochs
-from headrace.bridges._torch.exchange import Exchange, name_by_count, name_by_plan
-from headrace.bridges._torch.passes import LoaderIterator, Source
+from headrace.bridges._torch.exchange import Exchange
+from headrace.bridges._torch.passes import LoaderIterator, steps_here, steps_in_workers, unchanged
 from headrace.bridges._torch.progress import Checkpoint, History, Progress
 from headrace.bridges._torch.ranks import RankWorker
 
@@ -42,17 +42,18 @@ class _Share(NamedTuple):
     exchange: Exchange | None
 
 
+@dataclass(eq=False, repr=False)
 class _Batches(IterableDataset):  # type: ignore[misc]
     """Holds the arguments, since Lightning makes a loader anew from DataLoader's own."""
 
-    def __init__(
-        self, node: Node, place: tuple[int, int] | None, pad: bool, device: Any, check_files: bool
-    ) -> None:
-        self.node, self.place, self.pad = node, place, pad
-        self.device, self.check_files = device, check_files
-        self._shares: dict[object, _Share] = {}
-        self.trials = Epochs([])
-        """Where the workers note that they give the same rows."""
+    node: Node
+    place: tuple[int, int] | None
+    pad: bool
+    device: Any
+    check_files: bool
+    trials: Epochs = field(default_factory=lambda: Epochs([]))
+    """Where the workers note that they give the same rows."""
+    _shares: dict[object, _Share] = field(default_factory=dict)
 
     def share(self, place: tuple[int, int] | None, pad: bool = False) -> _Share:
         job = splitting.job()
@@ -62,12 +63,9 @@ class _Batches(IterableDataset):  # type: ignore[misc]
             rank, count = ranks.place_of(self.node) or place
             sharded = not ranks.ranked(self.node) and splitting.is_sharded(self.node, rank, count)
             separate, exchange = sharded or bool(ranks.binding(node)), None
-            if (
-                (separate or ranks.has_lanes(node))
-                and 1 < count <= job[1]
-                and not unrepeatable(node)
-            ):
-                exchange = Exchange(name_by_count if separate else name_by_plan, rank, count)
+            exchanges = (separate or ranks.has_lanes(node)) and 1 < count <= job[1]
+            if exchanges and not unrepeatable(node):
+                exchange = Exchange(separate, rank, count)
             self._shares[key] = _Share(node, rank, count, separate, exchange)
         return self._shares[key]
 
@@ -160,15 +158,11 @@ class Loader(DataLoader):  # type: ignore[misc]
         if not loaded and latest and not latest.ended:
             # A pass that was never read is not used up, and neither is a resumed one by a peek.
             unread = latest.steps == latest.start.step and named is None
-            loaded = (
-                latest.start
-                if unread or (named == latest.start.epoch and not latest.is_open)
-                else None
-            )
+            if unread or (named == latest.start.epoch and not latest.is_open):
+                loaded = latest.start
         if loaded and (named is None or named <= loaded.epoch):
-            return (
-                Checkpoint(loaded.epoch + 1) if loaded.ended and named != loaded.epoch else loaded
-            )
+            is_over = loaded.ended and named != loaded.epoch
+            return Checkpoint(loaded.epoch + 1) if is_over else loaded
         if named is not None:
             return Checkpoint(named)
         if latest:
@@ -205,17 +199,14 @@ class Loader(DataLoader):  # type: ignore[misc]
         self._history.move_to(progress := Progress(start, unused))
         collate = self.collate_fn
         if padded := self._predicting():  # Ranks predict on their own, so need no equal steps.
-            node, exchange, collate = padded, None, partial(_unpadded, collate)
-        source = Source(node, start, self.dataset.check_files)
-        if start.states:
-            source = source._replace(start=replace(start, states=self._own(start.states)))
+            node, exchange, collate = padded, None, partial(_for_prediction, collate)
+        own = replace(start, states=self._own(start.states))
+        steps = partial(steps_in_workers, self, rank) if self.num_workers else steps_here
         accelerator, device = self._accelerator, self.dataset.device
         if device is None and accelerator and accelerator.device_placement:
             device = accelerator.device
         batches = LoaderIterator(
-            partial(source.in_workers, collate, self, self.dataset.trials, rank)
-            if self.num_workers
-            else partial(source.here, collate),
+            partial(steps, node, own, self.dataset.check_files, collate),
             progress,
             self._history,
             partial(exchange.publish, start.epoch) if exchange else None,
@@ -300,14 +291,16 @@ def _checkpoint(state: Any) -> Checkpoint:
     raise StateError("the state is damaged: it does not have the parts that state_dict() gives")
 
 
-def _unpadded(collate: Callable[[Any], Any], padded: tuple[Any, Any]) -> Any:
-    """None for a slice that is all padding."""
+def unpadded(padded: tuple[Any, Any]) -> tuple[Any, int]:
+    """A slice without its padding, and the count of its rows. If that is 0, one row is left."""
     batch, count = padded[0], int(padded[1].sum())
-    return collate(nests.map_leaves(lambda leaf: leaf[:count], batch)) if count else None
+    return nests.map_leaves(lambda leaf: leaf[: count or 1], batch), count
 
 
-def _unchanged(batch: Any) -> Any:
-    return batch
+def _for_prediction(collate: Callable[[Any], Any], padded: tuple[Any, Any]) -> Any:
+    """None for a slice that is all padding."""
+    batch, count = unpadded(padded)
+    return collate(batch) if count else None
 
 
 def to_dataloader(
@@ -330,8 +323,8 @@ def to_dataloader(
             raise ArgumentError(
                 f"these batches are those of rank {own[0]} of {own[1]} already. Leave out for_rank"
             )
-    flags = checks.flag("pad", pad), checks.flag("check_files", check_files)
-    batches = _Batches(dataset._node, place, flags[0], device, flags[1])
+    pad, check_files = checks.flag("pad", pad), checks.flag("check_files", check_files)
+    batches = _Batches(dataset._node, place, pad, device, check_files)
     if place or splitting.job()[1] > 1:
         batches.share(None)  # Its refusals then point to this call.
     return Loader(
@@ -339,5 +332,5 @@ def to_dataloader(
         batch_size=None,
         num_workers=checks.at_least(0)("num_workers", num_workers),
         pin_memory=checks.flag("pin_memory", pin_memory),
-        collate_fn=checks.function("collate_fn", collate_fn or _unchanged),
+        collate_fn=checks.function("collate_fn", collate_fn or unchanged),
     )

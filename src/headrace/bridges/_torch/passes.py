@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import torch
 from torch.utils.data import DataLoader
@@ -25,46 +25,43 @@ from headrace.bridges._torch.tensors import tensors_of
 
 Step = tuple[Any, Callable[[], State]]
 """A batch, and what gives the state after it."""
+Collate = Callable[[Any], Any]
 
 
-class Source(NamedTuple):
-    """The steps of a plan from a checkpoint on."""
+def unchanged(batch: Any) -> Any:
+    return batch
 
-    node: Node
-    start: Checkpoint
-    check_files: bool
 
-    def here(self, collate: Callable[[Any], Any]) -> Iterator[Step]:
-        node, start = RankWorker(self.node, 1, 0), self.start
-        elements = DatasetIterator(node, named_run(node, start.epoch), at=start.position())
-        if start.states:
-            elements.load_state_dict(start.states, check_files=self.check_files)
-        return _Steps(elements, collate)
+def steps_here(node: Node, start: Checkpoint, check_files: bool, collate: Collate) -> _Steps:
+    node = RankWorker(node, 1, 0)
+    elements = DatasetIterator(node, named_run(node, start.epoch), at=start.position())
+    if start.states:
+        elements.load_state_dict(start.states, check_files=check_files)
+    return _Steps(elements, collate)
 
-    def in_workers(
-        self, collate: Callable[[Any], Any], loader: Any, epochs: Epochs, rank: int
-    ) -> Iterator[Step]:
-        start = self.start
-        seeds = [[random_state.seed, start.epoch] for random_state in self.node.random_states]
-        position = start.position()
-        if start.states:
-            seeds, position = resumed(self.node, start.states, self.check_files)
-        dataset = _Stateful(self.node, epochs, (seeds, [position, self.check_files], False))
-        # Without a generator of its own it would draw from the model's, which a resume shifts.
-        seed = key_of(torch.initial_seed(), rank, start.epoch, start.step)
-        names = ["num_workers", "worker_init_fn", "multiprocessing_context", "prefetch_factor"]
-        workers = DataLoader(
-            dataset,
-            batch_size=None,
-            collate_fn=partial(_collated, collate),
-            generator=torch.Generator().manual_seed(seed),
-            **{name: getattr(loader, name) for name in names},
-        )
-        return map(lambda made: (made[0], made[1].copy), iter(workers))  # noqa: C417
+
+def steps_in_workers(
+    loader: Any, rank: int, node: Node, start: Checkpoint, check_files: bool, collate: Collate
+) -> Iterator[Step]:
+    seeds = [[random_state.seed, start.epoch] for random_state in node.random_states]
+    position = start.position()
+    if start.states:
+        seeds, position = resumed(node, start.states, check_files)
+    # Without a generator of its own it would draw from the model's, which a resume shifts.
+    seed = key_of(torch.initial_seed(), rank, start.epoch, start.step)
+    names = ["num_workers", "worker_init_fn", "multiprocessing_context", "prefetch_factor"]
+    workers = DataLoader(
+        _Stateful(node, loader.dataset.trials, (seeds, [position, check_files], False), collate),
+        batch_size=None,
+        collate_fn=unchanged,
+        generator=torch.Generator().manual_seed(seed),
+        **{name: getattr(loader, name) for name in names},
+    )
+    return map(lambda made: (made[0], made[1].copy), iter(workers))  # noqa: C417
 
 
 class _Steps:
-    def __init__(self, elements: DatasetIterator, collate: Callable[[Any], Any]) -> None:
+    def __init__(self, elements: DatasetIterator, collate: Collate) -> None:
         self._elements, self._collate = elements, collate
 
     def __iter__(self) -> Self:
@@ -80,18 +77,14 @@ class _Steps:
 class _Stateful(WorkerDataset):
     """Each batch with the state after it, which tells where all the workers are."""
 
-    def __init__(self, node: Node, epochs: Epochs, start: Start) -> None:
+    def __init__(self, node: Node, epochs: Epochs, start: Start, collate: Collate) -> None:
         super().__init__(node, epochs)
-        self._start = start
+        self._start, self._collate = start, collate
 
     def __iter__(self) -> Iterator[tuple[Any, State]]:
         elements = self._elements(*self._start)
         state = dict if unrepeatable(self._node) else elements.state_dict
-        return map(lambda batch: (tensors_of(batch), state()), elements)  # noqa: C417
-
-
-def _collated(collate: Callable[[Any], Any], made: tuple[Any, State]) -> tuple[Any, State]:
-    return collate(made[0]), made[1]
+        return map(lambda b: (self._collate(tensors_of(b)), state()), elements)  # noqa: C417
 
 
 class LoaderIterator:
@@ -107,9 +100,8 @@ class LoaderIterator:
         looks_ahead: bool,
     ) -> None:
         self._open, self._progress, self._publish = open_steps, progress, publish
-        self._history = history
+        self._history, self._mover = history, mover
         self._steps: Iterator[Step] | None = None
-        self._mover = mover if mover else None
         self._thread = ThreadPoolExecutor(1, "headrace-loader") if mover or looks_ahead else None
         self._ahead: Future[Step | None] | None = None
 
@@ -140,8 +132,7 @@ class LoaderIterator:
         self._ahead = None
         if (step := ready.result()) is not None:
             self._ahead = read()
-            if self._mover:
-                self._mover.hand_over(step[0])
+            self._mover.hand_over(step[0])
         return step
 
     def __del__(self) -> None:
@@ -155,6 +146,6 @@ class LoaderIterator:
         return not self._ahead.exception() and self._ahead.result() is None
 
 
-def _moved(steps: Any, mover: Mover | None) -> Step | None:
+def _moved(steps: Any, mover: Mover) -> Step | None:
     step: Step | None = next(steps, None)
     return (mover.move(step[0]), step[1]) if step and mover else step

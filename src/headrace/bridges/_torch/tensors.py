@@ -15,19 +15,11 @@ from headrace._core.sparse import SparseTensor
 from headrace._core.tensors import is_tensor, on_host
 from headrace._core.values import DatasetValue, Optional
 from headrace._ops import foreign
+from headrace.bridges._fit import converted, map_with_paths
 
 
 def tensors_of(element: Any) -> Any:
-    try:
-        return nests.map_leaves(_leaf, element)
-    except SpecError:
-        pass
-    # Only now, since keeping track of the fields' names takes time.
-    return _named(element, "")
-
-
-def _named(nest: Any, path: str) -> Any:
-    return nests.combine(lambda leaves, at: _leaf(leaves[0], at), [nest], path)
+    return converted(_leaf, element)
 
 
 def _leaf(leaf: Any, path: str = "") -> Any:
@@ -56,7 +48,7 @@ def _leaf(leaf: Any, path: str = "") -> Any:
     if isinstance(leaf, DatasetValue):
         raise _refusal(path, "it is a dataset. Make arrays of windows with flat_map and batch")
     if isinstance(leaf, Optional):
-        return _named(leaf.get_value(), path) if leaf.has_value() else None
+        return map_with_paths(_leaf, leaf.get_value(), path) if leaf.has_value() else None
     return leaf
 
 
@@ -67,7 +59,9 @@ def _refusal(path: str, cause: str) -> SpecError:
 def _objects(value: Any, path: str) -> Any:
     if type(value) is bytes or type(value) is str:
         return value
-    return [_objects(part, path) for part in value] if type(value) is list else _named(value, path)
+    if type(value) is list:
+        return [_objects(part, path) for part in value]
+    return map_with_paths(_leaf, value, path)
 
 
 def _tensor(array: Array, path: str) -> Any:
@@ -86,11 +80,8 @@ def same_dtype(array: Array, path: str) -> Any:
         array = array.astype(dtype if dtype.isnative else dtype.newbyteorder("="), order="C")
     if dtype.kind in "mM":
         return torch.from_numpy(_nanoseconds(array, path))
-    if (
-        dtype.type.__module__ == "ml_dtypes"
-        and "float" in dtype.name
-        and hasattr(torch, dtype.name)
-    ):
+    is_small_float = dtype.type.__module__ == "ml_dtypes" and "float" in dtype.name
+    if is_small_float and hasattr(torch, dtype.name):
         return torch.from_numpy(array.view(f"u{dtype.itemsize}")).view(getattr(torch, dtype.name))
     try:
         return torch.from_numpy(array)
@@ -105,7 +96,6 @@ def _nanoseconds(times: Array, path: str) -> Array:
     except OverflowError:
         exact = False
     if not exact:
-        raise _refusal(
-            path, f"int64 nanoseconds cannot hold this {times.dtype}. Convert it with map"
-        )
+        cause = f"int64 nanoseconds cannot hold this {times.dtype}. Convert it with map"
+        raise _refusal(path, cause)
     return fine.view(np.int64)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tensorflow as tf
 
 from headrace._core.errors import ArgumentError, ArgumentTypeError
+from headrace._dataset import Dataset
 from headrace._dataset.base import dataset_of
 from headrace._plan.handle import Handle
 from headrace._plan.node import UNKNOWN
@@ -17,9 +18,6 @@ from headrace.bridges.tensorflow._layout import Layout
 from headrace.bridges.tensorflow._ops import local_cpu
 from headrace.bridges.tensorflow._source import FromTensorFlow, TensorFlowDataset
 from headrace.bridges.tensorflow._stages import plain
-
-if TYPE_CHECKING:
-    from headrace._dataset import Dataset
 
 
 @plain

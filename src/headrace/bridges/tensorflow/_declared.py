@@ -14,9 +14,8 @@ from headrace._core import casts, nests, specs
 from headrace._core.arrays import Array, encoded
 from headrace._core.errors import SpecError
 from headrace._core.specs import Spec, TensorSpec
-from headrace.bridges.tensorflow._errors import make_printable
-from headrace.bridges.tensorflow._layout import as_array
-from headrace.bridges.tensorflow._types import missing, sanitized
+from headrace.bridges.tensorflow._errors import with_printable_errors
+from headrace.bridges.tensorflow._types import as_array, missing, sanitized
 
 
 def fitted(value: Any, spec: TensorSpec, path: str, axes: int = 0) -> Array:
@@ -55,13 +54,10 @@ def pulled(pull: Callable[[], Any], spec: Spec) -> Any:
     of fitted arrays, and TensorFlow makes an `OutOfRangeError` of a `StopIteration`."""
     leaves, lock = nests.leaves(spec), threading.Lock()
 
+    @with_printable_errors
     def arrays() -> list[Array]:
-        try:
-            with lock:
-                return nests.leaves(pull())
-        except Exception as error:
-            make_printable(error)
-            raise
+        with lock:
+            return nests.leaves(pull())
 
     tensors = tf.numpy_function(arrays, [], [tf.as_dtype(leaf.dtype) for leaf in leaves])
     tensors = tf.nest.flatten(tensors)

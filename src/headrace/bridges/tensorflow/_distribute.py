@@ -15,7 +15,7 @@ from headrace._core.blocks import Rows
 from headrace._core.composite import Composite
 from headrace._core.errors import ArgumentError, ArgumentTypeError, SpecError
 from headrace._plan.handle import Handle, node_of
-from headrace.bridges._fit import Fit
+from headrace.bridges._fit import Fit, map_with_paths
 from headrace.bridges._moving import Move, MovedIterator, OnDevices, indivisible
 from headrace.bridges.tensorflow._datasets import to_tensorflow
 from headrace.bridges.tensorflow._ops import local_cpu
@@ -55,7 +55,7 @@ class DistributedDataset(OnDevices):
         self._fit = Fit(self._node)
         with tf.device(local_cpu()):
             self._whole = to_tensorflow(dataset).element_spec
-        self._spec = nests.combine(self._replica_spec, [self._whole])
+        self._spec = map_with_paths(self._replica_spec, self._whole)
 
     @property
     def element_spec(self) -> Any:
@@ -67,8 +67,7 @@ class DistributedDataset(OnDevices):
         _require_eager()
         return _Iterator(self, epoch)
 
-    def _replica_spec(self, specs: Sequence[Any], path: str) -> Any:
-        [spec] = specs
+    def _replica_spec(self, spec: Any, path: str) -> Any:
         if self._count == 1:
             return spec
         shape = spec.shape

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -14,10 +15,18 @@ from headrace._core import nests
 from headrace.bridges.tensorflow._types import MissingValueError
 
 
-def make_printable(error: Exception) -> None:
+def with_printable_errors(fn: Callable[..., Any]) -> Callable[..., Any]:
     """TensorFlow drops a whole message that is not UTF-8, as a file's name need not be."""
-    if (shown := str(error).encode(errors="backslashreplace").decode()) != str(error):
-        error.args = (shown,)
+
+    def call(*arguments: Any) -> Any:
+        try:
+            return fn(*arguments)
+        except Exception as error:
+            if (shown := str(error).encode(errors="backslashreplace").decode()) != str(error):
+                error.args = (shown,)
+            raise
+
+    return call
 
 
 class _MissingInPassError(tf.errors.UnknownError, MissingValueError):  # type: ignore[misc]

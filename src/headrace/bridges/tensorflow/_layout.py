@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -18,15 +19,16 @@ from headrace._core.blocks import Block, Failure
 from headrace._core.composite import Composite
 from headrace._core.errors import SpecError
 from headrace._core.specs import Shape, TensorSpec
-from headrace._core.tensors import is_tensor, on_host
+from headrace._core.tensors import is_tensor
 from headrace._ops.memory import InMemory
 from headrace._plan.infer import SAMPLES, first_elements
 from headrace._plan.node import Node
 from headrace._plan.walks import walk
-from headrace.bridges._fit import Column, Fit
+from headrace.bridges._fit import Column, Fit, map_with_paths
 from headrace.bridges.tensorflow._stages import flat_mapped, mapped
 from headrace.bridges.tensorflow._types import (
     TIMES,
+    as_array,
     crossing_dtype,
     missing,
     sanitize,
@@ -95,13 +97,6 @@ class _Part:
         return array.astype(self.dtype, copy=False)
 
 
-def as_array(leaf: Any) -> Array:
-    leaf = leaf if type(leaf) is np.ndarray else on_host(leaf)
-    if isinstance(leaf, np.ndarray | np.generic) and not isinstance(leaf, str | bytes):
-        return np.asarray(leaf)
-    return objects([leaf]).reshape(())
-
-
 def _concatenated(arrays: list[Array]) -> Array:
     # The float32 of an empty list would make floats of the others.
     arrays = [array for array in arrays if array.size] or arrays
@@ -133,9 +128,7 @@ class Layout:
         try:
             self._fit = Fit(node)
         except SpecError:
-            # A None in some elements is the likelier cause, and has an error of its own.
-            with suppress(SpecError):
-                _sanitize_all(_samples(node))
+            _refuse_missing(partial(_samples, node))
             raise
         self._leaves = list(_leaves(self._fit.spec, ""))
         if not self._leaves:
@@ -159,8 +152,7 @@ class Layout:
             columns = self._fit.columns(block)
         except SpecError:
             if len(block) == 1:
-                with suppress(SpecError):
-                    _sanitize_all(block.elements())
+                _refuse_missing(block.elements)
             raise
         if len(self._parts) > len(columns):
             columns = [part for column in columns for part in _split(column)]
@@ -190,9 +182,8 @@ class Layout:
             else:
                 cells, sizes, *starts = islice(given, 4)
                 lines += [cells, sizes]
-                own += [
-                    bound for at in starts for bound in (at[:-1, None], (at[1:] - at[:-1])[:, None])
-                ]
+                for at in starts:
+                    own += [at[:-1, None], (at[1:] - at[:-1])[:, None]]
         return tf.data.Dataset.zip(
             tf.data.Dataset.from_tensor_slices(tuple(own)),
             tf.data.Dataset.from_tensors(tuple(lines)).repeat(),
@@ -237,16 +228,17 @@ def _leaves(nest: Any, path: str) -> Iterator[tuple[str, Any]]:
         yield from _leaves(nest[key], at)
 
 
-def _sanitize_all(elements: list[Any]) -> None:
-    for element in elements:
-        sanitize(element)
+def _refuse_missing(elements: Callable[[], list[Any]]) -> None:
+    """A None is the likelier cause of a `SpecError`, and has an error of its own."""
+    with suppress(SpecError):
+        for element in elements():
+            sanitize(element)
 
 
 def _parts(path: str, spec: Any, times: set[str]) -> list[_Part]:
     if isinstance(spec, TensorSpec):
-        return [
-            _Part(path, spec.shape, _INT64 if path in times else crossing_dtype(spec.dtype, path))
-        ]
+        dtype = _INT64 if path in times else crossing_dtype(spec.dtype, path)
+        return [_Part(path, spec.shape, dtype)]
     if not hasattr(spec, "_components"):
         raise SpecError(
             f"{nests.field_name(path)} is {spec}, but only arrays, strings, and sparse and ragged "
@@ -261,16 +253,19 @@ def _samples(node: Node, count: int = SAMPLES) -> list[Any]:
         return list(islice((e for e in elements if not isinstance(e, Failure)), count))
 
 
-def _times_in(node: Node, count: int) -> Iterator[str]:
-    def check(leaves: Sequence[Any], path: str) -> str | None:
-        if isinstance(leaves[0], Composite):
-            return check([leaves[0].values], path)
-        array = as_array(leaves[0])
-        timed = array.dtype == specs.string and array.size and isinstance(array.flat[0], TIMES)
-        return f" {path}" if timed else None
+def _times_in(node: Node, count: int) -> set[str]:
+    found: set[str] = set()
+
+    def check(leaf: Any, path: str) -> None:
+        while isinstance(leaf, Composite):
+            leaf = leaf.values
+        array = as_array(leaf)
+        if array.dtype == specs.string and array.size and isinstance(array.flat[0], TIMES):
+            found.add(path)
 
     for element in _samples(node, count):
-        yield from (path[1:] for path in nests.leaves(nests.combine(check, [element])))
+        map_with_paths(check, element)
+    return found
 
 
 def _paths_of_times(node: Node, fit: Fit) -> set[str]:
@@ -279,6 +274,5 @@ def _paths_of_times(node: Node, fit: Fit) -> set[str]:
     if all(getattr(leaf, "dtype", None) != specs.string for leaf in nests.leaves(fit.spec)):
         return set()
     held = (source for source in walk(node) if isinstance(source, InMemory))
-    if fit.inferred or any(set(_times_in(source, 1)) for source in held):
-        return set(_times_in(node, SAMPLES))
-    return set()
+    looks = fit.inferred or any(_times_in(source, 1) for source in held)
+    return _times_in(node, SAMPLES) if looks else set()

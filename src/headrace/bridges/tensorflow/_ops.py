@@ -17,7 +17,7 @@ from headrace._formats.table import whole
 from headrace._formats.table.reader import TableFormat
 from headrace._storage.paths import as_path
 from headrace._storage.urls import StorageOptions
-from headrace.bridges.tensorflow._errors import make_printable
+from headrace.bridges.tensorflow._errors import with_printable_errors
 
 _MAY_BE_TENSORS = ("columns", "skip_rows", "max_rows")
 
@@ -95,25 +95,18 @@ def _on_host(
     for name, tensor in tensors.items():
         _check_rank(name, tensor.shape.rank)
         _check_dtype(name, tensor.dtype)
-    names = list(tensors)
 
     def call(*values: Any) -> Array:
-        given = {name: _plain(name, value) for name, value in zip(names, values, strict=True)}
+        given = {name: _plain(name, value) for name, value in zip(tensors, values, strict=True)}
         if "path" in given:
             given["path"] = as_path(given["path"], storage_options, trusted=False)
         return read(**fixed, **given)
 
-    def call_from_op(*values: Any) -> Array:
-        try:
-            return call(*values)
-        except Exception as error:
-            make_printable(error)
-            raise
-
     with tf.device(local_cpu()):
         if tf.executing_eagerly():
             return tf.constant(call(*(tensor.numpy() for tensor in tensors.values())), spec.dtype)
-        result = tf.numpy_function(call_from_op, [*tensors.values()], spec.dtype, name=spec.name)
+        op = with_printable_errors(call)
+        result = tf.numpy_function(op, [*tensors.values()], spec.dtype, name=spec.name)
     # On the caller's device. A function that runs on a worker cannot return a tensor on the host.
     return tf.ensure_shape(result, spec.shape)
 

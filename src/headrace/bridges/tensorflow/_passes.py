@@ -14,7 +14,7 @@ from tensorflow.python.data.experimental.ops import testing
 from tensorflow.python.ops import script_ops
 
 from headrace._core.arrays import ALIGNMENT, Array
-from headrace._core.blocks import Block, Failure, joined
+from headrace._core.blocks import Block, Failure, Item, joined
 from headrace._core.errors import HeadraceError, StateError
 from headrace._ops.parallel import TaskSizer
 from headrace._plan.cursor import Cursor
@@ -22,7 +22,7 @@ from headrace._plan.epochs import next_run
 from headrace._plan.node import Node
 from headrace._plan.protocol import ALL
 from headrace._plan.run import Run
-from headrace.bridges.tensorflow._errors import make_printable
+from headrace.bridges.tensorflow._errors import with_printable_errors
 from headrace.bridges.tensorflow._layout import LARGE_BYTES, Layout
 from headrace.bridges.tensorflow._stages import flat_mapped, mapped
 
@@ -99,34 +99,27 @@ def open_pass(key: Any) -> Any:
 
 
 @Callback
+@with_printable_errors
 def read_pass(number: Array) -> list[Array]:
     """TensorFlow takes `StopIteration` for the end, and goes on after any other error."""
-    try:
-        pack = next(_passes[number.item()])
-        if isinstance(pack, Failure):
-            raise pack.release()
-    except Exception as error:
-        make_printable(error)
-        raise
+    pack = next(_passes[number.item()])
+    if isinstance(pack, Failure):
+        raise pack.release()
     # TensorFlow reads the memory whatever its strides are.
     return [np.asarray(array, order="C") for array in pack]
 
 
 def _packs(node: Node, layout: Layout, run: Run) -> Generator[Pack, None, None]:
     with run.scope() as run, Cursor(node, run) as cursor:
-        for item in _single(cursor) if layout.single else _gathered(cursor, run):
-            if isinstance(item, Failure):
-                yield item
-            else:
+        if layout.single:
+            while chunk := cursor.pull(1, ALL, 1):
+                yield from _packed(layout, chunk[0])
+        else:
+            for item in _gathered(cursor, run):
                 yield from _packed(layout, item)
 
 
-def _single(cursor: Cursor) -> Iterator[Block | Failure]:
-    while chunk := cursor.pull(1, ALL, 1):
-        yield chunk[0]
-
-
-def _gathered(cursor: Cursor, run: Run) -> Iterator[Block | Failure]:
+def _gathered(cursor: Cursor, run: Run) -> Iterator[Item]:
     """Blocks that start at one row, and grow while they are quick to make."""
     sizer = TaskSizer(run.settings.block_bytes, _BLOCK_SECONDS)
     while True:
@@ -154,15 +147,14 @@ def _gathered(cursor: Cursor, run: Run) -> Iterator[Block | Failure]:
             yield last[0]
 
 
-def _packed(layout: Layout, block: Block) -> Iterator[Pack]:
+def _packed(layout: Layout, item: Item) -> Iterator[Pack]:
     try:
-        pack: Pack = layout.pack(block)
+        pack = item if isinstance(item, Failure) else layout.pack(item)
     except HeadraceError as error:
         pack = Failure(error)
-    if len(block) == 1 or not isinstance(pack, Failure):
+    if isinstance(pack, Failure) and isinstance(item, Block) and (half := len(item) // 2):
+        # Halving finds the rows at fault, so that each costs only itself.
+        yield from _packed(layout, item.cut(0, half))
+        yield from _packed(layout, item.cut(half, len(item)))
+    else:
         yield pack
-        return
-    # Halving finds the rows at fault, so that each costs only itself.
-    half = len(block) // 2
-    yield from _packed(layout, block.cut(0, half))
-    yield from _packed(layout, block.cut(half, len(block)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import zlib
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import field
 from functools import cache, cached_property, partial
@@ -26,6 +26,7 @@ from headrace._plan.run import Run
 from headrace._plan.state import COPY_HINT
 from headrace._plan.traits import Resume, Traits
 from headrace._storage.files import stamps_of
+from headrace.bridges._fit import map_with_paths
 from headrace.bridges.tensorflow._graphs import Survey, survey
 from headrace.bridges.tensorflow._ops import local_cpu
 from headrace.bridges.tensorflow._stages import plain
@@ -39,7 +40,7 @@ _STRING_BYTES = 8 << 10
 class TensorFlowDataset:
     def __init__(self, dataset: Any) -> None:
         self.dataset = dataset
-        self.spec = _spec(dataset.element_spec, "")
+        self.spec = map_with_paths(_leaf_spec, dataset.element_spec)
         self.size = int(dataset.cardinality())
 
     def __reduce__(self) -> NoReturn:
@@ -119,12 +120,9 @@ def _value(tensor: Any) -> Any:
     return tensor.numpy() if isinstance(tensor, tf.Tensor) else values.convert_result(tensor)
 
 
-def _spec(spec: Any, path: str) -> Spec:
+def _leaf_spec(spec: Any, path: str) -> Spec:
     if type(spec).__name__ == "NoneTensorSpec":
         return None
-    if nests.is_nest(spec):
-        parts = (_spec(spec[key], at) for key, at in nests.paths_of(spec, path))
-        return nests.rebuild(spec, parts)
     crosses = isinstance(spec, tf.TensorSpec | tf.SparseTensorSpec | tf.RaggedTensorSpec)
     if crosses and spec.dtype.is_numpy_compatible:
         return specs.check_spec(path, spec)
@@ -162,21 +160,21 @@ class FromTensorFlow(Node):
             raise StateError(
                 f"a file that TensorFlow reads has changed since the state was saved. {COPY_HINT}"
             )
-        chunks = self._counted(demand, now)
-        return dropping(chunks, count, demand) if count else chunks
+
+        def position(before: int, rows: int) -> Position:
+            return [before + rows, self.held.survey.digest, *now()]
+
+        def counted() -> Chunks:
+            done = 0
+            with closing(self.held.items(demand.most)) as items:
+                for item in self.annotate_errors(items):
+                    size = len(item)
+                    yield item, partial(position, done)
+                    done += size
+
+        return dropping(counted(), count, demand) if count else counted()
 
     def _stamp(self) -> list[int]:
         """A checksum of the files' sizes and times, if there are any files."""
         files = self.held.survey.files
         return [zlib.crc32(repr(stamps_of(files)).encode())] if files else []
-
-    def _counted(self, demand: Demand, stamp: Callable[[], list[int]]) -> Chunks:
-        done = 0
-        with closing(self.held.items(demand.most)) as items:
-            for item in self.annotate_errors(items):
-                size = len(item)
-                yield item, partial(self._position, stamp, done)
-                done += size
-
-    def _position(self, stamp: Callable[[], list[int]], before: int, rows: int) -> Position:
-        return [before + rows, self.held.survey.digest, *stamp()]

@@ -100,9 +100,14 @@ def _sanitized(value: Any, path: str) -> Any:
         value = values.convert_result(value)
     if isinstance(value, np.ndarray):
         return sanitized(value, path)
-    if isinstance(value, np.generic) and not isinstance(value, str | bytes):
-        return sanitized(np.asarray(value), path)[()]
-    return sanitized(objects([value]), path)[0]
+    return sanitized(as_array(value), path)[()]
+
+
+def as_array(leaf: Any) -> Array:
+    leaf = leaf if type(leaf) is np.ndarray else on_host(leaf)
+    if isinstance(leaf, np.ndarray | np.generic) and not isinstance(leaf, str | bytes):
+        return np.asarray(leaf)
+    return objects([leaf]).reshape(())
 
 
 def sanitized(array: Array, path: str) -> Array:

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from functools import partial
-from itertools import compress
 from typing import Any
 
-import torch
 from transformers import DefaultDataCollator, default_data_collator
 
 from headrace._core import nests
@@ -20,7 +17,8 @@ from headrace._ops.ranks.lanes import batch_sizes, batchings
 from headrace._ops.ranks.rows import rows_before
 from headrace._plan.handle import wrap
 from headrace._plan.ranks import ranked
-from headrace.bridges._torch.loader import Loader, _unchanged
+from headrace.bridges._torch.loader import Loader, unpadded
+from headrace.bridges._torch.passes import unchanged
 from headrace.bridges._torch.splitting import is_sharded
 
 
@@ -48,7 +46,7 @@ class Batches:
             given, place = data.dataset, data.dataset.place or place
             options = {name: getattr(data, name) or value for name, value in options.items()}
             options |= {"device": given.device, "check_files": given.check_files}
-            self._collate = None if data.collate_fn is _unchanged else data.collate_fn
+            self._collate = None if data.collate_fn is unchanged else data.collate_fn
             data = wrap(given.node)
         self.node = data._node
         if not batchings(self.node):
@@ -63,7 +61,7 @@ class Batches:
             _require_alike(self.node)  # The loader would take this for a job of one process.
         pad = each_row and place[1] > 1
         collate = partial(_counted, self._collate, pad) if each_row else self._collate
-        self.loader = data.to_dataloader(
+        self.loader: Loader = data.to_dataloader(
             rank=place[0], world_size=place[1], pad=pad, collate_fn=collate, **options
         )
         self._used = trainer._get_collator_with_removed_columns(lambda one: one[0], purpose)
@@ -83,8 +81,7 @@ class Batches:
 
     def read(self, epoch: int) -> Iterator[Any]:
         self.loader.set_epoch(epoch)
-        batches: Iterator[Any] = iter(self.loader)
-        return batches
+        return iter(self.loader)
 
     def inputs(self, batch: Any) -> Any:
         """Runs in the Trainer's process, whose saved random state then covers the collator."""
@@ -109,13 +106,7 @@ class Batches:
 
 def _counted(collate: Callable[[Any], Any] | None, padded: bool, element: Any) -> tuple[Any, int]:
     """A batch without padding, and its count of rows. If that is 0, the model still gets one."""
-    batch = element[0] if padded else element
-    size = len(nests.leaves(batch)[0])
-    if (count := int(element[1].sum()) if padded else size) < size:
-        kept = element[1] if count else torch.arange(size) == 0
-        batch = nests.map_leaves(
-            lambda leaf: leaf[kept] if torch.is_tensor(leaf) else list(compress(leaf, kept)), batch
-        )
+    batch, count = unpadded(element) if padded else (element, len(nests.leaves(element)[0]))
     return (collate(batch) if collate else batch), count
 
 
@@ -133,17 +124,3 @@ def _replicas(trainer: Any) -> int:
         )
     tensor = max(trainer.get_tp_size(), getattr(config, "tp_size", 1))
     return int(tensor * getattr(config, "cp_size", 1))
-
-
-@contextmanager
-def replaced(owner: object, **values: object) -> Iterator[None]:
-    """Sets attributes of one object for a while."""
-    own = vars(owner)
-    before = {name: own[name] for name in values if name in own}
-    own.update(values)
-    try:
-        yield
-    finally:
-        for name in values:
-            del own[name]
-        own.update(before)

@@ -9,11 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from accelerate.utils import gather_object, recursively_apply
 
-from headrace.bridges.transformers._batches import Batches, replaced
+from headrace.bridges.transformers._batches import Batches
 
 
 class EvaluationBatches(Batches):
@@ -35,7 +36,7 @@ class EvaluationBatches(Batches):
     def evaluate(self, loop: Callable[[], Any]) -> Any:
         """Runs the Trainer's loop. Subclasses replace these methods, so the object is changed."""
         trainer, self._all_rows = self.trainer, 0
-        with replaced(
+        with patch.multiple(
             trainer,
             prediction_step=partial(self._step, trainer.prediction_step),
             _get_num_items_in_batch=partial(self._count, trainer._get_num_items_in_batch),
@@ -46,7 +47,7 @@ class EvaluationBatches(Batches):
     def _count(self, count: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         """Counts labels as if all ranks had this one's, so that its loss is the mean of its own."""
         args = self.trainer.args
-        with replaced(args, average_tokens_across_devices=False):
+        with patch.multiple(args, average_tokens_across_devices=False):
             self._labels = count(*arguments, **options)
         if self._labels is None or not args.average_tokens_across_devices:
             return self._labels

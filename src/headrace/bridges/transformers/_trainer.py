@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
 
 import transformers
 
 from headrace._core.errors import ArgumentTypeError
-from headrace.bridges.transformers._batches import Batches, is_ours, replaced
+from headrace.bridges.transformers._batches import Batches, is_ours
 from headrace.bridges.transformers._evaluation import EvaluationBatches
 from headrace.bridges.transformers._training import (
     Progress,
@@ -48,7 +49,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         checkpoint = resume_from_checkpoint
         if checkpoint is True and is_ours(self.train_dataset):
             checkpoint = last_complete(self.args.output_dir) or True
-        with replaced(self, _checkpoint=checkpoint or None):
+        with patch.multiple(self, _checkpoint=checkpoint or None):
             try:
                 return super().train(checkpoint, *others, **options)
             finally:

@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from copy import copy
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from transformers import TrainerCallback
 from transformers.trainer import TRAINER_STATE_NAME
@@ -22,7 +23,7 @@ from headrace._core.errors import StateError
 from headrace._plan.cursor import unrepeatable
 from headrace._storage.atomic import AtomicWrite
 from headrace.bridges._torch.callers import caller
-from headrace.bridges.transformers._batches import Batches, replaced
+from headrace.bridges.transformers._batches import Batches
 
 STATE_NAME = "headrace_state.json"
 
@@ -95,8 +96,8 @@ class Progress(TrainerCallback):  # type: ignore[misc]
             epochs += done // per_epoch - epoch - (not left)
         return (epochs if done < max_steps else done // per_epoch), max_steps
 
-    def _change_args(self, **values: object) -> None:
-        self._changed_args.enter_context(replaced(self._args, **values))
+    def _change_args(self, **values: Any) -> None:
+        self._changed_args.enter_context(patch.multiple(self._args, **values))
 
     def restore_args(self) -> None:
         self._changed_args.close()
@@ -196,11 +197,9 @@ def _json(path: Path) -> Any:
 
 
 def _read(checkpoint: str) -> dict[str, Any]:
-    saved: dict[str, Any] | None = _json(Path(checkpoint, STATE_NAME))
-    if (
-        not saved
-        or saved["global_step"] != _json(Path(checkpoint, TRAINER_STATE_NAME))["global_step"]
-    ):
+    folder = Path(checkpoint)
+    saved: dict[str, Any] | None = _json(folder / STATE_NAME)
+    if not saved or saved["global_step"] != _json(folder / TRAINER_STATE_NAME)["global_step"]:
         raise StateError(
             f"{checkpoint} has no position in the data: {STATE_NAME} is missing, damaged or of "
             "another step. To resume at the start of its epoch, pass ignore_data_skip=True to "
