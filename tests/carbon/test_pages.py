@@ -23,7 +23,7 @@ from carbon_pages import (
     tagged,
 )
 
-from headrace._formats.carbon import column_reader
+from headrace._formats.carbon import strings as string_pages
 from headrace._formats.carbon.column_reader import ColumnReader
 from headrace._formats.carbon.columns import CarbonType
 
@@ -130,10 +130,8 @@ def test_nulls_rise_through_every_level_and_leave_no_element():
 
 
 def test_threads_share_one_decoding_of_a_dictionary(monkeypatch):
-    calls, real = [], column_reader.dictionary_of
-    monkeypatch.setattr(
-        column_reader, "dictionary_of", lambda *args: calls.append(1) or real(*args)
-    )
+    calls, real = [], string_pages.dictionary_of
+    monkeypatch.setattr(string_pages, "dictionary_of", lambda *args: calls.append(1) or real(*args))
     entries = {key: b"%d" % key for key in range(2, 10)}
     stored = chunk(*(page(key.to_bytes(3), []) for key in entries), local=dictionary(entries))
     reader = ColumnReader(column_of(CarbonType.STRING), {0: stored})

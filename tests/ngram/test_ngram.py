@@ -137,8 +137,9 @@ def test_python_ints_may_change_their_dtype_on_the_way():
     ],
 )
 def test_an_unusable_timestamp_is_an_error_in_its_rows_place(times, told):
+    schema = hr.Unischema("Rows", [hr.UnischemaField("t", np.int64, ())])
     with pytest.raises(hr.SpecError, match=told):
-        ngram_of(2)._starts(times)
+        ngram_of(2).form_ngram([{"t": time} for time in times], schema)
     before, error, after = firsts(rows_of(times).ngram(ngram_of(2)))
     assert (before, after) == (0, 3)
     assert told in error

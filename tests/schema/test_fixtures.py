@@ -73,7 +73,7 @@ def test_indexes(shared):
     cases = [case for case in cases if case["kind"] == "SingleIndexSelector"]
     assert cases
     for case in cases:
-        found = set().union(*map(indexes[case["index"]].groups_of, case["values"]))
+        found = set().union(*map(indexes[case["index"]].get_row_group_indexes, case["values"]))
         assert [key for number in sorted(found) for key in groups[number]] == case["ids"]
 
 
@@ -83,5 +83,5 @@ def test_indexes_from_python_2(shared, case):
     indexes = stored.load_indexes(footer(folder)[stored.INDEX_KEY])
     groups = json.loads((folder / "expected.json").read_text())["row_group_ids"]
     for number, keys in enumerate(groups):
-        assert all(indexes["id"].groups_of(key) == {number} for key in keys)
-    assert indexes["sensor_name"].groups_of("test_sensor") == set(range(10))
+        assert all(indexes["id"].get_row_group_indexes(key) == {number} for key in keys)
+    assert indexes["sensor_name"].get_row_group_indexes("test_sensor") == set(range(10))

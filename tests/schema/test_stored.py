@@ -103,8 +103,8 @@ def test_index_keys_of_every_kind():
     keys += [Decimal("0.10"), np.datetime64("2020-01-02"), np.True_]
     index = load_indexes(index_of({key: {n} for n, key in enumerate(keys)}))["i"]
     asked = [2**64 - 1, 1.5, "é", "", b"\xff", Decimal("0.1"), np.datetime64("2020-01-02T00"), True]
-    assert [index.groups_of(key) for key in asked] == [{n} for n in range(len(keys))]
-    assert (index.column, index.groups_of(7)) == ("c", set())
+    assert [index.get_row_group_indexes(key) for key in asked] == [{n} for n in range(len(keys))]
+    assert (index.column_names, index.get_row_group_indexes(7)) == (["c"], set())
 
 
 @pytest.mark.parametrize("load", [load_schema, load_indexes])

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from headrace._core.arrays import Array
+from headrace._core.buffers import flags_of, values_of
+
 _is = pa.types
 _TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 _BINARIES = (pa.binary(), pa.large_binary(), pa.binary_view())
@@ -71,6 +74,16 @@ def dtype_of(kind: Any) -> np.dtype[Any]:
     if _is.is_time(kind) or _is.is_duration(kind):
         return np.dtype(f"m8[{kind.unit}]")
     return np.dtype(bool if _is.is_boolean(kind) else object)
+
+
+def to_numpy(array: Any) -> Array:
+    """Booleans, numbers or times, as a view if that can be. Nulls hold any value."""
+    dtype = dtype_of(array.type)
+    if dtype.kind == "b":
+        return flags_of(array)
+    if dtype.itemsize != array.type.byte_width:
+        return values_of(array, np.int32).astype(dtype)
+    return values_of(array, dtype)
 
 
 def stored_dtype(kind: Any) -> np.dtype[Any] | None:

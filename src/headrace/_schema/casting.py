@@ -16,9 +16,8 @@ from headrace._schema.field import UnischemaField, dtype_of, shape_of
 
 def is_of(found: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
     """It ignores the byte order, the width of strings and the unit of times."""
-    return found.kind == wanted.kind and (
-        found.kind in "SUMmV" or found.itemsize == wanted.itemsize
-    )
+    same_size = found.kind in "SUMmV" or found.itemsize == wanted.itemsize
+    return found.kind == wanted.kind and same_size
 
 
 def cast(values: Array, dtype: Any, rounding: bool = False) -> tuple[Array, Array]:

@@ -178,3 +178,12 @@ class CompressedImageCodec(ArrayCodec):
         from headrace._schema import png
 
         return png.unpack_alike(cells)
+
+
+BUILT_IN: dict[str, Any] = {
+    "scalar": ScalarCodec,
+    "npy": NdarrayCodec,
+    "npz": CompressedNdarrayCodec,
+    "image": CompressedImageCodec,
+}
+"""By the names that stored plans have for them."""

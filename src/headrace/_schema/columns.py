@@ -134,8 +134,9 @@ def _files(field: UnischemaField, spans: Spans) -> Decoded:
 
     def one(bounds: tuple[int, int]) -> Any:
         array = field.codec._unpack(cell_at(bounds))
+        # WebP, whose files start with RIFF, keeps a grey image as three equal channels.
         if len(shape_of(field)) == 2 and array.ndim == 3 and buffer[bounds[0]] == ord("R"):
-            array = _grey(array)
+            array = array[..., 0].copy() if (array == array[..., :1]).all() else array
         return fitted(array, array.shape)
 
     try:
@@ -145,11 +146,6 @@ def _files(field: UnischemaField, spans: Spans) -> Decoded:
     except ValueError:
         pass  # Decoding the cells one by one finds the bad ones.
     return _each(one, cells)
-
-
-def _grey(image: Array) -> Array:
-    """WebP, whose files start with RIFF, keeps a grey image as three equal channels."""
-    return image[..., 0].copy() if (image == image[..., :1]).all() else image
 
 
 def _each(

@@ -50,9 +50,8 @@ def unpack(cell: bytes | memoryview) -> Array:
 
 
 def _webp_pixels(top: bytes) -> int:
-    start, bits, gap, least = {b"VP8X": (24, 24, 24, 1), b"VP8L": (21, 14, 14, 1)}.get(
-        top[12:16], (26, 14, 16, 0)
-    )
+    layouts = {b"VP8X": (24, 24, 24, 1), b"VP8L": (21, 14, 14, 1)}
+    start, bits, gap, least = layouts.get(top[12:16], (26, 14, 16, 0))
     sizes, mask = int.from_bytes(top[start:], "little"), (1 << bits) - 1
     return ((sizes & mask) + least) * ((sizes >> gap & mask) + least)
 

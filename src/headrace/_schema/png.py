@@ -104,9 +104,8 @@ def unpack_alike(cells: Spans) -> Array | None:
     if header is None or (cells.ends - cells.starts).min() < _HEADER_BYTES:
         return None
     if len(cells) > 1:
-        tops = np.frombuffer(cells.buffer, np.uint8)[
-            cells.starts[:, None] + np.arange(_HEADER_BYTES)
-        ]
+        places = cells.starts[:, None] + np.arange(_HEADER_BYTES)
+        tops = np.frombuffer(cells.buffer, np.uint8)[places]
         if header.interlaced or (tops != tops[0]).any():
             return None
     stacked = _allocate(header, cells)

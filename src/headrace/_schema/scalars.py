@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from headrace._core.arrays import Array, objects
-from headrace._core.buffers import flags_of, spans_of, values_of
+from headrace._core.buffers import spans_of
 from headrace._core.errors import ArgumentError
 from headrace._schema import casting, spark
-from headrace._schema.arrow_types import is_bytes, is_text, stored_dtype
+from headrace._schema.arrow_types import is_bytes, is_text, stored_dtype, to_numpy
 from headrace._schema.casting import exactly
 from headrace._schema.field import UnischemaField, dtype_of
 
@@ -87,12 +87,9 @@ def decode(field: UnischemaField, cells: Any) -> Array:
         cells = cells.cast(pa.from_numpy_dtype(dtype))
     elif pa.types.is_decimal(kind) or is_text(kind):  # Folder names are text too.
         return _parsed(cells.cast(pa.string()), dtype)
-    if (stored := stored_dtype(cells.type)) is None:
+    if stored_dtype(cells.type) is None:
         raise ValueError(f"expected {dtype.name}, got {kind}")
-    if pa.types.is_date(kind):
-        values = values_of(cells.cast(pa.date32()), np.int32).astype(stored)
-    else:
-        values = flags_of(cells) if stored.kind == "b" else values_of(cells, stored)
+    values = to_numpy(cells.cast(pa.date32()) if pa.types.is_date(kind) else cells)
     made = exactly(values, dtype, rounding=True)
     return made.copy() if made is values else made
 
@@ -115,8 +112,7 @@ def _parsed(cells: Any, dtype: np.dtype[Any]) -> Array:
     if dtype.kind == "M":
         return exactly(np.array(cells.to_pylist(), "M8"), dtype)
     wide = np.dtype(np.float64) if dtype.kind in "fc" else dtype
-    parsed = cells.cast(pa.from_numpy_dtype(wide))
-    values = flags_of(parsed) if dtype.kind == "b" else values_of(parsed, wide)
+    values = to_numpy(cells.cast(pa.from_numpy_dtype(wide)))
     return exactly(values, dtype, rounding=True).copy()
 
 

@@ -13,19 +13,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from headrace._core.errors import ArgumentError, FormatError
-from headrace._schema import codecs, spark
+from headrace._schema import codecs, spark, unpickling
 from headrace._schema.field import CLASSES, UnischemaField, class_name, shape_of
 from headrace._schema.unischema import Unischema
-from headrace._schema.unpickling import (
-    DICT,
-    SET,
-    Global,
-    Instance,
-    Name,
-    describe,
-    expect,
-    type_name,
-)
+from headrace._schema.unpickling import DICT, SET, Global, Instance, Name, expect, type_name
 
 T = TypeVar("T")
 
@@ -50,17 +41,11 @@ _BY_VALUE, _NOT_NULL = (_INDEXERS, "SingleFieldIndexer"), (_INDEXERS, "FieldNotN
 _ORDERED, _DEFAULT = ("collections", "OrderedDict"), ("collections", "defaultdict")
 _RESTORE, _REBUILD = ("pyspark.serializers", "_restore"), ("copyreg", "_reconstructor")
 _SCALAR, _DTYPE = ("numpy.core.multiarray", "scalar"), ("numpy", "dtype")
-_CODEC_CLASSES = (
-    codecs.ScalarCodec,
-    codecs.NdarrayCodec,
-    codecs.CompressedNdarrayCodec,
-    codecs.CompressedImageCodec,
-)
+_CODEC_NAMES = [(_CODECS, cls.__name__) for cls in codecs.BUILT_IN.values()]
 
 _ALLOWED = {
     *(_SCHEMA, _FIELD, _BY_VALUE, _NOT_NULL, _ORDERED, _DEFAULT, _RESTORE, _REBUILD),
-    *(_SCALAR, _DTYPE, SET, ("builtins", "tuple"), *CLASSES),
-    *((_CODECS, cls.__name__) for cls in _CODEC_CLASSES),
+    *(_SCALAR, _DTYPE, SET, ("builtins", "tuple"), *CLASSES, *_CODEC_NAMES),
     *((_SPARK, name) for name in (*spark.TYPES, *spark.UNTYPED)),
 }
 _RENAMED = {
@@ -87,15 +72,19 @@ def _allowed(module: str, name: str) -> Name:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class RowGroupIndex:
-    """Which row groups hold each value of `column`, or else hold any value that is not null."""
+    """Which row groups hold each value of a column, or else hold any value that is not null.
 
-    column: str
+    Its names are petastorm's, since a user's own selector gets it.
+    """
+
+    index_name: str
+    column_names: list[str]
     _groups: dict[Any, set[int]] | set[int]
 
-    def groups_of(self, value: Any) -> set[int]:
+    def get_row_group_indexes(self, value_key: Any = None) -> set[int]:
         if isinstance(self._groups, set):
             return set(self._groups)
-        return set(self._groups.get(_key(value), ()))
+        return set(self._groups.get(_key(value_key), ()))
 
 
 def _key(value: Any) -> Any:
@@ -191,7 +180,7 @@ class _Interpreter:
         return UnischemaField(name, cls, sizes, codec, bool(nullable and self._integer(nullable)))
 
     def _codec(self, value: Any) -> Any:
-        made = self._object(value, *((_CODECS, cls.__name__) for cls in _CODEC_CLASSES))
+        made = self._object(value, *_CODEC_NAMES)
         state = self._named(made.state)
         if made.name[1] == "ScalarCodec":
             return codecs.ScalarCodec(self._spark_type(state.get("_spark_type")))
@@ -216,18 +205,18 @@ class _Interpreter:
         return spark.TYPES[name]() if name in spark.TYPES else None
 
     def indexes(self, root: Any) -> dict[str, RowGroupIndex]:
-        return {name: self._index(part) for name, part in self._named(root).items()}
+        return {name: self._index(name, part) for name, part in self._named(root).items()}
 
-    def _index(self, value: Any) -> RowGroupIndex:
+    def _index(self, name: str, value: Any) -> RowGroupIndex:
         made = self._object(value, _BY_VALUE, _NOT_NULL)
         state = self._named(made.state)
         column, data = expect(state["_column_name"], str), state["_index_data"]
         if made.name == _NOT_NULL:
-            return RowGroupIndex(column, set(self._numbers(data)))
+            return RowGroupIndex(name, [column], set(self._numbers(data)))
         groups: dict[Any, set[int]] = {}
         for key, numbers in self._pairs(data):
             groups.setdefault(_key(self._value(key)), set()).update(self._numbers(numbers))
-        return RowGroupIndex(column, groups)
+        return RowGroupIndex(name, [column], groups)
 
     def _numbers(self, value: Any) -> Iterable[int]:
         made = self._object(value, SET)
@@ -280,19 +269,19 @@ def _load(what: str, pickled: bytes, limit: int, read: Callable[[_Interpreter, A
     try:
         if len(pickled) > limit:
             raise ValueError(f"the pickle has {len(pickled):,} bytes, and the limit is {limit:,}")
-        return read(_Interpreter(len(pickled)), describe(pickled, _allowed))
+        return read(_Interpreter(len(pickled)), unpickling.describe(pickled, _allowed))
     except KeyError as error:
         raise FormatError(f"{what} cannot be read: it lacks {str(error)[:100]}") from None
     except (ValueError, TypeError, IndexError, ArithmeticError) as error:
         raise FormatError(f"{what} cannot be read: {str(error)[:400]}") from None
 
 
-def load_schema(pickled: bytes) -> Unischema:
-    return _load("the stored Unischema", pickled, MAX_SCHEMA_BYTES, _Interpreter.schema)
+def load_schema(pickled: bytes, where: str = COMMON) -> Unischema:
+    return _load(f"{where}: the stored Unischema", pickled, MAX_SCHEMA_BYTES, _Interpreter.schema)
 
 
-def load_indexes(pickled: bytes) -> dict[str, RowGroupIndex]:
-    return _load("the stored indexes", pickled, MAX_INDEX_BYTES, _Interpreter.indexes)
+def load_indexes(pickled: bytes, where: str = COMMON) -> dict[str, RowGroupIndex]:
+    return _load(f"{where}: the stored indexes", pickled, MAX_INDEX_BYTES, _Interpreter.indexes)
 
 
 def dump_schema(schema: Unischema) -> bytes:
@@ -318,7 +307,7 @@ def _dump_field(field: UnischemaField) -> bytes:
     elif kind is codecs.CompressedImageCodec:
         state = {"_image_codec": _dump(f".{codec.image_codec}"), "_quality": _dump(codec.quality)}
         form = _instance((_CODECS, kind.__name__), state=state)
-    elif kind in _CODEC_CLASSES:
+    elif kind in codecs.BUILT_IN.values():
         form = _instance((_CODECS, kind.__name__))
     else:
         raise ArgumentError(

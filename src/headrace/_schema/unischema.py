@@ -195,17 +195,9 @@ def _show(field: UnischemaField) -> str:
     return f"UnischemaField({', '.join(parts)})"
 
 
-_CODECS: dict[str, Any] = {
-    "scalar": codecs.ScalarCodec,
-    "npy": codecs.NdarrayCodec,
-    "npz": codecs.CompressedNdarrayCodec,
-    "image": codecs.CompressedImageCodec,
-}
-
-
 def _plain_field(field: UnischemaField) -> tuple[Any, ...]:
     codec = field.codec
-    for name, cls in _CODECS.items():
+    for name, cls in codecs.BUILT_IN.items():
         if type(codec) is cls:
             given = spark.plain(codec.spark_type) if name == "scalar" else vars(codec).values()
             codec = (name, *given)
@@ -218,7 +210,7 @@ def _field_from(plain: tuple[Any, ...]) -> UnischemaField:
     name, dtype, shape, codec, nullable = plain
     if isinstance(codec, tuple):
         given = [spark.from_plain(codec[1:])] if codec[0] == "scalar" else codec[1:]
-        codec = _CODECS[codec[0]](*given)
+        codec = codecs.BUILT_IN[codec[0]](*given)
     dtype = CLASSES[dtype] if isinstance(dtype, tuple) else dtype
     return UnischemaField(name, dtype, shape, codec, nullable)
 

@@ -112,13 +112,9 @@ def _run(steps: Iterator[Any], allowed: Callable[[str, str], Name], size: int) -
 
 def expect(value: Any, kind: type) -> Any:
     if type(value) is not kind:
-        raise ValueError(
-            f"the pickle has {type_name(value)} in place of {_KINDS.get(kind, kind.__name__)}"
-        )
+        wanted = {Instance: "an object", Global: "a class"}.get(kind, kind.__name__)
+        raise ValueError(f"the pickle has {type_name(value)} in place of {wanted}")
     return value
-
-
-_KINDS: dict[type, str] = {Instance: "an object", Global: "a class"}
 
 
 def type_name(value: Any) -> str:

@@ -11,10 +11,9 @@ from contextlib import suppress
 from typing import BinaryIO, Self
 
 from headrace._core.errors import ArgumentError, ExistingFileError
-from headrace._storage import tempfiles
+from headrace._storage import output
 from headrace._storage.compression import ZIP, Compressor, check_compression, new_compressor
 from headrace._storage.files import identity
-from headrace._storage.output import Output, sync_path, temporary_raw
 from headrace._storage.paths import STDIN, compression_of
 from headrace._storage.remote.listing import modify
 from headrace._storage.remote.registry import call_store
@@ -33,7 +32,7 @@ class _PendingFile:
         self._process, self._partial = os.getpid(), ""
         if isinstance(path, Url):
             call_store(path, lambda store: store.require_writable())
-            self._raw = temporary_raw()
+            self._raw = output.temporary_raw()
         else:
             # The rename would replace a pipe or device with a file, and not write to it.
             if path == STDIN or (os.path.exists(path) and not os.path.isfile(path)):
@@ -57,7 +56,7 @@ class _PendingFile:
         self._raw.sync()
         confirm()
         (os.replace if replace else _link)(self._partial, self._path)
-        sync_path(os.path.dirname(self._path))
+        output.sync_path(os.path.dirname(self._path))
 
     def _upload(self, store: Store, url: Url) -> None:
         self._raw.seek(0)  # On macOS, /dev/fd shares the descriptor's offset.
@@ -122,13 +121,13 @@ def _link(partial: str, path: str) -> None:
         os.replace(partial, path)
 
 
-def _create_locked(folder: str, name_in_errors: str) -> tuple[str, Output]:
+def _create_locked(folder: str, name_in_errors: str) -> tuple[str, output.Output]:
     """A hidden file that stays locked while its writer lives, so that it is not taken for stale."""
     os.makedirs(folder, exist_ok=True)
-    tempfiles.remove_stale(folder, tempfiles.PARTIAL, os.unlink)
+    output.remove_stale(folder, output.PARTIAL, os.unlink)
     while True:
-        path = os.path.join(folder, tempfiles.new_name(tempfiles.PARTIAL))
-        raw = Output(path, "x")
+        path = os.path.join(folder, output.temporary_name(output.PARTIAL))
+        raw = output.Output(path, "x")
         raw.name = name_in_errors
         with suppress(OSError):  # Without locks, no other writer can remove it as stale either.
             fcntl.flock(raw, fcntl.LOCK_EX)

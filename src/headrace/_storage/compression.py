@@ -114,7 +114,7 @@ _ZLIB_MAGICS = tuple(
 _BZ2_MAGICS = tuple(b"BZh%d%b" % (n, m) for n in range(1, 10) for m in (b"1AY&SY", b"\x17rE8P\x90"))
 # zstd data starts with a frame, or with one of the sixteen kinds of skippable frame.
 _ZSTD_MAGICS = (b"\x28\xb5\x2f\xfd", *(b"%c\x2a\x4d\x18" % first for first in range(0x50, 0x60)))
-_SUPPORTED = {
+SUPPORTED = {
     "GZIP": _Signature((".gz", ".gzip", ".bgz"), (b"\x1f\x8b\x08",)),
     "ZLIB": _Signature((".zz", ".zlib"), _ZLIB_MAGICS),
     "BZ2": _Signature((".bz2",), _BZ2_MAGICS),
@@ -138,13 +138,13 @@ _TAR_AT, _TAR_MAGICS = 257, (b"ustar\x0000", b"ustar  \0")
 # Brotli and Hadoop's framings have no signature, so only the suffix identifies them.
 _WITHOUT_MAGIC = (".br", ".snappy", ".lz4", ".deflate")
 _NOT_TEXT = re.compile(rb"[\0-\x08\x0e-\x1a]")
-_NAMES = {"": "", "BZIP2": "BZ2"} | {name: name for name in _SUPPORTED}
+_NAMES = {"": "", "BZIP2": "BZ2"} | {name: name for name in SUPPORTED}
 # zlib's two bytes are too few to tell it from text, such as "x^2".
-_DETECTABLE = {name: kind for name, kind in (_SUPPORTED | _UNSUPPORTED).items() if name != "ZLIB"}
+_DETECTABLE = {name: kind for name, kind in (SUPPORTED | _UNSUPPORTED).items() if name != "ZLIB"}
 _MAGICS = tuple(magic for kind in _DETECTABLE.values() for magic in kind.magics)
 _FIRST_BYTES = frozenset(magic[:2] for magic in _MAGICS)
 
-SUFFIXES = {suffix: name for name, kind in _SUPPORTED.items() for suffix in kind.suffixes}
+SUFFIXES = {suffix: name for name, kind in SUPPORTED.items() for suffix in kind.suffixes}
 
 
 def check_compression(name: object) -> str | None:
@@ -155,7 +155,7 @@ def check_compression(name: object) -> str | None:
         raise ArgumentTypeError(f"compression_type is a str or None, not {type(name).__name__}")
     known = _NAMES.get(name.upper(), SUFFIXES.get(f".{name.lower()}"))
     if known is None:
-        names = ", ".join(f'"{name}"' for name in _SUPPORTED)
+        names = ", ".join(f'"{name}"' for name in SUPPORTED)
         raise ArgumentError(
             f'compression_type must be None (find it out), "" (plain) or one of {names}, '
             f"not {name!r}"
@@ -168,10 +168,6 @@ def detect_signature(top: bytes) -> str:
     if top[:2] in _FIRST_BYTES and top.startswith(_MAGICS):
         return next(name for name, kind in _DETECTABLE.items() if top.startswith(kind.magics))
     return "tar" if top.startswith(_TAR_MAGICS, _TAR_AT) else ""
-
-
-def can_unpack(name: str) -> bool:
-    return name in _SUPPORTED
 
 
 def refuse_undecoded(path: str, top: bytes, inside: str, binary: bool) -> None:
@@ -191,7 +187,7 @@ def refuse_undecoded(path: str, top: bytes, inside: str, binary: bool) -> None:
         return
     if inside:
         problem = f"the {inside.lower()} data holds {found.lower()} data. Unpack it first"
-    elif can_unpack(found):
+    elif found in SUPPORTED:
         problem = (
             f"this starts as {found.lower()} data does, but is damaged or cut short. "
             'If it is not compressed, pass compression_type=""'
@@ -201,9 +197,14 @@ def refuse_undecoded(path: str, top: bytes, inside: str, binary: bool) -> None:
     raise FormatError(f"{path}: byte 0: {problem}")
 
 
-def may_become_magic(top: bytes) -> bool:
-    """Whether `detect_signature` needs more than `top` to decide."""
-    return any(len(magic) > len(top) and magic.startswith(top) for magic in _MAGICS)
+def peeked(pieces: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """The first bytes, and all the pieces. It waits for more only while they may be a signature."""
+    top = b""
+    for piece in pieces:
+        top += piece
+        if not any(len(magic) > len(top) and magic.startswith(top) for magic in _MAGICS):
+            break
+    return top[:MAGIC_BYTES], chain([top], pieces)
 
 
 def new_compressor(name: str) -> Compressor:
@@ -212,7 +213,7 @@ def new_compressor(name: str) -> Compressor:
 
 def decompress(path: str, name: str, raw: Iterator[bytes]) -> Generator[bytes, None, None]:
     """The content of all members of the stream `raw`, in pieces that are never empty."""
-    codec, magics = _CODECS[name](), _SUPPORTED[name].magics
+    codec, magics = _CODECS[name](), SUPPORTED[name].magics
     source = _CompressedInput(raw)
     if not (top := source.peek()).startswith(magics):
         raise wrong_format(path, name, top)
@@ -321,10 +322,10 @@ def _cut_short(path: str, name: str, offset: int) -> FormatError:
 
 
 def wrong_format(path: str, name: str, top: bytes) -> FormatError:
-    if any(magic.startswith(top) for magic in _SUPPORTED[name].magics):
+    if any(magic.startswith(top) for magic in SUPPORTED[name].magics):
         return _cut_short(path, name, len(top))
     found, what, rename = "", f"it starts with {top!r}", "Take the suffix off its name"
-    for other, kind in _SUPPORTED.items():
+    for other, kind in SUPPORTED.items():
         if top.startswith(kind.magics):
             found, what = other, f"it is {other.lower()}"
             rename = f"End its name in {kind.suffixes[0]}"

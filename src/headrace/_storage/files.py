@@ -9,7 +9,6 @@ import threading
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from copy import copy
-from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -20,12 +19,12 @@ from headrace._core.settings import Settings, settings
 from headrace._kernel import offsets as kernel
 from headrace._storage.compression import (
     MAGIC_BYTES,
+    SUPPORTED,
     ZIP,
-    can_unpack,
     check_compression,
     decompress,
     detect_signature,
-    may_become_magic,
+    peeked,
     refuse_undecoded,
 )
 from headrace._storage.errors import missing, read_error
@@ -117,7 +116,7 @@ class File:
         """It is "" for none. For a pipe with no telling suffix, only `stream` can detect it."""
         if self._compression is None and self.size is not None:
             found = detect_signature(self.top)
-            self._compression = found if can_unpack(found) and self._unpacks(found) else ""
+            self._compression = found if found in SUPPORTED and self._unpacks(found) else ""
         return self._compression or ""
 
     @property
@@ -191,6 +190,10 @@ class File:
             raise read_error(self.path, data)
         return data
 
+    def read_exactly(self, start: int, stop: int) -> bytes:
+        """As `read`, but it asks a store for only these bytes, and keeps none of them."""
+        return (self.clone() if self._remote else self).read(start, stop)
+
     def read_into(self, buffer: bytearray | memoryview | np.ndarray[Any, Any], start: int) -> int:
         """As `read`, filling `buffer`. Returns the number of bytes."""
         view = memoryview(buffer.data if isinstance(buffer, np.ndarray) else buffer).cast("B")
@@ -216,8 +219,8 @@ class File:
         with closing(self._stored(_READ_BYTES if name else max(piece_bytes, MAGIC_BYTES))) as raw:
             pieces: Iterator[bytes] = raw
             if self._compression is None:
-                top, pieces = _peeked(raw)
-                name = found if can_unpack(found := detect_signature(top)) else ""
+                top, pieces = peeked(raw)
+                name = found if (found := detect_signature(top)) in SUPPORTED else ""
             if name == ZIP:
                 from headrace._storage.zips import only_file
 
@@ -226,7 +229,7 @@ class File:
             elif name:
                 pieces = decompress(self.path, name, pieces)
             if self._named != "":
-                top, pieces = _peeked(pieces)
+                top, pieces = peeked(pieces)
                 refuse_undecoded(self.path, top, name, binary)
             for piece in pieces:
                 for at in range(0, len(piece), piece_bytes):
@@ -259,16 +262,6 @@ class File:
         if self.size is None:
             raise ArgumentError(f"{self.path}: a pipe cannot be read by byte range")
         return max(min(count, self.size - start), 0)
-
-
-def _peeked(pieces: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    """The first bytes, and all the pieces. It waits for more only while they may be a signature."""
-    top = b""
-    for piece in pieces:
-        top += piece
-        if not may_become_magic(top):
-            break
-    return top[:MAGIC_BYTES], chain([top], pieces)
 
 
 def stamps_of(paths: Sequence[str]) -> list[Stamp | Literal["pipe"] | None]:

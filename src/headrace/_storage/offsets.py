@@ -62,11 +62,8 @@ class Offsets:
     def write(self, file: BinaryIO) -> None:
         assert not isinstance(self.groups, _IndexFile)
         metadata = zlib.compress(json.dumps(self.metadata).encode())
-        top = (
-            _HEADER.pack(_MAGIC, _VERSION, self.width, self.key, self.count, len(metadata))
-            + metadata
-        )
-        top = top.ljust(_top_bytes(len(metadata)) - _CHECKSUM_BYTES, b"\0")
+        header = _HEADER.pack(_MAGIC, _VERSION, self.width, self.key, self.count, len(metadata))
+        top = (header + metadata).ljust(_top_bytes(len(metadata)) - _CHECKSUM_BYTES, b"\0")
         file.write(top + zlib.crc32(top).to_bytes(_CHECKSUM_BYTES, "little"))
         file.write(self.groups.data)
 

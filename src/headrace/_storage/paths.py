@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import fnmatch
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Set
 from functools import partial
@@ -19,6 +18,7 @@ from headrace._storage.errors import missing
 from headrace._storage.hidden import auxiliary_files, is_hidden
 from headrace._storage.lakes import refuse_lakes
 from headrace._storage.remote import listing
+from headrace._storage.remote.listing import WILDCARD
 from headrace._storage.urls import StorageOptions, Url, address_of, parse_path
 
 PathLike: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -28,7 +28,6 @@ STDIN = "-"
 _MAX_PATHS_TO_LINK = 1000
 """Links to folders of links multiply, so a few of them can make billions of paths."""
 _FEW_PATTERNS = 16
-_WILDCARD = re.compile(r"[*?[]")
 
 
 def as_path(path: object, storage_options: StorageOptions = None, trusted: bool = True) -> str:
@@ -54,11 +53,9 @@ def as_patterns(files: object, storage_options: StorageOptions = None) -> tuple[
         return (as_path(files, storage_options),)
     patterns = (as_path(file, storage_options) for file in files)
     # A set's order differs from one process to the next.
-    return tuple(
-        sorted(patterns, key=lambda p: os.fsencode(address_of(p)))
-        if isinstance(files, Set)
-        else patterns
-    )
+    if isinstance(files, Set):
+        return tuple(sorted(patterns, key=lambda p: os.fsencode(address_of(p))))
+    return tuple(patterns)
 
 
 def compression_of(path: str) -> str:
@@ -156,7 +153,7 @@ def _urls_of(pattern: Url, many: bool, any_text: bool) -> FileList:
 
 
 def is_glob(pattern: str) -> bool:
-    return listing.is_glob(pattern) if isinstance(pattern, Url) else bool(_WILDCARD.search(pattern))
+    return listing.is_glob(pattern) if isinstance(pattern, Url) else bool(WILDCARD.search(pattern))
 
 
 def _files_of(pattern: str, any_text: bool) -> FileList:
@@ -179,9 +176,8 @@ def _files_of(pattern: str, any_text: bool) -> FileList:
     ordered = sorted(files, key=order_of) if isinstance(pattern, Url) else _bytewise(files)
     if ordered != [pattern]:
         refuse_lakes(ordered)
-    auxiliary = (
-        set[str]().union(*map(partial(_auxiliary_in, any_text=any_text), folders, within)) - named
-    )
+    in_folders = map(partial(_auxiliary_in, any_text=any_text), folders, within)
+    auxiliary = set[str]().union(*in_folders) - named
     if len(auxiliary) == len(files):
         raise MissingFileError(
             f"{pattern}: there are no data files here, only such as {ordered[0]}. "
@@ -193,12 +189,10 @@ def _files_of(pattern: str, any_text: bool) -> FileList:
 def _step(folder: str, part: str, last: bool) -> list[str]:
     """What one part of a glob matches in `folder`. Only the `last` part can match files."""
     if part == "**":
-        below = _walk(folder or ".")
-        paths = [
-            e.path if folder else e.path.removeprefix("./") for e in below if last or e.is_dir()
-        ]
+        below = (entry for entry in _walk(folder or ".") if last or entry.is_dir())
+        paths = [entry.path if folder else entry.path.removeprefix("./") for entry in below]
         return paths if last else [folder, *(f"{path}/" for path in paths)]
-    if _WILDCARD.search(part):
+    if WILDCARD.search(part):
         names = fnmatch.filter(os.listdir(folder or "."), part)
         paths = [folder + name for name in names if part[0] == "." or not is_hidden(name)]
     else:

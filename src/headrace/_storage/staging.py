@@ -11,10 +11,10 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from headrace._storage import tempfiles
+from headrace._storage import output
 from headrace._storage.folder import Folder, RemoteFolder, folders_of
 from headrace._storage.leases import leased
-from headrace._storage.tempfiles import STAGED
+from headrace._storage.output import STAGED
 from headrace._storage.urls import join
 
 _AT_FDCWD, _EXCHANGE = -100, 2
@@ -32,10 +32,10 @@ class Staging(Folder):
         else:
             home = os.path.dirname(target.path) if self._beside else target.path
             other = target.path if self._beside else os.path.dirname(target.path)
-            tempfiles.remove_stale(other, STAGED, shutil.rmtree)
+            output.remove_stale(other, STAGED, shutil.rmtree)
         os.makedirs(home, exist_ok=True)
-        tempfiles.remove_stale(home, STAGED, shutil.rmtree)
-        path = join(home, tempfiles.new_name(STAGED))
+        output.remove_stale(home, STAGED, shutil.rmtree)
+        path = join(home, output.temporary_name(STAGED))
         self._lock = _open_locked(path)[0]
         super().__init__(path)
         if isinstance(target, RemoteFolder):
@@ -62,7 +62,7 @@ class Staging(Folder):
         """Links the target's `kept` names, then swaps with it atomically. False if it cannot."""
         old = self._target.path
         # Another writer that is staging inside the target would lose its files.
-        if not self._beside or any(tempfiles.is_temporary(n, STAGED) for n in os.listdir(old)):
+        if not self._beside or any(output.is_temporary(n, STAGED) for n in os.listdir(old)):
             return False
         try:
             for name in kept:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import quote, unquote
 
@@ -197,5 +198,7 @@ def address_of(path: str) -> str:
     return path.address if isinstance(path, Url) else path
 
 
-def join(folder: str, name: str) -> str:
-    return folder.child(name) if isinstance(folder, Url) else os.path.join(folder, name)
+def join(folder: str, *names: str) -> str:
+    if isinstance(folder, Url):
+        return reduce(Url.child, names, folder)
+    return os.path.join(folder, *names)

@@ -6,7 +6,7 @@ import io
 import lzma
 import zipfile
 import zlib
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import PurePath
 from types import SimpleNamespace
@@ -15,9 +15,7 @@ from typing import Any
 from headrace._core.errors import FormatError, HeadraceError
 from headrace._storage.compression import ZIP, detect_signature, wrong_format
 from headrace._storage.hidden import auxiliary_files, is_hidden
-
-Read = Callable[[int, int], bytes]
-"""Gives the stored bytes in a range."""
+from headrace._storage.ranges import RangeFile, Read
 
 _PIECE_BYTES = 1 << 18
 # zipfile limits how much comes out at once only for these. The others get little at a time.
@@ -26,34 +24,9 @@ _LEAST_BYTES = 1 << 12
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError)
 
 
-class _RangeFile(io.RawIOBase):
-    def __init__(self, read: Read, size: int) -> None:
-        self._read, self._size, self._at = read, size, 0
-        self.failure: Exception | None = None
-        """The original error, since zipfile reports an outage or a changed file as damage."""
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if (at := offset + (0, self._at, self._size)[whence]) < 0:
-            raise OSError("an offset lies before the start of the file")
-        self._at = at
-        return at
-
-    def read(self, size: int = -1) -> bytes:
-        try:
-            data = self._read(self._at, self._size if size < 0 else self._at + size)
-        except OSError as error:
-            self.failure = error
-            raise
-        self._at += len(data)
-        return data
-
-
 @contextmanager
 def _opened(path: str, read: Read, size: int) -> Iterator[zipfile.ZipFile]:
-    stored = _RangeFile(read, size)
+    stored = RangeFile(read, size)
     try:
         with zipfile.ZipFile(stored) as archive:
             yield archive
@@ -107,7 +80,7 @@ def _only_member(path: str, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
         raise FormatError(f"{path}: this is several zips, joined. Read them as separate files")
     members = [member for member in archive.infolist() if not member.filename.endswith("/")]
     if len(members) > 1:
-        members = [member for member in members if not any(map(is_hidden, _parts(member)))]
+        members = [member for member in members if not _is_hidden(member.filename)]
         auxiliary = auxiliary_files([member.filename for member in members], any_text=True)
         members = [member for member in members if member.filename not in auxiliary]
     if len(members) == 1:
@@ -124,8 +97,8 @@ def _only_member(path: str, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     )
 
 
-def _parts(member: zipfile.ZipInfo) -> list[str]:
-    return [part for part in member.filename.split("/") if part not in ("", ".", "..")]
+def _is_hidden(path: str) -> bool:
+    return any(is_hidden(part) for part in path.split("/") if part not in ("", ".", ".."))
 
 
 class ZipCompressor:

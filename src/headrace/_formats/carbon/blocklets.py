@@ -22,7 +22,7 @@ from headrace._formats.carbon.statistics import page_bounds
 from headrace._formats.columnar.catalog import ColumnBatches, ScanOptions
 from headrace._formats.columnar.footers import coalesced
 from headrace._formats.columnar.matching import Bounds
-from headrace._formats.columnar.thrift import Damage, items, parse
+from headrace._formats.columnar.thrift import Damage, items, parse, within
 from headrace._storage.remote.store import REQUESTS
 from headrace._storage.urls import Url
 
@@ -81,9 +81,8 @@ class _BlockletReader:
         starts = [at for at, _ in ranges]
         for index, (start, stop) in spans.items():
             at = bisect_right(starts, start) - 1
-            self._chunks[index] = self._chunk(
-                index, held[at][start - starts[at] : stop - starts[at]]
-            )
+            part = held[at][start - starts[at] : stop - starts[at]]
+            self._chunks[index] = self._chunk(index, part)
         for column in columns:
             self._readers[column.name] = ColumnReader(column, self._chunks)
 
@@ -98,12 +97,11 @@ class _BlockletReader:
         count = len(items(header, 1, dict, start, "a chunk's list of pages"))
         if count != len(blocklet.pages):
             raise Damage(start, f"a chunk has {count} pages, its blocklet {len(blocklet.pages)}")
-        data: Any = (
-            held[end:] if len(held) == stop - start else _LazyBytes(self._file, middle, stop)
-        )
+        whole = len(held) == stop - start
+        data: Any = held[end:] if whole else _LazyBytes(self._file, middle, stop)
         return ColumnChunk(header, data, middle)
 
-    def bounds(self, page: int, types: Mapping[str, Any], name: str) -> Bounds:
+    def bounds(self, types: Mapping[str, Any], page: int, name: str) -> Bounds:
         column: CarbonColumn | None = self._file.columns.get(name)
         if column is None:
             return Bounds(values=False)
@@ -155,14 +153,11 @@ def read_blocklet(
     ]
     threads = thread_count() if options.threads else 1
     reader = _BlockletReader(file, number, threads, bool(options.block_bytes))
-    try:
+    with within(file.path):
         if pages and (matcher := options.matcher):
             reader.fetch(matcher.columns)
-            pages = [
-                page
-                for page in pages
-                if matcher.may_pass(folders, partial(reader.bounds, page, types))
-            ]
+            bounds = partial(reader.bounds, types)
+            pages = [page for page in pages if matcher.may_pass(folders, partial(bounds, page))]
         if not pages:
             return
         reader.fetch(types)
@@ -171,8 +166,6 @@ def read_blocklet(
             some = pages[at : at + window]
             for page, cells in zip(some, reader.decoded(some), strict=True):
                 yield from _cut(firsts[page], counts[page], cells, options.block_bytes)
-    except Damage as damage:
-        raise damage.within(file.path) from None
 
 
 def _cut(first: int, count: int, cells: dict[str, Any], most: int | None) -> ColumnBatches:

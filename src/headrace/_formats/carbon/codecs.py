@@ -79,22 +79,15 @@ def decompress(codec: str, data: Data, size: int) -> Array:
     if codec == "gzip":
         return np.frombuffer(_gunzip(data, size), np.uint8)
     # In a small page, starting zstd is the largest cost, and the data is often stored raw.
-    if (
-        codec == "zstd"
-        and size < 256
-        and data[4:9] == _raw_zstd_top(size)
-        and len(data) == 9 + size
-    ):
-        return np.frombuffer(data, np.uint8)[9:].copy()
+    if codec == "zstd" and size < 256 and len(data) == 9 + size:
+        # After the magic number: a single segment, its size, and the header of a last, raw block.
+        top = 0x20 | size << 8 | 1 << 16 | size << 19
+        if data[4:9] == top.to_bytes(5, "little"):
+            return np.frombuffer(data, np.uint8)[9:].copy()
     try:
         return np.frombuffer(pa.decompress(data, size, codec), np.uint8)
     except (OSError, pa.ArrowInvalid) as error:
         raise PageError(f"the {codec} data is damaged ({error})") from None
-
-
-def _raw_zstd_top(size: int) -> bytes:
-    """After the magic number: a single segment, its size, and the header of a last, raw block."""
-    return (0x20 | size << 8 | 1 << 16 | size << 19).to_bytes(5, "little")
 
 
 def _gunzip(data: Data, size: int) -> bytes:

@@ -14,10 +14,9 @@ import pyarrow as pa
 
 from headrace._core.arrays import Array
 from headrace._formats.arrow import flag_array, flags_of
+from headrace._formats.carbon import columns, strings
 from headrace._formats.carbon.codecs import PageError
 from headrace._formats.carbon.columns import (
-    NESTED_AS_STRINGS,
-    STRINGS,
     CarbonColumn,
     CarbonType,
     Encoding,
@@ -31,12 +30,6 @@ from headrace._formats.carbon.page import (
     allocate,
     codec_of,
     validity,
-)
-from headrace._formats.carbon.strings import (
-    LocalDictionary,
-    dictionary_of,
-    read_dates,
-    read_strings,
 )
 from headrace._formats.columnar.thrift import Damage, field, items
 
@@ -53,7 +46,7 @@ class ColumnReader:
         self._headers = items(chunk.header, 1, dict, chunk.offset, "a chunk's list of pages")
         self._starts = items(chunk.header, 2, int, chunk.offset, "the list of page offsets")
         self._lengths = items(chunk.header, 3, int, chunk.offset, "the list of page lengths")
-        self._dictionary: LocalDictionary | None = None
+        self._dictionary: strings.LocalDictionary | None = None
         self._lock = Lock()
 
     def read(self, page: int, rows: int) -> Any:
@@ -86,7 +79,9 @@ class ColumnReader:
         if page.meta is None or page.meta.store != _BYTE_ARRAY or not page.in_row_order:
             raise _unsupported(column, page)
         if column.kind == CarbonType.STRUCT:
-            _check_fields(column, page)
+            page.budget.spend(2 * page.count)
+            if (page.content(2).view(">i2") != len(column.children)).any():
+                raise PageError(f"a struct does not have its {len(column.children)} fields")
             fields = [child._read(number, page.count, page.budget) for child in self._children]
             return _struct_of(column, page.count, fields)
         bounds = _element_bounds(page)
@@ -99,13 +94,13 @@ class ColumnReader:
             raise PageError("a global dictionary is not supported")
         if meta is not None and meta.store != _BYTE_ARRAY:
             return read_numbers(column, page, meta)
-        if column.kind in (STRINGS if meta is None else NESTED_AS_STRINGS):
-            return read_strings(column, page, self._local_dictionary())
+        if column.kind in (columns.STRINGS if meta is None else columns.NESTED_AS_STRINGS):
+            return strings.read_strings(column, page, self._local_dictionary())
         if column.kind == CarbonType.DATE and Encoding.DICTIONARY in page.encoders:
-            return read_dates(page)
+            return strings.read_dates(page)
         raise _unsupported(column, page)
 
-    def _local_dictionary(self) -> LocalDictionary | None:
+    def _local_dictionary(self) -> strings.LocalDictionary | None:
         header, at = self._chunk.header, self._chunk.offset
         if 4 in header:
             with self._lock:
@@ -113,7 +108,7 @@ class ColumnReader:
                     stored = field(header, 4, dict, at, "a local dictionary")
                     codec = codec_of(self._headers[0], at)
                     try:
-                        self._dictionary = dictionary_of(self._column, stored, codec, at)
+                        self._dictionary = strings.dictionary_of(self._column, stored, codec, at)
                     except PageError as fault:
                         where = f"column {self._column.name!r}, in the local dictionary before here"
                         raise Damage(at, f"{where}: {fault}") from None
@@ -140,12 +135,6 @@ def _element_bounds(page: Page) -> Array:
     return bounds
 
 
-def _check_fields(column: CarbonColumn, page: Page) -> None:
-    page.budget.spend(2 * page.count)
-    if (page.content(2).view(">i2") != len(column.children)).any():
-        raise PageError(f"a struct does not have its {len(column.children)} fields")
-
-
 def _list_of(column: CarbonColumn, bounds: Array, elements: Any) -> Any:
     """An array or a map."""
     nulls = None
@@ -170,9 +159,6 @@ def _list_of(column: CarbonColumn, bounds: Array, elements: Any) -> Any:
 def _struct_of(column: CarbonColumn, count: int, fields: list[Any]) -> Any:
     valid = None
     if all(field.null_count for field in fields):
-        valid = pa.py_buffer(np.bitwise_or.reduce([_valid_bits(field) for field in fields]))
+        bits = [np.frombuffer(field.buffers()[0], np.uint8) for field in fields]
+        valid = pa.py_buffer(np.bitwise_or.reduce(bits))
     return pa.Array.from_buffers(column.arrow_type, count, [valid], children=fields)
-
-
-def _valid_bits(array: Any) -> Array:
-    return np.frombuffer(array.buffers()[0], np.uint8)

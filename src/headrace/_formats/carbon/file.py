@@ -12,19 +12,11 @@ from headrace._core.errors import FormatError
 from headrace._formats.carbon.columns import CarbonColumn, columns_of
 from headrace._formats.carbon.sidecars import Deleted, deleted_rows
 from headrace._formats.carbon.statistics import bounds_in
+from headrace._formats.columnar import thrift
 from headrace._formats.columnar.matching import Bounds
-from headrace._formats.columnar.thrift import (
-    Damage,
-    Struct,
-    Truncated,
-    field,
-    items,
-    mapping,
-    parse,
-)
+from headrace._formats.columnar.thrift import Damage, Struct, field, items
 from headrace._plan.state import stamp_of
 from headrace._storage.files import File
-from headrace._storage.urls import Url
 
 _TOP_BYTES = 2 << 10
 _MOST_STRUCT_BYTES = 256 << 20
@@ -47,11 +39,11 @@ class Blocklet:
 class CarbonFile:
     def __init__(self, path: str, deltas: Sequence[str] = ()) -> None:
         self.path = path
-        self._file = File(path, "", whole=False)
-        self.stamp = stamp_of(self._file)
-        if (size := self._file.size) is None:
+        file = File(path, "", whole=False)
+        self.stamp, self.read = stamp_of(file), file.read_exactly
+        if (size := file.size) is None:
             raise FormatError(f"{path}: CarbonData is read from its end, unlike a pipe")
-        try:
+        with thrift.within(path):
             stored, start = self._header(size)
             self.columns: dict[str, CarbonColumn] = {c.name: c for c in columns_of(stored, 0)}
             if not self.columns:
@@ -59,8 +51,6 @@ class CarbonFile:
             if any(entry[2] == b"positionReference" for entry in stored):
                 raise Damage(0, "this is a secondary index, which is not supported")
             self.blocklets = self._footer(start, size, len(stored))
-        except Damage as damage:
-            raise damage.within(path) from None
         self.restore_case(())
         pages = [blocklet.pages for blocklet in self.blocklets]
         self.deleted: Deleted = deleted_rows(deltas, pages)
@@ -83,10 +73,6 @@ class CarbonFile:
             name: column.refusal for name, column in self.columns.items() if column.refusal
         }
 
-    def read(self, start: int, stop: int) -> bytes:
-        # A second handle keeps no buffer, and asks a store for only these bytes.
-        return (self._file.clone() if isinstance(self.path, Url) else self._file).read(start, stop)
-
     def bounds(self, group: int, column: str, kind: Any) -> Bounds:
         if (own := self.columns.get(column)) is None:
             return Bounds(values=False)
@@ -96,9 +82,10 @@ class CarbonFile:
         """Reads the range in growing steps, since a wrong offset may make it most of the file."""
         while True:
             try:
-                struct, end = parse(self.read(start, min(start + first, stop)), 0, start, name)
+                data = self.read(start, min(start + first, stop))
+                struct, end = thrift.parse(data, 0, start, name)
                 return struct, start + end
-            except Truncated as cut:
+            except thrift.Truncated as cut:
                 if start + first >= stop:
                     raise
                 if first >= _MOST_STRUCT_BYTES:
@@ -113,10 +100,8 @@ class CarbonFile:
             version = field(header, 1, int, 0, "the header's version")
             stored = items(header, 2, dict, 0, "the header's list of columns")
         except Damage as damage:
-            raise Damage(
-                damage.offset,
-                f"{damage.what}. Or this is not CarbonData V3: V1 and V2 are not supported",
-            ) from None
+            other = "Or this is not CarbonData V3: V1 and V2 are not supported"
+            raise Damage(damage.offset, f"{damage.what}. {other}") from None
         if version != 3:
             raise Damage(0, f"it has format version {version}, and only V3 is supported")
         if not field(header, 3, bool, 0, "whether there is a footer", True):
@@ -131,10 +116,9 @@ class CarbonFile:
         footer, end = self._struct(at, last, 4 << 20, "the footer")
         if end != last:
             raise Damage(end, f"the footer ends here, and should end at byte {last}")
-        extra = mapping(footer, 7, at, "the footer's extra information")
-        if _OLD.match(extra.get(b"version", b"")) and b"headrace" not in extra.get(
-            b"written_by", b""
-        ):
+        extra = thrift.mapping(footer, 7, at, "the footer's extra information")
+        ours = b"headrace" in extra.get(b"written_by", b"")
+        if _OLD.match(extra.get(b"version", b"")) and not ours:
             raise Damage(at, "it was written by CarbonData before 1.6, which is not supported")
         infos = items(footer, 4, dict, at, "the footer's list of blocklets")
         indexes = items(footer, 3, dict, at, "the footer's index")

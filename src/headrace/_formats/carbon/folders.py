@@ -14,27 +14,13 @@ from itertools import accumulate
 from urllib.parse import unquote
 
 from headrace._core.errors import FormatError, MissingFileError
+from headrace._formats.carbon import segments, sidecars
 from headrace._formats.carbon.file import CarbonFile
-from headrace._formats.carbon.segments import (
-    METADATA,
-    STATUS,
-    PathParts,
-    TransactionalTable,
-    require_present,
-)
-from headrace._formats.carbon.sidecars import (
-    DATA,
-    DELTA,
-    INDEX,
-    MERGED,
-    below,
-    deltas_by_file,
-    indexed,
-    names_in,
-)
+from headrace._formats.carbon.segments import METADATA, STATUS, PathParts, TransactionalTable
+from headrace._formats.carbon.sidecars import DATA, DELTA, INDEX, MERGED, names_in
 from headrace._formats.columnar.footers import TableListing, for_each
 from headrace._formats.parquet.listing import listed
-from headrace._storage.urls import WEB, Url
+from headrace._storage.urls import WEB, Url, join
 
 _SEGMENT = re.compile(r"(|.*/)Fact/Part\d+/Segment_(?!null/)[^/]+/(?:[^/]+/)*", re.DOTALL)
 _PARTITION = re.compile(r"[^/]+=[^/]*/|[^/]+\.tmp/")
@@ -117,7 +103,7 @@ class _TableFinder:
     def __init__(self, paths: Sequence[str], data: Sequence[str]) -> None:
         listed = for_each(names_in, [*dict.fromkeys(_split(path)[0] for path in data)])
         self._names = cache(lambda folder: listed[folder] if folder in listed else names_in(folder))
-        self._deltas = cache(lambda folder: deltas_by_file(folder, self._names(folder)))
+        self._deltas = cache(lambda folder: sidecars.deltas_by_file(folder, self._names(folder)))
         self._tables, self._enclosing = cache(_table_at), cache(self._enclosing_table)
         self._live: dict[TableFolder, set[str]] = {}
         self._roots: set[str] = set()
@@ -137,9 +123,9 @@ class _TableFinder:
         complete.update(place for place in places.values() if place)
         for table, parts in sorted(complete, key=lambda place: place[1]):
             self._live[table, parts] = table.live_in(parts, complete=True)
-        for path, found in for_each(indexed, [p for p in places if not places[p]]).items():
+        for path, found in for_each(sidecars.indexed, [p for p in places if not places[p]]).items():
             folder = _split(path)[0]
-            require_present(folder, set[str]().union(*found.values()), self._names(folder))
+            segments.require_present(folder, set[str]().union(*found.values()), self._names(folder))
 
     def _enclosing_table(self, folder: str) -> TableFolder | None:
         orphan = False
@@ -186,12 +172,12 @@ class _TableFinder:
                 if name not in self._live[place]:
                     return None
                 table = table or place[0]
-            deltas += (below(folder, delta) for delta in self._deltas(folder).get(name, ()))
+            deltas += (join(folder, delta) for delta in self._deltas(folder).get(name, ()))
         return deltas, table
 
 
 def _table_at(root: str) -> TransactionalTable | None:
-    names = names_in(below(root, METADATA))
+    names = names_in(join(root, METADATA))
     if "schema" in names or any(name.startswith(STATUS) for name in names):
         return TransactionalTable(root, names)
     return None

@@ -9,25 +9,19 @@ from collections.abc import Iterable
 from typing import Any
 
 from headrace._core.errors import FormatError, MissingFileError
+from headrace._formats.carbon import sidecars
 from headrace._formats.carbon.columns import CarbonColumn, columns_of
-from headrace._formats.carbon.sidecars import (
-    INDEX,
-    MERGED,
-    below,
-    content,
-    indexed,
-    json_in,
-    member,
-    names_in,
-)
+from headrace._formats.carbon.sidecars import INDEX, MERGED, content, json_in, member, names_in
 from headrace._formats.columnar.footers import for_each
-from headrace._formats.columnar.thrift import Damage, field, items, parse
+from headrace._formats.columnar.thrift import field, items, parse, within
+from headrace._storage.urls import join
 
 METADATA, STATUS = "Metadata", "tablestatus"
 _MOST_NAME_BYTES = 255
 _LIVE = ("Success", "Partial Success", "Marked for Update")
 _DEAD = ("Marked for Delete", "Compacted", "Failure", "In Progress", "Overwrite In Progress")
 _FORMATS = ("", "columnar_v3", "carbondata", "carbon")
+_UNSAFE = re.compile("[/\\\\\0\ud800-\udfff]")
 _WRITER = re.compile(r"part-\d+-(.*?)(?:\.[a-z]\w*)?\.carbondata")
 
 PathParts = tuple[str, ...]
@@ -38,7 +32,7 @@ class TransactionalTable:
     def __init__(self, root: str, names: set[str]) -> None:
         """`names` are those in its `Metadata`."""
         self._root = root
-        status, self._schema = below(root, METADATA, STATUS), below(root, METADATA, "schema")
+        status, self._schema = join(root, METADATA, STATUS), join(root, METADATA, "schema")
         for name in sorted(names):
             if name.startswith(f"{STATUS}_"):
                 what = "a status file with a version"
@@ -46,7 +40,7 @@ class TransactionalTable:
                 what = "a table that has had an UPDATE or a DELETE in SQL"
             else:
                 continue
-            raise FormatError(f"{below(root, METADATA, name)}: {what} is not supported")
+            raise FormatError(f"{join(root, METADATA, name)}: {what} is not supported")
         if STATUS not in names:
             raise MissingFileError(f"{status}: it is missing, so no segment is known to be live")
         self._columns = _signature(_declared(self._schema))
@@ -57,12 +51,12 @@ class TransactionalTable:
         segments = []
         for name, file in _live_segments(status, json_in(status, data)):
             if file:
-                segments.append(below(root, METADATA, "segments", _safe_name(file, status)))
+                segments.append(join(root, METADATA, "segments", _safe_name(file, status)))
                 continue
             parts = "Fact", "Part0", _safe_name(f"Segment_{name}", status)
-            found = {n for n in names_in(below(root, *parts)) if n.endswith((INDEX, MERGED))}
+            found = {n for n in names_in(join(root, *parts)) if n.endswith((INDEX, MERGED))}
             if not found:
-                raise MissingFileError(f"{below(root, *parts)}: this live segment has no index")
+                raise MissingFileError(f"{join(root, *parts)}: this live segment has no index")
             self.folders[parts] = found
         for path, data in for_each(content, segments).items():
             self.checksum = zlib.crc32(data, self.checksum)
@@ -86,23 +80,24 @@ class TransactionalTable:
         """The names of the live data files in a folder. If `complete`, none may be missing."""
         if not (wanted := self.folders.get(parts)):
             return set()
-        folder = below(self._root, *parts)
+        folder = join(self._root, *parts)
         there, found = names_in(folder), dict[str, set[str]]()
         for name in sorted(wanted & there):
-            found |= indexed(below(folder, name))
+            found |= sidecars.indexed(join(folder, name))
         # A segment file may still name the indexes that were merged afterwards.
         for name in sorted(there - wanted) if wanted - there - set(found) else ():
             if name.endswith(MERGED):
-                found |= {n: own for n, own in indexed(below(folder, name)).items() if n in wanted}
+                merged = sidecars.indexed(join(folder, name))
+                found |= {n: own for n, own in merged.items() if n in wanted}
         if lost := wanted - there - set(found):
-            raise MissingFileError(f"{below(folder, min(lost))}: a live segment's index is missing")
+            raise MissingFileError(f"{join(folder, min(lost))}: a live segment's index is missing")
         live = set[str]().union(*found.values())
         if complete:
             require_present(folder, live, there)
         for name in sorted(there - live):
             if (writer := _WRITER.fullmatch(name)) and writer[1] + INDEX in found:
                 raise FormatError(
-                    f"{below(folder, name)}: its index, {writer[1]}{INDEX}, does not name it. "
+                    f"{join(folder, name)}: its index, {writer[1]}{INDEX}, does not name it. "
                     "That may have been cut short"
                 )
         return live
@@ -117,7 +112,7 @@ class TransactionalTable:
 
 def require_present(folder: str, named: set[str], there: set[str]) -> None:
     if lost := named - there:
-        raise MissingFileError(f"{below(folder, min(lost))}: an index names it, but it is missing")
+        raise MissingFileError(f"{join(folder, min(lost))}: an index names it, but it is missing")
 
 
 def _signature(columns: Iterable[CarbonColumn]) -> set[tuple[str, bytes, Any]]:
@@ -125,11 +120,9 @@ def _signature(columns: Iterable[CarbonColumn]) -> set[tuple[str, bytes, Any]]:
 
 
 def _declared(path: str) -> list[CarbonColumn]:
-    try:
+    with within(path):
         table = field(parse(content(path), 0, 0, "the schema")[0], 1, dict, 0, "the schema")
         return columns_of(items(table, 2, dict, 0, "the list of columns"), 0)
-    except Damage as damage:
-        raise damage.within(path) from None
 
 
 def _live_segments(path: str, loads: Any) -> Iterable[tuple[str, str]]:
@@ -158,11 +151,7 @@ def _is_live(status: str, path: str, what: str) -> bool:
 
 
 def _safe_name(name: Any, path: str) -> str:
-    if (
-        type(name) is not str
-        or name in ("", ".", "..")
-        or re.search("[/\\\\\0\ud800-\udfff]", name)
-    ):
+    if type(name) is not str or name in ("", ".", "..") or _UNSAFE.search(name):
         raise FormatError(f"{path}: {name!r} is not a plain name, and may lead out of the table")
     if len(name.encode()) > _MOST_NAME_BYTES:
         raise FormatError(f"{path}: it is damaged: no file has a name as long as {name[:40]!r}...")

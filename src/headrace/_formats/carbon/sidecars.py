@@ -12,10 +12,10 @@ import numpy as np
 
 from headrace._core.arrays import Array
 from headrace._core.errors import FormatError
-from headrace._formats.columnar.thrift import Damage, field, items, parse
+from headrace._formats.columnar.thrift import Damage, field, items, parse, within
 from headrace._storage.files import File
 from headrace._storage.remote import listing
-from headrace._storage.urls import Url, join
+from headrace._storage.urls import Url
 
 T = TypeVar("T")
 
@@ -38,12 +38,6 @@ def names_in(folder: str) -> set[str]:
         return set(os.listdir(folder or os.curdir))
     except (FileNotFoundError, NotADirectoryError):
         return set()
-
-
-def below(folder: str, *names: str) -> str:
-    for name in names:
-        folder = join(folder, name)
-    return folder
 
 
 def content(path: str) -> bytes:
@@ -73,7 +67,7 @@ def member(entry: Any, key: str, kind: type[T], path: str, default: T | None = N
 def indexed(path: str) -> dict[str, set[str]]:
     """For the index at `path`, or each that is merged there: the names of its data files."""
     data = content(path)
-    try:
+    with within(path):
         if not path.endswith(MERGED):
             name = listing.name_of(path) if isinstance(path, Url) else os.path.basename(path)
             return {name: _data_files(data, 0)}
@@ -87,8 +81,6 @@ def indexed(path: str) -> dict[str, set[str]]:
             at = data.index(part, at)
             found[os.fsdecode(stored)] = _data_files(part, at)
         return found
-    except Damage as damage:
-        raise damage.within(path) from None
 
 
 def _data_files(data: bytes, base: int) -> set[str]:
@@ -132,9 +124,8 @@ def deleted_rows(deltas: Sequence[str], pages: Sequence[Sequence[int]]) -> Delet
     """`pages` has the count of rows in each page of each blocklet."""
     found: dict[tuple[int, int], set[int]] = defaultdict(set)
     for path in deltas:
-        for entry in member(
-            json_in(path, content(path)), "blockletDetailsMap", dict, path
-        ).values():
+        details = member(json_in(path, content(path)), "blockletDetailsMap", dict, path)
+        for entry in details.values():
             id, page = member(entry, "id", str, path), member(entry, "pageId", int, path)
             rows = member(entry, "deletedRows", list, path)
             blocklet = int(id) if id.isdecimal() and len(id) < 10 else len(pages)

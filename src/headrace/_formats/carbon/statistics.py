@@ -7,20 +7,18 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
+from headrace._formats.carbon import columns
+from headrace._formats.carbon.codecs import EMPTY
 from headrace._formats.carbon.columns import (
-    DAY_ZERO,
-    NUMBERS,
-    STRINGS,
     CarbonColumn,
     CarbonType,
     Encoding,
 )
+from headrace._formats.carbon.page import codec_of
 from headrace._formats.columnar.matching import Bounds
 from headrace._formats.columnar.thrift import Damage, Struct, field, items
 
 _WHOLE = (CarbonType.SHORT, CarbonType.INT, CarbonType.LONG, CarbonType.TIMESTAMP)
-_EMPTY_BYTES = {b"snappy": 1, b"zstd": 9, b"gzip": 20}
-"""The compressed size of an empty bitmap. No other input compresses to so few bytes."""
 
 
 def bounds_in(
@@ -53,26 +51,28 @@ def page_bounds(page: Struct, column: CarbonColumn, kind: Any) -> Bounds:
     """The bounds in a DataChunk2."""
     try:
         exact = items(page, 8, int, 0, "")[:1] == [Encoding.DIRECT_COMPRESS]
-        codec = field(field(page, 1, dict, 0, ""), 4, bytes, 0, "", b"snappy")
+        codec = codec_of(page, 0)
         bitmap = field(field(page, 6, dict, 0, ""), 2, bytes, 0, "")
     except Damage:
         return Bounds()
     bounds = bounds_in(page.get(10), 0, column, kind, exact)
-    numeric = column.kind in NUMBERS or column.kind == CarbonType.DECIMAL
-    return replace(bounds, nulls=not (numeric and len(bitmap) == _EMPTY_BYTES.get(codec)))
+    numeric = column.kind in columns.NUMBERS or column.kind == CarbonType.DECIMAL
+    # No other input compresses to as few bytes as an empty bitmap does.
+    empty = codec in EMPTY and len(bitmap) == len(EMPTY[codec])
+    return replace(bounds, nulls=not (numeric and empty))
 
 
 def _key(stored: bytes, column: CarbonColumn, kind: Any) -> Any:
-    if column.kind in STRINGS:
+    if column.kind in columns.STRINGS:
         return stored
     if column.kind == CarbonType.DATE:
-        return int.from_bytes(stored) - DAY_ZERO if len(stored) == 4 else None
+        return int.from_bytes(stored) - columns.DAY_ZERO if len(stored) == 4 else None
     if column.dimension:
         if column.kind not in _WHOLE or len(stored) != column.arrow_type.byte_width:
             return None
         return int.from_bytes(stored) - 2 ** (8 * len(stored) - 1)
     if column.kind == CarbonType.DECIMAL and 1 < len(stored) <= 18 and stored[0] <= column.scale:
         return int.from_bytes(stored[1:], signed=True) * Fraction(10) ** (kind.scale - stored[0])
-    if (number := NUMBERS.get(column.kind)) and number.statistic:
+    if (number := columns.NUMBERS.get(column.kind)) and number.statistic:
         return struct.unpack(number.statistic, stored)[0]
     return None

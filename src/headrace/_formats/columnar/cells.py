@@ -25,10 +25,6 @@ Column = Any
 """An array with a leading axis of rows, a block, or a dict of columns. A null is None."""
 
 
-def _is_tensor(kind: Any) -> bool:
-    return isinstance(kind, pa.FixedShapeTensorType)
-
-
 def _axes(tensor: Any) -> list[int]:
     """For each axis of a tensor, the one that it is stored as."""
     return tensor.permutation or list(range(len(tensor.shape)))
@@ -36,10 +32,9 @@ def _axes(tensor: Any) -> list[int]:
 
 def spec_of_type(kind: Any) -> Spec:
     """A list of structs is a dict of lists, and a map is a list of `key` and `value`."""
-    if _is_tensor(kind):
-        return TensorSpec(
-            [kind.shape[at] for at in _axes(kind)], arrow_types.dtype_of(kind.value_type)
-        )
+    if isinstance(kind, pa.FixedShapeTensorType):
+        shape = [kind.shape[at] for at in _axes(kind)]
+        return TensorSpec(shape, arrow_types.dtype_of(kind.value_type))
     kind = arrow_types.plain_type(kind)
     if pa.types.is_null(kind):
         return TensorSpec((), object)
@@ -87,8 +82,7 @@ def column_of(array: Any, fill: Any = None, in_list: bool = False, nan: bool = F
     With `nan`, any other null among floats or times is NaN or NaT.
     """
     if _repeats_strings(array):  # Equal strings are then one object.
-        codes = arrow.values_of(array.indices, arrow_types.dtype_of(array.type.index_type))
-        return column_of(array.dictionary)[codes]
+        return column_of(array.dictionary)[arrow_types.to_numpy(array.indices)]
     declared, array = array.type, arrow_types.plain(array)
     kind = array.type
     if pa.types.is_null(kind):
@@ -135,16 +129,11 @@ def _with_nulls(array: Any, others: Column, rows: bool) -> Column:
 
 
 def _scalars(array: Any) -> Array:
-    kind, dtype = array.type, arrow_types.dtype_of(array.type)
-    if arrow_types.is_bytes(kind):
+    if arrow_types.is_bytes(array.type):
         return arrow.spans_of(array).columns() if len(array) else objects(())
-    if dtype.kind == "b":
-        return arrow.flags_of(array)
-    if dtype.kind == "O":
+    if arrow_types.dtype_of(array.type).hasobject:
         return objects(array.to_pylist(), len(array))
-    if dtype.itemsize != kind.byte_width:
-        return arrow.values_of(array, np.int32).astype(dtype)
-    values = arrow.values_of(array, dtype)
+    values = arrow_types.to_numpy(array)
     return values if values.flags.writeable else values.copy()
 
 
@@ -158,24 +147,22 @@ def _lists(array: Any, declared: Any, fill: Any, nan: bool) -> Column:
     kind = array.type
     if pa.types.is_map(kind):
         array = array.view(pa.list_(kind.field(0)))
+    items = array.flatten()
     if pa.types.is_fixed_size_list(kind):
         sizes = np.full(len(array), kind.list_size)
-        items = array.flatten()
         if array.null_count:
             valid = np.repeat(arrow.flags_of(array.is_valid()), kind.list_size)
             padded = pa.concat_arrays([pa.nulls(1, items.type), items])
             items = padded.take(arrow.number_array(np.cumsum(valid) * valid))
     else:
-        lengths = pc.list_value_length(array)
-        sizes = arrow.values_of(lengths, arrow_types.dtype_of(lengths.type))
+        sizes = arrow_types.to_numpy(pc.list_value_length(array))
         sizes = sizes * arrow.flags_of(array.is_valid()) if array.null_count else sizes
-        items = array.flatten()
 
     def cut(parts: Any, path: str) -> Column:
         return _cut(parts[0], sizes, parts[1])
 
     column = nests.combine(cut, [column_of(items, fill, True, nan), spec_of_type(items.type)])
-    return _tensors(column, declared) if _is_tensor(declared) else column
+    return _tensors(column, declared) if isinstance(declared, pa.FixedShapeTensorType) else column
 
 
 def _cut(items: Column, sizes: Array, spec: TensorSpec) -> Column:

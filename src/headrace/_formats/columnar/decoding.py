@@ -10,16 +10,16 @@ import numpy as np
 import pyarrow as pa
 
 from headrace._core.arrays import Array, objects
-from headrace._core.blocks import Block, Item, Rows, from_columns
+from headrace._core.blocks import Block, Fields, Item, Rows, from_columns
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.specs import Spec
 from headrace._formats import arrow
 from headrace._formats.columnar import cells
-from headrace._formats.columnar.blocks import around, fields_of
 from headrace._formats.columnar.catalog import Catalog
 from headrace._formats.columnar.cells import Column
 from headrace._formats.columnar.filters import shown
 from headrace._formats.columnar.footers import Group
+from headrace._formats.failures import around
 from headrace._schema import arrow_types
 from headrace._schema.codecs import NdarrayCodec, ScalarCodec
 from headrace._schema.columns import decode_column, spec_of_field
@@ -43,20 +43,19 @@ class RowDecoder:
             if not isinstance(field.codec, ScalarCodec | None)
             and arrow_types.is_bytes(arrow_types.plain_type(self._types[name]))
         ]
-        self.spec: Spec = {
-            name: spec_of_field(fields[name], arrow_types.plain_type(kind))
-            if name in fields
-            else None
-            if pa.types.is_null(kind)
-            else cells.spec_of_type(kind)
-            for name, kind in self._types.items()
-        }
+        self.spec: Spec = {name: self._spec_of(name) for name in self.columns}
         self._fills = fill if isinstance(fill, Mapping) else dict.fromkeys(self.columns, fill)
         self._nan = catalog.nulls_are_nan
         self._fillers = {name: self._filler(name) for name in self._fields}
         if isinstance(fill, Mapping):
             catalog.require(fill)
             self._require_fit([name for name in fill if name in self._types])
+
+    def _spec_of(self, name: str) -> Spec:
+        kind = self._types[name]
+        if name in self._fields:
+            return spec_of_field(self._fields[name], arrow_types.plain_type(kind))
+        return None if pa.types.is_null(kind) else cells.spec_of_type(kind)
 
     def _require_fit(self, names: list[str]) -> None:
         for name in names:
@@ -118,7 +117,7 @@ class RowDecoder:
         """An item for each row of what `early` gave, `step` at a time."""
         for start in range(0, len(block), step):
             piece = block.cut(start, min(start + step, len(block)))
-            fields = fields_of(piece)
+            fields = _fields_of(piece)
             paths, rows = (_flat(fields.pop(name)) for name in (_PATH, _ROW))
             errors: dict[int, Exception] = {}
             for name in self.late:
@@ -137,6 +136,17 @@ class RowDecoder:
         spec = self.spec[name]
         alike = spec.shape == () and spec.dtype.hasobject and not any(v is None for v in values)
         return values if alike else Rows(values.tolist())
+
+
+def _fields_of(block: Block) -> dict[str, Column]:
+    """A column for each name, after any stages that only pick and order rows."""
+    block = block.owned()
+    if block.regular:
+        return dict(block.columns())
+    if isinstance(block, Fields):
+        return dict(block.fields)
+    rows = block.elements()
+    return {name: Rows([row[name] for row in rows]) for name in rows[0]}
 
 
 def _flat(column: Column) -> Array:

@@ -72,11 +72,8 @@ class _Predicate:
         self._null = self._listed and (None in given) != self._negated
         if pa.types.is_null(self._kind):
             return
-        keys = [
-            self._key_of(value)
-            for value in (given if self._listed else [given])
-            if value is not None
-        ]
+        values = given if self._listed else [given]
+        keys = [self._key_of(value) for value in values if value is not None]
         self._nan = any(key != key for key in keys)
         if self._listed:
             self._keys = sorted(self._members(keys))
@@ -93,9 +90,8 @@ class _Predicate:
     def _members(self, keys: list[Any]) -> set[Any]:
         if self._floats:
             with np.errstate(over="ignore"):  # As in pyarrow, the list takes the column's type.
-                return set(
-                    np.array([k for k in keys if k == k], arrow_types.dtype_of(self._kind)).tolist()
-                )
+                dtype = arrow_types.dtype_of(self._kind)
+                return set(np.array([k for k in keys if k == k], dtype).tolist())
         if arrow_types.is_bytes(self._kind):
             return set(keys)
         return {int(key) for key in keys if isinstance(key, Fraction) and key.denominator == 1}

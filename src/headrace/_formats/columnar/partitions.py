@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import takewhile
 from typing import Any
 from urllib.parse import unquote
 
@@ -17,7 +18,7 @@ from headrace._core.errors import FormatError, MissingFileError
 from headrace._formats import arrow
 from headrace._schema import arrow_types
 from headrace._schema.columns import UnfitValue
-from headrace._storage.paths import expand
+from headrace._storage.paths import expand, is_glob
 from headrace._storage.urls import WEB, Url
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -25,7 +26,6 @@ _LONGEST_NAME = 255
 # Spark escapes these characters. We also escape a final "~", which marks a backup file, and the
 # text that stands for null.
 _ESCAPED = re.compile(rf"""[\x00-\x1f"#%'*/:=?\\\x7f{{\[\]^]|~\Z|\A_(?={_NULL[1:]}\Z)""")
-_WILDCARD = re.compile(r"[*?[]")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
@@ -41,7 +41,7 @@ def data_files(patterns: Sequence[str]) -> list[DataPath]:
     """Partitions are the `field=value` folders below a named folder or directly above it."""
     paths = expand(patterns)
     named = {_parts(pattern) for pattern in patterns}
-    bases = set(map(_before_wildcard, named))
+    bases = {tuple(takewhile(lambda part: not is_glob(part), parts)) for parts in named}
     found = []
     for path in paths:
         parts = _parts(path)
@@ -69,10 +69,6 @@ def data_files(patterns: Sequence[str]) -> list[DataPath]:
 def _parts(path: str) -> tuple[str, ...]:
     parts = path.rstrip("/").split("/")
     return tuple(map(unquote, parts) if isinstance(path, Url) and path.scheme in WEB else parts)
-
-
-def _before_wildcard(parts: tuple[str, ...]) -> tuple[str, ...]:
-    return parts[: next((at for at, p in enumerate(parts) if _WILDCARD.search(p)), len(parts))]
 
 
 def _is_hidden(name: str) -> bool:
@@ -121,9 +117,8 @@ def partition_folders(name: str, cells: Any) -> list[str]:
         try:
             folder = f"{name}={_escaped(value)}"
         except UnicodeDecodeError:
-            raise UnfitValue(
-                values.index(value), name, "it names a folder, so it must be UTF-8"
-            ) from None
+            why = "it names a folder, so it must be UTF-8"
+            raise UnfitValue(values.index(value), name, why) from None
         if len(folder.encode()) > _LONGEST_NAME:
             why = f"it names a folder, which would be over {_LONGEST_NAME} bytes long"
             raise UnfitValue(values.index(value), name, why)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
 from headrace._core.errors import FormatError
@@ -14,18 +16,23 @@ Struct: TypeAlias = dict[int, Any]
 
 
 class Damage(Exception):
-    """Damage or an unsupported feature at an offset. The caller adds the file's path."""
+    """Damage or an unsupported feature at an offset. `within` adds the file's path."""
 
     def __init__(self, offset: int, what: str) -> None:
         super().__init__(offset, what)
         self.offset, self.what = offset, what
 
-    def within(self, path: str) -> FormatError:
-        return FormatError(f"{path}: byte {self.offset}: {self.what}")
-
 
 class Truncated(Damage):
     """The buffer ends before the struct does."""
+
+
+@contextmanager
+def within(path: str) -> Iterator[None]:
+    try:
+        yield
+    except Damage as damage:
+        raise FormatError(f"{path}: byte {damage.offset}: {damage.what}") from None
 
 
 def parse(

@@ -19,20 +19,13 @@ import pyarrow.compute as pc
 
 from headrace._core.arrays import Array
 from headrace._core.spans import Spans
-from headrace._formats.arrow import (
-    binary_array,
-    bounds_of,
-    bytes_of,
-    flag_array,
-    flags_of,
-    spans_of,
-    values_of,
-)
+from headrace._formats import arrow
 from headrace._formats.csv import parsing
 from headrace._formats.csv.options import CsvOptions, DType
 from headrace._formats.csv.parsing import NANOSECONDS, SPECIAL_NUMBER, STYLES, NumberStyle, text_of
 from headrace._formats.csv.syntax import not_encoded, shown
 from headrace._formats.table import arguments
+from headrace._schema.arrow_types import to_numpy
 
 T = TypeVar("T")
 Faults: TypeAlias = dict[int, str]
@@ -61,16 +54,16 @@ def joined(columns: Sequence[Any]) -> Any:
 
 @lru_cache(maxsize=64)
 def _cells(words: tuple[str, ...]) -> Any:
-    return binary_array([word.encode() for word in words])
+    return arrow.binary_array([word.encode() for word in words])
 
 
 def among(cells: Any, words: tuple[str, ...]) -> Array:
-    return flags_of(pc.is_in(cells, value_set=_cells(words)))
+    return arrow.flags_of(pc.is_in(cells, value_set=_cells(words)))
 
 
 def without_missing(cells: Any, na_values: tuple[str, ...]) -> tuple[Any, Array | None]:
     """The cells that hold a value, and a mask of their rows, which is None if all do."""
-    text, bounds = bytes_of(cells), bounds_of(cells)
+    text, bounds = arrow.bytes_of(cells), arrow.bounds_of(cells)
     sizes = bounds[1:] - bounds[:-1]
     present = sizes != 0
     # The only markers made of the characters of numbers are - and --, so numbers skip the search.
@@ -81,12 +74,12 @@ def without_missing(cells: Any, na_values: tuple[str, ...]) -> tuple[Any, Array 
         or (least <= ord("-") and (text[bounds[1:][sizes < 3] - bounds[0] - 1] == ord("-")).any())
     ):
         present = ~among(cells, parsing.MISSING + na_values)
-    return (cells, None) if present.all() else (cells.filter(flag_array(present)), present)
+    return (cells, None) if present.all() else (cells.filter(arrow.flag_array(present)), present)
 
 
 def cast(cells: Any, dtype: DType) -> Array | None:
     """None unless Arrow reads every cell."""
-    if dtype.kind in "iu" and bytes_of(cells).max(initial=0) > ord("9"):
+    if dtype.kind in "iu" and arrow.bytes_of(cells).max(initial=0) > ord("9"):
         return None  # Arrow would read 0x10 as a number.
     if dtype.kind != "M":
         kinds = [pa.from_numpy_dtype(dtype)]
@@ -105,9 +98,7 @@ def cast(cells: Any, dtype: DType) -> Array | None:
         with suppress(pa.ArrowInvalid, UnicodeDecodeError):
             if dtype.kind == "M":
                 text[:1].cast(kind)
-            if kind == pa.date32():
-                return values_of(text.cast(kind), np.int32).astype(dtype)
-            return values_of(text.cast(kind), dtype)
+            return to_numpy(text.cast(kind))
     return None
 
 
@@ -141,9 +132,8 @@ class Converter:
             return values, faults
         filled = np.zeros(count, self.dtype)
         filled[present] = values
-        faults = dict(
-            zip(np.flatnonzero(present)[list(faults)].tolist(), faults.values(), strict=True)
-        )
+        rows = np.flatnonzero(present)[list(faults)].tolist()
+        faults = dict(zip(rows, faults.values(), strict=True))
         if self.dtype.kind == "M":
             filled[~present] = np.array("NaT", self.dtype)
         elif holds(self.dtype, self.fill):
@@ -161,10 +151,10 @@ class Converter:
     def _text(self, cells: Any) -> tuple[Spans, Faults]:
         if isinstance(self.fill, bytes):
             absent = _cells(("", *self.options.na_values))
-            cells = pc.if_else(pc.is_in(cells, absent), binary_array([self.fill])[0], cells)
-        spans, faults = spans_of(cells), {}
+            cells = pc.if_else(pc.is_in(cells, absent), arrow.binary_array([self.fill])[0], cells)
+        spans, faults = arrow.spans_of(cells), {}
         try:
-            if bytes_of(cells).max(initial=0) > 127:
+            if arrow.bytes_of(cells).max(initial=0) > 127:
                 cells.cast(pa.string())
         except pa.ArrowInvalid:
             for row, cell in enumerate(spans.elements()):
@@ -194,11 +184,11 @@ class Converter:
         decimal, thousands = self.style
         if thousands:
             matches = pc.match_substring_regex(cells.view(pa.string()), f"^{self.style.pattern()}$")
-            if not flags_of(matches).all():
+            if not arrow.flags_of(matches).all():
                 return None
             cells = pc.replace_substring(cells, thousands, "")
         if decimal == ",":
-            if (bytes_of(cells) == ord(".")).any():
+            if (arrow.bytes_of(cells) == ord(".")).any():
                 return None
             cells = pc.replace_substring(cells, ",", ".")
         return cells
@@ -208,8 +198,9 @@ class Converter:
         values = None if plain is None else cast(plain, wide)
         faults: Faults = {}
         if values is None:
-            texts, faults = self._each(cells, self._float_text, np.dtype(object))
-            values = cast(binary_array([text or b"0" for text in texts.tolist()]), wide)
+            texts, faults = self._each(cells, self._number, np.dtype(object))
+            rewritten = arrow.binary_array([(text or "0").encode() for text in texts.tolist()])
+            values = cast(rewritten, wide)
             assert values is not None
         with np.errstate(over="ignore"):
             values = values.astype(self.dtype, copy=False)
@@ -220,7 +211,7 @@ class Converter:
 
     def _each(self, cells: Any, read: Callable[[str], Any], dtype: DType) -> tuple[Array, Faults]:
         coded = pc.dictionary_encode(cells)
-        distinct, codes = coded.dictionary.to_pylist(), values_of(coded.indices, np.int32)
+        distinct, codes = coded.dictionary.to_pylist(), to_numpy(coded.indices)
         values, causes = np.zeros(len(distinct), dtype), {}
         for code, cell in enumerate(distinct):
             try:
@@ -230,13 +221,10 @@ class Converter:
         rows = np.flatnonzero(np.isin(codes, list(causes))).tolist() if causes else []
         return values[codes], {row: causes[int(codes[row])] for row in rows}
 
-    def _float_text(self, text: str) -> bytes:
-        return (text if SPECIAL_NUMBER.fullmatch(text) else self._number(text)).encode()
-
     def _integer(self, text: str) -> int:
         limits = np.iinfo(self.dtype)
         with suppress(InvalidOperation):
-            number = Decimal(text if SPECIAL_NUMBER.fullmatch(text) else self._number(text))
+            number = Decimal(self._number(text))
             if number.is_finite() and number == number.to_integral_value():
                 if limits.min <= number <= limits.max:
                     return int(number)
@@ -244,6 +232,8 @@ class Converter:
         raise _BadCell(f"is not a whole number, as {self.dtype} needs. Change it in dtypes")
 
     def _number(self, text: str) -> str:
+        if SPECIAL_NUMBER.fullmatch(text):
+            return text
         text, unit, _ = parsing.amount_of(text)
         if found := self.style.match(text):
             if unit == "%" and found[3]:

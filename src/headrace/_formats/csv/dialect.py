@@ -51,9 +51,8 @@ def detect_dialect(
     `known` are names that the header should have.
     """
     buffer.grow(SAMPLE_BYTES)
-    if options.encoding == "utf-8" and (
-        buffer.text.startswith(_WIDE_BOMS) or buffer.text[:8].count(0) >= 4
-    ):
+    wide = buffer.text.startswith(_WIDE_BOMS) or buffer.text[:8].count(0) >= 4
+    if wide and options.encoding == "utf-8":
         raise FormatError(
             f'{path}:1: this is not UTF-8 text. If it is UTF-16, pass encoding="utf-16"'
         )
@@ -157,9 +156,8 @@ class _CsvDetector:
                 raise self._error(first.start, f"in the header, {fault}") from None
         names = given or tuple(name or f"column_{at}" for at, name in enumerate(own))
         if len(names) != count:
-            raise self._error(
-                first.start, f"names has {len(names)} names, and the header has {count}"
-            )
+            cause = f"names has {len(names)} names, and the header has {count}"
+            raise self._error(first.start, cause)
         if given and cells and self._options.header == "auto":
             # The header has exactly these names, so it gives their order.
             order = [normalized(text_of(cell)) for cell in cells]
@@ -203,9 +201,8 @@ class _CsvDetector:
         return at
 
     def _has_known_names(self, row: SampleRow) -> bool:
-        return bool(self._known) and self._known <= {
-            normalized(text_of(cell)) for cell in row.cells
-        }
+        names = (normalized(text_of(cell)) for cell in row.cells)
+        return bool(self._known) and self._known.issubset(names)
 
     def _named_row(self) -> int | None:
         """The row that has the known names. A single name might be a cell of data as well."""

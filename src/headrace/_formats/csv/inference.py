@@ -19,14 +19,7 @@ import pyarrow.compute as pc
 from headrace._core.specs import string
 from headrace._formats.arrow import binary_array, spans_of, values_of
 from headrace._formats.csv import parsing
-from headrace._formats.csv.columns import (
-    Converter,
-    among,
-    cast,
-    holds,
-    joined,
-    without_missing,
-)
+from headrace._formats.csv.columns import Converter, among, cast, holds, joined, without_missing
 from headrace._formats.csv.options import CsvOptions, DType
 from headrace._formats.csv.parsing import STYLES, NumberStyle, pattern_of, text_of
 

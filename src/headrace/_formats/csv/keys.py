@@ -71,10 +71,8 @@ class Keys:
         if dialect.names == self.names:
             return self.positions
         names = _HeaderNames(path, dialect)
-        first = _distinct(self.names)
-        positions = [
-            names.position(first[at], f", as one is in {self.where}") for at in self.positions
-        ]
+        first, since = _distinct(self.names), f", as one is in {self.where}"
+        positions = [names.position(first[at], since) for at in self.positions]
         if len(set(positions)) < len(positions):
             raise names.error(f"two columns of {self.where} have one name here")
         if self.every and (others := set(range(len(dialect.names))) - set(positions)):

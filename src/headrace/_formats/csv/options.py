@@ -23,6 +23,7 @@ UNREADABLE = (FormatError, ArgumentError, FileNotFoundError, PermissionError)
 transient error, such as a store's, is not skipped, or two processes could infer different types."""
 
 DATE_UNITS = ("D", "s", "ms", "us", "ns")
+_DATE_NAMES = [f"datetime64[{unit}]" for unit in DATE_UNITS]
 THOUSANDS = (",", ".", " ", "\N{NO-BREAK SPACE}", "\N{NARROW NO-BREAK SPACE}", "'", "\u2019")
 
 
@@ -139,9 +140,8 @@ def _dtype(name: str, given: Any) -> DType | None:
         return None
     try:
         # A spec has a `dtype`, so that the `element_spec` of one dataset can type another.
-        dtype: DType = np.dtype(
-            given if isinstance(given, type) else getattr(given, "dtype", given)
-        )
+        named: Any = given if isinstance(given, type) else getattr(given, "dtype", given)
+        dtype: DType = np.dtype(named)
         if dtype.kind in "OSUT" and not (dtype.kind in "SU" and dtype.itemsize):
             return string
         if dtype.kind == "b" or (dtype.isnative and dtype.name in _DATE_NAMES):
@@ -155,9 +155,6 @@ def _dtype(name: str, given: Any) -> DType | None:
             f"{name} takes integer and float dtypes, bool, bytes for text, and datetime64 with a "
             f"unit of {', '.join(DATE_UNITS)}, not {given!r}"
         ) from None
-
-
-_DATE_NAMES = [f"datetime64[{unit}]" for unit in DATE_UNITS]
 
 
 def _delimiter(name: str, delimiter: object) -> str | None:

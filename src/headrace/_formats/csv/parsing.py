@@ -197,6 +197,6 @@ def form_of(cell: bytes) -> str:
         return "boolean" if cell.lower() in (b"true", b"false") else "text"
     if pattern.kind != "number" or (pattern.negation and not pattern.unit):
         return "date" if pattern.kind == "date" else "text"
-    return (
-        "percent" if pattern.unit == "%" else "integer" if cell.lstrip(b"+-").isdigit() else "float"
-    )
+    if pattern.unit == "%":
+        return "percent"
+    return "integer" if cell.lstrip(b"+-").isdigit() else "float"

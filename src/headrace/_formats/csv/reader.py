@@ -18,6 +18,7 @@ from headrace._formats.csv.columns import Converter, Faults, in_groups, joined
 from headrace._formats.csv.dialect import SAMPLE_BYTES, CsvDialect, detect_dialect
 from headrace._formats.csv.options import CsvOptions
 from headrace._formats.csv.record_index import TextBuffer
+from headrace._formats.failures import with_failures
 from headrace._formats.line_chunks import line_number, stream_lines
 from headrace._formats.reader import Reader
 from headrace._storage.files import File
@@ -89,14 +90,11 @@ class CsvReader(Reader):
     def _items(self, cells: Iterable[RawCells]) -> Iterator[Item]:
         for raw in cells:
             fields, faults = self._converted(raw)
-            rows, done = Fields(fields, raw.rows), 0
-            for start, stop, line, cause in raw.faults(faults):
-                if start > done:
-                    yield rows.cut(done, start)
-                yield Failure(FormatError(f"{self.file.path}:{line}: {cause}"))
-                done = stop
-            if done < len(rows):
-                yield rows.cut(done, len(rows)) if done else rows
+            failures = (
+                (start, stop, Failure(FormatError(f"{self.file.path}:{line}: {cause}")))
+                for start, stop, line, cause in raw.faults(faults)
+            )
+            yield from with_failures(Fields(fields, raw.rows), failures)
 
     def _converted(self, raw: RawCells) -> tuple[dict[str, Any], Faults]:
         """The values of each column, and for each bad row the fault of its first bad cell."""

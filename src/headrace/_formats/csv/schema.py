@@ -120,11 +120,10 @@ class Schema:
         if isinstance(options.date_format, dict):
             pairs = zip(dtypes, formats, strict=True)
             dtypes = [date_dtype(f) if dtype is None and f else dtype for dtype, f in pairs]
+        converter = partial(Converter, options=options, style=style, dayfirst=options.dayfirst)
         self._declared = [
-            Converter(
-                key, string if t is None else t, options, fill, style, options.dayfirst, format
-            )
-            for key, t, fill, format in zip(keys.keys, dtypes, fills, formats, strict=True)
+            converter(key, string if dtype is None else dtype, fill=fill, date_format=format)
+            for key, dtype, fill, format in zip(keys.keys, dtypes, fills, formats, strict=True)
         ]
         self._open, self._keys = [at for at, dtype in enumerate(dtypes) if dtype is None], keys
 

@@ -72,14 +72,13 @@ class ReadCsv(ReadFiles):
         yield from super().splits(run, at, whole)
 
     def _opened(self, run: Run) -> Generator[File, None, None]:
+        compression = self.format.compression
         pieces = ((int, FileRange(path)) for path in self._paths(run))
         with closing(opened_ahead(pieces, self.format, run.settings)) as openings:
             for _, piece, opening in openings:
                 assert isinstance(piece, FileRange)
                 try:
-                    file = (
-                        opening.result() if opening else File(piece.path, self.format.compression)
-                    )
+                    file = opening.result() if opening else File(piece.path, compression)
                 except UNREADABLE:
                     continue
                 if file.size is not None:
@@ -94,9 +93,8 @@ class ReadCsv(ReadFiles):
             for count, (_, piece) in enumerate(pieces):
                 if isinstance(piece, FileRange):
                     paths.add(piece.path)
-                if not counted and count > min(
-                    2 * len(paths) + _SPARE_REPEATS, _MAX_UNCOUNTED_PATHS
-                ):
+                limit = min(2 * len(paths) + _SPARE_REPEATS, _MAX_UNCOUNTED_PATHS)
+                if not counted and count > limit:
                     break
         # Sorted, so that the first header is the same however the paths are shuffled.
         return sorted(paths)

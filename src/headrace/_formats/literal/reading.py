@@ -20,6 +20,7 @@ from headrace._formats.line_chunks import stream_lines
 from headrace._formats.literal.shape import LiteralShape, shown
 from headrace._kernel import literal as kernel
 from headrace._kernel.literal import Fault
+from headrace._kernel.table import count_line_ends
 from headrace._storage.files import File
 from headrace._storage.paths import PathLike, as_path
 from headrace._storage.reads import record_read
@@ -92,8 +93,7 @@ def _read_shape(path: str, texts: Iterator[bytes]) -> tuple[LiteralShape, int, b
     for text in chain([next(texts, b"").removeprefix(codecs.BOM_UTF8)], texts):
         found = _FIRST_LINE.match(text)
         assert found
-        empty = found[1].replace(b"\r\n", b"\n")
-        line += empty.count(b"\n") + empty.count(b"\r")
+        line += count_line_ends(found[1])
         if found[2]:
             shape = LiteralShape.parse(found[2].rstrip(), f"{path}:{line}")
             return shape, line, text[found.end() :]

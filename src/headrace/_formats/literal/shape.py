@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -68,10 +69,7 @@ class LiteralShape:
     @property
     def dtype(self) -> np.dtype[Any]:
         if self.type == "bf16":
-            import ml_dtypes
-
-            bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
-            return bfloat16
+            import_module("ml_dtypes")  # This tells NumPy the name.
         return np.dtype(_DTYPES[self.type])
 
     def __str__(self) -> str:

@@ -29,9 +29,8 @@ class ParquetCatalog(Catalog):
 
     @property
     def nulls_are_nan(self) -> bool:
-        return any(
-            isinstance(f, ParquetFile) and f.from_pandas for f in self._footers.files.values()
-        )
+        files = self._footers.files.values()
+        return any(isinstance(file, ParquetFile) and file.from_pandas for file in files)
 
     def _batches(
         self, file: ParquetFile, group: Group, types: Mapping[str, Any], options: ScanOptions

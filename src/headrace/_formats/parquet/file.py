@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 import re
 from bisect import bisect_right
@@ -11,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +25,7 @@ from headrace._formats.columnar.matching import Bounds
 from headrace._plan.state import stamp_of
 from headrace._schema import arrow_types
 from headrace._storage.files import File
+from headrace._storage.ranges import RangeFile
 from headrace._storage.remote import listing
 from headrace._storage.urls import Url
 
@@ -41,49 +41,26 @@ _STORED_BYTES = _WIDTHS | {"INT64": 8, "DOUBLE": 8, "INT96": 12, "BYTE_ARRAY": 0
 _UNITS = {"milliseconds": "ms", "microseconds": "us", "nanoseconds": "ns"}
 
 
-class _ArrowFile(io.RawIOBase):
-    """A `File` as pyarrow reads one, with some ranges that are fetched beforehand."""
+def _for_arrow(file: File, ranges: Sequence[tuple[int, int]] = ()) -> RangeFile:
+    """The `ranges` are fetched beforehand."""
+    starts = [start for start, _ in ranges]
+    held = listing.map_requests(lambda span: file.read_exactly(*span), ranges)
 
-    def __init__(self, file: File, ranges: Sequence[tuple[int, int]] = ()) -> None:
-        self._file, self._at = file, 0
-        self._starts = [start for start, _ in ranges]
-        self._held = listing.map_requests(lambda span: file.clone().read(*span), ranges)
-        self.failure: Exception | None = None
+    def read(start: int, stop: int) -> bytes | memoryview:
+        at = bisect_right(starts, start) - 1
+        if at >= 0 and stop <= starts[at] + len(held[at]):
+            return memoryview(held[at])[start - starts[at] : stop - starts[at]]
+        return file.read_exactly(start, stop)
 
-    def readable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._at = offset + (0, self._at, self._file.size or 0)[whence]
-        return self._at
-
-    def tell(self) -> int:
-        return self._at
-
-    def read(self, size: int = -1) -> Any:
-        start, stop = self._at, self._at + size
-        at = bisect_right(self._starts, start) - 1
-        if at >= 0 and stop <= self._starts[at] + len(self._held[at]):
-            data: Any = memoryview(self._held[at])[start - self._starts[at] :][:size]
-        else:
-            # A second handle keeps no buffer, and asks a store for only these bytes.
-            file = self._file.clone() if isinstance(self._file.path, Url) else self._file
-            try:
-                data = file.read(start, stop)
-            except OSError as error:  # pyarrow may keep only its text.
-                self.failure = error
-                raise
-        self._at += len(data)
-        return data
+    return RangeFile(read, file.size or 0)
 
 
 class _FirstRead(Exception):
     pass
 
 
-class _ProbeFile(_ArrowFile):
-    def read(self, size: int = -1) -> Any:
-        raise _FirstRead
+def _stop_reading(start: int, stop: int) -> NoReturn:
+    raise _FirstRead
 
 
 def _range_of(chunk: Any) -> tuple[int, int]:
@@ -101,7 +78,7 @@ class ParquetFile:
         self.unreadable: Mapping[str, str] = {}
         if self._file.size is None:
             raise FormatError(f"{path}: Parquet is read from its end, which a pipe does not allow")
-        source = _ArrowFile(self._file)
+        source = _for_arrow(self._file)
         try:
             with self._translating_errors(source, "its footer is damaged"):
                 reader = pq.ParquetReader()
@@ -132,7 +109,7 @@ class ParquetFile:
         return FormatError(f"{self.path}: {problem}")
 
     @contextmanager
-    def _translating_errors(self, source: _ArrowFile, what: str) -> Iterator[None]:
+    def _translating_errors(self, source: RangeFile, what: str) -> Iterator[None]:
         try:
             yield
         except HeadraceError:
@@ -151,11 +128,9 @@ class ParquetFile:
     def _chunks(self, group: int, leaves: list[int]) -> list[Any]:
         """pyarrow aborts the process if it is asked to describe a damaged chunk. Its reader
         raises instead, so the reader is run first, up to its first read."""
-        source = _ProbeFile(self._file)
-        with (
-            self._translating_errors(source, f"row group {group} is damaged"),
-            suppress(_FirstRead),
-        ):
+        source = RangeFile(_stop_reading, self._file.size or 0)
+        what = f"row group {group} is damaged"
+        with self._translating_errors(source, what), suppress(_FirstRead):
             reader = self._reader(source, 64, self._int96_unit)
             next(reader.iter_batches(1, [group], leaves, False), None)
         return list(map(self.footer.row_group(group).column, leaves))
@@ -173,11 +148,8 @@ class ParquetFile:
             return Bounds()
         # Asking for statistics aborts too, where damage has made these differ.
         intact = chunk.physical_type == self.footer.schema.column(leaf).physical_type
-        if (
-            not intact
-            or (group, leaf) in self._truncated_statistics
-            or (known := chunk.statistics) is None
-        ):
+        safe = intact and (group, leaf) not in self._truncated_statistics
+        if not safe or (known := chunk.statistics) is None:
             return Bounds()
         nulls = known.null_count if known.has_null_count else None
         same_unit = own == arrow_types.plain_type(kind) or arrow_types.dtype_of(own).kind in "iuf"
@@ -193,7 +165,7 @@ class ParquetFile:
         leaves = map(self.footer.schema.column, range(self.footer.num_columns))
         least = [_STORED_BYTES.get(leaf.physical_type, leaf.length) for leaf in leaves]
         try:
-            footer, _ = thrift.parse(self._file.clone().read(end - length, end))
+            footer, _ = thrift.parse(self._file.read_exactly(end - length, end))
             return {
                 (number, leaf)
                 for number, group in enumerate(footer[4])
@@ -213,12 +185,13 @@ class ParquetFile:
         if not rows:
             return
         what = f"row group {group} is damaged"
-        with self._translating_errors(_ArrowFile(self._file), what):
+        with self._translating_errors(_for_arrow(self._file), what):
             chunks = self._chunks(group, leaves)
             size = sum(map(_size_of, chunks))
             step = min(max(rows * block_bytes // max(size, 1), 1), rows) if block_bytes else rows
             # The footer does not tell how long the strings are that a dictionary stands for.
-            adapts = block_bytes and rows > _FIRST_ROWS and any(map(_has_strings, chunks))
+            strings = (chunk.physical_type.endswith("BYTE_ARRAY") for chunk in chunks)
+            adapts = block_bytes and rows > _FIRST_ROWS and any(strings)
             step = min(step, _FIRST_ROWS) if adapts else step
             int96 = [n for n, c in zip(leaves, chunks, strict=True) if c.physical_type == "INT96"]
         source, buffer = self._source(chunks)
@@ -244,16 +217,16 @@ class ParquetFile:
         if done != rows:
             raise FormatError(f"{self.path}: {what}: it has {done} rows, and should have {rows}")
 
-    def _source(self, chunks: list[Any]) -> tuple[_ArrowFile, int]:
+    def _source(self, chunks: list[Any]) -> tuple[RangeFile, int]:
         """The file for pyarrow, and the bytes to read of a column at a time, where 0 is all."""
         remote = isinstance(self.path, Url)
         if sum(chunk.total_compressed_size for chunk in chunks) > _WHOLE_BYTES:
             buffer = max(_WHOLE_BYTES // len(chunks), 1 << 18)
-            return _ArrowFile(self._file), buffer if remote else buffer // 4
+            return _for_arrow(self._file), buffer if remote else buffer // 4
         ranges = coalesced(map(_range_of, chunks), _GAP_BYTES) if remote else ()
-        return _ArrowFile(self._file, ranges), 0
+        return _for_arrow(self._file, ranges), 0
 
-    def _reader(self, source: _ArrowFile, buffer: int, int96_unit: str) -> Any:
+    def _reader(self, source: RangeFile, buffer: int, int96_unit: str) -> Any:
         reader = pq.ParquetReader()
         reader.open(
             source,
@@ -292,10 +265,6 @@ def _size_of(chunk: Any) -> int:
     """The approximate size of the chunk's values in memory."""
     flat: int = chunk.num_values * _WIDTHS.get(chunk.physical_type, 8)
     return max(flat, int(chunk.total_uncompressed_size))
-
-
-def _has_strings(chunk: Any) -> bool:
-    return bool(chunk.physical_type.endswith("BYTE_ARRAY"))
 
 
 def _ends(known: Any, kind: Any) -> tuple[Any, Any]:

@@ -52,10 +52,9 @@ def listed(
     """
     found = data_files(patterns)
     for _ in range(_MOST_LISTINGS):
+        folders = list(dict.fromkeys(folder for each in found for folder in each.above))
         try:
-            by_folder = for_each(
-                _common_metadata, list(dict.fromkeys(f for e in found for f in e.above))
-            )
+            by_folder = for_each(_common_metadata, folders)
         except FileChangedError:
             continue
         hidden = _hidden(by_folder)
@@ -98,10 +97,7 @@ def _stored(
     schemas: dict[str, Any] = {}
     for folder in owners:
         pickled = (found.get(folder) or {}).get(SCHEMA_KEY)
-        try:
-            schemas[folder] = None if pickled is None else load_schema(pickled)
-        except FormatError as error:
-            raise FormatError(f"{join(folder, COMMON)}: {error}") from None
+        schemas[folder] = None if pickled is None else load_schema(pickled, join(folder, COMMON))
     first, *others = schemas
     for other in others:
         if _signature(schemas[other]) != _signature(schemas[first]):

@@ -79,9 +79,8 @@ class ParquetTableWriter(TableWriter):
             raise self._cannot_append(
                 f"it has partition_by={list(stored)}, not {list(self.partition_by or ())}"
             )
-        if len(layouts) > 1 or sorted([*stored, *found.columns.names]) != sorted(
-            self.schema.fields
-        ):
+        names = sorted([*stored, *found.columns.names])
+        if len(layouts) > 1 or names != sorted(self.schema.fields):
             raise self._cannot_append("its folders and columns are not the fields of its schema")
         return stored
 

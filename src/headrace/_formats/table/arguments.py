@@ -85,11 +85,8 @@ def dtype(dtype: Any) -> np.dtype[Any]:
         checked: np.dtype[Any] = np.dtype(dtype)
     except (TypeError, ValueError):
         raise ArgumentTypeError(f"dtype must be a NumPy dtype, not {dtype!r}") from None
-    if (
-        dtype is None
-        or not checked.isnative
-        or not (checked.kind in "iu" or checked.name in _FLOATS)
-    ):
+    is_number = checked.kind in "iu" or checked.name in _FLOATS
+    if dtype is None or not checked.isnative or not is_number:
         raise ArgumentError(f"dtype must be an integer dtype, {', '.join(_FLOATS)}, not {dtype!r}")
     return checked
 

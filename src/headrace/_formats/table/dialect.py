@@ -11,7 +11,7 @@ from typing import NamedTuple
 from headrace._core.errors import FormatError
 from headrace._formats.table import delimiters
 from headrace._formats.table.delimiters import Selections
-from headrace._formats.table.markers import is_failed_row, shows_a_point
+from headrace._formats.table.markers import POINT_ROWS, is_failed_row
 from headrace._formats.table.names import NamedHeader, find_header, split_names
 from headrace._formats.table.sample import (
     MAX_TITLE_LINES,
@@ -270,6 +270,9 @@ class _Detector:
             first = next(n for n in leading if not skipped or n.number > skipped[-1].number)
         guesses = self.options.header == "auto" and names is None and self.options.point == "."
         commas = "," in self.splitter.delimiters and (self.delimiter == "," or self.count == 1)
+        semicolons = self.delimiter == ";" and self.options.decimal is None
+        syntax = self.splitter.syntax(self.delimiter)
+        top = islice((n for n in leading if n.number >= first.number), POINT_ROWS)
         dialect = Dialect(
             delimiter=self.delimiter,
             width=width,
@@ -279,9 +282,7 @@ class _Detector:
             header_line=header_line,
             first_line=first.number,
             width_line=self.full_row.number,
-            ambiguous_points=self.delimiter == ";"
-            and self.options.decimal is None
-            and not shows_a_point(n for n in leading if n.number >= first.number),
+            ambiguous_points=semicolons and not any(syntax.shows_point(row.text) for row in top),
         )
         numbered_at = start if guesses and commas else None
         return Detection(dialect, first, skipped, header.comment if header else b"", numbered_at)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Sequence
 
-from headrace._formats.table.options import TableOptions
 from headrace._formats.table.sample import CHECKED_CELLS, NUMBER, TEXT, Delimiter, Line
 
 MARKER = re.compile(
@@ -45,6 +43,7 @@ LABELS = [
 ]
 
 POINT_ROWS = 100
+"""How many rows are searched for a point that cannot separate thousands."""
 
 
 def is_failed_row(
@@ -75,13 +74,3 @@ def is_failed_row(
     return all(
         kind != TEXT or is_marker(cell) for kind, wanted, (cell, _) in cells if wanted == NUMBER
     )
-
-
-def shows_a_point(rows: Iterable[Line]) -> bool:
-    """Whether a number between semicolons has a point that cannot separate thousands."""
-    return any(row.splitter.syntax(";").shows_point(row.text) for row in islice(rows, POINT_ROWS))
-
-
-def totals(options: TableOptions, columns: Sequence[int] | None) -> Sequence[bytes]:
-    """The labels that mark a row of totals. With `comments=None`, a row may start with any word."""
-    return LABELS if options.comments and columns and 0 not in columns else ()

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from itertools import islice
 
 from headrace._core.errors import FormatError
+from headrace._formats.table import sample
 from headrace._formats.table.options import TableOptions
 from headrace._formats.table.sample import (
-    MAX_TITLE_LINES,
     Delimiter,
     LeadingLines,
     Line,
@@ -98,7 +98,7 @@ def find_header(leading: LeadingLines) -> NamedHeader | None:
         return dict(found)
 
     seen: list[Line] = []
-    for line in islice(leading, MAX_TITLE_LINES):
+    for line in islice(leading, sample.MAX_TITLE_LINES):
         if found := candidates(line.text):
             return NamedHeader(line, b"", found)
         seen.append(line)

@@ -167,9 +167,6 @@ class TableOptions:
             self.keeps_empty_rows,
         )
 
-    def fill_bytes(self) -> bytes:
-        return np.array(self.fill_value if self.fills else 0, self.dtype).tobytes()
-
 
 @cache
 def _extends_ascii(encoding: str) -> bool:

@@ -39,6 +39,8 @@ _ERRORS_AT_ONCE = 1 << 10
 class TableFormat(TableOptions, IndexedFormat):
     """Rows of numbers, as 1-D arrays."""
 
+    compares_files = True
+
     @property
     def compression(self) -> str | None:
         return self.compression_type
@@ -46,10 +48,6 @@ class TableFormat(TableOptions, IndexedFormat):
     @property
     def spec(self) -> TensorSpec | None:
         return None if self.known_width is None else TensorSpec((self.known_width,), self.dtype)
-
-    @property
-    def compares_files(self) -> bool:
-        return True
 
     def random_access(self, paths: Sequence[str]) -> Callable[[], RandomAccess] | None:
         if self.transcoded:
@@ -144,22 +142,23 @@ class TableReader(_BaseTableReader):
             self._leading.close()
         self.dialect = dialect = self.found.dialect if self.found else Dialect()
         self.names = dialect.names
-        self.row_length = (
-            options.known_width if options.columns or not self.found else dialect.width
-        )
+        from_file = self.found and not options.columns
+        self.row_length = dialect.width if from_file else options.known_width
         """None if neither the options nor the file give it."""
         if self.found:
             self.spec = TensorSpec((self.row_length,), options.dtype)
             every = dialect.columns is None or dialect.columns == tuple(range(dialect.width))
+            # With `comments=None`, a row may start with any word, also one that marks totals.
+            labelled = options.comments and dialect.columns and 0 not in dialect.columns
             self.layout = kernel.Layout(
                 self._splitter.syntax(dialect.delimiter),
                 options.dtype.name,
-                options.fill_bytes(),
+                np.array(options.fill_value if options.fills else 0, options.dtype).tobytes(),
                 dialect.width,
                 dialect.trailing,
                 () if every else dialect.columns or (),
                 dialect.ambiguous_points,
-                markers.totals(options, dialect.columns),
+                markers.LABELS if labelled else (),
                 options.refuses_rounding,
                 options.skip_empty_rows is False and dialect.width + dialect.trailing == 1,
             )

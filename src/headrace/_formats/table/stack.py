@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace._core.arrays import aligned
-from headrace._core.blocks import Columns, Failure, Item
+from headrace._core.blocks import Columns, Item
 from headrace._core.errors import ArgumentError, FormatError, HeadraceError, StoreError
 from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import Settings, settings
+from headrace._formats.failures import around
 from headrace._formats.table import dialect_cache
 from headrace._formats.table.delimiters import is_csv
 from headrace._formats.table.reader import Header, SmallTable, TableFormat, TableReader
@@ -120,16 +121,8 @@ def read_stack(
 ) -> list[Item]:
     """The tables, with a `Failure` for each file that is bad or unlike the file `reference`."""
     tables = aligned((len(paths), *shape), format.dtype)
-    items: list[Item] = []
-    start = 0
-    for index, error in sorted(_read_into(tables, paths, format, reference, header).items()):
-        if index > start:
-            items.append(Columns(tables[start:index], index - start))
-        items.append(Failure(error))
-        start = index + 1
-    if start < len(paths):
-        items.append(Columns(tables[start:], len(paths) - start))
-    return items
+    errors = _read_into(tables, paths, format, reference, header)
+    return list(around(Columns(tables, len(paths)), errors))
 
 
 def _read_into(

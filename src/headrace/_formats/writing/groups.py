@@ -69,9 +69,8 @@ class _GroupBuffer:
         if batch.folders is None:
             owners = np.full(count, numbers.setdefault("", 0), np.int32)
         else:
-            owners = np.array(
-                [numbers.setdefault(f, len(numbers)) for f in batch.folders], np.int32
-            )
+            found = [numbers.setdefault(folder, len(numbers)) for folder in batch.folders]
+            owners = np.array(found, np.int32)
         self._parts.append((batch.cells, owners, sizes := row_sizes(batch.cells.columns)))
         self._rows += count
         self._bytes += int(sizes.sum())

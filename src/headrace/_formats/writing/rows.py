@@ -18,6 +18,7 @@ from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import settings
 from headrace._core.values import size_of
+from headrace._formats.arrow import number_array
 from headrace._formats.columnar.partitions import partition_folders
 from headrace._ops.calls import ROWS_AT_ONCE
 from headrace._plan.cursor import Cursor
@@ -90,10 +91,10 @@ def _column(field: UnischemaField, values: Any) -> Any:
         and values.ndim == 1
         and values.dtype.kind in "iuf"
         and values.dtype == field.numpy_dtype
-        and (kind := arrow_type(field)) == pa.from_numpy_dtype(values.dtype)
+        and arrow_type(field) == pa.from_numpy_dtype(values.dtype)
         and not field.shape
     ):
-        return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values.copy())])
+        return number_array(values.copy())
     return encode_column(field, values)
 
 

@@ -75,15 +75,11 @@ class TableWriter(ABC):
             raise ExistingFileError(
                 f"{self.target.path}: this is a file, and a {self.noun} is a folder"
             )
-        self._check_target()
         with closing(Staging(self.target)) as staging:
             self._stage(staging.path, self._first_base(staging), rows)
             with staging.lock_target() as confirm:
                 found = self._read()  # Another writer may have changed the table meanwhile.
                 self._commit(staging, found, self._finish(found, self._base(found)), confirm)
-
-    def _check_target(self) -> None:  # noqa: B027
-        """Raises if nothing may be written there, before even a staging folder is."""
 
     def _first_base(self, staging: Staging) -> Manifest:
         """A folder that looks damaged may be in mid-commit, so it is read again under the lock."""
@@ -176,10 +172,7 @@ class TableWriter(ABC):
 
     def _stored_schema(self, found: Manifest) -> Unischema:
         """The table's Unischema, which an append encodes by. The given one must agree with it."""
-        try:
-            stored = load_schema(found.keys[SCHEMA_KEY])
-        except FormatError as error:
-            raise FormatError(f"{join(self.target.path, COMMON)}: {error}") from None
+        stored = load_schema(found.keys[SCHEMA_KEY], join(self.target.path, COMMON))
         if why := _difference(stored, self.schema):
             raise self._cannot_append(why)
         return stored
@@ -190,9 +183,8 @@ def footer_of(folder: Folder, name: str) -> Any:
     try:
         return pq.read_metadata(pa.BufferReader(data))
     except (pa.ArrowException, OSError) as error:
-        raise FormatError(
-            f"{join(folder.path, name)}: this is not whole Parquet: {error}"
-        ) from None
+        path = join(folder.path, name)
+        raise FormatError(f"{path}: this is not whole Parquet: {error}") from None
 
 
 def is_data(name: str) -> bool:
@@ -208,9 +200,8 @@ def _checksum_of(name: str) -> str:
 def _difference(stored: Unischema, given: Unischema) -> str | None:
     """The first difference that matters to a reader. A schema's name and field order do not."""
     for name in sorted(stored.fields.keys() ^ given.fields.keys()):
-        return (
-            f"only {'its' if name in stored.fields else 'the given'} schema has the field {name!r}"
-        )
+        whose = "its" if name in stored.fields else "the given"
+        return f"only {whose} schema has the field {name!r}"
     for name, field in stored.fields.items():
         theirs, ours = _properties(field), _properties(given.fields[name])
         for what, value in theirs.items():

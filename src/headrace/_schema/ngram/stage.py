@@ -53,18 +53,11 @@ class NGrams(Stage):
 
     @staticmethod
     def of(source: Node, ngram: NGram, name: str | None) -> NGrams:
+        fields = tuple((at, tuple(ngram.get_field_names_at_timestep(at))) for at in ngram.fields)
         limit = ngram.delta_threshold
-        return NGrams(
-            source,
-            tuple(
-                (offset, tuple(ngram.get_field_names_at_timestep(offset)))
-                for offset in ngram.fields
-            ),
-            str(limit) if isinstance(limit, Decimal) else limit,
-            name_of(ngram.timestamp_field),
-            ngram.timestamp_overlap,
-            name=name,
-        )
+        limit_or_text = str(limit) if isinstance(limit, Decimal) else limit
+        timestamp = name_of(ngram.timestamp_field)
+        return NGrams(source, fields, limit_or_text, timestamp, ngram.timestamp_overlap, name=name)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -115,9 +108,10 @@ class _FieldSelector:
     def __init__(self, ngram: NGram, like: Any) -> None:
         keys = _keys(like)
         if keys is None:
+            is_spec = any(isinstance(leaf, specs.LeafSpec) for leaf in nests.leaves(like))
             raise SpecError(
                 "ngram takes rows with named fields, as dicts or namedtuples, not "
-                f"{specs.show(like if _is_spec(like) else specs.spec_of(like))}. Name them with map"
+                f"{specs.show(like if is_spec else specs.spec_of(like))}. Name them with map"
             )
         pattern = name_of(ngram.timestamp_field)
         if len(times := matching(pattern, keys)) != 1:
@@ -141,10 +135,6 @@ class _FieldSelector:
         """The fields to keep of the row that is number `at` in a window."""
         keys, make = self._parts[at]
         return make([row[key] for key in keys]) if make else {key: row[key] for key in keys}
-
-
-def _is_spec(value: Any) -> bool:
-    return any(isinstance(leaf, specs.LeafSpec) for leaf in nests.leaves(value))
 
 
 class _Series:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from headrace._core.arrays import Array
-from headrace._core.errors import ArgumentError
+from headrace._core.errors import ArgumentError, SpecError
 from headrace._schema.field import UnischemaField
 from headrace._schema.ngram.steps import (
     TimeSteps,
@@ -86,19 +86,29 @@ class NGram:
         fields = {at: self.convert_fields(schema, given) for at, given in self._fields.items()}
         return NGram(fields, self._delta_threshold, times[0], self.timestamp_overlap)
 
-    def _starts(self, timestamps: Array, first: int = 0) -> Array:
-        """The first row of each window among consecutive rows with these timestamps."""
-        times, name, length = np.asarray(timestamps), name_of(self._timestamp_field), self.length
-        for row in invalid_rows(times)[:1]:
-            raise invalid_error(name, first + row, times[row])
+    def _breaks(
+        self, times: Array, first: int = 0, ordered: bool = True
+    ) -> Iterator[tuple[int, int, SpecError]]:
+        """Where a run of rows with valid, `ordered` timestamps ends, where the next begins, and
+        why. Messages count the rows from `first`."""
+        name, start = name_of(self._timestamp_field), 0
+        for stop in (*invalid_rows(times).tolist(), len(times)):
+            if ordered and self.length > 1:
+                falls = TimeSteps.of(times[start:stop], self._delta_threshold).falls
+                for row in (np.flatnonzero(falls) + start).tolist():
+                    yield row, row, unsorted_error(name, first + row, times[row - 1], times[row])
+            if stop < len(times):
+                yield stop, stop + 1, invalid_error(name, first + stop, times[stop])
+            start = stop + 1
+
+    def _starts(self, times: Array) -> Array:
+        """The first row of each window among rows whose timestamps have no `_breaks`."""
+        length = self.length
         if len(times) < length or (length == 1 and self.timestamp_overlap):
             return np.arange(len(times) - length + 1)
         # A window of one row has no step that could fall.
-        steps = TimeSteps.of(
-            np.maximum.accumulate(times) if length == 1 else times, self._delta_threshold
-        )
-        for row in np.flatnonzero(steps.falls)[:1]:
-            raise unsorted_error(name, first + row, times[row - 1], times[row])
+        compared = np.maximum.accumulate(times) if length == 1 else times
+        steps = TimeSteps.of(compared, self._delta_threshold)
         starts = steps.starts(0, len(times), length)
         return starts if self.timestamp_overlap else steps.apart(starts, length)
 
@@ -130,6 +140,8 @@ class NGram:
         """The windows among these rows, with a dict at each offset."""
         ngram = self._resolved(schema)
         times = column_of([row[name_of(ngram.timestamp_field)] for row in data])
+        for *_, error in ngram._breaks(times, ordered=len(times) >= self.length):
+            raise error
         names = list(enumerate((at, ngram.get_field_names_at_timestep(at)) for at in self._offsets))
         return [
             {offset: {n: data[start + at][n] for n in kept} for at, (offset, kept) in names}

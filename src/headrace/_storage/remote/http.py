@@ -7,7 +7,9 @@ import html
 import re
 import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urljoin, urlsplit
 
@@ -33,6 +35,7 @@ _PAGE_NAME = re.compile(r"\.[sx]?html?$", re.IGNORECASE)
 _MARKUP = re.compile(rb"(?:\xef\xbb\xbf)?\s*<")
 _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zX", b"\x28\xb5\x2f\xfd", b"PK\x03\x04", b"PAR1")
 """The magics of gzip, bzip2, xz, zstd, zip and Parquet. No reader expects these inside gzip."""
+_gunzip = partial(zlib.decompressobj, 16 + zlib.MAX_WBITS)
 
 
 class HttpStore(Store):
@@ -85,11 +88,9 @@ class HttpStore(Store):
                 return Reply(_CHANGED, b"") if expected else None
             got = ranged_reply(reply, await reply.read(), start, stop, metadata.version)
             assert isinstance(got.data, bytes)
-            return (
-                None
-                if not start and _is_double_compressed(reply, got.data)
-                else no_page(reply, got)
-            )
+            if not start and _is_double_compressed(reply, got.data):
+                return None
+            return no_page(reply, got)
 
         def no_page(reply: Any, got: Reply) -> Reply:
             if url.origin and not start and _may_be_index(url, reply):
@@ -116,9 +117,8 @@ class HttpStore(Store):
         try:
             return self._get(folder, links)
         except FileNotFoundError:  # Some servers know a folder only without its "/".
-            if folder.count("/") > 3 and (
-                found := self._get(Url(folder[:-1], folder.access), links)
-            ):
+            bare = Url(folder[:-1], folder.access)
+            if folder.count("/") > 3 and (found := self._get(bare, links)):
                 return found
             raise
 
@@ -171,16 +171,10 @@ def _content_encoding(reply: Any) -> str:
 
 
 def _is_double_compressed(reply: Any, top: bytes) -> bool:
-    try:
-        return _content_encoding(reply) == "gzip" and _gunzip().decompress(top, 4).startswith(
-            _COMPRESSED
-        )
-    except zlib.error:
-        return False
-
-
-def _gunzip() -> Any:
-    return zlib.decompressobj(16 + zlib.MAX_WBITS)
+    with suppress(zlib.error):
+        if _content_encoding(reply) == "gzip":
+            return _gunzip().decompress(top, 4).startswith(_COMPRESSED)
+    return False
 
 
 def _etag(reply: Any) -> str:

@@ -8,7 +8,7 @@ import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, compress
 from typing import TypeVar
 from urllib.parse import unquote
 
@@ -23,7 +23,7 @@ from headrace._storage.urls import WEB, ObjectMetadata, Origin, Url
 T = TypeVar("T")
 R = TypeVar("R")
 
-_WILDCARD = re.compile(r"[*?[]")
+WILDCARD = re.compile(r"[*?[]")
 _SUFFIX = re.compile(r"\.\w+$")
 _MOST_DEPTH = 32
 _CACHE_SECONDS = 1.0
@@ -50,7 +50,7 @@ def is_glob(url: Url) -> bool:
 def _first_wildcard(url: Url) -> int:
     # The brackets around an IPv6 address are not wildcards.
     after = url.find("]") + 1 if "://[" in url and url.scheme in WEB else 0
-    return found.start() if (found := _WILDCARD.search(url, after)) else -1
+    return found.start() if (found := WILDCARD.search(url, after)) else -1
 
 
 def entries(folder: Url, deep: bool = False) -> list[Url]:
@@ -75,11 +75,7 @@ def _with_folders_marked(links: list[Url]) -> list[Url]:
     kinds = {(_SUFFIX.findall(name_of(url)) or [url])[0]: url for url in unclear}
     if not any(map_requests(_is_folder, list(kinds.values()))):
         return links
-    folders = {
-        url
-        for url, is_one in zip(unclear, map_requests(_is_folder, unclear), strict=True)
-        if is_one
-    }
+    folders = set(compress(unclear, map_requests(_is_folder, unclear)))
     for url in (marked := {url.folder for url in folders}):
         url.origin = links[0].origin
     return list(marked | set(links) - folders)
@@ -103,15 +99,12 @@ def files_in(top: Url) -> list[Url]:
     level, known = [top], len(top.decoded)
     for _ in range(_MOST_DEPTH):
         found = chain.from_iterable(map_requests(lambda folder: entries(folder, deep), level))
-        visible = [u for u in found if not any(map(is_hidden, filter(None, _parts(u, known))))]
+        below = ((url, filter(None, url.decoded[known:].split("/"))) for url in found)
+        visible = [url for url, parts in below if not any(map(is_hidden, parts))]
         files += (url for url in visible if not url.endswith("/"))
         if deep or not (level := [url for url in visible if url.endswith("/")]):
             return files
     raise ArgumentError(f"{top}: its folders nest over {_MOST_DEPTH} deep. Do they form a loop?")
-
-
-def _parts(url: Url, start: int) -> list[str]:
-    return url.decoded[start:].split("/")
 
 
 def matches(pattern: Url) -> list[Url]:
@@ -169,9 +162,9 @@ def _step(folders: list[Url], part: str, last: bool) -> Iterable[Url]:
             for slash in re.compile("/").finditer(file, len(folder))
         )
         return chain(folders, above)
-    if not _WILDCARD.search(part) and not last:
+    if not WILDCARD.search(part) and not last:
         return [folder.child(part).folder for folder in folders]
-    named_in_full = part[0] == "." or not _WILDCARD.search(part)
+    named_in_full = part[0] == "." or not WILDCARD.search(part)
     return [
         url
         for url in chain.from_iterable(map_requests(entries, folders))
@@ -194,13 +187,12 @@ def refresh_metadata(urls: Sequence[Url]) -> list[ObjectMetadata | None]:
 
 def _metadata_of(url: Url) -> ObjectMetadata | None:
     try:
-        url.observe(
-            metadata := call_store(url, lambda store: store.stat(url))
-            or RemoteObject(url, TOP_BYTES).metadata
-        )
-        return metadata
+        stated = call_store(url, lambda store: store.stat(url))
+        metadata = stated or RemoteObject(url, TOP_BYTES).metadata
     except (MissingFileError, IsFolder):
         return None
+    url.observe(metadata)
+    return metadata
 
 
 def cached_metadata(url: Url) -> ObjectMetadata | None:

@@ -66,10 +66,9 @@ class RemoteObject:
         return b"".join(parts)
 
     def _request(self, start: int, stop: int) -> Reply:
+        url, expected = self.url, self.metadata
         try:
-            reply = call_store(
-                self.url, lambda store: store.fetch(self.url, start, stop, self.metadata)
-            )
+            reply = call_store(url, lambda store: store.fetch(url, start, stop, expected))
         except MissingFileError:
             raise read_error(self.url, errno.ENOENT) from None
         if reply.metadata != self.metadata:

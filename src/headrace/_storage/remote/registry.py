@@ -58,16 +58,14 @@ def call_store(url: Url, request: Callable[[Store], T]) -> T:
         why = str(error) if isinstance(error, StoreError) else f"{type(error).__name__}: {error}"
         message, (status, headers) = f"{url}: {_redacted(why, url)}", http_reply_of(error)
         if is_transient(error):
-            asked = (
-                f", and asks for a pause: {pause}" if (pause := headers.get("retry-after")) else ""
-            )
+            pause = headers.get("retry-after")
+            asked = f", and asks for a pause: {pause}" if pause else ""
             message += f". The store is down or busy{asked}. To wait longer, raise {SETTING}"
         # gcsfs keeps nothing of a 403 but this word.
         elif status in (400, 401, 403) or str(error).startswith("Forbidden"):
             raise AccessDenied(message) from None
-        raise (AccessDenied if isinstance(error, PermissionError) else StoreError)(
-            message
-        ) from None
+        kind = AccessDenied if isinstance(error, PermissionError) else StoreError
+        raise kind(message) from None
 
 
 def _store(url: Url) -> Store:

@@ -47,9 +47,8 @@ class S3Store(Store):
                 span, size = reply.get("ContentRange") or "", reply["ContentLength"]
                 if not (span.startswith(f"bytes {start}-") if span else not start and size <= stop):
                     raise StoreError("the store ignores byte ranges")
-                metadata = ObjectMetadata(
-                    int(span.rpartition("/")[2] or size), reply["ETag"].strip('"')
-                )
+                total = int(span.rpartition("/")[2] or size)
+                metadata = ObjectMetadata(total, reply["ETag"].strip('"'))
                 try:
                     return Reply(metadata, await reply["Body"].read())
                 except Exception as error:

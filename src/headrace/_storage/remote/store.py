@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
+import weakref
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from headrace._core.errors import StoreError
-from headrace._storage import tempfiles
-from headrace._storage.output import temporary
+from headrace._storage import output
 from headrace._storage.urls import OBJECT_STORES, SAFE_SCHEMES, ObjectMetadata, Url
 
 REQUESTS = 64
@@ -24,9 +24,7 @@ class Spool:
     """A whole object in a local file that has no name."""
 
     def __init__(self) -> None:
-        import weakref
-
-        self.file = temporary()
+        self.file = output.temporary()
         weakref.finalize(self, self.file.raw.close)  # The buffer might try a full disk again.
 
     def read(self, start: int, stop: int) -> bytes:
@@ -158,7 +156,7 @@ class Store:
             fs.put_file(source, path)
             return
         folder = path[: path.rfind("/") + 1]
-        partial = folder + tempfiles.new_name(tempfiles.PARTIAL)
+        partial = folder + output.temporary_name(output.PARTIAL)
         try:
             fs.makedirs(folder, exist_ok=True)
             fs.put_file(source, partial)

@@ -8,11 +8,11 @@ from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from headrace._core import values
 from headrace._core.arrays import Array, objects
 from headrace._core.blocks import Block
+from headrace._formats.arrow import number_array
 from headrace._formats.columnar.footers import Group
 from headrace._schema.arrow_types import size_of
 from headrace._schema.unischema import Unischema
@@ -31,9 +31,6 @@ class _LazyBlock(Block):
 
     def take(self, rows: Array) -> Block:
         raise NotImplementedError("a reader's blocks are only cut")
-
-    def columns(self) -> Any:
-        raise NotImplementedError("these rows are not decoded yet")
 
 
 @dataclass(frozen=True)
@@ -64,7 +61,7 @@ class ArrowRows(_LazyBlock):
         batch, rows = self.batch.select(list(names)), self.rows
         if isinstance(rows, range):
             return batch.slice(rows.start, len(rows))
-        return _taken(batch, rows)
+        return batch.take(number_array(rows))
 
     def where(self, row: int) -> str:
         return f"{self.group.path}: row {self.group.first + self.numbers[self.rows[row]]}"
@@ -74,16 +71,12 @@ class ArrowRows(_LazyBlock):
         rows = as_array(self.rows)
         numbers = self.numbers
         numbers = rows + numbers.start if isinstance(numbers, range) else numbers[rows]
-        return ArrowRows, (_taken(self.batch, rows), range(len(rows)), self.group, numbers)
+        batch = self.batch.take(number_array(rows))
+        return ArrowRows, (batch, range(len(rows)), self.group, numbers)
 
 
 def as_array(rows: range | Array) -> Array:
     return np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
-
-
-def _taken(batch: Any, rows: Array) -> Any:
-    data = pa.py_buffer(np.ascontiguousarray(rows, np.int64))
-    return batch.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, data]))
 
 
 @dataclass(frozen=True)

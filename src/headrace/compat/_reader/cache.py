@@ -91,17 +91,11 @@ class DiskCache:
 
     def rows(self, group: Group, make: Callable[[], Iterator[Item]]) -> Iterator[Decoded] | None:
         """The group's rows, or None if they are not cached and cannot be added."""
-        path = group.path
-        where = (
-            (path.address, path.access and path.access.options)
-            if isinstance(path, Url)
-            else (os.path.realpath(path))
-        )
+        path, stamp = group.path, _stamp(group.path)
+        remote = isinstance(path, Url) and (path.address, path.access and path.access.options)
+        where = remote or os.path.realpath(path)
         name = hashlib.sha256(repr((where, group.number, group.partition)).encode()).hexdigest()
-        entry, stamp = (
-            os.path.join(self._folder, f"{self._config_key}-{name[:32]}.rows"),
-            _stamp(path),
-        )
+        entry = os.path.join(self._folder, f"{self._config_key}-{name[:32]}.rows")
         found = self._read(entry, stamp)
         if found is None and self._adding and self._write(entry, stamp, path, make()):
             found = self._read(entry, stamp)

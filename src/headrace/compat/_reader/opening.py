@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeVar
 
-from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
+from headrace._core.errors import ArgumentError, ArgumentTypeError
 from headrace._core.settings import settings
 from headrace._formats.columnar.catalog import Catalog
 from headrace._formats.columnar.filters import Filters
@@ -91,9 +91,8 @@ def with_slashes(url: Any) -> str:
     if isinstance(url, str) and url.startswith("file:/"):
         return "file://" + url.removeprefix("file:")
     if isinstance(url, str | os.PathLike):
-        raise ArgumentError(
-            f"a dataset URL needs a scheme, as in {'file://' + os.path.abspath(url)!r}"
-        )
+        example = "file://" + os.path.abspath(url)
+        raise ArgumentError(f"a dataset URL needs a scheme, as in {example!r}")
     raise ArgumentError(f"a dataset URL must be a string, not {type(url).__name__}")
 
 
@@ -117,9 +116,8 @@ def open_reader(
     view = _view(stored, options.schema_fields, ngram)
     processor = _processor(view, options.transform_spec, batched)
     if options.sorts_fields:
-        processor = replace(
-            processor, read=sorted_by_name(processor.read), given=sorted_by_name(processor.given)
-        )
+        read, given = sorted_by_name(processor.read), sorted_by_name(processor.given)
+        processor = replace(processor, read=read, given=given)
     filters = Filters.of(options.filters)
     predicate, slices = options.predicate, options.shuffle_row_drop_partitions
     by_row = predicate is not None and not in_folders(catalog, predicate.get_fields())
@@ -207,7 +205,7 @@ def _numbers(catalog: Catalog, filters: Any, options: ReaderOptions) -> tuple[in
             )
         numbers = numbers[options.cur_shard :: options.shard_count]
     if options.rowgroup_selector is not None:
-        chosen = selectors.selected(options.rowgroup_selector, indexes_of(catalog))
+        chosen = selectors.selected(options.rowgroup_selector, _indexes_of(catalog))
         numbers = [number for number in numbers if number in chosen]
     if filters is not None:
         numbers = [n for n in numbers if catalog.may_match(catalog.groups[n], filters)]
@@ -217,13 +215,11 @@ def _numbers(catalog: Catalog, filters: Any, options: ReaderOptions) -> tuple[in
     return tuple(numbers)
 
 
-def indexes_of(catalog: Catalog) -> Mapping[str, Any]:
+def _indexes_of(catalog: Catalog) -> Mapping[str, Any]:
     if INDEX_KEY not in catalog.metadata:
         return {}
-    try:
-        return load_indexes(catalog.metadata[INDEX_KEY])
-    except FormatError as error:
-        raise FormatError(f"the _common_metadata above {catalog.files[0]}: {error}") from None
+    where = f"the _common_metadata above {catalog.files[0]}"
+    return load_indexes(catalog.metadata[INDEX_KEY], where)
 
 
 def _cache(options: ReaderOptions, config: Any) -> GroupCache | None:

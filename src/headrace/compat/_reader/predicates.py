@@ -6,6 +6,7 @@ import hashlib
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -91,9 +92,7 @@ class in_pseudorandom_split(_OfOneField):
             )
         self._predicate_field = predicate_field
         # From Python 3.12 on, `sum` rounds differently, which would move rows.
-        sums: list[float] = [0]
-        for fraction in fraction_list:
-            sums.append(sums[-1] + fraction)
+        sums = list(accumulate(fraction_list, initial=0))
         subset_index %= len(fraction_list)
         self._low, self._high = (sums[subset_index + end] * (_BUCKETS - 1) for end in (0, 1))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from itertools import repeat
 from operator import length_hint
-from typing import Any, Self
+from typing import Any
 
 from headrace._core.blocks import Failure
 from headrace._plan.epochs import next_run
@@ -149,9 +149,6 @@ class Reader(DatasetIterator):
 
     def join(self) -> None:
         """There is nothing to wait for: `stop` has done it all."""
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.stop()

@@ -42,15 +42,13 @@ class Rewinder:
     def track(self, blocks: Iterator[Block]) -> Iterator[Block]:
         while True:
             self._forget_if_moved()
-            before, size = bookmark_of(self._reader), 1
+            before, start, size = bookmark_of(self._reader), self._count, 1
             try:
                 block = next(blocks, None)
                 size = len(block) if block else 0
             finally:
                 if size and before and (after := bookmark_of(self._reader)):
-                    self._entries.append(
-                        _TrackedBlock(self._count, self._count + size, before, after)
-                    )
+                    self._entries.append(_TrackedBlock(start, start + size, before, after))
                 self._count += size
                 self._progress = progress_of(self._reader)
             if block is None:
@@ -66,10 +64,8 @@ class Rewinder:
         """Moves the last `rows` rows of the latest block of `other` to this pass."""
         self._entries.clear()
         if other._entries and hasattr(self._reader, "_blocks"):
-            after = other._entries[-1].after
-            self._entries.append(
-                _TrackedBlock(self._count, self._count + rows, lambda _: after(rows), after)
-            )
+            after, start = other._entries[-1].after, self._count
+            self._entries.append(_TrackedBlock(start, start + rows, lambda _: after(rows), after))
         self._count, self._progress = self._count + rows, other._progress
         other._count -= rows
         other._entries.clear()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from headrace._core.errors import ArgumentError
@@ -60,21 +59,6 @@ class UnionIndexSelector(_CombinedSelector):
         return set.union(*self._each(index_dict))
 
 
-@dataclass(frozen=True)
-class Indexer:
-    """A stored index, under the names that a user's own selector calls."""
-
-    index_name: str
-    _index: Any
-
-    @property
-    def column_names(self) -> list[str]:
-        return [self._index.column]
-
-    def get_row_group_indexes(self, value_key: Any = None) -> set[int]:
-        return set(self._index.groups_of(value_key))
-
-
 def _checked(selector: Any) -> RowGroupSelectorBase:
     if not isinstance(selector, RowGroupSelectorBase):
         raise ArgumentError(
@@ -89,5 +73,4 @@ def selected(selector: Any, indexes: Mapping[str, Any]) -> set[int]:
             f"the dataset has no index named {', '.join(map(repr, absent))}. "
             f"It has {', '.join(map(repr, indexes)) or 'none'}"
         )
-    known = {name: Indexer(name, index) for name, index in indexes.items()}
-    return set(selector.select_row_groups(known))
+    return set(selector.select_row_groups(indexes))

@@ -10,8 +10,8 @@ from typing import Any, cast
 
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Failure, Item
-from headrace._core.errors import SpecError
 from headrace._core.specs import UNSEEN, Spec
+from headrace._formats.failures import with_failures
 from headrace._ops.parallel import TaskSizer, parallel_map, run_in_parallel
 from headrace._plan.cursor import Cursor, replaying, replays
 from headrace._plan.fields import link
@@ -22,11 +22,7 @@ from headrace._plan.run import Run
 from headrace._plan.traits import Resume, Traits
 from headrace._schema.ngram import NGram, name_of
 from headrace._schema.ngram.steps import (
-    TimeSteps,
     column_of,
-    invalid_error,
-    invalid_rows,
-    unsorted_error,
 )
 from headrace._schema.unischema import Unischema
 from headrace._storage.urls import Url
@@ -80,21 +76,14 @@ class RowGroups(Node):
 
                 processes = stack.enter_context(run.keep(self, Workers))
                 worker, threads = partial(processes.items, packed(processor)), cores  # type: ignore[arg-type]
-            if self.pool == "dummy":
-                yield from _SliceSource(self, worker, 0).chunks(run, at, demand)
-            elif self.cache or processor.batched or not processor.costly:
-                yield from _SliceSource(self, worker, self._loaders(threads)).chunks(
-                    run, at, demand
-                )
-            else:
-                # The rows of one group are shared among the threads, a few at a time.
-                source = stack.enter_context(
-                    Cursor(_SliceSource(self, None, self._loaders(2)), run, at)
-                )
-                sizer = TaskSizer(run.settings.block_bytes, _TASK_SECONDS)
-                yield from parallel_map(
-                    run, source, demand, worker, threads, sizer, first=_FIRST_ROWS
-                )
+            if self.pool == "dummy" or self.cache or processor.batched or not processor.costly:
+                loaders = 0 if self.pool == "dummy" else self._loaders(threads)
+                yield from _SliceSource(self, worker, loaders).chunks(run, at, demand)
+                return
+            # The rows of one group are shared among the threads, a few at a time.
+            sizer = TaskSizer(run.settings.block_bytes, _TASK_SECONDS)
+            rows = stack.enter_context(Cursor(_SliceSource(self, None, self._loaders(2)), run, at))
+            yield from parallel_map(run, rows, demand, worker, threads, sizer, first=_FIRST_ROWS)
 
     def order(self, run: Run) -> Any:
         """The order of this epoch's slices, which are numbered across all the groups to read."""
@@ -154,10 +143,9 @@ class _SliceSource:
         yield from self._made(_skip_rows(skipped, node.groups.stored(group, part, shuffle)))
 
     def _made(self, blocks: Iterator[Any]) -> Iterator[Item]:
+        worker, processor = self.worker, self.node.processor
         for stored in blocks:
-            yield from (
-                self.node.processor.in_blocks(self.worker, stored) if self.worker else (stored,)
-            )
+            yield from processor.in_blocks(worker, stored) if worker else (stored,)
 
 
 def _position(place: int, done: int, rows: int) -> Position:
@@ -204,12 +192,12 @@ class GroupWindows(Stage):
                 if place != (now := chunk[1](1)[0]):
                     place, done, held, seen, read = now, 0, [], 0, 0
                 read += len(item)
-                parts: Iterable[Decoded | Failure] = (item,)
+                parts: Iterable[Any] = (item,)
                 if not isinstance(item, Failure):
                     held = [rows := Decoded.joined([*held, item])]
                     if read < self.ngram.length:  # As in petastorm, too few rows are not checked.
                         continue
-                    parts = self._series(rows, read - len(rows), partial(self._where, run, now))
+                    parts = with_failures(rows, self._failures(rows, read - len(rows), run, now))
                 for part in parts:
                     items: Iterable[Item] = (part,)
                     if isinstance(part, Failure):
@@ -223,35 +211,13 @@ class GroupWindows(Stage):
                         yield item, replaying(partial(_position, now, 0, 0), done)
                         done += len(item)
 
-    def _series(
-        self, rows: Decoded, first: int, where: Callable[[], str]
-    ) -> Iterator[Decoded | Failure]:
-        """Runs of rows in the order of time, with a failure wherever one breaks off."""
-        start = 0
-        for stop, following, error in self._breaks(self._times(rows), first):
-            if start < stop:
-                yield rows.cut(start, stop)
-            error.add_note(where())
-            yield Failure(error)
-            start = following
-        if start < len(rows):
-            yield rows.cut(start, len(rows))
-
-    def _breaks(self, times: Array, first: int) -> Iterator[tuple[int, int, SpecError]]:
-        """Where a series ends, where the next begins, and why."""
-        name, start = name_of(self.ngram.timestamp_field), 0
-        for stop in (*invalid_rows(times).tolist(), len(times)):
-            if self.ngram.length > 1:
-                steps = TimeSteps.of(times[start:stop], self.ngram.delta_threshold)
-                for row in (steps.falls.nonzero()[0] + start).tolist():
-                    yield row, row, unsorted_error(name, first + row, times[row - 1], times[row])
-            if stop < len(times):
-                yield stop, stop + 1, invalid_error(name, first + stop, times[stop])
-            start = stop + 1
-
-    def _where(self, run: Run, place: int) -> str:
-        group = cast(RowGroups, self.source).describe(run, place)
-        return f"Among the rows that the reader takes from {group}."
+    def _failures(
+        self, rows: Decoded, first: int, run: Run, place: int
+    ) -> Iterator[tuple[int, int, Failure]]:
+        for start, stop, error in self.ngram._breaks(self._times(rows), first):
+            group = cast(RowGroups, self.source).describe(run, place)
+            error.add_note(f"Among the rows that the reader takes from {group}.")
+            yield start, stop, Failure(error)
 
     def _windows(self, rows: Decoded, starts: Array, block_bytes: int) -> Iterator[Windows]:
         """Gives a few windows at a time, since each gets its own copy of its rows' arrays."""

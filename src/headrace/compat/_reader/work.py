@@ -14,6 +14,7 @@ import numpy as np
 from headrace._core.arrays import Array, objects
 from headrace._core.blocks import Failure, Item
 from headrace._core.errors import ArgumentError, ArgumentTypeError
+from headrace._formats.failures import around
 from headrace._ops.parallel import TaskSizer
 from headrace._plan.protocol import Demand
 from headrace._schema.columns import decode_column
@@ -57,15 +58,11 @@ class RowProcessor:
         if self.batched:
             yield self._batch(stored)
             return
-        rows, errors = _decoded(stored, self.read.fields.values())
-        start = 0
-        for stop in (*sorted(errors), len(rows)):
-            if start < stop:
-                good = rows.cut(start, stop)
-                yield from self._transformed(good, self.func) if self.func else (good,)
-            if stop in errors:
-                yield Failure(errors.pop(stop))
-            start = stop + 1
+        for item in around(*_decoded(stored, self.read.fields.values())):
+            if self.func and isinstance(item, Decoded):
+                yield from self._transformed(item, self.func)
+            else:
+                yield item
 
     def _mismatch(self, names: Iterable[str]) -> Exception:
         found, declared = set(names), set(self.given.fields)

@@ -18,6 +18,7 @@ from headrace._formats import arrow
 from headrace._formats.carbon.columns import DAY_ZERO, NESTED_AS_STRINGS, STRINGS, CarbonType
 from headrace._formats.carbon.writing.columns import MOST_STRING_BYTES, OutputColumn
 from headrace._formats.writing.groups import row_sizes
+from headrace._schema.arrow_types import to_numpy
 from headrace._schema.columns import UnfitValue, converted
 
 NULL_MARK = arrow.binary_array([b"@NU#LL$!"]).cast(pa.large_binary())[0]
@@ -47,9 +48,8 @@ def to_carbon_types(batch: Any, columns: Sequence[OutputColumn], first: int, nou
 def _top_column(column: OutputColumn, cells: Any) -> Any:
     cells = _converted(column, cells)
     # A bool grows from a bit to a byte, and by two more for each struct around it.
-    if cells.nbytes > _MOST_VALUE_BYTES // (
-        8 + 16 * sum(c.kind == CarbonType.STRUCT for c in column.walk())
-    ):
+    growth = 8 + 16 * sum(c.kind == CarbonType.STRUCT for c in column.walk())
+    if cells.nbytes > _MOST_VALUE_BYTES // growth:
         sizes = row_sizes([cells]) + _STRING_BYTES * _string_counts(column, cells)
         why = f"it is over {_MOST_VALUE_BYTES >> 20} MiB, which is the most for one value"
         _refuse(column, sizes > _MOST_VALUE_BYTES, why)
@@ -64,9 +64,8 @@ def _string_counts(column: OutputColumn, cells: Any) -> Any:
         return int(column.nested and column.kind in NESTED_AS_STRINGS)
     bounds = arrow.values_of(cells.offsets, np.int64)
     inner = _string_counts(column.children[0], cells.values)
-    return np.diff(
-        np.concatenate([[0], inner.cumsum()])[bounds] if np.ndim(inner) else bounds * inner
-    )
+    before = np.concatenate([[0], inner.cumsum()])[bounds] if np.ndim(inner) else bounds * inner
+    return np.diff(before)
 
 
 def nulls_of(cells: Any) -> Array:
@@ -78,7 +77,7 @@ def _plain(cells: Any) -> Any:
         if isinstance(cells, pa.ExtensionArray):
             cells = cells.storage
         elif pa.types.is_run_end_encoded(cells.type):
-            ends = arrow.values_of(cells.run_ends.cast(pa.int64()), np.int64)
+            ends = to_numpy(cells.run_ends)
             runs = ends.searchsorted(np.arange(len(cells)) + cells.offset, "right")
             cells = _plain(cells.values).take(arrow.number_array(runs))
         elif pa.types.is_dictionary(cells.type):
@@ -142,9 +141,8 @@ def _struct(column: OutputColumn, cells: Any) -> Any:
     fields, nulls = list(map(_converted, column.children, cells.flatten())), nulls_of(cells)
     ambiguous = np.logical_and.reduce([~nulls, *map(nulls_of, fields)])
     _refuse(column, ambiguous, "CarbonData would read a struct whose fields are all null as null")
-    return pa.StructArray.from_arrays(
-        fields, fields=list(column.type), mask=arrow.flag_array(nulls)
-    )
+    mask = arrow.flag_array(nulls)
+    return pa.StructArray.from_arrays(fields, fields=list(column.type), mask=mask)
 
 
 def _list(column: OutputColumn, cells: Any) -> Any:
@@ -153,9 +151,7 @@ def _list(column: OutputColumn, cells: Any) -> Any:
         kind = pa.list_(cells.type.field(0))
         buffers = cells.buffers()[:2]
         cells = pa.Array.from_buffers(kind, len(cells), buffers, -1, cells.offset, [cells.values])
-    counts = np.where(
-        nulls, 0, arrow.values_of(pc.list_value_length(cells).cast(pa.int64()), np.int64)
-    )
+    counts = np.where(nulls, 0, to_numpy(pc.list_value_length(cells)))
     bounds = np.concatenate([[0], counts.cumsum()])
     try:
         items = _converted(column.children[0], cells.flatten())
@@ -166,6 +162,5 @@ def _list(column: OutputColumn, cells: Any) -> Any:
         ambiguous = counts == 1
         ambiguous[ambiguous] = nulls_of(items)[bounds[:-1][ambiguous]]
         _refuse(column, ambiguous, "CarbonData would read a list of one null as null")
-    return pa.LargeListArray.from_arrays(
-        arrow.number_array(bounds), items, mask=arrow.flag_array(nulls)
-    )
+    mask = arrow.flag_array(nulls)
+    return pa.LargeListArray.from_arrays(arrow.number_array(bounds), items, mask=mask)

@@ -61,9 +61,11 @@ class OutputColumn:
     @property
     def digits(self) -> tuple[int, int]:
         """The scale and the precision."""
-        return (
-            (self.type.scale, self.type.precision) if self.kind == CarbonType.DECIMAL else (-1, -1)
-        )
+        decimal = self.kind == CarbonType.DECIMAL
+        return (self.type.scale, self.type.precision) if decimal else (-1, -1)
+
+    def as_varchar(self) -> OutputColumn:
+        return replace(self, kind=CarbonType.VARCHAR) if self.kind == CarbonType.STRING else self
 
     def walk(self) -> Iterator[OutputColumn]:
         yield self
@@ -134,10 +136,6 @@ def _leaf(path: str, given: Any) -> tuple[CarbonType, Any]:
         precision = min(max(given.precision - given.scale, 0) + scale, _MOST_DIGITS)
         return CarbonType.DECIMAL, pa.decimal128(precision, scale)
     raise ArgumentError(f"column {path!r}: CarbonData has no type for {given}. Cast it to another")
-
-
-def as_varchar(column: OutputColumn) -> OutputColumn:
-    return replace(column, kind=CarbonType.VARCHAR) if column.kind == CarbonType.STRING else column
 
 
 def stored_order(columns: Sequence[OutputColumn]) -> list[OutputColumn]:

@@ -158,9 +158,8 @@ class CarbonFileWriter:
         return chunks
 
     def _begin(self) -> None:
-        self._files.append(
-            _StagedFile(os.path.join(self._top, f"{os.urandom(8).hex()}.carbondata"))
-        )
+        path = os.path.join(self._top, f"{os.urandom(8).hex()}.carbondata")
+        self._files.append(_StagedFile(path))
         self._files[-1].write([t.record({1: _VERSION, 2: self._schemas, 3: t.flag(True)})[1]])
 
     def flush(self) -> None:

@@ -12,10 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headrace._core.arrays import Array
-from headrace._formats.arrow import binary_array, bounds_of, bytes_of, flags_of, values_of
+from headrace._formats.arrow import binary_array, bounds_of, bytes_of, values_of
 from headrace._formats.carbon.columns import DAY_ZERO, NUMBERS, CarbonType, Encoding
 from headrace._formats.carbon.writing.cells import NULL_MARK, nulls_of
 from headrace._formats.carbon.writing.columns import OutputColumn
+from headrace._schema.arrow_types import to_numpy
 from headrace._schema.scalars import with_nulls
 
 _DIRECT, _INTEGRAL = Encoding.DIRECT_COMPRESS, Encoding.ADAPTIVE_INTEGRAL
@@ -69,9 +70,8 @@ def bound_bytes(column: OutputColumn, bound: Any) -> bytes:
         return struct.pack(">Q", bound + 2**63)
     if isinstance(bound, bytes):
         return bound
-    return struct.pack(
-        ">i" if column.kind == CarbonType.DATE else NUMBERS[column.kind].statistic, bound
-    )
+    layout = ">i" if column.kind == CarbonType.DATE else NUMBERS[column.kind].statistic
+    return struct.pack(layout, bound)
 
 
 def _meta(column: OutputColumn, role: int, source: int, store: int, extremes: bytes = b"") -> bytes:
@@ -124,21 +124,15 @@ def _extremes(values: Array) -> tuple[Any, Any]:
 def _numbers(column: OutputColumn, cells: Any) -> EncodedPage:
     source, letter, _ = NUMBERS[column.kind]
     store = NUMBERS[_STORED_AS.get(column.kind, column.kind)].source
-    values = (
-        flags_of(cells).view(np.int8)
-        if column.kind == CarbonType.BOOLEAN
-        else values_of(cells, letter)
-    )
-    values, nulls = _zeroed(values, cells)
+    values, nulls = _zeroed(to_numpy(cells).view(letter), cells)
     low, high = _extremes(values)
     extremes = struct.pack(f">2{letter}{4 if letter == 'f' else 8}x", high, low)
     if not column.nested:
         meta = _meta(column, _MEASURE if column.is_measure else _DIMENSION, source, store, extremes)
         return EncodedPage(len(cells), (_DIRECT,), values, meta, nulls, (low, high))
     encoders = _DIRECT if letter in "fd" else _INTEGRAL, _LONG_LENGTHS
-    return EncodedPage(
-        len(cells), encoders, values, _meta(column, _LEAF, source, store, extremes), nulls
-    )
+    meta = _meta(column, _LEAF, source, store, extremes)
+    return EncodedPage(len(cells), encoders, values, meta, nulls)
 
 
 def _tagged(unscaled: int, scale: int) -> bytes:
@@ -183,9 +177,8 @@ def _all_tagged(words: Array, scale: int, nulls: Array) -> Array:
 def _dates(column: OutputColumn, cells: Any) -> EncodedPage:
     keys = np.where(nulls_of(cells), 1, values_of(cells, np.int32).astype(np.int64) + DAY_ZERO)
     if not column.nested:
-        return EncodedPage(
-            len(cells), (Encoding.DICTIONARY,), keys.astype(">i4"), bounds=_extremes(keys)
-        )
+        bounds = _extremes(keys)
+        return EncodedPage(len(cells), (Encoding.DICTIONARY,), keys.astype(">i4"), bounds=bounds)
     slots = np.stack([np.full_like(keys, 4), keys + 2**31], axis=1)
     return _nested(column, _LEAF, len(cells), slots.astype(">u4"))
 

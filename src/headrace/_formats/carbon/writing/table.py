@@ -19,14 +19,9 @@ from headrace._formats.carbon.blocklets import read_blocklet
 from headrace._formats.carbon.columns import CarbonColumn, CarbonType
 from headrace._formats.carbon.file import CarbonFile
 from headrace._formats.carbon.segments import METADATA
-from headrace._formats.carbon.sidecars import DATA, DELTA, INDEX, MERGED, below, names_in
+from headrace._formats.carbon.sidecars import DATA, DELTA, INDEX, MERGED, names_in
 from headrace._formats.carbon.writing.cells import to_carbon_types
-from headrace._formats.carbon.writing.columns import (
-    MOST_STRING_BYTES,
-    OutputColumn,
-    as_varchar,
-    output_columns,
-)
+from headrace._formats.carbon.writing.columns import MOST_STRING_BYTES, OutputColumn, output_columns
 from headrace._formats.carbon.writing.files import CarbonFileWriter
 from headrace._formats.columnar.catalog import ScanOptions
 from headrace._formats.writing.groups import grouped
@@ -54,13 +49,14 @@ class CarbonTableWriter(TableWriter):
 
     noun = "table"
 
-    def _check_target(self) -> None:
+    def write(self, rows: Iterable[Any]) -> None:
         """A segment or a partition of a transactional table looks like a table of its own."""
         root = _PARTITIONS.sub("", path := f"{self.target.path.rstrip('/')}/")
         if isinstance(self.target.path, Url):
             root = Url(root, self.target.path.access)
-        if _SEGMENTS.search(path) or (root != path and names_in(below(root, METADATA))):
+        if _SEGMENTS.search(path) or (root != path and names_in(join(root, METADATA))):
             raise self._transactional()
+        super().write(rows)
 
     def _transactional(self) -> ExistingFileError:
         return ExistingFileError(
@@ -89,9 +85,8 @@ class CarbonTableWriter(TableWriter):
             if not typed:
                 raise self._cannot_append('it has a Unischema. Use write_dataset(format="carbon")')
             self.schema = self._stored_schema(found)
-        self._columns = output_columns(
-            arrow_schema(self.schema.fields.values()) if typed else self.schema
-        )
+        schema = arrow_schema(self.schema.fields.values()) if typed else self.schema
+        self._columns = output_columns(schema)
         if appends:
             self._columns = self._stored_columns(CarbonFile(join(self.target.path, first)), typed)
             return found
@@ -124,17 +119,14 @@ class CarbonTableWriter(TableWriter):
         start = partial(CarbonFileWriter, top, self.compression, self.file_bytes)
         files, noun = start(self._columns), "field" if SCHEMA_KEY in base.keys else "column"
         with closing(self._batches(rows)) as batches:
-            parts = (
-                EncodedRows(batch, None)
-                for batch in _converted_batches(batches, self._columns, noun)
-            )
+            converted = _converted_batches(batches, self._columns, noun)
+            parts = (EncodedRows(batch, None) for batch in converted)
             for _, blocklet in grouped(parts, self.size):
                 if long := {c.name for c in files.columns if _is_long(c, blocklet[c.declared])}:
                     # If files must be rewritten, all strings change, so that it happens only once.
                     early, changed = files, {c.name for c in files.columns} if files.paths else long
-                    files = start(
-                        [as_varchar(c) if c.name in changed else c for c in early.columns]
-                    )
+                    columns = [c.as_varchar() if c.name in changed else c for c in early.columns]
+                    files = start(columns)
                     _move(early, files)
                 files.add(blocklet)
                 del blocklet  # It is a slice, which would keep its whole table in memory.
@@ -224,12 +216,9 @@ def _move(source: CarbonFileWriter, target: CarbonFileWriter) -> None:
 
 def _signature(column: OutputColumn) -> list[tuple[str, int, Any]]:
     """It ignores zones, since new times are stored as the same instants in the table's zone."""
+    zoned = CarbonType.TIMESTAMP
     return [
-        (
-            c.declared,
-            len(c.children),
-            c.kind if c.children or c.kind == CarbonType.TIMESTAMP else c.type,
-        )
+        (c.declared, len(c.children), c.kind if c.children or c.kind == zoned else c.type)
         for c in column.walk()
     ]
 

@@ -24,11 +24,8 @@ _LOCATION_ARGUMENTS = ("dataset_url", "key", "secret", "endpoint", "proxy", "pro
 class CarbonDataReader(Reader):
     """An iterator of namedtuples whose fields are sorted by name, and a context manager."""
 
-    def cleanup(self) -> None:
-        self.cleanup_cache()
-
-    def exit(self) -> None:
-        self.stop()
+    cleanup = Reader.cleanup_cache
+    exit = Reader.stop
 
 
 class _CarbonOptions(ReaderOptions):
