@@ -90,6 +90,28 @@ def test_shuffles_resume(order):
     assert_resumes(order(pairs()).unbatch().ragged_batch(5))
 
 
+PASSING_ON = {
+    "filter": lambda ds: ds.filter(lambda *row: len(row[-1]) < 3),
+    "take_while": lambda ds: ds.take_while(lambda *_: True),
+    "cache": lambda ds: ds.cache().repeat(2),
+    "enumerate": lambda ds: ds.enumerate().shuffle(3, seed=1),
+    "zip": lambda ds: Dataset.zip(ds, ds).cache().repeat(2),
+    "window": lambda ds: ds.window(2, stride=2).flat_map(lambda *parts: Dataset.zip(parts)),
+}
+
+
+@pytest.mark.parametrize("stage", PASSING_ON.values(), ids=PASSING_ON)
+@pytest.mark.parametrize("rows", [[[1, 2]] * 4, LISTS], ids=["equal", "unequal"])
+@pytest.mark.parametrize("nest", [itself, lambda x: (np.arange(len(x)), x)], ids=["alone", "pair"])
+def test_undeclared_rows_stay_ragged(stage, rows, nest):
+    declared = Dataset.from_tensors(nest(ragged(rows))).repeat(2)
+    found, expected = (
+        stage(ds.unbatch()).batch(3)
+        for ds in (declared.map(lambda *_: nest(ragged(rows))), declared)
+    )
+    assert plain(list(found)) == plain(list(expected))
+
+
 def test_a_state_knows_the_row_splits():
     state = iter(Dataset.from_tensors(ragged([[1], [2]]))).state_dict()
     with pytest.raises(hr.StateError):

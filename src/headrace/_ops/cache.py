@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import Protocol
 
 from headrace._core import nests
-from headrace._core.blocks import Block, Columns, Failure, Item, alike_runs, joined
+from headrace._core.blocks import Block, Columns, Failure, Item, alike_runs, has_ragged_rows, joined
 from headrace._core.composite import Composite
 from headrace._ops.bases import SameLength
 from headrace._ops.partition import shares_files
@@ -107,7 +107,7 @@ class BlockMerger:
         self._waiting, self._size = [], 0
         if not block.regular and len(block) > 1 and len(next(alike_runs(block))) == len(block):
             first = nests.leaves(block.cut(0, 1).elements()[0])
-            if not any(isinstance(leaf, Composite) for leaf in first):
+            if not (has_ragged_rows(block) or any(isinstance(leaf, Composite) for leaf in first)):
                 block = Columns(block.columns(), len(block))
         return [block.lent()]
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace._core import nests, specs
-from headrace._core.blocks import Block, Failure, Item, Rows
+from headrace._core.blocks import Block, Failure, Item, Rows, has_ragged_rows
 from headrace._core.composite import Composite
 from headrace._core.errors import ArgumentTypeError
 from headrace._core.values import SCALARS, all_detached
@@ -93,7 +93,9 @@ class Filter(Resizing):
                 want -= 1
                 if not want or (added and (size := size + added) > limit):
                     break
-            if kept:
+            if kept and not fused and has_ragged_rows(block):
+                yield block.take(np.array(kept)), picking(after, kept)
+            elif kept:
                 yield Rows(rows if fused else all_detached(rows)), picking(after, kept)
             if failure:
                 yield failure, shifted(after, number)
@@ -129,15 +131,16 @@ class TakeWhile(Stage):
                     yield chunk
                     continue
                 rows, start = item.owned().elements(), 0
+                block = item if has_ragged_rows(item) else Rows(rows)
                 for stop, failure in self._rejections(rows):
                     if start < stop:
-                        yield Rows(rows[start:stop]), shifted(after, start)
+                        yield block.cut(start, stop), shifted(after, start)
                     if failure is None:
                         return
                     yield failure, shifted(after, stop)
                     start = stop + 1
                 if start < len(rows):
-                    yield Rows(rows[start:]), shifted(after, start)
+                    yield block.cut(start, len(rows)), shifted(after, start)
 
     def _rejections(self, rows: list[Any]) -> Iterator[tuple[int, Failure | None]]:
         for number, row in enumerate(rows):

@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import Any
 
 from headrace._core import nests, specs
-from headrace._core.blocks import Block, Columns, Failure, Rows, as_columns, joined
+from headrace._core.blocks import Block, Columns, Failure, Rows, as_columns, has_ragged_rows, joined
 from headrace._core.errors import SpecError
 from headrace._core.specs import Spec
 from headrace._ops.memory import Stored
@@ -96,6 +96,8 @@ class Window(Stage):
 
     def _by_leaf(self, block: Block) -> Any:
         """A nest with a block for each leaf."""
+        if has_ragged_rows(block):
+            return block.lent().by_leaf()
         try:
             return (as_columns(block) if block.regular else Rows(block.elements())).lent().by_leaf()
         except SpecError as error:
@@ -121,7 +123,8 @@ def _strided(leaf: Block, stride: int) -> Block:
     """Without a copy, since many windows that overlap are made at once."""
     if leaf.regular:
         return Columns(leaf.columns()[::stride], shared=True)
-    return Rows(leaf.elements()[::stride], shared=True)
+    kind = type(leaf) if isinstance(leaf, Rows) else Rows
+    return kind(leaf.elements()[::stride], shared=True)
 
 
 def _piece_of(pieces: Sequence[Piece], row: int) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 
 from headrace._core import nests
 from headrace._core.arrays import Array
-from headrace._core.blocks import Block, Columns, Failure, Rows
+from headrace._core.blocks import Block, Columns, Failure, Rows, from_columns, has_ragged_rows
 from headrace._core.errors import ArgumentError
 from headrace._core.specs import Spec, TensorSpec
 from headrace._ops.bases import SameLength
@@ -35,6 +35,8 @@ def side_by_side(structure: Any, blocks: Sequence[Block]) -> Block:
     if all(block.regular for block in blocks):
         columns = nests.map_leaves(lambda at: blocks[at].columns(), structure)
         return Columns(columns, rows, any(block.shared for block in blocks))
+    if any(map(has_ragged_rows, blocks)):
+        return from_columns(nests.map_leaves(blocks.__getitem__, structure), rows)
     return Rows(nests.transpose(structure, rows, lambda at: blocks[at].owned().elements()))
 
 

@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from headrace._core.arrays import Array
-from headrace._formats.arrow import flag_array, flags_of
+from headrace._core.buffers import flags_of
+from headrace._formats.arrow import flag_array
 from headrace._formats.carbon import columns, strings
 from headrace._formats.carbon.codecs import PageError
 from headrace._formats.carbon.columns import (

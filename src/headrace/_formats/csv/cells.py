@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from headrace._formats.arrow import binary_array, bounds_of, bytes_of, flags_of
+from headrace._core.buffers import bounds_of, flags_of
+from headrace._formats.arrow import binary_array, bytes_of
 from headrace._formats.csv.dialect import CsvDialect
 from headrace._formats.csv.record_index import TextBuffer
 from headrace._formats.csv.syntax import CsvRecord, too_long

@@ -16,8 +16,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from headrace._core.buffers import spans_of, values_of
 from headrace._core.specs import string
-from headrace._formats.arrow import binary_array, spans_of, values_of
+from headrace._formats.arrow import binary_array
 from headrace._formats.csv import parsing
 from headrace._formats.csv.columns import Converter, among, cast, holds, joined, without_missing
 from headrace._formats.csv.options import CsvOptions, DType

@@ -126,9 +126,10 @@ class ForRank(Ranked):
             )
             return f"each rank makes the whole of every batch for {base.where()}. {remedy}"
         if stage := obstacle(rows_before(base)):
+            work = "reads all files in" if stage.traits().reads_files else "runs all rows through"
             return (
-                f"each rank runs all rows through {stage.where()}. Use global_shuffle directly on "
-                "the source, or from_lanes"
+                f"each rank {work} {stage.where()}. Use global_shuffle directly on the source, "
+                "or from_lanes"
             )
         return None
 

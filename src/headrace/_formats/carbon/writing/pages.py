@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headrace._core.arrays import Array
-from headrace._formats.arrow import binary_array, bounds_of, bytes_of, values_of
+from headrace._core.buffers import bounds_of, values_of
+from headrace._formats.arrow import binary_array, bytes_of
 from headrace._formats.carbon.columns import DAY_ZERO, NUMBERS, CarbonType, Encoding
 from headrace._formats.carbon.writing.cells import NULL_MARK, nulls_of
 from headrace._formats.carbon.writing.columns import OutputColumn

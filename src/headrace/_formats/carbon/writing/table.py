@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from headrace._core.buffers import bounds_of
 from headrace._core.errors import ExistingFileError, FileChangedError, SpecError
-from headrace._formats.arrow import bounds_of
 from headrace._formats.carbon.blocklets import read_blocklet
 from headrace._formats.carbon.columns import CarbonColumn, CarbonType
 from headrace._formats.carbon.file import CarbonFile
