@@ -33,7 +33,7 @@ Layout layout_from(Input& input) {
   const bool comma = input.flag() && options.delimiter != ",";
   const std::size_t flags = input.byte();
   options.style = {comma ? ',' : '.', (flags & 1) != 0};
-  options.keeps_bare = (flags & 8) != 0;
+  options.keeps_empty = (flags & 8) != 0;
   options.comments = input.one_of<Texts>({{"#"}, {}, {"%", "//"}, {"#", ";", "--"}});
   options.missing = input.one_of<Texts>({{}, {"", "NA"}, {"-999", "0.1", "#N/A"}, {"nan", "-", "0"}});
   const std::size_t trailing = input.byte() % 3 * !options.delimiter.empty();
@@ -45,7 +45,7 @@ Layout layout_from(Input& input) {
     options.widths.assign(width, fixed - 239);
   }
   Layout layout(Syntax(options), dtype, std::string(bytes, '\x7f'), width, trailing, columns);
-  layout.doubts_points = (flags & 2) != 0;
+  layout.checks_points = (flags & 2) != 0;
   if (flags & 4) layout.totals = Words({"Total", "NA", "Sum:"});
   layout.refuses_rounding = (flags & 16) != 0 && std::string_view(dtype) == "float32";
   layout.keeps_blank = (flags & 32) != 0 && width == 1;
@@ -87,15 +87,16 @@ void check_first_numbers(const Syntax& syntax, std::string_view text) {
   }
 }
 
-// What a likeness accepts is the end of the table, with no bad row in it.
-void check_likeness(const Layout& layout, std::string_view text, const Read& wanted, Input& input) {
+// What dialect rules accept is the end of the table, with no bad row in it.
+void check_dialect(const Layout& layout, std::string_view text, const Read& wanted, Input& input) {
   const std::size_t skip_lines = input.byte() % 3;
   const Texts titles = input.one_of<Texts>({{}, {"x y z"}, {"run 12", "x,y,z"}});
   const bool loose = input.flag();
-  Likeness like{layout, skip_lines, titles, {}, loose, loose, "", "", "", layout.trailing, false};
+  DialectRules like{layout, skip_lines, titles, {}, loose, loose, "", "", "",
+                    layout.trailing, false};
   const std::size_t lines = input.byte();
   like.point_lines = lines % 4;
-  like.judged = lines / 4 % 3;
+  like.maybe_header = lines / 4 % 3;
   Buffer out(wanted.values.size());
   if (const auto rows = read_text(like, text, std::as_writable_bytes(std::span(out)))) {
     CHECK(*rows <= wanted.rows);
@@ -118,7 +119,7 @@ void fuzz(Input& input) {
     CHECK(read_all(layout, text, room, most_bad) == wanted);
   }
   check_first_numbers(layout.syntax, text);
-  check_likeness(layout, text, wanted, input);
+  check_dialect(layout, text, wanted, input);
   judge_first_line(layout.syntax, text);
 
   std::size_t ends = 0;

@@ -51,17 +51,17 @@ void bind_syntax(nb::module_& m) {
           "__init__",
           [](Syntax* self, const nb::bytes& delimiter, std::vector<std::size_t> widths,
              const std::vector<nb::bytes>& comments, const std::vector<nb::bytes>& missing,
-             char point, bool fortran, bool utf8, bool keeps_bare) {
+             char point, bool fortran, bool utf8, bool keeps_empty) {
             new (self) Syntax({std::string(view(delimiter)),
                                std::move(widths),
                                strings(comments),
                                strings(missing),
                                {point, fortran},
                                utf8,
-                               keeps_bare});
+                               keeps_empty});
           },
           "delimiter"_a, "widths"_a, "comments"_a, "missing"_a, "point"_a, "fortran"_a, "utf8"_a,
-          "keeps_bare"_a)
+          "keeps_empty"_a)
       .def(
           "split",
           [](const Syntax& self, const nb::bytes& line, std::size_t most) {
@@ -102,7 +102,7 @@ void bind_rows(nb::module_& m) {
       .value("NOT_WHOLE", Fault::kNotWhole)
       .value("QUOTE", Fault::kQuote)
       .value("NUL", Fault::kNul)
-      .value("DOUBTFUL_POINT", Fault::kDoubtfulPoint)
+      .value("AMBIGUOUS_POINT", Fault::kAmbiguousPoint)
       .value("TOTALS", Fault::kTotals)
       .value("ROUNDED", Fault::kRounded);
 
@@ -111,18 +111,18 @@ void bind_rows(nb::module_& m) {
           "__init__",
           [](Layout* self, const Syntax& syntax, std::string_view dtype, const nb::bytes& fill,
              std::size_t width, std::size_t trailing, std::vector<std::uint32_t> columns,
-             bool doubts_points, const std::vector<nb::bytes>& totals, bool refuses_rounding,
+             bool checks_points, const std::vector<nb::bytes>& totals, bool refuses_rounding,
              bool keeps_blank) {
             Words words(strings(totals));
             new (self)
                 Layout(syntax, dtype, std::string(view(fill)), width, trailing, std::move(columns));
-            self->doubts_points = doubts_points;
+            self->checks_points = checks_points;
             self->totals = std::move(words);
             self->refuses_rounding = refuses_rounding;
             self->keeps_blank = keeps_blank;
           },
           "syntax"_a, "dtype"_a, "fill"_a, "width"_a, "trailing"_a, "columns"_a,
-          "doubts_points"_a = false, "totals"_a = nb::tuple(), "refuses_rounding"_a = false,
+          "checks_points"_a = false, "totals"_a = nb::tuple(), "refuses_rounding"_a = false,
           "keeps_blank"_a = false);
 
   m.def(
@@ -160,15 +160,15 @@ void bind_rows(nb::module_& m) {
 }
 
 void bind_stack(nb::module_& m) {
-  nb::class_<Likeness>(m, "Likeness")
+  nb::class_<DialectRules>(m, "DialectRules")
       .def(
           "__init__",
-          [](Likeness* self, const Layout& layout, std::size_t skip_lines,
+          [](DialectRules* self, const Layout& layout, std::size_t skip_lines,
              const std::vector<nb::bytes>& titles, std::optional<std::size_t> header,
              bool any_digits, bool any_words, const nb::bytes& comment, const nb::bytes& absent,
              const nb::bytes& present, std::size_t empty_cells, bool stops_early,
-             std::size_t point_lines, std::optional<std::size_t> judged) {
-            new (self) Likeness{layout,
+             std::size_t point_lines, std::optional<std::size_t> maybe_header) {
+            new (self) DialectRules{layout,
                                 skip_lines,
                                 strings(titles),
                                 header,
@@ -180,17 +180,17 @@ void bind_stack(nb::module_& m) {
                                 empty_cells,
                                 stops_early,
                                 point_lines,
-                                judged};
+                                maybe_header};
             // Uneven ends could have led to another width.
             self->layout.loose_end = false;
           },
           "layout"_a, "skip_lines"_a, "titles"_a, "header"_a.none(), "any_digits"_a, "any_words"_a,
           "comment"_a, "absent"_a, "present"_a, "empty_cells"_a, "stops_early"_a, "point_lines"_a,
-          "judged"_a.none())
-      .def_prop_ro("row_length", [](const Likeness& self) { return self.layout.row_items(); })
+          "maybe_header"_a.none())
+      .def_prop_ro("row_length", [](const DialectRules& self) { return self.layout.row_items(); })
       .def(
           "read",
-          [](const Likeness& self, const nb::bytes& text, const Out& out) {
+          [](const DialectRules& self, const nb::bytes& text, const Out& out) {
             const std::string_view content = view(text);
             nb::gil_scoped_release unlocked;
             return read_text(self, content, span(out));
@@ -199,14 +199,16 @@ void bind_stack(nb::module_& m) {
 
   m.def(
       "read_files",
-      [](const std::vector<nb::bytes>& paths, const nb::tuple& likenesses, const Out& out) {
+      [](const std::vector<nb::bytes>& paths, const nb::tuple& dialects, const Out& out) {
         const std::vector<std::string> names = strings(paths);
-        std::vector<const Likeness*> likes;
-        for (const nb::handle like : likenesses) likes.push_back(&nb::cast<const Likeness&>(like));
+        std::vector<const DialectRules*> likes;
+        for (const nb::handle like : dialects) {
+          likes.push_back(&nb::cast<const DialectRules&>(like));
+        }
         nb::gil_scoped_release unlocked;
         return read_files(names, likes, span(out));
       },
-      "paths"_a, "likenesses"_a, "out"_a.noconvert());
+      "paths"_a, "dialects"_a, "out"_a.noconvert());
 }
 
 }  // namespace

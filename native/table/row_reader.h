@@ -63,7 +63,7 @@ class RowReader {
 #if defined(__x86_64__)
   // Reads on for as long as stencils pay, which may be no row.
   void read_by_stencils() {
-    if (!maybe_missing_.empty() || layout_.doubts_points || !Stencil::suits(layout_)) return;
+    if (!maybe_missing_.empty() || layout_.checks_points || !Stencil::suits(layout_)) return;
     Stencil stencil;
     // After a good run, an odd row or a comment does not end it.
     for (int tries = 1; tries > 0; --tries) {
@@ -127,9 +127,9 @@ class RowReader {
       }
     }
 
-    if (layout_.doubts_points && has_points(parsed_.next, plain.start_of(found))) {
+    if (layout_.checks_points && has_points(parsed_.next, plain.start_of(found))) {
       for (std::size_t i = 0; i < good; ++i) {
-        if (has_doubtful_point(text_of(cells[i]))) good = i;
+        if (has_ambiguous_point(text_of(cells[i]))) good = i;
       }
     }
 
@@ -207,7 +207,7 @@ class RowReader {
       out = fill_;
       return Fault::kNone;
     }
-    if (layout_.doubts_points && has_doubtful_point(cell)) return Fault::kDoubtfulPoint;
+    if (layout_.checks_points && has_ambiguous_point(cell)) return Fault::kAmbiguousPoint;
     if (layout_.refuses_rounding && status != number::Status::kNotANumber) {
       const bool over = status == number::Status::kOverflow;
       if ((over || is_coarse(out)) && is_rounded(cell, over ? Bits{} : out)) return Fault::kRounded;

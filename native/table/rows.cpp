@@ -124,7 +124,7 @@ Fault Layout::split(std::string_view line, Cells& cells) const {
   if (cells.empty()) {
     if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
     if (keeps_blank && Syntax::trim(line).empty()) cells.push_back(line.substr(0, 0));
-  } else if (syntax.options().keeps_bare && cells.size() > 1 && cells.size() != width + trailing &&
+  } else if (syntax.options().keeps_empty && cells.size() > 1 && cells.size() != width + trailing &&
              std::ranges::all_of(cells, &std::string_view::empty)) {
     cells.clear();
   }

@@ -75,8 +75,8 @@ struct Layout {
   bool never_quick;
   // Whether any number of empty cells may follow the last, as unseen tabs do.
   bool loose_end;
-  // Whether a cell with a doubtful point is a fault.
-  bool doubts_points = false;
+  // Whether a cell with an ambiguous point is a fault.
+  bool checks_points = false;
   // A row is bad if the first cell that it fills is one of these.
   Words totals;
   // Whether it is a fault if float32 changes a cell that has no exponent by 1 or more.

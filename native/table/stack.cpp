@@ -74,7 +74,7 @@ std::size_t word_size(std::string_view text, const Syntax& syntax) {
   return number ? 0 : word.size();
 }
 
-bool same_title(const Likeness& like, std::string_view a, std::string_view b) {
+bool same_title(const DialectRules& like, std::string_view a, std::string_view b) {
   if (a == b || !like.any_digits) return a == b;
   for (bool fresh = true; !a.empty() && !b.empty();) {
     if (std::exchange(fresh, false) && like.any_words) {
@@ -98,15 +98,15 @@ bool same_title(const Likeness& like, std::string_view a, std::string_view b) {
 }
 
 // The offset of the first row, if the top of the file is like this.
-std::optional<std::size_t> first_row(const Likeness& like, std::string_view text, std::size_t at,
-                                     Cells& cells) {
+std::optional<std::size_t> first_row(const DialectRules& like, std::string_view text,
+                                     std::size_t at, Cells& cells) {
   for (std::size_t i = 0; i < like.skip_lines && at < text.size(); ++i) take_line(text, at);
   std::string_view comment;
   for (std::size_t titles = 0; at < text.size();) {
     const std::size_t start = at;
     const std::string_view line = take_line(text, at);
     if (like.layout.syntax.split(line, kMostColumns, cells) == Fault::kNul) break;
-    if (titles == like.judged && counts_from_zero(like.layout.syntax, cells)) {
+    if (titles == like.maybe_header && counts_from_zero(like.layout.syntax, cells)) {
       const FirstLine due = titles < like.titles.size() ? FirstLine::kHeader : FirstLine::kRow;
       if (judge_first_line(like.layout.syntax, text.substr(start)) != due) break;
     }
@@ -140,15 +140,15 @@ bool lacks_all(std::string_view text, std::string_view bytes) noexcept {
                               [&](char c) { return text.find(c) != std::string_view::npos; });
 }
 
-bool shows_point(const Likeness& like, std::string_view text, std::size_t at, Cells& cells) {
+bool shows_point(const DialectRules& like, std::string_view text, std::size_t at, Cells& cells) {
   for (std::size_t i = 0; i < like.point_lines && at < text.size(); ++i) {
     if (like.layout.syntax.shows_point(take_line(text, at), cells)) return true;
   }
   return false;
 }
 
-std::optional<std::size_t> read_like(const Likeness& like, std::string_view text, std::size_t at,
-                                     std::span<std::byte> out, Cells& cells) {
+std::optional<std::size_t> read_like(const DialectRules& like, std::string_view text,
+                                     std::size_t at, std::span<std::byte> out, Cells& cells) {
   if (out.size() % like.layout.row_bytes() != 0) return std::nullopt;
   const std::optional<std::size_t> start = first_row(like, text, at, cells);
   if (!start) return std::nullopt;
@@ -163,14 +163,14 @@ std::optional<std::size_t> read_like(const Likeness& like, std::string_view text
 
 }  // namespace
 
-std::optional<std::size_t> read_text(const Likeness& like, std::string_view text,
+std::optional<std::size_t> read_text(const DialectRules& like, std::string_view text,
                                      std::span<std::byte> out) {
   Cells cells;
   return read_like(like, text, 0, out, cells);
 }
 
 std::vector<std::size_t> read_files(std::span<const std::string> paths,
-                                    std::span<const Likeness* const> likenesses,
+                                    std::span<const DialectRules* const> dialects,
                                     std::span<std::byte> out) {
   std::vector<std::size_t> left;
   Buffer buffer;
@@ -178,11 +178,11 @@ std::vector<std::size_t> read_files(std::span<const std::string> paths,
   for (std::size_t i = 0; i < paths.size(); ++i) {
     const std::size_t share = out.size() / paths.size();
     const std::optional<std::string_view> text = buffer.load(paths[i]);
-    const auto reads = [&](const Likeness* like) {
+    const auto reads = [&](const DialectRules* like) {
       const auto rows = read_like(*like, *text, kBefore, out.subspan(i * share, share), cells);
       return rows && *rows * like->layout.row_bytes() == share;
     };
-    if (!text || std::ranges::none_of(likenesses, reads)) left.push_back(i);
+    if (!text || std::ranges::none_of(dialects, reads)) left.push_back(i);
   }
   return left;
 }

@@ -13,7 +13,7 @@
 namespace headrace::table {
 
 // What the top of one file was found to be, and what shows that another's is the same.
-struct Likeness {
+struct DialectRules {
   Layout layout;
   std::size_t skip_lines;
   // The lines above the data, other than comments and empty ones.
@@ -36,17 +36,17 @@ struct Likeness {
   // If not 0, one of this many lines from the first row on must show a point.
   std::size_t point_lines = 0;
   // Which line, of the titles and the first row, is a header if `judge_first_line` says so.
-  std::optional<std::size_t> judged = std::nullopt;
+  std::optional<std::size_t> maybe_header = std::nullopt;
 };
 
 // How many rows `text` put into `out`. Nothing if it is not like this, or has a bad row.
-std::optional<std::size_t> read_text(const Likeness& like, std::string_view text,
+std::optional<std::size_t> read_text(const DialectRules& like, std::string_view text,
                                      std::span<std::byte> out);
 
 // Fills one equal share of `out` for each path. Returns the indices of those that it left: files
-// that are not regular, are large, match no likeness, or do not exactly fill their share.
+// that are not regular, are large, match no dialect, or do not exactly fill their share.
 std::vector<std::size_t> read_files(std::span<const std::string> paths,
-                                    std::span<const Likeness* const> likenesses,
+                                    std::span<const DialectRules* const> dialects,
                                     std::span<std::byte> out);
 
 }  // namespace headrace::table

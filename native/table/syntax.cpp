@@ -122,7 +122,7 @@ bool Syntax::ends_cell(std::string_view rest) const noexcept {
   return options_.delimiter.empty() ? is_blank(rest[0]) : rest.starts_with(options_.delimiter);
 }
 
-bool has_doubtful_point(std::string_view cell) noexcept {
+bool has_ambiguous_point(std::string_view cell) noexcept {
   if (!cell.empty() && number::is_sign(cell[0])) cell.remove_prefix(1);
   if (cell.size() < 5 || cell.size() > 7 || cell[0] == '0') return false;
   const std::size_t point = cell.size() - 4;
@@ -134,7 +134,8 @@ bool Syntax::shows_point(std::string_view line, Cells& cells) const {
   if (line.find('.') == std::string_view::npos) return false;
   split(line, kJudgedCells, cells);
   return std::ranges::any_of(cells, [&](std::string_view cell) {
-    return cell.find('.') != std::string_view::npos && !has_doubtful_point(cell) && is_number(cell);
+    return cell.find('.') != std::string_view::npos && !has_ambiguous_point(cell) &&
+           is_number(cell);
   });
 }
 
@@ -229,7 +230,7 @@ Fault Syntax::split_at_delimiter(std::string_view line, std::size_t most, Cells&
     }
     bare = bare && cells.back().empty();
     if (!line.substr(at).starts_with(options_.delimiter)) {
-      if (bare && !(options_.keeps_bare && cells.size() > 1)) cells.clear();
+      if (bare && !(options_.keeps_empty && cells.size() > 1)) cells.clear();
       break;
     }
   }

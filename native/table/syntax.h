@@ -24,7 +24,7 @@ std::size_t line_end(std::string_view text, std::size_t from) noexcept;
 std::size_t count_line_ends(std::string_view text) noexcept;
 
 // Whether it is spelt as 1.234 is, whose point may as well separate thousands.
-bool has_doubtful_point(std::string_view cell) noexcept;
+bool has_ambiguous_point(std::string_view cell) noexcept;
 
 enum class Fault {
   kNone,
@@ -34,7 +34,7 @@ enum class Fault {
   kNotWhole,
   kQuote,
   kNul,
-  kDoubtfulPoint,
+  kAmbiguousPoint,
   kTotals,
   kRounded
 };
@@ -53,7 +53,7 @@ class Syntax {
     // Whether a character may be several bytes.
     bool utf8 = true;
     // Whether a line of nothing but delimiters has cells.
-    bool keeps_bare = false;
+    bool keeps_empty = false;
   };
 
   explicit Syntax(Options options);
@@ -66,7 +66,7 @@ class Syntax {
 
   bool is_number(std::string_view cell) const;
   bool is_missing(std::string_view cell) const;
-  // Whether a number on it has a point that is not doubtful.
+  // Whether a number on it has a point that is not ambiguous.
   bool shows_point(std::string_view line, Cells& cells) const;
 
   // `cell` without blanks at either end.

@@ -22,7 +22,7 @@ class Fault(Enum):
     NOT_WHOLE = auto()
     QUOTE = auto()
     NUL = auto()
-    DOUBTFUL_POINT = auto()
+    AMBIGUOUS_POINT = auto()
     TOTALS = auto()
     ROUNDED = auto()
 
@@ -36,7 +36,7 @@ class Syntax:
         point: str,
         fortran: bool,
         utf8: bool,
-        keeps_bare: bool,
+        keeps_empty: bool,
     ) -> None: ...
     def split(self, line: bytes, most: int = ...) -> list[bytes]: ...
     def shows_point(self, line: bytes, /) -> bool: ...
@@ -54,13 +54,13 @@ class Layout:
         width: int,
         trailing: int,
         columns: Sequence[int],
-        doubts_points: bool = ...,
+        checks_points: bool = ...,
         totals: Sequence[bytes] = ...,
         refuses_rounding: bool = ...,
         keeps_blank: bool = ...,
     ) -> None: ...
 
-class Likeness:
+class DialectRules:
     def __init__(
         self,
         layout: Layout,
@@ -75,7 +75,7 @@ class Likeness:
         empty_cells: int,
         stops_early: bool,
         point_lines: int,
-        judged: int | None,
+        maybe_header: int | None,
     ) -> None: ...
     @property
     def row_length(self) -> int: ...
@@ -92,7 +92,7 @@ def row_starts(layout: Layout, text: _Text, start: int) -> bytes:
 def line_end(text: _Text, start: int) -> int: ...
 def count_line_ends(text: _Text) -> int: ...
 def read_files(
-    paths: Sequence[bytes], likenesses: tuple[Likeness, ...], out: NDArray[np.uint8]
+    paths: Sequence[bytes], dialects: tuple[DialectRules, ...], out: NDArray[np.uint8]
 ) -> list[int]: ...
 def instruction_sets() -> list[str]: ...
 def use_instruction_set(name: str, /) -> None: ...

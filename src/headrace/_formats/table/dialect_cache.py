@@ -32,7 +32,7 @@ _COMPRESSION_RATIO = 4
 
 
 class CachedDialect(NamedTuple):
-    rules: kernel.Likeness
+    rules: kernel.DialectRules
     names: tuple[str, ...] | None
 
 
@@ -113,7 +113,7 @@ def cache_entry(
         plain_csv = csv and not skipped
         if dialect.delimiter == "," and dialect.width == 2 and not (dialect.names or plain_csv):
             present = "."
-    rules = kernel.Likeness(
+    rules = kernel.DialectRules(
         layout,
         options.skip_rows,
         [line.text for line in skipped],

@@ -53,7 +53,7 @@ def bad_row(dialect: Dialect, line: Line, fault: kernel.Fault, at: int) -> Forma
         return line.error(f"{found}, {why}", RoundingError)
     if fault is kernel.Fault.TOTALS:
         why = f"which marks a row of totals. To leave it out, pass {_comments(options, cell)}"
-    elif fault is kernel.Fault.DOUBTFUL_POINT:
+    elif fault is kernel.Fault.AMBIGUOUS_POINT:
         why = 'whose point may separate thousands. If it is a decimal sign, pass decimal="."'
     elif fault is kernel.Fault.NOT_WHOLE:
         why = f"not the whole number that {options.dtype} needs. Pass dtype=np.float64"
