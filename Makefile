@@ -18,7 +18,7 @@ WERROR ?= OFF
 KERNEL_TESTS := tests/records tests/table tests/text tests/literal tests/engine/test_shuffle.py \
   tests/schema/test_images.py tests/carbon/test_pages.py tests/carbon/test_pages_damage.py \
   tests/carbon/test_damage.py tests/global_shuffle/test_files.py tests/global_shuffle/test_index.py
-NO_FRAMEWORKS := $(addprefix --ignore=tests/,bridges docs examples records_tensorflow \
+NO_FRAMEWORKS := $(addprefix --ignore=tests/,bridges docs examples records_tensorflow trainers \
   tensorflow_parity ranks/test_torch_ranks.py)
 
 BIN := .venv/bin

@@ -138,8 +138,9 @@ def _all_outcomes(dataset: Dataset) -> list[Any]:
         return list(_outcomes(elements))
 
 
-def _outcomes(elements: Iterator[Any]) -> Iterator[Any]:
+def _outcomes(elements: Any) -> Iterator[Any]:
     """An element's error is an outcome too, which must come at the same step."""
+    failed = None
     while True:
         try:
             outcome = _comparable(next(elements))
@@ -149,6 +150,8 @@ def _outcomes(elements: Iterator[Any]) -> Iterator[Any]:
             raise
         except Exception as error:
             outcome = _Raised(f"{type(error).__name__}: {error}")
+            if failed == (failed := (outcome, elements.state_dict())):
+                raise  # It is no element's error, and the pass cannot get past it.
         yield outcome
 
 

@@ -526,3 +526,46 @@ def test_an_outage_is_not_a_bad_row_even_if_the_source_hides_it(monkeypatch):
     monkeypatch.setattr("headrace._storage.files.File.read_into", down)
     with pytest.raises(hr.StoreError, match="is down"):
         list(from_files(url, Rows(Forgiving)).ignore_errors())
+
+
+@pytest.mark.parametrize("format", [OneTooFew(), Lines(lambda n: (n,) if n == b"002" else n)])
+def test_check_format_raises_an_error_that_ends_the_pass(format):
+    Path("a.num").write_bytes(content(range(5)))
+    with pytest.raises(hr.SpecError, match=r"^a\.num"):
+        check_format(partial(from_files, format=format), "a.num")
+
+
+def test_a_folder_keeps_its_json_files():
+    Path("notes").mkdir()
+    for name, text in {"a.json": "1", "b.txt": "22", "README.md": "333"}.items():
+        Path("notes", name).write_text(text)
+    for format in Lines(len), hr.formats.WholeFile(len):
+        assert list(from_files("notes", format)) == [1, 2]
+
+
+class Dicts(Records):
+    def decode_batch(self, records):
+        return [{"n": int(line) / 10} for line in records]
+
+
+def test_an_output_signature_keeps_the_digits_of_floats():
+    Path("a.num").write_bytes(content([1, 2]))
+    signature = {"n": hr.TensorSpec((), np.float64)}
+    for format in Dicts(), Lines(lambda line: {"n": int(line) / 10}):
+        dataset = from_files("a.num", format, output_signature=signature)
+        assert dataset.element_spec == signature
+        assert dataset.batch(2).get_single_element()["n"].tolist() == [0.1, 0.2]
+        check_format(partial(from_files, format=format), "a.num")
+    Path("a.bin").write_bytes(bytes([2, 1, 2]))
+    rows = from_files("a.bin", Pairs(), output_signature=signature)
+    assert [(row["n"], row["n"].dtype) for row in rows] == [(1, np.float64), (2, np.float64)]
+
+
+def test_a_dict_from_getitems_is_not_taken_for_its_keys():
+    class ByColumn(Numbers):
+        def __getitems__(self, rows):
+            return {"n": rows}
+
+    Path("a.num").write_bytes(content([7]))
+    with pytest.raises(hr.SpecError, match="not a dict"):
+        list(from_files("a.num", Rows(ByColumn)))

@@ -132,7 +132,7 @@ def combine(fn: Callable[[Sequence[Any], str], Any], nests: Sequence[Any], path:
         expected, found = (None, other) if first is None else (other, None)
         raise SpecError(
             f"{field_name(path)}: expected {_kind(expected)}, got {_kind(found)}. If that None is "
-            "a null in a file, give its reader fill_value=, or filter those rows out"
+            "a null in a file, give its reader fill_value= if it has that, or filter those rows out"
         )
     if not is_nest(first):
         if len(kinds) > 1:

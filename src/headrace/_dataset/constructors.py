@@ -119,6 +119,7 @@ class Constructors(Handle):
         files: Any,
         format: Format,
         *,
+        output_signature: Spec = None,
         num_parallel_reads: int | None = None,
         storage_options: StorageOptions = None,
         name: str | None = None,
@@ -127,6 +128,7 @@ class Constructors(Handle):
 
         `files` is a path, a glob, a folder, a list of those, or a dataset of paths.
         `num_parallel_reads` sets the threads that read and decode, and never the order.
+        `output_signature` casts the elements, as it does for `map`.
 
         >>> _ = Path("words.txt").write_text("one\nthree\n")
         >>> list(hr.Dataset.from_files("words.txt", hr.formats.Lines(len)))
@@ -136,11 +138,14 @@ class Constructors(Handle):
             raise ArgumentTypeError(
                 f"format must be such as hr.formats.Lines(decode), not {format!r}"
             )
-        if type(format).open is Format.open and not isinstance(format, DecodedFormat):
+        readable = type(format).open is not Format.open and output_signature is None
+        if not (readable or isinstance(format, DecodedFormat)):
             raise ArgumentTypeError(
                 f"{format.label()} must subclass Records, Rows or Stream of hr.formats"
             )
-        node = read_files(files, format, num_parallel_reads, storage_options, name)
+        node = read_files(
+            files, format, num_parallel_reads, storage_options, name, signature=output_signature
+        )
         return dataset_of(node, *([files] if isinstance(files, Handle) else []))
 
     @staticmethod

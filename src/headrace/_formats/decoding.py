@@ -22,7 +22,7 @@ from headrace._core.errors import SpecError
 from headrace._core.specs import Spec
 from headrace._formats.reader import Format
 from headrace._formats.source import FileSource
-from headrace._ops.calls import ROWS_AT_ONCE
+from headrace._ops.calls import ROWS_AT_ONCE, Mapper
 from headrace._ops.elementwise import Elementwise
 from headrace._ops.parallel import TaskSizer, parallel_map, placed, threads_for
 from headrace._plan import checks, functions
@@ -37,6 +37,9 @@ _TASK_SECONDS = 0.01
 
 Origin = Callable[[int], str]
 """Says where the record with a number is, as in `path:line`. It is called only for an error."""
+
+MakeMapper = Callable[..., Mapper]
+"""`Mapper`, with the stage's signature and block size given."""
 
 
 class LocatedRecords(Block):
@@ -104,7 +107,7 @@ class DecodedFormat(Format):
         raise NotImplementedError
 
     def decode_block(
-        self, block: LocatedRecords, demand: Demand, block_bytes: int
+        self, block: LocatedRecords, demand: Demand, mapper: MakeMapper
     ) -> Iterable[Item]:
         """A row or a failure for each record. Many threads call this at once."""
         raise NotImplementedError
@@ -122,7 +125,7 @@ class UndecodedFormat(Format):
 
     format: Format
 
-    spec = specs.UNSEEN
+    spec, any_text = specs.UNSEEN, True
 
     @property
     def compression(self) -> str | None:
@@ -146,6 +149,7 @@ class DecodeRecords(Elementwise):
     decoder: str
     """The label of the format, by which a state notices another function."""
     threads: int | None = arg(checks.parallelism, None, tuning=True)
+    output_signature: Spec = arg(checks.optional(specs.check_spec), None)
     function: Any = field(init=False, default=None)
     """A state finds the arguments that `partial` has bound among a node's fields."""
 
@@ -164,8 +168,9 @@ class DecodeRecords(Elementwise):
         return f"from_files({self.decoder})" + f" {self.name!r}" * bool(self.name)
 
     def spec(self, guess: bool) -> Spec:
-        if self.format.spec is not None:
-            return self.format.spec
+        for declared in self.output_signature, self.format.spec:
+            if declared is not None:
+                return declared
         return inferred(self.original, self.original) if guess else specs.UNSEEN
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
@@ -173,7 +178,10 @@ class DecodeRecords(Elementwise):
         asked = 1 if unrepeatable(self.source) else self.threads
         threads = threads_for(run, asked or checks.AUTOTUNE)
         sizer, first = TaskSizer(run.settings.block_bytes, _TASK_SECONDS), _FirstElement()
-        work = partial(self._decoded, first, run.settings.block_bytes)
+        mapper = partial(
+            Mapper, signature=self.output_signature, block_bytes=run.settings.block_bytes
+        )
+        work = partial(self._decoded, first, partial(mapper, vectorized=False))
         with closing(self.format), Cursor(self.source, run, at) as source:
             # Threads start after the first element, since they compare the others with it.
             while threads == 1 or first.record is None:
@@ -189,11 +197,11 @@ class DecodeRecords(Elementwise):
             yield from parallel_map(run, source, demand, partial(work, Demand(ALL)), threads, sizer)
 
     def _decoded(
-        self, first: _FirstElement, block_bytes: int, demand: Demand, block: Block
+        self, first: _FirstElement, mapper: MakeMapper, demand: Demand, block: Block
     ) -> Iterator[Item]:
         block, done = LocatedRecords.of(block), 0
         try:
-            for item in self.format.decode_block(block, demand, block_bytes):
+            for item in self.format.decode_block(block, demand, mapper):
                 if isinstance(item, Failure):
                     item.error = self.annotate_error(item.error)
                     item.error.add_note(f"While decoding {block.where(done)}.")

@@ -340,12 +340,13 @@ def read_files(
     storage_options: StorageOptions,
     name: str | None,
     source: type[FileSource[Any]] = ReadFiles,
+    signature: Spec = None,
 ) -> Node:
     """The plan that reads `files`, which are patterns or a dataset of paths."""
     checks.parallelism("num_parallel_reads", threads)
     if isinstance(format, DecodedFormat):
         records = read_files(files, format.undecoded(), threads, storage_options, None)
-        return DecodeRecords(records, format, format.label(), threads, name=name)
+        return DecodeRecords(records, format, format.label(), threads, signature, name=name)
     if not isinstance(files, Handle):
         patterns = tuple(map(record_read, as_patterns(files, storage_options)))
         return source(patterns, threads, format=format, name=name)

@@ -189,7 +189,8 @@ class Batching(Stage):
             if path not in self._always_none:
                 raise SpecError(
                     f"{nests.field_name(path)} is None in every row of a batch. If that None is "
-                    "a null in a file, give its reader fill_value=, or filter those rows out"
+                    "a null in a file, give its reader fill_value= if it has that, or filter "
+                    "those rows out"
                 )
 
 

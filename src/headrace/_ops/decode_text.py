@@ -18,7 +18,7 @@ from headrace._ops.elementwise import Elementwise
 from headrace._plan import checks
 from headrace._plan.fields import arg
 from headrace._plan.handle import Handle, wrap
-from headrace._plan.node import operator
+from headrace._plan.node import Stage, operator
 
 
 def _fields(name: str, value: Any) -> tuple[str | int, ...]:
@@ -33,6 +33,8 @@ class DecodeText(Elementwise):
     encoding: str = arg(checks.text, "utf-8")
     errors: str = arg(checks.text, "strict")
     fields: tuple[str | int, ...] | None = arg(checks.optional(_fields), None)
+
+    spec = Stage.spec
 
     def __post_init__(self) -> None:
         super().__post_init__()

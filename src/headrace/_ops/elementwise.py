@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
-from headrace._core.blocks import Block, Failure, Item
+from headrace._core import nests
+from headrace._core.blocks import Block, Columns, Failure, Item, Rows
 from headrace._core.errors import SpecError
+from headrace._core.specs import UNSEEN, Spec
 from headrace._ops.bases import SameLength
 from headrace._ops.parallel import placed
 from headrace._ops.shard import partitioned
 from headrace._plan.cursor import Cursor
 from headrace._plan.indices import Share, Strides
+from headrace._plan.infer import inferred
 from headrace._plan.node import Node, Stage, abstract
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
@@ -20,6 +24,11 @@ from headrace._plan.traits import Traits
 _TRAITS = Traits(elementwise=True, row_local=True, keeps_rows=True, counts=True)
 
 
+def _lengths(made: Item) -> set[int]:
+    columns = nests.leaves(made.data) if type(made) is Columns else []
+    return {len(made), *(len(column) for column in columns if column is not None)}
+
+
 @abstract
 class Elementwise(SameLength):
     """A subclass gives `transform`, or `chunks` if it has threads or must heed the demand."""
@@ -27,6 +36,12 @@ class Elementwise(SameLength):
     def transform(self, block: Block) -> Block:
         """A row for each row. If it raises, it is called on halves to find the rows that fail."""
         raise NotImplementedError
+
+    def spec(self, guess: bool) -> Spec:
+        def transformed(element: Any) -> Any:
+            return self.transform(Rows([element])).elements()[0]
+
+        return inferred(self, self.source, transformed) if guess else UNSEEN
 
     def traits(self) -> Traits:
         return _TRAITS
@@ -54,13 +69,13 @@ class Elementwise(SameLength):
 
     def _transformed(self, block: Block) -> Iterator[Item]:
         try:
-            made: Item = self.transform(block)
+            made: Item = self.transform(block.owned())
         except Exception as error:
             made = Failure(error)
         if isinstance(made, Failure) and (half := len(block) // 2):
             yield from self._transformed(block.cut(0, half))
             yield from self._transformed(block.cut(half, len(block)))
-        elif len(made) != len(block):
-            raise SpecError(f"transform was given {len(block)} rows, and gave {len(made)}")
+        elif wrong := _lengths(made) - {len(block)}:
+            raise SpecError(f"transform was given {len(block)} rows, and gave {wrong.pop()}")
         else:
             yield made

@@ -18,7 +18,7 @@ from headrace._ops.parallel import TaskSizer
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, Source, passed_on
 from headrace._plan.fields import arg
-from headrace._plan.node import operator
+from headrace._plan.node import Stage, operator
 from headrace._plan.protocol import Cancelled, Chunk, Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._plan.traits import Traits
@@ -130,6 +130,8 @@ def _stop_all() -> None:
 @operator("prefetch")
 class Prefetch(Elementwise):
     buffer_size: int = arg(checks.at_least(0, AUTOTUNE=checks.AUTOTUNE), tuning=True)
+
+    spec = Stage.spec
 
     def traits(self) -> Traits:
         return super().traits()._replace(transparent=True)

@@ -87,6 +87,11 @@ def operator(kind: str, stored: bool = True) -> Callable[[type[N]], type[N]]:
     """Makes a node class a frozen dataclass, known to plan JSON as `kind` if it is `stored`."""
 
     def register(cls: type[N]) -> type[N]:
+        taken = vars(cls).get("__annotations__", {}).keys() & {*dir(Node), *Frozen.__annotations__}
+        if taken:
+            raise TypeError(f"{cls.__name__} cannot have a field {taken.pop()!r}, which Node has")
+        if stored and KINDS.get(kind, cls).__module__ != cls.__module__:
+            raise TypeError(f"{KINDS[kind].__module__} has the operator {kind!r} already")
         cls = abstract(cls)
         given = fields(cls)
         cls.kind = kind

@@ -10,18 +10,24 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
+from headrace._core import nests
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Failure, Item
 from headrace._core.errors import ArgumentError
 from headrace._core.spans import Spans
-from headrace._formats.decoding import DecodedFormat, LocatedRecords, UndecodedFormat, user_function
+from headrace._formats.decoding import (
+    DecodedFormat,
+    LocatedRecords,
+    MakeMapper,
+    UndecodedFormat,
+    user_function,
+)
 from headrace._formats.indexed.files import IndexedFiles, IndexedFormat
 from headrace._formats.indexed.indexer import Parsed, RecordStarts
 from headrace._formats.lines import LineFormat, LineIndexer, LineReader
 from headrace._formats.reader import Format, RandomAccess, Reader, RecordOffset
 from headrace._formats.records.fixed import FixedLengthFormat
 from headrace._formats.records.tfrecord import TFRecordFormat
-from headrace._ops.calls import Mapper
 from headrace._plan import checks
 from headrace._plan.protocol import Demand
 from headrace._plan.stored.kinds import record
@@ -46,9 +52,9 @@ def _blank(lines: Spans) -> Array:
     """A mask. Only the lines that are empty or start with a control or space are looked at."""
     text = np.frombuffer(lines.buffer, np.uint8)
     blank: Array = lines.starts == lines.ends
-    doubtful = np.flatnonzero(~blank)
-    doubtful = doubtful[text[lines.starts[doubtful]] <= ord(" ")]
-    blank[doubtful] = [line.isspace() for line in lines.take(doubtful).elements()]
+    unclear = np.flatnonzero(~blank)
+    unclear = unclear[text[lines.starts[unclear]] <= ord(" ")]
+    blank[unclear] = [line.isspace() for line in lines.take(unclear).elements()]
     return blank
 
 
@@ -70,6 +76,12 @@ class _NonBlankIndexer(LineIndexer):
         return str(self.format.locate(file, place.offset + 1, -1))
 
 
+def _as_batch(decoded: Any) -> Any:
+    if isinstance(decoded, list) and decoded and isinstance(decoded[0], dict):
+        return nests.combine(lambda column, _: list(column), decoded)
+    return decoded
+
+
 _FRAMINGS = {"lines": LineFormat, "nonblank lines": NonBlankLineFormat, "tfrecord": TFRecordFormat}
 
 
@@ -80,17 +92,17 @@ class Records(DecodedFormat):
     """How a file is cut into records. A number is the size of each, in bytes."""
 
     def decode_batch(self, records: list[bytes]) -> Any:
-        """An array, or a tuple or dict of arrays, with a row for each record.
+        """An array, a tuple or dict of arrays, or a list of dicts, with a row for each record.
 
         If it raises, it is called on halves of the batch to find the records that fail.
         """
         raise NotImplementedError
 
     def decode_block(
-        self, block: LocatedRecords, demand: Demand, block_bytes: int
+        self, block: LocatedRecords, demand: Demand, mapper: MakeMapper
     ) -> Iterable[Item]:
-        mapper = Mapper(lambda batch: self.decode_batch(batch.tolist()), None, True, block_bytes)
-        return mapper.items(block.records, demand)
+        decode = mapper(lambda batch: _as_batch(self.decode_batch(batch.tolist())), vectorized=True)
+        return decode.items(block.records, demand)
 
     def undecoded(self) -> UndecodedFormat:
         if isinstance(framing := self.framing, Format):
@@ -127,11 +139,11 @@ class Lines(Records):
         self.compression_type = check_compression(compression_type)
 
     def decode_block(
-        self, block: LocatedRecords, demand: Demand, block_bytes: int
+        self, block: LocatedRecords, demand: Demand, mapper: MakeMapper
     ) -> Iterator[Item]:
         assert self.function
         lines, done = block.records, 0
-        for item in Mapper(self.function, None, False, block_bytes).items(lines, demand):
+        for item in mapper(self.function).items(lines, demand):
             if isinstance(item, Failure) and not lines.cut(done, done + 1).elements()[0].strip():
                 item.error.add_note("The line is blank. Lines(..., skip_blank=True) leaves it out.")
             done += len(item)

@@ -10,7 +10,7 @@ import os
 import threading
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -25,9 +25,14 @@ from headrace._core.blocks import Columns, Failure, Item
 from headrace._core.errors import ArgumentError, SpecError, StoreError
 from headrace._core.pool import in_order, thread_count
 from headrace._formats.custom.seekable import SeekableFile, content_of
-from headrace._formats.decoding import DecodedFormat, LocatedRecords, UndecodedFormat, user_function
+from headrace._formats.decoding import (
+    DecodedFormat,
+    LocatedRecords,
+    MakeMapper,
+    UndecodedFormat,
+    user_function,
+)
 from headrace._formats.reader import RandomAccess, Reader
-from headrace._ops.calls import Mapper
 from headrace._ops.gathering import put_back
 from headrace._plan.protocol import ALL, Demand
 from headrace._plan.selecting import no_access
@@ -102,14 +107,14 @@ class WholeFile(CountedFormat):
         self.compression_type = check_compression(compression_type)
 
     def decode_block(
-        self, block: LocatedRecords, demand: Demand, block_bytes: int
+        self, block: LocatedRecords, demand: Demand, mapper: MakeMapper
     ) -> Iterable[Item]:
         def decode(rows: FileRows) -> Any:
             assert self.function
             return self.function(content_of(rows.file.clone(), self.compression))
 
         files = blocks.Rows(block.each_origin())
-        return Mapper(decode, None, False, block_bytes).items(files, demand)
+        return mapper(decode).items(files, demand)
 
 
 class Rows(CountedFormat):
@@ -172,6 +177,8 @@ class Rows(CountedFormat):
                 raise
             except Exception as error:
                 error.add_note(f"While opening {file.path} with {self.label()}.")
+                if self.compression is None and file.path.lower().endswith(".zip"):
+                    error.add_note('To get the zip file as it is, give compression_type="".')
                 return FileRows(file, error=error)
         return FileRows(file, *counts[key])
 
@@ -188,30 +195,30 @@ class Rows(CountedFormat):
             yield source
 
     def decode_block(
-        self, block: LocatedRecords, demand: Demand, block_bytes: int
+        self, block: LocatedRecords, demand: Demand, mapper: MakeMapper
     ) -> Iterator[Item]:
         batched = type(self).read_rows is not Rows.read_rows
         done = 0
         while done < len(block):
             now = block.cut(done, done := min(done + (ALL if batched else demand.want), len(block)))
             if isinstance(now.origins, FileRows):
-                yield from self._read(now.origins, now.numbers, block_bytes)
+                yield from self._read(now.origins, now.numbers, mapper)
                 continue
             places = defaultdict(list)
             for at, rows in enumerate(now.each_origin()):
                 places[rows].append(at)
             items = []
             for rows, own in places.items():
-                items += self._read(rows, now.numbers[own], block_bytes)
+                items += self._read(rows, now.numbers[own], mapper)
             yield from put_back(items, np.concatenate([*places.values()]))
 
-    def _read(self, rows: FileRows, numbers: Array, block_bytes: int) -> list[Item]:
+    def _read(self, rows: FileRows, numbers: Array, mapper: MakeMapper) -> list[Item]:
         with self._source(rows.file) as source:
             if type(self).read_rows is not Rows.read_rows:
-                mapper = Mapper(partial(self.read_rows, source), None, True, block_bytes)
-                return list(mapper.items(Columns(numbers), Demand(ALL)))
-            mapper = Mapper(_fetcher(source, listed := numbers.tolist()), None, False, block_bytes)
-            return list(mapper.items(blocks.Rows(listed), Demand(ALL)))
+                read = mapper(partial(self.read_rows, source), vectorized=True)
+                return list(read.items(Columns(numbers), Demand(ALL)))
+            read = mapper(_fetcher(source, listed := numbers.tolist()))
+            return list(read.items(blocks.Rows(listed), Demand(ALL)))
 
 
 def _fetcher(source: Any, rows: list[int]) -> Callable[[int], Any]:
@@ -219,9 +226,12 @@ def _fetcher(source: Any, rows: list[int]) -> Callable[[int], Any]:
     if not getattr(source, "__getitems__", None):
         return partial(getitem, source)
     try:
-        fetched = list(source.__getitems__(rows.copy()))
+        fetched = source.__getitems__(rows.copy())
+        fetched = fetched if isinstance(fetched, Mapping) else list(fetched)
     except Exception:  # One by one, only the rows at fault fail.
         return lambda row: source.__getitems__([row])[0]
+    if isinstance(fetched, Mapping):
+        raise SpecError("__getitems__ must return a list with an item for each index, not a dict")
     if len(fetched) != len(rows):
         raise SpecError(
             f"__getitems__ must return one item for each index, but it got {len(rows)} and "

@@ -11,8 +11,9 @@ from headrace._core.blocks import Failure, Item, slices_of
 from headrace._core.errors import SpecError
 from headrace._formats.custom.records import LocatingReader
 from headrace._formats.custom.seekable import SeekableFile
-from headrace._formats.decoding import DecodedFormat, LocatedRecords, UndecodedFormat
+from headrace._formats.decoding import DecodedFormat, LocatedRecords, MakeMapper, UndecodedFormat
 from headrace._formats.reader import Reader
+from headrace._ops.calls import Mapper
 from headrace._plan.protocol import Demand
 from headrace._plan.stored.kinds import record
 from headrace._storage.compression import check_compression
@@ -30,9 +31,10 @@ class Stream(DecodedFormat):
         return StreamBatches(self, check_compression(self.compression))
 
     def decode_block(
-        self, block: LocatedRecords, demand: Demand, block_bytes: int
+        self, block: LocatedRecords, demand: Demand, mapper: MakeMapper
     ) -> Iterable[Item]:
-        return [block.records]
+        cast: Mapper = mapper(lambda *row: row if type(cast.signature) is tuple else row[0])
+        return [block.records] if cast.signature is None else cast.items(block.records, demand)
 
 
 @dataclass(frozen=True)

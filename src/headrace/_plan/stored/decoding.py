@@ -55,7 +55,10 @@ def _require(holds: bool, what: str) -> None:
 
 
 def _known(table: dict[str, Any], name: str, what: str) -> Any:
-    _require(name in table, f"there is no {what} {name!r}, unless a newer headrace has it")
+    _require(
+        name in table,
+        f"there is no {what} {name!r}, unless a newer headrace has it, or a module to import first",
+    )
     return table[name]
 
 
