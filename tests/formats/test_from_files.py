@@ -528,11 +528,13 @@ def test_an_outage_is_not_a_bad_row_even_if_the_source_hides_it(monkeypatch):
         list(from_files(url, Rows(Forgiving)).ignore_errors())
 
 
-@pytest.mark.parametrize("format", [OneTooFew(), Lines(lambda n: (n,) if n == b"002" else n)])
-def test_check_format_raises_an_error_that_ends_the_pass(format):
+def test_check_format_ends_at_an_error_of_the_format_itself():
     Path("a.num").write_bytes(content(range(5)))
-    with pytest.raises(hr.SpecError, match=r"^a\.num"):
-        check_format(partial(from_files, format=format), "a.num")
+    with pytest.raises(hr.SpecError, match="in OneTooFew"):
+        check_format(partial(from_files, format=OneTooFew()), "a.num")
+    changing = Lines(lambda line: (line,) if line == b"002" else line)
+    with pytest.raises(AssertionError, match="the same tuples and keys"):
+        check_format(partial(from_files, format=changing), "a.num")
 
 
 def test_a_folder_keeps_its_json_files():
