@@ -12,7 +12,7 @@ from typing import BinaryIO, Self
 
 from headrace._core.errors import ArgumentError, ExistingFileError
 from headrace._storage import output
-from headrace._storage.compression import ZIP, Compressor, check_compression, new_compressor
+from headrace._storage.compression import ZIP, Compressor, check_compression, codec_of
 from headrace._storage.files import identity
 from headrace._storage.paths import STDIN, compression_of
 from headrace._storage.remote.listing import modify
@@ -96,7 +96,7 @@ class CompressingWrite(_PendingFile):
 
             self._compressor = ZipCompressor(path)
         else:
-            self._compressor = new_compressor(name) if name else None
+            self._compressor = codec_of(name).compressor() if name else None
         super().__init__(path)
 
     def write(self, data: bytes | memoryview) -> None:

@@ -49,31 +49,28 @@ class _Codec(NamedTuple):
     """What the decompressor raises for damaged data."""
 
 
-def _deflate(gzip: bool) -> _Codec:
-    from isal import igzip_lib, isal_zlib
+def codec_of(name: str) -> _Codec:
+    """Each library is imported when it is first needed. Zip is not a codec: see `zips`."""
+    if name in ("GZIP", "ZLIB"):
+        from isal import igzip_lib, isal_zlib
 
-    flag = igzip_lib.DECOMP_GZIP if gzip else igzip_lib.DECOMP_ZLIB
-    return _Codec(
-        partial(isal_zlib.compressobj, wbits=isal_zlib.MAX_WBITS + 16 * gzip),
-        partial(igzip_lib.IgzipDecompressor, flag),
-        igzip_lib.IsalError,  # type: ignore[arg-type]  # Its stub calls it an instance.
-    )
+        gzip = name == "GZIP"
+        flag = igzip_lib.DECOMP_GZIP if gzip else igzip_lib.DECOMP_ZLIB
+        return _Codec(
+            partial(isal_zlib.compressobj, wbits=isal_zlib.MAX_WBITS + 16 * gzip),
+            partial(igzip_lib.IgzipDecompressor, flag),
+            igzip_lib.IsalError,  # type: ignore[arg-type]  # Its stub calls it an instance.
+        )
+    if name == "BZ2":
+        import bz2
 
+        return _Codec(bz2.BZ2Compressor, bz2.BZ2Decompressor, OSError)
+    if name == "XZ":
+        import lzma
 
-def _bz2() -> _Codec:
-    import bz2
-
-    return _Codec(bz2.BZ2Compressor, bz2.BZ2Decompressor, OSError)
-
-
-def _xz() -> _Codec:
-    import lzma
-
-    decompressor = partial(lzma.LZMADecompressor, lzma.FORMAT_XZ, _XZ_MEMORY_BYTES)
-    return _Codec(lzma.LZMACompressor, decompressor, lzma.LZMAError)
-
-
-def _zstd() -> _Codec:
+        decompressor = partial(lzma.LZMADecompressor, lzma.FORMAT_XZ, _XZ_MEMORY_BYTES)
+        return _Codec(lzma.LZMACompressor, decompressor, lzma.LZMAError)
+    assert name == "ZSTD"
     if sys.version_info >= (3, 14):
         from compression import zstd
     else:
@@ -87,16 +84,6 @@ def _zstd() -> _Codec:
         partial(zstd.ZstdDecompressor, options={window: window.bounds()[1]}),
         zstd.ZstdError,
     )
-
-
-_CODECS: dict[str, Callable[[], _Codec]] = {
-    "GZIP": partial(_deflate, gzip=True),
-    "ZLIB": partial(_deflate, gzip=False),
-    "BZ2": _bz2,
-    "XZ": _xz,
-    "ZSTD": _zstd,
-}
-"""Each imports its library when it is first needed."""
 
 
 class _Signature(NamedTuple):
@@ -207,13 +194,9 @@ def peeked(pieces: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     return top[:MAGIC_BYTES], chain([top], pieces)
 
 
-def new_compressor(name: str) -> Compressor:
-    return _CODECS[name]().compressor()
-
-
 def decompress(path: str, name: str, raw: Iterator[bytes]) -> Generator[bytes, None, None]:
     """The content of all members of the stream `raw`, in pieces that are never empty."""
-    codec, magics = _CODECS[name](), SUPPORTED[name].magics
+    codec, magics = codec_of(name), SUPPORTED[name].magics
     source = _CompressedInput(raw)
     if not (top := source.peek()).startswith(magics):
         raise wrong_format(path, name, top)

@@ -66,9 +66,7 @@ class File:
         sizes: Settings | None = None,
     ) -> None:
         keep_freed_blocks()
-        if "://" in path:
-            path = parse_path(path)
-        self.path = path
+        self.path = path = parse_path(path)
         self._named = named = check_compression(compression)
         self._compression = compression_of(path) or None if named is None else named
         """None until it has been detected from the content."""

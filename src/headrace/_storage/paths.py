@@ -84,7 +84,7 @@ def find(patterns: Iterable[str], any_text: bool = False) -> FileList:
     given = list(map(parse_path, patterns))
     remote = [pattern for pattern in given if isinstance(pattern, Url)]
     of_url = partial(_urls_of, many=len(remote) > _FEW_PATTERNS, any_text=any_text)
-    urls = iter(listing.map_requests(of_url, remote) if remote else ())
+    urls = iter(listing.map_requests(of_url, remote))
     found = [next(urls) if isinstance(p, Url) else _files_of(p, any_text) for p in given]
     files = [path for each in found for path in each.files]
     if auxiliary := set[str]().union(*(each.auxiliary for each in found)):

@@ -26,8 +26,9 @@ class Staging(Folder):
     def __init__(self, target: Folder) -> None:
         self._target = target
         self._process = os.getpid()
-        self._beside = _can_be_replaced(target)
-        if isinstance(target, RemoteFolder):
+        remote = isinstance(target, RemoteFolder)
+        self._beside = not remote and _can_be_replaced(target.path)
+        if remote:
             home = tempfile.gettempdir()
         else:
             home = os.path.dirname(target.path) if self._beside else target.path
@@ -38,7 +39,7 @@ class Staging(Folder):
         path = join(home, output.temporary_name(STAGED))
         self._lock = _open_locked(path)[0]
         super().__init__(path)
-        if isinstance(target, RemoteFolder):
+        if remote:
             os.chmod(path, 0o700)
         elif os.path.isdir(target.path):
             _copy_access(target.path, path)
@@ -87,17 +88,15 @@ class Staging(Folder):
             _release(self._lock)
 
 
-def _can_be_replaced(target: Folder) -> bool:
+def _can_be_replaced(folder: str) -> bool:
     """The working folder cannot be, since this process would be left in the removed one."""
-    if isinstance(target, RemoteFolder):
-        return False
-    return not os.path.exists(target.path) or not (
-        os.path.ismount(target.path)
-        or _is_bind_mount(target.path)
-        or not os.access(os.path.dirname(target.path), os.W_OK)
-        or not os.access(target.path, os.W_OK)
-        or os.stat(target.path).st_uid != os.geteuid()
-        or join(os.getcwd(), "").startswith(join(target.path, ""))
+    return not os.path.exists(folder) or (
+        not os.path.ismount(folder)
+        and not _is_bind_mount(folder)
+        and os.access(os.path.dirname(folder), os.W_OK)
+        and os.access(folder, os.W_OK)
+        and os.stat(folder).st_uid == os.geteuid()
+        and not join(os.getcwd(), "").startswith(join(folder, ""))
     )
 
 

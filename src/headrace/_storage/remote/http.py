@@ -68,27 +68,19 @@ class HttpStore(Store):
             return False
 
     def fetch(self, url: Url, start: int, stop: int, expected: ObjectMetadata | None) -> Reply:
-        def refuse_folder(reply: Any) -> None:
-            try:
-                _refuse_folder(reply)
-            except IsADirectoryError:
-                if url.origin:
-                    raise StoreError(_NO_FILE) from None
-                raise
-
         async def whole(reply: Any) -> Reply:
-            refuse_folder(reply)
+            _refuse_folder(reply, linked=bool(url.origin))
             return no_page(reply, await download(reply, start, stop, _etag(reply)))
 
         async def part(reply: Any) -> Reply | None:
             if reply.status == 200:
                 return await whole(reply)
-            refuse_folder(reply)
+            _refuse_folder(reply, linked=bool(url.origin))
             if not (metadata := _ranged_metadata(reply)):
                 return Reply(_CHANGED, b"") if expected else None
-            got = ranged_reply(reply, await reply.read(), start, stop, metadata.version)
-            assert isinstance(got.data, bytes)
-            if not start and _is_double_compressed(reply, got.data):
+            data = await reply.read()
+            got = ranged_reply(reply, data, start, stop, metadata.version)
+            if not start and _is_double_compressed(reply, data):
                 return None
             return no_page(reply, got)
 
@@ -149,9 +141,10 @@ class HttpStore(Store):
         return in_loop(self.fs.loop, request())
 
 
-def _refuse_folder(reply: Any) -> None:
+def _refuse_folder(reply: Any, linked: bool = False) -> None:
+    """`linked` means that an index page has listed it as a file."""
     if reply.url.path.endswith("/") and reply.content_type == "text/html":
-        raise IsADirectoryError
+        raise StoreError(_NO_FILE) if linked else IsADirectoryError
 
 
 def _may_be_index(url: Url, reply: Any) -> bool:

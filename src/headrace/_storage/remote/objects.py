@@ -13,7 +13,7 @@ from headrace._core.pool import Executor, Task
 from headrace._core.settings import Settings
 from headrace._storage.errors import changed, read_error
 from headrace._storage.remote.registry import call_store
-from headrace._storage.remote.store import Reply, Spool
+from headrace._storage.remote.store import Spool
 from headrace._storage.urls import ObjectMetadata, Url
 
 TOP_BYTES = 32 << 10
@@ -52,28 +52,26 @@ class RemoteObject:
         parts = [self.top[start:stop]] if start < len(self.top) else []
         start, stop = max(start, len(self.top)), min(stop, self.metadata.size)
         while start < stop:
-            if self.spool:
-                parts.append(self.spool.read(start, stop))
-                break
-            data = self._request(start, stop).data
+            data = self.spool or self._request(start, stop)
             if isinstance(data, Spool):
                 self.spool = data
-            elif data:
-                parts.append(data)
-                start += len(data)
-            else:
+                parts.append(data.read(start, stop))
+                break
+            if not data:
                 raise StoreError(f"{self.url}: byte {start}: the store sent nothing from here on")
+            parts.append(data)
+            start += len(data)
         return b"".join(parts)
 
-    def _request(self, start: int, stop: int) -> Reply:
+    def _request(self, start: int, stop: int) -> bytes | Spool:
         url, expected = self.url, self.metadata
         try:
-            reply = call_store(url, lambda store: store.fetch(url, start, stop, expected))
+            metadata, data = call_store(url, lambda store: store.fetch(url, start, stop, expected))
         except MissingFileError:
-            raise read_error(self.url, errno.ENOENT) from None
-        if reply.metadata != self.metadata:
-            raise changed(self.url)
-        return reply
+            raise read_error(url, errno.ENOENT) from None
+        if metadata != expected:
+            raise changed(url)
+        return data
 
 
 class _ReadAhead:
