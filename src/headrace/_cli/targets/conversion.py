@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._cli.fields import CannotHold, FieldBatch, with_values
+from headrace._cli.fields import CannotHold, FieldBatch, single_field, with_values
 from headrace._cli.views.view import View
 from headrace._core.arrays import Array
 from headrace._storage.atomic import CompressingWrite
@@ -33,10 +33,12 @@ class Conversion:
         return self.closing.enter_context(CompressingWrite(self.path))
 
     def batches(self) -> Iterator[FieldBatch]:
-        return map(self._all_rounded, self.view.batches())
+        for batch in self.view.batches():
+            yield {name: with_values(part, self._rounded) for name, part in batch.items()}
 
     def features(self) -> Iterator[FieldBatch]:
-        return map(self._all_rounded, self.view.features())
+        """As `batches`, but numbers that have no names stay together."""
+        return self.batches() if self.view.named else map(single_field, self.arrays())
 
     def arrays(self) -> Iterator[Array]:
         return map(self._rounded, self.view.arrays())
@@ -48,9 +50,6 @@ class Conversion:
 
     def flush(self) -> None:
         """There is nothing to do, since the file appears only when it is complete."""
-
-    def _all_rounded(self, batch: FieldBatch) -> FieldBatch:
-        return {name: with_values(part, self._rounded) for name, part in batch.items()}
 
     def _rounded(self, array: Array) -> Array:
         return as_float32(array) if self.float32 and array.dtype == np.float64 else array

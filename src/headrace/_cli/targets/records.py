@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -59,7 +58,8 @@ def _same_digits(name: str, array: Array) -> Array:
 def write_fixed(conversion: Conversion) -> None:
     sizes: set[int] = set()
     flags = ""
-    for part in _rows_or_records(conversion):
+    has_records = conversion.view.records() is not None
+    for part in map(_records_in, conversion.batches()) if has_records else conversion.arrays():
         if part.dtype.hasobject:
             sizes.update(map(len, part))
             conversion.write(b"".join(part))
@@ -71,12 +71,6 @@ def write_fixed(conversion: Conversion) -> None:
             found = " and ".join(map(str, sorted(sizes)[:2]))
             raise CannotHold(f"records of {found} bytes. TFRecord can")
     conversion.notes += [f"read it with --record-bytes {size}{flags}" for size in sizes]
-
-
-def _rows_or_records(conversion: Conversion) -> Iterator[Array]:
-    if conversion.view.records() is None:
-        return conversion.arrays()
-    return map(_records_in, conversion.batches())
 
 
 def _records_in(batch: FieldBatch) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._cli.fields import RECORD, FieldBatch, batch_of, columns_of, json_value, single_field
+from headrace._cli.fields import RECORD, FieldBatch, batch_of, columns_of, json_value
 from headrace._cli.output import Report, with_progress
 from headrace._cli.summary import column_stats, field_stats
 from headrace._cli.views.view import ReadPrefix, View, call
@@ -20,29 +20,13 @@ from headrace._formats.literal.shape import LiteralShape
 from headrace._sources import FixedLengthRecordDataset
 
 
-class ArrayView(View):
-    """A subclass gives `arrays`, and the rest follows from them."""
-
-    uniform = True
-
-    @property
-    def named(self) -> bool:
-        return False
-
-    def raw_batches(self) -> Iterator[FieldBatch]:
-        return (batch_of(rows, self.header) for rows in self.arrays())
-
-    def features(self) -> Iterator[FieldBatch]:
-        return self.batches() if self.named else map(single_field, self.arrays())
-
-
-class FixedLengthView(ArrayView):
+class FixedLengthView(View):
     """Records of one length: bytes, or with a dtype, rows of numbers."""
 
     name, title, reader = "fixed", "fixed-length records", FixedLengthRecordDataset
     takes = ("record_bytes", "header_bytes", "footer_bytes", "compression_type")
     applies = ("dtype",)
-    utf8 = False
+    uniform, utf8 = True, False
 
     def recognises(self, files: list[str], prefix: ReadPrefix) -> bool:
         return "record_bytes" in self.options
@@ -69,8 +53,9 @@ class FixedLengthView(ArrayView):
         return "dtype" not in self.options
 
     def raw_batches(self) -> Iterator[FieldBatch]:
-        records = self.records()
-        return ({RECORD: objects(part)} for part in records) if records else super().raw_batches()
+        if "dtype" in self.options:
+            return map(batch_of, self.arrays())
+        return ({RECORD: objects(records)} for records in self.elements())
 
     def arrays(self) -> Iterator[Array]:
         return map(self._numbers, self.elements())
@@ -101,7 +86,7 @@ def _dtype(name: str) -> np.dtype[Any]:
     return dtype
 
 
-class LiteralView(ArrayView):
+class LiteralView(View):
     """An XLA text literal. Its cells come in any order, so every command reads it whole."""
 
     name, title, suffixes = "literal", "literals", (".literal",)
@@ -109,6 +94,7 @@ class LiteralView(ArrayView):
         rb"(?i)(?:\xef\xbb\xbf)?\s*(?:pred|(?:[sufc]|bf)\d\w*)[ \t]*\[[^\]\n]*\]\s*(?:[{(]|\Z)"
     )
     takes = ("fill_value", "max_bytes", "compression_type")
+    uniform, named = True, False
 
     def call(self) -> str:
         return call("read_literal", self.path, self.options)
@@ -123,6 +109,9 @@ class LiteralView(ArrayView):
 
     def stats(self) -> Report:
         return field_stats({"cells": np.atleast_1d(part)} for part in self.arrays())
+
+    def raw_batches(self) -> Iterator[FieldBatch]:
+        return map(batch_of, self.arrays())
 
     def arrays(self) -> Iterator[Array]:
         array = self._array()

@@ -25,7 +25,6 @@ class ColumnarView(View):
     """It reads Arrow batches from the catalog, since they keep every stored type and null."""
 
     takes: ClassVar[tuple[str, ...]] = ("columns",)
-    applies = ("columns",)
     groups: ClassVar[str]
     """The format's word for its groups of rows."""
     catalog: Any

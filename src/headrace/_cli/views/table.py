@@ -12,10 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace._cli.fields import FieldBatch, json_value
+from headrace._cli.fields import FieldBatch, batch_of, json_value
 from headrace._cli.output import Report, printable, with_progress
 from headrace._cli.summary import column_stats, field_stats
-from headrace._cli.views.arrays import ArrayView
 from headrace._cli.views.digits import RoundingGuard
 from headrace._cli.views.view import ReadPrefix, View, call, or_else
 from headrace._core.arrays import Array, objects
@@ -58,7 +57,7 @@ class DialectView(View):
         return super().items(count)
 
 
-class TableView(DialectView, ArrayView):
+class TableView(DialectView):
     name, title, reader = "table", "tables", TableDataset
     takes = frozenset(option.name for option in fields(TableFormat)) - {"rounds"}
 
@@ -115,6 +114,9 @@ class TableView(DialectView, ArrayView):
 
     def stats(self) -> Report:
         return column_stats(self._rows(), self.header)
+
+    def raw_batches(self) -> Iterator[FieldBatch]:
+        return (batch_of(rows, self.header) for rows in self.arrays())
 
     def arrays(self) -> Iterator[Array]:
         return map(RoundingGuard(self.paths, self.options).check, self._rows())

@@ -152,10 +152,6 @@ class View:
         self.refuse_pipe()
         return map(self.field_types().fields, self.raw_batches())
 
-    def features(self) -> Iterator[FieldBatch]:
-        """As `batches`, but numbers that have no names stay together."""
-        return self.batches()
-
     def arrays(self) -> Iterator[Array]:
         """As `batches`, but the parts of one array of numbers."""
         return map(array_of, self.batches())
