@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from headrace._core import specs
-from headrace._core.blocks import Block, Failure, Item, Rows, layout
+from headrace._core.blocks import Block, Failure, Rows, layout
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError, SpecError
 from headrace._core.pool import in_order
 from headrace._core.settings import Settings, settings
@@ -21,6 +21,7 @@ from headrace._formats.archive.packing import pack, pack_block, unpack
 from headrace._ops.cache import BlockMerger
 from headrace._ops.calls import call
 from headrace._ops.memory import Stored
+from headrace._plan.protocol import After, Chunk, Chunks
 from headrace._plan.stored.decoding import reporting
 from headrace._storage.frames import Frame, FrameReader, FrameWriter
 from headrace._storage.urls import Url
@@ -143,21 +144,28 @@ class Archive:
         starts = firsts[1 + np.flatnonzero(shards[1:] != shards[:-1])]
         self.shard_bounds: list[int] = [0, *starts.tolist(), self.rows]
 
-    def read(self, start: int, stop: int) -> Iterator[tuple[Item, int]]:
-        """The blocks of these rows, each with the row that follows it. A damaged one fails."""
+    def read(self, start: int, stop: int) -> Chunks:
+        """A position is `[the next row, the archive's identity]`. A damaged block is a failure."""
 
-        def cut(number: int) -> tuple[Item, int]:
+        def cut(number: int) -> Chunk:
             first, last = self._firsts[number : number + 2]
             low, high = max(first, start), min(last, stop)
             try:
                 block = self._block(Frame(*self._blocks[number].tolist()), last - first)
             except FormatError as error:
-                return Failure(error), high
-            return block if high - low == len(block) else block.cut(low - first, high - first), high
+                return Failure(error), self.after(high - 1)
+            if high - low < len(block):
+                block = block.cut(low - first, high - first)
+            return block, self.after(low)
 
         if start < stop:
             numbers = range(bisect_right(self._firsts, start) - 1, bisect_left(self._firsts, stop))
             yield from in_order(cut, numbers, self._requests())
+
+    def after(self, first: int) -> After:
+        """The positions within a chunk that starts at this row or shard."""
+        mark = self.identity
+        return lambda rows: [first + rows, mark]
 
     def _requests(self) -> int:
         """How many blocks to read at once. Twice as many are held."""

@@ -16,7 +16,8 @@ from headrace._core.blocks import Rows
 from headrace._core.errors import MissingFileError
 from headrace._core.specs import Spec
 from headrace._formats.archive.file import SUFFIX, Archive, ArchiveWriter
-from headrace._formats.archive.saved import named_path, read_rows, read_shards, resumed_at, save
+from headrace._formats.archive.saved import named_path, read_shards, resumed_at, save
+from headrace._ops.bases import SameLength
 from headrace._ops.cache import CacheWriter, Caching
 from headrace._ops.partition import shares_files
 from headrace._ops.shard import partitioned
@@ -25,7 +26,7 @@ from headrace._plan.cursor import fixed, tagged
 from headrace._plan.fields import arg, state
 from headrace._plan.handle import wrap
 from headrace._plan.indices import Share
-from headrace._plan.node import UNKNOWN, Node, Stage, abstract, operator
+from headrace._plan.node import UNKNOWN, Node, abstract, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.random_state import key_of
 from headrace._plan.ranks import place_of
@@ -84,9 +85,8 @@ class _CacheFile:
         if not (archive := _finished(self.path)):
             return None
         identifiers = self._identifiers()
-        recorded = identifiers | archive.inputs
-        differing = identifiers.items() - recorded.items()
-        if differing or current_digests(archive.reads) != archive.reads:
+        differs = any(archive.inputs.get(key, own) != own for key, own in identifiers.items())
+        if differs or current_digests(archive.reads) != archive.reads:
             return None
         for path in archive.reads:  # A cache after this one depends on them too.
             record_read(path)
@@ -106,7 +106,7 @@ class _CacheFile:
 
 
 @abstract
-class _OnDisk(Stage):
+class _OnDisk(SameLength):
     _fingerprint: list[Fingerprint] = state(list)
     """That of the file which it has made or found, if any."""
 
@@ -114,9 +114,6 @@ class _OnDisk(Stage):
 
     def traits(self) -> Traits:
         return Traits(Resume.REPLAY, pins_epoch=True)
-
-    def cardinality(self) -> int:
-        return self.source.cardinality()
 
     def contents(self) -> Any:
         return self.source
@@ -140,7 +137,7 @@ class _OnDisk(Stage):
         """A position is `[rows given, their producer]`, whether they were read or made."""
         target, archive = self.find(run)
         if archive and (not at or at[1] == archive.identity):
-            yield from read_rows(archive, at[0] if at else 0, archive.rows)
+            yield from archive.read(at[0] if at else 0, archive.rows)
             return
         producer = _producer_of(self.source, run)
         expected = producer

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from dataclasses import field
 from functools import reduce
 from typing import Any
 
@@ -27,7 +26,7 @@ from headrace._plan.fields import arg, state
 from headrace._plan.handle import wrap
 from headrace._plan.indices import Share
 from headrace._plan.node import Node, abstract, operator
-from headrace._plan.protocol import After, Chunks, Demand, Position
+from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._plan.walks import is_endless
 from headrace._storage.files import identity
@@ -86,16 +85,6 @@ def _observed_spec(node: Node, observed: list[Spec]) -> Spec:
     return observed[0] if observed else specs.UNSEEN
 
 
-def read_rows(archive: Archive, start: int, stop: int) -> Chunks:
-    """A position is `[the next row, the archive's identity]`."""
-    for item, end in archive.read(start, stop):
-        yield item, _after(end - len(item), archive.identity)
-
-
-def _after(first: int, mark: str) -> After:
-    return lambda rows: [first + rows, mark]
-
-
 def resumed_at(at: Position, path: str, mark: str) -> int:
     if at[1] != mark:
         raise StateError(
@@ -112,13 +101,13 @@ def read_shards(archive: Archive, at: Position, origin: str, spec: Spec = None) 
     for number in range(resumed_at(at, archive.path, mark) if at else 0, len(bounds) - 1):
         shard = Load(archive.path, spec, shard=number, origin=origin)
         shard.opened.append(archive)
-        yield Rows([wrap(shard)]), _after(number, mark)
+        yield Rows([wrap(shard)]), archive.after(number)
 
 
 @abstract
 class _Loading(Node):
     # A state lists its files apart from the stages, so the path may change between runs.
-    path: str = field(metadata={"tuning": True, "check": named_path})
+    path: str = arg(named_path, tuning=True)
     element_spec: Spec = arg(checks.optional(specs.check_spec), None)
     opened: list[Archive] = state(list)
     """The file, where all the shards of a pass are to read one version of it."""
@@ -143,7 +132,7 @@ class _Loading(Node):
                 ) from None
         return archive
 
-    def saved_spec(self, guess: bool) -> Spec:
+    def spec(self, guess: bool) -> Spec:
         if self.element_spec is not None:
             return self.element_spec
         if not guess:
@@ -184,9 +173,6 @@ class Load(_Loading):
             start, stop = Share(*share).bounds(start, stop)
         return start, stop
 
-    def spec(self, guess: bool) -> Spec:
-        return self.saved_spec(guess)
-
     def cardinality(self) -> int:
         # Some stages ask for each block, so the index is read again only if the file is another.
         if (stamp := identity(self.path)) not in self._counts:
@@ -201,7 +187,7 @@ class Load(_Loading):
     def read(self, archive: Archive, at: Position) -> Chunks:
         start, stop = self._bounds(archive)
         start = resumed_at(at, self.path, archive.identity) if at else start
-        return read_rows(archive, start, stop)
+        return archive.read(start, stop)
 
 
 @operator("load_shards")
@@ -209,7 +195,7 @@ class LoadShards(_Loading):
     """What a `reader_func` is given."""
 
     def spec(self, guess: bool) -> Spec:
-        return specs.DatasetSpec(self.saved_spec(guess))
+        return specs.DatasetSpec(super().spec(guess))
 
     def cardinality(self) -> int:
         return len(self.open().shard_bounds) - 1

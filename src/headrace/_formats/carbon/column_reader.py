@@ -17,11 +17,7 @@ from headrace._core.buffers import flags_of
 from headrace._formats.arrow import flag_array
 from headrace._formats.carbon import columns, strings
 from headrace._formats.carbon.codecs import PageError
-from headrace._formats.carbon.columns import (
-    CarbonColumn,
-    CarbonType,
-    Encoding,
-)
+from headrace._formats.carbon.columns import CarbonColumn, CarbonType, Encoding
 from headrace._formats.carbon.numbers import read_numbers
 from headrace._formats.carbon.page import (
     MOST_BYTES,
@@ -29,8 +25,8 @@ from headrace._formats.carbon.page import (
     Page,
     SizeBudget,
     allocate,
+    arrow_array,
     codec_of,
-    validity,
 )
 from headrace._formats.columnar.thrift import Damage, field, items
 
@@ -152,9 +148,8 @@ def _list_of(column: CarbonColumn, bounds: Array, elements: Any) -> Any:
         if keys.null_count:
             raise PageError("a map has a null key, which Arrow cannot hold")
         entry = pa.struct([column.arrow_type.key_field, column.arrow_type.item_field])
-        elements = pa.Array.from_buffers(entry, len(keys), [None], children=[keys, values])
-    buffers = [validity(nulls), pa.py_buffer(bounds)]
-    return pa.Array.from_buffers(column.arrow_type, len(bounds) - 1, buffers, children=[elements])
+        elements = arrow_array(entry, len(keys), None, children=[keys, values])
+    return arrow_array(column.arrow_type, len(bounds) - 1, nulls, bounds, children=[elements])
 
 
 def _struct_of(column: CarbonColumn, count: int, fields: list[Any]) -> Any:

@@ -48,8 +48,6 @@ class ColumnChunk:
 
 
 class EncoderMeta(NamedTuple):
-    """An `encoder_meta`."""
-
     source: int
     role: int
     scale: int
@@ -70,28 +68,24 @@ def meta_of(metas: list[bytes]) -> EncoderMeta | None:
     return EncoderMeta(*_META.unpack_from(stored, at), stored[at + _META.size :])  # type: ignore[call-arg]
 
 
+@dataclass(slots=True)
 class SizeBudget:
     """Limits the decoded size of a page by its stored size."""
 
-    __slots__ = ("_spent", "_stored")
-
-    def __init__(self) -> None:
-        self._spent = self._stored = 0
-
-    def earn(self, stored: int) -> None:
-        self._stored += stored
+    stored: int = 0
+    spent: int = 0
 
     def check(self, size: int) -> None:
-        total = self._spent + size
-        if total > FREE_BYTES and total > min(MOST_RATIO * self._stored, MOST_BYTES):
+        total = self.spent + size
+        if total > FREE_BYTES and total > min(MOST_RATIO * self.stored, MOST_BYTES):
             raise PageError(
-                f"{self._stored:,} stored bytes would expand to {total:,}, past the "
+                f"{self.stored:,} stored bytes would expand to {total:,}, past the "
                 f"limit of {FREE_BYTES >> 20} MiB or {MOST_RATIO} times their size (2 GiB at most)"
             )
 
     def spend(self, size: int) -> None:
         self.check(size)
-        self._spent += size
+        self.spent += size
 
 
 def allocate(count: int, dtype: Any) -> Array:
@@ -107,14 +101,13 @@ def check_fault(fault: str) -> None:
         raise PageError(fault)
 
 
-def arrow_array(type: Any, count: int, nulls: Array | None, *buffers: Array) -> Any:
-    return pa.Array.from_buffers(type, count, [validity(nulls), *map(pa.py_buffer, buffers)])
-
-
-def validity(nulls: Array | None) -> Any:
-    if nulls is None or not np.count_nonzero(nulls):
-        return None
-    return pa.py_buffer(~np.packbits(nulls, bitorder="little"))
+def arrow_array(
+    type: Any, count: int, nulls: Array | None, *parts: Array, children: list[Any] | None = None
+) -> Any:
+    valid = None
+    if nulls is not None and np.count_nonzero(nulls):
+        valid = pa.py_buffer(~np.packbits(nulls, bitorder="little"))
+    return pa.Array.from_buffers(type, count, [valid, *map(pa.py_buffer, parts)], children=children)
 
 
 def either(nulls: Array, more: Array | None) -> Array:
@@ -153,12 +146,10 @@ class Page:
         self._data = stored[:data]
         self._row_ids = stored[data : data + row_ids]
         self._runs = stored[data + row_ids :]
-        budget.earn(data)
-
-    @property
-    def stored_count(self) -> int:
+        self.in_row_order = not (runs or row_ids)
+        self.stored_count = runs // _RUN_BYTES if runs else count
         """How many values the data holds: one for each run, if there are runs."""
-        return len(self._runs) // _RUN_BYTES if self._runs else self.count
+        budget.stored += data
 
     def content(self, width: int = 0) -> Array:
         """The data decompressed. With a `width`, every value must take that many bytes."""
@@ -185,10 +176,6 @@ class Page:
         if np.count_nonzero(flags[self.count :]):
             raise PageError(f"the null bitmap goes past the last of {self.count} values")
         return flags[: self.count]
-
-    @property
-    def in_row_order(self) -> bool:
-        return not (self._runs or self._row_ids)
 
     def by_row(self, values: Array) -> Array:
         """The stored `values`, with runs expanded and the sorting of an inverted index undone."""

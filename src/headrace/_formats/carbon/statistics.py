@@ -9,11 +9,7 @@ from typing import Any
 
 from headrace._formats.carbon import columns
 from headrace._formats.carbon.codecs import EMPTY
-from headrace._formats.carbon.columns import (
-    CarbonColumn,
-    CarbonType,
-    Encoding,
-)
+from headrace._formats.carbon.columns import CarbonColumn, CarbonType, Encoding
 from headrace._formats.carbon.page import codec_of
 from headrace._formats.columnar.matching import Bounds
 from headrace._formats.columnar.thrift import Damage, Struct, field, items

@@ -61,8 +61,7 @@ def dictionary_of(column: CarbonColumn, stored: Struct, codec: str, at: int) -> 
         raise PageError(f"the local dictionary has keys of more than {_KEY_BYTES} bytes")
     used = codecs.decompress(codec, bitmap, size)
     count = int.from_bytes(used.data).bit_count()
-    budget = SizeBudget()
-    budget.earn(len(data))
+    budget = SizeBudget(stored=len(data))
     # Each entry takes a bound, a flag and a place in the table.
     budget.spend((size := codecs.size_of(codec, data)) + 9 * count)
     content = codecs.decompress(codec, data, size)
@@ -78,7 +77,7 @@ def read_strings(column: CarbonColumn, page: Page, dictionary: LocalDictionary |
     """Text or binary, or the decimals or dates of a nested column."""
     page.budget.spend(page.count * (DECIMAL_BYTES if column.kind == CarbonType.DECIMAL else 8))
     if dictionary is not None:
-        page.budget.earn(dictionary.stored)
+        page.budget.stored += dictionary.stored
         keys = page.content(_KEY_BYTES)
         picks = allocate(page.stored_count, np.int32)
         check_fault(kernel.look_up(keys, dictionary.table, picks))

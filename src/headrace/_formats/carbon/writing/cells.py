@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from headrace._core.arrays import Array
 from headrace._core.errors import SpecError
+from headrace._core.ragged import splits_of
 from headrace._formats import arrow
 from headrace._formats.carbon.columns import DAY_ZERO, NESTED_AS_STRINGS, STRINGS, CarbonType
 from headrace._formats.carbon.writing.columns import MOST_STRING_BYTES, OutputColumn
@@ -64,7 +65,7 @@ def _string_counts(column: OutputColumn, cells: Any) -> Any:
         return int(column.nested and column.kind in NESTED_AS_STRINGS)
     bounds = arrow.values_of(cells.offsets, np.int64)
     inner = _string_counts(column.children[0], cells.values)
-    before = np.concatenate([[0], inner.cumsum()])[bounds] if np.ndim(inner) else bounds * inner
+    before = splits_of(inner)[bounds] if np.ndim(inner) else bounds * inner
     return np.diff(before)
 
 
@@ -152,7 +153,7 @@ def _list(column: OutputColumn, cells: Any) -> Any:
         buffers = cells.buffers()[:2]
         cells = pa.Array.from_buffers(kind, len(cells), buffers, -1, cells.offset, [cells.values])
     counts = np.where(nulls, 0, to_numpy(pc.list_value_length(cells)))
-    bounds = np.concatenate([[0], counts.cumsum()])
+    bounds = splits_of(counts)
     try:
         items = _converted(column.children[0], cells.flatten())
     except UnfitValue as unfit:
