@@ -14,6 +14,7 @@ from pyarrow import csv
 
 from headrace._core.buffers import bounds_of, flags_of
 from headrace._formats.arrow import binary_array, bytes_of
+from headrace._formats.csv.columns import joined
 from headrace._formats.csv.dialect import CsvDialect
 from headrace._formats.csv.record_index import TextBuffer
 from headrace._formats.csv.syntax import CsvRecord, too_long
@@ -114,7 +115,7 @@ def _parsed(dialect: CsvDialect, text: bytes, trim: bool, wanted: Sequence[int])
     )
     columns = {}
     for at, chunks in zip(wanted, table.columns, strict=True):
-        cells = chunks.chunk(0) if chunks.num_chunks == 1 else pa.concat_arrays(chunks.chunks)
+        cells = joined(chunks.chunks)
         if trim and bytes_of(cells).min(initial=255) <= ord(" "):
             cells = pc.ascii_trim(cells.view(pa.string()), syntax.spaces).view(pa.binary())
         columns[at] = cells
@@ -138,10 +139,8 @@ def _fault(dialect: CsvDialect, cells: list[bytes]) -> str:
     header, count = dialect.header, len(dialect.names)
     if len(header) > 1 and header[0] == cells[0] and tuple(cells[:count]) == header:
         return "this row repeats the header. Were several files joined? Read them one by one"
-    if len(cells) == count == dialect.width:
-        return ""
     if len(cells) == dialect.width:
-        return f"this row has a cell beyond the {count} named columns" * any(cells[count:])
+        return f"this row has a cell beyond the {count} named columns" if any(cells[count:]) else ""
     found = f"this row has {len(cells)} cell{'s' * (len(cells) > 1)}, not {dialect.width}"
     if dialect.width > count:
         return f"{found}: the first rows have {count} and end in a delimiter"

@@ -173,14 +173,13 @@ class Converter:
                 return values, {}
             ticks, faults = self._each(cells, self._date, np.dtype(np.int64))
             return ticks.view(self.dtype), faults
-        plain = self._plain_numbers(cells)
         if self.dtype.kind in "iu":
-            values = None if plain is None else cast(plain, self.dtype)
+            values = self._cast_numbers(cells, self.dtype)
             return self._each(cells, self._integer, self.dtype) if values is None else (values, {})
-        return self._floats(cells, plain)
+        return self._floats(cells)
 
-    def _plain_numbers(self, cells: Any) -> Any:
-        """The cells with a decimal point and no grouping, or None if one has another style."""
+    def _cast_numbers(self, cells: Any, dtype: DType) -> Array | None:
+        """As `cast`, for numbers in this column's style. None if one has another style."""
         decimal, thousands = self.style
         if thousands:
             matches = pc.match_substring_regex(cells.view(pa.string()), f"^{self.style.pattern()}$")
@@ -191,11 +190,11 @@ class Converter:
             if (arrow.bytes_of(cells) == ord(".")).any():
                 return None
             cells = pc.replace_substring(cells, ",", ".")
-        return cells
+        return cast(cells, dtype)
 
-    def _floats(self, cells: Any, plain: Any) -> tuple[Array, Faults]:
+    def _floats(self, cells: Any) -> tuple[Array, Faults]:
         wide = self.dtype if self.dtype.itemsize >= 4 else np.dtype(np.float64)
-        values = None if plain is None else cast(plain, wide)
+        values = self._cast_numbers(cells, wide)
         faults: Faults = {}
         if values is None:
             texts, faults = self._each(cells, self._number, np.dtype(object))

@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import dropwhile, pairwise, takewhile
+from itertools import dropwhile, pairwise
+from statistics import multimode
 from typing import NamedTuple
 
 from headrace._formats.csv.parsing import MISSING, form_of
@@ -57,10 +58,6 @@ class _ColumnSample(NamedTuple):
     @property
     def above_values(self) -> bool:
         return 2 * self.forms.count("text") < len(self.forms)
-
-    @property
-    def above_words(self) -> bool:
-        return set(self.forms) == {"text"}
 
     @property
     def is_name(self) -> bool:
@@ -146,9 +143,10 @@ def _values_are_names(
     if not columns[0].cell and len(columns[0].below) == len(rows) - 1 > 0:
         return counting or series or years or unlike or None  # An index often has no name.
     numeric = {values[0].form, *forms} <= {"integer", "float"}
-    if counting and len(values) == len(columns) > 1 and any(c.above_words for c in values):
+    numbered = counting and len(values) == len(columns)
+    if numbered and len(values) > 1 and any(set(column.forms) == {"text"} for column in values):
         return True
-    if numeric and counting and len(values) == len(columns):
+    if numbered and numeric:
         if unlike:
             return (commas and len(values) > 2) or None
         floats = _majority(set(column.forms) == {"float"} for column in values)
@@ -171,7 +169,7 @@ def _values_are_names(
 
 def first_full(rows: Sequence[SampleRow]) -> int:
     width = usual_width(rows)
-    filled = _commonest([row.filled for row in rows if len(row.cells) == width])
+    filled = max(multimode(row.filled for row in rows if len(row.cells) == width))
     return next(at for at, row in enumerate(rows) if filled <= row.filled <= width)
 
 
@@ -212,15 +210,10 @@ def second_header(rows: Sequence[SampleRow], at: int) -> SampleRow | None:
     return None
 
 
-def _commonest(numbers: list[int]) -> int:
-    """The commonest number, and the largest if several are equally common."""
-    counts = Counter(numbers)
-    return max(counts, key=lambda number: (counts[number], number), default=0)
-
-
 def usual_width(rows: Sequence[SampleRow]) -> int:
+    """The commonest width, and the largest if several are equally common."""
     widths = [len(row.cells) for row in rows]
-    usual = _commonest(widths)
+    usual = max(multimode(widths), default=0)
     # A short table may have more lines of title than rows.
-    last = list(takewhile(lambda width: width == widths[-1], reversed(widths)))
-    return last[0] if len(last) > 1 and last[0] > usual and last[0] not in widths[:1] else usual
+    below_title = len(widths) > 2 and widths[0] != widths[-1] == widths[-2]
+    return max(usual, widths[-1]) if below_title else usual

@@ -65,9 +65,6 @@ class CsvOptions:
             dayfirst=flag,
             date_format=partial(_by_column, check=checks.optional(_date_format)),
         )
-        self._check_together()
-
-    def _check_together(self) -> None:
         if self.decimal and self.decimal == self.thousands:
             raise ArgumentError(f"decimal and thousands cannot both be {self.decimal!r}")
         for marker in self.comments:
@@ -87,12 +84,6 @@ class CsvOptions:
             *(column for column in self.columns or () if isinstance(column, str)),
             *(name for given in by_column if isinstance(given, dict) for name in given),
         ]
-
-    @property
-    def known_keys(self) -> list[str]:
-        """The keys of a row if the options alone fix them, and otherwise none."""
-        named = [column for column in self.columns or () if isinstance(column, str)]
-        return named if len(named) == len(self.columns or ()) else []
 
     def keeps_empty_rows(self, width: int) -> bool:
         """Whether a row of empty cells is data. It is if an option gives such cells a meaning."""

@@ -186,10 +186,12 @@ class Schema:
             delimiter = reader.dialect.syntax.delimiter.decode()
             own = findings[delimiter] = {}
             wanted = [at for at in self._open if at not in texts]
-            read: Any = partial(reader.all_cells, _SPLIT_BYTES)
-            if start is not None:
-                read = partial(reader.cells_in, start, min(start + _SPLIT_BYTES, file.size or 0))
-            for raw in read([positions[at] for at in wanted]) if wanted else ():
+            in_file = [positions[at] for at in wanted]
+            if start is None:
+                chunks = reader.all_cells(_SPLIT_BYTES, in_file)
+            else:
+                chunks = reader.cells_in(start, min(start + _SPLIT_BYTES, file.size or 0), in_file)
+            for raw in chunks if wanted else ():
                 pairs = zip(wanted, raw.columns, strict=False)
                 unsettled = [(at, c) for at, c in pairs if at not in own or not own[at].is_text]
                 for group in in_groups(unsettled, raw.rows):

@@ -39,8 +39,10 @@ class CsvFormat(CsvOptions, Format):
 
     @property
     def spec(self) -> Spec | None:
-        keys = self.known_keys
-        dtypes = self.dtypes_of(keys) if keys else [None]
+        keys = [column for column in self.columns or () if isinstance(column, str)]
+        if tuple(keys) != self.columns:
+            return None  # Some keys come from the header.
+        dtypes = self.dtypes_of(keys)
         if any(dtype is None for dtype in dtypes):
             return None
         return {key: TensorSpec((), dtype) for key, dtype in zip(keys, dtypes, strict=True)}

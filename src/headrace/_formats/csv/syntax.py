@@ -153,7 +153,7 @@ class CsvSyntax:
         It is less than `at` if a record that is too long starts there, and None if more text is
         needed to tell.
         """
-        end = after_line(text, at - 1, final) if at else 0
+        end = after_line(text, at - 1, final)
         if end is None and len(text) < MAX_ROW_BYTES:
             return None  # A long row is not matched again as each piece of it comes.
         start = 0

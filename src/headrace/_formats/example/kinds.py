@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from headrace._core.arrays import MOST_AXES, Array, encode, objects
+from headrace._core.casts import FLOAT32
 from headrace._core.errors import ArgumentError, ArgumentTypeError
 from headrace._core.ragged import RaggedTensor
 from headrace._core.sparse import SparseTensor
 from headrace._core.specs import string
 from headrace._core.tensors import on_host
 
-FLOAT32, INT64 = np.dtype(np.float32), np.dtype(np.int64)
+INT64 = np.dtype(np.int64)
 KINDS: dict[np.dtype[Any], int] = {string: 1, FLOAT32: 2, INT64: 3}
 """The number of each dtype's field in a Feature."""
 DTYPES = {kind: dtype for dtype, kind in KINDS.items()}
@@ -120,7 +121,9 @@ def _from_items(name: str, items: list[Any]) -> Array | None:
         raise _wrong_type(name, " and ".join(sorted(kind.__name__ for kind in types)))
     whole = all(issubclass(kind, _INTEGERS) for kind in types)
     try:
-        return np.array(list(map(int, items)), INT64) if whole else rounded(name, _floats(items))
+        if whole:
+            return np.array(list(map(int, items)), INT64)
+        return rounded(name, np.array(items, np.longdouble if np.longdouble in types else float))
     except OverflowError:
         raise _too_large(name, "an integer", "int64" if whole else "float32") from None
 
@@ -129,10 +132,6 @@ def _is_number(kind: type) -> bool:
     return issubclass(kind, (*_INTEGERS, float, np.floating)) or (
         issubclass(kind, np.generic) and np.can_cast(kind, FLOAT32)
     )
-
-
-def _floats(items: list[Any]) -> Array:
-    return np.array(items, np.longdouble if np.longdouble in map(type, items) else np.float64)
 
 
 def _too_large(name: str, value: object, dtype: str) -> ArgumentError:

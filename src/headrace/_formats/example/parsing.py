@@ -122,10 +122,10 @@ def _parse(records: list[Any], features: Mapping[str, Any], single: bool) -> dic
     if fault:
         problem, row, column, found = fault
         which = "the record" if single else f"record {row} of the batch (counting from 0)"
-        told = _describe_error(
-            problem, records[row], None if column is None else config.wanted[column], found
-        )
-        raise FormatError(f"{which} {told}")
+        if column is None:
+            raise FormatError(f"{which} {_malformed(records[row], found)}")
+        name, feature = config.wanted[column]
+        raise FormatError(f"{which} {_describe_error(problem, records[row], name, feature, found)}")
 
     parsed: dict[str, Any] = {}
     for (name, feature), out, rest in zip(config.wanted, outs, columns, strict=True):
@@ -180,12 +180,7 @@ def _malformed(record: bytes, offset: int) -> str:
     )
 
 
-def _describe_error(
-    problem: int, record: bytes, wanted: tuple[str, Feature] | None, found: int
-) -> str:
-    if wanted is None:
-        return _malformed(record, found)
-    name, feature = wanted
+def _describe_error(problem: int, record: bytes, name: str, feature: Feature, found: int) -> str:
     if problem == _MALFORMED:
         return f"{_malformed(record, found)}, in feature {name!r}"
     if problem == _WRONG_KIND:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._core.arrays import MOST_AXES
 from headrace._core.errors import ArgumentTypeError, FormatError
 
 _DTYPES = {
@@ -20,7 +21,6 @@ _DTYPES = {
     **{f"c{bits}": f"complex{bits}" for bits in (64, 128)},
 }
 _TYPES = {dtype: name for name, dtype in _DTYPES.items()}
-_MAX_RANK = 64  # This is NumPy's limit.
 
 # After a colon in the layout come tiles and memory spaces, which matter only on a device.
 _SHAPE = re.compile(rb"(\w+)\s*\[([^\]]*)\](?:\s*\{([^:}]*)(?::[^}]*)?\})?")
@@ -59,8 +59,8 @@ class LiteralShape:
             if not (size := _SIZE.fullmatch(item)):
                 raise refusal("the size of a dimension, a whole number from 0 up", item)
             sizes.append(int(size[1]))
-        if len(sizes) > _MAX_RANK:
-            raise refusal(f"at most {_MAX_RANK} dimensions")
+        if len(sizes) > MOST_AXES:
+            raise refusal(f"at most {MOST_AXES} dimensions")
         axes = [b"%d" % axis for axis in range(len(sizes))]
         if parts[3] is not None and sorted(_items(parts[3])) != sorted(axes):
             raise refusal("a layout that names each dimension once, as in f32[2,3]{1,0}")
