@@ -148,6 +148,4 @@ def for_validation(
         raise ArgumentError(
             f"validation_split={fraction} of {len(order)} files leaves a subset empty"
         )
-    mask = np.zeros(len(order), bool)
-    mask[order[:count]] = True
-    return mask
+    return np.isin(np.arange(len(order)), order[:count])

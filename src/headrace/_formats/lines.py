@@ -5,11 +5,12 @@ from __future__ import annotations
 import codecs
 import re
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import settings
 from headrace._core.spans import Spans
 from headrace._core.specs import string
+from headrace._formats.failures import with_failures
 from headrace._formats.indexed.files import BytesFormat
 from headrace._formats.indexed.indexer import Parsed, RecordIndexer, RecordStarts
 from headrace._formats.line_chunks import line_number, read_lines, stream_lines
@@ -109,11 +111,9 @@ class LineReader(Reader):
         if self.splittable:
             file.refuse_compressed(top := file.top)
             if not _ORDINARY.match(top):
-                self.mark_bytes = self._mark_in(top, self._scanned())
-
-    def _scanned(self) -> Iterator[bytes]:
-        for at in range(0, min(self.file.size or 0, MAX_LINE_BYTES), _SCAN_BYTES):
-            yield self.file.read(at, at + _SCAN_BYTES)
+                starts = range(0, min(file.size or 0, MAX_LINE_BYTES), _SCAN_BYTES)
+                pieces = (file.read(at, at + _SCAN_BYTES) for at in starts)
+                self.mark_bytes = self._mark_in(top, pieces)
 
     def _mark_in(self, top: bytes, pieces: Iterable[bytes]) -> int:
         """Raises if this is text of another kind. `pieces` hold the first line at least."""
@@ -157,31 +157,22 @@ class LineReader(Reader):
             return []
         limit = MAX_LINE_BYTES + len(b"\r")
         text, offset, first, overlong = read_lines(self.file, start, stop, limit, lone_cr=False)
-        items = self._lines_at(offset + first, text[first:])
+        lines = _find_lines(text[first if start else self.mark_bytes :])
+        items = self._checked(lines, lambda: self._lines_before(offset + first))
         if overlong:
             items.append(self._too_long(self._lines_before(offset + len(text)) + 1))
         return items
 
-    def _lines_at(self, offset: int, text: bytes | memoryview) -> list[Spans | Failure]:
-        if self.mark_bytes and not offset:
-            text = memoryview(text)[self.mark_bytes :]
-        if len(text) <= MAX_LINE_BYTES:
-            return [_find_lines(text)] if text else []
-        return list(self._checked(_find_lines(text), lambda: self._lines_before(offset)))
-
     def _lines_before(self, offset: int) -> int:
         return line_number(self.file, offset, lone_cr=False) - 1
 
-    def _checked(self, lines: Spans, lines_before: Callable[[], int]) -> Iterator[Spans | Failure]:
-        done = 0
-        if len(lines.buffer) > MAX_LINE_BYTES:
-            for index in np.flatnonzero(lines.ends - lines.starts > MAX_LINE_BYTES).tolist():
-                if done < index:
-                    yield lines.cut(done, index)
-                yield self._too_long(lines_before() + index + 1)
-                done = index + 1
-        if done < len(lines):
-            yield lines.cut(done, len(lines))
+    def _checked(self, lines: Spans, lines_before: Callable[[], int]) -> list[Spans | Failure]:
+        """The lines, with a failure in the place of each that is too long."""
+        if len(lines.buffer) <= MAX_LINE_BYTES:
+            return [lines] if len(lines) else []
+        long = np.flatnonzero(lines.ends - lines.starts > MAX_LINE_BYTES).tolist()
+        failures = ((at, at + 1, self._too_long(lines_before() + at + 1)) for at in long)
+        return cast("list[Spans | Failure]", list(with_failures(lines, failures)))
 
     def _too_long(self, line: int) -> Failure:
         return Failure(

@@ -40,11 +40,14 @@ class FixedLengthFormat(BytesFormat):
     def open(self, file: File) -> FixedLengthReader:
         reader = FixedLengthReader(file, self)
         if file.ranged:
-            body = (file.size or 0) - self.header_bytes - self.footer_bytes
+            body = self.body_bytes(file.size or 0)
             file.refuse_compressed(file.top, binary=body >= 0 and not body % self.record_bytes)
             # Before any record, since with a wrong size every one of them would be misread.
             reader.check_size(file.size or 0)
         return reader
+
+    def body_bytes(self, size: int) -> int:
+        return size - self.header_bytes - self.footer_bytes
 
     def indexer(self, files: Sequence[File]) -> RecordIndexer:
         return _FixedLengthIndexer(self, files)
@@ -87,8 +90,7 @@ class FixedLengthReader(Reader):
 
     def check_size(self, size: int) -> None:
         format = self.format
-        body = size - format.header_bytes - format.footer_bytes
-        if body < 0:
+        if (body := format.body_bytes(size)) < 0:
             problem = (
                 f"the file has {size:,} bytes, too few for header_bytes={format.header_bytes} "
                 f"and footer_bytes={format.footer_bytes}"
@@ -106,7 +108,7 @@ class FixedLengthReader(Reader):
     def _offset_after(self, size: int) -> RecordOffset:
         """That of the first record that a file of this size does not hold in full."""
         format = self.format
-        number = max(size - format.header_bytes - format.footer_bytes, 0) // format.record_bytes
+        number = max(format.body_bytes(size), 0) // format.record_bytes
         return RecordOffset(number, format.header_bytes + number * format.record_bytes)
 
     def _records(self, data: bytes | memoryview) -> Spans:
@@ -132,8 +134,7 @@ class _EvenOffsets:
                 self._starts[number], stops[number] = bases[number], 0
                 counts.append(1)
             else:
-                body = (file.size or 0) - format.header_bytes - format.footer_bytes
-                counts.append(body // self._size)
+                counts.append(format.body_bytes(file.size or 0) // self._size)
         self._firsts = np.cumsum([0, *counts])
         self.count = sum(counts)
         self.notes: dict[str, Any] = {"stops": stops, "models": [0] * len(counts)}

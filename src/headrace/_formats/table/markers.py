@@ -26,21 +26,13 @@ _WORD = re.compile(rb"[A-Z]?[a-z][a-z_]{2,}")
 _DIGITS = re.compile(rb"\d+")
 _TIME_STAMP = re.compile(rb"9(?:[-/:.]9){2}|9:9")
 
-TOTALS = frozenset(
-    word + end
-    for word in (
-        *(b"total", b"totals", b"subtotal", b"grand total", b"sum", b"average", b"mean"),
-        *(b"summe", b"gesamt", b"gesamtergebnis"),
-    )
-    for end in (b"", b":")
+_TOTALS = (
+    *(b"total", b"totals", b"subtotal", b"grand total", b"sum", b"average", b"mean"),
+    *(b"summe", b"gesamt", b"gesamtergebnis"),
 )
-"""These start a row of sums."""
-
-# In lower case, most of them label the rows of ordinary tables too.
-LABELS = [
-    b"total",
-    *{case(word) for word in TOTALS for case in (bytes.capitalize, bytes.title, bytes.upper)},
-]
+_CASES = (bytes.capitalize, bytes.title, bytes.upper)
+LABELS = [b"total", *{case(w) + end for w in _TOTALS for case in _CASES for end in (b"", b":")}]
+"""These start a row of sums. In lower case, most of them label the rows of ordinary tables too."""
 
 POINT_ROWS = 100
 """How many rows are searched for a point that cannot separate thousands."""

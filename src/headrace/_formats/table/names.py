@@ -12,12 +12,7 @@ from itertools import islice
 from headrace._core.errors import FormatError
 from headrace._formats.table import sample
 from headrace._formats.table.options import TableOptions
-from headrace._formats.table.sample import (
-    Delimiter,
-    LeadingLines,
-    Line,
-    LineSplitter,
-)
+from headrace._formats.table.sample import Delimiter, LeadingLines, Line, LineSplitter
 
 _WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
 _WIDE_GAP = re.compile(r"\s{2,}|\t")

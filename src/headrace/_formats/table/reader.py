@@ -188,29 +188,23 @@ class TableReader(_BaseTableReader):
         """As `read`, but lazy, so that no message is built for an error that is never reached."""
         for split in self.splits(start, stop, size):
             lines = text.lines_in(self.file, *split)
-
-            def line_at(at: int, offset: int = lines.offset) -> int:
-                return line_number(self.file, offset + at)
-
-            yield from self._parsed(lines.text, lines.start, line_at)
+            yield from self._parsed(lines.text, lines.start, lines.offset)
             if lines.overlong:
-                yield Failure(text.too_long(self.file.path, line_at(len(lines.text))))
+                number = line_number(self.file, lines.offset + len(lines.text))
+                yield Failure(text.too_long(self.file.path, number))
 
     def _streamed(self) -> Generator[Item, None, None]:
         for chunk in self._leading.chunks_from(self.found.first) if self.found else ():
             if chunk.text is None:
                 yield Failure(text.too_long(self.file.path, chunk.line))
-                continue
-
-            def line_at(at: int, lines: bytes = chunk.text, first: int = chunk.line) -> int:
-                return first + kernel.count_line_ends(lines[:at])
-
-            yield from self._parsed(chunk.text, 0, line_at)
+            else:
+                yield from self._parsed(chunk.text, 0, chunk.offset, chunk.line)
 
     def _parsed(
-        self, lines: bytes | memoryview, start: int, line_at: Callable[[int], int]
+        self, lines: bytes | memoryview, start: int, offset: int, number: int | None = None
     ) -> Iterator[Item]:
-        counted_to = number = 0
+        """`lines` lie at `offset` in the file, and begin on line `number` if that is known."""
+        counted_to = 0
         while start < len(lines):
             out = self._output_for(lines, start)
             rows, start, bad = kernel.parse(
@@ -228,7 +222,7 @@ class TableReader(_BaseTableReader):
                 if number:
                     number += kernel.count_line_ends(lines[counted_to:begin])
                 else:
-                    number = line_at(begin)
+                    number = line_number(self.file, offset + begin)
                 given, counted_to = row, begin
                 own = bytes(lines[begin:end]).removeprefix(codecs.BOM_UTF8)
                 line = Line(self._splitter, number, 0, own, ())

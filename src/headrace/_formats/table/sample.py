@@ -7,6 +7,7 @@ import re
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import chain, count
 from typing import TypeAlias
 
@@ -58,12 +59,7 @@ class LineSplitter:
             self.delimiters = (options.delimiter,)
         else:
             self.delimiters = (*(d for d in GUESSED if d not in options.comments), None)
-        self._syntaxes: dict[Delimiter, kernel.Syntax] = {}
-
-    def syntax(self, delimiter: Delimiter) -> kernel.Syntax:
-        if delimiter not in self._syntaxes:
-            self._syntaxes[delimiter] = self.options.syntax(delimiter)
-        return self._syntaxes[delimiter]
+        self.syntax = cache(options.syntax)
 
     def delimiters_in(self, text: bytes) -> list[Delimiter]:
         """The possible delimiters that occur in the text, and always the last, as the fallback."""

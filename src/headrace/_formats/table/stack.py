@@ -21,7 +21,7 @@ from headrace._formats.failures import around
 from headrace._formats.table import dialect_cache
 from headrace._formats.table.delimiters import is_csv
 from headrace._formats.table.reader import Header, SmallTable, TableFormat, TableReader
-from headrace._formats.table.whole import read_range, whole_table, widening
+from headrace._formats.table.whole import read_range, table_of, widening
 from headrace._kernel import table as kernel
 from headrace._storage.compression import SUFFIXES
 from headrace._storage.files import File
@@ -95,7 +95,7 @@ def common_shape(paths: Sequence[str], format: TableFormat) -> tuple[Shape, str,
             file = File(path, format.compression)
             if file.size is None:
                 raise ArgumentError(f"{path}: a pipe can be read only once: use read_table")
-            rows, columns = whole_table(reader := format.open(file)).shape
+            rows, columns = table_of(reader := format.open(file)).shape
         except StoreError:  # Another shape might win if this file were left out.
             raise
         except (HeadraceError, OSError) as error:
@@ -171,7 +171,7 @@ def _plain_names(paths: Sequence[str], format: TableFormat) -> list[bytes]:
 def _of_shape(
     reader: TableReader | SmallTable, shape: tuple[int, ...], reference: str
 ) -> NDArray[Any]:
-    table = whole_table(reader)
+    table = table_of(reader)
     if table.shape != shape:
         option = "max_rows" if table.shape[1] == shape[1] else "columns"
         advice = f": {option} can cut them all to one" * bool(table.size)

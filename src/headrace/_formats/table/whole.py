@@ -82,9 +82,7 @@ def read_range(
     def read(format: TableFormat) -> NDArray[Any]:
         if copies:
             return table_of(TableReader(file, format, (chunk for chunk in copies.pop())))
-        if whole:
-            return whole_table(format.open(file))
-        return table_of(TableReader(file, format), start, stop)
+        return table_of(format.open(file) if whole else TableReader(file, format), start, stop)
 
     return widening(read, format) if widens else read(format)
 
@@ -95,12 +93,12 @@ def widening(read: Callable[[TableFormat], NDArray[Any]], format: TableFormat) -
     return read(replace(format, dtype=np.dtype(np.float64)))
 
 
-def whole_table(reader: TableReader | SmallTable) -> NDArray[Any]:
-    return reader.rows if isinstance(reader, SmallTable) else table_of(reader)
-
-
-def table_of(reader: TableReader, start: int = 0, stop: int | None = None) -> NDArray[Any]:
-    """Raises the first bad row's error."""
+def table_of(
+    reader: TableReader | SmallTable, start: int = 0, stop: int | None = None
+) -> NDArray[Any]:
+    """Raises the first bad row's error. A `SmallTable` is always given whole."""
+    if isinstance(reader, SmallTable):
+        return reader.rows
     options = reader.options
     table = np.empty((0, reader.row_length or 0), options.dtype)
     filled = 0
