@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._core.arrays import Array
+from headrace._core.arrays import MOST_AXES, Array
 from headrace._schema.field import UnischemaField, dtype_of, shape_of
 
 
@@ -20,14 +20,12 @@ def is_of(found: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
     return found.kind == wanted.kind and same_size
 
 
-def cast(values: Array, dtype: Any, rounding: bool = False) -> tuple[Array, Array]:
-    """Numbers or times as `dtype`, and a flag for each value that the cast changed.
-
-    With `rounding`, a float may become the nearest narrower one, but not infinite.
-    """
+def exactly(values: Array, dtype: Any, rounding: bool = False) -> Array:
+    """Numbers or times as `dtype`. With `rounding`, a float may become the nearest narrower one,
+    but not infinite."""
     dtype = np.dtype(dtype)
     if values.dtype == dtype:
-        return values, np.zeros(values.shape, bool)
+        return values
     given, wanted = values.dtype.kind, dtype.kind
     numbers = given in "biuf" and wanted in "biufc"
     if not (numbers or (given == wanted and given in "cMm")):
@@ -35,21 +33,17 @@ def cast(values: Array, dtype: Any, rounding: bool = False) -> tuple[Array, Arra
     with np.errstate(all="ignore"):
         made = values.astype(dtype)
         if rounding and given in "fc" and wanted in "fc":
-            return made, np.isfinite(values) & ~np.isfinite(made)
-        back = (made.real if numbers else made).astype(values.dtype)
-        changed = (back != values) & ((values == values) | (wanted in "biu"))
+            changed = np.isfinite(values) & ~np.isfinite(made)
+        else:
+            back = (made.real if numbers else made).astype(values.dtype)
+            changed = (back != values) & ((values == values) | (wanted in "biu"))
         if given in "iu" and wanted in "iu":
             changed |= (made < 0) != (values < 0)
         elif given == "f" and wanted in "iu":  # Where a cast saturates, it comes back equal.
             changed |= values.astype(np.float64) >= float(np.iinfo(dtype).max + 1)
         elif given in "iu" and wanted in "fc":
-            changed |= abs(made.real.astype(np.float64)) > float(np.iinfo(values.dtype).max + 1)
-            changed |= made.real.astype(np.float64) == float(np.iinfo(values.dtype).max + 1)
-    return made, changed
-
-
-def exactly(values: Array, dtype: Any, rounding: bool = False) -> Array:
-    made, changed = cast(values, dtype, rounding)
+            floats, limit = made.real.astype(np.float64), float(np.iinfo(values.dtype).max + 1)
+            changed |= (floats >= limit) | (floats < -limit)
     if changed.any():
         raise ValueError(f"{values[changed].flat[0]} does not fit in {made.dtype.name}")
     return made
@@ -141,7 +135,7 @@ def _from_lists(value: Any, dtype: np.dtype[Any]) -> Array:
     shape: list[int] = []
     level = [value]
     while level and all(isinstance(item, list | tuple) or np.ndim(item) for item in level):
-        if len(sizes := set(map(len, level))) > 1 or len(shape) == 64:
+        if len(sizes := set(map(len, level))) > 1 or len(shape) == MOST_AXES:
             raise ValueError("the lists are ragged, so they do not make an array")
         shape.append(sizes.pop())
         level = list(chain.from_iterable(level))

@@ -7,7 +7,7 @@ import math
 import re
 import zlib
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ _USUAL = re.compile(
 class _NpyHeader(NamedTuple):
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
-    fortran: bool
+    order: Literal["C", "F"]
     start: int
     size: int
     """The bytes of the whole file."""
@@ -38,7 +38,13 @@ def _header(cell: bytes | memoryview) -> _NpyHeader:
     start = text + int.from_bytes(cell[8:text], "little")
     if start > min(len(cell), _MAX_HEADER):
         raise ValueError(f"the .npy header is cut short, or longer than {_MAX_HEADER:,} bytes")
-    return _parse(bytes(cell[:start]), text)
+    header = _parse(bytes(cell[:start]), text)
+    if header.size != len(cell):
+        raise ValueError(
+            f"the cell has {len(cell):,} bytes, but its array of shape {header.shape} and dtype "
+            f"{header.dtype} needs {header.size:,}"
+        )
+    return header
 
 
 @lru_cache(maxsize=2048)
@@ -59,45 +65,28 @@ def _parse(top: bytes, text: int) -> _NpyHeader:
         raise ValueError("the .npy header is damaged, or has names that are not ASCII")
     if not dtype.itemsize or 0 in shape:  # It is stored in no bytes, but costs memory once used.
         check_decoded_size("an array", math.prod(size or 1 for size in shape), len(top))
-    return _NpyHeader(dtype, shape, fortran, len(top), len(top) + math.prod(shape) * dtype.itemsize)
-
-
-def _view(header: _NpyHeader, buffer: Any, first: int, count: int) -> Array:
-    """The arrays of `count` files that lie end to end."""
-    sizes = header.shape[::-1] if header.fortran else header.shape
-    steps = [header.dtype.itemsize * math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
-    strides = (header.size, *(steps[::-1] if header.fortran else steps))
-    return np.ndarray((count, *header.shape), header.dtype, buffer, first + header.start, strides)
-
-
-def _checked(cell: bytes | memoryview) -> _NpyHeader:
-    header = _header(cell)
-    if header.size != len(cell):
-        raise ValueError(
-            f"the cell has {len(cell):,} bytes, but its array of shape {header.shape} and dtype "
-            f"{header.dtype} needs {header.size:,}"
-        )
-    return header
+    size = len(top) + math.prod(shape) * dtype.itemsize
+    return _NpyHeader(dtype, shape, "F" if fortran else "C", len(top), size)
 
 
 def unpack(cell: bytes | memoryview) -> Array:
-    header = _checked(cell)
-    order: Any = "F" if header.fortran else "C"
-    array = np.ndarray(header.shape, header.dtype, cell, header.start, order=order)
+    header = _header(cell)
+    array = np.ndarray(header.shape, header.dtype, cell, header.start, order=header.order)
     return array.astype(header.dtype.newbyteorder("="), "C")
 
 
 def unpack_alike(cells: Spans) -> Array | None:
     """Copies all cells into one array, if they have the same header. They must lie end to end."""
     first, count = int(cells.starts[0]), len(cells)
-    header = _checked(memoryview(cells.buffer)[first : int(cells.ends[0])])
-    if header.size == header.start or (cells.ends - cells.starts != header.size).any():
+    header = _header(memoryview(cells.buffer)[first : int(cells.ends[0])])
+    if header.size == header.start or (cells.lengths() != header.size).any():
         return None
     files = np.frombuffer(cells.buffer, np.uint8, count * header.size, first).reshape(count, -1)
     if (files[:, : header.start] != files[0, : header.start]).any():
         return None
     stacked = aligned((count, *header.shape), header.dtype.newbyteorder("="))
-    stacked[...] = _view(header, cells.buffer, first, count)
+    values = files[:, header.start :].view(header.dtype)
+    stacked[...] = values.reshape(stacked.shape, order=header.order)
     return stacked
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -59,7 +60,7 @@ def _header(cell: bytes | memoryview) -> _PngHeader | None:
 
 
 def _allocate(header: _PngHeader, cells: Spans) -> Array:
-    least = int((cells.ends - cells.starts).min())
+    least = int(cells.lengths().min())
     check_decoded_size("an image", header.filtered_bytes, least)
     if header.filtered_bytes > _MOST_DEFLATED * least:
         raise ValueError(f"the PNG is too short for an image of shape {header.shape}")
@@ -71,11 +72,10 @@ def _inflated(cells: Spans, size: int) -> list[bytes]:
 
     joined = np.empty(int(cells.ends[-1] - cells.starts[0]), np.uint8)
     ends = np.empty(len(cells), np.int64)
-    files = np.frombuffer(cells.buffer, np.uint8)
-    if why := kernel.join_data(files, cells.starts, cells.ends, joined, ends):
+    if why := kernel.join_data(cells.items(), cells.starts, cells.ends, joined, ends):
         raise ValueError(why)
-    data, start, images = joined.data, 0, []
-    for end in ends.tolist():
+    data, images = joined.data, []
+    for start, end in pairwise([0, *ends.tolist()]):
         inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB)
         try:
             images.append(inflater.decompress(data[start:end], size + 1))
@@ -83,7 +83,6 @@ def _inflated(cells: Spans, size: int) -> list[bytes]:
             raise ValueError(f"the PNG's data is damaged: {error}") from None
         if len(images[-1]) != size or not inflater.eof:
             raise ValueError("the PNG's data is not of the size that its header gives")
-        start = end
     return images
 
 
@@ -101,11 +100,10 @@ def declared_shape(cell: bytes | memoryview) -> tuple[int, ...] | None:
 def unpack_alike(cells: Spans) -> Array | None:
     """Decodes all cells into one array, if they have the same header and this module reads it."""
     header = _header(memoryview(cells.buffer)[int(cells.starts[0]) : int(cells.ends[0])])
-    if header is None or (cells.ends - cells.starts).min() < _HEADER_BYTES:
+    if header is None or cells.lengths().min() < _HEADER_BYTES:
         return None
     if len(cells) > 1:
-        places = cells.starts[:, None] + np.arange(_HEADER_BYTES)
-        tops = np.frombuffer(cells.buffer, np.uint8)[places]
+        tops = cells.items()[cells.starts[:, None] + np.arange(_HEADER_BYTES)]
         if header.interlaced or (tops != tops[0]).any():
             return None
     stacked = _allocate(header, cells)

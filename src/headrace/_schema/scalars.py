@@ -79,10 +79,11 @@ def decode(field: UnischemaField, cells: Any) -> Array:
         return objects(map(_decimal, cells.to_pylist()), len(cells))
     if dtype.kind == "O":
         return objects(cells.to_pylist(), len(cells))
-    if dtype.kind == "U":
-        return _texts(cells)
-    if dtype.kind == "S":
-        return spans_of(cells.cast(pa.large_binary())).columns()
+    if dtype.kind == "U" and not is_bytes(kind):
+        return objects(map(str, cells.to_pylist()), len(cells))
+    if dtype.kind in "SU":
+        raw = spans_of(cells.cast(pa.large_binary())).columns()
+        return raw if dtype.kind == "S" else objects(map(bytes.decode, raw.tolist()), len(raw))
     if pa.types.is_decimal(kind) and dtype.kind in "iu":
         cells = cells.cast(pa.from_numpy_dtype(dtype))
     elif pa.types.is_decimal(kind) or is_text(kind):  # Folder names are text too.
@@ -92,13 +93,6 @@ def decode(field: UnischemaField, cells: Any) -> Array:
     values = to_numpy(cells.cast(pa.date32()) if pa.types.is_date(kind) else cells)
     made = exactly(values, dtype, rounding=True)
     return made.copy() if made is values else made
-
-
-def _texts(cells: Any) -> Array:
-    if not is_bytes(cells.type):
-        return objects(map(str, cells.to_pylist()), len(cells))
-    spans = spans_of(cells.cast(pa.large_binary()))
-    return objects(map(bytes.decode, spans.elements()), len(cells))
 
 
 def _decimal(value: Any) -> Decimal:

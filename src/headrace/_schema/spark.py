@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import astuple, dataclass
-from importlib import import_module
 from typing import Any
 
 from headrace._core.errors import ArgumentError, ArgumentTypeError
-from headrace._core.packages import needing
 
 
 @dataclass(frozen=True)
@@ -108,13 +106,3 @@ def plain(spark_type: DataType | None) -> tuple[Any, ...]:
 
 def from_plain(form: tuple[Any, ...]) -> DataType | None:
     return TYPES[form[0]](*form[1:]) if form else None
-
-
-def real_types() -> Any:
-    with needing("pyspark", "as_spark_schema"):
-        return import_module("pyspark.sql.types")
-
-
-def real(spark_type: DataType) -> Any:
-    name, *sizes = plain(spark_type)
-    return getattr(real_types(), name)(*sizes)

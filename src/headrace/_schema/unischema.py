@@ -7,12 +7,14 @@ from collections import OrderedDict, namedtuple
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
+from importlib import import_module
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from headrace._core.errors import ArgumentError, ArgumentTypeError
+from headrace._core.packages import needing
 from headrace._plan.stored.kinds import record
 from headrace._schema import codecs, spark
 from headrace._schema.field import CLASSES, class_name, dtype_of, shape_of
@@ -133,10 +135,9 @@ class Unischema:
 
     def as_spark_schema(self) -> Any:
         """A `StructType`. This alone needs pyspark."""
-        types = spark.real_types()
-        return types.StructType(
-            [types.StructField(f.name, _spark_type(f), f.nullable) for f in self._fields.values()]
-        )
+        with needing("pyspark", "as_spark_schema"):
+            types = import_module("pyspark.sql.types")
+        return types.StructType([_spark_field(types, field) for field in self._fields.values()])
 
     @classmethod
     def from_arrow_schema(cls, dataset: Any, omit_unsupported_fields: bool = False) -> Unischema:
@@ -144,10 +145,13 @@ class Unischema:
 
         No column is left out. Partition fields come first, and structs and maps are objects.
         """
+        from headrace._schema.arrow_types import element_class
+
         schema = getattr(dataset, "schema", dataset)
         first = list(getattr(dataset, "partition_names", ()))
         columns = [*map(schema.field, first), *(c for c in schema if c.name not in first)]
-        return cls("inferred_schema", map(_inferred, columns))
+        fields = [UnischemaField(c.name, *element_class(c.type), None, c.nullable) for c in columns]
+        return cls("inferred_schema", fields)
 
 
 record("unischema", Unischema)
@@ -222,7 +226,8 @@ _SPARK_TYPES = {
 }
 
 
-def _spark_type(field: UnischemaField) -> Any:
+def _spark_field(types: Any, field: UnischemaField) -> Any:
+    """`types` is the module `pyspark.sql.types`."""
     given = field.codec and field.codec.spark_dtype()
     if given is None and field.numpy_dtype is Decimal:
         given = spark.DecimalType(38, 18)
@@ -232,11 +237,7 @@ def _spark_type(field: UnischemaField) -> Any:
         if name is None or field.shape:
             raise ArgumentError(f"field {field.name!r} needs a codec to have a Spark type")
         given = spark.TYPES[f"{name}Type"]()
-    return spark.real(given) if isinstance(given, spark.DataType) else given
-
-
-def _inferred(column: Any) -> UnischemaField:
-    from headrace._schema.arrow_types import element_class
-
-    cls, shape = element_class(column.type)
-    return UnischemaField(column.name, cls, shape, None, column.nullable)
+    if isinstance(given, spark.DataType):
+        name, *sizes = spark.plain(given)
+        given = getattr(types, name)(*sizes)
+    return types.StructField(field.name, given, field.nullable)
