@@ -14,6 +14,7 @@ from headrace._core.arrays import Array, objects
 from headrace._core.blocks import Block
 from headrace._formats.arrow import number_array
 from headrace._formats.columnar.footers import Group
+from headrace._ops.indexed import as_array
 from headrace._schema.arrow_types import size_of
 from headrace._schema.unischema import Unischema
 
@@ -73,10 +74,6 @@ class ArrowRows(_LazyBlock):
         numbers = rows + numbers.start if isinstance(numbers, range) else numbers[rows]
         batch = self.batch.take(number_array(rows))
         return ArrowRows, (batch, range(len(rows)), self.group, numbers)
-
-
-def as_array(rows: range | Array) -> Array:
-    return np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
 
 
 @dataclass(frozen=True)

@@ -17,12 +17,11 @@ from headrace._plan.node import Node
 from headrace._plan.random_state import RandomState, key_of
 from headrace._plan.stored.fingerprint import Fingerprint
 from headrace._schema.ngram import NGram, name_of
-from headrace._schema.stored import INDEX_KEY, load_indexes
 from headrace._schema.unischema import Unischema, sorted_by_name
 from headrace.compat._reader import predicates, selectors
 from headrace.compat._reader.cache import DiskCache, GroupCache, MemoryCache
 from headrace.compat._reader.errors import NoDataAvailableError, ReaderError, UnsupportedError
-from headrace.compat._reader.groups import GroupLoader, in_folders, permutation
+from headrace.compat._reader.groups import GroupLoader, permutation
 from headrace.compat._reader.reader import Reader
 from headrace.compat._reader.stages import GroupWindows, RowGroups
 from headrace.compat._reader.transform import TransformSpec, transform_schema
@@ -120,14 +119,16 @@ def open_reader(
         processor = replace(processor, read=read, given=given)
     filters = Filters.of(options.filters)
     predicate, slices = options.predicate, options.shuffle_row_drop_partitions
-    by_row = predicate is not None and not in_folders(catalog, predicate.get_fields())
-    size, overlap = processor.block_bytes, ngram.length - 1 if ngram else 0
-    keep = None if predicate is None else RowFilter(predicate, stored, batched and by_row, size)
-    groups = GroupLoader(catalog, processor, filters, keep, slices, overlap)
+    by_folder = by_row = None
+    if predicate is not None and _in_folders(catalog, predicate.get_fields()):
+        by_folder = RowFilter(predicate, stored, False, processor.block_bytes)
+    elif predicate is not None:
+        by_row = RowFilter(predicate, stored, batched, processor.block_bytes)
+    overlap = ngram.length - 1 if ngram else 0
     numbers = _numbers(catalog, filters, options)
     folder = os.path.dirname(catalog.files[0])
     cache = _cache(options, (folder, str(catalog.schema), filters, processor))
-    node: Node = RowGroups(
+    rows = RowGroups(
         numbers,
         (
             f"{'batches' if batched else 'rows'} of {list(processor.given.fields)}",
@@ -139,22 +140,23 @@ def open_reader(
         bool(options.shuffle_row_groups),
         bool(options.shuffle_rows),
         RandomState.of(options.shard_seed if options.seed is None else options.seed),
-        groups,
+        GroupLoader(catalog, processor, filters, by_folder, by_row, slices, overlap),
         processor,
         cache,
         options.reader_pool_type,
         options.workers_count if options.reader_pool_type != "dummy" else 1,
-        _deferred_error(view, options, by_row),
+        _deferred_error(view, options, by_row is not None),
     )
-    if ngram:
-        node = _windows(node, ngram, processor.given)
+    node = _windows(rows, ngram, processor.given) if ngram else rows
     if options.num_epochs != 1:
         node = Repeat(node, options.num_epochs)
-    diagnostics = {"row_groups": len(numbers), "reader_pool_type": options.reader_pool_type}
-    undecoded = batched and processor.func is None
-    return kind(
-        node, processor.given, ngram, batched, options.num_epochs, cache, diagnostics, undecoded
-    )
+    return kind(node, rows, ngram, options.num_epochs)
+
+
+def _in_folders(catalog: Catalog, names: Iterable[str]) -> bool:
+    """Whether these are all partition fields, whose values are in the names of folders."""
+    wanted = set(names)
+    return all(group.partition.keys() >= wanted for group in catalog.groups)
 
 
 def _ngram(stored: Unischema, options: ReaderOptions, batched: bool) -> NGram | None:
@@ -205,21 +207,13 @@ def _numbers(catalog: Catalog, filters: Any, options: ReaderOptions) -> tuple[in
             )
         numbers = numbers[options.cur_shard :: options.shard_count]
     if options.rowgroup_selector is not None:
-        chosen = selectors.selected(options.rowgroup_selector, _indexes_of(catalog))
+        chosen = selectors.selected(options.rowgroup_selector, catalog)
         numbers = [number for number in numbers if number in chosen]
-    if filters is not None:
-        numbers = [n for n in numbers if catalog.may_match(catalog.groups[n], filters)]
+    numbers = [n for n in numbers if catalog.may_match(catalog.groups[n], filters)]
     if options.shard_count is not None and options.shard_seed is not None:
         order = permutation(key_of(options.shard_seed, "shard"), len(numbers))
         numbers = map(numbers.__getitem__, order.tolist())
     return tuple(numbers)
-
-
-def _indexes_of(catalog: Catalog) -> Mapping[str, Any]:
-    if INDEX_KEY not in catalog.metadata:
-        return {}
-    where = f"the _common_metadata above {catalog.files[0]}"
-    return load_indexes(catalog.metadata[INDEX_KEY], where)
 
 
 def _cache(options: ReaderOptions, config: Any) -> GroupCache | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from itertools import repeat
 from operator import length_hint
 from typing import Any
@@ -13,31 +13,25 @@ from headrace._plan.iterator import DatasetIterator, States
 from headrace._plan.node import Node
 from headrace._plan.protocol import ALL, After
 from headrace._schema.ngram import NGram
-from headrace._schema.unischema import Unischema
-from headrace.compat._reader.cache import GroupCache
 from headrace.compat._reader.errors import ReaderError, UnsupportedError
+from headrace.compat._reader.rewind import Bookmark
+from headrace.compat._reader.stages import RowGroups
 
 
 class Reader(DatasetIterator):
     """An iterator of namedtuples, or with an NGram of dicts of them, and a context manager."""
 
     def __init__(
-        self,
-        node: Node,
-        schema: Unischema,
-        ngram: NGram | None,
-        batched_output: bool,
-        num_epochs: int | None,
-        cache: GroupCache | None,
-        diagnostics: Mapping[str, Any],
-        undecoded: bool,
+        self, node: Node, rows: RowGroups, ngram: NGram | None, num_epochs: int | None
     ) -> None:
-        self.schema, self.ngram, self.num_epochs = schema, ngram, num_epochs
-        self._undecoded = undecoded
+        """`rows` is the source of the plan that ends in `node`."""
+        processor = rows.processor
+        self.schema, self.ngram, self.num_epochs = processor.given, ngram, num_epochs
+        self._undecoded = processor.batched and processor.func is None
         """Whether arrays and images come as the bytes of their cells, whatever `schema` says."""
-        self.batched_output = self.is_batched_reader = batched_output
+        self.batched_output = self.is_batched_reader = processor.batched
         self.last_row_consumed = self.stopped = self._by_block = False
-        self._cache, self._diagnostics, self._made = cache, diagnostics, 0
+        self._rows, self._made = rows, 0
         self._failures = 0
         """How many errors took an item's place, after which reading can continue."""
         super().__init__(node, next_run(node), ALL)
@@ -104,7 +98,7 @@ class Reader(DatasetIterator):
         """A value that stays equal for as long as nothing reads or moves the reader."""
         return self._chunk, length_hint(self._left)
 
-    def _bookmark(self) -> Callable[[int], None]:
+    def _bookmark(self) -> Bookmark:
         """A function that rewinds to here, or to some rows earlier in the latest block."""
         (after, taken), consumed = self._now(), self._made - length_hint(self._left)
 
@@ -120,7 +114,11 @@ class Reader(DatasetIterator):
 
     @property
     def diagnostics(self) -> dict[str, Any]:
-        return {**self._diagnostics, "items_consumed": self._made - length_hint(self._left)}
+        return {
+            "row_groups": len(self._rows.numbers),
+            "reader_pool_type": self._rows.pool,
+            "items_consumed": self._made - length_hint(self._left),
+        }
 
     def reset(self) -> None:
         """After the last row, starts all the epochs again, with new orders."""
@@ -144,8 +142,8 @@ class Reader(DatasetIterator):
 
     def cleanup_cache(self) -> None:
         """Empties a cache in memory, and one on disk if `cache_extra_settings` asks for that."""
-        if self._cache:
-            self._cache.close()
+        if self._rows.cache:
+            self._rows.cache.close()
 
     def join(self) -> None:
         """There is nothing to wait for: `stop` has done it all."""

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from headrace._core.errors import ArgumentError
+from headrace._formats.columnar.catalog import Catalog
+from headrace._schema.stored import INDEX_KEY, load_indexes
 
 
 class RowGroupSelectorBase(ABC):
@@ -67,7 +69,10 @@ def _checked(selector: Any) -> RowGroupSelectorBase:
     return selector
 
 
-def selected(selector: Any, indexes: Mapping[str, Any]) -> set[int]:
+def selected(selector: Any, catalog: Catalog) -> set[int]:
+    stored = catalog.metadata.get(INDEX_KEY)
+    where = f"the _common_metadata above {catalog.files[0]}"
+    indexes = {} if stored is None else load_indexes(stored, where)
     if absent := sorted(set(_checked(selector).get_index_names()) - set(indexes)):
         raise ArgumentError(
             f"the dataset has no index named {', '.join(map(repr, absent))}. "

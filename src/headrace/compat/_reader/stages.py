@@ -21,9 +21,7 @@ from headrace._plan.random_state import RandomState
 from headrace._plan.run import Run
 from headrace._plan.traits import Resume, Traits
 from headrace._schema.ngram import NGram, name_of
-from headrace._schema.ngram.steps import (
-    column_of,
-)
+from headrace._schema.ngram.steps import column_of
 from headrace._schema.unischema import Unischema
 from headrace._storage.urls import Url
 from headrace.compat._reader.blocks import Decoded, Windows
