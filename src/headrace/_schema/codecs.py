@@ -11,7 +11,7 @@ import numpy as np
 from headrace._core.arrays import Array
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError, SpecError
 from headrace._core.spans import Spans
-from headrace._schema import casting, images, npy, png, spark
+from headrace._schema import casting, spark
 from headrace._schema.field import UnischemaField
 
 IMAGE_FORMATS = ("png", "jpeg", "jpg", "tiff", "tif", "bmp", "webp")
@@ -110,17 +110,35 @@ class ArrayCodec(DataframeColumnCodec):
 class NdarrayCodec(ArrayCodec):
     """An array, as a `.npy` file."""
 
-    _pack = staticmethod(npy.pack)
-    _unpack = staticmethod(npy.unpack)
-    _unpack_alike = staticmethod(npy.unpack_alike)
+    def _pack(self, array: Array) -> bytes:
+        from headrace._schema import npy
+
+        return npy.pack(array)
+
+    def _unpack(self, cell: bytes | memoryview) -> Array:
+        from headrace._schema import npy
+
+        return npy.unpack(cell)
+
+    def _unpack_alike(self, cells: Spans) -> Array | None:
+        from headrace._schema import npy
+
+        return npy.unpack_alike(cells)
 
 
 @dataclass(frozen=True)
 class CompressedNdarrayCodec(ArrayCodec):
     """An array, as a deflated `.npz` file."""
 
-    _pack = staticmethod(npy.pack_zipped)
-    _unpack = staticmethod(npy.unpack_zipped)
+    def _pack(self, array: Array) -> bytes:
+        from headrace._schema import npy
+
+        return npy.pack_zipped(array)
+
+    def _unpack(self, cell: bytes | memoryview) -> Array:
+        from headrace._schema import npy
+
+        return npy.unpack_zipped(cell)
 
 
 @dataclass(frozen=True)
@@ -147,10 +165,19 @@ class CompressedImageCodec(ArrayCodec):
             )
 
     def _pack(self, array: Array) -> bytes:
+        from headrace._schema import images
+
         return images.pack(array, self.image_codec, self.quality)
 
-    _unpack = staticmethod(images.unpack)
-    _unpack_alike = staticmethod(png.unpack_alike)
+    def _unpack(self, cell: bytes | memoryview) -> Array:
+        from headrace._schema import images
+
+        return images.unpack(cell)
+
+    def _unpack_alike(self, cells: Spans) -> Array | None:
+        from headrace._schema import png
+
+        return png.unpack_alike(cells)
 
 
 BUILT_IN: dict[str, Any] = {
