@@ -102,4 +102,4 @@ class Fuzzer:
         repr(loaded)
         if load is load_indexes:
             for index in loaded.values():
-                index.groups_of(chance.choice(_KEYS))
+                index.get_row_group_indexes(chance.choice(_KEYS))

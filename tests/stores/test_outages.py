@@ -242,6 +242,7 @@ def test_ctrl_c_ends_the_wait_and_its_threads(numbers):
     assert len(list(dataset)) == COUNT
     busy, iterator, (asked, _) = pool._busy, iter(dataset), stuck(numbers, silent=False)
     main = threading.main_thread().ident
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     threading.Thread(target=lambda: asked.wait(30) and signal.pthread_kill(main, 2)).start()
     with pytest.raises(KeyboardInterrupt):
         next(iterator)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
@@ -48,21 +47,48 @@ class TFRecordReader(Reader):
     def stream_from(
         self, place: RecordOffset | None, block_bytes: int
     ) -> Generator[Item | RecordOffset, None, None]:
-        for offset, item in _RecordSplitter(self.file, place or RecordOffset()).items(block_bytes):
+        for offset, item in self.with_offsets(place, block_bytes):
             yield from (offset, item) if self.file.ranged else (item,)
+
+    def with_offsets(
+        self, start: RecordOffset | None, block_bytes: int
+    ) -> Generator[tuple[RecordOffset, Item], None, None]:
+        """Each item with the place of its first record. A `ranged` file can start at one."""
+        splitter = _RecordSplitter(self.file, start or RecordOffset())
+        with closing(self._pieces(splitter, block_bytes)) as pieces:
+            for piece in pieces:
+                yield from splitter.feed(memoryview(piece))
+        splitter.finish()
+
+    def end_of(self, offset: int) -> int:
+        """That of the record at `offset`, whose length is known to be intact."""
+        length = int.from_bytes(self.file.read(offset, offset + _LENGTH_BYTES), "little")
+        return offset + _HEADER_BYTES + length + _CHECKSUM_BYTES
+
+    def _pieces(self, splitter: _RecordSplitter, step: int) -> Generator[bytes, None, None]:
+        file = self.file
+        if file.ranged:
+            file.expect(splitter.place.offset, file.size or 0)
+            for at in range(splitter.place.offset, file.size or 0, step):
+                yield file.read(at, at + step)
+            return
+        try:
+            yield from file.stream(step, binary=True)
+        except FormatError as error:
+            raise splitter.place.lost(file.path, error) from None
 
 
 class _TFRecordIndexer(RecordIndexer):
     scans_ranges = splittable = False
 
     def scan(self, reader: TFRecordReader, start: int, stop: int) -> RecordStarts:
-        file, runs, end = reader.file, [np.empty(0, np.int64)], None
+        runs, end = [np.empty(0, np.int64)], None
         try:
-            for first, item in _RecordSplitter(file, RecordOffset()).items(settings().block_bytes):
+            for first, item in reader.with_offsets(None, settings().block_bytes):
                 starts = item.starts if isinstance(item, Spans) else np.zeros(1, np.int64)
                 runs.append(starts - starts[0] + first.offset)
         except (FormatError, ArgumentError):  # The rest of the file is one record, which fails.
-            end = _end_of(file, int(runs[-1][-1])) if len(runs) > 1 else 0
+            end = reader.end_of(int(runs[-1][-1])) if len(runs) > 1 else 0
             runs.append(np.array([end]))
         return RecordStarts(np.concatenate(runs), end)
 
@@ -71,14 +97,8 @@ class _TFRecordIndexer(RecordIndexer):
         return Spans(buffer.data, np.delete(starts, damaged), np.delete(ends, damaged)), damaged
 
     def read_one(self, reader: TFRecordReader, place: RecordOffset) -> Item | None:
-        with closing(_RecordSplitter(reader.file, place).items(1 << 16)) as items:
+        with closing(reader.with_offsets(place, 1 << 16)) as items:
             return next((i.cut(0, 1) if isinstance(i, Block) else i for _, i in items), None)
-
-
-def _end_of(file: File, offset: int) -> int:
-    """The end of the record at `offset`, whose length is known to be intact."""
-    length = int.from_bytes(file.read(offset, offset + _LENGTH_BYTES), "little")
-    return offset + _HEADER_BYTES + length + _CHECKSUM_BYTES
 
 
 class _RecordSplitter:
@@ -87,50 +107,38 @@ class _RecordSplitter:
     def __init__(self, file: File, place: RecordOffset) -> None:
         self._file = file
         self.place = place
-        """That of the next record. Only a `ranged` file can start after its first."""
+        """That of the next record."""
+        self._held: list[memoryview] = []
+        """As much of that record as has come."""
+        self._size = 0
+        """Its size with the frame, or 0 while its header is not whole."""
+        self._lacking = _HEADER_BYTES
 
-    def items(self, piece_bytes: int) -> Generator[tuple[RecordOffset, Item], None, None]:
-        """Each item with the place of its first record."""
-        with closing(self._pieces(piece_bytes)) as pieces:
-            rest = None
-            while piece := rest or next(pieces, None):
+    def feed(self, piece: memoryview) -> Iterator[tuple[RecordOffset, Item]]:
+        while piece:
+            if not self._held:
                 start = self.place.offset
                 yield from self._records(piece)
-                if rest := piece[self.place.offset - start :]:
-                    joined, rest = self._completed(rest, pieces)
-                    yield from self._records(joined)
-                    del joined  # It may be huge.
+                if not (piece := piece[self.place.offset - start :]):
+                    return
+            part, piece = piece[: self._lacking], piece[self._lacking :]
+            self._held.append(part)
+            self._lacking -= len(part)
+            if self._lacking:
+                return
+            joined = b"".join(self._held)
+            if self._size:
+                self._held, self._size, self._lacking = [], 0, _HEADER_BYTES
+                yield from self._records(joined)
+            else:
+                self._size = self._size_from(joined)
+                self._lacking = self._size - _HEADER_BYTES
 
-    def _pieces(self, step: int) -> Generator[memoryview, None, None]:
-        file = self._file
-        if file.ranged:
-            file.expect(self.place.offset, file.size or 0)
-            for at in range(self.place.offset, file.size or 0, step):
-                yield memoryview(file.read(at, at + step))
-            return
-        try:
-            with closing(file.stream(step, binary=True)) as pieces:
-                yield from (memoryview(piece) for piece in pieces)
-        except FormatError as error:
-            raise self.place.lost(file.path, error) from None
-
-    def _completed(
-        self, start: memoryview, pieces: Iterator[memoryview]
-    ) -> tuple[bytes, memoryview]:
-        """The record that begins with `start`, and what follows it in its last piece."""
-        held: list[memoryview] = []
-        count = size = 0
-        for piece in chain([start], pieces):
-            count += len(piece)
-            if not size and count >= _HEADER_BYTES:
-                size = self._size_from(b"".join([*held, piece[:_HEADER_BYTES]])[:_HEADER_BYTES])
-            if 0 < size <= count:
-                end = len(piece) - (count - size)
-                return b"".join([*held, piece[:end]]), piece[end:]
-            held.append(piece)
-        if not size:
-            self._refuse_other_format(b"".join(held))
-        raise self._cut(size, count)
+    def finish(self) -> None:
+        if self._held:
+            if not self._size:
+                self._refuse_other_format(b"".join(self._held))
+            raise self._cut(self._size, sum(map(len, self._held)))
 
     def _records(self, data: bytes | memoryview) -> Iterator[tuple[RecordOffset, Item]]:
         """The whole records at the start of `data`."""
