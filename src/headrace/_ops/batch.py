@@ -164,7 +164,7 @@ class Batching(Stage):
         """Empties `held`."""
         try:
             batch = self.make(held)
-            if self._reads_nulls and (paths := _nones(batch)):
+            if not isinstance(batch, np.ndarray) and self._reads_nulls and (paths := _nones(batch)):
                 self._refuse_nulls(paths)
             return Rows([batch])
         except SpecError as error:
