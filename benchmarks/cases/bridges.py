@@ -55,7 +55,7 @@ def as_fit_takes_it(ds: hr.Dataset, framework: str) -> Job:
 
 def resuming() -> Row:
     def loader() -> Any:
-        rows = hr.Dataset.range(BATCH * (LATE + 1)).global_shuffle(seed=0)
+        rows = hr.Dataset.range(BATCH * 2 * LATE).global_shuffle(seed=0)
         return rows.batch(BATCH).to_dataloader(rank=1, world_size=2)
 
     def from_step(step: int) -> Job:
