@@ -20,7 +20,7 @@ from headrace._core.errors import ArgumentError, FormatError
 from headrace._formats import arrow
 from headrace._formats.columnar.filters import Filters
 from headrace._formats.columnar.footers import Footers, Group, TableListing
-from headrace._formats.columnar.matching import Conditions, Expression, Matcher
+from headrace._formats.columnar.matching import Bounds, Conditions, Expression, Matcher
 from headrace._plan.protocol import ALL
 from headrace._schema.unischema import Unischema
 from headrace._storage.paths import as_patterns
@@ -141,6 +141,10 @@ class Catalog(ABC):
         """The file's stamp from when it was opened, which a saved state is compared with."""
         return self._footers.files[path].stamp if path in self._footers.files else None
 
+    def bounds(self, group: Group, column: str) -> Bounds:
+        footers = self._footers
+        return footers.files[group.path].bounds(group.number, column, footers.types[column])
+
     def require(self, columns: Iterable[str]) -> None:
         """Raises unless these columns can be read."""
         footers, columns = self._footers, list(columns)
@@ -172,9 +176,8 @@ class Catalog(ABC):
 
     def may_match(self, group: Group, filters: Filters | None) -> bool:
         """False only if no row passes. It reads no rows."""
-        file, types = self._footers.files[group.path], self._footers.types
         return filters is None or self.matcher(filters).may_pass(
-            self.folders(group), lambda column: file.bounds(group.number, column, types[column])
+            self.folders(group), lambda column: self.bounds(group, column)
         )
 
     def read(

@@ -157,8 +157,11 @@ def _lists(array: Any, declared: Any, fill: Any, nan: bool) -> Column:
     else:
         sizes = arrow_types.to_numpy(pc.list_value_length(array))
         sizes = sizes * arrow.flags_of(array.is_valid()) if array.null_count else sizes
-    with_specs = [column_of(items, fill, True, nan), spec_of_type(items.type)]
-    column = nests.combine(lambda leaves, _: _cut(leaves[0], sizes, leaves[1]), with_specs)
+
+    def cut(parts: Any, path: str) -> Column:
+        return _cut(parts[0], sizes, parts[1])
+
+    column = nests.combine(cut, [column_of(items, fill, True, nan), spec_of_type(items.type)])
     return _tensors(column, declared) if isinstance(declared, pa.FixedShapeTensorType) else column
 
 

@@ -34,9 +34,9 @@ class Group:
     number: int
     """Its number within its file."""
     rows: int
-    partition: Mapping[str, str | None] = field(hash=False)
+    partition: Mapping[str, str | None] = field(default_factory=dict, hash=False)
     """The unescaped text of each `field=value` folder above the file."""
-    first: int
+    first: int = 0
     """The number of its first row within its file."""
 
 
@@ -65,6 +65,8 @@ class TableListing(NamedTuple):
 
 
 def for_each(fn: Callable[[str], T], paths: Sequence[str]) -> dict[str, T]:
+    if len(paths) < 2:
+        return {path: fn(path) for path in paths}
     if any(isinstance(path, Url) for path in paths):
         return dict(zip(paths, listing.map_requests(fn, paths), strict=True))
     threads = thread_count() if len(paths) > 8 else 1

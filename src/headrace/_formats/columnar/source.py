@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from headrace._core import specs
@@ -13,7 +14,7 @@ from headrace._core.blocks import Block, Failure, Item
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
 from headrace._core.specs import Spec
 from headrace._formats.columnar.filters import Filters, packed
-from headrace._formats.columnar.reading import RowRange, read_splits
+from headrace._formats.columnar.reading import RowGroupPass, RowRange
 from headrace._formats.reader import Format
 from headrace._formats.source import FileSource, Splits
 from headrace._ops.elementwise import Elementwise
@@ -185,14 +186,15 @@ class ReadColumns(FileSource[RowRange]):
                         f"{piece.path}: the dataset of paths did not give this at first. It must "
                         "give the same files in each epoch, since they decide the schema"
                     )
-                own = _splits_of(piece.path, by_path)
+                own = by_path.get(piece.path) or _below(piece.path, by_path)
                 for number in range(first, len(own)):
                     yield partial(_within, where, number), own[number]
                 first = 0
 
     def read(self, run: Run, at: Position, splits: Splits[RowRange]) -> Chunks:
         try:
-            chunks = read_splits(self, run, at, splits)
+            scan = RowGroupPass(self, self.catalog, self.decoder, self.format.filters, run)
+            chunks = scan.chunks(splits, at)
             if self.decodes():
                 chunks = self._decoding(_Running(chunks)).chunks(run, None, Demand())
             yield from chunks
@@ -205,11 +207,11 @@ def _within(where: LazyPosition, number: int) -> Position:
     return [where(), number]
 
 
-def _splits_of(file_or_folder: str, by_path: Mapping[str, list[RowRange]]) -> list[RowRange]:
-    if file_or_folder in by_path:
-        return by_path[file_or_folder]
-    top = file_or_folder.rstrip("/") + "/"
-    return [split for path, own in by_path.items() if path.startswith(top) for split in own]
+def _below(folder: str, by_path: Mapping[str, list[RowRange]]) -> list[RowRange]:
+    if folder in by_path:
+        return []
+    top = folder.rstrip("/") + "/"
+    return list(chain.from_iterable(own for path, own in by_path.items() if path.startswith(top)))
 
 
 def _partitioned(splits: list[RowRange], cuts: Sequence[tuple[int, int, int]]) -> list[RowRange]:

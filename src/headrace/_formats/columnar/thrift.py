@@ -58,6 +58,7 @@ def field(
 def items(
     struct: Struct, id: int, kind: type[T], offset: int, name: str, default: list[T] | None = None
 ) -> list[T]:
+    """A list of `kind`."""
     values = field(struct, id, list, offset, name, default)
     # A list has one type throughout, and a map has two that alternate.
     if values and not (type(values[0]) is type(values[-1]) is kind):
@@ -67,5 +68,7 @@ def items(
 
 def mapping(struct: Struct, id: int, offset: int, name: str) -> dict[bytes, bytes]:
     """A map of strings, which may be absent."""
-    strings = items(struct, id, bytes, offset, name, default=[])
+    if id not in struct:
+        return {}
+    strings = items(struct, id, bytes, offset, name)
     return dict(zip(strings[::2], strings[1::2], strict=False))

@@ -21,7 +21,7 @@ from headrace._storage.urls import Url, join
 
 _MOST_LISTINGS = 8
 
-_MetadataByFolder = Mapping[str, Mapping[bytes, bytes]]
+_MetadataByFolder = Mapping[str, Mapping[bytes, bytes] | None]
 """What `_common_metadata` holds in each folder that has one."""
 
 
@@ -54,13 +54,12 @@ def listed(
     for _ in range(_MOST_LISTINGS):
         folders = list(dict.fromkeys(folder for each in found for folder in each.above))
         try:
-            read = for_each(_common_metadata, folders)
+            by_folder = for_each(_common_metadata, folders)
         except FileChangedError:
             continue
-        by_folder = {folder: keys for folder, keys in read.items() if keys is not None}
         hidden = _hidden(by_folder)
         paths = _without(found, hidden)
-        settled = always_described and not by_folder
+        settled = always_described and all(metadata is None for metadata in by_folder.values())
         if not settled and not {each.path for each in found} <= set(patterns):
             found = data_files(patterns)
             if [e.path for e in _without(found, hidden)] != [e.path for e in paths]:
@@ -77,7 +76,7 @@ def _hidden(by_folder: _MetadataByFolder) -> set[str]:
     hidden: set[str] = set()
     for folder, metadata in by_folder.items():
         try:
-            names = json.loads(metadata.get(HIDDEN_KEY, b"[]"))
+            names = json.loads((metadata or {}).get(HIDDEN_KEY, b"[]"))
             hidden.update(os.path.normpath(join(folder, name)) for name in names)
         except (ValueError, TypeError, RecursionError) as error:
             raise FormatError(f"{join(folder, COMMON)}: it is damaged: {error}") from None
@@ -92,10 +91,12 @@ def _stored(
     paths: Sequence[DataPath], found: _MetadataByFolder
 ) -> tuple[Mapping[bytes, bytes], Unischema | None]:
     """The nearest `_common_metadata` above each file. They must have one schema."""
-    owners = {next((f for f in e.above if f in found), ""): e.path for e in paths}
+    owners = {next((f for f in e.above if found[f] is not None), ""): e.path for e in paths}
+    if not any(owners):
+        return {}, None
     schemas: dict[str, Any] = {}
     for folder in owners:
-        pickled = found.get(folder, {}).get(SCHEMA_KEY)
+        pickled = (found.get(folder) or {}).get(SCHEMA_KEY)
         schemas[folder] = None if pickled is None else load_schema(pickled, join(folder, COMMON))
     first, *others = schemas
     for other in others:
@@ -104,7 +105,7 @@ def _stored(
                 f"{owners[other]}: the Unischema in its {COMMON} is not that of {owners[first]}, "
                 "or only one of the two has any. Read them as separate datasets"
             )
-    return found.get(first, {}), schemas[first]
+    return found.get(first) or {}, schemas[first]
 
 
 def _signature(schema: Any) -> Any:
