@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -77,31 +79,31 @@ class ScalarCodec(DataframeColumnCodec):
         return cls(values[0]) if is_string else values[0]
 
 
+class CellFormat(NamedTuple):
+    pack: Callable[[Array], bytes]
+    unpack: Callable[[bytes | memoryview], Array]
+    unpack_alike: Callable[[Spans], Array | None] = lambda cells: None
+    """All cells as one array, or None if they must be unpacked one by one."""
+
+
 class ArrayCodec(DataframeColumnCodec):
     """A codec whose cells are whole files."""
 
     @abstractmethod
-    def _pack(self, array: Array) -> bytes: ...
-
-    @abstractmethod
-    def _unpack(self, cell: bytes | memoryview) -> Array: ...
-
-    def _unpack_alike(self, cells: Spans) -> Array | None:
-        """All cells as one array, or None if they must be unpacked one by one."""
-        return None
+    def _file_format(self) -> CellFormat: ...
 
     def _inherits(self, method: str) -> bool:
         return getattr(type(self), method) is getattr(ArrayCodec, method)
 
     def encode(self, unischema_field: UnischemaField, value: Any) -> bytes:
         try:
-            return self._pack(casting.as_array(unischema_field, value))
+            return self._file_format().pack(casting.as_array(unischema_field, value))
         except ValueError as error:
             raise SpecError(f"field {unischema_field.name!r}: {error}") from None
 
     def decode(self, unischema_field: UnischemaField, value: Any) -> Array:
         try:
-            return self._unpack(memoryview(value).cast("B"))
+            return self._file_format().unpack(memoryview(value).cast("B"))
         except ValueError as error:
             raise FormatError(f"field {unischema_field.name!r}: {error}") from None
 
@@ -110,35 +112,20 @@ class ArrayCodec(DataframeColumnCodec):
 class NdarrayCodec(ArrayCodec):
     """An array, as a `.npy` file."""
 
-    def _pack(self, array: Array) -> bytes:
+    def _file_format(self) -> CellFormat:
         from headrace._schema import npy
 
-        return npy.pack(array)
-
-    def _unpack(self, cell: bytes | memoryview) -> Array:
-        from headrace._schema import npy
-
-        return npy.unpack(cell)
-
-    def _unpack_alike(self, cells: Spans) -> Array | None:
-        from headrace._schema import npy
-
-        return npy.unpack_alike(cells)
+        return CellFormat(npy.pack, npy.unpack, npy.unpack_alike)
 
 
 @dataclass(frozen=True)
 class CompressedNdarrayCodec(ArrayCodec):
     """An array, as a deflated `.npz` file."""
 
-    def _pack(self, array: Array) -> bytes:
+    def _file_format(self) -> CellFormat:
         from headrace._schema import npy
 
-        return npy.pack_zipped(array)
-
-    def _unpack(self, cell: bytes | memoryview) -> Array:
-        from headrace._schema import npy
-
-        return npy.unpack_zipped(cell)
+        return CellFormat(npy.pack_zipped, npy.unpack_zipped)
 
 
 @dataclass(frozen=True)
@@ -164,20 +151,11 @@ class CompressedImageCodec(ArrayCodec):
                 f"not {self.image_codec[:40]!r}"
             )
 
-    def _pack(self, array: Array) -> bytes:
-        from headrace._schema import images
+    def _file_format(self) -> CellFormat:
+        from headrace._schema import images, png
 
-        return images.pack(array, self.image_codec, self.quality)
-
-    def _unpack(self, cell: bytes | memoryview) -> Array:
-        from headrace._schema import images
-
-        return images.unpack(cell)
-
-    def _unpack_alike(self, cells: Spans) -> Array | None:
-        from headrace._schema import png
-
-        return png.unpack_alike(cells)
+        pack = partial(images.pack, name=self.image_codec, quality=self.quality)
+        return CellFormat(pack, images.unpack, png.unpack_alike)
 
 
 BUILT_IN: dict[str, Any] = {

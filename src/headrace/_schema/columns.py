@@ -118,7 +118,7 @@ def _decode(field: UnischemaField, cells: Any) -> Decoded:
 
 
 def _files(field: UnischemaField, spans: Spans) -> Decoded:
-    dtype, buffer = dtype_of(field), memoryview(spans.buffer)
+    dtype, buffer, files = dtype_of(field), memoryview(spans.buffer), field.codec._file_format()
     cells = list(zip(spans.starts.tolist(), spans.ends.tolist(), strict=True))
 
     def cell_at(bounds: tuple[int, int]) -> memoryview:
@@ -133,7 +133,7 @@ def _files(field: UnischemaField, spans: Spans) -> Decoded:
         return array if is_of(array.dtype, dtype) else exactly(array, dtype, rounding=True)
 
     def one(bounds: tuple[int, int]) -> Any:
-        array = field.codec._unpack(cell_at(bounds))
+        array = files.unpack(cell_at(bounds))
         # WebP, whose files start with RIFF, keeps a grey image as three equal channels.
         if len(shape_of(field)) == 2 and array.ndim == 3 and buffer[bounds[0]] == ord("R"):
             array = array[..., 0].copy() if (array == array[..., :1]).all() else array
@@ -141,7 +141,7 @@ def _files(field: UnischemaField, spans: Spans) -> Decoded:
 
     try:
         cell_at(cells[0])
-        if (stacked := field.codec._unpack_alike(spans)) is not None:
+        if (stacked := files.unpack_alike(spans)) is not None:
             return fitted(stacked, stacked.shape[1:]), {}
     except ValueError:
         pass  # Decoding the cells one by one finds the bad ones.
@@ -204,8 +204,8 @@ def encode_column(field: UnischemaField, values: Sequence[Any]) -> Any:
         if _is_plain(field):
             array = scalars.encode(field, given, kind)
         elif _uses_files(field, "encode"):
-            files = [field.codec._pack(casting.as_array(field, value)) for value in given]
-            array = scalars.strings(files, kind)
+            pack = field.codec._file_format().pack
+            array = scalars.strings([pack(casting.as_array(field, value)) for value in given], kind)
         else:
             array = scalars.strings([field.codec.encode(field, value) for value in given], kind)
         if len(given) == len(some):

@@ -17,21 +17,6 @@ from headrace._schema.arrow_types import is_bytes, is_text, stored_dtype, to_num
 from headrace._schema.casting import exactly
 from headrace._schema.field import UnischemaField, dtype_of
 
-_OF_SPARK = {
-    spark.BooleanType: pa.bool_(),
-    spark.ByteType: pa.int8(),
-    spark.ShortType: pa.int16(),
-    spark.IntegerType: pa.int32(),
-    spark.LongType: pa.int64(),
-    spark.FloatType: pa.float32(),
-    spark.DoubleType: pa.float64(),
-    spark.StringType: pa.string(),
-    spark.BinaryType: pa.binary(),
-    spark.DateType: pa.date32(),
-    spark.TimestampType: pa.timestamp("us"),
-    spark.TimestampNTZType: pa.timestamp("us"),
-}
-
 
 def read_dtype(field: UnischemaField, kind: Any = None) -> np.dtype[Any]:
     """The field's dtype, with a unit for times, given the type of the column if that is known."""
@@ -58,7 +43,7 @@ def arrow_type(field: UnischemaField) -> Any:
     if isinstance(declared, spark.DecimalType):
         return pa.decimal128(declared.precision, declared.scale)
     if declared is not None:
-        return _OF_SPARK[type(declared)]
+        return pa.type_for_alias(declared._arrow)
     if field.numpy_dtype is Decimal:
         return pa.decimal128(38, 18)
     if dtype.kind in "Mm":

@@ -3,58 +3,63 @@
 from __future__ import annotations
 
 from dataclasses import astuple, dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from headrace._core.errors import ArgumentError, ArgumentTypeError
 
 
 @dataclass(frozen=True)
 class DataType:
+    _sql: ClassVar[str]
+    _arrow: ClassVar[str]
+
+    def __init_subclass__(cls, sql: str, arrow: str) -> None:
+        """Takes the type's name in Spark SQL, and in pyarrow."""
+        cls._sql, cls._arrow = sql, arrow
+
     def simpleString(self) -> str:
-        name = type(self).__name__
         sizes = ",".join(map(str, astuple(self)))
-        word = _WORDS.get(name, name.removesuffix("Type").lower())
-        return f"{word}({sizes})" if sizes else word
+        return f"{self._sql}({sizes})" if sizes else self._sql
 
 
-class BooleanType(DataType): ...
+class BooleanType(DataType, sql="boolean", arrow="bool"): ...
 
 
-class ByteType(DataType): ...
+class ByteType(DataType, sql="tinyint", arrow="int8"): ...
 
 
-class ShortType(DataType): ...
+class ShortType(DataType, sql="smallint", arrow="int16"): ...
 
 
-class IntegerType(DataType): ...
+class IntegerType(DataType, sql="int", arrow="int32"): ...
 
 
-class LongType(DataType): ...
+class LongType(DataType, sql="bigint", arrow="int64"): ...
 
 
-class FloatType(DataType): ...
+class FloatType(DataType, sql="float", arrow="float32"): ...
 
 
-class DoubleType(DataType): ...
+class DoubleType(DataType, sql="double", arrow="float64"): ...
 
 
-class StringType(DataType): ...
+class StringType(DataType, sql="string", arrow="string"): ...
 
 
-class BinaryType(DataType): ...
+class BinaryType(DataType, sql="binary", arrow="binary"): ...
 
 
-class DateType(DataType): ...
+class DateType(DataType, sql="date", arrow="date32"): ...
 
 
-class TimestampType(DataType): ...
+class TimestampType(DataType, sql="timestamp", arrow="timestamp[us]"): ...
 
 
-class TimestampNTZType(DataType): ...
+class TimestampNTZType(DataType, sql="timestamp_ntz", arrow="timestamp[us]"): ...
 
 
 @dataclass(frozen=True)
-class DecimalType(DataType):
+class DecimalType(DataType, sql="decimal", arrow="decimal128"):
     precision: int = 10
     scale: int = 0
 
@@ -65,14 +70,6 @@ class DecimalType(DataType):
                 "a DecimalType has a precision from 1 to 38, and a scale from 0 to the precision"
             )
 
-
-_WORDS = {
-    "ByteType": "tinyint",
-    "ShortType": "smallint",
-    "IntegerType": "int",
-    "LongType": "bigint",
-    "TimestampNTZType": "timestamp_ntz",
-}
 
 TYPES: dict[str, type[DataType]] = {cls.__name__: cls for cls in DataType.__subclasses__()}
 TYPES |= {"CharType": StringType, "VarcharType": StringType}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 import re
+from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import date
@@ -286,53 +287,49 @@ def load_indexes(pickled: bytes, where: str = COMMON) -> dict[str, RowGroupIndex
 
 def dump_schema(schema: Unischema) -> bytes:
     """A protocol 2 pickle, with the names that petastorm and NumPy 1 know, and none of pyspark."""
-    fields = {name: _dump_field(field) for name, field in schema.fields.items()}
+    fields = OrderedDict((name, _described(field)) for name, field in schema.fields.items())
     typed = {
-        name: _dump(spark.plain(field.codec.spark_type))
+        name: spark.plain(field.codec.spark_type)
         for name, field in schema.fields.items()
         if type(field.codec) is codecs.ScalarCodec
     }
-    ordered = _global(_ORDERED) + pickle.EMPTY_TUPLE + pickle.REDUCE + _items(fields)
     # Fields are attributes too, but must not hide a method of petastorm's class.
-    state = {name: form for name, form in fields.items() if not hasattr(Unischema, name)}
-    state |= {"_name": _dump(schema._name), "_fields": ordered}
-    state[_SCALAR_TYPES] = pickle.EMPTY_DICT + _items(typed)
-    return pickle.PROTO + b"\x02" + _instance(_SCHEMA, state=state) + pickle.STOP
+    attributes = {name: form for name, form in fields.items() if not hasattr(Unischema, name)}
+    state = attributes | {"_name": schema._name, "_fields": fields, _SCALAR_TYPES: typed}
+    return pickle.PROTO + b"\x02" + _dump(Instance(_SCHEMA, state=state)) + pickle.STOP
 
 
-def _dump_field(field: UnischemaField) -> bytes:
+def _described(field: UnischemaField) -> Instance:
     codec, kind = field.codec, type(field.codec)
     if codec is None or kind is codecs.ScalarCodec:
-        form = pickle.NONE
+        form = None
     elif kind is codecs.CompressedImageCodec:
-        state = {"_image_codec": _dump(f".{codec.image_codec}"), "_quality": _dump(codec.quality)}
-        form = _instance((_CODECS, kind.__name__), state=state)
+        state = {"_image_codec": f".{codec.image_codec}", "_quality": codec.quality}
+        form = Instance((_CODECS, kind.__name__), state=state)
     elif kind in codecs.BUILT_IN.values():
-        form = _instance((_CODECS, kind.__name__))
+        form = Instance((_CODECS, kind.__name__))
     else:
         raise ArgumentError(
             f"field {field.name!r}: a stored schema can name only the four built-in codecs, "
             f"not {kind.__name__}"
         )
-    parts = _dump(field.name), _global(class_name(field)), _dump(shape_of(field))
-    return _instance(_FIELD, b"".join([*parts, form, _dump(bool(field.nullable))]))
-
-
-def _global(name: Name) -> bytes:
-    return pickle.GLOBAL + f"{name[0]}\n{name[1]}\n".encode()
-
-
-def _items(forms: dict[str, bytes]) -> bytes:
-    pairs = b"".join(_dump(name) + form for name, form in forms.items())
-    return pickle.MARK + pairs + pickle.SETITEMS
-
-
-def _instance(name: Name, arguments: bytes = b"", state: dict[str, bytes] | None = None) -> bytes:
-    made = _global(name) + pickle.MARK + arguments + pickle.TUPLE + pickle.NEWOBJ
-    return made + pickle.EMPTY_DICT + _items(state) + pickle.BUILD if state else made
+    dtype = Global(class_name(field))
+    return Instance(_FIELD, (field.name, dtype, shape_of(field), form, bool(field.nullable)))
 
 
 def _dump(value: Any) -> bytes:
+    """`pickle` itself would import each class that it names."""
+    if isinstance(value, Global):
+        return pickle.GLOBAL + "{}\n{}\n".format(*value.name).encode()
+    if isinstance(value, Instance):
+        made = _dump(Global(value.name)) + _dump(value.arguments) + pickle.NEWOBJ
+        return made + _dump(value.state) + pickle.BUILD if value.state else made
+    if isinstance(value, dict):
+        empty = pickle.EMPTY_DICT
+        if isinstance(value, OrderedDict):
+            empty = _dump(Global(_ORDERED)) + pickle.EMPTY_TUPLE + pickle.REDUCE
+        pairs = b"".join(_dump(name) + _dump(part) for name, part in value.items())
+        return empty + pickle.MARK + pairs + pickle.SETITEMS
     if isinstance(value, tuple):
         return pickle.MARK + b"".join(map(_dump, value)) + pickle.TUPLE
     if isinstance(value, str):
