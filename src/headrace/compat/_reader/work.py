@@ -53,8 +53,8 @@ class RowProcessor:
         )
 
     def items(self, stored: Any, demand: Demand | None = None) -> Iterator[Item]:
-        if self.func is None and self.read.fields.keys() != self.given.fields.keys():
-            raise self._mismatch(self.read.fields)
+        if self.func is None:
+            self._check_names(self.read.fields)
         if self.batched:
             yield self._batch(stored)
             return
@@ -64,14 +64,17 @@ class RowProcessor:
             else:
                 yield item
 
-    def _mismatch(self, names: Iterable[str]) -> Exception:
-        found, declared = set(names), set(self.given.fields)
-        differences = ("has", found - declared), ("lacks", declared - found)
-        parts = [f"{verb} {sorted(map(str, some))}" for verb, some in differences if some]
-        return (ArgumentError if self.batched else ArgumentTypeError)(
-            f"what the transform gives differs from its schema: it {' and '.join(parts)}. "
-            "Declare each change in edit_fields, removed_fields or selected_fields"
-        )
+    def _check_names(self, names: Iterable[str]) -> None:
+        """A transform need not drop the removed fields itself."""
+        found, declared = set(names), self.given.fields.keys()
+        extra, missing = found - declared - self.removed, declared - found
+        if extra or missing:
+            differences = ("has", extra), ("lacks", missing)
+            parts = [f"{verb} {sorted(map(str, some))}" for verb, some in differences if some]
+            raise (ArgumentError if self.batched else ArgumentTypeError)(
+                f"what the transform gives differs from its schema: it {' and '.join(parts)}. "
+                "Declare each change in edit_fields, removed_fields or selected_fields"
+            )
 
     def _transformed(self, rows: Decoded, func: Callable[[Any], Any]) -> Iterator[Item]:
         results: list[list[Any]] = []
@@ -88,13 +91,10 @@ class RowProcessor:
         if not hasattr(row, "keys"):
             raise ArgumentTypeError(f"the transform must return a dict, not {type(row).__name__}")
         names = self.given.fields
-        if row.keys() != names.keys() and (found := self._kept(row)) != names.keys():
-            raise self._mismatch(found)
+        if row.keys() != names.keys():
+            self._check_names(row)
         # A function may reuse its buffer.
         return [v.copy() if type(v) is np.ndarray else v for v in map(row.__getitem__, names)]
-
-    def _kept(self, names: Iterable[str]) -> set[str]:
-        return {name for name in names if name in self.given.fields or name not in self.removed}
 
     def _verbatim(self, results: list[list[Any]]) -> Iterator[Decoded]:
         if results:
@@ -113,8 +113,7 @@ class RowProcessor:
                         "a batch reader's transform must return a DataFrame, "
                         f"not {type(frame).__name__}"
                     )
-                if (found := self._kept(frame.columns)) != self.given.fields.keys():
-                    raise self._mismatch(found)
+                self._check_names(frame.columns)
                 columns = batches.columns_from(frame, self.given)
         except Exception as error:
             error.add_note(f"While reading row group {stored.group.number} of {stored.group.path}.")
