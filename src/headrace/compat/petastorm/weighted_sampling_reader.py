@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Self
+from contextlib import AbstractContextManager
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ __all__ = ["WeightedSamplingReader"]
 _DRAWS = 1024
 
 
-class WeightedSamplingReader:
+class WeightedSamplingReader(Iterator[Any], AbstractContextManager["WeightedSamplingReader"]):
     """Picks a reader at random for each item, and ends when the picked one has none left."""
 
     def __init__(
@@ -73,9 +74,6 @@ class WeightedSamplingReader:
 
         return go_back if len(marks) == len(self._readers) else None
 
-    def __iter__(self) -> Iterator[Any]:
-        return self
-
     def __next__(self) -> Any:
         pick = self._pick()
         item = next(self._readers[pick])
@@ -104,9 +102,6 @@ class WeightedSamplingReader:
     def join(self) -> None:
         for reader in self._readers:
             reader.join()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.stop()
