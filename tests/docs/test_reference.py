@@ -63,6 +63,8 @@ def test_every_other_module_is_private():
         if "._" not in name:
             held = vars(importlib.import_module(name))
             own = {key for key, value in held.items() if getattr(value, "__module__", "") == name}
+            if name.startswith("headrace.compat.") and "__all__" not in held:
+                own = {key for key, value in held.items() if callable(value)}
             if names := {*held.get("__all__", ()), *(key for key in own if key[0] != "_")}:
                 found[name.removeprefix("headrace.")] = names
     assert found == due

@@ -16,5 +16,5 @@ from headrace.compat.petastorm.transform import *
 from headrace.compat.petastorm.unischema import *
 from headrace.compat.petastorm.weighted_sampling_reader import *
 
-# Each submodule lists its own names. The submodules are left out, since `codecs` is one of them.
+# The submodules themselves are left out, since `codecs` is one of them.
 __all__ = sorted(name for name, value in vars().items() if callable(value))

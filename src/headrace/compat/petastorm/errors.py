@@ -1,9 +1,5 @@
 """petastorm's own errors."""
 
-from headrace.compat._reader.errors import (
-    DecodeFieldError,
-    NoDataAvailableError,
-    PetastormMetadataError,
-)
-
-__all__ = ["DecodeFieldError", "NoDataAvailableError", "PetastormMetadataError"]
+from headrace.compat._reader.errors import DecodeFieldError as DecodeFieldError
+from headrace.compat._reader.errors import NoDataAvailableError as NoDataAvailableError
+from headrace.compat._reader.errors import PetastormMetadataError as PetastormMetadataError

@@ -1,5 +1,3 @@
 """Windows of consecutive rows."""
 
-from headrace._schema.ngram import NGram
-
-__all__ = ["NGram"]
+from headrace._schema.ngram import NGram as NGram

@@ -1,15 +1,6 @@
 """Choosing row groups by stored indexes."""
 
-from headrace.compat._reader.selectors import (
-    IntersectIndexSelector,
-    RowGroupSelectorBase,
-    SingleIndexSelector,
-    UnionIndexSelector,
-)
-
-__all__ = [
-    "IntersectIndexSelector",
-    "RowGroupSelectorBase",
-    "SingleIndexSelector",
-    "UnionIndexSelector",
-]
+from headrace.compat._reader.selectors import IntersectIndexSelector as IntersectIndexSelector
+from headrace.compat._reader.selectors import RowGroupSelectorBase as RowGroupSelectorBase
+from headrace.compat._reader.selectors import SingleIndexSelector as SingleIndexSelector
+from headrace.compat._reader.selectors import UnionIndexSelector as UnionIndexSelector

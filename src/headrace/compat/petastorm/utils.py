@@ -1,5 +1,3 @@
 """Where petastorm keeps this error."""
 
-from headrace.compat._reader.errors import DecodeFieldError
-
-__all__ = ["DecodeFieldError"]
+from headrace.compat._reader.errors import DecodeFieldError as DecodeFieldError
