@@ -14,19 +14,19 @@ if TYPE_CHECKING:
 class Bridging(Handle):
     def to_tensorflow(self) -> Any:
         """A `tf.data.Dataset` of the same elements, with static shapes and cardinality."""
-        from headrace.bridges.tensorflow._datasets import to_tensorflow
+        from headrace.bridges.tensorflow._passes import to_tensorflow
 
         return to_tensorflow(self)
 
     def __tf_tracing_type__(self, context: Any) -> Any:
-        from headrace.bridges.tensorflow._datasets import ArgumentSpec
+        from headrace.bridges.tensorflow._passes import ArgumentSpec
 
         return ArgumentSpec(self.to_tensorflow().element_spec)
 
     @staticmethod
     def from_tensorflow(tf_dataset: Any) -> Dataset:
         """The elements of a `tf.data.Dataset`, as NumPy values."""
-        from headrace.bridges.tensorflow._datasets import from_tensorflow
+        from headrace.bridges.tensorflow._source import from_tensorflow
 
         return from_tensorflow(tf_dataset)
 

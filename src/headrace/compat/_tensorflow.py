@@ -26,7 +26,7 @@ class _TensorLayout:
     """The tensors that a reader's schema promises."""
 
     def __init__(self, reader: Any) -> None:
-        from headrace.bridges.tensorflow._declared import fitted
+        from headrace.bridges.tensorflow._readers import fitted
 
         self._fitted, self._batched = fitted, reader.batched_output
         self._undecoded = getattr(reader, "_undecoded", False)
@@ -83,7 +83,7 @@ def tf_tensors(reader: Any, shuffling_queue_capacity: int = 0, min_after_dequeue
     An NGram gives a dict of them by offset. With a capacity, each item is drawn from a pool of
     that many. The pool needs no queue runners, and the end is an `OutOfRangeError`.
     """
-    from headrace.bridges.tensorflow._declared import is_eager, pulled
+    from headrace.bridges.tensorflow._readers import is_eager, pulled
 
     capacity = checks.at_least(0)("shuffling_queue_capacity", shuffling_queue_capacity)
     kept = checks.at_least(0)("min_after_dequeue", min_after_dequeue)
@@ -179,11 +179,12 @@ def _reset(reader: Any) -> None:
 
 def reader_dataset(reader: Any, on_exhausted: Callable[[Any], None]) -> Any:
     """`on_exhausted` is called for a pass that finds the reader at its end."""
-    from headrace.bridges.tensorflow._counting import counted
+    from headrace.bridges.tensorflow._readers import counted
 
     layout = _TensorLayout(reader)
     passes = _DatasetPasses(reader, layout, on_exhausted)
-    return counted(dataset_of(FromReader(passes.items, layout.spec)).to_tensorflow(), passes)
+    crossed = dataset_of(FromReader(passes.items, layout.spec)).to_tensorflow()
+    return counted(crossed, passes.settler)
 
 
 def make_petastorm_dataset(reader: Any) -> Any:

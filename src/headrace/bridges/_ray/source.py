@@ -10,7 +10,7 @@ from uuid import UUID, uuid4
 
 import ray
 
-from headrace._core import specs
+from headrace._core import nests, specs
 from headrace._core.blocks import Item
 from headrace._core.errors import ArgumentError, ArgumentTypeError, SpecError
 from headrace._core.specs import Spec
@@ -22,22 +22,12 @@ from headrace._plan.node import Node, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._plan.traits import Resume, Traits
-from headrace.bridges._ray.tables import blocks_of, columns_in, layout_of
-
-
-class _Held:
-    """Keeps a plan from printing or comparing a Ray dataset, which could run it."""
-
-    def __init__(self, data: Any) -> None:
-        self.data = data
-
-    def __repr__(self) -> str:
-        return f"ray.data.{type(self.data).__name__}"
+from headrace.bridges._ray.tables import blocks_of, layout_of
 
 
 @operator("from_ray", stored=False)
 class FromRay(Node):
-    held: _Held
+    data: Any
     identity: UUID = field(default_factory=uuid4)
     """What it holds cannot be seen, so no snapshot is taken for its own."""
 
@@ -46,14 +36,14 @@ class FromRay(Node):
 
     def traits(self) -> Traits:
         """Ray does not promise the same order twice, nor can its functions be looked into."""
-        shard = isinstance(self.held.data, ray.data.DataIterator)
+        shard = isinstance(self.data, ray.data.DataIterator)
         return Traits(Resume.NEVER, gives_nulls=True, sharded=shard)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         return numbered(self, self.annotate_errors(self._items(run)), at, demand)
 
     def _items(self, run: Run) -> Generator[Item, None, None]:
-        data = self.held.data
+        data = self.data
         if not ray.is_initialized():
             raise ArgumentError("from_ray needs a running Ray. Call ray.init first")
         if run.dry and not isinstance(data, ray.data.Dataset):
@@ -65,9 +55,9 @@ class FromRay(Node):
         with closing(iter(data.iter_batches(batch_size=None, batch_format="pyarrow"))) as tables:
             for table in filter(len, tables):
                 layout = layout or layout_of(table)
-                if set(table.column_names) != set(columns_in(layout)):
+                if set(table.column_names) != set(columns := nests.leaves(layout)):
                     raise SpecError(
-                        f"some blocks of the Ray dataset have the columns {columns_in(layout)} "
+                        f"some blocks of the Ray dataset have the columns {columns} "
                         f"and others {table.column_names}. Choose some with select_columns"
                     )
                 yield from blocks_of(table, layout)
@@ -79,4 +69,4 @@ def from_ray(ray_dataset: Any) -> Dataset:
             "ray_dataset must be a ray.data.Dataset or DataIterator, "
             f"not {type(ray_dataset).__name__}"
         )
-    return dataset_of(FromRay(_Held(ray_dataset)))
+    return dataset_of(FromRay(ray_dataset))

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections import namedtuple
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -22,6 +20,7 @@ from headrace._core import casts, nests, values
 from headrace._core.arrays import Array, objects
 from headrace._core.blocks import Block, Columns, Rows, joined
 from headrace._core.errors import SpecError
+from headrace._plan.stored.kinds import namedtuple_from
 
 _LAYOUT = b"headrace.layout.1"
 """In a schema's metadata: the nest that the columns came from, as JSON."""
@@ -40,7 +39,7 @@ def table_of(blocks: Sequence[Block]) -> Any:
     columns: dict[str, Any] = {}
 
     def describe(level: Sequence[Any], keys: tuple[Any, ...]) -> Any:
-        """Adds the columns under one part of the elements, and gives that part's layout."""
+        """Adds the columns under one part of the elements, and gives that part's JSON form."""
         name = ".".join(map(str, keys)) if keys else "item"
         first = next((part for part in level if part is not None), None)
         if isinstance(first, tuple | dict) and first:
@@ -107,41 +106,30 @@ def _from_rows(rows: Sequence[Any], name: str) -> Any:
 
 
 def layout_of(table: Any) -> Any:
-    """That which `table_of` noted, if the columns are still those. Otherwise, a dict."""
+    """A nest of column names: that which `table_of` noted, if those are still the columns."""
     names = table.column_names
     if noted := (table.schema.metadata or {}).get(_LAYOUT):
-        layout = json.loads(noted)
-        if set(columns_in(layout)) == set(names):
+        layout = _nest(json.loads(noted))
+        if set(nests.leaves(layout)) == set(names):
             return layout
-    return ["dict", "dict", names, names]
+    return {name: name for name in names}
 
 
-def columns_in(layout: Any) -> list[str]:
-    if isinstance(layout, str):
-        return [layout]
-    return [name for part in layout[3] for name in columns_in(part)]
-
-
-@cache
-def _namedtuple(name: str, fields: tuple[str, ...]) -> Any:
-    return namedtuple(name, fields)
-
-
-def _nested(layout: Any, columns: dict[str, Any]) -> Any:
-    if isinstance(layout, str):
-        return columns[layout]
-    kind, name, labels, inner = layout
-    parts = [_nested(part, columns) for part in inner]
+def _nest(form: Any) -> Any:
+    if isinstance(form, str):
+        return form
+    kind, name, labels, inner = form
+    parts = tuple(map(_nest, inner))
     if kind == "dict":
         return dict(zip(labels, parts, strict=True))
-    return tuple(parts) if kind == "tuple" else _namedtuple(name, tuple(labels))(*parts)
+    return parts if kind == "tuple" else namedtuple_from([__name__, name, *labels])._make(parts)
 
 
 def blocks_of(table: Any, layout: Any) -> Iterator[Block]:
     """Marked as shared, since their memory is that of Ray's object store."""
     for batch in table.to_batches():
         if size := batch.num_rows:
-            data = _nested(layout, {name: _column(batch[name]) for name in table.column_names})
+            data = nests.map_leaves(_column, nests.map_leaves(batch.column, layout))
             if all(isinstance(leaf, np.ndarray) for leaf in nests.leaves(data)):
                 yield Columns(data, size, shared=True)
             else:

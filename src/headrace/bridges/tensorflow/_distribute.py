@@ -17,8 +17,8 @@ from headrace._core.errors import ArgumentError, ArgumentTypeError, SpecError
 from headrace._plan.handle import Handle, node_of
 from headrace.bridges._fit import Fit, map_with_paths
 from headrace.bridges._moving import Move, MovedIterator, OnDevices, indivisible
-from headrace.bridges.tensorflow._datasets import to_tensorflow
 from headrace.bridges.tensorflow._ops import local_cpu
+from headrace.bridges.tensorflow._passes import to_tensorflow
 from headrace.bridges.tensorflow._types import sanitize, tf_composite
 
 
@@ -153,17 +153,13 @@ def _copied(leaf: Any, dtype: Any, device: str | None) -> Any:
         if spec.device_type != "CPU":
             device = spec.replace(device_type="CPU", device_index=0).to_string()
     if not composite:
-        return _tensor(leaf, dtype, device)
+        array = np.asarray(leaf, dtype.as_numpy_dtype)
+        with tf.device(local_cpu()):
+            tensor = tf.constant(encoded(array) if dtype == tf.string else array, dtype)
+        with tf.device(device):
+            return tf.identity(tensor)
     parts = [
         _copied(c, dtype if c is leaf.values else tf.int64, device) for c in leaf._components()
     ]
     with tf.device(device):
         return tf_composite(leaf._spec(), parts)
-
-
-def _tensor(value: Any, dtype: Any, device: str | None) -> Any:
-    array = np.asarray(value, dtype.as_numpy_dtype)
-    with tf.device(local_cpu()):
-        tensor = tf.constant(encoded(array) if dtype == tf.string else array, dtype)
-    with tf.device(device):
-        return tf.identity(tensor)

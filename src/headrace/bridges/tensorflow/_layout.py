@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -130,14 +130,12 @@ class Layout:
         except SpecError:
             _refuse_missing(partial(_samples, node))
             raise
-        self._leaves = list(_leaves(self._fit.spec, ""))
-        if not self._leaves:
+        self._parts = _parts("", self._fit.spec, _paths_of_times(node, self._fit))
+        if not self._parts:
             raise SpecError("the elements hold no value, so they make no tensor")
-        times = _paths_of_times(node, self._fit)
-        self._parts = [part for leaf in self._leaves for part in _parts(*leaf, times)]
         self.single = sum(part.usual_bytes() for part in self._parts) >= LARGE_BYTES
-        kept = (part.dtype for part in self._parts if part.dtype != specs.string)
-        self._unchanged = self.single and [*kept] == [spec.dtype for _, spec in self._leaves]
+        kept = [part.dtype for part in self._parts if part.dtype != specs.string]
+        self._unchanged = self.single and kept == [s.dtype for s in nests.leaves(self._fit.spec)]
 
     def wires(self) -> list[Any]:
         """The specs of what `pack` gives."""
@@ -219,15 +217,6 @@ def _split(column: Column) -> list[Column]:
     return [part for component in components for part in _split(component)]
 
 
-def _leaves(nest: Any, path: str) -> Iterator[tuple[str, Any]]:
-    if nest is None:
-        raise missing(path)
-    if not nests.is_nest(nest):
-        yield path, nest
-    for key, at in nests.paths_of(nest, path):
-        yield from _leaves(nest[key], at)
-
-
 def _refuse_missing(elements: Callable[[], list[Any]]) -> None:
     """A None is the likelier cause of a `SpecError`, and has an error of its own."""
     with suppress(SpecError):
@@ -236,6 +225,11 @@ def _refuse_missing(elements: Callable[[], list[Any]]) -> None:
 
 
 def _parts(path: str, spec: Any, times: set[str]) -> list[_Part]:
+    if spec is None:
+        raise missing(path)
+    if nests.is_nest(spec):
+        fields = nests.paths_of(spec, path)
+        return [part for key, at in fields for part in _parts(at, spec[key], times)]
     if isinstance(spec, TensorSpec):
         dtype = _INT64 if path in times else crossing_dtype(spec.dtype, path)
         return [_Part(path, spec.shape, dtype)]

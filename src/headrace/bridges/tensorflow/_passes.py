@@ -1,4 +1,4 @@
-"""The Python end of a `tf.data.Dataset`: what its ops call to open, read and close a pass."""
+"""`to_tensorflow`, and what its ops call to open, read and close a pass."""
 
 from __future__ import annotations
 
@@ -19,19 +19,22 @@ from headrace._core.errors import HeadraceError, StateError
 from headrace._ops.parallel import TaskSizer
 from headrace._plan.cursor import Cursor
 from headrace._plan.epochs import next_run
-from headrace._plan.node import Node
+from headrace._plan.handle import Handle
+from headrace._plan.node import UNKNOWN, Node
 from headrace._plan.protocol import ALL
 from headrace._plan.run import Run
-from headrace.bridges.tensorflow._errors import with_printable_errors
+from headrace._plan.walks import shown_length
+from headrace.bridges.tensorflow._errors import BridgedDataset, with_printable_errors
 from headrace.bridges.tensorflow._layout import LARGE_BYTES, Layout
-from headrace.bridges.tensorflow._stages import flat_mapped, mapped
+from headrace.bridges.tensorflow._ops import local_cpu
+from headrace.bridges.tensorflow._stages import flat_mapped, mapped, plain
 
 # Long enough to hide the call from TensorFlow, and so how far a user's function runs ahead.
 _BLOCK_SECONDS = 0.01
 
 Pack = list[Array] | Failure
 
-_plans: dict[int, tuple[Node, Layout]] = {}
+_starts: dict[int, Callable[[], Any]] = {}
 _passes: dict[int, Generator[Pack, None, None]] = {}
 
 
@@ -44,22 +47,22 @@ def watched(number: int, then: Callable[[int], object]) -> Any:
     return tf.experimental.dlpack.from_dlpack(cell.__dlpack__())
 
 
-def register(node: Node, layout: Layout) -> Any:
-    """A tensor that names the plan, which is kept for as long as TensorFlow keeps that tensor.
+def _register(start: Callable[[], Any]) -> Any:
+    """A tensor that names `start`, which is kept for as long as TensorFlow keeps that tensor.
 
     No Python object lives long enough: a dataset that a `tf.function` returns has no reference
     to the one it was made from."""
     # Random, so that a graph that was sent to another process finds no other plan there.
     key = secrets.randbits(63)
-    _plans[key] = node, layout
+    _starts[key] = start
     with tf.init_scope():
         if tf.executing_eagerly():
-            return watched(key, _plans.pop)
-        weakref.finalize(tf.compat.v1.get_default_graph(), _plans.pop, key)
+            return watched(key, _starts.pop)
+        weakref.finalize(tf.compat.v1.get_default_graph(), _starts.pop, key)
         return np.array([key], np.int64)
 
 
-class Callback(script_ops.EagerFunc):  # type: ignore[misc]
+class _Callback(script_ops.EagerFunc):  # type: ignore[misc]
     """A function that ops call by its token, and whose results TensorFlow takes as they are.
 
     `tf.numpy_function` and `tf.py_function` forget theirs when the Python side of its graph is
@@ -72,35 +75,71 @@ class Callback(script_ops.EagerFunc):  # type: ignore[misc]
         return self._fn(*arguments)
 
 
-def generated(key: Any, start: Callback, step: Callable[[Any], Any]) -> Any:
-    """What `step` gives at each call, for the `watched` tensor that `start(key)` gave the pass.
+def generated(start: Callable[[], Any], step: Callable[[Any], Any]) -> Any:
+    """What `step` gives at each call, for the `watched` tensor that `start` gave the pass.
 
     TensorFlow's own generator wakes a thread for each element, and has the whole process give
     freed memory back at once, which slows the readers."""
 
     def steps(key: Any) -> Any:
-        [tensor] = tf.raw_ops.EagerPyFunc(input=[key], token=start.token, Tout=[tf.int64])
+        [tensor] = tf.raw_ops.EagerPyFunc(input=[key], token=_open_pass.token, Tout=[tf.int64])
         elements = mapped(tf.data.Dataset.from_tensors(tensor).repeat(), step, may_end=True)
         # A checkpoint cannot hold this, so it is refused. It would otherwise restart the pass.
         return elements.apply(testing.non_serializable())
 
-    return flat_mapped(mapped(tf.data.Dataset.from_tensors(key), steps), lambda steps: steps)
+    keys = tf.data.Dataset.from_tensors(_register(start))
+    return flat_mapped(mapped(keys, steps), lambda steps: steps)
 
 
-@Callback
-def open_pass(key: Any) -> Any:
-    if (plan := _plans.get(key.numpy().item())) is None:
+@_Callback
+def _open_pass(key: Any) -> Any:
+    if (start := _starts.get(key.numpy().item())) is None:
         raise StateError(
             "a dataset from to_tensorflow can be read only in the process that made it"
         )
-    number = secrets.randbits(63)
-    _passes[number] = _packs(*plan, next_run(plan[0]))
-    return watched(number, lambda number: _passes.pop(number).close())
+    return start()
 
 
-@Callback
+@plain
+def to_tensorflow(dataset: Handle) -> Any:
+    node = dataset._node
+    with tf.init_scope():  # Learning the spec may run the user's functions, which are eager.
+        layout = Layout(node)
+    wires = layout.wires()
+
+    def start() -> Any:
+        number = secrets.randbits(63)
+        _passes[number] = _packs(node, layout, next_run(node))
+        return watched(number, lambda number: _passes.pop(number).close())
+
+    def read(number: Any) -> Any:
+        token, dtypes = _read_pass.token, [wire.dtype for wire in wires]
+        tensors = tf.raw_ops.PyFunc(input=[number], token=token, Tout=dtypes)
+        for tensor, wire in zip(tensors, wires, strict=True):
+            tensor.set_shape(wire.shape)
+        return tuple(tensors)
+
+    with tf.device(local_cpu()):
+        elements = layout.unpacked(generated(start, read))
+        if (size := shown_length(node)) != UNKNOWN:
+            # A pass that errors have left short fails the assertion at every later call, so that
+            # TensorFlow's `ignore_errors` would never end. `zip` ends after the first.
+            counted = elements.apply(tf.data.experimental.assert_cardinality(size))
+            elements = tf.data.Dataset.zip(counted)
+        return BridgedDataset(elements)
+
+
+class ArgumentSpec(tf.data.DatasetSpec):  # type: ignore[misc]
+    """Has a `tf.function` take a dataset as what `to_tensorflow` gives. It would otherwise loop
+    over the dataset while it is traced, and keep that one pass."""
+
+    def _to_components(self, value: Any) -> Any:
+        return super()._to_components(to_tensorflow(value) if isinstance(value, Handle) else value)
+
+
+@_Callback
 @with_printable_errors
-def read_pass(number: Array) -> list[Array]:
+def _read_pass(number: Array) -> list[Array]:
     """TensorFlow takes `StopIteration` for the end, and goes on after any other error."""
     pack = next(_passes[number.item()])
     if isinstance(pack, Failure):

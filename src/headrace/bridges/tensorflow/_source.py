@@ -1,4 +1,4 @@
-"""A `tf.data.Dataset` as the source of a plan."""
+"""`from_tensorflow`: a `tf.data.Dataset` as the source of a plan."""
 
 from __future__ import annotations
 
@@ -17,8 +17,10 @@ import tensorflow as tf
 
 from headrace._core import nests, specs, values
 from headrace._core.blocks import Columns, Failure, Item, Rows
-from headrace._core.errors import ArgumentTypeError, SpecError, StateError
+from headrace._core.errors import ArgumentError, ArgumentTypeError, SpecError, StateError
 from headrace._core.specs import Spec, TensorSpec
+from headrace._dataset import Dataset
+from headrace._dataset.base import dataset_of
 from headrace._plan.cursor import dropping
 from headrace._plan.node import Node, operator
 from headrace._plan.protocol import Chunks, Demand, Position
@@ -178,3 +180,15 @@ class FromTensorFlow(Node):
         """A checksum of the files' sizes and times, if there are any files."""
         files = self.held.survey.files
         return [zlib.crc32(repr(stamps_of(files)).encode())] if files else []
+
+
+def from_tensorflow(tf_dataset: Any) -> Dataset:
+    if not isinstance(tf_dataset, tf.data.Dataset):
+        raise ArgumentTypeError(
+            f"tf_dataset must be a tf.data.Dataset, not {type(tf_dataset).__name__}"
+        )
+    if not tf.executing_eagerly():
+        raise ArgumentError(
+            "from_tensorflow needs eager execution. Call it outside tf.function and graph mode"
+        )
+    return dataset_of(FromTensorFlow(TensorFlowDataset(tf_dataset)))

@@ -1,4 +1,4 @@
-"""Values whose tensors were declared beforehand, and a graph's op that asks Python for them."""
+"""For the readers of `compat`, whose tensors are declared and whose position is their own."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ from headrace._core import casts, nests, specs
 from headrace._core.arrays import Array, encoded
 from headrace._core.errors import SpecError
 from headrace._core.specs import Spec, TensorSpec
-from headrace.bridges.tensorflow._errors import with_printable_errors
+from headrace.bridges.tensorflow._errors import BridgedDataset, with_printable_errors
+from headrace.bridges.tensorflow._ops import local_cpu
+from headrace.bridges.tensorflow._passes import generated, watched
+from headrace.bridges.tensorflow._stages import mapped, plain
 from headrace.bridges.tensorflow._types import as_array, missing, sanitized
 
 
@@ -22,8 +25,8 @@ def fitted(value: Any, spec: TensorSpec, path: str, axes: int = 0) -> Array:
     """`value` as TensorFlow gets it. Past its leading `axes`, it must fit `spec`.
 
     A number is cast to the declared dtype, unless that would change an integer or overflow."""
-    plain = isinstance(value, int | float | list) or hasattr(value, "__array__")
-    array = np.asarray(value) if plain and not isinstance(value, str | bytes) else as_array(value)
+    numeric = isinstance(value, int | float | list) or hasattr(value, "__array__")
+    array = np.asarray(value) if numeric and not isinstance(value, str | bytes) else as_array(value)
     if array.dtype == specs.string != spec.dtype:
         if any(cell is None for cell in array.flat):
             raise missing(path)
@@ -64,3 +67,25 @@ def pulled(pull: Callable[[], Any], spec: Spec) -> Any:
     for tensor, leaf in zip(tensors, leaves, strict=True):
         tensor.set_shape(leaf.shape)
     return nests.with_leaves(spec, tensors)
+
+
+@plain
+def counted(dataset: Any, settler: Callable[[], Callable[[int], None]]) -> Any:
+    """The same elements. `settler` is called after a pass's first element. What it gives is told at
+    the end how many TensorFlow took, whatever was read ahead. An error counts as one.
+
+    A call into Python for each element would cost thirty times as much as the element. So an op
+    adds to a number in NumPy's memory, which is read when the pass is closed."""
+
+    def start() -> Any:
+        settle = settler()
+        return watched(0, lambda count: count and settle(count))
+
+    def add_one(count: Any) -> Any:
+        return tf.raw_ops.InplaceAdd(x=count, i=np.zeros(1, np.int32), v=np.ones(1, np.int64))
+
+    with tf.device(local_cpu()):
+        steps = generated(start, add_one)
+        elements = mapped(tf.data.Dataset.zip(dataset, steps), lambda element, _: element)
+        # A `batch` straight after a map would be fused with it, and read ahead on threads.
+        return BridgedDataset(tf.data.Dataset.zip(elements))
