@@ -32,9 +32,9 @@ class Bridging(Handle):
 
     def to_keras(self) -> Any:
         """What `model.fit`, `evaluate` and `predict` take, on any Keras backend."""
-        from headrace.bridges._keras import to_keras
+        from headrace.bridges._keras import KerasDataset
 
-        return to_keras(self)
+        return KerasDataset(self)
 
     def to_torch(self, replicated: bool = False) -> Any:
         """An `IterableDataset` of tensors, for use as it is or in a `DataLoader`.
@@ -73,9 +73,9 @@ class Bridging(Handle):
 
     def to_jax(self, sharding: Any = None) -> Any:
         """An iterable of `jax.Array`s, which moves the next batch while this one is in use."""
-        from headrace.bridges._jax import to_jax
+        from headrace.bridges._jax import JaxDataset
 
-        return to_jax(self, sharding)
+        return JaxDataset(self, sharding)
 
     def to_ray(self, partitions: int | None = None, *, epoch: int | None = None) -> Any:
         """A Ray Data dataset of the same rows, with a read task for each of `partitions`.

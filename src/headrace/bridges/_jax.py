@@ -18,8 +18,9 @@ from headrace._core.tensors import on_host
 from headrace._core.values import Optional
 from headrace._ops import foreign
 from headrace._plan.handle import Handle
+from headrace._plan.iterator import DatasetIterator
 from headrace.bridges._fit import narrowed, ragged_refusal
-from headrace.bridges._moving import Move, OnDevices, indivisible
+from headrace.bridges._moving import OnDevices, indivisible
 
 with needing("jax", "to_jax"):
     import jax
@@ -51,16 +52,14 @@ class JaxDataset(OnDevices):
         super().__init__(dataset)
         self._sharding = _checked(sharding)
 
-    def _mover(self) -> Move:
+    def iterator(self, epoch: int | None = None) -> DatasetIterator:
         # JAX keeps these two settings for each thread.
-        return partial(self._move, jax.config.jax_enable_x64, jax.config.jax_default_device)
+        move = partial(self._move, jax.config.jax_enable_x64, jax.config.jax_default_device)
+        return self._moved(move, epoch)
 
     def _move(self, x64: bool, device: Any, element: Any) -> Any:
         with _enable_x64(x64), jax.default_device(device):
             return _put(element, self._sharding, "")
-
-
-to_jax = JaxDataset
 
 
 def _checked(sharding: Any) -> Any:

@@ -50,34 +50,24 @@ class _Moved(Stage):
             return Failure(error)
 
 
-class MovedIterator(DatasetIterator):
-    def __init__(self, owner: OnDevices, epoch: int | None) -> None:
-        self._owner = owner
-        node = Prefetch(_Moved(owner._node, owner._mover()), _AHEAD)
-        super().__init__(node, wrap(node).iterator(epoch)._run)
-
-    @property
-    def element_spec(self) -> Any:
-        return self._owner.element_spec
-
-
 class OnDevices(ABC):
     """A dataset's elements on devices. Each `iter` is the next epoch."""
 
     def __init__(self, dataset: Handle) -> None:
         self._node = dataset._node
 
-    @abstractmethod
-    def _mover(self) -> Move:
-        """Called on the consumer's thread, for each epoch. What it gives runs on another."""
-
     @property
     def element_spec(self) -> Any:
         return self._node.spec(guess=True)
 
+    @abstractmethod
     def iterator(self, epoch: int | None = None) -> DatasetIterator:
         """The next epoch, as `iter` gives; or the one named, which leaves the count as it is."""
-        return MovedIterator(self, epoch)
+
+    def _moved(self, move: Move, epoch: int | None) -> DatasetIterator:
+        """`move` runs on another thread than the consumer's."""
+        made: DatasetIterator = wrap(Prefetch(_Moved(self._node, move), _AHEAD)).iterator(epoch)
+        return made
 
     def __iter__(self) -> DatasetIterator:
         return self.iterator()

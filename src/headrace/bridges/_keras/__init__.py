@@ -12,6 +12,6 @@ if tuple(map(int, keras.__version__.split(".")[:2])) < (3, 12):
         name="keras",
     )
 
-from headrace.bridges._keras.hooks import to_keras
+from headrace.bridges._keras.hooks import KerasDataset
 
-__all__ = ["to_keras"]
+__all__ = ["KerasDataset"]

@@ -49,8 +49,6 @@ class KerasDataset:
         return f"<for Keras: {self._dataset!r}>"
 
 
-to_keras = KerasDataset
-
 _latest: ContextVar[weakref.ref[Epochs] | None] = ContextVar("latest", default=None)
 """Those of this thread's newest `EpochIterator`. `fit` makes it just before it begins."""
 _keras_init = EpochIterator.__init__

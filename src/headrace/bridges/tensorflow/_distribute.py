@@ -15,8 +15,9 @@ from headrace._core.blocks import Rows
 from headrace._core.composite import Composite
 from headrace._core.errors import ArgumentError, ArgumentTypeError, SpecError
 from headrace._plan.handle import Handle, node_of
+from headrace._plan.iterator import DatasetIterator
 from headrace.bridges._fit import Fit, map_with_paths
-from headrace.bridges._moving import Move, MovedIterator, OnDevices, indivisible
+from headrace.bridges._moving import OnDevices, indivisible
 from headrace.bridges.tensorflow._ops import local_cpu
 from headrace.bridges.tensorflow._passes import to_tensorflow
 from headrace.bridges.tensorflow._types import sanitize, tf_composite
@@ -62,10 +63,10 @@ class DistributedDataset(OnDevices):
         """Fits every element, so that as an `input_signature` it has a step traced once."""
         return self._spec
 
-    def iterator(self, epoch: int | None = None) -> MovedIterator:
+    def iterator(self, epoch: int | None = None) -> DatasetIterator:
         """The next epoch, as `iter` gives; or the one named, which leaves the count as it is."""
         _require_eager()
-        return _Iterator(self, epoch)
+        return _Iterator(self._moved(self._move, epoch), self._spec)
 
     def _replica_spec(self, spec: Any, path: str) -> Any:
         if self._count == 1:
@@ -85,9 +86,6 @@ class DistributedDataset(OnDevices):
         if shape[0] is not None and shape[0] % self._count:
             raise indivisible(path, shape[0], self._count, "replicas")
         return shape[0] and shape[0] // self._count
-
-    def _mover(self) -> Move:
-        return self._move
 
     def _move(self, element: Any) -> Any:
         plain = sanitize(element)
@@ -110,7 +108,15 @@ class DistributedDataset(OnDevices):
         return nests.combine(per_replica, [self._whole, plain])
 
 
-class _Iterator(MovedIterator):
+class _Iterator(DatasetIterator):
+    def __init__(self, plain: DatasetIterator, spec: Any) -> None:
+        super().__init__(plain._node, plain._run)
+        self._spec = spec
+
+    @property
+    def element_spec(self) -> Any:
+        return self._spec
+
     def __iter__(self) -> Iterator[Any]:
         _require_eager()
         return self
