@@ -95,7 +95,8 @@ def _carbon() -> Seeds:
         yield _seed(b"".join(prefixed(strings, width)), 0, 4, number, 38, 3)
     yield _seed(struct.pack("<7i", 0, 4, 9, 12, 2, -1, 0), 1, 3, 80)
     yield _seed(b"".join(n.to_bytes(9, signed=True) for n in (0, -1, 10**19)), 2, 0, 8, 20)
-    yield _seed(b"\x0e" + b"".join(key.to_bytes(3) for key in (1, 2, 3, 2)), 3, 3, 1)
+    keys = b"".join(key.to_bytes(3) for key in (1, 2, 3, 2))
+    yield _seed(struct.pack("<4i", 0, 1, 2, 3) + keys, 3, 4)
     yield _seed(shorts([0, 3, 0, 4]), 4, 7)
     yield _seed((8).to_bytes(4) + shorts([5, 0, 3, 4, 1]), 5, 6)
 

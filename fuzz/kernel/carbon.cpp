@@ -1,4 +1,4 @@
-// The parts of a CarbonData page, in buffers of the least size that the bindings accept.
+// The parts of a CarbonData page, in buffers of the least size that the kernels accept.
 #include <cstring>
 #include <memory>
 #include <string>
@@ -10,21 +10,30 @@
 namespace {
 
 using namespace headrace::carbon;
-using Indexes = std::vector<std::int32_t>;
-__extension__ using Wide = __int128;
+using Numbers = std::vector<std::int32_t>;
+
+template <class Error = PageError>
+bool passes(auto&& call) {
+  try {
+    call();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 struct Flags : std::span<bool> {
   explicit Flags(std::size_t count) : std::span<bool>(new bool[count](), count), held(data()) {}
   std::unique_ptr<bool[]> held;
 };
 
-Indexes indexes_in(Bytes bytes, std::size_t most) {
-  Indexes indexes(std::min(bytes.size() / 4, most));
+Numbers indexes_in(Bytes bytes, std::size_t most) {
+  Numbers indexes(std::min(bytes.size() / 4, most));
   for (std::size_t i = 0; i < indexes.size(); ++i) std::memcpy(&indexes[i], &bytes[4 * i], 4);
   return indexes;
 }
 
-void check_digits(const Buffer& decimals, unsigned precision) {
+void check_precision(const Buffer& decimals, unsigned precision) {
   for (std::size_t at = 0; at < decimals.size(); at += kDecimalBytes) {
     Wide value;
     std::memcpy(&value, &decimals[at], sizeof value);
@@ -36,16 +45,16 @@ void check_digits(const Buffer& decimals, unsigned precision) {
 void check_strings(Bytes page, std::size_t count, Input& input) {
   const auto width = input.one_of<std::size_t>({2, 4});
   if (count * width > page.size()) return;
-  Indexes bounds(count + 1);
+  Numbers bounds(count + 1);
   const Flags nulls(count);
   Buffer text(page.size() - count * width + kSlack);
-  if (split(page, width, bounds.data(), nulls, text.data())) return;
+  if (!passes([&] { split(page, width, bounds, nulls, text); })) return;
   text = copy_of(Bytes(text).first(static_cast<std::size_t>(bounds.back())));
   const auto string = [&](std::size_t i) {
     return std::string(text.begin() + bounds[i], text.begin() + bounds[i + 1]);
   };
   std::string stored, reversed;
-  Indexes picks{-1};
+  Numbers picks{-1};
   for (std::size_t i = 0; i < count; ++i) {
     const std::string value = nulls[i] ? "@NU#LL$!" + string(i) : string(i);
     for (std::size_t k = width; k-- > 0;) stored += static_cast<char>(value.size() >> 8 * k);
@@ -55,27 +64,32 @@ void check_strings(Bytes page, std::size_t count, Input& input) {
   }
   CHECK(stored == text_of(page));
 
-  Indexes out_bounds(picks.size() + 1);
+  Numbers out_bounds(picks.size() + 1);
   Buffer out(text.size() + kSlack), decimals(count * kDecimalBytes);
-  CHECK(measure(bounds, picks, out_bounds.data()) == std::ssize(text));
-  CHECK(gather(text, bounds, picks, out) && text_of(out).starts_with(reversed));
+  CHECK(measure(bounds, picks, out_bounds) == std::ssize(text));
+  gather(text, bounds, picks, out);
+  CHECK(text_of(out).starts_with(reversed));
   const auto precision = static_cast<unsigned>(input.byte() % (kMostDigits + 1));
   const auto scale = static_cast<unsigned>(input.byte());
-  if (!tagged_decimals(text, bounds.data(), precision, scale, nulls, decimals.data())) {
-    check_digits(decimals, precision);
+  if (passes([&] { tagged_decimals(text, bounds, precision, scale, nulls, decimals); })) {
+    check_precision(decimals, precision);
   }
 }
 
 // With bounds and picks that `split` would never give.
 void check_any_bounds(Bytes page, std::size_t count, Input& input) {
-  const Indexes bounds = indexes_in(page, count + 1);
+  const Numbers bounds = indexes_in(page, count + 1);
   if (bounds.empty()) return;
-  const Indexes picks = indexes_in(page.subspan(4 * bounds.size()), 16);
-  Indexes out_bounds(picks.size() + 1);
+  const Numbers picks = indexes_in(page.subspan(4 * bounds.size()), 16);
+  Numbers out_bounds(picks.size() + 1);
   Buffer out(input.byte()), decimals((bounds.size() - 1) * kDecimalBytes);
-  const std::int64_t total = measure(bounds, picks, out_bounds.data());
-  CHECK(!gather(page, bounds, picks, out) || (total >= 0 && total <= std::ssize(out)));
-  tagged_decimals(page, bounds.data(), kMostDigits, 0, Flags(bounds.size() - 1), decimals.data());
+  std::int64_t total = -1;
+  passes<std::out_of_range>([&] { total = measure(bounds, picks, out_bounds); });
+  if (passes<std::out_of_range>([&] { gather(page, bounds, picks, out); })) {
+    CHECK(total >= 0 && total <= std::ssize(out));
+  }
+  const Flags nulls(bounds.size() - 1);
+  passes([&] { tagged_decimals(page, bounds, kMostDigits, 0, nulls, decimals); });
 }
 
 void check_numbers(Bytes page, std::size_t, Input& input) {
@@ -83,8 +97,8 @@ void check_numbers(Bytes page, std::size_t, Input& input) {
   const auto precision = static_cast<unsigned>(input.byte() % (kMostDigits + 1));
   const Buffer whole = copy_of(page.first(count * width));
   Buffer out(count * kDecimalBytes);
-  if (!fixed_decimals(whole.data(), width, precision, Flags(count), out.data())) {
-    check_digits(out, precision);
+  if (passes([&] { fixed_decimals(whole, width, precision, Flags(count), out); })) {
+    check_precision(out, precision);
     for (std::size_t i = 0; i < count; ++i) {
       for (std::size_t k = 0; k < kDecimalBytes; ++k) {
         const int wanted = k < width ? whole[(i + 1) * width - 1 - k] : 255 * (whole[i * width] >> 7);
@@ -92,8 +106,8 @@ void check_numbers(Bytes page, std::size_t, Input& input) {
       }
     }
   }
-  Indexes wide(page.size() / 3);
-  widen_triples(copy_of(page.first(3 * wide.size())), wide.data());
+  Numbers wide(page.size() / 3);
+  widen_triples(copy_of(page.first(3 * wide.size())), wide);
   for (std::size_t i = 0; i < wide.size(); ++i) {
     const std::uint8_t* const at = &page[3 * i];
     CHECK(wide[i] == static_cast<std::int8_t>(at[0]) * 65536 + at[1] * 256 + at[2]);
@@ -101,32 +115,29 @@ void check_numbers(Bytes page, std::size_t, Input& input) {
   CHECK(is_ascii(page) == std::all_of(page.begin(), page.end(), [](int c) { return c < 128; }));
 }
 
-void check_dictionary(Bytes page, std::size_t count, Input& input) {
-  const Buffer bitmap = copy_of(page.first(std::min(input.byte(), page.size())));
-  const Flags nulls(count);
-  if (count != 0) nulls[input.byte() % count] = true;
-  Indexes table(8 * bitmap.size()), picks((page.size() - bitmap.size()) / 3);
-  if (!number_entries(bitmap, nulls, table.data())) return;
-  if (look_up(copy_of(page.last(3 * picks.size())), table, picks.data())) return;
-  for (const std::int32_t pick : picks) {
-    const auto entry = static_cast<std::size_t>(pick);
-    CHECK(pick == -1 || (entry < count && !nulls[entry]));
+void check_dictionary(Bytes page, std::size_t count, Input&) {
+  const Numbers table = indexes_in(page, count);
+  Numbers picks((page.size() - 4 * table.size()) / 3);
+  const Buffer keys = copy_of(page.last(3 * picks.size()));
+  if (!passes([&] { look_up(keys, table, picks); })) return;
+  for (std::size_t i = 0; i < picks.size(); ++i) {
+    CHECK(picks[i] >= -1 && picks[i] + 2 == table.at(big_endian<3>(&keys[3 * i])));
   }
 }
 
 void check_runs(Bytes page, std::size_t count, Input&) {
-  Indexes values(page.size() / kRunBytes), out(count, -1), wanted;
+  Numbers values(page.size() / kRunBytes), out(count, -1), wanted;
   for (std::size_t i = 0; i < values.size() && wanted.size() <= count; ++i) {
     values[i] = static_cast<std::int32_t>(i);
     wanted.insert(wanted.end(), big_endian<2>(&page[i * kRunBytes + 2]), values[i]);
   }
-  const Fault fault = expand_runs(copy_of(page.first(kRunBytes * values.size())).data(), values, out);
-  CHECK(fault ? wanted.size() != count : out == wanted);
+  const Buffer runs = copy_of(page.first(kRunBytes * values.size()));
+  CHECK(passes([&] { expand_runs(runs, values, out); }) ? out == wanted : wanted.size() != count);
 }
 
 void check_places(Bytes page, std::size_t count, Input&) {
-  Indexes places(count);
-  if (row_places(page, places)) return;
+  Numbers places(count);
+  if (!passes([&] { row_places(page, places); })) return;
   std::sort(places.begin(), places.end());
   for (std::size_t i = 0; i < count; ++i) CHECK(places[i] == static_cast<std::int32_t>(i));
 }

@@ -8,11 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from headrace._core.arrays import Array
-
-
-class PageError(Exception):
-    """A page cannot be decoded. The caller adds the page's column and offset."""
-
+from headrace._kernel.carbon import PageError
 
 Data = bytes | memoryview
 

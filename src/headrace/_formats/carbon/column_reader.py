@@ -16,7 +16,6 @@ from headrace._core.arrays import Array
 from headrace._core.buffers import flags_of
 from headrace._formats.arrow import flag_array
 from headrace._formats.carbon import columns, strings
-from headrace._formats.carbon.codecs import PageError
 from headrace._formats.carbon.columns import CarbonColumn, CarbonType, Encoding
 from headrace._formats.carbon.numbers import read_numbers
 from headrace._formats.carbon.page import (
@@ -29,6 +28,7 @@ from headrace._formats.carbon.page import (
     codec_of,
 )
 from headrace._formats.columnar.thrift import Damage, field, items
+from headrace._kernel.carbon import PageError
 
 _BYTE_ARRAY = 15
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from headrace._core.arrays import Array
-from headrace._formats.carbon.codecs import PageError
 from headrace._formats.carbon.columns import NUMBERS, CarbonColumn, CarbonType, Encoding
-from headrace._formats.carbon.page import EncoderMeta, Page, allocate, arrow_array, check_fault
+from headrace._formats.carbon.page import EncoderMeta, Page, allocate, arrow_array
 from headrace._kernel import carbon as kernel
+from headrace._kernel.carbon import PageError
 
 DECIMAL_BYTES = 16
 
@@ -135,5 +135,5 @@ def _wide(column: CarbonColumn, page: Page, nulls: Array | None) -> Array:
     content = page.by_row(page.content(width).reshape(-1, width)).ravel()
     flags = np.zeros(page.count, bool) if nulls is None else nulls
     out = allocate(page.count * DECIMAL_BYTES, np.uint8)
-    check_fault(kernel.fixed_decimals(content, width, column.precision, flags, out))
+    kernel.fixed_decimals(content, width, column.precision, flags, out)
     return out

@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from headrace._core.arrays import Array
 from headrace._formats.carbon import codecs
-from headrace._formats.carbon.codecs import PageError
 from headrace._formats.carbon.columns import Encoding
 from headrace._formats.columnar.thrift import Struct, field, items
 from headrace._kernel import carbon as kernel
+from headrace._kernel.carbon import PageError
 
 # A page of a column, its children included, may always decode to `FREE_BYTES`, and beyond that to
 # `MOST_RATIO` times its stored size. Java's arrays and Arrow's offsets both end at `MOST_BYTES`.
@@ -93,12 +93,6 @@ def allocate(count: int, dtype: Any) -> Array:
     if count < _POOLED_COUNT:
         return np.empty(count, dtype)
     return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
-
-
-def check_fault(fault: str) -> None:
-    """Raises the error message that a kernel returned, unless it is empty."""
-    if fault:
-        raise PageError(fault)
 
 
 def arrow_array(
@@ -183,7 +177,7 @@ class Page:
             values = self._expanded(values)
         if self._row_ids:
             places = allocate(self.count, np.int32)
-            check_fault(kernel.row_places(np.frombuffer(self._row_ids, np.uint8), places))
+            kernel.row_places(np.frombuffer(self._row_ids, np.uint8), places)
             values = values.take(places, axis=0)
         return values
 
@@ -191,7 +185,7 @@ class Page:
         if values.dtype != np.int32:
             return values.take(self._expanded(np.arange(len(values), dtype=np.int32)), axis=0)
         out = allocate(self.count, np.int32)
-        check_fault(kernel.expand_runs(np.frombuffer(self._runs, np.uint8), values, out))
+        kernel.expand_runs(np.frombuffer(self._runs, np.uint8), values, out)
         return out
 
 

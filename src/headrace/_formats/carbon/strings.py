@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from headrace._core.arrays import Array
 from headrace._formats.carbon import codecs
-from headrace._formats.carbon.codecs import PageError
 from headrace._formats.carbon.columns import DAY_ZERO, CarbonColumn, CarbonType, Encoding
 from headrace._formats.carbon.numbers import DECIMAL_BYTES
 from headrace._formats.carbon.page import (
@@ -17,12 +16,12 @@ from headrace._formats.carbon.page import (
     SizeBudget,
     allocate,
     arrow_array,
-    check_fault,
     either,
     meta_of,
 )
 from headrace._formats.columnar.thrift import Struct, field, items
 from headrace._kernel import carbon as kernel
+from headrace._kernel.carbon import PageError
 
 _TEXT = (CarbonType.STRING, CarbonType.VARCHAR)
 _LONG_LENGTHS = frozenset(
@@ -59,16 +58,17 @@ def dictionary_of(column: CarbonColumn, stored: Struct, codec: str, at: int) -> 
 
     if (size := codecs.size_of(codec, bitmap)) > 1 << 8 * _KEY_BYTES - 3:
         raise PageError(f"the local dictionary has keys of more than {_KEY_BYTES} bytes")
-    used = codecs.decompress(codec, bitmap, size)
-    count = int.from_bytes(used.data).bit_count()
+    bits = np.append(codecs.decompress(codec, bitmap, size), np.uint8(0))  # Null always has a key.
+    used = np.unpackbits(bits, bitorder="little").view(bool)
+    count = int(np.count_nonzero(used))
     budget = SizeBudget(stored=len(data))
     # Each entry takes a bound, a flag and a place in the table.
     budget.spend((size := codecs.size_of(codec, data)) + 9 * count)
     content = codecs.decompress(codec, data, size)
     entries = _split(column, content, count, _LENGTH_BYTES_BY_ROLE[meta.role])
 
-    table = np.zeros(8 * len(used) + _NULL_KEY + 1, np.int32)
-    kernel.number_entries(used, entries.nulls, table)
+    table = np.zeros(len(used), np.int32)
+    table[used] = np.where(entries.nulls, 1, np.arange(2, count + 2, dtype=np.int32))
     table[_NULL_KEY] = 1
     return LocalDictionary(entries, table, len(data))
 
@@ -80,7 +80,7 @@ def read_strings(column: CarbonColumn, page: Page, dictionary: LocalDictionary |
         page.budget.stored += dictionary.stored
         keys = page.content(_KEY_BYTES)
         picks = allocate(page.stored_count, np.int32)
-        check_fault(kernel.look_up(keys, dictionary.table, picks))
+        kernel.look_up(keys, dictionary.table, picks)
         strings = _gather(dictionary.entries, page.by_row(picks), page.budget)
     else:
         length_bytes = 2 if _LONG_LENGTHS.isdisjoint(page.encoders) else 4
@@ -95,9 +95,7 @@ def read_strings(column: CarbonColumn, page: Page, dictionary: LocalDictionary |
     text, nulls = text[: bounds[-1]], either(nulls, page.nulls())
     if column.kind == CarbonType.DECIMAL:
         out = allocate(page.count * DECIMAL_BYTES, np.uint8)
-        check_fault(
-            kernel.tagged_decimals(text, bounds, column.precision, column.scale, nulls, out)
-        )
+        kernel.tagged_decimals(text, bounds, column.precision, column.scale, nulls, out)
         return arrow_array(column.arrow_type, page.count, nulls, out)
     if column.kind == CarbonType.DATE:
         return _dates(_nested_keys(text, bounds), nulls)
@@ -115,7 +113,7 @@ def _split(column: CarbonColumn, content: Array, count: int, length_bytes: int) 
         raise PageError(f"{len(content)} bytes cannot hold {count} values")
     text, bounds = allocate(size + kernel.SLACK, np.uint8), allocate(count + 1, np.int32)
     nulls = np.empty(count, bool)
-    check_fault(kernel.split(content, length_bytes, bounds, nulls, text))
+    kernel.split(content, length_bytes, bounds, nulls, text)
     if column.kind not in _TEXT:
         nulls |= bounds[1:] == bounds[:-1]
     elif not kernel.is_ascii(text[: bounds[-1]]):
