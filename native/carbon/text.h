@@ -60,6 +60,7 @@ inline void split(Bytes page, std::size_t length_bytes, std::span<std::int32_t> 
 
 inline bool is_ascii(Bytes text) {
   std::uint8_t all = 0;
+#pragma GCC unroll 4  // So short a loop runs at half the speed if it is badly aligned.
   for (const std::uint8_t byte : text) all |= byte;
   return all < 0x80;
 }
