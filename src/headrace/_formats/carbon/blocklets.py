@@ -3,7 +3,6 @@ are wanted are decoded."""
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +19,7 @@ from headrace._formats.carbon.file import CarbonFile
 from headrace._formats.carbon.page import ColumnChunk
 from headrace._formats.carbon.statistics import page_bounds
 from headrace._formats.columnar.catalog import ColumnBatches, ScanOptions
-from headrace._formats.columnar.footers import coalesced
+from headrace._formats.columnar.footers import coalesced, prefetched
 from headrace._formats.columnar.matching import Bounds
 from headrace._formats.columnar.thrift import Damage, items, parse, within
 from headrace._storage.remote.store import REQUESTS
@@ -76,13 +75,9 @@ class _BlockletReader:
         ranges = sorted(spans.values())
         if not remote or size < len(ranges) * _SMALL_REMOTE_BYTES:
             ranges = coalesced(ranges, _GAP_BYTES if remote else 0)
-        fetched = spread([partial(file.read, *span) for span in ranges], REQUESTS if remote else 1)
-        held = [memoryview(_raise_or_return(data)) for data in fetched]
-        starts = [at for at, _ in ranges]
-        for index, (start, stop) in spans.items():
-            at = bisect_right(starts, start) - 1
-            part = held[at][start - starts[at] : stop - starts[at]]
-            self._chunks[index] = self._chunk(index, part)
+        read = prefetched(file.read, ranges, REQUESTS if remote else 1)
+        for index, span in spans.items():
+            self._chunks[index] = self._chunk(index, read(*span))
         for column in columns:
             self._readers[column.name] = ColumnReader(column, self._chunks)
 

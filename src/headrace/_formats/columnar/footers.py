@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -18,6 +19,7 @@ from headrace._formats.columnar.partitions import DataPath, folder_cell, inferre
 from headrace._schema import arrow_types
 from headrace._schema.columns import arrow_type
 from headrace._schema.unischema import Unischema
+from headrace._storage.ranges import Read
 from headrace._storage.remote import listing
 from headrace._storage.urls import Url
 
@@ -81,6 +83,21 @@ def coalesced(ranges: Iterable[tuple[int, int]], gap: int) -> list[tuple[int, in
             start, stop = joined[-1][0], max(stop, joined.pop()[1])
         joined.append((start, stop))
     return joined
+
+
+def prefetched(read: Read, ranges: Sequence[tuple[int, int]], threads: int) -> Read:
+    """Fetches these sorted ranges now. The result is as `read`, and asks it only for others."""
+    starts = [start for start, _ in ranges]
+    threads = max(min(threads, len(ranges)), 1)
+    held = list(in_order(lambda span: memoryview(read(*span)), ranges, threads))
+
+    def read_held(start: int, stop: int) -> Any:
+        at = bisect_right(starts, start) - 1
+        if at >= 0 and stop <= starts[at] + len(held[at]):
+            return held[at][start - starts[at] : stop - starts[at]]
+        return read(start, stop)
+
+    return read_held
 
 
 class Footers:

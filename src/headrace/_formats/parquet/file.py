@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -20,13 +19,13 @@ from headrace._core.errors import FormatError, HeadraceError, MissingPackageErro
 from headrace._formats import arrow
 from headrace._formats.columnar import thrift
 from headrace._formats.columnar.catalog import ColumnBatches
-from headrace._formats.columnar.footers import coalesced
+from headrace._formats.columnar.footers import coalesced, prefetched
 from headrace._formats.columnar.matching import Bounds
 from headrace._plan.state import stamp_of
 from headrace._schema import arrow_types
 from headrace._storage.files import File
 from headrace._storage.ranges import RangeFile
-from headrace._storage.remote import listing
+from headrace._storage.remote.store import REQUESTS
 from headrace._storage.urls import Url
 
 _MAGIC = b"PAR1"
@@ -43,16 +42,7 @@ _UNITS = {"milliseconds": "ms", "microseconds": "us", "nanoseconds": "ns"}
 
 def _for_arrow(file: File, ranges: Sequence[tuple[int, int]] = ()) -> RangeFile:
     """The `ranges` are fetched beforehand."""
-    starts = [start for start, _ in ranges]
-    held = listing.map_requests(lambda span: file.read_exactly(*span), ranges)
-
-    def read(start: int, stop: int) -> bytes | memoryview:
-        at = bisect_right(starts, start) - 1
-        if at >= 0 and stop <= starts[at] + len(held[at]):
-            return memoryview(held[at])[start - starts[at] : stop - starts[at]]
-        return file.read_exactly(start, stop)
-
-    return RangeFile(read, file.size or 0)
+    return RangeFile(prefetched(file.read_exactly, ranges, REQUESTS), file.size or 0)
 
 
 class _FirstRead(Exception):
