@@ -25,21 +25,29 @@ def bytes_of(array: Any) -> Array:
     return np.frombuffer(array.buffers()[2] or b"", np.uint8)[bounds[0] : bounds[-1]]
 
 
-def binary_array(strings: Sequence[bytes]) -> Any:
+def arrow_array(
+    type: Any, count: int, nulls: Array | None, *parts: Any, children: list[Any] | None = None
+) -> Any:
+    """`parts` are its buffers, after that of the nulls."""
+    valid = None
+    if nulls is not None and np.count_nonzero(nulls):
+        valid = pa.py_buffer(~np.packbits(nulls, bitorder="little"))
+    return pa.Array.from_buffers(type, count, [valid, *map(pa.py_buffer, parts)], children=children)
+
+
+def binary_array(strings: Sequence[bytes], nulls: Array | None = None) -> Any:
     sizes = np.fromiter(chain([0], map(len, strings)), np.int32, len(strings) + 1)
     offsets = np.cumsum(sizes, dtype=np.int32)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(strings))]
-    return pa.Array.from_buffers(pa.binary(), len(strings), buffers)
+    return arrow_array(pa.binary(), len(strings), nulls, offsets, b"".join(strings))
 
 
 def number_array(numbers: Array) -> Any:
-    buffers = [None, pa.py_buffer(np.ascontiguousarray(numbers))]
-    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), buffers)
+    kind = pa.from_numpy_dtype(numbers.dtype)
+    return arrow_array(kind, len(numbers), None, np.ascontiguousarray(numbers))
 
 
 def flag_array(flags: Array) -> Any:
-    bits = pa.py_buffer(np.packbits(flags, bitorder="little"))
-    return pa.Array.from_buffers(pa.bool_(), len(flags), [None, bits])
+    return arrow_array(pa.bool_(), len(flags), None, np.packbits(flags, bitorder="little"))
 
 
 def filtered(array: Any, mask: Any) -> Any:

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from headrace._core.arrays import Array
 from headrace._core.buffers import flags_of
-from headrace._formats.arrow import flag_array
+from headrace._formats.arrow import arrow_array, flag_array
 from headrace._formats.carbon import columns, strings
 from headrace._formats.carbon.columns import CarbonColumn, CarbonType, Encoding
 from headrace._formats.carbon.numbers import read_numbers
@@ -24,7 +24,6 @@ from headrace._formats.carbon.page import (
     Page,
     SizeBudget,
     allocate,
-    arrow_array,
     codec_of,
 )
 from headrace._formats.columnar.thrift import Damage, field, items

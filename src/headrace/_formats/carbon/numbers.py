@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from headrace._core.arrays import Array
+from headrace._formats.arrow import arrow_array
 from headrace._formats.carbon.columns import NUMBERS, CarbonColumn, CarbonType, Encoding
-from headrace._formats.carbon.page import EncoderMeta, Page, allocate, arrow_array
+from headrace._formats.carbon.page import EncoderMeta, Page, allocate
 from headrace._kernel import carbon as kernel
 from headrace._kernel.carbon import PageError
 

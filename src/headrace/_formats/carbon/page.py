@@ -95,15 +95,6 @@ def allocate(count: int, dtype: Any) -> Array:
     return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
 
 
-def arrow_array(
-    type: Any, count: int, nulls: Array | None, *parts: Array, children: list[Any] | None = None
-) -> Any:
-    valid = None
-    if nulls is not None and np.count_nonzero(nulls):
-        valid = pa.py_buffer(~np.packbits(nulls, bitorder="little"))
-    return pa.Array.from_buffers(type, count, [valid, *map(pa.py_buffer, parts)], children=children)
-
-
 def either(nulls: Array, more: Array | None) -> Array:
     return nulls if more is None else nulls | more
 

@@ -8,17 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from headrace._core.arrays import Array
+from headrace._formats.arrow import arrow_array
 from headrace._formats.carbon import codecs
 from headrace._formats.carbon.columns import DAY_ZERO, CarbonColumn, CarbonType, Encoding
 from headrace._formats.carbon.numbers import DECIMAL_BYTES
-from headrace._formats.carbon.page import (
-    Page,
-    SizeBudget,
-    allocate,
-    arrow_array,
-    either,
-    meta_of,
-)
+from headrace._formats.carbon.page import Page, SizeBudget, allocate, either, meta_of
 from headrace._formats.columnar.thrift import Struct, field, items
 from headrace._kernel import carbon as kernel
 from headrace._kernel.carbon import PageError

@@ -155,10 +155,8 @@ def _flat(column: Column) -> Array:
 
 
 def _binary(strings: Array) -> Any:
-    array = arrow.binary_array([each or b"" for each in strings])
-    valid = np.fromiter((each is not None for each in strings), bool, len(strings))
-    buffers = [arrow.flag_array(valid).buffers()[1], *array.buffers()[1:]]
-    return array if valid.all() else pa.Array.from_buffers(array.type, len(array), buffers)
+    nulls = np.fromiter((each is None for each in strings), bool, len(strings))
+    return arrow.binary_array([each or b"" for each in strings], nulls)
 
 
 def _bad(path: str, row: int, name: str, why: str) -> FormatError:
