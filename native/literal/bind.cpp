@@ -24,18 +24,6 @@ NB_MODULE(literal, m) {
   nb::set_leak_warnings(false);
   m.attr("MOST_LINE_BYTES") = kMostLineBytes;
 
-  nb::enum_<Fault>(m, "Fault")
-      .value("LONG", Fault::kLong)
-      .value("NO_OPEN", Fault::kNoOpen)
-      .value("NO_CLOSE", Fault::kNoClose)
-      .value("NO_COLON", Fault::kNoColon)
-      .value("COORDINATE", Fault::kCoordinate)
-      .value("RANK", Fault::kRank)
-      .value("RANGE", Fault::kRange)
-      .value("VALUE", Fault::kValue)
-      .value("OVERFLOW", Fault::kOverflow)
-      .value("NOT_WHOLE", Fault::kNotWhole);
-
   nb::class_<Problem>(m, "Problem")
       .def_ro("fault", &Problem::fault)
       .def_ro("axis", &Problem::axis)

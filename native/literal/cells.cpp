@@ -45,7 +45,7 @@ template <class T>
 
 std::optional<Problem> parse_coordinates(std::string_view text, Sizes sizes, std::uint64_t& index) {
   const auto rank = text.empty() ? 0 : std::ranges::count(text, ',') + 1;
-  if (rank != std::ssize(sizes)) return Problem{Fault::kRank, std::string(text)};
+  if (rank != std::ssize(sizes)) return Problem{"rank", std::string(text)};
   index = 0;
   for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
     const std::size_t comma = std::min(text.find(','), text.size());
@@ -56,12 +56,12 @@ std::optional<Problem> parse_coordinates(std::string_view text, Sizes sizes, std
     const bool negative = number::detail::take_sign(rest);
     const std::string_view digits = number::detail::take_digits(rest);
     if (digits.empty() || !rest.empty()) {
-      return Problem{Fault::kCoordinate, std::string(found), axis};
+      return Problem{"coordinate", std::string(found), axis};
     }
     std::uint64_t coordinate = sizes[axis];  // Where it overflows, it stays out of range.
     std::from_chars(digits.data(), digits.data() + digits.size(), coordinate);
     if (coordinate >= sizes[axis] || (negative && coordinate != 0)) {
-      return Problem{Fault::kRange, std::string(found), axis};
+      return Problem{"range", std::string(found), axis};
     }
     index = index * sizes[axis] + coordinate;
   }
@@ -72,11 +72,11 @@ std::optional<Problem> parse_coordinates(std::string_view text, Sizes sizes, std
 template <class T>
 std::optional<Problem> parse_line(std::string_view line, Sizes sizes, std::uint64_t& index,
                                   typename T::Bits& value) {
-  if (line[0] != '(') return Problem{Fault::kNoOpen, std::string(line)};
+  if (line[0] != '(') return Problem{"(", std::string(line)};
   const std::size_t close = line.find(')'), colon = line.find(':');
-  if (close >= colon) return Problem{Fault::kNoClose, std::string(line)};
+  if (close >= colon) return Problem{")", std::string(line)};
   if (!trim(line.substr(close + 1)).starts_with(':')) {
-    return Problem{Fault::kNoColon, std::string(line)};
+    return Problem{":", std::string(line)};
   }
   if (auto problem = parse_coordinates(trim(line.substr(1, close - 1)), sizes, index)) {
     return problem;
@@ -84,10 +84,7 @@ std::optional<Problem> parse_line(std::string_view line, Sizes sizes, std::uint6
   const std::string_view text = trim(line.substr(colon + 1));
   const Status status = T::parse(text, value);
   if (status == Status::kOk) return std::nullopt;
-  const Fault fault = status == Status::kOverflow   ? Fault::kOverflow
-                      : status == Status::kNotWhole ? Fault::kNotWhole
-                                                    : Fault::kValue;
-  return Problem{fault, std::string(text)};
+  return Problem{status == Status::kOverflow ? "overflow" : "value", std::string(text)};
 }
 
 std::string_view take_line(const char*& at, const char* end) noexcept {
@@ -137,7 +134,7 @@ Cells parse_as(std::string_view text, Sizes sizes) {
     }
     const std::string_view line = take_line(at, end);
     if (line.size() > kMostLineBytes) {
-      cells.problem = Problem{Fault::kLong, {}};
+      cells.problem = Problem{"length", {}};
       break;
     }
     if (trim(line).empty()) continue;

@@ -16,21 +16,10 @@ inline constexpr std::size_t kMostLineBytes = 1 << 20;
 
 using Sizes = std::span<const std::uint64_t>;
 
-enum class Fault {
-  kLong,
-  kNoOpen,
-  kNoClose,
-  kNoColon,
-  kCoordinate,
-  kRank,
-  kRange,
-  kValue,
-  kOverflow,
-  kNotWhole,
-};
-
 struct Problem {
-  Fault fault;
+  // What is wrong: "length", "rank", "coordinate", "range", "value", "overflow", or the sign that
+  // is missing, which is "(", ")" or ":".
+  std::string_view fault;
   // The part of the line that is at fault.
   std::string found;
   std::size_t axis = 0;

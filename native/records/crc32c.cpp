@@ -50,16 +50,10 @@ std::uint32_t shifted(std::uint64_t state) noexcept {
 HEADRACE_CRC inline std::uint64_t add_word(std::uint64_t state, std::uint64_t word) noexcept {
   return _mm_crc32_u64(state, word);
 }
-HEADRACE_CRC inline std::uint32_t add_byte(std::uint32_t state, std::uint8_t byte) noexcept {
-  return _mm_crc32_u8(state, byte);
-}
 bool has_instruction() noexcept { return __builtin_cpu_supports("sse4.2"); }
 #else
 HEADRACE_CRC inline std::uint64_t add_word(std::uint64_t state, std::uint64_t word) noexcept {
   return __crc32cd(static_cast<std::uint32_t>(state), word);
-}
-HEADRACE_CRC inline std::uint32_t add_byte(std::uint32_t state, std::uint8_t byte) noexcept {
-  return __crc32cb(state, byte);
 }
 bool has_instruction() noexcept {
 #ifdef __ARM_FEATURE_CRC32
@@ -73,11 +67,7 @@ bool has_instruction() noexcept {
 HEADRACE_CRC std::uint32_t instruction_crc32c(Bytes data) noexcept {
   const std::uint8_t* at = data.data();
   std::size_t left = data.size();
-  if (left < 8) {
-    std::uint32_t state = ~0u;
-    for (const std::uint8_t byte : data) state = add_byte(state, byte);
-    return ~state;
-  }
+  if (left < 8) return portable_crc32c(data);
   // The odd bytes come first, behind zeros that fill a word: a loop over them would be
   // mispredicted for every record. kStart[n] is the state that 8 - n zeros turn into all ones.
   static constexpr auto kStart = [] {

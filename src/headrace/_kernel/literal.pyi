@@ -1,4 +1,3 @@
-import enum
 from collections.abc import Sequence
 
 import numpy as np
@@ -6,20 +5,9 @@ from numpy.typing import NDArray
 
 MOST_LINE_BYTES: int
 
-class Fault(enum.Enum):
-    LONG = 0
-    NO_OPEN = 1
-    NO_CLOSE = 2
-    NO_COLON = 3
-    COORDINATE = 4
-    RANK = 5
-    RANGE = 6
-    VALUE = 7
-    OVERFLOW = 8
-    NOT_WHOLE = 9
-
 class Problem:
-    fault: Fault
+    fault: str
+    """One of the names in native/literal/cells.h."""
     axis: int
     found: bytes
 

@@ -19,7 +19,6 @@ from headrace._core.settings import settings
 from headrace._formats.line_chunks import stream_lines
 from headrace._formats.literal.shape import LiteralShape, shown
 from headrace._kernel import literal as kernel
-from headrace._kernel.literal import Fault
 from headrace._kernel.table import count_line_ends
 from headrace._storage.files import File
 from headrace._storage.paths import PathLike, as_path
@@ -141,27 +140,27 @@ def _explain(problem: kernel.Problem, shape: LiteralShape) -> str:
     example = f"as in ({', '.join('0' * rank)}): {value}"
     found = shown(problem.found)
     match problem.fault:
-        case Fault.LONG:
+        case "length":
             expected, found = "one cell", f"a line of over {kernel.MOST_LINE_BYTES:,} bytes"
-        case Fault.NO_OPEN:
+        case "(":
             expected = f"'(' to start a cell, {example}"
-        case Fault.NO_CLOSE:
+        case ")":
             expected = f"')' after the coordinates, {example}"
-        case Fault.NO_COLON:
+        case ":":
             expected = f"':' after the ')', {example}"
-        case Fault.COORDINATE:
+        case "coordinate":
             expected = f"an integer as the coordinate in dimension {problem.axis}"
-        case Fault.RANK:
+        case "rank":
             expected = f"{rank} coordinate{'s' * (rank != 1)} for {shape}, with commas between"
             found = shown(b"(%b)" % problem.found)
-        case Fault.RANGE if size := shape.sizes[problem.axis]:
+        case "range" if size := shape.sizes[problem.axis]:
             expected = f"a coordinate from 0 to {size - 1} in dimension {problem.axis} of {shape}"
-        case Fault.RANGE:
+        case "range":
             expected, found = f"no cell, as {shape} is empty", "one"
         case _ if kind in "iu":
             limits = np.iinfo(shape.dtype)
             expected = f"a value of {shape.type}, an integer from {limits.min} to {limits.max}"
-        case Fault.OVERFLOW:
+        case "overflow":
             expected = f"a value within the range of {shape.type}"
         case _:
             expected = f"a value of {shape.type}, such as {value}"
