@@ -30,14 +30,14 @@ if _typing.TYPE_CHECKING:
     from headrace._core.values import Optional as Optional
     from headrace._dataset import Dataset as Dataset
     from headrace._formats.carbon.format import read_carbon as read_carbon
-    from headrace._formats.example import FixedLenFeature as FixedLenFeature
-    from headrace._formats.example import VarLenFeature as VarLenFeature
-    from headrace._formats.example import encode_example as encode_example
-    from headrace._formats.example import parse_example as parse_example
-    from headrace._formats.example import parse_single_example as parse_single_example
+    from headrace._formats.example.encoding import encode_example as encode_example
+    from headrace._formats.example.features import FixedLenFeature as FixedLenFeature
+    from headrace._formats.example.features import VarLenFeature as VarLenFeature
+    from headrace._formats.example.parsing import parse_example as parse_example
+    from headrace._formats.example.parsing import parse_single_example as parse_single_example
     from headrace._formats.lines import read_text as read_text
-    from headrace._formats.literal import read_literal as read_literal
-    from headrace._formats.literal import write_literal as write_literal
+    from headrace._formats.literal.reading import read_literal as read_literal
+    from headrace._formats.literal.writing import write_literal as write_literal
     from headrace._formats.records.writer import TFRecordWriter as TFRecordWriter
     from headrace._formats.table import read_table as read_table
     from headrace._formats.table import read_tables as read_tables
@@ -52,14 +52,16 @@ if _typing.TYPE_CHECKING:
     from headrace._schema.field import UnischemaField as UnischemaField
     from headrace._schema.ngram import NGram as NGram
     from headrace._schema.unischema import Unischema as Unischema
-    from headrace._sources import CsvDataset as CsvDataset
-    from headrace._sources import FixedLengthRecordDataset as FixedLengthRecordDataset
-    from headrace._sources import TableDataset as TableDataset
-    from headrace._sources import TextLineDataset as TextLineDataset
-    from headrace._sources import TFRecordDataset as TFRecordDataset
-    from headrace._sources import table_dataset_from_directory as table_dataset_from_directory
     from headrace._sources.columnar import CarbonDataset as CarbonDataset
     from headrace._sources.columnar import ParquetDataset as ParquetDataset
+    from headrace._sources.csv import CsvDataset as CsvDataset
+    from headrace._sources.records import FixedLengthRecordDataset as FixedLengthRecordDataset
+    from headrace._sources.records import TFRecordDataset as TFRecordDataset
+    from headrace._sources.tables import TableDataset as TableDataset
+    from headrace._sources.tables import (
+        table_dataset_from_directory as table_dataset_from_directory,
+    )
+    from headrace._sources.text import TextLineDataset as TextLineDataset
     from headrace._sources.writing import write_carbon as write_carbon
     from headrace._sources.writing import write_dataset as write_dataset
 else:

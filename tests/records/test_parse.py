@@ -9,7 +9,7 @@ import pytest
 from records.wire import entry, example, field, floats, integers, mutated, strings, varint
 
 import headrace as hr
-from headrace._formats.example import decode_example
+from headrace._formats.example.parsing import decode_example
 from headrace._kernel import records as kernel
 from headrace.testing import assert_resumes
 

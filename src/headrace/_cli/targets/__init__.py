@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pkgutil import resolve_name
 
 from headrace._cli.fields import CannotHold
@@ -10,6 +10,7 @@ from headrace._cli.targets.conversion import Conversion
 from headrace._cli.views.tfrecord import TFRecordView
 from headrace._cli.views.view import View, suffix_of
 from headrace._core.errors import ArgumentError
+from headrace._storage.atomic import CompressingWrite
 
 # Each has a module with `write_NAME`, imported on use since pyarrow is slow, and its suffixes.
 TARGETS = {
@@ -33,11 +34,8 @@ def convert(view: View, path: str, format: str | None, float32: bool) -> list[st
     if format is None:
         raise ArgumentError(f"{path}: its suffix names no format. Pass --to {'|'.join(TARGETS)}")
     try:
-        with ExitStack() as closing:
-            conversion = Conversion(view, path, closing, float32)
-            if format != "carbon":
-                # This refuses a bad target at once, and creates the file even if there are no rows.
-                conversion.write(b"")
+        with nullcontext() if format == "carbon" else CompressingWrite(path) as out:
+            conversion = Conversion(view, path, out, float32)
             resolve_name(f"{__name__}.{TARGETS[format][0]}:write_{format}")(conversion)
     except CannotHold as error:
         raise ArgumentError(f"{path}: {format} cannot hold {error}") from None

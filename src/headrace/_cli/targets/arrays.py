@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import pickle
 import zipfile
 from collections.abc import Iterable, Iterator
 from operator import itemgetter
@@ -14,7 +15,7 @@ import numpy as np
 from headrace._cli.fields import CannotHold, dense, widen_half_floats
 from headrace._cli.output import with_progress
 from headrace._cli.targets.conversion import Conversion
-from headrace._core.arrays import Array, objects
+from headrace._core.arrays import Array
 from headrace._core.settings import settings
 from headrace._formats.literal.shape import LiteralShape
 from headrace._formats.literal.writing import write_cells
@@ -27,7 +28,6 @@ class _SpooledArray:
     def __init__(self, spool: IO[bytes], parts: Iterable[Array] = ()) -> None:
         self._spool = spool
         self._parts: list[tuple[int, int]] = []
-        self._text = False
         self.shape: tuple[int, ...] = ()
         self.dtype: np.dtype[Any] = np.dtype("S1")
         for part in parts:
@@ -36,27 +36,20 @@ class _SpooledArray:
     def add(self, part: Array) -> None:
         self.shape = (self.shape[0] + len(part), *part.shape[1:]) if self._parts else part.shape
         self._parts.append((self._spool.seek(0, os.SEEK_END), part.size))
+        pickle.dump(part, self._spool, pickle.HIGHEST_PROTOCOL)
         if part.dtype.hasobject:
-            sizes = np.fromiter(map(len, part.flat), np.int64)
-            self._text = True
-            self.dtype = np.dtype(f"S{sizes.max(initial=self.dtype.itemsize)}")
-            self._spool.writelines([sizes.tobytes(), *part.flat])
+            self.dtype = np.dtype(f"S{max([self.dtype.itemsize, *map(len, part.flat)])}")
         else:
             self.dtype = part.dtype
-            self._spool.write(part.tobytes())
 
     def cells(self) -> Iterator[Array]:
-        """The cells, in C order."""
-        total = math.prod(self.shape)
+        """The cells, in C order. Text is padded to its longest, so it comes a block at a time."""
+        total, step = math.prod(self.shape), settings().block_bytes // self.dtype.itemsize + 1
         for offset, count in with_progress(self._parts, total, "cells", itemgetter(1), "Writing"):
             self._spool.seek(offset)
-            if not self._text:
-                yield np.frombuffer(self._spool.read(count * self.dtype.itemsize), self.dtype)
-                continue
-            sizes = np.frombuffer(self._spool.read(count * 8), np.int64).tolist()
-            step = settings().block_bytes // self.dtype.itemsize + 1
+            cells = pickle.load(self._spool).ravel()
             for start in range(0, count, step):
-                yield objects(map(self._spool.read, sizes[start : start + step])).astype(self.dtype)
+                yield cells[start : start + step].astype(self.dtype, copy=False)
 
     def write_npy(self, file: Any) -> None:
         header = {"descr": self.dtype.str, "fortran_order": False, "shape": self.shape}

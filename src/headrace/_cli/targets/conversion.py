@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,6 @@ import numpy as np
 from headrace._cli.fields import CannotHold, FieldBatch, single_field, with_values
 from headrace._cli.views.view import View
 from headrace._core.arrays import Array
-from headrace._storage.atomic import CompressingWrite
 
 
 @dataclass
@@ -22,15 +19,11 @@ class Conversion:
 
     view: View
     path: str
-    closing: ExitStack
+    out: Any
+    """A `CompressingWrite`, or None for a target that is a folder."""
     float32: bool
     notes: list[str] = field(default_factory=list)
     closed = False
-
-    @cached_property
-    def out(self) -> CompressingWrite:
-        """It is opened on first use, since a target that is a folder needs none."""
-        return self.closing.enter_context(CompressingWrite(self.path))
 
     def batches(self) -> Iterator[FieldBatch]:
         for batch in self.view.batches():

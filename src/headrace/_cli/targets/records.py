@@ -17,7 +17,7 @@ from headrace._cli.fields import (
 from headrace._cli.targets.conversion import Conversion, as_float32
 from headrace._core.arrays import Array
 from headrace._core.blocks import slices_of
-from headrace._formats.example import encode_example
+from headrace._formats.example.encoding import encode_example
 from headrace._kernel import records as kernel
 
 

@@ -15,9 +15,9 @@ from headrace._cli.views.view import ReadPrefix, View, call
 from headrace._core.arrays import Array, objects
 from headrace._core.errors import ArgumentError
 from headrace._core.settings import settings
-from headrace._formats.literal import read_literal
+from headrace._formats.literal.reading import read_literal
 from headrace._formats.literal.shape import LiteralShape
-from headrace._sources import FixedLengthRecordDataset
+from headrace._sources.records import FixedLengthRecordDataset
 
 
 class FixedLengthView(View):

@@ -18,7 +18,7 @@ from headrace._cli.views.view import ReadPrefix, or_else
 from headrace._core.errors import FormatError
 from headrace._formats.csv import CsvFormat
 from headrace._plan.protocol import ALL
-from headrace._sources import CsvDataset
+from headrace._sources.csv import CsvDataset
 
 
 class CsvView(DialectView):

@@ -23,7 +23,8 @@ from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.settings import settings
 from headrace._formats.table import TableFormat, TableReader
 from headrace._formats.table.messages import RoundingError
-from headrace._sources import TableDataset, TextLineDataset
+from headrace._sources.tables import TableDataset
+from headrace._sources.text import TextLineDataset
 
 PREFIX_BYTES = 1 << 16
 DELIMITERS = {None: "blanks", "\t": "tab", " ": "space"}

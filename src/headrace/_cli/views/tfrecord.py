@@ -3,42 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from headrace._cli.fields import RECORD, FieldBatch, json_value
 from headrace._cli.output import Report
 from headrace._cli.views.view import ReadPrefix, View
-from headrace._core.arrays import Array, objects
+from headrace._core.arrays import objects
 from headrace._core.errors import FormatError
 from headrace._core.ragged import RaggedTensor
-from headrace._formats.example import VarLenFeature, decode_example, parse_example
+from headrace._formats.example.features import VarLenFeature
 from headrace._formats.example.kinds import DTYPES, NAMES
+from headrace._formats.example.parsing import decode_example, parse_example
 from headrace._formats.reader import MAX_RECORD_BYTES
 from headrace._kernel import records as kernel
-from headrace._sources import TFRecordDataset
+from headrace._sources.records import TFRecordDataset
 
 _HEADER_BYTES = 12
 
 
-@dataclass(slots=True)
-class _FeatureInfo:
-    """How many values a feature has had in a record."""
-
+class _FeatureInfo(NamedTuple):
     dtype: np.dtype[Any]
-    fewest: int
-    most: int
-
-    def add(self, counts: Array) -> None:
-        self.fewest = int(counts.min(initial=self.fewest))
-        self.most = int(counts.max(initial=self.most))
+    lengths: set[int]
+    """How many values it has had in a record."""
 
     @property
     def shape(self) -> list[int] | None:
         """None if the number varies."""
-        return [self.most] * (self.most != 1) if self.fewest == self.most != 0 else None
+        most = max(self.lengths)
+        return [most] * (most != 1) if most and len(self.lengths) == 1 else None
 
 
 class TFRecordView(View):
@@ -89,8 +83,7 @@ class TFRecordView(View):
             if kinds is None:
                 examples, found = False, {}
             for name, kind in kinds or ():
-                fewest = 0 if rows else MAX_RECORD_BYTES
-                seen = found.setdefault(name, _FeatureInfo(DTYPES[kind], fewest, 0))
+                seen = found.setdefault(name, _FeatureInfo(DTYPES[kind], {0} if rows else set()))
                 if seen.dtype != DTYPES[kind]:
                     one, other = sorted([NAMES[seen.dtype], NAMES[DTYPES[kind]]])
                     both = f"{one} in some records and {other} in others"
@@ -100,7 +93,7 @@ class TFRecordView(View):
             except FormatError as why:
                 raise FormatError(f"{self.path}: in the batch from record {rows}, {why}") from None
             for name, field in lists.items():
-                found[name].add(field.row_lengths())
+                found[name].lengths.update(field.row_lengths().tolist())
             rows += len(records)
         return rows, {name: found[name] for name in self.chosen(sorted(found))}
 
@@ -145,7 +138,7 @@ def _described(name: str, seen: _FeatureInfo) -> Report:
     return {
         "feature": name,
         "dtype": NAMES[seen.dtype],
-        "fewest": seen.fewest,
-        "most": seen.most,
+        "fewest": min(seen.lengths),
+        "most": max(seen.lengths),
         "parse_as": f"hr.{kind}{dtype})",
     }
