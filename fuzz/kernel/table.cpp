@@ -120,7 +120,7 @@ void fuzz(Input& input) {
   }
   check_first_numbers(layout.syntax, text);
   check_dialect(layout, text, wanted, input);
-  judge_first_line(layout.syntax, text);
+  is_numbered_header(layout.syntax, text);
 
   std::size_t ends = 0;
   for (std::size_t i = 0; i < text.size(); ++i) {

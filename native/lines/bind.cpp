@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <memory>
 #include <utility>
 
 #include "common/column.h"
@@ -13,29 +14,6 @@ using headrace::Column;
 using headrace::span_of;
 
 namespace {
-
-// The slots of a NumPy object array, which nb::ndarray cannot describe.
-class ObjectColumn {
- public:
-  explicit ObjectColumn(nb::handle array) {
-    const int wanted = PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | PyBUF_WRITABLE;
-    if (PyObject_GetBuffer(array.ptr(), &view_, wanted) != 0) throw nb::python_error();
-    if (view_.ndim != 1 || std::strcmp(view_.format, "O") != 0) {
-      PyBuffer_Release(&view_);
-      throw nb::type_error("out must be a 1-D object array");
-    }
-  }
-  ObjectColumn(const ObjectColumn&) = delete;
-  ObjectColumn& operator=(const ObjectColumn&) = delete;
-  ~ObjectColumn() { PyBuffer_Release(&view_); }
-
-  std::span<PyObject*> slots() const {
-    return {static_cast<PyObject**>(view_.buf), static_cast<std::size_t>(view_.shape[0])};
-  }
-
- private:
-  Py_buffer view_;
-};
 
 // `memcpy` branches on the size, which for lines is mispredicted. These overlapping moves do not.
 void copy_line(char* to, const char* from, std::size_t size) noexcept {
@@ -53,8 +31,14 @@ void copy_line(char* to, const char* from, std::size_t size) noexcept {
 // Keeps the GIL, since all that it does is make Python objects.
 void make_bytes(const Column<const std::uint8_t>& buffer, const Column<const std::int64_t>& starts,
                 const Column<const std::int64_t>& ends, nb::handle out) {
-  const ObjectColumn column(out);
-  const std::span<PyObject*> slots = column.slots();
+  Py_buffer view;  // nb::ndarray cannot describe an array of objects.
+  const int wanted = PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | PyBUF_WRITABLE;
+  if (PyObject_GetBuffer(out.ptr(), &view, wanted) != 0) throw nb::python_error();
+  const std::unique_ptr<Py_buffer, decltype(&PyBuffer_Release)> held(&view, PyBuffer_Release);
+  if (view.ndim != 1 || std::strcmp(view.format, "O") != 0) {
+    throw nb::type_error("out must be a 1-D object array");
+  }
+  const std::span slots(static_cast<PyObject**>(view.buf), static_cast<std::size_t>(view.shape[0]));
   if (starts.size() != slots.size() || ends.size() != slots.size()) {
     throw nb::value_error("starts, ends and out must have one length");
   }

@@ -113,11 +113,11 @@ bool counts_from_zero(const Syntax& syntax, const Cells& cells) {
   return count != 0;
 }
 
-FirstLine judge_first_line(const Syntax& syntax, std::string_view text) {
+std::optional<bool> is_numbered_header(const Syntax& syntax, std::string_view text) {
   Cells cells;
   const std::size_t end = line_end(text, 0);
   syntax.split(text.substr(0, end), kMostColumns, cells);
-  if (!counts_from_zero(syntax, cells)) return FirstLine::kRow;
+  if (!counts_from_zero(syntax, cells)) return false;
   std::vector<std::size_t> columns;
   for (std::size_t i = 0; i < cells.size(); ++i) {
     if (is_integer(cells[i])) columns.push_back(i);
@@ -125,10 +125,11 @@ FirstLine judge_first_line(const Syntax& syntax, std::string_view text) {
   const bool unnamed_index = cells[0].empty();
   text.remove_prefix(end);
   text = text.substr(0, line_end(text, kNumberedBytes));
-  if (unnamed_index && has_index(syntax, text, cells)) return FirstLine::kHeader;
+  if (unnamed_index && has_index(syntax, text, cells)) return true;
   const bool floats = only_floats(syntax, text, columns, cells);
-  if (floats && columns.size() >= kSureColumns) return FirstLine::kHeader;
-  return floats || unnamed_index ? FirstLine::kUnclear : FirstLine::kRow;
+  if (floats && columns.size() >= kSureColumns) return true;
+  if (floats || unnamed_index) return std::nullopt;
+  return false;
 }
 
 }  // namespace headrace::table

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string_view>
 
 #include "table/syntax.h"
@@ -11,12 +12,10 @@ namespace headrace::table {
 // The lines that begin within this many bytes below the first decide.
 inline constexpr std::size_t kNumberedBytes = std::size_t{1} << 20;
 
-enum class FirstLine { kRow, kHeader, kUnclear };
-
 // Whether the numbers among `cells` are 0, 1, 2 and so on, as pandas would write them.
 bool counts_from_zero(const Syntax& syntax, const Cells& cells);
 
-// `text` starts with the line.
-FirstLine judge_first_line(const Syntax& syntax, std::string_view text);
+// `text` starts with the line. Nothing if it may be either.
+std::optional<bool> is_numbered_header(const Syntax& syntax, std::string_view text);
 
 }  // namespace headrace::table

@@ -49,14 +49,9 @@ class MarkedRows : public PlainRows {
   MarkedRows(const Layout& layout, std::string_view text)
       : PlainRows(layout), layout_(layout), text_(text), marks_(layout, text) {}
 
-  std::size_t collect(std::size_t start, std::size_t room) noexcept override {
-    return walk(start, room);
-  }
-
   void rewind() noexcept override { marks_.forget(); }
 
- protected:
-  std::size_t walk(std::size_t start, std::size_t room) noexcept {
+  std::size_t collect(std::size_t start, std::size_t room) noexcept override {
     const std::string_view text = text_;
     const std::span<const std::uint32_t> columns = layout_.columns;
     const std::size_t width = layout_.width;
@@ -126,7 +121,7 @@ class Avx2Rows : public MarkedRows<Avx2Block, Delimited> {
   // Flattened, so that all of the loop is compiled for AVX2 and no copy that others call is.
   [[HEADRACE_AVX2, gnu::flatten]] std::size_t collect(std::size_t start,
                                                       std::size_t room) noexcept override {
-    return this->walk(start, room);
+    return MarkedRows<Avx2Block, Delimited>::collect(start, room);
   }
 };
 

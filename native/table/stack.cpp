@@ -22,33 +22,27 @@ constexpr std::size_t kMostFileBytes = std::size_t{16} << 20;
 constexpr std::size_t kBefore = 64;
 constexpr std::size_t kAfter = 2 * simd::kBlockBytes + number::kMargin;
 
-class Buffer {
- public:
-  // The file's content starts at kBefore. It is valid until the next call.
-  std::optional<std::string_view> load(const std::string& path) {
-    // Opening a pipe only to close it would end its writer.
-    struct stat status;
-    if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
-    auto size = static_cast<std::size_t>(status.st_size);
-    if (size > kMostFileBytes) return std::nullopt;
-    if (bytes_.size() < kBefore + size + kAfter) bytes_.resize(kBefore + size + kAfter, '\n');
-    char* const content = bytes_.data() + kBefore;
+// Reads the file into `bytes`, where its content starts at kBefore.
+std::optional<std::string_view> load(const std::string& path, std::vector<char>& bytes) {
+  // Opening a pipe only to close it would end its writer.
+  struct stat status;
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  auto size = static_cast<std::size_t>(status.st_size);
+  if (size > kMostFileBytes) return std::nullopt;
+  if (bytes.size() < kBefore + size + kAfter) bytes.resize(kBefore + size + kAfter, '\n');
+  char* const content = bytes.data() + kBefore;
 
-    const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0) return std::nullopt;
-    // One byte more shows a file that has grown.
-    const ssize_t got = read(descriptor, content, size + 1);
-    close(descriptor);
-    if (got != status.st_size) return std::nullopt;
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return std::nullopt;
+  // One byte more shows a file that has grown.
+  const ssize_t got = read(descriptor, content, size + 1);
+  close(descriptor);
+  if (got != status.st_size) return std::nullopt;
 
-    if (size != 0 && content[size - 1] == '\x1a') --size;
-    std::memset(content + size, '\n', kAfter);
-    return std::string_view(bytes_.data(), kBefore + size + kAfter);
-  }
-
- private:
-  std::vector<char> bytes_;
-};
+  if (size != 0 && content[size - 1] == '\x1a') --size;
+  std::memset(content + size, '\n', kAfter);
+  return std::string_view(bytes.data(), kBefore + size + kAfter);
+}
 
 std::string_view take_line(std::string_view text, std::size_t& at) noexcept {
   const std::size_t end = line_end(text, at);
@@ -99,7 +93,8 @@ bool same_title(const DialectRules& like, std::string_view a, std::string_view b
 
 // The offset of the first row, if the top of the file is like this.
 std::optional<std::size_t> first_row(const DialectRules& like, std::string_view text,
-                                     std::size_t at, Cells& cells) {
+                                     std::size_t at) {
+  Cells cells;
   for (std::size_t i = 0; i < like.skip_lines && at < text.size(); ++i) take_line(text, at);
   std::string_view comment;
   for (std::size_t titles = 0; at < text.size();) {
@@ -107,8 +102,8 @@ std::optional<std::size_t> first_row(const DialectRules& like, std::string_view 
     const std::string_view line = take_line(text, at);
     if (like.layout.syntax.split(line, kMostColumns, cells) == Fault::kNul) break;
     if (titles == like.maybe_header && counts_from_zero(like.layout.syntax, cells)) {
-      const FirstLine due = titles < like.titles.size() ? FirstLine::kHeader : FirstLine::kRow;
-      if (judge_first_line(like.layout.syntax, text.substr(start)) != due) break;
+      const bool was_header = titles < like.titles.size();
+      if (is_numbered_header(like.layout.syntax, text.substr(start)) != was_header) break;
     }
     if (cells.empty()) {
       if (!Syntax::trim(line).empty()) comment = line;
@@ -140,19 +135,21 @@ bool lacks_all(std::string_view text, std::string_view bytes) noexcept {
                               [&](char c) { return text.find(c) != std::string_view::npos; });
 }
 
-bool shows_point(const DialectRules& like, std::string_view text, std::size_t at, Cells& cells) {
+bool shows_point(const DialectRules& like, std::string_view text, std::size_t at) {
   for (std::size_t i = 0; i < like.point_lines && at < text.size(); ++i) {
-    if (like.layout.syntax.shows_point(take_line(text, at), cells)) return true;
+    if (like.layout.syntax.shows_point(take_line(text, at))) return true;
   }
   return false;
 }
 
-std::optional<std::size_t> read_like(const DialectRules& like, std::string_view text,
-                                     std::size_t at, std::span<std::byte> out, Cells& cells) {
+}  // namespace
+
+std::optional<std::size_t> read_text(const DialectRules& like, std::string_view text,
+                                     std::span<std::byte> out, std::size_t at) {
   if (out.size() % like.layout.row_bytes() != 0) return std::nullopt;
-  const std::optional<std::size_t> start = first_row(like, text, at, cells);
+  const std::optional<std::size_t> start = first_row(like, text, at);
   if (!start) return std::nullopt;
-  if (like.point_lines != 0 && !shows_point(like, text, *start, cells)) return std::nullopt;
+  if (like.point_lines != 0 && !shows_point(like, text, *start)) return std::nullopt;
   const Parsed parsed = parse(like.layout, text, *start, out, 1);
   if (!parsed.bad.empty() || (parsed.next != text.size() && !like.stops_early) ||
       !lacks_all(text.substr(*start, parsed.next - *start), like.absent)) {
@@ -161,25 +158,16 @@ std::optional<std::size_t> read_like(const DialectRules& like, std::string_view 
   return parsed.rows;
 }
 
-}  // namespace
-
-std::optional<std::size_t> read_text(const DialectRules& like, std::string_view text,
-                                     std::span<std::byte> out) {
-  Cells cells;
-  return read_like(like, text, 0, out, cells);
-}
-
 std::vector<std::size_t> read_files(std::span<const std::string> paths,
                                     std::span<const DialectRules* const> dialects,
                                     std::span<std::byte> out) {
   std::vector<std::size_t> left;
-  Buffer buffer;
-  Cells cells;
+  std::vector<char> bytes;
   for (std::size_t i = 0; i < paths.size(); ++i) {
     const std::size_t share = out.size() / paths.size();
-    const std::optional<std::string_view> text = buffer.load(paths[i]);
+    const std::optional<std::string_view> text = load(paths[i], bytes);
     const auto reads = [&](const DialectRules* like) {
-      const auto rows = read_like(*like, *text, kBefore, out.subspan(i * share, share), cells);
+      const auto rows = read_text(*like, *text, out.subspan(i * share, share), kBefore);
       return rows && *rows * like->layout.row_bytes() == share;
     };
     if (!text || std::ranges::none_of(dialects, reads)) left.push_back(i);

@@ -35,13 +35,13 @@ struct DialectRules {
   bool stops_early;
   // If not 0, one of this many lines from the first row on must show a point.
   std::size_t point_lines = 0;
-  // Which line, of the titles and the first row, is a header if `judge_first_line` says so.
+  // Which line, of the titles and the first row, is a header if `is_numbered_header` says so.
   std::optional<std::size_t> maybe_header = std::nullopt;
 };
 
-// How many rows `text` put into `out`. Nothing if it is not like this, or has a bad row.
+// How many rows the file at `at` put into `out`. Nothing if it is not like this, or has a bad row.
 std::optional<std::size_t> read_text(const DialectRules& like, std::string_view text,
-                                     std::span<std::byte> out);
+                                     std::span<std::byte> out, std::size_t at = 0);
 
 // Fills one equal share of `out` for each path. Returns the indices of those that it left: files
 // that are not regular, are large, match no dialect, or do not exactly fill their share.

@@ -130,8 +130,9 @@ bool has_ambiguous_point(std::string_view cell) noexcept {
          std::ranges::all_of(cell.substr(point + 1), number::is_digit);
 }
 
-bool Syntax::shows_point(std::string_view line, Cells& cells) const {
+bool Syntax::shows_point(std::string_view line) const {
   if (line.find('.') == std::string_view::npos) return false;
+  Cells cells;
   split(line, kJudgedCells, cells);
   return std::ranges::any_of(cells, [&](std::string_view cell) {
     return cell.find('.') != std::string_view::npos && !has_ambiguous_point(cell) &&

@@ -67,7 +67,7 @@ class Syntax {
   bool is_number(std::string_view cell) const;
   bool is_missing(std::string_view cell) const;
   // Whether a number on it has a point that is not ambiguous.
-  bool shows_point(std::string_view line, Cells& cells) const;
+  bool shows_point(std::string_view line) const;
 
   // `cell` without blanks at either end.
   static std::string_view trim(std::string_view cell) noexcept;

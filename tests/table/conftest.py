@@ -22,7 +22,7 @@ def each_instruction_set():
         results = {}
         for name in names:
             kernel.use_instruction_set(name)
-            results[name] = call()
+            results[name.decode()] = call()
         return results
 
     yield run

@@ -21,13 +21,16 @@ from headrace._storage.remote.store import Store
 from headrace._storage.urls import Url, parse_path
 
 
-class _PendingFile:
+class AtomicWrite:
     """Collects the bytes in a temporary file, which `commit` renames or uploads to `path`.
 
-    A writer that outlasts a `with` block calls `commit` and `close` itself.
+    A `with` block commits only if it ends without an error. A writer that outlasts one calls
+    `commit` and `close` itself. `compression=None` goes by the suffix.
     """
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, compression: str | None = "") -> None:
+        named = check_compression(compression)
+        self._compressor = _compressor(path, compression_of(path) if named is None else named)
         self._path = path = parse_path(path)
         self._process, self._partial = os.getpid(), ""
         if isinstance(path, Url):
@@ -43,10 +46,15 @@ class _PendingFile:
             self._partial, self._raw = _create_locked(os.path.dirname(self._path), path)
         self.file: BinaryIO = io.BufferedWriter(self._raw)
 
+    def write(self, data: bytes | memoryview) -> None:
+        self.file.write(self._compressor.compress(data) if self._compressor else data)
+
     def commit(self, replace: bool = True, confirm: Callable[[], None] = lambda: None) -> None:
         """Without `replace`, an existing file is an error. `confirm` may raise to cancel."""
         if not replace and identity(self._path):
             raise ExistingFileError("the file exists")
+        if self._compressor:
+            self.file.write(self._compressor.flush())
         self.file.flush()
         if isinstance(self._path, Url):
             modify(self._path, self._upload, confirm)
@@ -69,6 +77,9 @@ class _PendingFile:
                 os.unlink(self._partial)
         self._raw.close()  # Closing the buffer would try a failed write again.
 
+    def __enter__(self) -> Self:
+        return self
+
     def __exit__(self, failed: object, *_: object) -> None:
         try:
             if failed is None:
@@ -77,38 +88,12 @@ class _PendingFile:
             self.close()
 
 
-class AtomicWrite(_PendingFile):
-    """`with AtomicWrite(path) as file` replaces `path` only if the block ends without an error."""
+def _compressor(path: str, name: str) -> Compressor | None:
+    if name == ZIP:
+        from headrace._storage.zips import ZipCompressor
 
-    def __enter__(self) -> BinaryIO:
-        return self.file
-
-
-class CompressingWrite(_PendingFile):
-    """An atomic write that compresses. `compression=None` goes by the suffix, and "" is plain."""
-
-    def __init__(self, path: str, compression: str | None = None) -> None:
-        named = check_compression(compression)
-        name = compression_of(path) if named is None else named
-        self._compressor: Compressor | None
-        if name == ZIP:
-            from headrace._storage.zips import ZipCompressor
-
-            self._compressor = ZipCompressor(path)
-        else:
-            self._compressor = codec_of(name).compressor() if name else None
-        super().__init__(path)
-
-    def write(self, data: bytes | memoryview) -> None:
-        self.file.write(self._compressor.compress(data) if self._compressor else data)
-
-    def commit(self, replace: bool = True, confirm: Callable[[], None] = lambda: None) -> None:
-        if self._compressor:
-            self.file.write(self._compressor.flush())
-        super().commit(replace, confirm)
-
-    def __enter__(self) -> Self:
-        return self
+        return ZipCompressor(path)
+    return codec_of(name).compressor() if name else None
 
 
 def _link(partial: str, path: str) -> None:

@@ -10,7 +10,7 @@ from headrace._cli.targets.conversion import Conversion
 from headrace._cli.views.tfrecord import TFRecordView
 from headrace._cli.views.view import View, suffix_of
 from headrace._core.errors import ArgumentError
-from headrace._storage.atomic import CompressingWrite
+from headrace._storage.atomic import AtomicWrite
 
 # Each has a module with `write_NAME`, imported on use since pyarrow is slow, and its suffixes.
 TARGETS = {
@@ -34,7 +34,7 @@ def convert(view: View, path: str, format: str | None, float32: bool) -> list[st
     if format is None:
         raise ArgumentError(f"{path}: its suffix names no format. Pass --to {'|'.join(TARGETS)}")
     try:
-        with nullcontext() if format == "carbon" else CompressingWrite(path) as out:
+        with nullcontext() if format == "carbon" else AtomicWrite(path, compression=None) as out:
             conversion = Conversion(view, path, out, float32)
             resolve_name(f"{__name__}.{TARGETS[format][0]}:write_{format}")(conversion)
     except CannotHold as error:

@@ -20,7 +20,7 @@ class Conversion:
     view: View
     path: str
     out: Any
-    """A `CompressingWrite`, or None for a target that is a folder."""
+    """An `AtomicWrite`, or None for a target that is a folder."""
     float32: bool
     notes: list[str] = field(default_factory=list)
     closed = False

@@ -15,7 +15,7 @@ from headrace._formats.csv.options import CsvOptions
 from headrace._formats.csv.parsing import form_of, text_of
 from headrace._formats.csv.record_index import RecordIndex, TextBuffer
 from headrace._formats.csv.syntax import CsvSyntax, not_encoded, shown, syntax_of
-from headrace._formats.table.delimiters import SEPARATOR_LINE
+from headrace._formats.table.delimiters import declared
 from headrace._formats.table.names import normalized
 from headrace._kernel import table as kernel
 
@@ -69,10 +69,9 @@ class _CsvDetector:
         self._known = set(map(normalized, options.names or known))
         buffer.grow(SAMPLE_BYTES)
         first_line = buffer.text[: kernel.line_end(buffer.text, 0)].removeprefix(grammar.BOM)
-        delimiter = options.delimiter
-        if (declared := SEPARATOR_LINE.fullmatch(first_line)) and declared[1].isascii():
-            delimiter = delimiter or declared[1].decode()
+        if separator := declared(first_line):
             buffer.skip_lines(1)
+        delimiter = options.delimiter or separator
         self._syntax, self.rows = self._sample(delimiter) if delimiter else self._best_sample()
         if not delimiter and usual_width(self.rows) == 1:
             self._try_spaces()

@@ -47,8 +47,8 @@ class CachedOffsets:
                 return stored
             _remove_unused(os.path.dirname(self._path))
             built = self._build()
-            with suppress(OSError), AtomicWrite(self._path) as file:
-                built.write(file)
+            with suppress(OSError), AtomicWrite(self._path) as out:
+                built.write(out.file)
             stored = opened(self._path, self._key)
         return stored if stored and serves(stored) else built
 

@@ -15,7 +15,7 @@ from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import settings
 from headrace._formats.literal.shape import LiteralShape
 from headrace._kernel import literal as kernel
-from headrace._storage.atomic import CompressingWrite
+from headrace._storage.atomic import AtomicWrite
 from headrace._storage.paths import PathLike, as_path
 from headrace._storage.urls import StorageOptions
 
@@ -44,11 +44,11 @@ def write_literal(
         raise ArgumentTypeError("a literal has no mask. Choose a value with array.filled(value)")
     array = np.asarray(array)
     shape = LiteralShape.of(array.dtype, array.shape)
-    with CompressingWrite(as_path(path, storage_options), compression_type) as out:
+    with AtomicWrite(as_path(path, storage_options), compression_type) as out:
         write_cells(out, shape, [array])
 
 
-def write_cells(out: CompressingWrite, shape: LiteralShape, parts: Iterable[Array]) -> None:
+def write_cells(out: AtomicWrite, shape: LiteralShape, parts: Iterable[Array]) -> None:
     """A whole literal, from arrays that hold its cells in C order."""
     step = settings().block_bytes // _USUAL_LINE_BYTES + 1
 

@@ -15,7 +15,7 @@ from typing import Self
 from headrace._core.errors import ArgumentError, ArgumentTypeError
 from headrace._formats.reader import MAX_RECORD_BYTES
 from headrace._kernel import records as kernel
-from headrace._storage.atomic import CompressingWrite
+from headrace._storage.atomic import AtomicWrite
 from headrace._storage.paths import PathLike, as_path
 from headrace._storage.urls import StorageOptions
 
@@ -32,7 +32,7 @@ class _Draft:
     """What a writer leaves behind if it is dropped."""
 
     path: str
-    out: CompressingWrite
+    out: AtomicWrite
     held: bytearray = field(default_factory=bytearray)
     lock: threading.Lock = field(default_factory=threading.Lock)
     flushed: bool = False
@@ -84,7 +84,7 @@ class TFRecordWriter:
         storage_options: StorageOptions = None,
     ) -> None:
         self._path = as_path(path, storage_options)
-        self._draft = _Draft(self._path, CompressingWrite(self._path, compression_type))
+        self._draft = _Draft(self._path, AtomicWrite(self._path, compression_type))
         self._out, self._lock = self._draft.out, self._draft.lock
         self._failed = False
         self._open = weakref.finalize(self, self._draft.abandon)

@@ -11,15 +11,15 @@ from headrace._formats.table.sample import NUMBER, Delimiter, Line
 Selections = Mapping[Delimiter, Sequence[int] | None]
 """The delimiters that are still possible, and the columns that are wanted under each."""
 
-SEPARATOR_LINE = re.compile(rb'"?sep=([^\w"+-])"?[,;\t ]*', re.IGNORECASE)
+_SEPARATOR_LINE = re.compile(rb'"?sep=([^\w"+-])"?[,;\t ]*', re.IGNORECASE)
 _EMPTY_BETWEEN_TABS = re.compile(rb"[^\t ] *\t *\t[\t ]*[^\t ]")
 _QUOTED_DECIMAL = re.compile(rb'"[-+]?\d*,\d[-+\deE]*"')
 _COMMA_BETWEEN_DIGITS = re.compile(rb"[-+]?\d+,\d+(?:[ed][-+]?\d+)?", re.IGNORECASE)
 
 
-def declared(line: Line) -> str | None:
+def declared(line: bytes) -> str | None:
     """The delimiter that a line such as Excel's `sep=;` names."""
-    match = SEPARATOR_LINE.fullmatch(line.text)
+    match = _SEPARATOR_LINE.fullmatch(line)
     return match[1].decode() if match and match[1].isascii() else None
 
 

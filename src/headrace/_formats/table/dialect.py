@@ -71,7 +71,7 @@ def detect(leading: LeadingLines) -> Detection | None:
     if first is None:
         return None
     skip_to = 0
-    if separator := delimiters.declared(first):
+    if separator := delimiters.declared(first.text):
         skip_to = first.number
         if len(splitter.delimiters) > 1 and separator != options.point:
             splitter.delimiters = (separator,)
@@ -117,10 +117,9 @@ def _is_numbered_header(leading: LeadingLines, found: Detection) -> bool:
     if not syntax.counts_from_zero(line.text):
         return False
     text = leading.text_from(line, kernel.NUMBERED_BYTES + len(line.text))
-    verdict = syntax.judge_first_line(text)
-    if verdict is kernel.FirstLine.UNCLEAR:
+    if (is_header := syntax.is_numbered_header(text)) is None:
         raise _header_or_row(line)
-    return verdict is kernel.FirstLine.HEADER
+    return is_header
 
 
 def _may_name_columns(leading: LeadingLines, found: Detection) -> bool:
@@ -347,7 +346,7 @@ class _Detector:
         named = [
             (line.number, names)
             for line in skipped[-3:]
-            if not delimiters.declared(line)
+            if not delimiters.declared(line.text)
             and (names := self._fitting(split_names(self.splitter, line.text, self.delimiter)))
         ]
         # Names come before units, so the first line wins. Split at spaces, a title may fit too, so
@@ -370,7 +369,7 @@ class _Detector:
 
     def _refuse_title_as_header(self, skipped: list[Line]) -> None:
         """The real header may be the numbers below, which would then be read as a row."""
-        titles = [line for line in skipped if not delimiters.declared(line)]
+        titles = [line for line in skipped if not delimiters.declared(line.text)]
         if len(titles) == 1 and titles[0].filled(self.delimiter) < self.filled - 1:
             raise titles[0].error(
                 f"header=True takes this line for the header, but the rows have {self.filled} "

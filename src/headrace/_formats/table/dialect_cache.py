@@ -114,7 +114,7 @@ def cache_entry(
         if dialect.delimiter == "," and dialect.width == 2 and not (dialect.names or plain_csv):
             present = "."
     rules = kernel.DialectRules(
-        layout,
+        layout.with_even_ends(),  # Uneven ends could have led to another width.
         options.skip_rows,
         [line.text for line in skipped],
         next((n for n, line in enumerate(skipped) if line.number == dialect.header_line), None),

@@ -82,12 +82,8 @@ def _with_folders_marked(links: list[Url]) -> list[Url]:
 
 
 def _is_folder(link: Url) -> bool:
-    try:
-        call_store(link, lambda store: store.stat(link))
-    except IsFolder:
-        return True
-    except (MissingFileError, AccessDenied):  # It is reported if it is read.
-        pass
+    with suppress(AccessDenied):  # It is reported if it is read.
+        return lookup(link) == link.folder
     return False
 
 
