@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from headrace._core.settings import tuned
 from headrace._core.values import Optional
 from headrace._dataset import Dataset
 from headrace._formats.ranges import sizes_of
+from headrace._ops.global_shuffle import GlobalShuffle
+from headrace._plan.handle import wrap
+from headrace._plan.protocol import ALL
 from headrace._plan.selecting import count_rows
 from headrace._plan.walks import walk
 
@@ -102,10 +105,11 @@ def _check_random_access(dataset: Dataset, expected: list[Any]) -> None:
         return
     if count != len(expected):
         raise AssertionError(f"random access finds {count} elements, not {len(expected)}")
-    order = Dataset.range(count).global_shuffle(seed=1)
-    found = _all_outcomes(dataset.global_shuffle(seed=1))
-    placed = dict(zip(map(int, order), found, strict=False))
-    _compare(expected, [placed[at] for at in sorted(placed)], 0, "by random access")
+    for buffer_bytes in ALL, 8 * count:  # The second makes several windows, if there are groups.
+        shuffled = dataset.global_shuffle(seed=1, buffer_bytes=buffer_bytes)
+        order = wrap(cast(GlobalShuffle, shuffled._node).order())
+        placed = dict(zip(map(int, order), _all_outcomes(shuffled), strict=False))
+        _compare(expected, [placed[at] for at in sorted(placed)], 0, "by random access")
     part = dataset.partition(3, 1)
     found = _all_outcomes(part.global_shuffle(seed=1))
     _compare_unordered(_all_outcomes(part), found, "global_shuffle of a partition")

@@ -12,7 +12,7 @@ from headrace._dataset.base import dataset_of
 from headrace._formats.files import ShuffleSplits
 from headrace._ops.decode_text import DecodeText
 from headrace._ops.filter import Filter, IgnoreErrors, TakeWhile, Unique
-from headrace._ops.global_shuffle import GlobalShuffle, unshuffled
+from headrace._ops.global_shuffle import BUFFER_BYTES, GlobalShuffle, unshuffled
 from headrace._ops.map import Map, RandomMap
 from headrace._ops.overlap import require_no_overlap
 from headrace._ops.partition import Partition
@@ -209,16 +209,20 @@ class Transformations(Handle):
         state = RandomState.of(seed, varies is not False)
         return dataset_of(Shuffle(self._node, buffer_size, random_state=state, name=name), self)
 
-    def global_shuffle(self, seed: int | None = None, name: str | None = None) -> Dataset:
-        """All the elements in a new order each epoch, with no buffer. It needs random access.
+    def global_shuffle(
+        self, seed: int | None = None, name: str | None = None, *, buffer_bytes: int = BUFFER_BYTES
+    ) -> Dataset:
+        """All the elements in a new order each epoch. It follows any reader, `load` or `cache`.
 
-        Arrays, ranges, class folders and fixed-length records have that. Uncompressed text,
-        tables and TFRecord files get it from an index, which is built once and cached.
+        Where any row is cheap to read, this is a full permutation with no buffer. Where rows lie in
+        compressed groups or on a store, the groups are permuted, and then the rows across as many
+        as fit in `buffer_bytes`. `explain` says which it is.
 
         >>> sorted(map(int, hr.Dataset.range(5).global_shuffle(seed=1)))
         [0, 1, 2, 3, 4]
         """
-        node = GlobalShuffle(unshuffled(self._node), random_state=RandomState.of(seed), name=name)
+        rows, random_state = unshuffled(self._node), RandomState.of(seed)
+        node = GlobalShuffle(rows, (), buffer_bytes, random_state=random_state, name=name)
         return dataset_of(node, self)
 
     def shuffle_splits(

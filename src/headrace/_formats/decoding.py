@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -17,21 +17,24 @@ import numpy as np
 
 from headrace._core import nests, specs
 from headrace._core.arrays import Array, objects
-from headrace._core.blocks import Block, Columns, Failure, Item, Rows
+from headrace._core.blocks import Block, Columns, Failure, Item, Rows, joined
 from headrace._core.errors import SpecError
 from headrace._core.specs import Spec
 from headrace._formats.reader import Format
 from headrace._formats.source import FileSource
 from headrace._ops.calls import ROWS_AT_ONCE, Mapper
 from headrace._ops.elementwise import Elementwise
+from headrace._ops.grouped import ReadGroups
 from headrace._ops.parallel import TaskSizer, parallel_map, placed, threads_for
 from headrace._plan import checks, functions
 from headrace._plan.cursor import Cursor, unrepeatable
 from headrace._plan.fields import arg, function_name
+from headrace._plan.indices import Strides
 from headrace._plan.infer import inferred
-from headrace._plan.node import operator
+from headrace._plan.node import Node, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.run import Run
+from headrace._plan.selecting import select
 
 _TASK_SECONDS = 0.01
 
@@ -77,6 +80,15 @@ class LocatedRecords(Block):
     def _with(self, records: Block, rows: Array | slice) -> LocatedRecords:
         origins = self.origins if callable(self.origins) else self.origins[rows]
         return LocatedRecords(records, origins, self.numbers[rows])
+
+    @classmethod
+    def concat(cls, blocks: Sequence[LocatedRecords]) -> LocatedRecords:
+        origins = [
+            objects([b.origins]).repeat(len(b)) if callable(b.origins) else b.origins
+            for b in blocks
+        ]
+        records, numbers = joined([b.records for b in blocks]), [b.numbers for b in blocks]
+        return cls(records, np.concatenate(origins), np.concatenate(numbers))
 
     def each_origin(self) -> list[Any]:
         return [self.origins] * len(self) if callable(self.origins) else self.origins.tolist()
@@ -173,15 +185,31 @@ class DecodeRecords(Elementwise):
                 return declared
         return inferred(self.original, self.original) if guess else specs.UNSEEN
 
+    def select(self, indices: Strides | Node) -> Node:
+        """Where the reader only counts rows, it is this stage that must read a group at once."""
+        rows = select(self.source, indices)
+        if not (isinstance(rows, ReadGroups) and self.format.undecoded().only_counts):
+            return self.altered(source=rows)
+        first, numbered = _FirstElement(), rows.read
+
+        def read(run: Run, numbers: Array) -> Iterator[Item]:
+            work = partial(self._decoded, first, self._mapper(run), Demand(ALL))
+            with run.keep(self.format, lambda: self.format):
+                for item in numbered(run, numbers):
+                    yield from [item] if isinstance(item, Failure) else work(item)
+
+        return self.copied_as(replace(rows, whole=self, read=read))
+
+    def _mapper(self, run: Run) -> MakeMapper:
+        size = run.settings.block_bytes
+        return partial(Mapper, vectorized=False, signature=self.output_signature, block_bytes=size)
+
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         # The rows of a pipe are wanted as they come.
         asked = 1 if unrepeatable(self.source) else self.threads
         threads = threads_for(run, asked or checks.AUTOTUNE)
         sizer, first = TaskSizer(run.settings.block_bytes, _TASK_SECONDS), _FirstElement()
-        mapper = partial(
-            Mapper, signature=self.output_signature, block_bytes=run.settings.block_bytes
-        )
-        work = partial(self._decoded, first, partial(mapper, vectorized=False))
+        work = partial(self._decoded, first, self._mapper(run))
         with closing(self.format), Cursor(self.source, run, at) as source:
             # Threads start after the first element, since they compare the others with it.
             while threads == 1 or first.record is None:

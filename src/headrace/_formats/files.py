@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from headrace._core import specs
-from headrace._core.blocks import Block, Failure, Item
+from headrace._core.blocks import Failure
 from headrace._core.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -27,32 +26,29 @@ from headrace._formats.decoding import DecodedFormat, DecodeRecords
 from headrace._formats.ranges import FileRange, FileRanges, KnownSizes, open_file, sizes_of
 from headrace._formats.reader import Format, RandomAccess
 from headrace._formats.reading import FilePass
+from headrace._formats.scanned import ScannedFiles
 from headrace._formats.source import FileSource, Splits
 from headrace._kernel import rng as kernel
 from headrace._ops.bases import Picking
-from headrace._ops.elementwise import Elementwise
-from headrace._ops.indexed import spaced
-from headrace._ops.parallel import TaskSizer, parallel_map, threads_for
 from headrace._ops.partition import Partition
 from headrace._ops.shard import partitioned
 from headrace._plan import checks
-from headrace._plan.cursor import Cursor, passed_on, replays
+from headrace._plan.cursor import passed_on, replays
+from headrace._plan.describe import describe
 from headrace._plan.epochs import dry_run
 from headrace._plan.fields import arg, link
 from headrace._plan.handle import Handle
-from headrace._plan.indices import Share, Strides
+from headrace._plan.indices import Share
 from headrace._plan.node import Node, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.random_state import RandomState
 from headrace._plan.run import Run
-from headrace._plan.selecting import no_access
 from headrace._plan.traits import Traits
 from headrace._storage.files import File
 from headrace._storage.paths import STDIN, FileList, as_patterns, compression_of, find
 from headrace._storage.reads import record_read
 from headrace._storage.urls import Credentials, StorageOptions, Url
 
-_FIRST_ROWS = 256
 _EVEN = 0.8
 """Lanes get whole files if the smallest lane gets this much of what the largest does."""
 
@@ -84,41 +80,23 @@ class ReadFiles(FileSource[FileRange]):
             return self.altered(paths=Partition(self.paths, count, index, origin=self.origin))
         return self.altered(part=(self.part[0] * count, self.part[1] * count + index))
 
-    def row_count(self, read: bool) -> int | None:
-        if not self.format.random_access(self.patterns):
-            return super().row_count(read)
-        if isinstance(self.paths, Node) and (
-            self.paths.random_states or self.paths.cardinality() < 0
-        ):
-            raise no_access("a dataset of paths that is random or of unknown length", "Pass a list")
-        return len(self._own_records(self._random_access())) if read else 1
-
-    def select(self, indices: Strides | Node) -> Node | None:
-        if not isinstance(indices, Node):
-            return None
-        records = self._random_access()
-        numbers = spaced(indices, self._own_records(records).start)
-        return self.copied_as(_ReadRecords(numbers, self, records))
-
-    def _random_access(self) -> RandomAccess:
-        """It is kept on the node, and shared with its partitions."""
+    def records(self) -> tuple[RandomAccess, range]:
+        """What covers all the files is shared with the other partitions."""
         kept = (self.original if isinstance(self.paths, tuple) else self).known
-        records: RandomAccess | None = kept.get("records")
-        if not (records and records.is_current()):
-            paths = list(self.files())
-            for _, split in self.splits(Run({}, dry=True), None) if self.inputs else ():
-                if isinstance(split, Failure):
-                    raise split.release()
-                paths.append(split.path)
-            prepare = self.format.random_access(paths)
-            assert prepare
-            records = kept["records"] = prepare()
-        return records
+        found: RandomAccess | None = kept.get("records") or kept.get(("records", self.part))
+        if not (found and found.is_current()):
+            kept.pop("records", None)
+            ranges = self.all_splits()
+            paths = [each.path for each in ranges] if self.inputs else self.files()
+            if found := self.format.random_access(paths):
+                kept["records"] = found
+            else:
+                found = ScannedFiles(self.format, paths, ranges, describe(self, exact=True))
+                kept["records", self.part] = found
+        whole = self.part[0] == 1 or isinstance(found, ScannedFiles)
+        return found, range(found.count) if whole else self._own_records(found)
 
     def _own_records(self, records: RandomAccess) -> range:
-        """The numbers of the records that this partition gives when it is read in order."""
-        if self.part[0] == 1:
-            return range(records.count)
         ranges, found = self._own_ranges(None), self._found
         bounds: list[tuple[int, int]] = []
         data = (at for at, path in enumerate(found.files) if path not in found.auxiliary)
@@ -254,29 +232,6 @@ class ReadFiles(FileSource[FileRange]):
 
     def read(self, run: Run, at: Position, splits: FileRanges) -> Chunks:
         return self.reading(run, at).chunks(splits)
-
-
-@operator("read_records", stored=False)
-class _ReadRecords(Elementwise):
-    """Turns numbers into the records of a file reader."""
-
-    reader: ReadFiles
-    records: RandomAccess
-
-    def spec(self, guess: bool) -> Spec:
-        return self.reader.spec(guess)
-
-    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        records, block_bytes = self.records, run.settings.block_bytes
-        threads = threads_for(run, self.reader.threads or checks.AUTOTUNE)
-        first = min(max(block_bytes * records.count // max(records.size, 1), 1), _FIRST_ROWS)
-
-        def work(numbers: Block) -> Iterator[Item]:
-            return self.reader.annotate_errors(records.read(numbers.columns(), block_bytes))
-
-        with Cursor(self.source, run, at) as source:
-            sizer = TaskSizer(block_bytes, math.inf, first)
-            yield from parallel_map(run, source, demand, work, threads, sizer, first=first)
 
 
 @operator("shuffle_splits")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from headrace._core.arrays import Array
@@ -10,6 +10,7 @@ from headrace._core.blocks import Item
 from headrace._core.errors import FormatError
 from headrace._core.specs import Spec, show
 from headrace._storage.files import File, identity
+from headrace._storage.urls import Url
 
 MAX_RECORD_BYTES = 1 << 30
 
@@ -27,6 +28,8 @@ class Format:
     """Whether a folder's README and the like are data too."""
     only_counts = False
     """Whether its reader gives only the numbers of rows, which a later stage reads."""
+    user_framed = False
+    """Whether a user's code decides what a record is, so that no count of them may be stored."""
 
     @property
     def compression(self) -> str | None:
@@ -51,8 +54,8 @@ class Format:
     def open(self, file: File) -> Reader:
         raise NotImplementedError
 
-    def random_access(self, paths: Sequence[str]) -> Callable[[], RandomAccess] | None:
-        """What prepares these files for it. This itself reads nothing, and may refuse a path."""
+    def random_access(self, paths: Sequence[str]) -> RandomAccess | None:
+        """Without it, the engine counts the records of each split, and reads whole splits."""
         return None
 
     def locate(self, file: File, start: int, number: int) -> str:
@@ -72,10 +75,16 @@ class RandomAccess:
 
     def __init__(self, paths: Sequence[str]) -> None:
         self._paths, self._identities = paths, list(map(identity, paths))
+        self.remote = any(isinstance(path, Url) for path in paths)
 
     def is_current(self) -> bool:
         """Whether the files are as they were when this was made."""
         return self._identities == list(map(identity, self._paths))
+
+    def groups(self) -> tuple[Array, Array] | None:
+        """Where rows are cheap only together: the row after each group, and the group's bytes in
+        memory. `read` then gets ascending rows of one group. See `RowGroups` for the rules."""
+        return None
 
     def splittable(self, file: int) -> bool:
         """As the `Reader` of the file with this number is."""

@@ -7,16 +7,20 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import field
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from headrace._core.blocks import Failure
 from headrace._core.errors import ArgumentError
+from headrace._formats.by_number import reading
 from headrace._formats.ranges import FileRange, FileRanges
-from headrace._formats.reader import Format
+from headrace._formats.reader import Format, RandomAccess
 from headrace._formats.reading import FILES_IN_A_TASK
+from headrace._ops.indexed import spaced
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, replays
 from headrace._plan.fields import arg, link, state
+from headrace._plan.groups import RowGroups
+from headrace._plan.indices import Strides
 from headrace._plan.node import Node, abstract
 from headrace._plan.protocol import Chunks, Demand, LazyPosition, Position
 from headrace._plan.run import Run
@@ -84,7 +88,34 @@ class FileSource(Node, Generic[S]):
         return Traits(resume, reads_files=True, exact_partitions=True)
 
     def row_count(self, read: bool) -> int | None:
-        raise no_access(f"{self.where()},")
+        if STDIN in self.patterns:
+            raise no_access("standard input")
+        if isinstance(paths := self.paths, Node) and (
+            paths.random_states or paths.cardinality() < 0
+        ):
+            raise no_access("a dataset of paths that is random or of unknown length", "Pass a list")
+        return len(self.records()[1]) if read else 1
+
+    def records(self) -> tuple[RandomAccess, range]:
+        """Those that this partition gives when it is read in order, by their numbers."""
+        raise NotImplementedError
+
+    def all_splits(self) -> list[S]:
+        splits = [split for _, split in self.splits(Run({}, dry=True), None)]
+        for failure in (split for split in splits if isinstance(split, Failure)):
+            raise failure.release()
+        return cast(list[S], splits)
+
+    def row_groups(self) -> RowGroups | None:
+        records, own = self.records()
+        groups = records.groups()
+        return groups and RowGroups.of(*groups).within(own)
+
+    def select(self, indices: Strides | Node) -> Node | None:
+        if not isinstance(indices, Node):
+            return None
+        records, own = self.records()
+        return self.copied_as(reading(records, spaced(indices, own.start), self, self.threads))
 
     def label(self) -> str:
         return f"{self.kind}({self.format.label()})"

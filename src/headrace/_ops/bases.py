@@ -7,6 +7,7 @@ from collections.abc import Generator
 from headrace._core.blocks import Item
 from headrace._ops.indexed import range_length, spaced
 from headrace._plan.cursor import numbered, passed_on
+from headrace._plan.groups import RowGroups
 from headrace._plan.indices import Strides
 from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, abstract
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
@@ -23,6 +24,17 @@ class SameLength(Stage):
 
     def cardinality(self) -> int:
         return self.source.cardinality()
+
+
+@abstract
+class SameOrder(SameLength):
+    """Its row at a position is made from its input's row there, so it keeps random access."""
+
+    def row_count(self, read: bool) -> int:
+        return count_rows(self.source, read)
+
+    def row_groups(self) -> RowGroups | None:
+        return self.source.row_groups()
 
 
 @abstract
@@ -78,6 +90,10 @@ class Renumbering(Picking):
         rows, kept = count_rows(self.source, read), self.kept()
         return ALL if rows == kept.stop == ALL and kept else self._count(rows)
 
+    def row_groups(self) -> RowGroups | None:
+        groups = self.source.row_groups()
+        return groups and groups.within(self.kept())
+
     def select(self, indices: Strides | Node) -> Node | None:
         kept = self.kept()
         if isinstance(indices, Node):
@@ -100,6 +116,9 @@ class Composite(Stage):
 
     def row_count(self, read: bool) -> int:
         return count_rows(self.lowered, read)
+
+    def row_groups(self) -> RowGroups | None:
+        return self.lowered.row_groups()
 
     def select(self, indices: Strides | Node) -> Node:
         return select(self.lowered, indices)

@@ -4,21 +4,40 @@ from __future__ import annotations
 
 from collections.abc import Generator
 from contextlib import closing
+from dataclasses import replace
+from itertools import accumulate, pairwise, starmap
 from typing import Protocol
 
 from headrace._core import nests
-from headrace._core.blocks import Block, Columns, Failure, Item, alike_runs, has_ragged_rows, joined
+from headrace._core.blocks import (
+    Block,
+    Columns,
+    Failure,
+    Item,
+    Rows,
+    alike_runs,
+    has_ragged_rows,
+    joined,
+)
 from headrace._core.composite import Composite
+from headrace._core.specs import Spec
 from headrace._ops.bases import SameLength
+from headrace._ops.calls import ROWS_AT_ONCE
+from headrace._ops.global_shuffle import placeholder_plan
+from headrace._ops.indexed import Which, as_array
+from headrace._ops.memory import Stored
 from headrace._ops.partition import shares_files
 from headrace._ops.shard import partitioned
 from headrace._plan.cursor import Cursor, numbered
+from headrace._plan.epochs import named_run
 from headrace._plan.fields import state
-from headrace._plan.indices import Share
-from headrace._plan.node import Node, abstract, operator
+from headrace._plan.indices import Share, Strides
+from headrace._plan.node import Node, Stage, abstract, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
+from headrace._plan.selecting import no_access
 from headrace._plan.traits import Resume, Traits
+from headrace._plan.walks import is_endless
 
 
 class CacheWriter(Protocol):
@@ -85,6 +104,21 @@ class Caching(SameLength):
                 cache_writer.close()
 
 
+def require_finite(cache: Stage) -> None:
+    if is_endless(placeholder_plan(cache.source)):
+        raise no_access("a cache of a dataset that has no end", "Put take before it")
+
+
+def fill(cache: Node, run: Run) -> None:
+    """Runs a whole pass, since random access needs all rows."""
+    with run.scope() as scoped, Cursor(cache, scoped) as rows:
+        while chunk := rows.pull(ROWS_AT_ONCE):
+            if isinstance(chunk[0], Failure):
+                error = chunk[0].release()
+                error.add_note(f"To pass over it, put ignore_errors before {cache.where()}.")
+                raise error
+
+
 class BlockMerger:
     """Joins small blocks, and stacks rows that are alike, so that reading them back is cheap."""
 
@@ -136,6 +170,7 @@ class _InMemory:
 class Cache(Caching):
     _store: dict[tuple[int, ...], list[Block]] = state(dict)
     """One pass, under the seeds that made it: loading a state may bring others."""
+    _joined: dict[tuple[int, ...], Block] = state(dict)
 
     def _seeds(self, run: Run) -> tuple[int, ...]:
         return shares_files(self.source, run), *(
@@ -145,12 +180,48 @@ class Cache(Caching):
     def partition(self, share: Share) -> Node | None:
         return partitioned(self, share)
 
+    def whole(self, run: Run) -> Block:
+        """All rows as one block, whose parts replace the blocks that were kept."""
+        if (seeds := self._seeds(run := replace(run, lane=None))) not in self._joined:
+            if seeds not in self._store:
+                fill(self, run)
+            blocks = self._store[seeds]
+            whole = joined(blocks or [Rows([])]).lent()
+            bounds = pairwise(accumulate(map(len, blocks), initial=0))
+            self._store[seeds] = list(starmap(whole.cut, bounds))
+            self._joined.clear()
+            self._joined[seeds] = whole
+        return self._joined[seeds]
+
+    def row_count(self, read: bool) -> int:
+        require_finite(self)
+        return len(self.whole(named_run(self, 0))) if read else 1
+
+    def select(self, indices: Strides | Node) -> Node | None:
+        if not isinstance(indices, Node):
+            return None
+        return _Cached(self.whole(named_run(self, 0)), self).select(indices)
+
     def cache_writer(self, run: Run) -> CacheWriter:
         return _InMemory(self._store, self._seeds(run), run)
 
     def served(self, run: Run, start: int) -> Generator[Block, None, None] | None:
         blocks = self._store.get(self._seeds(run))
         return None if blocks is None else _from_row(blocks, start)
+
+
+@operator("cached", stored=False)
+class _Cached(Stored):
+    cache: Cache
+
+    def spec(self, guess: bool) -> Spec:
+        return self.cache.spec(guess)
+
+    def rows(self, run: Run, which: Which) -> Block:
+        """A dataset that a function made has its seeds from the run, and not its own."""
+        if len(whole := self.cache.whole(run)) != len(self.content):
+            raise no_access("a cache of random length, made in a function,", "Give it a seed")
+        return whole.take(as_array(which))
 
 
 def _from_row(blocks: list[Block], start: int) -> Generator[Block, None, None]:

@@ -9,7 +9,7 @@ from headrace._core import nests
 from headrace._core.blocks import Block, Columns, Failure, Item, Rows
 from headrace._core.errors import SpecError
 from headrace._core.specs import UNSEEN, Spec
-from headrace._ops.bases import SameLength
+from headrace._ops.bases import SameOrder
 from headrace._ops.parallel import placed
 from headrace._ops.shard import partitioned
 from headrace._plan.cursor import Cursor
@@ -18,7 +18,7 @@ from headrace._plan.infer import inferred
 from headrace._plan.node import Node, Stage, abstract
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
-from headrace._plan.selecting import count_rows, select
+from headrace._plan.selecting import select
 from headrace._plan.traits import Traits
 
 _TRAITS = Traits(elementwise=True, row_local=True, keeps_rows=True, counts=True)
@@ -30,7 +30,7 @@ def _lengths(made: Item) -> set[int]:
 
 
 @abstract
-class Elementwise(SameLength):
+class Elementwise(SameOrder):
     """A subclass gives `transform`, or `chunks` if it has threads or must heed the demand."""
 
     def transform(self, block: Block) -> Block:
@@ -48,9 +48,6 @@ class Elementwise(SameLength):
 
     def partition(self, share: Share) -> Node | None:
         return partitioned(self, share)
-
-    def row_count(self, read: bool) -> int:
-        return count_rows(self.source, read)
 
     def select(self, indices: Strides | Node) -> Node:
         last = self.hoisted()

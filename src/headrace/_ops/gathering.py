@@ -18,6 +18,7 @@ from headrace._ops.elementwise import Elementwise
 from headrace._ops.memory import Stored
 from headrace._ops.parallel import placed
 from headrace._plan.cursor import Cursor
+from headrace._plan.groups import Window
 from headrace._plan.node import Node, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.run import Run
@@ -61,6 +62,14 @@ def _outline(leaf: Any) -> Spec:
     return specs.spec_of(leaf)
 
 
+@operator("numbers", stored=False)
+class _OneWindow(Stored):
+    room: int
+
+    def window(self, run: Run, row: int) -> Window:
+        return Window(self.size(), self.room)
+
+
 @operator("mixed", stored=False)
 class FromParts(Elementwise):
     """Turns numbers into the rows of a concatenation."""
@@ -76,28 +85,29 @@ class FromParts(Elementwise):
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         agreement = Agreement(self.whole)
-        calls = any(node.functions() for node in walk(self.whole))
         with Cursor(self.source, run, at) as source, run.scope() as run:
             while chunk := source.pull(demand.want, demand.most, _MIXED_ROWS):
                 if isinstance(chunk[0], Failure):
                     yield chunk
                     continue
-                items = self._items(run, chunk[0].columns(), demand if calls else None, agreement)
-                yield from placed(items, chunk[1])
+                yield from placed(self.items(run, chunk[0].columns(), demand, agreement), chunk[1])
 
-    def _items(
-        self, run: Run, numbers: Array, demand: Demand | None, agreement: Agreement
+    def items(
+        self, run: Run, numbers: Array, demand: Demand, agreement: Agreement, room: int = ALL
     ) -> Iterator[Item]:
+        calls = any(node.functions() for node in walk(self.whole))
         owners = np.searchsorted(self.firsts, numbers, "right") - 1
         parts = self.whole.inputs
         with ExitStack() as stack:
             cursors = {}
             for owner in np.unique(owners).tolist():
-                own = Stored(Columns(numbers[owners == owner] - self.firsts[owner], shared=True))
+                own = _OneWindow(
+                    Columns(numbers[owners == owner] - self.firsts[owner], shared=True), room
+                )
                 part_run = run_of_input(self.whole, owner, run)
                 cursors[owner] = stack.enter_context(Cursor(select(parts[owner], own), part_run))
             while len(owners):
-                now, owners = np.split(owners, [demand.want if demand else len(owners)])
+                now, owners = np.split(owners, [min(demand.want if calls else ALL, _MIXED_ROWS)])
                 items: list[Item] = []
                 for owner, left in enumerate(np.bincount(now).tolist()):
                     while left and (chunk := cursors[owner].pull(left, ALL, left)):

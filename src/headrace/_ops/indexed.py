@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
+from operator import index
+from typing import Any, cast
 
 import numpy as np
 
 from headrace._core import casts, specs
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Columns
-from headrace._core.errors import ArgumentError, SpecError
+from headrace._core.errors import ArgumentError, SpecError, StateError
 from headrace._core.specs import Spec, TensorSpec
 from headrace._plan import checks
 from headrace._plan.fields import arg, link
+from headrace._plan.groups import Window
 from headrace._plan.indices import Share, Strides
 from headrace._plan.node import INFINITE, Node, abstract, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
@@ -65,6 +67,21 @@ class Indexed(Node):
         """The rows in a block."""
         return max(run.settings.block_bytes // self.row_bytes(), 1)
 
+    def first_row(self, at: Position, mark: str = "") -> int:
+        """A position has a `mark` too, where an order depends on more than the length."""
+        row, saved = at if isinstance(at, list) and isinstance(at[-1], str) else (at or 0, "")
+        if at and saved != mark:
+            raise StateError(
+                "global_shuffle had another order when this state was saved, since the rows lay in "
+                "other groups, as after a move between a disk and a store or when a cache is "
+                "written anew. Read the data from where it was, or start the epoch anew"
+            )
+        return index(row)
+
+    def window(self, run: Run, row: int) -> Window:
+        """For a source of row numbers: the window that this row of it lies in."""
+        return Window(self.size())
+
     def fetch(self, run: Run, which: Which) -> Block:
         """`rows`, for a stage that reaches in directly."""
         if run.recorder is None:
@@ -73,8 +90,7 @@ class Indexed(Node):
         return run.recorder.timed(self.original, partial(self.rows, run, which))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        done: int = at or 0
-        size, step = self.size(), self.step(run)
+        done, size, step = self.first_row(at), self.size(), self.step(run)
         while done < size:
             stop = done + min(step, size - done, demand.most)
             try:
@@ -144,9 +160,15 @@ class Picked(Indexed):
             which = strides.positions(as_array(which))
         return self.whole.fetch(run, which)
 
-    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        anew = isinstance(self.indices, Strides) and self.indices.anew
-        return Indexed.chunks(self, run, None if anew else at, demand)
+    def first_row(self, at: Position, mark: str = "") -> int:
+        row = Indexed.first_row(self, at, mark)
+        return 0 if isinstance(self.indices, Strides) and self.indices.anew else row
+
+    def window(self, run: Run, row: int) -> Window:
+        if not isinstance(strides := self.indices, Strides):
+            return cast(Indexed, self.indices).window(run, row)
+        window = self.whole.window(run, strides.position(row))
+        return window._replace(stop=strides.count(window.stop))
 
 
 def spaced(numbers: Node, start: int, stride: int = 1) -> Node:

@@ -26,6 +26,7 @@ from headrace._ops.shard import by_number, partitioned, require_seeded
 from headrace._ops.take import Repeat
 from headrace._plan import checks
 from headrace._plan.fields import arg, state
+from headrace._plan.groups import RowGroups
 from headrace._plan.indices import Share, Strides
 from headrace._plan.node import UNKNOWN, Node, Stage, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
@@ -112,6 +113,11 @@ class Split(Picking):
         if (size := count_rows(self.source, read)) >= ALL:
             raise no_access("a split of a dataset that has no end")
         return self._members(size).size() if read else size
+
+    def row_groups(self) -> RowGroups | None:
+        if not (groups := self.source.row_groups()):
+            return None
+        return groups.ending_at(self._members(count_rows(self.source)).before(groups.ends))
 
     def select(self, indices: Strides | Node) -> Node | None:
         if isinstance(indices, Strides):
@@ -202,7 +208,18 @@ class _Members(RowNumbers):
 
     offsets: Offsets
 
-    def rows(self, run: Run, which: Which) -> Block:
-        found = self.offsets.locate(np.ascontiguousarray(as_array(which)))
+    def _at(self, places: Array) -> Array:
+        found = self.offsets.locate(np.ascontiguousarray(places))
         assert found
-        return Columns(found[0], len(which))
+        return found[0]
+
+    def rows(self, run: Run, which: Which) -> Block:
+        return Columns(self._at(as_array(which)), len(which))
+
+    def before(self, numbers: Array) -> Array:
+        """How many members lie before each of these rows, by a binary search."""
+        counts = np.zeros_like(numbers)
+        for bit in reversed(range(self.length.bit_length())):
+            more = np.minimum(counts + (1 << bit), self.length)
+            counts = np.where(self._at(more - 1) < numbers, more, counts)
+        return counts

@@ -14,11 +14,13 @@ from headrace._core.blocks import Block, Failure
 from headrace._core.specs import Spec
 from headrace._ops.bases import Picking, Renumbering
 from headrace._ops.gathering import Agreement, FromParts
+from headrace._ops.grouped import FromGroupedParts
 from headrace._ops.indexed import Indexed
 from headrace._ops.shard import partitioned
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, counting, tagged
 from headrace._plan.fields import arg, link
+from headrace._plan.groups import RowGroups
 from headrace._plan.indices import Share, Strides
 from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
@@ -150,11 +152,18 @@ class Concatenate(Node):
     def row_count(self, read: bool) -> int:
         return min(sum(count_rows(part, read) for part in self.parts), ALL)
 
+    def row_groups(self) -> RowGroups | None:
+        if not any(found := [part.row_groups() for part in self.parts]):
+            return None
+        pairs = zip(found, self.parts, strict=True)
+        return RowGroups.chained([own or RowGroups.even(count_rows(part)) for own, part in pairs])
+
     def select(self, indices: Strides | Node) -> Node:
         if isinstance(indices, Strides):
             return Rounds(self, indices)
         firsts = [0, *accumulate(map(count_rows, self.parts[:-1]))]
-        return FromParts(indices, self, np.array([min(at, ALL) for at in firsts], np.int64))
+        stage = FromGroupedParts if self.row_groups() else FromParts
+        return stage(indices, self, np.array([min(at, ALL) for at in firsts], np.int64))
 
     def rounds(self, run: Run, first: int) -> Iterable[tuple[Node, Run]]:
         parts = islice(enumerate(self.parts), first, None)

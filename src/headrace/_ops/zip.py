@@ -15,12 +15,14 @@ from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Columns, Failure, Rows, from_columns, has_ragged_rows
 from headrace._core.errors import ArgumentError
 from headrace._core.specs import Spec, TensorSpec
-from headrace._ops.bases import SameLength
+from headrace._ops.bases import SameOrder
 from headrace._ops.calls import ROWS_AT_ONCE
 from headrace._ops.elementwise import Elementwise
+from headrace._ops.global_shuffle import require_one_order
 from headrace._ops.indexed import int64, spaced
 from headrace._plan.cursor import Cursor, counting
 from headrace._plan.fields import arg, link, per_node
+from headrace._plan.groups import RowGroups
 from headrace._plan.indices import Strides
 from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, operator
 from headrace._plan.protocol import After, Chunks, Demand, Position
@@ -70,7 +72,13 @@ class Zip(Node):
     def row_count(self, read: bool) -> int:
         return min(count_rows(part, read) for part in dict.fromkeys(self.parts))
 
+    def row_groups(self) -> RowGroups | None:
+        if not (found := list(filter(None, (p.row_groups() for p in dict.fromkeys(self.parts))))):
+            return None
+        return RowGroups.zipped([groups.within(range(self.row_count(True))) for groups in found])
+
     def select(self, indices: Strides | Node) -> Node | None:
+        require_one_order(self)
         if isinstance(indices, Strides) and indices.tally:
             if (size := self.cardinality()) == UNKNOWN:
                 return None
@@ -81,6 +89,7 @@ class Zip(Node):
         return self.altered(**self.with_inputs(selected))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        require_one_order(self)
         with ExitStack() as stack:
             starts = zip(self.parts, at or [None] * len(self.parts), strict=True)
             sources = [stack.enter_context(Cursor(part, run, start)) for part, start in starts]
@@ -100,7 +109,7 @@ def _together(afters: Sequence[After]) -> After:
 
 
 @operator("enumerate")
-class Enumerate(SameLength):
+class Enumerate(SameOrder):
     """A failure uses up a number, so that a row's number does not depend on the others' fate."""
 
     start: int = arg(int64, 0)
@@ -110,9 +119,6 @@ class Enumerate(SameLength):
 
     def traits(self) -> Traits:
         return Traits(keeps_rows=True, only_picks=True, counts=True)
-
-    def row_count(self, read: bool) -> int:
-        return count_rows(self.source, read)
 
     def select(self, indices: Strides | Node) -> Node:
         rows = select(self.source, indices)

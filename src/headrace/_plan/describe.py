@@ -128,7 +128,9 @@ def explain(last: Node) -> str:
         for node in nodes
     ]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+    notes = [f"Stage {number[node]} {note}." for node in nodes if (note := node.note())]
+    return "\n".join(lines + notes)
 
 
 def _spec(node: Node) -> str:

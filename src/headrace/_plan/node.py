@@ -8,6 +8,7 @@ from typing import TypeVar, dataclass_transform
 
 from headrace._core.specs import Spec
 from headrace._plan.fields import Frozen, link, state
+from headrace._plan.groups import RowGroups
 from headrace._plan.indices import Share, Strides
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
@@ -44,6 +45,10 @@ class Node(Frozen):
     def traits(self) -> Traits:
         return _NO_TRAITS
 
+    def note(self) -> str:
+        """What `explain` says of how it runs, beyond its line."""
+        return ""
+
     def files(self, in_state: bool = False) -> Sequence[str]:
         """Those that must not change under a state. `in_state` adds any that positions count."""
         return ()
@@ -55,6 +60,10 @@ class Node(Frozen):
     def row_count(self, read: bool) -> int | None:
         """The length, if any rows can be selected: `ALL` for no end. It may take reading files,
         and without `read` it is then made up."""
+        return None
+
+    def row_groups(self) -> RowGroups | None:
+        """With a `row_count`: the rows that must be read together. None if any row is cheap."""
         return None
 
     def select(self, indices: Strides | Node) -> Node | None:

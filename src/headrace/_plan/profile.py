@@ -69,13 +69,10 @@ def profile(last: Node, count: int | None, seconds: float) -> Profile:
         n: StageProfile(n.label(), n.origin, recorder.rows[n], recorder.seconds[n]) for n in nodes
     }
     slowest = max(nodes, key=lambda node: stages[node].seconds)
-    # Only `global_shuffle` both reorders and has a size, and it cannot follow `cache`.
-    after = (node for node in nodes if node.traits().reorders and slowest in walk(node)[:-1])
-    advice = _advice(slowest, may_cache=all(node.row_count(read=False) is None for node in after))
-    return Profile(tuple(stages.values()), elements, spent, stages[slowest], advice)
+    return Profile(tuple(stages.values()), elements, spent, stages[slowest], _advice(slowest))
 
 
-def _advice(node: Node, may_cache: bool) -> str:
+def _advice(node: Node) -> str:
     """What to try when this stage is the slowest, by the options that it has."""
     given, traits, tips = node.arguments(), node.traits(), []
     if given.get("vectorized") is False:
@@ -93,11 +90,9 @@ def _advice(node: Node, may_cache: bool) -> str:
         tips.append("Shuffle before the stages that make elements large, or use a smaller buffer.")
     elif node.functions() and not node.inputs:
         tips.append("Yield many rows at once and unbatch, or move its work to a parallel map.")
-    elif traits.reads_files and may_cache:
-        tips.append("Read only the columns that you need. If the rows fit, put cache() after it.")
     elif traits.reads_files:
-        tips.append("Where random reads are slow, use shuffle_splits and shuffle.")
-    elif node.functions() and may_cache:
+        tips.append("Read only the columns that you need. If the rows fit, put cache() after it.")
+    elif node.functions():
         tips.append("If its results can be kept, put cache() after it.")
     return " ".join(tips) or (
         "It runs no code of yours. Batch earlier, so that it handles fewer elements, and end the "

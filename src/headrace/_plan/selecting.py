@@ -38,14 +38,13 @@ def count_rows(node: Node, read: bool = True) -> int:
     if (size := node.row_count(read)) is not None:
         return size
     traits, remedy = node.traits(), f"Put global_shuffle before {node.kind}"
-    # To move it before the last two would keep one order for ever, or mix rows that were apart.
     if traits.batches:
         remedy += " (for class folders, with batch_size=None)"
-    elif traits.pins_epoch:
-        remedy = f"Leave {node.kind.partition('_')[0]} out"
-    elif traits.shuffles and traits.keeps_rows:
+    elif traits.shuffles and traits.keeps_rows:  # To move it would mix rows that were apart.
         remedy = "Leave shuffle out, and hold rows apart with split"
-    raise no_access(f"{node.where()},", remedy if node.inputs else "")
+    else:
+        remedy += " or cache between them"
+    raise no_access(f"{node.where()},", remedy if node.inputs else "Put cache after it")
 
 
 def no_access(what: str, remedy: str = "") -> ArgumentError:

@@ -151,7 +151,7 @@ class Archive:
             first, last = self._firsts[number : number + 2]
             low, high = max(first, start), min(last, stop)
             try:
-                block = self._block(Frame(*self._blocks[number].tolist()), last - first)
+                block = self.block(number)
             except FormatError as error:
                 return Failure(error), self.after(high - 1)
             if high - low < len(block):
@@ -174,7 +174,13 @@ class Archive:
         largest = int(self._blocks[:, 1:3].max())
         return max(min(settings().queue_bytes // (4 * max(largest, 1)), _REQUESTS), 1)
 
-    def _block(self, frame: Frame, rows: int) -> Block:
+    def block_sizes(self) -> tuple[list[int], list[int]]:
+        """The rows of each block, and its bytes when it is not compressed."""
+        return np.diff(self._firsts).tolist(), self._blocks[:, 1:3].max(axis=1).tolist()
+
+    def block(self, number: int) -> Block:
+        frame = Frame(*self._blocks[number].tolist())
+        rows = self._firsts[number + 1] - self._firsts[number]
         stored = self._frames.read(frame)
         with reporting(partial(self._frames.damaged, frame.offset)):
             block = unpack(stored)

@@ -15,17 +15,21 @@ from headrace._core import specs
 from headrace._core.blocks import Rows
 from headrace._core.errors import MissingFileError
 from headrace._core.specs import Spec
+from headrace._formats.archive.by_number import ArchiveRows
 from headrace._formats.archive.file import SUFFIX, Archive, ArchiveWriter
 from headrace._formats.archive.saved import named_path, read_shards, resumed_at, save
+from headrace._formats.by_number import reading
 from headrace._ops.bases import SameLength
-from headrace._ops.cache import CacheWriter, Caching
+from headrace._ops.cache import CacheWriter, Caching, fill, require_finite
 from headrace._ops.partition import shares_files
 from headrace._ops.shard import partitioned
 from headrace._plan import checks
 from headrace._plan.cursor import fixed, tagged
+from headrace._plan.epochs import named_run
 from headrace._plan.fields import arg, state
+from headrace._plan.groups import RowGroups
 from headrace._plan.handle import wrap
-from headrace._plan.indices import Share
+from headrace._plan.indices import Share, Strides
 from headrace._plan.node import UNKNOWN, Node, abstract, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.random_state import key_of
@@ -110,6 +114,8 @@ class _OnDisk(SameLength):
     _fingerprint: list[Fingerprint] = state(list)
     """That of the file which it has made or found, if any."""
 
+    _records: list[ArchiveRows] = state(list)
+
     compress = False
 
     def traits(self) -> Traits:
@@ -132,6 +138,30 @@ class _OnDisk(SameLength):
             del target  # Its fingerprint would keep the file in `_in_use`.
         self._fingerprint[:] = [fingerprint := Fingerprint(self.contents())]
         return (target := self.target_for(fingerprint, dealt)), target.finished()
+
+    def _numbered(self) -> ArchiveRows:
+        """The file is written first, if need be."""
+        target, archive = self.find(run := named_run(self, 0))
+        if not archive:
+            fill(self, run)
+            archive = Archive(target.path)
+        kept = self._records
+        if not (kept and kept[0].archive.path == archive.path and kept[0].is_current()):
+            kept[:] = [ArchiveRows(archive)]
+        return kept[0]
+
+    def row_count(self, read: bool) -> int | None:
+        require_finite(self)
+        return self._numbered().count if read else 1
+
+    def row_groups(self) -> RowGroups:
+        return self._numbered().even_groups
+
+    def select(self, indices: Strides | Node) -> Node | None:
+        if not isinstance(indices, Node):
+            return None
+        records = self._numbered()
+        return self.copied_as(reading(records, indices, self, mark=records.archive.identity))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         """A position is `[rows given, their producer]`, whether they were read or made."""
@@ -220,6 +250,9 @@ class SnapshotShards(Snapshot):
 
     def cardinality(self) -> int:
         return UNKNOWN
+
+    def row_count(self, read: bool) -> None:
+        """Its elements are shards, and not the rows of its file."""
 
     def partition(self, share: Share) -> Node | None:
         return partitioned(self, share._replace(alignment=1))

@@ -18,13 +18,17 @@ from headrace._core.errors import (
     StateError,
 )
 from headrace._core.specs import Spec
+from headrace._formats.archive.by_number import ArchiveRows
 from headrace._formats.archive.file import SUFFIX, Archive, ArchiveWriter
+from headrace._formats.by_number import reading
 from headrace._ops.calls import ROWS_AT_ONCE
+from headrace._ops.indexed import spaced
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, fixed
 from headrace._plan.fields import arg, state
+from headrace._plan.groups import RowGroups
 from headrace._plan.handle import wrap
-from headrace._plan.indices import Share
+from headrace._plan.indices import Share, Strides
 from headrace._plan.node import Node, abstract, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
@@ -164,6 +168,7 @@ class Load(_Loading):
     shares: tuple[tuple[int, ...], ...] = arg(checks.each(checks.each(checks.whole)), ())
     """The count, index and alignment of each `partition`, in turn."""
     _counts: dict[object, int] = state(dict)
+    _records: list[ArchiveRows] = state(list)
 
     def _bounds(self, archive: Archive) -> tuple[int, int]:
         start, stop = 0, archive.rows
@@ -178,6 +183,25 @@ class Load(_Loading):
         if (stamp := identity(self.path)) not in self._counts:
             self._counts[stamp] = len(range(*self._bounds(self.open())))
         return self._counts[stamp]
+
+    def row_count(self, read: bool) -> int:
+        return self.cardinality() if read else 1
+
+    def _numbered(self) -> tuple[ArchiveRows, range]:
+        kept = (self if self.opened else self.original)._records
+        if not (kept and (self.opened or kept[0].is_current())):
+            kept[:] = [ArchiveRows(self.open())]
+        return kept[0], range(*self._bounds(kept[0].archive))
+
+    def row_groups(self) -> RowGroups:
+        records, own = self._numbered()
+        return RowGroups.of(*records.groups()).within(own)
+
+    def select(self, indices: Strides | Node) -> Node | None:
+        if not isinstance(indices, Node):
+            return None
+        records, own = self._numbered()
+        return self.copied_as(reading(records, spaced(indices, own.start), self))
 
     def partition(self, share: Share) -> Node:
         own = self.altered(shares=(*self.shares, tuple(share)))

@@ -78,6 +78,12 @@ class CarbonFile:
             return Bounds(values=False)
         return bounds_in(self.blocklets[group].statistics, own.index, own, kind)
 
+    def size_of(self, group: int, columns: Sequence[str]) -> int:
+        """The footer has only the compressed sizes, so a value counts as 8 bytes at least."""
+        edges, least = self.blocklets[group].edges, 8 * self.rows[group]
+        places = (self.columns[name].index for name in columns if name in self.columns)
+        return sum(max(edges[at + 1] - edges[at], least) for at in places)
+
     def _struct(self, start: int, stop: int, first: int, name: str) -> tuple[Struct, int]:
         """Reads the range in growing steps, since a wrong offset may make it most of the file."""
         while True:

@@ -145,6 +145,10 @@ class Catalog(ABC):
         footers = self._footers
         return footers.files[group.path].bounds(group.number, column, footers.types[column])
 
+    def size_of(self, group: Group, columns: Sequence[str]) -> int:
+        """About how many bytes these columns take in memory, by the footer alone."""
+        return self._footers.files[group.path].size_of(group.number, columns)
+
     def require(self, columns: Iterable[str]) -> None:
         """Raises unless these columns can be read."""
         footers, columns = self._footers, list(columns)

@@ -56,6 +56,9 @@ class DataFile(Protocol):
     def bounds(self, group: int, column: str, kind: Any) -> Bounds:
         """In the keys of `kind`, which is the table's type for this column."""
 
+    def size_of(self, group: int, columns: Sequence[str]) -> int:
+        """See `Catalog.size_of`. The order of `global_shuffle` depends on it."""
+
 
 class TableListing(NamedTuple):
     paths: Sequence[DataPath]

@@ -25,9 +25,9 @@ if TYPE_CHECKING:
     from headrace._formats.columnar.decoding import RowDecoder
     from headrace._formats.columnar.footers import Group
 
-_PIECE_BYTES = 16 << 20
+PIECE_BYTES = 16 << 20
 """Not a setting, because it decides which rows come before the damage in a row group."""
-_REMOTE_THREADS = 8
+REMOTE_THREADS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +54,7 @@ class RowGroupPass:
         run, asked = self.run, self.node.threads or checks.AUTOTUNE
         threads = cores = threads_for(run, asked)
         if asked == checks.AUTOTUNE and isinstance(self.catalog.files[0], Url):
-            threads = max(threads, _REMOTE_THREADS)
+            threads = max(threads, REMOTE_THREADS)
         # A group that is read at one go keeps its thread busy while the one before it is used.
         share = min(run.settings.queue_bytes // (16 * threads), 2 * run.settings.block_bytes)
         ahead = replace(run, settings=replace(run.settings, block_bytes=max(share, 1)))
@@ -91,7 +91,7 @@ class RowGroupPass:
                 self.catalog.groups_in(split.path)
                 return
             found = self.catalog.scan(
-                group, decoder.columns, filters, _PIECE_BYTES, split.start, split.stop, threads
+                group, decoder.columns, filters, PIECE_BYTES, split.start, split.stop, threads
             )
             with closing(found):
                 for rows, cells in found:

@@ -13,9 +13,10 @@ from headrace._core import specs
 from headrace._core.blocks import Block, Failure, Item
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
 from headrace._core.specs import Spec
+from headrace._formats.columnar.by_number import CatalogRows
 from headrace._formats.columnar.filters import Filters, packed
 from headrace._formats.columnar.reading import RowGroupPass, RowRange
-from headrace._formats.reader import Format
+from headrace._formats.reader import Format, RandomAccess
 from headrace._formats.source import FileSource, Splits
 from headrace._ops.elementwise import Elementwise
 from headrace._ops.parallel import TaskSizer, parallel_map, threads_for
@@ -23,7 +24,7 @@ from headrace._ops.take import Repeat
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor
 from headrace._plan.epochs import dry_run
-from headrace._plan.indices import Share
+from headrace._plan.indices import Share, Strides
 from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, operator
 from headrace._plan.protocol import Chunks, Demand, LazyPosition, Position
 from headrace._plan.run import Run
@@ -114,6 +115,17 @@ class ReadColumns(FileSource[RowRange]):
         count, index, alignment = share
         part = self.part[0] * count, self.part[1] * count + index
         return self.altered(part=part, cuts=(*self.cuts, (count, index, alignment)))
+
+    def records(self) -> tuple[RandomAccess, range]:
+        def make() -> CatalogRows:
+            return CatalogRows(self.catalog, self.decoder, self.format.filters, self.all_splits())
+
+        records = self.once(("records", self.cuts), make)
+        return records, range(records.count)
+
+    def select(self, indices: Strides | Node) -> Node | None:
+        rows = super().select(indices)
+        return self._decoding(rows) if rows and self.decodes() else rows
 
     def hoisted(self) -> Stage | None:
         if not self.decodes():

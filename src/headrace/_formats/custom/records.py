@@ -155,9 +155,9 @@ class FramedRecords(UndecodedFormat):
     def open(self, file: File) -> Reader:
         return LocatingReader(self.format.open(file), self.format)
 
-    def random_access(self, paths: Sequence[str]) -> Callable[[], RandomAccess] | None:
-        if isinstance(self.format, IndexedFormat) and self.format.random_access(paths):
-            return partial(_LocatedFiles, self.format, paths)
+    def random_access(self, paths: Sequence[str]) -> RandomAccess | None:
+        if isinstance(self.format, IndexedFormat) and (files := self.format.indexable(paths)):
+            return _LocatedFiles(self.format, files)
         return None
 
 

@@ -24,7 +24,7 @@ from headrace._core.arrays import Array, objects
 from headrace._core.blocks import Columns, Failure, Item
 from headrace._core.errors import ArgumentError, SpecError, StoreError
 from headrace._core.pool import in_order, thread_count
-from headrace._formats.custom.seekable import SeekableFile, content_of
+from headrace._formats.custom.seekable import SeekableFile, content_of, is_plain
 from headrace._formats.decoding import (
     DecodedFormat,
     LocatedRecords,
@@ -33,12 +33,15 @@ from headrace._formats.decoding import (
     user_function,
 )
 from headrace._formats.reader import RandomAccess, Reader
+from headrace._formats.scanned import SPLIT_BYTES
 from headrace._ops.gathering import put_back
+from headrace._plan.groups import RowGroups
 from headrace._plan.protocol import ALL, Demand
 from headrace._plan.selecting import no_access
 from headrace._plan.stored.kinds import record
 from headrace._storage.compression import check_compression
 from headrace._storage.files import File
+from headrace._storage.urls import Url
 
 _MOST_OPEN = 32
 _NUMBERS_AT_ONCE = 1 << 16
@@ -52,11 +55,13 @@ class FileRows(Reader):
         file: File,
         count: int = 1,
         cuts: Sequence[int] | None = None,
+        packed: bool = False,
         error: Exception | None = None,
     ) -> None:
-        """A file that did not open has an `error`, and one row, which fails."""
+        """A `packed` file is decompressed whole. One that did not open has an `error`, and one row,
+        which fails."""
         self.file, self.splittable = file, count > 1
-        self.count, self.cuts, self.error = count, cuts, error
+        self.count, self.cuts, self.packed, self.error = count, cuts, packed, error
 
     def __call__(self, row: int) -> str:
         path = self.file.path
@@ -80,6 +85,19 @@ class FileRows(Reader):
             return row
         at = bisect_left(self.cuts, row)
         return min(int(self.cuts[at]), self.count) if at < len(self.cuts) else self.count
+
+    def cheap(self) -> bool:
+        """Whether a row costs as little by itself as among its neighbours."""
+        local = not isinstance(self.file.path, Url)
+        return self.count < 2 or (local and self.cuts is None and not self.packed)
+
+    def groups(self) -> RowGroups:
+        row_bytes = -(-(self.file.size or 1) // max(self.count, 1))
+        step = self.count if self.packed else -(-SPLIT_BYTES // row_bytes)
+        if self.packed or self.cuts is None:
+            return RowGroups.even(self.count, step, row_bytes)
+        ends = np.unique(np.clip([*self.cuts, self.count], 0, self.count))
+        return RowGroups.of(ends, np.diff(ends, prepend=0) * row_bytes)
 
 
 class CountedFormat(DecodedFormat):
@@ -171,7 +189,7 @@ class Rows(CountedFormat):
         if key not in counts:
             try:
                 with self._source(file) as source:
-                    found = len(source), self.cuts(source)
+                    found = len(source), self.cuts(source), not is_plain(file, self.compression)
                 counts[key] = found
             except StoreError:
                 raise
@@ -252,7 +270,7 @@ class _OpenSources:
 
     def __init__(self) -> None:
         self.entry = lru_cache(_MOST_OPEN)(lambda *version: _OpenSource())
-        self.counts: dict[object, tuple[int, Sequence[int] | None]] = {}
+        self.counts: dict[object, tuple[int, Sequence[int] | None, bool]] = {}
 
 
 @dataclass(frozen=True)
@@ -266,8 +284,8 @@ class RowNumbers(UndecodedFormat):
     def open(self, file: File) -> Reader:
         return self.format.rows_in(file)
 
-    def random_access(self, paths: Sequence[str]) -> Callable[[], RandomAccess]:
-        return partial(_CountedFiles, self.format, paths)
+    def random_access(self, paths: Sequence[str]) -> RandomAccess:
+        return _CountedFiles(self.format, paths)
 
 
 record("row_numbers", RowNumbers)
@@ -292,6 +310,12 @@ class _CountedFiles(RandomAccess):
         self._failed = np.array([rows.error is not None for rows in self._files], bool)
         self._firsts = np.cumsum([0, *(rows.count for rows in self._files)])
         self.count, self.size = int(self._firsts[-1]), 8 * int(self._firsts[-1])
+
+    def groups(self) -> tuple[Array, Array] | None:
+        if all(rows.cheap() for rows in self._files):
+            return None
+        groups = RowGroups.chained([rows.groups() for rows in self._files])
+        return groups.ends, groups.rows() * groups.row_bytes
 
     def splittable(self, file: int) -> bool:
         return bool(self._files[file].splittable)

@@ -43,7 +43,7 @@ class StreamBatches(UndecodedFormat):
     compression: str | None = None
     """It is a field so that a state notices it, also where the format is no dataclass."""
 
-    splittable = False
+    splittable, user_framed = False, True
 
     def open(self, file: File) -> Reader:
         return LocatingReader(_BatchReader(file, self.format), self.format)

@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import os
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -25,11 +24,9 @@ from headrace._formats.reader import Format, RandomAccess, RecordOffset
 from headrace._kernel import offsets as kernel
 from headrace._ops.gathering import put_back
 from headrace._plan.random_state import hashed
-from headrace._plan.selecting import no_access
 from headrace._storage.compression import check_compression
 from headrace._storage.errors import changed, read_error
 from headrace._storage.files import File
-from headrace._storage.paths import STDIN, compression_of
 from headrace._storage.urls import Url
 
 # The plain reader takes a larger record, since it knows the format's limits.
@@ -44,15 +41,15 @@ class IndexedFormat(Format):
     def indexer(self, files: Sequence[File]) -> RecordIndexer:
         raise NotImplementedError
 
-    def random_access(self, paths: Sequence[str]) -> Callable[[], RandomAccess] | None:
-        for path in paths:
-            if path == STDIN:
-                raise no_access("standard input")
-            if isinstance(path, Url):
-                raise no_access(f"the URL {path}", "Copy the files to a local disk")
-            if compression_of(path) if self.compression is None else self.compression:
-                raise no_access(f"the compressed file {path}", "Unpack it")
-        return partial(IndexedFiles, self, paths)
+    def indexable(self, paths: Sequence[str]) -> list[File] | None:
+        if any(isinstance(path, Url) for path in paths):
+            return None
+        files = [File(path, self.compression) for path in paths]
+        return files if all(file.ranged for file in files) else None
+
+    def random_access(self, paths: Sequence[str]) -> RandomAccess | None:
+        files = self.indexable(paths)
+        return None if files is None else IndexedFiles(self, files)
 
 
 class BytesFormat(IndexedFormat):
@@ -67,14 +64,9 @@ class BytesFormat(IndexedFormat):
 
 
 class IndexedFiles(RandomAccess):
-    def __init__(self, format: IndexedFormat, paths: Sequence[str]) -> None:
-        super().__init__(paths)
-        self._files = files = [File(path, format.compression) for path in paths]
-        for file in files:
-            if file.compression:
-                raise no_access(f"the compressed file {file.path}", "Unpack it")
-            if not file.ranged:
-                raise no_access(f"the pipe {file.path}")
+    def __init__(self, format: IndexedFormat, files: Sequence[File]) -> None:
+        super().__init__(paths := [file.path for file in files])
+        self._files = files
         self._indexer = indexer = format.indexer(files)
         bases = [0, *accumulate((file.size or 0) + 1 for file in files)]
         self._bases, self.size = np.array(bases, np.int64), bases[-1]

@@ -16,7 +16,6 @@ from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import settings
 from headrace._formats.indexed.indexer import RecordIndexer, RecordStarts
 from headrace._formats.reading import FILES_IN_A_TASK
-from headrace._storage.files import File
 from headrace._storage.offsets import Offsets, packed
 
 _FINE_TICK_SECONDS, _COARSE_TICK_SECONDS = 0.01, 2.0
@@ -80,14 +79,14 @@ class _IndexScan:
         return self.indexer.scan(reader, start, stop)
 
 
-def _await_next_tick(files: Sequence[File]) -> None:
+def await_next_tick(paths: Sequence[str]) -> None:
     """Writes within one tick of a file system's clock have one time, so a second one is unseen."""
-    newest = max((os.stat(file.path).st_ctime_ns for file in files), default=0)
+    newest = max((os.stat(path).st_ctime_ns for path in paths), default=0)
     tick = _FINE_TICK_SECONDS if newest % 10**9 else _COARSE_TICK_SECONDS
     time.sleep(min(max(newest / 1e9 + tick - time.time(), 0), tick))
 
 
 def scanned(indexer: RecordIndexer, bases: Sequence[int], key: int) -> Offsets:
-    _await_next_tick(indexer.files)
+    await_next_tick([file.path for file in indexer.files])
     scan = _IndexScan(indexer, bases)
     return packed(key, scan.runs(), bases[-1], {"stops": scan.stops, "models": scan.models})

@@ -34,6 +34,8 @@ _WHOLE_BYTES = 16 << 20
 _GAP_BYTES = 16 << 10
 """Fetching this many unwanted bytes costs less than another request."""
 _FIRST_ROWS = 256
+_MOST_GROUP_BYTES = 1 << 40
+"""Only a damaged footer claims more."""
 _NULL_LIST = re.compile(r"Expected all lists to be of size=\d+ but index \d+ had size=0")
 _WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
 _STORED_BYTES = _WIDTHS | {"INT64": 8, "DOUBLE": 8, "INT96": 12, "BYTE_ARRAY": 0}
@@ -145,6 +147,13 @@ class ParquetFile:
         same_unit = own == arrow_types.plain_type(kind) or arrow_types.dtype_of(own).kind in "iuf"
         low, high = _ends(known, own) if known.has_min_max and same_unit else (None, None)
         return Bounds(low, high, nulls=nulls != 0, values=nulls != self.rows[group])
+
+    def size_of(self, group: int, columns: Sequence[str]) -> int:
+        leaves = [leaf for name in columns for leaf in self._leaves.get(name, ())]
+        try:
+            return min(sum(map(_size_of, self._chunks(group, leaves))), _MOST_GROUP_BYTES)
+        except FormatError:  # Reading reports it.
+            return 0
 
     @cached_property
     def _truncated_statistics(self) -> set[tuple[int, int]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import sys
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ from headrace._core.settings import settings
 from headrace._core.specs import TensorSpec, show
 from headrace._formats.indexed.files import IndexedFormat
 from headrace._formats.line_chunks import line_number
-from headrace._formats.reader import RandomAccess, Reader
+from headrace._formats.reader import Reader
 from headrace._formats.table import dialect_cache, markers, messages, text
 from headrace._formats.table.delimiters import is_csv
 from headrace._formats.table.dialect import Detection, Dialect, detect
@@ -25,7 +25,6 @@ from headrace._formats.table.indexer import TableIndexer
 from headrace._formats.table.options import TableOptions
 from headrace._formats.table.sample import LeadingLines, Line, LineSplitter
 from headrace._kernel import table as kernel
-from headrace._plan.selecting import no_access
 from headrace._storage.files import File
 
 Header = tuple[str, ...] | None
@@ -49,10 +48,8 @@ class TableFormat(TableOptions, IndexedFormat):
     def spec(self) -> TensorSpec | None:
         return None if self.known_width is None else TensorSpec((self.known_width,), self.dtype)
 
-    def random_access(self, paths: Sequence[str]) -> Callable[[], RandomAccess] | None:
-        if self.transcoded:
-            raise no_access(f"a table with encoding={self.encoding!r}", "Convert it to UTF-8")
-        return super().random_access(paths)
+    def indexable(self, paths: Sequence[str]) -> list[File] | None:
+        return None if self.transcoded else super().indexable(paths)
 
     def indexer(self, files: Sequence[File]) -> TableIndexer:
         return TableIndexer(TableReader, self, files)

@@ -1,0 +1,58 @@
+"""The stage that turns row numbers into the records of a `RandomAccess`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from headrace._core.arrays import Array
+from headrace._core.blocks import Block, Item
+from headrace._core.specs import Spec
+from headrace._formats.reader import RandomAccess
+from headrace._ops.elementwise import Elementwise
+from headrace._ops.grouped import ReadGroups
+from headrace._ops.parallel import TaskSizer, parallel_map, threads_for
+from headrace._plan import checks
+from headrace._plan.cursor import Cursor
+from headrace._plan.node import Node, operator
+from headrace._plan.protocol import Chunks, Demand, Position
+from headrace._plan.run import Run
+
+_FIRST_ROWS = 256
+_REQUESTS = 16
+
+
+def reading(
+    records: RandomAccess, numbers: Node, whole: Node, threads: int | None = None, mark: str = ""
+) -> Node:
+    """The rows of `whole` with these numbers."""
+    if not (groups := records.groups()):
+        return _ReadRecords(numbers, whole, records, threads)
+
+    def read(run: Run, rows: Array) -> Iterator[Item]:
+        return records.read(rows, run.settings.block_bytes)
+
+    requests = _REQUESTS if records.remote else 1
+    return ReadGroups(numbers, whole, read, groups[0], threads, requests, mark)
+
+
+@operator("read_records", stored=False)
+class _ReadRecords(Elementwise):
+    reader: Node
+    records: RandomAccess
+    threads: int | None
+
+    def spec(self, guess: bool) -> Spec:
+        return self.reader.spec(guess)
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        records, block_bytes = self.records, run.settings.block_bytes
+        threads = threads_for(run, self.threads or checks.AUTOTUNE)
+        first = min(max(block_bytes * records.count // max(records.size, 1), 1), _FIRST_ROWS)
+
+        def work(numbers: Block) -> Iterator[Item]:
+            return self.reader.annotate_errors(records.read(numbers.columns(), block_bytes))
+
+        with Cursor(self.source, run, at) as source:
+            sizer = TaskSizer(block_bytes, math.inf, first)
+            yield from parallel_map(run, source, demand, work, threads, sizer, first=first)
