@@ -3,7 +3,7 @@ import os
 import pytest
 
 from headrace._core import settings
-from headrace._core.quota import cpu_quota
+from headrace._core.settings import cpu_quota
 
 V2 = "cgroup2 cgroup2 rw"
 V1 = "cgroup cgroup rw,cpu,cpuacct"

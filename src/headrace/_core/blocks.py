@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, groupby
 from typing import Any, Self, TypeAlias
 
@@ -312,6 +312,40 @@ class Failure:
 
 
 Item: TypeAlias = Block | Failure
+
+
+def with_failures(block: Block, failures: Iterable[tuple[int, int, Failure]]) -> Iterator[Item]:
+    """Each failure comes with the range of rows whose place it takes, which may be empty."""
+    done = 0
+    for start, stop, failure in failures:
+        if done < start:
+            yield block.cut(done, start)
+        yield failure
+        done = stop
+    if done < len(block):
+        yield block.cut(done, len(block)) if done else block
+
+
+def around(block: Block, errors: dict[int, Exception]) -> Iterator[Item]:
+    """`block`, with a failure in the place of each of these rows. It empties `errors`."""
+    return with_failures(block, ((at, at + 1, Failure(errors.pop(at))) for at in sorted(errors)))
+
+
+def halving(
+    work: Callable[[Block], Any], block: Block, caught: type[Exception] = Exception
+) -> Iterator[tuple[int, Any]]:
+    """The count of rows and `work` of them, or of their halves if it raises, and so on down to a
+    failure for each row at fault."""
+    try:
+        made = work(block)
+    except caught as error:
+        made = Failure(error)
+    if isinstance(made, Failure) and (half := len(block) // 2):
+        del made  # Its traceback holds what the work had made so far.
+        yield from halving(work, block.cut(0, half), caught)
+        yield from halving(work, block.cut(half, len(block)), caught)
+    else:
+        yield len(block), made
 
 
 def all_elements(blocks: Sequence[Block]) -> list[Any]:

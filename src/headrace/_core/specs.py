@@ -51,7 +51,7 @@ class LeafSpec:
 
     def _unbatched(self, path: str) -> tuple[int | None, LeafSpec]:
         """The leading size, and the spec of one slice."""
-        raise no_leading_axis(path, self)
+        raise SpecError(f"{nests.field_name(path)} is {self}, which has no leading axis to slice")
 
 
 def as_dtype(dtype: Any, name: str = "dtype") -> np.dtype[Any]:
@@ -132,7 +132,7 @@ class _ArraySpec(LeafSpec):
         if self.shape is None:
             return None, self
         if not self.shape:
-            raise no_leading_axis(path, self)
+            return LeafSpec._unbatched(self, path)
         return self.shape[0], type(self)(self.shape[1:], self.dtype)
 
 
@@ -358,10 +358,6 @@ def show(spec: Spec) -> str:
 
 def mismatch(path: str, expected: Spec, found: Spec) -> SpecError:
     return SpecError(f"{nests.field_name(path)}: expected {show(expected)}, got {show(found)}")
-
-
-def no_leading_axis(path: str, found: LeafSpec) -> SpecError:
-    return SpecError(f"{nests.field_name(path)} is {found}, which has no leading axis to slice")
 
 
 def _pairs(one: Spec, other: Spec, path: str) -> list[tuple[Spec, Spec, str]]:

@@ -16,13 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace._core.arrays import Array
-from headrace._core.blocks import Failure, Item
+from headrace._core.blocks import Failure, Item, with_failures
 from headrace._core.errors import FormatError
 from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import settings
 from headrace._core.spans import Spans
 from headrace._core.specs import string
-from headrace._formats.failures import with_failures
 from headrace._formats.indexed.files import BytesFormat
 from headrace._formats.indexed.indexer import Parsed, RecordIndexer, RecordStarts
 from headrace._formats.line_chunks import line_number, read_lines, stream_lines

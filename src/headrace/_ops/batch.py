@@ -14,7 +14,6 @@ from headrace._core.blocks import (
     Block,
     Columns,
     Failure,
-    Item,
     Rows,
     as_columns,
     batch_of,
@@ -133,7 +132,7 @@ class Batching(Stage):
                     failures += 1
                     continue
                 groups = min(count // size, demand.most) if at_once and not rows else 0
-                if groups > 1 and source.kind is not Columns:
+                if groups > 1 and type(source.peek(1)) is not Columns:
                     groups = min(groups, _LAZY_ROWS // size)
                 if groups > 1:
                     if not (made := self._made_all(source.peek(groups * size), size)):
@@ -256,20 +255,12 @@ class SelectedBatches(Batching):
         return self.whole.make_all(block, size)
 
     def failed_group(self, source: Cursor, missing: int) -> Failure:
-        failure, *others = next_rows(source, missing)
+        failure, *others = source.next_rows(missing)
         assert isinstance(failure, Failure)
         short = 1 + sum(map(len, others)) < missing
         if short and self.drop_remainder and self.strides.tally:
             raise failure.release()  # The other ranks drop this batch, so positions would differ.
         return failure
-
-
-def next_rows(rows: Cursor, count: int) -> list[Item]:
-    items = []
-    while count and (chunk := rows.pull(count, ALL, count)):
-        items.append(chunk[0])
-        count -= len(chunk[0])
-    return items
 
 
 def _start(upstream: LazyPosition, turn: int) -> Position:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._core import nests, specs, values
+from headrace._core import blocks, nests, specs, values
 from headrace._core.arrays import to_array, too_wide
 from headrace._core.blocks import Block, Columns, Failure, Item, Rows, alike_runs, slices_of
 from headrace._core.errors import ArgumentTypeError, SpecError
@@ -149,23 +149,14 @@ class Mapper:
 
     def _stacked(self, block: Block) -> Iterator[Item]:
         signature = None if self.signature is None else specs.batched(self.signature, None)
-        try:
+
+        def work(part: Block) -> Any:
             # A copy, since the function may write to it and then fail.
-            given = call(self.fn, values.copy(block.columns()))
-            result = _by_row(given) if signature is None else self.conformed(given, signature)
-        except Exception as error:
-            failure = Failure(error)
-        else:
-            yield _sliced(result, len(block))
-            return
-        if len(block) == 1:
-            yield failure
-            return
-        # Each row is treated on its own, so halving finds the rows at fault.
-        del failure
-        half = len(block) // 2
-        yield from self._stacked(block.cut(0, half))
-        yield from self._stacked(block.cut(half, len(block)))
+            given = call(self.fn, values.copy(part.columns()))
+            return _by_row(given) if signature is None else self.conformed(given, signature)
+
+        for rows, result in blocks.halving(work, block):
+            yield result if isinstance(result, Failure) else _sliced(result, rows)
 
 
 def _by_row(result: Any) -> Any:

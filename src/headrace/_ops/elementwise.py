@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from headrace._core import nests
-from headrace._core.blocks import Block, Columns, Failure, Item, Rows
+from headrace._core.blocks import Block, Columns, Failure, Item, Rows, halving
 from headrace._core.errors import SpecError
 from headrace._core.specs import UNSEEN, Spec
 from headrace._ops.bases import SameLength
@@ -68,14 +68,7 @@ class Elementwise(SameLength):
                     yield from placed(self.annotate_errors(self._transformed(chunk[0])), chunk[1])
 
     def _transformed(self, block: Block) -> Iterator[Item]:
-        try:
-            made: Item = self.transform(block.owned())
-        except Exception as error:
-            made = Failure(error)
-        if isinstance(made, Failure) and (half := len(block) // 2):
-            yield from self._transformed(block.cut(0, half))
-            yield from self._transformed(block.cut(half, len(block)))
-        elif wrong := _lengths(made) - {len(block)}:
-            raise SpecError(f"transform was given {len(block)} rows, and gave {wrong.pop()}")
-        else:
+        for rows, made in halving(lambda part: self.transform(part.owned()), block):
+            if wrong := _lengths(made) - {rows}:
+                raise SpecError(f"transform was given {rows} rows, and gave {wrong.pop()}")
             yield made

@@ -18,13 +18,13 @@ from headrace._ops.map import Map
 from headrace._ops.shard import Resizing
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, picking, shifted
-from headrace._plan.drops import log, reporting_drops
 from headrace._plan.fields import arg
 from headrace._plan.functions import ready
 from headrace._plan.functions.captures import Capture
 from headrace._plan.functions.text import Comparing
 from headrace._plan.node import Stage, operator
 from headrace._plan.protocol import ALL, After, Chunks, Demand, Position
+from headrace._plan.recorder import log
 from headrace._plan.run import Run
 from headrace._plan.traits import Resume, Traits
 
@@ -207,7 +207,7 @@ class IgnoreErrors(Resizing):
         return Traits(may_drop_all=True, exact_partitions=True)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        with reporting_drops(run) as run, Cursor(self.source, run, at) as source:
+        with run.reporting_drops() as run, Cursor(self.source, run, at) as source:
             while chunk := source.pull(demand.want, demand.most):
                 if not isinstance(chunk[0], Failure):
                     yield chunk

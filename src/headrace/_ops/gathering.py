@@ -10,7 +10,7 @@ import numpy as np
 
 from headrace._core import casts, nests, specs
 from headrace._core.arrays import Array, too_wide
-from headrace._core.blocks import Block, Columns, Failure, Item, Rows, joined
+from headrace._core.blocks import Block, Columns, Failure, Item, Rows, joined, with_failures
 from headrace._core.composite import Composite
 from headrace._core.errors import SpecError
 from headrace._core.specs import Spec
@@ -19,7 +19,7 @@ from headrace._ops.memory import Stored
 from headrace._ops.parallel import placed
 from headrace._plan.cursor import Cursor
 from headrace._plan.node import Node, operator
-from headrace._plan.protocol import ALL, Chunks, Demand, Position
+from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._plan.seeding import run_of_input
 from headrace._plan.selecting import select
@@ -99,11 +99,10 @@ class FromParts(Elementwise):
             while len(owners):
                 now, owners = np.split(owners, [demand.want if demand else len(owners)])
                 items: list[Item] = []
-                for owner, left in enumerate(np.bincount(now).tolist()):
-                    while left and (chunk := cursors[owner].pull(left, ALL, left)):
-                        agreement.check(owner, chunk[0])
-                        items.append(chunk[0])
-                        left -= len(chunk[0])
+                for owner, count in enumerate(np.bincount(now).tolist()):
+                    for item in cursors[owner].next_rows(count) if count else ():
+                        agreement.check(owner, item)
+                        items.append(item)
                 yield from put_back(items, np.argsort(now, kind="stable"))
 
 
@@ -113,12 +112,5 @@ def put_back(items: Sequence[Item], places: Array) -> Iterator[Item]:
     failed = np.repeat([isinstance(item, Failure) for item in items], list(map(len, items)))
     failures = (item for item in items if isinstance(item, Failure))
     rows = (joined(blocks) if blocks else Rows([])).take(np.argsort(places[~failed]))
-    done = 0
-    ordered = sorted(zip(places[failed].tolist(), failures, strict=True))
-    for before, (place, failure) in enumerate(ordered):
-        if done < place - before:
-            yield rows.cut(done, place - before)
-        done = place - before
-        yield failure
-    if done < len(rows):
-        yield rows.cut(done, len(rows))
+    ordered = enumerate(sorted(zip(places[failed].tolist(), failures, strict=True)))
+    return with_failures(rows, ((at - n, at - n, failure) for n, (at, failure) in ordered))

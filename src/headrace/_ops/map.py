@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -125,14 +124,9 @@ class Map(Elementwise):
                 yield item, refusal or after
 
 
-@dataclass(frozen=True, slots=True)
-class _WithGenerator:
-    fn: Callable[..., Any]
-    key: int
-
-    def __call__(self, number: Any, element: Any) -> Any:
-        rng = np.random.Generator(np.random.PCG64([self.key, int(number)]))
-        return self.fn(*element, rng) if type(element) is tuple else self.fn(element, rng)
+def _with_generator(fn: Callable[..., Any], key: int, number: Any, element: Any) -> Any:
+    rng = np.random.Generator(np.random.PCG64([key, int(number)]))
+    return fn(*element, rng) if type(element) is tuple else fn(element, rng)
 
 
 @operator("random_map")
@@ -159,7 +153,7 @@ class RandomMap(Map):
         key = run.key(
             self.random_state, "random_map", *self.part, *run.salts.get(self.random_state, ())
         )
-        return _WithGenerator(self.map_func, key)
+        return partial(_with_generator, self.map_func, key)
 
 
 class _NumberedMap(RandomMap):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import field, replace
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,6 @@ from headrace._ops.calls import call
 from headrace._ops.shard import partitioned
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, fixed
-from headrace._plan.drops import reporting_drops
 from headrace._plan.fields import arg, link, state
 from headrace._plan.handle import node_of, wrap
 from headrace._plan.indices import Share
@@ -108,16 +107,15 @@ class Nesting(Stage):
         return replace(run, seeds=aligned(paired(inner), seeds), salts=salts)
 
 
+@dataclass(slots=True, eq=False)
 class InnerDataset:
     """The dataset for one element, made only when it is first read, by the thread that reads it."""
 
-    __slots__ = ("_element", "_owner", "after", "before", "number")
-
-    def __init__(
-        self, owner: Nesting, element: Any, number: int, before: LazyPosition, after: LazyPosition
-    ) -> None:
-        self._owner, self._element = owner, element
-        self.number, self.before, self.after = number, before, after
+    _owner: Nesting
+    _element: Any
+    number: int
+    before: LazyPosition
+    after: LazyPosition
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         if at == _FAILED:
@@ -153,7 +151,7 @@ def inner_datasets(owner: Nesting, outer: Cursor, number: int) -> Iterator[Inner
 @contextmanager
 def inner_run(run: Run) -> Iterator[Run]:
     """An inner dataset is read once, so it keeps nothing for a later pass."""
-    with reporting_drops(run) as reporting:
+    with run.reporting_drops() as reporting:
         yield replace(reporting, kept=None)
 
 
@@ -165,12 +163,9 @@ class FlatMap(Nesting):
             for opening in inner_datasets(self, outer, number):
                 if any(run.stops):
                     raise Cancelled
-                chunks = opening.chunks(inside, within, demand)
-                try:
+                with closing(opening.chunks(inside, within, demand)) as chunks:
                     for item, after in chunks:
                         yield item, _position(opening.before, opening.number, after)
-                finally:
-                    chunks.close()
                 within = None
 
 

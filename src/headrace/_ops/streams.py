@@ -28,6 +28,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace._core.values import SCALARS
+from headrace._plan.functions.code import codes_in, defaults, enclosed
 
 _DEPTH = 4
 _WIDTH = 16
@@ -57,16 +58,14 @@ _NONE = _Names((), frozenset(), frozenset())
 
 @lru_cache(256)
 def _names(code: CodeType) -> _Names:
-    used: list[str] = []
-    codes, calls = [code], []
-    for each in codes:
-        codes += (part for part in each.co_consts if isinstance(part, CodeType))
-        used += each.co_names
-        for owner, method in pairwise(dis.get_instructions(each)):
-            if method.opname in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(owner.argval, str):
-                calls.append((owner.argval, method.argval))
+    calls = [
+        (owner.argval, method.argval)
+        for each in codes_in(code)
+        for owner, method in pairwise(dis.get_instructions(each))
+        if method.opname in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(owner.argval, str)
+    ]
     return _Names(
-        tuple(dict.fromkeys(used)),
+        tuple(dict.fromkeys(name for each in codes_in(code) for name in each.co_names)),
         frozenset(owner for owner, method in calls if method in _REWINDS),
         frozenset(owner for owner, method in calls if method in _REMOVES),
     )
@@ -153,17 +152,9 @@ def _joined(one: _Names, other: _Names) -> _Names:
 def _parts(name: str, value: Any, names: _Names) -> Iterator[tuple[str, Any]]:
     kind = type(value)
     if kind is FunctionType:
-        code = value.__code__
-        for free, cell in zip(code.co_freevars, value.__closure__ or (), strict=True):
-            try:
-                yield free, cell.cell_contents
-            except ValueError:  # The variable has no value yet.
-                continue
-        if value.__defaults__:
-            given = code.co_varnames[: code.co_argcount]
-            yield from zip(reversed(given), reversed(value.__defaults__), strict=False)
-        yield from (value.__kwdefaults__ or {}).items()
-        yield from _named(value.__globals__, _names(code))
+        yield from enclosed(value).items()
+        yield from defaults(value).items()
+        yield from _named(value.__globals__, _names(value.__code__))
     elif kind is partial:
         given = getattr(getattr(value.func, "__code__", None), "co_varnames", ())
         yield "", value.func

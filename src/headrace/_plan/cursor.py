@@ -75,10 +75,6 @@ class Cursor:
         """Whether the next item is a failure."""
         return isinstance(self._item, Failure)
 
-    @property
-    def kind(self) -> type[Item]:
-        return type(self._item)
-
     def peek(self, count: int) -> Block:
         block: Block = self._item.cut(self._used, self._used + count)
         return block
@@ -96,6 +92,13 @@ class Cursor:
         """The next chunk, of at most `most` and `limit` rows. None at the end."""
         count = self.ready(want, most)
         return self.take(min(count, most, limit)) if count else None
+
+    def next_rows(self, count: int) -> list[Item]:
+        items = []
+        while count and (chunk := self.pull(count, ALL, count)):
+            items.append(chunk[0])
+            count -= len(chunk[0])
+        return items
 
     def position(self) -> LazyPosition:
         """The position after all that has been taken."""

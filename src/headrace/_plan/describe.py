@@ -66,11 +66,12 @@ def _value(value: Any, exact: bool) -> str:
     text = text_of(value, exact)
     if len(text) <= _LONGEST:
         return text
-    return f"{text[: _LONGEST - 20]}..." + _mark(text.encode(errors="replace")) * exact
+    return f"{text[: _LONGEST - 20]}..." + f"#{crc_of(text)}" * exact
 
 
-def _mark(data: bytes | Array) -> str:
-    return f"#{zlib.crc32(data):08x}"  # type: ignore[arg-type]
+def crc_of(data: str | Array) -> str:
+    raw: Any = data.encode(errors="replace") if isinstance(data, str) else data
+    return f"{zlib.crc32(raw):08x}"
 
 
 def text_of(value: Any, exact: bool) -> str:
@@ -82,7 +83,7 @@ def text_of(value: Any, exact: bool) -> str:
     if isinstance(value, tuple | list):
         return "(" + ", ".join(text_of(part, exact) for part in value) + ")"
     if isinstance(value, np.ndarray):
-        return str(TensorSpec(value.shape, value.dtype)) + (_checksum(value) if exact else "")
+        return str(TensorSpec(value.shape, value.dtype)) + (f"#{_checksum(value)}" if exact else "")
     if isinstance(value, Composite):
         return value._form + text_of((*value._components()[:2], value.shape), exact)
     if isinstance(value, Optional):
@@ -99,8 +100,8 @@ def _checksum(array: Array) -> str:
     if array.nbytes > _WHOLE_BYTES:
         array = array[:: -(-array.nbytes // (_WHOLE_BYTES >> 4))]
     if array.dtype.hasobject:
-        return _mark(text_of(array.ravel().tolist(), exact=True).encode(errors="replace"))
-    return _mark(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+        return crc_of(text_of(array.ravel().tolist(), exact=True))
+    return crc_of(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
 
 
 class Printed(str):

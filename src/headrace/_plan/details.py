@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 import re
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
@@ -19,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from headrace._core import nests
-from headrace._plan.describe import text_of
+from headrace._plan.describe import crc_of, text_of
 from headrace._plan.functions import UserFunction
 from headrace._plan.node import Node
 from headrace._plan.ranks import ranked
@@ -30,10 +29,6 @@ _DIGITS = 4
 _FUNCTIONS = 40
 
 
-def _crc(text: str) -> str:
-    return f"{zlib.crc32(text.encode(errors='replace')):08x}"
-
-
 def group_size(stages: int) -> int:
     return max(-(-stages // _GROUPS), 1)
 
@@ -41,7 +36,7 @@ def group_size(stages: int) -> int:
 def stage_digests(stages: list[str], size: int) -> str:
     """A few digits for each group of `size` stages, which find the stage that differs."""
     groups = (stages[at : at + size] for at in range(0, len(stages), size))
-    return "".join(_crc("\n".join(group))[:_DIGITS] for group in groups)
+    return "".join(crc_of("\n".join(group))[:_DIGITS] for group in groups)
 
 
 def first_difference(digests: str, stages: list[str], size: int) -> int:
@@ -69,7 +64,7 @@ def bound_arguments(last: Node) -> list[tuple[Node, dict[str, str]]]:
 def _digests(arguments: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for name, value in arguments.items():
         with suppress(TypeError, RecursionError):  # Its keys have no order, or it holds itself.
-            yield name, _crc(_text(value))
+            yield name, crc_of(_text(value))
 
 
 def _text(value: Any) -> str:

@@ -83,10 +83,6 @@ class DatasetIterator:
         taken = size - operator.length_hint(left)
         return (after, taken) if taken or not before else before
 
-    def _position(self) -> Position:
-        after, taken = self._now()
-        return after(taken)
-
     def __iter__(self) -> Iterator[Any]:
         return self
 
@@ -167,7 +163,8 @@ class DatasetIterator:
         return cursor.take(count)
 
     def _start(self) -> None:
-        at, run = self._position(), self._run
+        after, taken = self._now()
+        at, run = after(taken), self._run
         self._open, self._stop = left_to_parent(ExitStack()), Attempt(self._stop)
         this_thread.stop = self._stop
         if at is None:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, WeakSet
 
 T = TypeVar("T")
-Tables = defaultdict[str, WeakKeyDictionary[Any, Any]]
+Table = WeakKeyDictionary[Any, Any]
 
 
 @dataclass(slots=True)
@@ -31,21 +30,18 @@ class Attempt(list[bool]):
     def __init__(self, before: Attempt | None = None) -> None:
         self.number: int = 0 if before is None else before.number + 1
         self.seen: dict[Any, Seen] = {} if before is None else before.seen
-        self._weak: Tables = defaultdict(WeakKeyDictionary) if before is None else before._weak
-
-    @property
-    def held(self) -> WeakKeyDictionary[Any, Any]:
+        self.held: Table = WeakKeyDictionary() if before is None else before.held
         """What is open and could not be opened again, by the stage that reads it."""
-        return self._weak["held"]
-
-    @property
-    def read(self) -> WeakKeyDictionary[Any, int]:
+        self.read: Table = WeakKeyDictionary() if before is None else before.read
         """For each source that can be read only once, the `number` of the start that read it."""
-        return self._weak["read"]
 
     def release(self) -> None:
-        if self._weak:
-            held, self._weak = list(self.held.values()), defaultdict(WeakKeyDictionary)
+        if self.held or self.read:
+            held, self.held, self.read = (
+                list(self.held.values()),
+                WeakKeyDictionary(),
+                WeakKeyDictionary(),
+            )
             for resource in held:
                 resource.close()
 

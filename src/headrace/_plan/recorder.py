@@ -69,3 +69,15 @@ class Drops:
         with self._lock:
             count, first = self.found.get(origin) or (0, repr(error))
             self.found[origin] = count + 1, first
+
+    def close(self) -> None:
+        for origin, (count, first) in list(self.found.items()):
+            elements = f"{count:,} element{'s' * (count > 1)}"
+            message = "ignore_errors, added at %s, dropped %s. The first error: %s"
+            log(message, origin, elements, first)
+
+
+def log(message: str, *values: Any) -> None:
+    import logging  # Its hooks upset a fork that waits for the first import.
+
+    logging.getLogger("headrace").warning(message, *values)

@@ -23,13 +23,6 @@ class _Closable(Protocol):
 C = TypeVar("C", bound=_Closable)
 R = TypeVar("R")
 
-OUT_OF_STEP = (
-    "an earlier pass over this dataset was broken off, as by next(iter(ds)) or take, so this "
-    "process may be an epoch ahead of those that read the other shares, and rows would be lost. "
-    "Name the epoch, with iterator(epoch=n) or with set_epoch(n) after to_torch, or look at a "
-    "dataset that is built separately"
-)
-
 
 @dataclass(frozen=True, slots=True)
 class Run:
@@ -120,9 +113,23 @@ class Run:
             yield self.kept[owner]
 
     @contextmanager
+    def reporting_drops(self) -> Iterator[Run]:
+        """Logs them as a pass ends or is broken off. An inner dataset's count toward the outer."""
+        if self.drops:
+            yield self
+        else:
+            with closing(Drops()) as drops:
+                yield replace(self, drops=drops)
+
+    @contextmanager
     def scope(self) -> Iterator[Run]:
         if self.counted and self.counted.out_of_step:
-            raise ArgumentError(OUT_OF_STEP)
+            raise ArgumentError(
+                "an earlier pass over this dataset was broken off, as by next(iter(ds)) or take, "
+                "so this process may be an epoch ahead of those that read the other shares, and "
+                "rows would be lost. Name the epoch, with iterator(epoch=n) or with set_epoch(n) "
+                "after to_torch, or look at a dataset that is built separately"
+            )
         kept: dict[object, Any] = {}
         try:
             yield replace(self, kept=kept)

@@ -44,15 +44,11 @@ def _default_listing(node: Node) -> Node | None:
     return None
 
 
+@per_node
 def paired(last: Node) -> list[list[Node]]:
     """The groups of random stages that are to have one epoch. Listings also get one seed."""
-    return _paired(last) if len(last.random_states) > 1 else []
-
-
-@per_node
-def _paired(last: Node) -> list[list[Node]]:
     groups = []
-    for node in walk(last):
+    for node in walk(last) if len(last.random_states) > 1 else ():
         found: dict[Hashable, dict[Node, Node]] = defaultdict(dict)
         for branch in node.inputs if node.traits().zips else ():
             for stage in walk(branch):

@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import filterfalse
+from operator import attrgetter
+from typing import TypeVar
 
 from headrace._plan.node import INFINITE, UNKNOWN, Node
+
+T = TypeVar("T")
+
+
+def inputs_first(last: T, inputs: Callable[[T], Iterable[T]], seen: set[T]) -> Iterator[T]:
+    """What leads to `last` and is not in `seen`, to which it is added. It uses no recursion."""
+    pending = [last]
+    while pending:
+        if unseen := list(filterfalse(seen.__contains__, inputs(pending[-1]))):
+            pending += reversed(unseen)
+        elif (item := pending.pop()) not in seen:
+            seen.add(item)
+            yield item
 
 
 def walk(last: Node) -> list[Node]:
     """Each node of a plan once, with inputs before what reads them."""
-    done: dict[Node, None] = {}
-    pending = [last]
-    while pending:
-        node = pending[-1]
-        unseen = [part for part in node.inputs if part not in done]
-        if unseen:
-            pending += reversed(unseen)
-        else:
-            done[pending.pop()] = None
-    return list(done)
+    return list(inputs_first(last, attrgetter("inputs"), set()))
 
 
 def unpinned(last: Node) -> Iterator[Node]:

@@ -9,12 +9,12 @@ import threading
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from copy import copy
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
 
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
-from headrace._core.heap import keep_freed_blocks
 from headrace._core.settings import Settings, settings
 from headrace._kernel import offsets as kernel
 from headrace._storage.compression import (
@@ -65,7 +65,7 @@ class File:
         whole: bool = True,
         sizes: Settings | None = None,
     ) -> None:
-        keep_freed_blocks()
+        _keep_freed_blocks()
         self.path = path = parse_path(path)
         self._named = named = check_compression(compression)
         self._compression = compression_of(path) or None if named is None else named
@@ -302,3 +302,11 @@ def _at_least(name: str, value: int, least: int) -> int:
     if value < least:
         raise ArgumentError(f"{name} must be {least} or more, not {value}")
     return int(value)
+
+
+@cache
+def _keep_freed_blocks() -> None:
+    """glibc returns free memory to the system beyond twice the largest piece that it has seen
+    freed; see mallopt(3). With nothing larger than a block, a stream would fault in its pages
+    again and again. This piece is never touched, so it takes no memory."""
+    bytes(8 << 20)

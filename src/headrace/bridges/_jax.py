@@ -14,9 +14,8 @@ from headrace._core.errors import ArgumentError, ArgumentTypeError, MissingPacka
 from headrace._core.packages import needing
 from headrace._core.ragged import RaggedTensor
 from headrace._core.sparse import SparseTensor
-from headrace._core.tensors import on_host
+from headrace._core.tensors import are_tensors, on_host, stacked
 from headrace._core.values import Optional
-from headrace._ops import foreign
 from headrace._plan.handle import Handle
 from headrace._plan.iterator import DatasetIterator
 from headrace.bridges._fit import narrowed, ragged_refusal
@@ -94,8 +93,8 @@ def _put(value: Any, sharding: Any, path: str) -> Any:
             for key, at in nests.paths_of(value, path)
         ]
         return nests.rebuild(value, parts)
-    if foreign.are_tensors(value, jax.Array):
-        value = foreign.stacked(value, jax.Array, jax.numpy.stack, path)
+    if are_tensors(value, jax.Array):
+        value = stacked(value, jax.Array, jax.numpy.stack, path)
     elif not isinstance(value, np.ndarray | jax.Array):
         value = on_host(value, path)
     if isinstance(value, np.ndarray | np.generic) and _is_held(value.dtype):

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from headrace._core.arrays import Array, objects
-from headrace._core.blocks import Block, Fields, Item, Rows, from_columns
+from headrace._core.blocks import Block, Fields, Item, Rows, around, from_columns
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.specs import Spec
 from headrace._formats import arrow
@@ -19,7 +19,6 @@ from headrace._formats.columnar.catalog import Catalog
 from headrace._formats.columnar.cells import Column
 from headrace._formats.columnar.filters import shown
 from headrace._formats.columnar.footers import Group
-from headrace._formats.failures import around
 from headrace._schema import arrow_types
 from headrace._schema.codecs import NdarrayCodec, ScalarCodec
 from headrace._schema.columns import decode_column, spec_of_field

@@ -8,7 +8,7 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-from headrace._core.blocks import Failure, Fields, Item
+from headrace._core.blocks import Failure, Fields, Item, with_failures
 from headrace._core.errors import FormatError
 from headrace._core.spans import Spans
 from headrace._core.specs import TensorSpec
@@ -18,7 +18,6 @@ from headrace._formats.csv.columns import Converter, Faults, in_groups, joined
 from headrace._formats.csv.dialect import SAMPLE_BYTES, CsvDialect, detect_dialect
 from headrace._formats.csv.options import CsvOptions
 from headrace._formats.csv.record_index import TextBuffer
-from headrace._formats.failures import with_failures
 from headrace._formats.line_chunks import line_number, stream_lines
 from headrace._formats.reader import Reader
 from headrace._storage.files import File

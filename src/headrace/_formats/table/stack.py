@@ -13,11 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace._core.arrays import aligned
-from headrace._core.blocks import Columns, Item
+from headrace._core.blocks import Columns, Item, around
 from headrace._core.errors import ArgumentError, FormatError, HeadraceError, StoreError
 from headrace._core.pool import in_order, thread_count
 from headrace._core.settings import Settings, settings
-from headrace._formats.failures import around
 from headrace._formats.table import dialect_cache
 from headrace._formats.table.delimiters import is_csv
 from headrace._formats.table.reader import Header, SmallTable, TableFormat, TableReader

@@ -16,7 +16,7 @@ import numpy as np
 from headrace._core.blocks import Block, Columns, Failure, Item
 from headrace._core.errors import SpecError
 from headrace._core.specs import Spec
-from headrace._ops.batch import Batching, SelectedBatches, Unbatch, next_rows
+from headrace._ops.batch import Batching, SelectedBatches, Unbatch
 from headrace._ops.ranks.slicing import DROPPED, RankInfo
 from headrace._ops.take import Rounds
 from headrace._ops.zip import side_by_side
@@ -86,7 +86,7 @@ class RankSlices(Stage):
 
     def _gathered(self, rows: Cursor, count: int, real: int) -> Item:
         """The slice of the next `count` rows. The first failure among them stands for it."""
-        items = next_rows(rows, count)
+        items = rows.next_rows(count)
         if failure := _failure_in(items):
             return failure
         blocks = self.rank_info.filled(
@@ -190,7 +190,7 @@ class _RankRows(Stage):
         strides, full, rank_info = slices.strides, slices._full, slices.rank_info
         with Cursor(self.source, run, upstream) as source:
             while step < strides.end:
-                items = next_rows(source, full)
+                items = source.next_rows(full)
                 count, failure = sum(map(len, items)), _failure_in(items)
                 kept = count == full or (not slices.whole.drop_remainder and rank_info.keeps(count))
                 if count < full and not slices._is_step(count) and not failure:

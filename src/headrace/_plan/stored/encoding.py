@@ -8,10 +8,9 @@ seed, a dataset) is written once, to a flat list of parts, and is referred to by
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import MISSING, Field, fields
-from itertools import filterfalse
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -26,23 +25,11 @@ from headrace._plan.handle import Handle
 from headrace._plan.node import Node
 from headrace._plan.random_state import RandomState
 from headrace._plan.stored import kinds
-
-T = TypeVar("T")
+from headrace._plan.walks import inputs_first
 
 _EXACT = 2**53
 _FEW = 4
 """Up to this many values are not worth packing."""
-
-
-def inputs_first(last: T, inputs: Callable[[T], Iterable[T]], seen: set[T]) -> Iterator[T]:
-    """What leads to `last` and is not in `seen`, to which it is added. It uses no recursion."""
-    pending = [last]
-    while pending:
-        if unseen := list(filterfalse(seen.__contains__, inputs(pending[-1]))):
-            pending += reversed(unseen)
-        elif (item := pending.pop()) not in seen:
-            seen.add(item)
-            yield item
 
 
 def made_from(item: Any) -> Sequence[Any]:
@@ -112,9 +99,6 @@ class Encoder:
             return {"dtype": kinds.dtype_form(value)}
         if kind in kinds.RECORD_NAMES:
             return self._record(value)
-        return self._other(kind, value)
-
-    def _other(self, kind: type, value: Any) -> Any:
         if kind is bytes:
             return {"bytes": self.buffer(value)}
         if kind is str:

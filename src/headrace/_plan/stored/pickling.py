@@ -8,8 +8,9 @@ from typing import Any
 
 from headrace._plan.handle import Handle
 from headrace._plan.node import Node
-from headrace._plan.stored.encoding import attributes, inputs_first, made_from
+from headrace._plan.stored.encoding import attributes, made_from
 from headrace._plan.stored.kinds import FIELD_NAMES
+from headrace._plan.walks import inputs_first
 
 _Entry = tuple[type[Handle], Node, list[int], dict[str, Any]]
 

@@ -12,9 +12,8 @@ from headrace._core.arrays import Array
 from headrace._core.errors import SpecError
 from headrace._core.ragged import RaggedTensor
 from headrace._core.sparse import SparseTensor
-from headrace._core.tensors import is_tensor, on_host
+from headrace._core.tensors import are_tensors, is_tensor, on_host, stacked
 from headrace._core.values import DatasetValue, Optional
-from headrace._ops import foreign
 from headrace.bridges._fit import converted, map_with_paths
 
 
@@ -27,9 +26,9 @@ def _leaf(leaf: Any, path: str = "") -> Any:
         array = np.asarray(leaf)
         if array.dtype.kind not in "OSUT":
             return _tensor(array, path)
-        if not foreign.are_tensors(array, torch.Tensor):
+        if not are_tensors(array, torch.Tensor):
             return _objects(array.tolist(), path)
-        whole = foreign.stacked(array, torch.Tensor, torch.stack, path)
+        whole = stacked(array, torch.Tensor, torch.stack, path)
         return _tensor(whole, path) if isinstance(whole, np.ndarray) else whole
     if isinstance(leaf, torch.Tensor):
         return leaf.long() if leaf.dtype is torch.int32 else leaf

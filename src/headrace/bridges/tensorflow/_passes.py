@@ -14,7 +14,7 @@ from tensorflow.python.data.experimental.ops import testing
 from tensorflow.python.ops import script_ops
 
 from headrace._core.arrays import ALIGNMENT, Array
-from headrace._core.blocks import Block, Failure, Item, joined
+from headrace._core.blocks import Block, Failure, Item, halving, joined
 from headrace._core.errors import HeadraceError, StateError
 from headrace._ops.parallel import TaskSizer
 from headrace._plan.cursor import Cursor
@@ -187,13 +187,6 @@ def _gathered(cursor: Cursor, run: Run) -> Iterator[Item]:
 
 
 def _packed(layout: Layout, item: Item) -> Iterator[Pack]:
-    try:
-        pack = item if isinstance(item, Failure) else layout.pack(item)
-    except HeadraceError as error:
-        pack = Failure(error)
-    if isinstance(pack, Failure) and isinstance(item, Block) and (half := len(item) // 2):
-        # Halving finds the rows at fault, so that each costs only itself.
-        yield from _packed(layout, item.cut(0, half))
-        yield from _packed(layout, item.cut(half, len(item)))
-    else:
-        yield pack
+    if isinstance(item, Failure):
+        return iter([item])
+    return (pack for _, pack in halving(layout.pack, item, HeadraceError))

@@ -9,9 +9,8 @@ from functools import partial
 from typing import Any, cast
 
 from headrace._core.arrays import Array
-from headrace._core.blocks import Block, Failure, Item
+from headrace._core.blocks import Block, Failure, Item, with_failures
 from headrace._core.specs import UNSEEN, Spec
-from headrace._formats.failures import with_failures
 from headrace._ops.parallel import TaskSizer, parallel_map, run_in_parallel
 from headrace._plan.cursor import Cursor, replaying, replays
 from headrace._plan.fields import link

@@ -12,9 +12,8 @@ from urllib.parse import unquote
 import numpy as np
 
 from headrace._core.arrays import Array, objects
-from headrace._core.blocks import Failure, Item
+from headrace._core.blocks import Failure, Item, around
 from headrace._core.errors import ArgumentError, ArgumentTypeError
-from headrace._formats.failures import around
 from headrace._ops.parallel import TaskSizer
 from headrace._plan.protocol import Demand
 from headrace._schema.columns import decode_column
