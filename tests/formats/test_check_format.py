@@ -83,8 +83,8 @@ def test_partitions_that_lose_a_line(files, monkeypatch):
 def test_random_access_that_gives_other_lines(files, monkeypatch):
     shuffle = hr.Dataset.global_shuffle
 
-    def other_lines(dataset, seed):
-        return shuffle(dataset, seed + isinstance(dataset, hr.TextLineDataset))
+    def other_lines(dataset, seed, **options):
+        return shuffle(dataset.skip(1).concatenate(dataset.take(1)), seed, **options)
 
     monkeypatch.setattr(hr.Dataset, "global_shuffle", other_lines)
     with pytest.raises(AssertionError, match="by random access, element 0 is"):

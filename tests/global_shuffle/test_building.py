@@ -52,9 +52,7 @@ def test_lanes_see_the_rows_that_a_file_gains_between_epochs():
         assert sorted(int(row) for batch in batches for row in batch) == list(range(count))
 
 
-def test_a_profile_advises_no_cache_where_global_shuffle_would_refuse_it(monkeypatch):
-    from headrace._formats.indexed.files import IndexedFiles
-
+def test_a_profile_counts_the_reads_toward_the_reader(monkeypatch):
     def slowly(*arguments, read=IndexedFiles.read):
         time.sleep(0.3)
         yield from read(*arguments)
@@ -63,5 +61,5 @@ def test_a_profile_advises_no_cache_where_global_shuffle_would_refuse_it(monkeyp
     rows = write(8)
     profile = rows.global_shuffle(seed=0).batch(4).profile()
     assert profile.bottleneck.name.startswith("read_files")
-    assert re.fullmatch(r"[^(]*shuffle_splits and shuffle\.", profile.advice)
-    assert "cache()" in rows.profile().advice
+    assert "cache()" in profile.advice
+    assert sorted(rows.cache().global_shuffle(seed=0)) == sorted(rows)

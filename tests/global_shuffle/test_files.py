@@ -165,9 +165,10 @@ READERS = [hr.TextLineDataset, hr.TableDataset, hr.TFRecordDataset]
 
 
 @pytest.mark.parametrize("reader", [*READERS, partial(hr.FixedLengthRecordDataset, record_bytes=1)])
-def test_a_compressed_file_under_a_plain_name_is_refused(reader):
-    with pytest.raises(hr.ArgumentError, match=r"the compressed file .*Unpack it"):
-        list(reader(written(gzip.compress(b"1 2\n" * 99), b"")).global_shuffle())
+def test_a_compressed_file_under_a_plain_name(reader):
+    rows = [b"%d 2\n" % n for n in range(99)]
+    content = tfrecord(*rows) if reader is hr.TFRecordDataset else b"".join(rows)
+    assert len(check(reader(written(gzip.compress(content), b"")))) >= 99
 
 
 @pytest.mark.parametrize("reader", READERS)
@@ -192,7 +193,7 @@ def test_records_that_touch_are_read_together():
     if not counts.exists():
         pytest.skip("needs Linux to count the reads")
     (path,) = written(b"".join(b"%d\n" % n for n in range(5000)))
-    source = indexed.IndexedFiles(hr._formats.lines.LineFormat(), [str(path)])
+    source = hr._formats.lines.LineFormat().random_access([str(path)])
     numbers = np.random.default_rng(0).permutation(5000)
     before = int(counts.read_text().split()[5])
     (block,) = source.read(numbers, 1 << 20)

@@ -162,17 +162,12 @@ def test_a_large_split_keeps_its_rows():
     [
         (lambda: Dataset.from_generator(lambda: range(3), np.int64), "from_generator"),
         (lambda: numbers().filter(bool), "Put global_shuffle before filter"),
-        (lambda: numbers().cache(), "Leave cache out"),
+        (lambda: numbers().repeat().filter(bool).cache(), "Put take before it"),
         (lambda: numbers().shuffle(9).take(5), "hold rows apart with split"),
         (lambda: numbers().split([0.5, 0.5], key=int)[0], "before split"),
         (lambda: Dataset.random(1).take(5), "random"),
         (class_folders, "batch_size=None"),
-        (lambda: hr.TextLineDataset("a.txt.gz"), "compressed file a.txt.gz"),
-        (lambda: hr.TFRecordDataset("a", "GZIP"), "compressed file a"),
         (lambda: hr.TextLineDataset("-"), "standard input"),
-        (lambda: hr.TextLineDataset("memory://a.txt"), "the URL"),
-        (lambda: hr.TableDataset("a.txt", encoding="utf-16"), "utf-16"),
-        (lambda: lines() and hr.CsvDataset("lines.txt"), "read_csv"),
     ],
 )
 def test_a_source_without_random_access_says_so(make, cause):

@@ -165,6 +165,18 @@ def pipelines():
         "shuffle with no seed, repeated": Dataset.range(5).shuffle(5).repeat(3),
         "global_shuffle by index": n.concatenate(other).global_shuffle(seed=10).partition(2, 1),
         "global_shuffle of files": lines.global_shuffle(seed=11).batch(2).repeat(2),
+        "global_shuffle of gzip lines": hr.TextLineDataset(["a.txt", "c.txt.gz"]).global_shuffle(
+            seed=1, buffer_bytes=200
+        ),
+        "global_shuffle of row groups": hr.ParquetDataset("table").global_shuffle(
+            seed=2, buffer_bytes=300
+        ),
+        "global_shuffle of blocklets": hr.CarbonDataset("carbon").global_shuffle(
+            seed=3, buffer_bytes=200
+        ),
+        "global_shuffle of a save": Dataset.load("sharded").global_shuffle(seed=4, buffer_bytes=200),
+        "global_shuffle of a cache": n.shuffle(9).cache().global_shuffle(seed=5),
+        "global_shuffle of a cache file": n.cache("rows").global_shuffle(seed=6, buffer_bytes=300),
         "shard by index": n.shard(2, 1),
         "shard of a stream": n.map(double).shard(2, 1),
         "split": n.split([0.5, 0.5], seed=8)[1],

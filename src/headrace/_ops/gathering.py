@@ -20,7 +20,7 @@ from headrace._ops.parallel import placed
 from headrace._plan.cursor import Cursor
 from headrace._plan.groups import Window
 from headrace._plan.node import Node, operator
-from headrace._plan.protocol import Chunks, Demand, Position
+from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._plan.seeding import run_of_input
 from headrace._plan.selecting import select

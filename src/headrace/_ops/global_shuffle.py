@@ -31,7 +31,7 @@ from headrace._plan.run import Run
 from headrace._plan.seeding import paired
 from headrace._plan.selecting import count_rows, select
 from headrace._plan.traits import Traits
-from headrace._plan.walks import reordering, walk
+from headrace._plan.walks import reordering, replaced, walk
 
 BUFFER_BYTES = 256 << 20
 """Stored positions depend on it."""
@@ -218,13 +218,8 @@ def placeholder_plan(last: Node) -> Node:
 
     It answers what is asked while a plan is built, when the real lengths would cost an index.
     """
-    made: dict[Node, Node] = {}
-    for node in walk(last):
-        if isinstance(node, GlobalShuffle):
-            made[node] = _Placeholder(node.spec)
-        elif any(part in made for part in node.inputs):
-            made[node] = node.altered(**node.with_inputs(made))
-    return made.get(last, last)
+    shuffles = (node for node in walk(last) if isinstance(node, GlobalShuffle))
+    return replaced(last, {node: _Placeholder(node.spec) for node in shuffles})
 
 
 def unshuffled(node: Node) -> Node:

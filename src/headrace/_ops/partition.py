@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 from headrace._core.errors import ArgumentError
 from headrace._ops.bases import Composite
+from headrace._ops.global_shuffle import GlobalShuffle
 from headrace._ops.shard import Shard
 from headrace._plan import checks
 from headrace._plan.fields import arg
@@ -14,7 +17,7 @@ from headrace._plan.indices import Share
 from headrace._plan.node import Node, operator
 from headrace._plan.run import Run
 from headrace._plan.traits import Traits
-from headrace._plan.walks import reordering, walk
+from headrace._plan.walks import reordering, replaced, walk
 
 
 @operator("partition")
@@ -51,12 +54,39 @@ class Partition(Composite):
 
 def shares_files(last: Node, run: Run) -> bool:
     """Whether the lane that runs this plan gets other rows than the same partition does alone."""
-    nodes = walk(last) if run.lane else []
+    return bool(run.lane) and any(reader.lanes_for_a_file(run) > 1 for reader in _readers(last))
+
+
+def _readers(last: Node) -> list[Any]:
+    nodes = walk(last)
     nodes += [
         stage for node in nodes if isinstance(node, Partition) for stage in walk(node.lowered)
     ]
-    readers: list[Any] = [node for node in nodes if hasattr(node, "lanes_for_a_file")]
-    return any(reader.lanes_for_a_file(run) > 1 for reader in readers)
+    return [node for node in nodes if hasattr(node, "lanes_for_a_file")]
+
+
+def evened(lanes: Sequence[Node], partitions: Sequence[Sequence[Partition]]) -> tuple[Node, ...]:
+    """Where compressed files are too few to divide evenly, lanes that are read in order share
+    their rows as they run. `global_shuffle` counts its rows before that, so it gets a plan for it."""
+    count = len(lanes)
+    shuffled = [
+        {stage for node in walk(lane) if isinstance(node, GlobalShuffle) for stage in walk(node)}
+        for lane in lanes
+    ]
+    run = Run({}, lane=(count, 0))
+    readers = (each for part in shuffled[0].intersection(partitions[0]) for each in _readers(part))
+    found = ((reader.lanes_for_a_file(run), reader) for reader in readers)
+    if (sharing := math.lcm(*(n for n, reader in found if n > 1 and reader.row_groups()))) == 1:
+        return tuple(lanes)
+
+    def shared(part: Partition) -> Node:
+        files = part.altered(count=count // sharing, index=part.index // sharing)
+        return Shard(files, sharing, part.index % sharing, origin=part.origin)
+
+    return tuple(
+        replaced(lane, {part: shared(part) for part in below.intersection(own)})
+        for lane, below, own in zip(lanes, shuffled, partitions, strict=True)
+    )
 
 
 def _blocks(node: Node, count: int) -> bool:

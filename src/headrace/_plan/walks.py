@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import filterfalse
 from operator import attrgetter
 from typing import TypeVar
@@ -26,6 +26,15 @@ def inputs_first(last: T, inputs: Callable[[T], Iterable[T]], seen: set[T]) -> I
 def walk(last: Node) -> list[Node]:
     """Each node of a plan once, with inputs before what reads them."""
     return list(inputs_first(last, attrgetter("inputs"), set()))
+
+
+def replaced(last: Node, new: Mapping[Node, Node]) -> Node:
+    """The plan with other stages in the place of the keys of `new`."""
+    made = dict(new)
+    for node in walk(last) if new else ():
+        if node not in new and any(part in made for part in node.inputs):
+            made[node] = node.altered(**node.with_inputs(made))
+    return made.get(last, last)
 
 
 def unpinned(last: Node) -> Iterator[Node]:

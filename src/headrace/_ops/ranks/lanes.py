@@ -15,9 +15,10 @@ from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.specs import Spec
 from headrace._ops.batch import Batch, Batching, Unbatch
 from headrace._ops.group import Buckets
+from headrace._ops.global_shuffle import placeholder_plan
 from headrace._ops.indexed import Indexed
 from headrace._ops.nested import Nesting
-from headrace._ops.partition import Partition, shares_files
+from headrace._ops.partition import Partition, evened, shares_files
 from headrace._ops.prefetch import Prefetch
 from headrace._ops.ranks.slicing import ALONE, DROPPED, RankInfo
 from headrace._plan.cursor import Cursor
@@ -84,7 +85,19 @@ class Lanes(Node):
 
     def lengths(self) -> list[int]:
         # Never kept, since the files under a `global_shuffle` may change between epochs.
-        return [lane.cardinality() for lane in self.lanes]
+        # The files of an endless lane are left for its own rank to count.
+        endless = (placeholder_plan(lane).cardinality() == INFINITE for lane in self.lanes)
+        return [
+            INFINITE if is_so else lane.cardinality()
+            for is_so, lane in zip(endless, self.running, strict=True)
+        ]
+
+    @cached_property
+    def running(self) -> tuple[Node, ...]:
+        """The lanes as they are run."""
+        if not self.partitions:
+            return self.lanes
+        return evened(self.lanes, self.partitions)
 
     def steps(self, rank_info: RankInfo) -> int:
         lengths, count = self.lengths(), len(self.lanes)
@@ -100,7 +113,7 @@ class Lanes(Node):
         if rest >= rank_info.fewest:
             return steps + 1
         ends = [(n, at) for at, size in enumerate(lengths) for n in range(size)[-rest:]]
-        rows = [_rows_in(self.lanes[at], number) for number, at in sorted(ends)[-rest:]]
+        rows = [_rows_in(self.running[at], number) for number, at in sorted(ends)[-rest:]]
         return UNKNOWN if None in rows else steps + rank_info.keeps(sum(filter(None, rows)))
 
     def may_end_short(self) -> bool:
@@ -204,7 +217,7 @@ class _LanePass:
 
     def __init__(self, node: RankLanes, run: Run, at: Position, stack: ExitStack) -> None:
         self._node, self._run, self._stack, self._rank_info = node, run, stack, node.rank_info
-        self._lanes, self._lengths = node.source.lanes, node.source.lengths()
+        self._lanes, self._lengths = node.source.running, node.source.lengths()
         self._done: int = at[0] if at else 0
         saved: dict[str, Any] = at[1] if at else {"lanes": {}, "even": True}
         self._strides = node.strides.since(self._done)
