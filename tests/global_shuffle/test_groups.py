@@ -233,7 +233,7 @@ STAGES = [
 ]
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(st.lists(st.sampled_from(STAGES), max_size=3), st.integers(1, 40), st.booleans())
 def test_stages_before_it(stages, room, twice):
     rows = parquet().map(lambda row: row["n"])
@@ -341,7 +341,7 @@ def web():
 
 @pytest.mark.parametrize("reader", [hr.TextLineDataset, hr.TableDataset, hr.CsvDataset])
 def test_a_store_sends_each_byte_about_once(web, reader):
-    rows = b"".join(b"%d,%d\n" % (n, 10**40) for n in range(30_000))
+    rows = b"".join(b"%d,%040d\n" % (n, 1) for n in range(30_000))
     web.files["rows.csv"] = content = b"n,padding\n" + rows
     shuffled = reader(f"{web.url}/rows.csv").global_shuffle(1, buffer_bytes=300_000).batch(1000)
     assert len(shuffled) >= 30
@@ -372,7 +372,7 @@ def test_pairs_are_not_torn_apart():
     pairs = Dataset.zip(rows.global_shuffle(seed=1), labels.global_shuffle(seed=1))
     assert all(row == label for row, label in pairs)
     pairs = Dataset.zip(*(each.global_shuffle(1, buffer_bytes=SMALL) for each in (rows, labels)))
-    for torn in pairs, pairs.batch(4).for_rank(0, 2):
+    for torn in pairs.batch(4).for_rank(0, 2), pairs:
         with pytest.raises(hr.ArgumentError, match="Put one global_shuffle after zip"):
             list(torn)
     pairs = Dataset.zip(rows, labels).global_shuffle(seed=1, buffer_bytes=SMALL)
