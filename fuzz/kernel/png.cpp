@@ -5,6 +5,7 @@
 
 namespace {
 
+using headrace::Bytes;
 using namespace headrace::png;
 
 std::uint32_t crc_by_bits(Bytes bytes) {

@@ -11,6 +11,7 @@
 
 namespace {
 
+using headrace::Bytes;
 using namespace headrace::records;
 
 Scan scanned(const Buffer& data, std::uint64_t limit) {

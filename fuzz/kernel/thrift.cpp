@@ -6,6 +6,7 @@
 
 namespace {
 
+using headrace::Bytes;
 using namespace headrace::thrift;
 
 struct Digests {

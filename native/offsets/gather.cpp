@@ -72,7 +72,7 @@ class Opened {
 #endif
   }
 
-  // Gives the `error` of a `Trouble`, if there is one.
+  // An error is an `errno`, or 0 if the file has changed.
   std::optional<int> read(std::span<const Range> ranges) const {
     if (descriptor_ < 0) return errno;
     iovec parts[kMostParts];
@@ -134,6 +134,9 @@ std::optional<int> read(const File& file, std::int64_t start, std::span<std::uin
 
 std::optional<Trouble> gather(const std::vector<File>& files, Offsets starts, Offsets ends,
                               Offsets places, std::span<std::uint8_t> out) {
+  if (ends.size() != starts.size() || places.size() != starts.size()) {
+    throw std::invalid_argument("the arrays must have one length");
+  }
   if (starts.empty()) return std::nullopt;
   const std::vector<Range> ranges = sorted(starts, ends, places, out);
   for (auto first = ranges.begin(); first != ranges.end();) {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace headrace::offsets {
@@ -19,15 +20,11 @@ struct File {
   std::uint64_t inode;
 };
 
-struct Trouble {
-  std::size_t file;
-  // An `errno`, or 0 if the file is not what it was.
-  int error;
-};
-
+// The index of a file, and its error as `read` gives it.
+using Trouble = std::pair<std::size_t, int>;
 using Offsets = std::span<const std::int64_t>;
 
-// Fills `out` from `start` in the file. Gives the `error` of a `Trouble`, if there is one.
+// Fills `out` from `start` in the file. An error is an `errno`, or 0 if the file has changed.
 std::optional<int> read(const File& file, std::int64_t start, std::span<std::uint8_t> out);
 
 // Copies `[starts[i], ends[i])` to `out[places[i]]`. `files` ascend. Ranges that touch take one

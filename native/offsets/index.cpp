@@ -3,19 +3,14 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstring>
+#include <stdexcept>
+
+#include "common/bytes.h"
 
 namespace headrace::offsets {
 namespace {
 
 constexpr std::size_t kLookAhead = 16;
-
-template <class T>
-T load(const std::uint8_t* at) noexcept {
-  T value;
-  std::memcpy(&value, at, sizeof value);
-  return value;
-}
 
 std::uint64_t mixed(std::uint64_t bits) noexcept {
   bits *= 0x9E3779B97F4A7C15;
@@ -48,18 +43,19 @@ struct InFile {
 
   void expect(std::size_t) const noexcept {}
   const std::uint8_t* at(std::size_t place) noexcept {
-    if (place >= stored.groups) return nullptr;
-    const auto offset = static_cast<off_t>(stored.start + place * kGroupBytes);
+    const auto [descriptor, start, groups] = stored;
+    if (place >= groups) return nullptr;
+    const auto offset = static_cast<off_t>(start + place * kGroupBytes);
     ssize_t got = 0;
     do {
-      got = pread(stored.descriptor, group, kGroupBytes, offset);
+      got = pread(descriptor, group, kGroupBytes, offset);
     } while (got < 0 && errno == EINTR);
     return got == kGroupBytes ? group : nullptr;
   }
 };
 
-template <class Length, class Groups>
-bool locate_as(Groups groups, std::uint64_t key, std::span<const std::int64_t> numbers,
+template <class Length, class Source>
+bool locate_as(Source groups, std::uint64_t key, std::span<const std::int64_t> numbers,
                std::span<std::int64_t> starts, std::span<std::int64_t> ends) noexcept {
   constexpr std::size_t kRecords = (kChecksumAt - kLengthsAt) / sizeof(Length);
   for (std::size_t i = 0; i < numbers.size(); ++i) {
@@ -80,24 +76,6 @@ bool locate_as(Groups groups, std::uint64_t key, std::span<const std::int64_t> n
   return true;
 }
 
-template <class Groups>
-bool locate_in(Groups groups, std::size_t width, std::uint64_t key,
-               std::span<const std::int64_t> numbers, std::span<std::int64_t> starts,
-               std::span<std::int64_t> ends) noexcept {
-  switch (width) {
-    case 1:
-      return locate_as<std::uint8_t>(groups, key, numbers, starts, ends);
-    case 2:
-      return locate_as<std::uint16_t>(groups, key, numbers, starts, ends);
-    case 4:
-      return locate_as<std::uint32_t>(groups, key, numbers, starts, ends);
-    case 8:
-      return locate_as<std::uint64_t>(groups, key, numbers, starts, ends);
-    default:
-      return false;
-  }
-}
-
 }  // namespace
 
 void seal(std::span<std::uint8_t> groups, std::uint64_t key) noexcept {
@@ -108,16 +86,23 @@ void seal(std::span<std::uint8_t> groups, std::uint64_t key) noexcept {
   }
 }
 
-bool locate(std::span<const std::uint8_t> groups, std::size_t width, std::uint64_t key,
+bool locate(Groups groups, std::size_t width, std::uint64_t key,
             std::span<const std::int64_t> numbers, std::span<std::int64_t> starts,
-            std::span<std::int64_t> ends) noexcept {
-  return locate_in(InMemory{groups}, width, key, numbers, starts, ends);
-}
-
-bool locate(Stored groups, std::size_t width, std::uint64_t key,
-            std::span<const std::int64_t> numbers, std::span<std::int64_t> starts,
-            std::span<std::int64_t> ends) noexcept {
-  return locate_in(InFile{groups}, width, key, numbers, starts, ends);
+            std::span<std::int64_t> ends) {
+  if (starts.size() != numbers.size() || ends.size() != numbers.size()) {
+    throw std::invalid_argument("the arrays must have one length");
+  }
+  const auto in = [&](auto source) {
+    switch (width) {
+      case 1: return locate_as<std::uint8_t>(source, key, numbers, starts, ends);
+      case 2: return locate_as<std::uint16_t>(source, key, numbers, starts, ends);
+      case 4: return locate_as<std::uint32_t>(source, key, numbers, starts, ends);
+      case 8: return locate_as<std::uint64_t>(source, key, numbers, starts, ends);
+      default: return false;
+    }
+  };
+  const auto* const stored = std::get_if<Stored>(&groups);
+  return stored ? in(InFile{*stored}) : in(InMemory{std::get<Bytes>(groups)});
 }
 
 }  // namespace headrace::offsets

@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <tuple>
+#include <variant>
 
 namespace headrace::offsets {
 
@@ -15,21 +17,15 @@ inline constexpr std::size_t kChecksumAt = 60;
 // Writes the checksum of each group, which also covers `key` and the group's place.
 void seal(std::span<std::uint8_t> groups, std::uint64_t key) noexcept;
 
+// A descriptor, where the groups start in its file, and their number. It takes a read for each
+// lookup, since a mapping would end the process if the file were cut.
+using Stored = std::tuple<int, std::size_t, std::size_t>;
+using Groups = std::variant<std::span<const std::uint8_t>, Stored>;
+
 // Finds where each of `numbers` starts and ends. `width` is the bytes of a length: 1, 2, 4 or 8.
 // Returns false if a group is damaged or missing.
-bool locate(std::span<const std::uint8_t> groups, std::size_t width, std::uint64_t key,
+bool locate(Groups groups, std::size_t width, std::uint64_t key,
             std::span<const std::int64_t> numbers, std::span<std::int64_t> starts,
-            std::span<std::int64_t> ends) noexcept;
-
-struct Stored {
-  int descriptor;
-  std::size_t start;
-  std::size_t groups;
-};
-
-// The same, with a read for each number. A mapping would end the process if the file were cut.
-bool locate(Stored groups, std::size_t width, std::uint64_t key,
-            std::span<const std::int64_t> numbers, std::span<std::int64_t> starts,
-            std::span<std::int64_t> ends) noexcept;
+            std::span<std::int64_t> ends);
 
 }  // namespace headrace::offsets

@@ -1,5 +1,4 @@
 #include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 
 #include <vector>
 
@@ -7,7 +6,7 @@
 #include "png.h"
 
 namespace nb = nanobind;
-using headrace::Column;
+using headrace::Bytes;
 namespace png = headrace::png;
 using nb::literals::operator""_a;
 
@@ -17,29 +16,28 @@ void require(bool holds) {
   if (!holds) throw nb::index_error("the sizes of the arguments do not agree");
 }
 
-const char* join_data(const Column<const std::uint8_t>& files,
-                      const Column<const std::int64_t>& starts,
-                      const Column<const std::int64_t>& ends, const Column<std::uint8_t>& out,
-                      const Column<std::int64_t>& out_ends) {
+const char* join_data(Bytes files, std::span<const std::int64_t> starts,
+                      std::span<const std::int64_t> ends, std::span<std::uint8_t> out,
+                      std::span<std::int64_t> out_ends) {
   require(starts.size() == ends.size() && starts.size() == out_ends.size());
   nb::gil_scoped_release unlocked;
   std::size_t size = 0;
   for (std::size_t i = 0; i < starts.size(); ++i) {
-    const auto start = static_cast<std::size_t>(starts(i)), end = static_cast<std::size_t>(ends(i));
+    const auto start = static_cast<std::size_t>(starts[i]), end = static_cast<std::size_t>(ends[i]);
     require(start <= end && end <= files.size() && end - start <= out.size() - size);
-    const auto joined = png::join_data({files.data() + start, end - start}, out.data() + size);
+    const auto joined = png::join_data(files.subspan(start, end - start), out.data() + size);
     if (joined.fault) return joined.fault;
     size += joined.size;
-    out_ends(i) = static_cast<std::int64_t>(size);
+    out_ends[i] = static_cast<std::int64_t>(size);
   }
   return "";
 }
 
 bool unfilter(const nb::list& images, std::size_t row_bytes, std::size_t pixel_bytes,
-              const Column<std::uint8_t>& out) {
+              std::span<std::uint8_t> out) {
   require((pixel_bytes >= 1 && pixel_bytes <= 3) || pixel_bytes == 6);
   require(row_bytes > 0 && row_bytes <= out.size() && row_bytes % pixel_bytes == 0);
-  std::vector<png::Bytes> all;
+  std::vector<Bytes> all;
   std::size_t rows = 0;
   for (const nb::handle image : images) {
     const auto bytes = nb::cast<nb::bytes>(image);
@@ -50,7 +48,7 @@ bool unfilter(const nb::list& images, std::size_t row_bytes, std::size_t pixel_b
   require(rows * row_bytes == out.size());
   nb::gil_scoped_release unlocked;
   std::uint8_t* at = out.data();
-  for (const png::Bytes image : all) {
+  for (const Bytes image : all) {
     if (!png::unfilter(image, row_bytes, pixel_bytes, at)) return false;
     at += image.size() / (row_bytes + 1) * row_bytes;
   }

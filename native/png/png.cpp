@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstdlib>
-#include <cstring>
 #include <utility>
 
 namespace headrace::png {
@@ -119,7 +117,7 @@ bool unfilter(Bytes rows, size_t row_bytes, size_t pixel_bytes, uint8_t* out) no
                    : pixel_bytes == 3 ? unfilter_rows<3>
                                       : unfilter_rows<6>;
   if (!run(rows, row_bytes, out)) return false;
-  if (pixel_bytes % 2 == 0 && std::endian::native == std::endian::little) {
+  if (pixel_bytes % 2 == 0) {
     const size_t size = rows.size() / (row_bytes + 1) * row_bytes;
     for (size_t i = 0; i < size; i += 2) std::swap(out[i], out[i + 1]);
   }

@@ -1,13 +1,9 @@
 // The two steps of reading a PNG file that lie either side of inflating it.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <span>
+#include "common/bytes.h"
 
 namespace headrace::png {
-
-using Bytes = std::span<const std::uint8_t>;
 
 struct Joined {
   std::size_t size;

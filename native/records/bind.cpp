@@ -11,12 +11,10 @@
 #include "records/wire.h"
 
 namespace nb = nanobind;
+using headrace::Bytes;
 using namespace headrace::records;
 
 namespace {
-
-template <class T>
-using Flat = headrace::Column<T>;  // Here, a Column is that of a parsed feature.
 
 // Less work than this is over before another thread could take the GIL.
 constexpr std::size_t kWorthUnlocking = 1 << 14;
@@ -46,10 +44,8 @@ nb::object array_of(std::vector<T>&& values) {
   return nb::ndarray<nb::numpy, T, nb::ndim<1>>(owned.data(), {owned.size()}, owner).cast();
 }
 
-nb::tuple scan_records(const Flat<const std::uint8_t>& data, std::uint64_t limit, bool portable) {
-  Scan found = unlocked(data.size(), [&] {
-    return scan({data.data(), data.size()}, limit, checksum(portable));
-  });
+nb::tuple scan_records(Bytes data, std::uint64_t limit, bool portable) {
+  Scan found = unlocked(data.size(), [&] { return scan(data, limit, checksum(portable)); });
   return nb::make_tuple(array_of(std::move(found.starts)), array_of(std::move(found.ends)),
                         found.damaged, found.bad_length);
 }
@@ -143,12 +139,10 @@ nb::object features_in(const nb::bytes& record) {
   }
 }
 
-nb::bytes pack_varints(const Flat<const std::int64_t>& values) {
+nb::bytes pack_varints(std::span<const std::int64_t> values) {
   std::vector<std::uint8_t> packed(values.size() * kMostVarintBytes);
   std::uint8_t* end = packed.data();
-  for (const std::int64_t value : std::span(values.data(), values.size())) {
-    end = put_varint(static_cast<std::uint64_t>(value), end);
-  }
+  for (const std::int64_t value : values) end = put_varint(static_cast<std::uint64_t>(value), end);
   return nb::bytes(packed.data(), static_cast<std::size_t>(end - packed.data()));
 }
 

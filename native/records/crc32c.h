@@ -1,7 +1,7 @@
 // CRC32C, the checksum with the Castagnoli polynomial.
 #pragma once
 
-#include "records/bytes.h"
+#include "common/bytes.h"
 
 namespace headrace::records {
 

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "records/bytes.h"
+#include "common/bytes.h"
 
 namespace headrace::records {
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "records/bytes.h"
+#include "common/bytes.h"
 
 namespace headrace::records {
 

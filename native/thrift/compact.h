@@ -1,13 +1,9 @@
 // Thrift's compact protocol, with no schema. `Maker` turns what is read into values.
 #pragma once
 
-#include <bit>
-#include <cstdint>
-#include <span>
+#include "common/bytes.h"
 
 namespace headrace::thrift {
-
-using Bytes = std::span<const std::uint8_t>;
 
 struct Fault {
   std::size_t at;
@@ -49,7 +45,7 @@ class Reader {
       case 4: return Maker::integer(integer(16));
       case 5: return Maker::integer(integer(32));
       case 6: return Maker::integer(integer(64));
-      case 7: return read_double();
+      case 7: return Maker::real(load<double>(take(sizeof(double)).data()));
       case 8: return Maker::binary(take(varint()));
       case 9:
       case 10: return read_list(depth + 1);
@@ -57,12 +53,6 @@ class Reader {
       case 12: return read_struct(depth + 1);
       default: fail("a value has no known type");
     }
-  }
-
-  Value read_double() {
-    std::uint64_t bits = 0;
-    for (int shift = 0; shift < 64; shift += 8) bits |= std::uint64_t{byte()} << shift;
-    return Maker::real(std::bit_cast<double>(bits));
   }
 
   Value read_list(int depth) {

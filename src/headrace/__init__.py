@@ -39,8 +39,8 @@ if _typing.TYPE_CHECKING:
     from headrace._formats.literal.reading import read_literal as read_literal
     from headrace._formats.literal.writing import write_literal as write_literal
     from headrace._formats.records.writer import TFRecordWriter as TFRecordWriter
-    from headrace._formats.table import read_table as read_table
-    from headrace._formats.table import read_tables as read_tables
+    from headrace._formats.table.stack import read_tables as read_tables
+    from headrace._formats.table.whole import read_table as read_table
     from headrace._plan.checks import AUTOTUNE as AUTOTUNE
     from headrace._plan.iterator import DatasetIterator as DatasetIterator
     from headrace._plan.node import INFINITE_CARDINALITY as INFINITE_CARDINALITY

@@ -9,7 +9,8 @@ from tiers import first
 
 import headrace as hr
 from headrace._core.blocks import Failure
-from headrace._formats.table import TableFormat, TableReader, reader
+from headrace._formats.table import reader
+from headrace._formats.table.reader import TableFormat, TableReader
 from headrace._formats.table.stack import read_stack
 from headrace._formats.table.whole import table_of
 from headrace._storage.files import File

@@ -10,7 +10,7 @@ import pytest
 
 import headrace as hr
 from headrace._core.blocks import Failure
-from headrace._formats.table import TableFormat
+from headrace._formats.table.reader import TableFormat
 from headrace._storage.files import File
 
 FLOATS = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]

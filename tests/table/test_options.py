@@ -6,7 +6,7 @@ import pytest
 
 import headrace as hr
 from headrace._core.specs import TensorSpec
-from headrace._formats.table import TableFormat
+from headrace._formats.table.reader import TableFormat
 
 
 @pytest.mark.parametrize(

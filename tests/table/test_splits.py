@@ -13,8 +13,9 @@ import headrace as hr
 from headrace._core.blocks import Failure
 from headrace._core.settings import tuned
 from headrace._core.specs import TensorSpec
-from headrace._formats.table import TableFormat, TableReader, text
+from headrace._formats.table import text
 from headrace._formats.table.dialect import Dialect
+from headrace._formats.table.reader import TableFormat, TableReader
 from headrace._storage.files import File
 
 

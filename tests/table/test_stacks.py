@@ -5,7 +5,7 @@ import pytest
 
 import headrace as hr
 from headrace._core.settings import tuned
-from headrace._formats.table import TableFormat
+from headrace._formats.table.reader import TableFormat
 from headrace._formats.table.stack import common_shape, read_stack
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import headrace as hr
 from headrace._core.blocks import Failure
-from headrace._formats.table import TableFormat, TableReader
+from headrace._formats.table.reader import TableFormat, TableReader
 from headrace._storage.files import File
 
 

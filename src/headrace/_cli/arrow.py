@@ -31,14 +31,7 @@ from headrace._cli.output import Report
 from headrace._core.arrays import Array, encode, objects
 from headrace._core.errors import SpecError
 from headrace._core.ragged import RaggedTensor, splits_of
-
-_LISTS = (
-    pa.ListArray,
-    pa.LargeListArray,
-    pa.FixedSizeListArray,
-    pa.ListViewArray,
-    pa.LargeListViewArray,
-)
+from headrace._schema.arrow_types import plain
 
 
 class FieldTypes:
@@ -195,11 +188,8 @@ def all_values(name: str, column: Any) -> Iterator[tuple[str, Array]]:
 
 
 def _members(name: str, column: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(column, pa.ExtensionArray):
-        yield from _members(name, column.storage)
-    elif pa.types.is_dictionary(column.type):
-        yield from _members(name, column.dictionary_decode())
-    elif pa.types.is_struct(column.type):
+    column = plain(column)
+    if pa.types.is_struct(column.type):
         for member, values in zip(column.type, column.flatten(), strict=True):
             yield from _members(f"{name}.{member.name}", values)
     elif pa.types.is_map(column.type):
@@ -210,7 +200,7 @@ def _members(name: str, column: Any) -> Iterator[tuple[str, Any]]:
 
 def _axes(column: Any) -> list[Any]:
     """The lists at each depth, and last the values in them."""
-    if isinstance(column, _LISTS) and not isinstance(column, pa.MapArray):
+    if isinstance(column, pa.lib.BaseListArray) and not isinstance(column, pa.MapArray):
         return [column, *_axes(column.flatten())]
     return [column]
 

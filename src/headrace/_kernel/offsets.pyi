@@ -7,12 +7,14 @@ _Bytes: TypeAlias = NDArray[np.uint8]
 _Integers: TypeAlias = NDArray[np.int64]
 _Version: TypeAlias = tuple[bytes, int, int, int]
 """A path, with the size, the time of change in nanoseconds and the inode that it must have."""
+_Groups: TypeAlias = _Bytes | tuple[int, int, int]
+"""In memory, or in a file: its descriptor, where the groups start, and their number."""
 
 def seal(groups: _Bytes, key: int) -> None:
     """Writes each group's checksum. native/offsets/index.h has the layout."""
 
 def locate(
-    groups: _Bytes, width: int, key: int, numbers: _Integers, starts: _Integers, ends: _Integers
+    groups: _Groups, width: int, key: int, numbers: _Integers, starts: _Integers, ends: _Integers
 ) -> bool:
     """Writes the bounds of these records. False if a group is damaged or missing."""
 
@@ -22,20 +24,8 @@ def read(version: _Version, start: int, count: int) -> bytes | int:
 def read_into(version: _Version, start: int, out: memoryview) -> int | None:
     """As `read`, filling `out`."""
 
-def locate_stored(
-    descriptor: int,
-    start: int,
-    groups: int,
-    width: int,
-    key: int,
-    numbers: _Integers,
-    starts: _Integers,
-    ends: _Integers,
-) -> bool:
-    """The same, for groups that lie in a file from `start` on."""
-
 class Files:
-    def add(self, path: bytes, base: int, size: int, modified_ns: int, inode: int) -> None: ...
+    def add(self, version: _Version, base: int) -> None: ...
     def gather(
         self, starts: _Integers, ends: _Integers, places: _Integers, out: _Bytes
     ) -> tuple[int, int] | None:

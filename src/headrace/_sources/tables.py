@@ -13,7 +13,7 @@ from headrace._core.errors import ArgumentError, ArgumentTypeError
 from headrace._dataset import Dataset
 from headrace._formats.folders import ReadTables, class_files, for_validation
 from headrace._formats.listing import Listing
-from headrace._formats.table import TableFormat
+from headrace._formats.table.reader import TableFormat
 from headrace._ops.batch import Batch
 from headrace._ops.shuffle import Shuffle
 from headrace._plan import checks

@@ -51,12 +51,8 @@ class Offsets:
     def locate(self, numbers: Array) -> tuple[Array, Array] | None:
         """Where each of these records starts and ends, or None if the index is damaged."""
         starts, ends = np.empty((2, len(numbers)), np.int64)
-        arguments = self.width, self.key, numbers, starts, ends
-        if isinstance(self.groups, _IndexFile):
-            descriptor, start, groups = self.groups.place
-            intact = kernel.locate_stored(descriptor, start, groups, *arguments)
-        else:
-            intact = kernel.locate(self.groups, *arguments)
+        groups = self.groups.place if isinstance(self.groups, _IndexFile) else self.groups
+        intact = kernel.locate(groups, self.width, self.key, numbers, starts, ends)
         return (starts, ends) if intact else None
 
     def write(self, file: BinaryIO) -> None:

@@ -83,7 +83,7 @@ def find(patterns: Iterable[str], any_text: bool = False) -> FileList:
     """As `expand`, but it also lists the auxiliary files. See `auxiliary_files` for `any_text`."""
     given = list(map(parse_path, patterns))
     remote = [pattern for pattern in given if isinstance(pattern, Url)]
-    of_url = partial(_urls_of, many=len(remote) > _FEW_PATTERNS, any_text=any_text)
+    of_url = partial(_files_of, any_text=any_text, many=len(remote) > _FEW_PATTERNS)
     urls = iter(listing.map_requests(of_url, remote))
     found = [next(urls) if isinstance(p, Url) else _files_of(p, any_text) for p in given]
     files = [path for each in found for path in each.files]
@@ -145,19 +145,14 @@ def matches(pattern: str) -> list[str]:
     return _bytewise(found - {""})
 
 
-def _urls_of(pattern: Url, many: bool, any_text: bool) -> FileList:
-    """In a long list, a name with a suffix is taken for a file, which saves a request for each."""
-    if many and "." in listing.name_of(pattern) and pattern[-1] != "/" and not is_glob(pattern):
-        return FileList([pattern], set())
-    return _files_of(pattern, any_text)
-
-
 def is_glob(pattern: str) -> bool:
     return listing.is_glob(pattern) if isinstance(pattern, Url) else bool(WILDCARD.search(pattern))
 
 
-def _files_of(pattern: str, any_text: bool) -> FileList:
-    if pattern == STDIN:
+def _files_of(pattern: str, any_text: bool, many: bool = False) -> FileList:
+    """Among `many` URLs, a name with a suffix is taken for a file, which saves a request."""
+    suffixed = many and isinstance(pattern, Url) and "." in listing.name_of(pattern)
+    if pattern == STDIN or (suffixed and pattern[-1] != "/" and not is_glob(pattern)):
         return FileList([pattern], set())
     found = matches(pattern)
     if not found:

@@ -21,8 +21,8 @@ from headrace._core.arrays import Array, objects
 from headrace._core.blocks import Failure, Item
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.settings import settings
-from headrace._formats.table import TableFormat, TableReader
 from headrace._formats.table.messages import RoundingError
+from headrace._formats.table.reader import TableFormat, TableReader
 from headrace._sources.tables import TableDataset
 from headrace._sources.text import TextLineDataset
 

@@ -13,6 +13,7 @@ from headrace._storage.compression import ZIP
 from headrace._storage.errors import changed
 from headrace._storage.files import File, stamps_of
 from headrace._storage.paths import compression_of
+from headrace._storage.ranges import RangeFile
 from headrace._storage.urls import Url
 
 _PIECE_BYTES = 1 << 20
@@ -64,23 +65,10 @@ class SeekableFile:
                 raise changed(self._file.path)
 
 
-class _RemoteBinary(io.RawIOBase):
+class _RemoteBinary(RangeFile):
     def __init__(self, file: File) -> None:
-        self._file, self._at = file, 0
-        self.name = str(file.path)
-        self.failure: OSError | None = None
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if (at := offset + (0, self._at, self._file.size or 0)[whence]) < 0:
-            raise OSError("an offset lies before the start of the file")
-        self._at = at
-        return at
+        super().__init__(file.read, file.size or 0)
+        self._file, self.name = file, str(file.path)
 
     def readinto(self, buffer: Any) -> int:
         try:
@@ -93,6 +81,4 @@ class _RemoteBinary(io.RawIOBase):
 
     def readall(self) -> bytes:
         """In one request, where the base class would make one for every few kilobytes."""
-        buffer = bytearray(max((self._file.size or 0) - self._at, 0))
-        self.readinto(buffer)
-        return bytes(buffer)
+        return bytes(self.read())

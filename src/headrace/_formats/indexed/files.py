@@ -80,8 +80,7 @@ class IndexedFiles(RandomAccess):
         self._bases, self.size = np.array(bases, np.int64), bases[-1]
         self._reader = kernel.Files()
         for file, base in zip(files, bases, strict=False):
-            path, *version = file.version()
-            self._reader.add(path, base, *version)
+            self._reader.add(file.version(), base)
         if not (index := indexer.computed_offsets(self._bases)):
             where = [list(map(os.path.abspath, paths)), format.compression, indexer.key()]
             name = hashed(ascii(where).encode())

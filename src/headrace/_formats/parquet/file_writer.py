@@ -59,7 +59,7 @@ class ParquetFileWriter:
 
     def add(self, folder: str, group: Any) -> None:
         if folder not in self._open:
-            self._begin(folder)
+            self.begin(folder, self._schema)
         name, sink, writer = self._open[folder]
         writer.write_table(group, row_group_size=len(group))
         self.counts[name] += 1
@@ -72,10 +72,6 @@ class ParquetFileWriter:
             self._end(next(iter(self._held)))
         if sink.size >= _FILE_BYTES or footer > settings().queue_bytes // 4:
             self._end(folder)
-
-    def add_empty(self, schema: Any) -> None:
-        self._schema = schema
-        self._begin("")
 
     def finish(self, others: Iterable[str]) -> dict[str, int]:
         """Gives the files names that sort after `others`. Returns the row groups in each."""
@@ -99,11 +95,11 @@ class ParquetFileWriter:
             with suppress(OSError, pa.ArrowException):
                 writer.close()
 
-    def _begin(self, folder: str) -> None:
+    def begin(self, folder: str, schema: Any) -> None:
         os.makedirs(os.path.join(self._top, folder), exist_ok=True)
         name = f"{folder}{len(self.counts)}"
         sink = _ReopeningFile(os.path.join(self._top, name))
-        writer = pq.ParquetWriter(pa.PythonFile(sink, "w"), self._schema, **self._options)
+        writer = pq.ParquetWriter(pa.PythonFile(sink, "w"), schema, **self._options)
         self._open[folder], self.counts[name] = (name, sink, writer), 0
 
     def _end(self, folder: str) -> None:

@@ -115,7 +115,7 @@ class ParquetTableWriter(TableWriter):
         with closing(self._files) as files:
             if not base.files and not files.counts:
                 # Readers take a folder without a file for a mistake.
-                files.add_empty(arrow_schema(self.schema.fields.values()))
+                files.begin("", arrow_schema(self.schema.fields.values()))
             return base._replace(files={**base.files, **files.finish(base.files)})
 
     def _dump(self, table: Manifest, hidden: Collection[str]) -> bytes:

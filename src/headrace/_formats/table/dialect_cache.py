@@ -36,14 +36,10 @@ class CachedDialect(NamedTuple):
     names: tuple[str, ...] | None
 
 
-def entries_for(options: TableOptions, csv: bool, stack: Hashable = None) -> deque[CachedDialect]:
-    """The cached dialects, the latest first. Each `stack` has a cache of its own."""
-    # The key is text, since options that compare equal may differ, as 0.0 and -0.0 do.
-    return _entries_for(repr(options), csv, stack)
-
-
 @lru_cache(maxsize=64)
-def _entries_for(options: str, csv: bool, stack: Hashable) -> deque[CachedDialect]:
+def entries_for(options: str, csv: bool, stack: Hashable = None) -> deque[CachedDialect]:
+    """The cached dialects, the latest first. Each `stack` has a cache of its own."""
+    # The options are text, since those that compare equal may differ, as 0.0 and -0.0 do.
     return deque(maxlen=_ENTRIES)
 
 

@@ -26,6 +26,7 @@ from headrace._formats.table.options import TableOptions
 from headrace._formats.table.sample import LeadingLines, Line, LineSplitter
 from headrace._kernel import table as kernel
 from headrace._plan.selecting import no_access
+from headrace._plan.stored.kinds import record
 from headrace._storage.files import File
 
 Header = tuple[str, ...] | None
@@ -62,7 +63,7 @@ class TableFormat(TableOptions, IndexedFormat):
         if content is None:
             return TableReader(file, self)
         csv = is_csv(file.path)
-        cached = dialect_cache.entries_for(self, csv)
+        cached = dialect_cache.entries_for(repr(self), csv)
         if read := dialect_cache.read_cached(content, self, cached):
             return SmallTable(file, self, *read)
         reader = TableReader(file, self)
@@ -72,6 +73,9 @@ class TableFormat(TableOptions, IndexedFormat):
             cached.appendleft(entry)
             return SmallTable(file, self, *read)
         return reader
+
+
+record("table", TableFormat)
 
 
 class _BaseTableReader(Reader):
@@ -241,9 +245,7 @@ class TableReader(_BaseTableReader):
 
 def first_rows(items: Iterable[Item], count: int | None) -> Iterator[Item]:
     """The first `count` rows, bad ones included. No item after the last is requested."""
-    if count is None:
-        yield from items
-        return
+    count = sys.maxsize if count is None else count
     for item in items if count else ():
         if len(item) > count and not isinstance(item, Failure):
             item = item.cut(0, count)

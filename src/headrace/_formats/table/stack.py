@@ -130,7 +130,7 @@ def _read_into(
 ) -> dict[int, Exception]:
     """Returns the errors of the files that it could not read, by index."""
     all_csv, shape = all(map(is_csv, paths)), tables.shape[1:]
-    cached = dialect_cache.entries_for(format, all_csv, (shape, reference))
+    cached = dialect_cache.entries_for(repr(format), all_csv, (shape, reference))
     names = _plain_names(paths, format)
     raw = tables.view(np.uint8)
     errors: dict[int, Exception] = {}

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from headrace._core.arrays import Array
 from headrace._core.buffers import bounds_of, values_of
-from headrace._formats.arrow import binary_array, bytes_of
+from headrace._formats.arrow import arrow_array, binary_array, bytes_of
 from headrace._formats.carbon.columns import DAY_ZERO, NUMBERS, CarbonType, Encoding
 from headrace._formats.carbon.writing.cells import NULL_MARK, nulls_of
 from headrace._formats.carbon.writing.columns import OutputColumn
@@ -189,10 +189,9 @@ def _strings(column: OutputColumn, cells: Any) -> EncodedPage:
     if cells.null_count:
         cells = pc.coalesce(cells, NULL_MARK)
     width = 2 if column.kind == CarbonType.STRING and not column.nested else 4
-    lengths = np.diff(bounds_of(cells))
+    lengths = np.diff(bounds_of(cells)).astype(f">u{width}")
     starts = np.arange(0, width * len(cells) + 1, width, dtype=np.int64)
-    buffers = [None, pa.py_buffer(starts), pa.py_buffer(lengths.astype(f">u{width}"))]
-    prefixes = pa.Array.from_buffers(pa.large_binary(), len(cells), buffers)
+    prefixes = arrow_array(pa.large_binary(), len(cells), None, starts, lengths)
     data = bytes_of(pc.binary_join_element_wise(prefixes, cells, _NOTHING))
     if column.nested:
         return _nested(column, _LEAF, len(cells), data)

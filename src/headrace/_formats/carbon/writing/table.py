@@ -108,12 +108,17 @@ class CarbonTableWriter(TableWriter):
         return list(map(_as_stored, theirs, file.columns.values()))
 
     def _batches(self, rows: Iterable[Any]) -> Generator[Any, None, None]:
-        if not isinstance(self.schema, Unischema):
-            yield from _checked(self.schema, rows)
+        if isinstance(self.schema, Unischema):
+            stored = arrow_schema(self.schema.fields.values())
+            with closing(encoded(rows, self.schema, (), stored)) as parts:
+                yield from (part.cells for part in parts)
             return
-        stored = arrow_schema(self.schema.fields.values())
-        with closing(encoded(rows, self.schema, (), stored)) as parts:
-            yield from (part.cells for part in parts)
+        row, names, types = 0, self.schema.names, self.schema.types
+        for batch in rows:  # Arrow lets a reader give batches of any schema.
+            if batch.schema.names != names or batch.schema.types != types:
+                raise SpecError(f"row {row}: its batch does not have the columns of the reader")
+            yield batch
+            row += len(batch)
 
     def _stage(self, top: str, base: Manifest, rows: Iterable[Any]) -> None:
         start = partial(CarbonFileWriter, top, self.compression, self.file_bytes)
@@ -162,16 +167,6 @@ class CarbonTableWriter(TableWriter):
 
 def _first_data_file(table: Manifest) -> str:
     return next((name for name in table.files if name.endswith(DATA)), "")
-
-
-def _checked(schema: Any, batches: Iterable[Any]) -> Generator[Any, None, None]:
-    """Arrow lets a reader give batches of any schema."""
-    row, names, types = 0, schema.names, schema.types
-    for batch in batches:
-        if batch.schema.names != names or batch.schema.types != types:
-            raise SpecError(f"row {row}: its batch does not have the columns of the reader")
-        yield batch
-        row += len(batch)
 
 
 def _converted_batches(

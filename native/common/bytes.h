@@ -6,7 +6,7 @@
 #include <cstring>
 #include <span>
 
-namespace headrace::records {
+namespace headrace {
 
 static_assert(std::endian::native == std::endian::little);
 
@@ -19,4 +19,4 @@ T load(const std::uint8_t* at) noexcept {
   return value;
 }
 
-}  // namespace headrace::records
+}  // namespace headrace
