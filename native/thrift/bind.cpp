@@ -20,8 +20,12 @@ struct Objects {
   static Value binary(Bytes value) { return nb::bytes(value.data(), value.size()); }
   static Value list() { return nb::list(); }
   static Value fields() { return nb::dict(); }
-  static void append(nb::handle all, const Value& item) { nb::borrow<nb::list>(all).append(item); }
-  static void set(const Value& all, std::int64_t id, const Value& item) { all[integer(id)] = item; }
+  static void append(const Value& items, const Value& item) {
+    if (PyList_Append(items.ptr(), item.ptr())) throw nb::python_error();
+  }
+  static void set(const Value& all, std::int64_t id, const Value& value) {
+    if (PyDict_SetItem(all.ptr(), integer(id).ptr(), value.ptr())) throw nb::python_error();
+  }
 };
 
 nb::tuple parse(nb::handle buffer, std::size_t at) {
