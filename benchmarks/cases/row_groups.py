@@ -64,7 +64,9 @@ def _content(batches: Iterator[Any]) -> NDArray[Any]:
     """Each row's number with a value of its own, since all the rows would not fit."""
     parts = []
     for ids, cells in batches:
-        values = list(map(len, cells)) if cells.dtype == object else cells.reshape(len(ids), -1)[:, 0]
+        values = (
+            list(map(len, cells)) if cells.dtype == object else cells.reshape(len(ids), -1)[:, 0]
+        )
         parts.append(np.column_stack([ids, values]))
     rows = np.concatenate(parts)
     return rows[np.argsort(rows[:, 0])]

@@ -6,21 +6,22 @@ in the order in which they lie, held, and given in the order that was asked for.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import pairwise
 from typing import cast
 
 import numpy as np
 
 from headrace._core.arrays import Array
-from headrace._core.blocks import Block, Failure, Item, Rows, joined
+from headrace._core.blocks import Item
 from headrace._core.pool import Executor, Task, in_order
 from headrace._core.specs import Spec
 from headrace._ops.bases import SameOrder
-from headrace._ops.gathering import Agreement, FromParts, put_back
+from headrace._ops.gathering import Agreement, FromParts
+from headrace._ops.held_rows import HeldRows
 from headrace._ops.indexed import Indexed
 from headrace._ops.parallel import placed, threads_for
 from headrace._plan import checks
@@ -77,15 +78,6 @@ class _ByWindow(SameOrder):
         return np.concatenate(list(in_order(numbers, firsts, min(threads, len(firsts)))))
 
 
-@dataclass(slots=True)
-class _Held:
-    """The rows and failures of a window as they lie, and for each position the one that is due."""
-
-    items: list[Item]
-    picks: Array
-    size: int
-
-
 @operator("read_groups", stored=False)
 class ReadGroups(_ByWindow):
     """Turns numbers into the rows of `whole`."""
@@ -101,89 +93,73 @@ class ReadGroups(_ByWindow):
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         (done, positions), size = self._start(run, at, self.mark), self._numbers.size()
-        threads = threads_for(run, self.threads or checks.AUTOTUNE)
-        ahead: Task[_Held] | None = None
-        stop: list[bool] = []
-        load, timed = partial(self._loaded, run.stopped_by(stop), threads), run.timer()
+        threads, stop = threads_for(run, self.threads or checks.AUTOTUNE), list[bool]()
+        load, timed = _Loader(self, run.stopped_by(stop), threads).load, run.timer()
+        ahead: Task[HeldRows] | None = None
         try:
             with Executor(1) as executor:
                 while done < size:
                     held = run.wait(ahead.result) if ahead else load(done, demand.most)
                     ahead, rows, most = None, len(held.picks), demand.most
-                    with closing(_in_order(held, run.settings.block_bytes, threads)) as items:
+                    with closing(held.items(run.settings.block_bytes, threads)) as items:
                         chunks = placed(items, positions(done))
                         done += rows
                         yield next(chunks)  # One who only looks at a row starts no second window.
                         if threads > 1 and done < size and most > rows:
-                            ahead = executor.submit(
-                                partial(timed, partial(load, done, most - rows))
-                            )
+                            following = partial(load, done, most - rows)
+                            ahead = executor.submit(partial(timed, following))
                         yield from chunks
                     del held
         finally:
             stop.append(True)
 
-    def _loaded(self, run: Run, threads: int, first: int, most: int) -> _Held:
+
+class _Loader:
+    """Reads the windows of one pass, one at a time."""
+
+    def __init__(self, node: ReadGroups, run: Run, threads: int) -> None:
+        self._node, self._run, self._threads, self._timed = node, run, threads, run.timer()
+        self._spare: list[Array] = []
+        self._place_bits = 63 - int(node.ends.max(initial=0)).bit_length()
+        self._most_rows = 1 << self._place_bits
+
+    def load(self, first: int, most: int) -> HeldRows:
         """Rows can be far larger than their files say, as where a dictionary has long strings. Then
-        a window is read in parts, which costs time and changes no output."""
-        window = self._window(run, first, min(most, self.memo.get("most", ALL)))
-        numbers = self._numbers_in(run, range(first, window.stop), threads)
+        windows are read in parts, which costs time and changes no output."""
+        node, run = self._node, self._run
+        window = node._window(run, first, min(most, self._most_rows))
+        numbers = node._numbers_in(run, range(first, window.stop), self._threads)
         limit = max(2 * window.room, run.settings.queue_bytes)
-        while not (held := self._within(run, threads, numbers, limit if len(numbers) > 1 else ALL)):
-            numbers = numbers[: len(numbers) // 2]
-            self.memo["most"] = len(numbers)
+        while (held := self._read(numbers, limit if len(numbers) > 1 else ALL)).overflows():
+            self._most_rows = len(numbers := numbers[: len(numbers) // 2])
+            del held
         return held
 
-    def _within(self, run: Run, threads: int, numbers: Array, limit: int) -> _Held | None:
-        ascending, picks = np.unique(numbers, return_inverse=True)
-        held, timed = _Held([], picks, 0), run.timer()
+    def _read(self, numbers: Array, limit: int) -> HeldRows:
+        node, run, bits = self._node, self._run, self._place_bits
+        # Sorting each number with its place in the low bits is many times faster than `argsort`.
+        (ascending := numbers << bits | (places := np.arange(len(numbers)))).sort()
+        picks = np.empty_like(places)
+        picks[ascending & (1 << bits) - 1] = places
+        ascending >>= bits
+        held = HeldRows(picks, limit, self._spare)
 
-        def read(rows: Array) -> Iterator[Item]:
-            for item in self.whole.annotate_errors(iter(self.read(run, rows))):
+        def read(first: int, stop: int) -> None:
+            if held.overflows():
+                return
+            for item in node.whole.annotate_errors(iter(node.read(run, ascending[first:stop]))):
                 if any(run.stops):
                     raise Cancelled
-                held.size += item.nbytes if isinstance(item, Block) else 0
-                if held.size > limit:
+                held.add(first, item)
+                first += len(item)
+                if held.overflows():
                     return
-                yield item
 
-        groups = np.split(ascending, np.unique(np.searchsorted(ascending, self.ends))[:-1])
-        groups = [rows for rows in groups if len(rows)]
-        if self.threads in (None, checks.AUTOTUNE):
-            threads = max(threads, self.requests)
-        threads = min(threads, len(groups))
-        found: Iterator[list[Item]]
-        found = in_order(lambda rows: timed(partial(list, read(rows))), groups, threads)
-        for items in found:
-            if held.size > limit:
-                return None
-            held.items += items
+        groups = list(pairwise(np.union1d(0, np.searchsorted(ascending, node.ends)).tolist()))
+        automatic = node.threads in (None, checks.AUTOTUNE)
+        threads = min(max(self._threads, node.requests if automatic else 1), len(groups))
+        deque(in_order(lambda group: self._timed(partial(read, *group)), groups, threads), 0)
         return held
-
-
-def _in_order(held: _Held, block_bytes: int, threads: int) -> Generator[Item, None, None]:
-    items, picks = held.items, held.picks
-    firsts = np.cumsum([0, *map(len, items)])[:-1]
-    failed = firsts[[isinstance(item, Failure) for item in items]]
-    errors = [item.error for item in items if isinstance(item, Failure)]
-    whole = joined([item for item in items if isinstance(item, Block)] or [Rows([])])
-    items.clear()
-
-    def gathered(start: int) -> list[Item]:
-        rows = picks[start : start + step]
-        if not errors:
-            return [whole.take(rows)]
-        before = np.searchsorted(failed, rows)
-        bad = failed[np.minimum(before, len(failed) - 1)] == rows
-        good: list[Item] = [] if bad.all() else [whole.take((rows - before)[~bad])]
-        failures = [Failure(errors[at]) for at in before[bad].tolist()]
-        return list(put_back(good + failures, np.argsort(bad, kind="stable")))
-
-    # A power of two, so that the usual batch sizes divide a block and no batch is joined.
-    step = 1 << (block_bytes * len(picks) // max(held.size, len(picks))).bit_length()
-    starts = range(0, len(picks), step)
-    with closing(in_order(gathered, starts, min(threads, len(starts)))) as blocks:
-        yield from chain.from_iterable(blocks)
 
 
 @operator("mixed_groups", stored=False)
