@@ -1,6 +1,5 @@
 """Plans around `global_shuffle`: what building one reads, and what a profile advises."""
 
-import re
 import time
 from pathlib import Path
 

@@ -98,7 +98,9 @@ SOURCES = {
     "load": saved,
     "cache file": lambda: Dataset.range(ROWS).filter(anything).cache("kept"),
     "snapshot": lambda: Dataset.range(ROWS).filter(anything).snapshot("snapshots"),
-    "concatenation": lambda: parquet(400).map(number).concatenate(Dataset.range(400, ROWS).map(int)),
+    "concatenation": lambda: (
+        parquet(400).map(number).concatenate(Dataset.range(400, ROWS).map(int))
+    ),
 }
 each_source = pytest.mark.parametrize("make", SOURCES.values(), ids=SOURCES)
 

@@ -174,7 +174,9 @@ def pipelines():
         "global_shuffle of blocklets": hr.CarbonDataset("carbon").global_shuffle(
             seed=3, buffer_bytes=200
         ),
-        "global_shuffle of a save": Dataset.load("sharded").global_shuffle(seed=4, buffer_bytes=200),
+        "global_shuffle of a save": Dataset.load("sharded").global_shuffle(
+            seed=4, buffer_bytes=200
+        ),
         "global_shuffle of a cache": n.shuffle(9).cache().global_shuffle(seed=5),
         "global_shuffle of a cache file": n.cache("rows").global_shuffle(seed=6, buffer_bytes=300),
         "shard by index": n.shard(2, 1),

@@ -58,6 +58,11 @@ class Format:
         """Without it, the engine counts the records of each split, and reads whole splits."""
         return None
 
+    def learned(self, stamps: Iterable[tuple[str, object]]) -> object:
+        """What decides whether these versions of files open, besides their content and the options.
+        A stored count of their records holds only while this is the same."""
+        return None
+
     def locate(self, file: File, start: int, number: int) -> str:
         """Names a record for a message. `number` counts those that begin at or after `start`."""
         return f"{file.path}, record {number} (counting from 0)"

@@ -77,7 +77,8 @@ class ScannedFiles(SequentialAccess):
         name = hashed(ascii([stage, places]).encode())
         bounds = [(each.start, each.stop, each.owner) for each in ranges]
         versions = [None if isinstance(path, Url) else identity(path) for path in paths]
-        key = hashed(ascii([name, bounds, self._stamps, versions]).encode())
+        learned = format.learned(zip(paths, self._stamps, strict=True))
+        key = hashed(ascii([name, bounds, self._stamps, versions, learned]).encode())
         count = partial(self._counted, key)
         found = (
             count() if format.user_framed else CachedOffsets(name, key, count).offsets

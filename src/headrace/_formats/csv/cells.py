@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from headrace._core.arrays import Array
 from headrace._core.buffers import bounds_of, flags_of
 from headrace._formats.arrow import binary_array, bytes_of
 from headrace._formats.csv.columns import joined
@@ -65,6 +66,17 @@ def _rows(dialect: CsvDialect, text: bytes) -> Iterator[CsvRecord]:
             yield record._replace(fault=fault) if fault else record
         elif text[start:end].translate(None, b"\r\n" + dialect.syntax.spaces) == empty:
             yield CsvRecord(start, end, [b""] * dialect.width)
+
+
+def row_starts(dialect: CsvDialect, text: bytes | None) -> Array:
+    """Where the rows of a chunk begin, good or bad."""
+    if text is None:
+        return np.zeros(1, np.int64)
+    starts = dialect.syntax.starts(text)
+    ends, rows = np.append(starts[1:], len(text)), np.ones(len(starts), bool)
+    for at in np.flatnonzero(dialect.syntax.may_be_empty(text, starts)).tolist():
+        rows[at] = any(_rows(dialect, text[starts[at] : ends[at]]))
+    return starts[rows]
 
 
 def _split_with_arrow(dialect: CsvDialect, text: bytes, wanted: Sequence[int]) -> list[Any] | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -17,7 +17,7 @@ from headrace._formats.csv.cells import RawCells, split_cells
 from headrace._formats.csv.columns import Converter, Faults, in_groups, joined
 from headrace._formats.csv.dialect import SAMPLE_BYTES, CsvDialect, detect_dialect
 from headrace._formats.csv.options import CsvOptions
-from headrace._formats.csv.record_index import TextBuffer
+from headrace._formats.csv.record_index import TextBuffer, record_at
 from headrace._formats.line_chunks import line_number, stream_lines
 from headrace._formats.reader import Reader
 from headrace._storage.files import File
@@ -66,6 +66,25 @@ class CsvReader(Reader):
     def stream(self, block_bytes: int) -> Generator[Item, None, None]:
         with closing(self):
             yield from self._items(self.all_cells(block_bytes, self._positions))
+
+    def layout(self) -> Hashable:
+        """It is equal for files whose rows `parse` reads in the same way."""
+        if not (d := self.dialect):
+            return None
+        rows = d.syntax, len(d.names), d.width, d.header, d.keeps_empty_rows
+        return rows, tuple(self._positions), tuple(self.columns)
+
+    def parse(self, text: bytes) -> Iterator[Item]:
+        """Whole rows from anywhere. The place that a failure names is not their own."""
+        assert self.dialect
+        return self._items(split_cells(self.dialect, text, int, self._positions))
+
+    def row_at(self, offset: int) -> Item | None:
+        """The row that is known to begin there, so that the text above it is not scanned."""
+        assert self.dialect
+        text = record_at(self.file, self.dialect.syntax, offset)
+        line = partial(line_number, self.file, offset)
+        return next(self._items(split_cells(self.dialect, text, line, self._positions)), None)
 
     def cells_in(self, start: int, stop: int, wanted: Sequence[int]) -> Iterator[RawCells]:
         if dialect := self.dialect:

@@ -131,6 +131,12 @@ class RecordIndex:
         return chunks
 
 
+def record_at(file: File, syntax: CsvSyntax, offset: int) -> bytes | None:
+    """The text of a `RecordChunk` that has only the record which begins there."""
+    chunk = TextBuffer(_pieces(file, offset, offset + SLACK_BYTES)).chunk(syntax, 1)
+    return chunk.text if chunk else b""
+
+
 def _pieces(file: File, start: int, stop: int) -> Iterator[bytes]:
     # The first piece ends at a line end, so it usually is the whole chunk and needs no copy.
     around = file.read(stop - 1, stop + SLACK_BYTES)

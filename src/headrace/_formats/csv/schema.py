@@ -86,6 +86,11 @@ class Schema:
             self._columns = self._inferred(findings)
             self._findings = findings
 
+    def learned(self, stamps: Iterable[tuple[str, object]]) -> object:
+        """As `Format.learned`. The types follow from the files, unless those have changed."""
+        changed = self._open and not self._seen.issuperset(stamps)
+        return self._keys and self._keys.names, sorted(self._seen) if changed else None
+
     def open(self, file: File) -> CsvReader:
         self._locked()
         reader = self._reader(file)
@@ -136,10 +141,11 @@ class Schema:
                 f"{file.path}: a column's type is found by reading all of it, and a pipe cannot be "
                 f"read twice. Give dtypes for {names}, or save the data to a file"
             )
+        assert self._findings is not None, "a file must not get types of its own"
         own = dialect.syntax.delimiter.decode()
         if (file.path, file.stamp) in self._seen and own in self._columns:
             return self._columns[own]
-        columns = self._inferred(_add(self._stats_of(file, set()), self._findings or {}))
+        columns = self._inferred(_add(self._stats_of(file, set()), self._findings))
         for delimiter, known in self._columns.items():
             for old, new in zip(known, columns[delimiter], strict=True):
                 if old.dtype != new.dtype:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from headrace._core.blocks import Failure
 from headrace._core.specs import Spec, TensorSpec
 from headrace._formats.csv.options import UNREADABLE, CsvOptions
 from headrace._formats.files import ReadFiles
+from headrace._formats.indexed.files import IndexedFormat
 from headrace._formats.ranges import FileRange, FileRanges, opened_ahead
-from headrace._formats.reader import Format
 from headrace._plan.node import Node, operator
 from headrace._plan.protocol import Position
 from headrace._plan.run import Run
@@ -20,6 +21,7 @@ from headrace._plan.stored.kinds import record
 from headrace._storage.files import File
 
 if TYPE_CHECKING:
+    from headrace._formats.csv.indexer import CsvIndexer
     from headrace._formats.csv.reader import CsvReader
     from headrace._formats.csv.schema import Schema
 
@@ -30,7 +32,7 @@ _SPARE_REPEATS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class CsvFormat(CsvOptions, Format):
+class CsvFormat(CsvOptions, IndexedFormat):
     """Rows as dicts. It keeps the types of one dataset's files, so each dataset has its own."""
 
     @property
@@ -56,6 +58,17 @@ class CsvFormat(CsvOptions, Format):
     def open(self, file: File) -> CsvReader:
         return self.schema.open(file)
 
+    def learned(self, stamps: Iterable[tuple[str, object]]) -> object:
+        return self.schema.learned(stamps) if self.spec is None else None
+
+    def indexable(self, paths: Sequence[str]) -> list[File] | None:
+        return super().indexable(paths) if self.encoding == "utf-8" else None
+
+    def indexer(self, files: Sequence[File]) -> CsvIndexer:
+        from headrace._formats.csv.indexer import CsvIndexer
+
+        return CsvIndexer(self, files)
+
 
 record("csv", CsvFormat)
 
@@ -66,12 +79,21 @@ class ReadCsv(ReadFiles):
         return self.kind
 
     def splits(self, run: Run, at: Position, whole: bool = False) -> FileRanges:
+        self._learn_types(run)
+        yield from super().splits(run, at, whole)
+
+    def small_splits(
+        self, run: Run, split_bytes: int | None
+    ) -> tuple[int, Callable[[int], FileRange | Failure | None]]:
+        self._learn_types(run)
+        return super().small_splits(run, split_bytes)
+
+    def _learn_types(self, run: Run) -> None:
         assert isinstance(self.format, CsvFormat)
         if self.format.spec is None:
             # A partition must have the same types as the whole dataset.
             every: ReadCsv = self.original
             self.format.schema.learn(every._opened(run))
-        yield from super().splits(run, at, whole)
 
     def _opened(self, run: Run) -> Generator[File, None, None]:
         compression = self.format.compression

@@ -9,8 +9,8 @@ from __future__ import annotations
 import codecs
 import re
 from collections.abc import Iterator
-from functools import lru_cache
-from typing import NamedTuple
+from functools import lru_cache, partial
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -63,6 +63,8 @@ class CsvSyntax:
         self._beside_quote = _among(self.delimiter + b'"\r\n')
         self._before_cell = _among(self.delimiter + b"\r\n" + BOM[-1:])
         self._before_padding = self._before_cell | _among(self.spaces)
+        self._empty = _among(self.delimiter + self.spaces + b"\r\n" + BOM + _CTRL_Z)
+        self._before_comment = _among(self.spaces + BOM + bytes(c[0] for c in self._comments))
 
         between, pad = re.escape(self.delimiter), b"[%s]*+" % self.spaces
         stops = b"" if multiline else rb"\r\n"
@@ -171,6 +173,46 @@ class CsvSyntax:
                 return start
             start = found.end()
         return start if start >= at or final else None
+
+    def starts(self, text: bytes) -> Array:
+        """Where `records` begin, in whole records of which none is too long."""
+        if (quotes := self._paired_quotes(text)) is None:
+            found = [0]
+            while found[-1] < len(text) and (record := self._match(text, found[-1], True)):
+                found.append(record.end())
+            return np.array(found[:-1], np.int64)
+        data = np.frombuffer(text, np.uint8)
+        ends = data == ord("\n")
+        if b"\r" in text:
+            ends[:-1] |= (data[:-1] == ord("\r")) & ~ends[1:]
+        lines = np.flatnonzero(np.append(True, ends)[:-1])
+        return cast(Array, lines[np.searchsorted(quotes, lines) % 2 == 0])
+
+    def may_be_empty(self, text: bytes, starts: Array) -> Array:
+        """A mask of records, which includes all that have no cells."""
+        data = np.frombuffer(text, np.uint8)
+        if (empty := self._empty[data[starts]]).any():
+            empty = np.logical_and.reduceat(self._empty[data], starts)
+        if self._has_comments(text):
+            empty |= self._before_comment[data[starts]]
+        return cast(Array, empty)
+
+    def unclosed(self, text: bytes, starts: Array, ends: Array) -> list[int]:
+        """Which of these gathered records have a quote that a later one might close."""
+        quotes = self._paired_quotes(text)
+        if quotes is not None and not (np.searchsorted(quotes, starts) % 2).any():
+            return []
+        quoted = np.logical_or.reduceat(np.frombuffer(text, np.uint8) == _QUOTE_BYTE, starts)
+        found = map(partial(self._record.match, text), starts[quoted], ends[quoted])
+        pairs = zip(np.flatnonzero(quoted).tolist(), found, strict=True)
+        return [at for at, record in pairs if record and record[2]]
+
+    def _paired_quotes(self, text: bytes) -> Array | None:
+        """The offsets of the quotes between which a line end is data. None if that is not plain."""
+        if not self.multiline or QUOTE not in text:
+            return np.empty(0, np.int64)
+        quotes = self._regular_quotes(text, len(text))
+        return None if quotes is None or len(quotes) % 2 else quotes
 
     def _regular_quotes(self, text: bytes, end: int) -> Array | None:
         """The offsets of the quotes if they all open and close cells in turn, none if all are plain

@@ -14,8 +14,8 @@ from headrace._core.blocks import Block, Failure, Item, Rows, batch_of, slices_o
 from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.specs import Spec
 from headrace._ops.batch import Batch, Batching, Unbatch
-from headrace._ops.group import Buckets
 from headrace._ops.global_shuffle import placeholder_plan
+from headrace._ops.group import Buckets
 from headrace._ops.indexed import Indexed
 from headrace._ops.nested import Nesting
 from headrace._ops.partition import Partition, evened, shares_files
