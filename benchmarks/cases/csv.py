@@ -69,6 +69,18 @@ def beside_tf_data(path: Path, dtypes: dict[str, Any]) -> Race:
     )
 
 
+def beside_file_order(path: Path) -> Race:
+    """The pass that is not timed builds the index."""
+    return race(
+        lambda: hr.CsvDataset(path, dtypes=DTYPES).global_shuffle(0).batch(BATCH),
+        {"in file order": lambda: hr.CsvDataset(path, dtypes=DTYPES).batch(BATCH)},
+        ROWS / 1e6,
+        "million rows",
+        content=lambda batches: (found := rows(batches))[np.argsort(found["id"])],
+        bare=reading(path),
+    )
+
+
 def measure() -> Iterator[Row]:
     plain = generated("mixed.csv", write)
     quoted = generated("mixed-quoted.csv", lambda path: write(path, quoted=True))
@@ -80,3 +92,5 @@ def measure() -> Iterator[Row]:
     floats = {key: dtype for key, dtype in DTYPES.items() if dtype is np.float32}
     work = "The same without quotes, in a first epoch that finds the types of 5 columns"
     yield beside_tf_data(plain, floats).row("CSV, finding types", work)
+    work = "The same with all types given and `global_shuffle()`, indexed"
+    yield beside_file_order(plain).row("CSV, global_shuffle", work)
