@@ -28,9 +28,20 @@ void copy_line(char* to, const char* from, std::size_t size) noexcept {
   }
 }
 
+PyObject* new_bytes(const char* from, Py_ssize_t size) {
+  PyObject* const made = PyBytes_FromStringAndSize(nullptr, size);
+  if (made != nullptr) copy_line(PyBytes_AS_STRING(made), from, static_cast<std::size_t>(size));
+  return made;
+}
+
+PyObject* new_text(const char* from, Py_ssize_t size) {
+  return PyUnicode_DecodeUTF8(from, size, nullptr);
+}
+
 // Keeps the GIL, since all that it does is make Python objects.
-void make_bytes(const Column<const std::uint8_t>& buffer, const Column<const std::int64_t>& starts,
-                const Column<const std::int64_t>& ends, nb::handle out) {
+template <PyObject* (*Make)(const char*, Py_ssize_t)>
+void make_each(const Column<const std::uint8_t>& buffer, const Column<const std::int64_t>& starts,
+               const Column<const std::int64_t>& ends, nb::handle out) {
   Py_buffer view;  // nb::ndarray cannot describe an array of objects.
   const int wanted = PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | PyBUF_WRITABLE;
   if (PyObject_GetBuffer(out.ptr(), &view, wanted) != 0) throw nb::python_error();
@@ -48,9 +59,8 @@ void make_bytes(const Column<const std::uint8_t>& buffer, const Column<const std
   for (std::size_t i = 0; i < slots.size(); ++i) {
     const std::int64_t start = first[i], end = last[i];
     if (start < 0 || end < start || end > size) throw nb::index_error("a span leaves its buffer");
-    PyObject* const made = PyBytes_FromStringAndSize(nullptr, end - start);
+    PyObject* const made = Make(text + start, end - start);
     if (made == nullptr) throw nb::python_error();
-    copy_line(PyBytes_AS_STRING(made), text + start, static_cast<std::size_t>(end - start));
     Py_XDECREF(std::exchange(slots[i], made));
   }
 }
@@ -99,7 +109,9 @@ NB_MODULE(lines, m) {
       },
       // Without noconvert, a wrong dtype would send the output to a temporary copy.
       nb::arg("text").noconvert(), nb::arg("starts").noconvert(), nb::arg("ends").noconvert());
-  m.def("make_bytes", &make_bytes, nb::arg("buffer").noconvert(), nb::arg("starts"),
+  m.def("make_bytes", &make_each<new_bytes>, nb::arg("buffer").noconvert(), nb::arg("starts"),
+        nb::arg("ends"), nb::arg("out"));
+  m.def("make_texts", &make_each<new_text>, nb::arg("buffer").noconvert(), nb::arg("starts"),
         nb::arg("ends"), nb::arg("out"));
   m.def("copy_spans", &copy_spans, nb::arg("buffer").noconvert(), nb::arg("starts"),
         nb::arg("ends"), nb::arg("out").noconvert(), nb::arg("places"), nb::arg("unit"));

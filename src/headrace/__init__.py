@@ -52,6 +52,7 @@ if _typing.TYPE_CHECKING:
     from headrace._schema.field import UnischemaField as UnischemaField
     from headrace._schema.ngram import NGram as NGram
     from headrace._schema.unischema import Unischema as Unischema
+    from headrace._sources.columnar import ArrowDataset as ArrowDataset
     from headrace._sources.columnar import CarbonDataset as CarbonDataset
     from headrace._sources.columnar import ParquetDataset as ParquetDataset
     from headrace._sources.csv import CsvDataset as CsvDataset

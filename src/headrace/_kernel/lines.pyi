@@ -15,6 +15,9 @@ def find_lines(text: _Bytes, starts: _Offsets, ends: _Offsets) -> int:
 def make_bytes(buffer: _Bytes, starts: _Offsets, ends: _Offsets, out: NDArray[np.object_]) -> None:
     """Sets `out[i]` to `bytes(buffer[starts[i] : ends[i]])`."""
 
+def make_texts(buffer: _Bytes, starts: _Offsets, ends: _Offsets, out: NDArray[np.object_]) -> None:
+    """As `make_bytes`, decoded as UTF-8. Raises `UnicodeDecodeError`."""
+
 def copy_spans(
     buffer: _Bytes, starts: _Offsets, ends: _Offsets, out: _Bytes, places: _Offsets, unit: int
 ) -> None:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from headrace._formats.carbon.format import CarbonFormat
 from headrace._formats.columnar.source import ReadColumns
+from headrace._formats.ipc.format import ArrowFormat
 from headrace._formats.parquet.format import ParquetFormat
 from headrace._sources.base import FileDataset
 from headrace._storage.urls import StorageOptions
@@ -37,6 +38,33 @@ class ParquetDataset(FileDataset):
         name: str | None = None,
     ) -> None:
         format = ParquetFormat(columns, filters, fill_value, int96_unit)
+        self._read(files, format, None, num_parallel_reads, name, storage_options, ReadColumns)
+
+
+class ArrowDataset(FileDataset):
+    """The rows of Arrow IPC files and streams, as dicts by column name. See docs/parquet.md.
+
+    It also reads Feather files, and a folder of Hugging Face's `save_to_disk`. The options are
+    those of `ParquetDataset`, but text is `str`.
+
+    >>> import pyarrow as pa, pyarrow.feather
+    >>> pa.feather.write_feather(pa.table({"town": ["Troy"], "area": [27.0]}), "towns.arrow")
+    >>> list(hr.ArrowDataset("towns.arrow"))
+    [{'town': 'Troy', 'area': np.float64(27.0)}]
+    """
+
+    def __init__(
+        self,
+        files: Any,
+        *,
+        columns: Sequence[str] | None = None,
+        filters: Any = None,
+        fill_value: Any = None,
+        num_parallel_reads: int | None = None,
+        storage_options: StorageOptions = None,
+        name: str | None = None,
+    ) -> None:
+        format = ArrowFormat(columns, filters, fill_value)
         self._read(files, format, None, num_parallel_reads, name, storage_options, ReadColumns)
 
 

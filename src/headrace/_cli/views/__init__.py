@@ -13,7 +13,7 @@ from typing import Any
 
 from headrace._cli.views.arrays import FixedLengthView, LiteralView
 from headrace._cli.views.classes import ClassFoldersView
-from headrace._cli.views.columnar import CarbonView, ParquetView
+from headrace._cli.views.columnar import ArrowView, CarbonView, ParquetView
 from headrace._cli.views.csv import CsvView
 from headrace._cli.views.table import PREFIX_BYTES, TableView, TextView
 from headrace._cli.views.tfrecord import TFRecordView
@@ -38,6 +38,7 @@ def view_for(
 VIEWS: list[type[View]] = [
     CarbonView,
     ParquetView,
+    ArrowView,
     ClassFoldersView,
     FixedLengthView,
     TFRecordView,

@@ -1,4 +1,4 @@
-"""Parquet and CarbonData, which store groups of rows by column, with or without a Unischema."""
+"""Parquet, Arrow and CarbonData, which store groups of rows by column."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from headrace._cli.summary import field_stats
 from headrace._cli.views.view import ReadPrefix, View, or_else, suffix_of
 from headrace._core.errors import FormatError
 from headrace._core.settings import settings
-from headrace._sources.columnar import CarbonDataset, ParquetDataset
+from headrace._sources.columnar import ArrowDataset, CarbonDataset, ParquetDataset
 from headrace._storage.files import File
 
 # Few rows are decoded at once, since an image can be a hundred times as large as its cell.
@@ -155,6 +155,19 @@ class ParquetView(ColumnarView):
 
         options = {name: value for name, value in self.options.items() if name != "columns"}
         return ParquetCatalog(self.path, **options)
+
+
+class ArrowView(ColumnarView):
+    name, title, reader = "arrow", "Arrow", ArrowDataset
+    suffixes = (".arrow", ".arrows", ".feather", ".ipc")
+    signature = b"ARROW1\0\0"
+    groups = "groups"
+
+    @cached_property
+    def catalog(self) -> Any:
+        from headrace._formats.ipc.catalog import ArrowCatalog
+
+        return ArrowCatalog(self.path)
 
 
 def _is_text(field: Any) -> bool:

@@ -54,6 +54,9 @@ class Catalog(ABC):
 
     _any_zone = False
     """Whether every time is stored as an instant, also one that has no zone."""
+    _widens = True
+    """Whether files may differ in a column's dtype or shape, if one type holds both."""
+    text_as_str = False
 
     def __init__(self, files: Any, storage_options: StorageOptions = None) -> None:
         self._patterns = as_patterns(files, storage_options)
@@ -88,7 +91,7 @@ class Catalog(ABC):
 
     @property
     def _footers(self) -> Footers:
-        return self._once("footers", lambda: Footers(self._listing, self._any_zone))
+        return self._once("footers", lambda: Footers(self._listing, self._any_zone, self._widens))
 
     @property
     def files(self) -> Sequence[str]:
@@ -247,10 +250,10 @@ class Catalog(ABC):
         with closing(batches):
             for done, count, cells in batches:
                 repeated = {name: pa.repeat(cell[0], count) for name, cell in folders.items()}
-                yield done, count, _conformed(cells, count, types, group.path) | repeated
+                yield done, count, conformed(cells, count, types, group.path) | repeated
 
 
-def _conformed(
+def conformed(
     found: Mapping[str, Any], count: int, types: Mapping[str, Any], path: str
 ) -> dict[str, Any]:
     """Casts the cells to `types`. A column that the file lacks is all null."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from decimal import Decimal
 from fractions import Fraction
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,10 +19,18 @@ from headrace._core.spans import Lists
 from headrace._core.specs import Spec, TensorSpec
 from headrace._formats import arrow
 from headrace._formats.columnar.matching import key_of
+from headrace._kernel.lines import make_texts
 from headrace._schema import arrow_types
 
 Column = Any
 """An array with a leading axis of rows, a block, or a dict of columns. A null is None."""
+
+
+class Conversion(NamedTuple):
+    nan: bool
+    """Whether a null among floats or times is NaN or NaT, where nothing fills it."""
+    text: bool
+    """Whether text is `str`, and not `bytes`."""
 
 
 def _axes(tensor: Any) -> list[int]:
@@ -76,13 +84,10 @@ def takes(fill: Any, kind: Any) -> bool:
     return fitted(fill, kind) is not None
 
 
-def column_of(array: Any, fill: Any = None, in_list: bool = False, nan: bool = False) -> Column:
-    """`fill` takes the place of each null that can hold it. A null list then becomes empty.
-
-    With `nan`, any other null among floats or times is NaN or NaT.
-    """
+def column_of(array: Any, fill: Any, in_list: bool, how: Conversion) -> Column:
+    """`fill` takes the place of each null that can hold it. A null list then becomes empty."""
     if _repeats_strings(array):  # Equal strings are then one object.
-        return column_of(array.dictionary)[arrow_types.to_numpy(array.indices)]
+        return column_of(array.dictionary, None, False, how)[arrow_types.to_numpy(array.indices)]
     declared, array = array.type, arrow_types.plain(array)
     kind = array.type
     if pa.types.is_null(kind):
@@ -90,23 +95,25 @@ def column_of(array: Any, fill: Any = None, in_list: bool = False, nan: bool = F
     filled = array.null_count and fill is not None and takes(fill, kind)
     if pa.types.is_struct(kind):
         if array.null_count and not (filled or in_list):
-            return _with_nulls(array, _struct(array.drop_null(), fill, False, nan), rows=True)
-        return _struct(array, fill, in_list, nan)
+            return _with_nulls(array, _struct(array.drop_null(), fill, False, how), rows=True)
+        return _struct(array, fill, in_list, how)
     if arrow_types.is_list(kind):
         if array.null_count and not filled:
-            lists = _lists(array.drop_null(), declared, fill, nan)
+            lists = _lists(array.drop_null(), declared, fill, how)
             return _with_nulls(array, lists, rows=not in_list)
-        return _lists(array, declared, fill, nan)
-    values = _scalars(array)
+        return _lists(array, declared, fill, how)
+    is_str = how.text and arrow_types.is_text(kind)
+    values = _texts(array) if is_str else _scalars(array)
     if not array.null_count:
         return values
     valid = arrow.flags_of(array.is_valid())
-    if not filled and nan and values.dtype.kind in "fMm":
+    if not filled and how.nan and values.dtype.kind in "fMm":
         fill = float("nan")
     elif not filled:
         return _with_nulls(array, values[valid], rows=True)
-    values = values.copy()
-    values[~valid] = objects([fitted(fill, kind)]) if values.dtype.hasobject else fitted(fill, kind)
+    values, cell = values.copy(), fitted(fill, kind)
+    cell = cell.decode(errors="surrogateescape") if is_str else cell
+    values[~valid] = objects([cell]) if values.dtype.hasobject else cell
     return values
 
 
@@ -128,6 +135,17 @@ def _with_nulls(array: Any, others: Column, rows: bool) -> Column:
     return scattered(others) if rows else nests.map_leaves(scattered, others)
 
 
+def _texts(array: Any) -> Array:
+    texts = np.empty(len(array), object)
+    if len(array):
+        spans = arrow.spans_of(array)
+        ends = spans.ends
+        if array.null_count:  # A null may hold any bytes.
+            ends = np.where(arrow.flags_of(array.is_valid()), ends, spans.starts)
+        make_texts(spans.buffer, spans.starts, ends, texts)
+    return texts
+
+
 def _scalars(array: Any) -> Array:
     if arrow_types.is_bytes(array.type):
         return arrow.spans_of(array).columns() if len(array) else objects(())
@@ -137,12 +155,12 @@ def _scalars(array: Any) -> Array:
     return values if values.flags.writeable else values.copy()
 
 
-def _struct(array: Any, fill: Any, in_list: bool, nan: bool) -> Column:
+def _struct(array: Any, fill: Any, in_list: bool, how: Conversion) -> Column:
     parts = zip(array.type, array.flatten(), strict=True)
-    return {field.name: column_of(part, fill, in_list, nan) for field, part in parts}
+    return {field.name: column_of(part, fill, in_list, how) for field, part in parts}
 
 
-def _lists(array: Any, declared: Any, fill: Any, nan: bool) -> Column:
+def _lists(array: Any, declared: Any, fill: Any, how: Conversion) -> Column:
     """Any nulls that are left are to be filled."""
     kind = array.type
     if pa.types.is_map(kind):
@@ -161,7 +179,7 @@ def _lists(array: Any, declared: Any, fill: Any, nan: bool) -> Column:
     def cut(parts: Any, path: str) -> Column:
         return _cut(parts[0], sizes, parts[1])
 
-    column = nests.combine(cut, [column_of(items, fill, True, nan), spec_of_type(items.type)])
+    column = nests.combine(cut, [column_of(items, fill, True, how), spec_of_type(items.type)])
     return _tensors(column, declared) if isinstance(declared, pa.FixedShapeTensorType) else column
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from headrace._core.arrays import Array, objects
-from headrace._core.blocks import Block, Fields, Item, Rows, around, from_columns
+from headrace._core.blocks import Block, Failure, Fields, Item, Rows, around, from_columns
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.specs import Spec
 from headrace._formats import arrow
@@ -44,7 +44,7 @@ class RowDecoder:
         ]
         self.spec: Spec = {name: self._spec_of(name) for name in self.columns}
         self._fills = fill if isinstance(fill, Mapping) else dict.fromkeys(self.columns, fill)
-        self._nan = catalog.nulls_are_nan
+        self._how = cells.Conversion(catalog.nulls_are_nan, catalog.text_as_str)
         self._fillers = {name: self._filler(name) for name in self._fields}
         if isinstance(fill, Mapping):
             catalog.require(fill)
@@ -92,15 +92,35 @@ class RowDecoder:
                 fields[name] = self._column(name, values)
                 for at, why in problems.items():
                     errors.setdefault(at, _bad(group.path, group.first + rows[at], name, why))
-            elif arrow_types.is_bytes(array.type) and not array.null_count:
-                fields[name] = arrow.spans_of(arrow_types.plain(array))
-            else:
-                fill = None if name in self.late else self._fills.get(name)
-                fields[name] = cells.column_of(array, fill, nan=self._nan)
+                continue
+            try:
+                fields[name] = self._plain(name, array)
+            except UnicodeDecodeError as error:
+                why = f"it is not UTF-8: {error.reason} at byte {error.start}"
+                if len(rows) > 1:
+                    return self._in_halves(group, rows, stored)
+                return iter([Failure(_bad(group.path, group.first + rows[0], name, why))])
         if self.late:
             fields[_PATH] = objects([str(group.path)]).repeat(len(rows))
             fields[_ROW] = np.asarray(rows) + group.first
         return around(from_columns(fields, len(rows)), errors)
+
+    def _in_halves(
+        self, group: Group, rows: range | Array, stored: Mapping[str, Any]
+    ) -> Iterator[Item]:
+        for half in slice(len(rows) // 2), slice(len(rows) // 2, None):
+            yield from self.early(group, rows[half], {n: a[half] for n, a in stored.items()})
+
+    def block(self, stored: Mapping[str, Any], count: int) -> Block:
+        """Rows from anywhere in a table that has no Unischema. Raises `UnicodeDecodeError`."""
+        return from_columns({name: self._plain(name, of) for name, of in stored.items()}, count)
+
+    def _plain(self, name: str, array: Any) -> Column:
+        is_str = self._how.text and arrow_types.is_text(array.type)
+        if arrow_types.is_bytes(array.type) and not (is_str or array.null_count):
+            return arrow.spans_of(arrow_types.plain(array))
+        fill = None if name in self.late else self._fills.get(name)
+        return cells.column_of(array, fill, False, self._how)
 
     def rows_at_once(self, block_bytes: int) -> int:
         size, most = 1, block_bytes

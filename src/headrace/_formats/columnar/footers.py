@@ -106,7 +106,7 @@ def prefetched(read: Read, ranges: Sequence[tuple[int, int]], threads: int) -> R
 class Footers:
     """A file that does not open is left out, and its error is kept for when it is read."""
 
-    def __init__(self, listing: TableListing, any_zone: bool) -> None:
+    def __init__(self, listing: TableListing, any_zone: bool, widens: bool) -> None:
         paths = listing.paths
 
         def opened(path: str) -> DataFile | Exception:
@@ -130,7 +130,8 @@ class Footers:
             raise self.errors[paths[0].path]
         paths = [each for each in paths if each.path in self.files]
         self.metadata, self.unischema = listing.stored(paths)
-        types, self.conflicts = _merged({p: f.fields for p, f in self.files.items()}, any_zone)
+        stored = {path: file.fields for path, file in self.files.items()}
+        types, self.conflicts = _merged(stored, any_zone, widens)
         for path, file in self.files.items():
             for name, why in file.unreadable.items():
                 self.conflicts.setdefault(name, f"{path}: {why}. Leave it out with columns=")
@@ -164,7 +165,7 @@ class Footers:
 
 
 def _merged(
-    files: Mapping[str, list[tuple[str, Any]]], any_zone: bool
+    files: Mapping[str, list[tuple[str, Any]]], any_zone: bool, widens: bool
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """The type of each column that any of these files has, and why some cannot be read.
 
@@ -182,7 +183,7 @@ def _merged(
             known, origin = types.setdefault(name, kind), origins.setdefault(name, path)
             if name in seen:
                 conflicts[name] = f"{path}: several columns are named {name!r}. Leave them out"
-            elif (common := _common(known, kind)) is not None:
+            elif (common := _common(known, kind, widens)) is not None:
                 types[name] = common
             elif not any_zone or _ZONE.sub("", str(known)) != _ZONE.sub("", str(kind)):
                 conflicts.setdefault(
@@ -194,12 +195,12 @@ def _merged(
     return types, conflicts
 
 
-def _common(one: Any, other: Any) -> Any:
+def _common(one: Any, other: Any, widens: bool) -> Any:
     """A type that holds both, where they differ only in width or in how they are stored."""
     if one is other or one == other:
         return one
     both = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in (one, other)]
-    if not _compatible(*both):
+    if not _compatible(both[0], both[1], widens):
         return None
     try:
         schemas = [pa.schema({"": kind}) for kind in both]
@@ -208,13 +209,18 @@ def _common(one: Any, other: Any) -> Any:
         return None
 
 
-def _compatible(one: Any, other: Any) -> bool:
+def _compatible(one: Any, other: Any, widens: bool) -> bool:
     """Arrow would also merge integers and decimals into floats, which changes their values."""
     if pa.types.is_null(one) or pa.types.is_null(other):
         return True
     if pa.types.is_struct(one) and pa.types.is_struct(other):
         theirs = {field.name: field.type for field in other}
-        return all(_compatible(field.type, theirs.get(field.name, pa.null())) for field in one)
+        return all(_compatible(field.type, theirs.get(field.name, pa.null()), widens) for field in one)
     if arrow_types.is_list(one) and arrow_types.is_list(other):
-        return _compatible(one.field(0).type, other.field(0).type)
+        sizes = {getattr(kind, "list_size", None) for kind in (one, other)} - {None}
+        items = _compatible(one.field(0).type, other.field(0).type, widens)
+        return items and (widens or len(sizes) < 2)
+    if not widens:
+        tests = arrow_types.is_text, arrow_types.is_binary
+        return one == other or any(test(one) and test(other) for test in tests)
     return all(test(one) == test(other) for test in (pa.types.is_floating, pa.types.is_decimal))

@@ -37,9 +37,12 @@ class DataPath:
     """The folders that may be the table's own, nearest first, each with its slash."""
 
 
-def data_files(patterns: Sequence[str]) -> list[DataPath]:
-    """Partitions are the `field=value` folders below a named folder or directly above it."""
-    paths = expand(patterns)
+def data_files(patterns: Sequence[str], paths: Sequence[str] | None = None) -> list[DataPath]:
+    """Partitions are the `field=value` folders below a named folder or directly above it.
+
+    `paths` are the files that the patterns stand for, where a format chooses them.
+    """
+    paths = expand(patterns) if paths is None else paths
     named = {_parts(pattern) for pattern in patterns}
     bases = {tuple(takewhile(lambda part: not is_glob(part), parts)) for parts in named}
     found = []

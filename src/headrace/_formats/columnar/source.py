@@ -64,6 +64,11 @@ class ColumnarFormat(Format):
     def catalog(self, patterns: Sequence[str]) -> Catalog:
         raise NotImplementedError
 
+    def by_number(
+        self, catalog: Catalog, decoder: RowDecoder, splits: Sequence[RowRange]
+    ) -> RandomAccess:
+        return CatalogRows(catalog, decoder, self.filters, splits)
+
 
 @operator("read_columns")
 class ReadColumns(FileSource[RowRange]):
@@ -117,8 +122,8 @@ class ReadColumns(FileSource[RowRange]):
         return self.altered(part=part, cuts=(*self.cuts, (count, index, alignment)))
 
     def records(self) -> tuple[RandomAccess, range]:
-        def make() -> CatalogRows:
-            return CatalogRows(self.catalog, self.decoder, self.format.filters, self.all_splits())
+        def make() -> RandomAccess:
+            return self.format.by_number(self.catalog, self.decoder, self.all_splits())
 
         records = self.once(("records", self.cuts), make)
         return records, range(records.count)

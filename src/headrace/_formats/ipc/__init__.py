@@ -1,0 +1,1 @@
+"""Arrow IPC files and streams. pyarrow reads only their schemas, and decompresses."""
