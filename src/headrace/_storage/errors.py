@@ -2,8 +2,22 @@
 
 import errno
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from headrace._core.errors import FileChangedError, MissingFileError
+from headrace._core.errors import FileChangedError, FormatError, MissingFileError
+
+
+class ContentChangedError(FileChangedError, FormatError):
+    """The file no longer holds what its header promised."""
+
+
+@contextmanager
+def noticing_changes() -> Iterator[None]:
+    try:
+        yield
+    except FileChangedError as error:
+        raise ContentChangedError(*error.args) from None
 
 
 def missing(path: str) -> MissingFileError:
