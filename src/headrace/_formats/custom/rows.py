@@ -10,11 +10,10 @@ import os
 import threading
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from operator import getitem
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -22,7 +21,7 @@ import numpy as np
 from headrace._core import blocks
 from headrace._core.arrays import Array, objects
 from headrace._core.blocks import Columns, Failure, Item
-from headrace._core.errors import ArgumentError, SpecError, StoreError
+from headrace._core.errors import ArgumentError, StoreError
 from headrace._core.pool import in_order, thread_count
 from headrace._formats.custom.seekable import SeekableFile, content_of
 from headrace._formats.decoding import (
@@ -34,6 +33,7 @@ from headrace._formats.decoding import (
 )
 from headrace._formats.reader import RandomAccess, Reader
 from headrace._ops.gathering import put_back
+from headrace._ops.source.fetching import fetcher
 from headrace._plan.protocol import ALL, Demand
 from headrace._plan.selecting import no_access
 from headrace._plan.stored.kinds import record
@@ -217,28 +217,8 @@ class Rows(CountedFormat):
             if type(self).read_rows is not Rows.read_rows:
                 read = mapper(partial(self.read_rows, source), vectorized=True)
                 return list(read.items(Columns(numbers), Demand(ALL)))
-            read = mapper(_fetcher(source, listed := numbers.tolist()))
+            read = mapper(fetcher(source, listed := numbers.tolist()))
             return list(read.items(blocks.Rows(listed), Demand(ALL)))
-
-
-def _fetcher(source: Any, rows: list[int]) -> Callable[[int], Any]:
-    """A function that gives each of these rows, when it is called for them in turn."""
-    if not getattr(source, "__getitems__", None):
-        return partial(getitem, source)
-    try:
-        fetched = source.__getitems__(rows.copy())
-        fetched = fetched if isinstance(fetched, Mapping) else list(fetched)
-    except Exception:  # One by one, only the rows at fault fail.
-        return lambda row: source.__getitems__([row])[0]
-    if isinstance(fetched, Mapping):
-        raise SpecError("__getitems__ must return a list with an item for each index, not a dict")
-    if len(fetched) != len(rows):
-        raise SpecError(
-            f"__getitems__ must return one item for each index, but it got {len(rows)} and "
-            f"returned {len(fetched)}"
-        )
-    remaining = iter(fetched)
-    return lambda _: next(remaining)
 
 
 class _OpenSource:
