@@ -27,7 +27,7 @@ HEADINGS = (
 GROUPS = {
     "Text files": ("class_folders", "read_table", "reference_job", "text_lines", "csv", "literal"),
     "Binary files": ("tfrecord", "fixed_length", "parquet", "petastorm", "carbon", "carbon_sdk"),
-    "Operators": ("slices", "lambdas", "operators", "ragged"),
+    "Operators": ("slices", "lambdas", "operators", "ragged", "sources"),
     "Frameworks": ("bridges",),
     "Remote files": ("remote",),
     "Many machines": ("global_shuffle", "ranks", "ray_data", "lanes"),

@@ -12,6 +12,7 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     TPU_SKIP_MDS_QUERY="1",
     RAY_USAGE_STATS_ENABLED="0",
+    HF_DATASETS_OFFLINE="1",
     TF_CPP_MIN_LOG_LEVEL="2",
 )
 # An S3 client that a test forgets to point at its own server must still stay on this machine.

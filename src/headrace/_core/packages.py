@@ -1,9 +1,15 @@
 """Packages that only some users need."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from headrace._core.errors import MissingPackageError
+
+
+def is_a(value: object, module: str, name: str) -> bool:
+    """Whether it is of this class, whose module is not imported to ask."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 @contextmanager

@@ -125,6 +125,12 @@ class Spans(Packed):
         make_bytes(self.buffer, self.starts, self.ends, strings)
 
 
+class StringArray(Spans):
+    """Stands for a 1-D object array of `bytes`, and is described and stored as that array."""
+
+    __slots__ = ()
+
+
 class Lists(Packed):
     """Each row is an array. The buffer is a contiguous array that holds no objects."""
 

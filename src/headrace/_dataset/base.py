@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from headrace._ops.source.stages import fetching_last
 from headrace._plan.fields import require_allowed
 from headrace._plan.handle import Handle, wrap
 from headrace._plan.node import Node
@@ -14,5 +15,5 @@ if TYPE_CHECKING:
 
 def dataset_of(node: Node, *inputs: Handle) -> Dataset:
     require_allowed(node.depth)
-    made: Dataset = wrap(node, inputs)
+    made: Dataset = wrap(fetching_last(node), inputs)
     return made

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import builtins
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from headrace._core import nests, values
 from headrace._core.arrays import objects
-from headrace._core.errors import ArgumentError, ArgumentTypeError, MissingFileError
+from headrace._core.errors import ArgumentError, ArgumentTypeError, MissingFileError, SpecError
+from headrace._core.packages import is_a
 from headrace._core.sparse import SparseTensor
-from headrace._core.specs import Spec, TensorSpec, as_dtype, as_shape
+from headrace._core.specs import HasSpec, Spec, TensorSpec, as_dtype, as_shape, from_tensorflow
 from headrace._dataset.base import dataset_of
 from headrace._formats.decoding import DecodedFormat
 from headrace._formats.files import read_files
@@ -24,6 +25,8 @@ from headrace._ops.generator import FromGenerator
 from headrace._ops.indexed import Random, Range, int64, numeric
 from headrace._ops.memory import Slices, SparseSlices, Tensors, sliceable
 from headrace._ops.shuffle import Shuffle
+from headrace._ops.source.kinds import is_indexable, source_of
+from headrace._ops.source.stages import Fetch, SourceRows
 from headrace._ops.zip import Zip
 from headrace._plan import checks
 from headrace._plan.handle import Handle, node_of
@@ -37,6 +40,8 @@ from headrace._storage.urls import StorageOptions, Url
 
 if TYPE_CHECKING:
     from headrace._dataset import Dataset
+
+_MOST_HDF5_BYTES = 64 << 20
 
 
 class Constructors(Handle):
@@ -77,12 +82,55 @@ class Constructors(Handle):
     def from_tensor_slices(tensors: Any, name: str | None = None) -> Dataset:
         """The slices of a nest along its leading axis.
 
-        Arrays are copied, except for a memory map and an array whose memory is read-only.
+        Arrays are copied, except for a memory map and an array whose memory is read-only. An
+        object that is no array but can be indexed is read as by `from_source`.
 
         >>> list(hr.Dataset.from_tensor_slices(([1.5, 2.5], ["a", "b"])))
         [(np.float32(1.5), b'a'), (np.float32(2.5), b'b')]
         """
-        return dataset_of(Slices(sliceable(tensors), name=name))
+        leaves = nests.leaves(tensors)
+        if not any(map(_is_source, leaves)):
+            return dataset_of(Slices(sliceable(tensors), name=name))
+        parts = [
+            (Constructors.from_source if _is_source(leaf) else Constructors.from_tensor_slices)(
+                leaf
+            )
+            for leaf in leaves
+        ]
+        if len(lengths := sorted(set(map(len, parts)))) > 1:
+            raise SpecError(f"tensors cannot be sliced: its parts have the lengths {lengths}")
+        if not nests.is_nest(tensors):
+            return Constructors.from_source(tensors, name=name)
+        return Constructors.zip(nests.with_leaves(tensors, parts), name=name)
+
+    @staticmethod
+    def from_source(
+        source: Any,
+        *,
+        num_parallel_calls: int | None = None,
+        processes: bool = False,
+        output_signature: Spec = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """The items of anything with `__len__` and `__getitem__`. See docs/sources.md.
+
+        It has random access, and items are fetched when they are needed, through `__getitems__`
+        where there is one. The options are those of `map`.
+
+        >>> list(hr.Dataset.from_source([("a", 1), ("b", 2)]))
+        [('a', np.int64(1)), ('b', np.int64(2))]
+        """
+        items = source_of(source)
+        node = Fetch(
+            SourceRows(length := len(source)),
+            items,
+            num_parallel_calls=num_parallel_calls,
+            output_signature=output_signature,
+            processes=processes,
+            length=length,
+            name=name,
+        )
+        return dataset_of(node)
 
     @staticmethod
     def from_sparse_tensor_slices(sparse_tensor: SparseTensor, name: str | None = None) -> Dataset:
@@ -232,6 +280,18 @@ class Constructors(Handle):
             parts, stop_on_empty_dataset, weights=given, random_state=random_state, name=name
         )
         return dataset_of(node, *inputs)
+
+
+def _is_source(leaf: Any) -> bool:
+    """Whether `from_tensor_slices` leaves it to `from_source`."""
+    if is_a(leaf, "h5py", "Dataset") and leaf.nbytes > _MOST_HDF5_BYTES:
+        raise ArgumentError(
+            f"from_tensor_slices would load all {leaf.nbytes >> 20:,} MiB of the HDF5 dataset "
+            f"{leaf.name}. Use from_source, which reads the rows that are needed, or to load it, "
+            "give dataset[:]"
+        )
+    sliced = isinstance(leaf, list | range | Mapping | HasSpec) or from_tensorflow(leaf)
+    return not (sliced or hasattr(leaf, "__array__")) and is_indexable(leaf)
 
 
 def _listed(name: str, value: Any) -> tuple[Any, ...]:

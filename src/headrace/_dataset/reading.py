@@ -6,11 +6,13 @@ import html
 import sys
 from collections.abc import Callable
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from headrace._core import specs, values
+from headrace._core.arrays import objects
 from headrace._core.errors import ArgumentError, ArgumentTypeError
 from headrace._ops.calls import ROWS_AT_ONCE
+from headrace._ops.element_at import element_at
 from headrace._ops.scan import next_state
 from headrace._plan import checks, functions
 from headrace._plan.describe import Printed, explain
@@ -77,6 +79,25 @@ class Reading(Handle):
             why = "has no end" if endless else "has a length that only reading it would tell"
             raise ArgumentTypeError(f"this dataset {why}")
         return size
+
+    def __getitem__(self, index: SupportsIndex) -> Any:
+        """That element of the next epoch, where the dataset has random access.
+
+        >>> hr.Dataset.range(10).batch(4)[-1]
+        array([8, 9])
+        """
+        by_loader = sys._getframe(1).f_globals.get("__name__", "").startswith("torch.utils.data")
+        if by_loader and any(each.varies for each in self._node.random_states):
+            raise ArgumentTypeError(
+                "a DataLoader would index this dataset, and get the same random order or draws in "
+                "every epoch. Use its to_dataloader() or to_torch()"
+            )
+        return element_at(self._node, index)
+
+    @property
+    def __array_struct__(self) -> Any:
+        """To NumPy it is one object, and not a sequence that `np.array` is to read whole."""
+        return objects([self]).reshape(()).__array_struct__
 
     def __bool__(self) -> bool:
         return True

@@ -12,8 +12,11 @@ import numpy as np
 
 from headrace._core import nests, specs, values
 from headrace._core.arrays import Array, encoded, to_array
-from headrace._core.blocks import Block, Rows, alike_runs, slices_of
+from headrace._core.blocks import Block, Columns, Rows, alike_runs, from_columns, slices_of
 from headrace._core.errors import ArgumentError, SpecError
+from headrace._core.packages import is_a
+from headrace._core.ragged import splits_of
+from headrace._core.spans import Spans, StringArray
 from headrace._core.specs import Spec, TensorSpec
 from headrace._core.tensors import is_tensor, on_host
 from headrace._ops.indexed import Indexed, Which, as_array
@@ -22,6 +25,9 @@ from headrace._plan.node import abstract, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._plan.traits import Traits
+
+_MANY_STRINGS = 4096
+_SHORT_STRING = 16 << 10
 
 
 @abstract
@@ -82,6 +88,10 @@ def sliceable(tensors: Any) -> Any:
             if array.dtype.kind in "OSUT":
                 return values.copy(encoded(array))
             if isinstance(leaf, np.ndarray) and _needs_no_copy(leaf):
+                array = array.view()
+                array.flags.writeable = False
+                return array
+            if is_a(leaf, "h5py", "Dataset") and array.ndim:  # That was a copy already.
                 return array
             leaf = array
         return values.convert(leaf)
@@ -114,6 +124,29 @@ def _unnested(leaf: Any) -> Any:
     return leaf
 
 
+def _packed(leaf: Any) -> Any:
+    """Short strings in one buffer. As objects, each would be copied into a forked worker that
+    reads it, since that changes its reference count."""
+    if not (isinstance(leaf, np.ndarray) and leaf.dtype == specs.string and leaf.ndim == 1):
+        return leaf
+    if set(map(type, strings := leaf.tolist())) != {bytes}:
+        return leaf
+    splits = splits_of(np.fromiter(map(len, strings), np.int64, len(strings)))
+    if splits[-1] > _SHORT_STRING * len(strings):
+        return leaf
+    buffer = np.empty(splits[-1], np.uint8)
+    for at in range(0, len(strings), _MANY_STRINGS):
+        part = np.frombuffer(b"".join(strings[at : at + _MANY_STRINGS]), np.uint8)
+        buffer[splits[at] : splits[at] + len(part)] = part
+    return StringArray(buffer, splits[:-1], splits[1:])
+
+
+def _column(leaf: Array | StringArray) -> Block:
+    if isinstance(leaf, StringArray):
+        return Spans(leaf.buffer, leaf.starts, leaf.ends)
+    return Columns(leaf, shared=True)
+
+
 @operator("from_tensor_slices")
 class Slices(InMemory):
     tensors: Any
@@ -124,6 +157,11 @@ class Slices(InMemory):
             self.block()
         except SpecError as error:
             raise SpecError(f"tensors cannot be sliced: {error}") from None
+        block = self.block()
+        if len(block) >= _MANY_STRINGS and type(block) is Columns:
+            object.__setattr__(self, "tensors", nests.map_leaves(_packed, self.tensors))
+            del vars(self)["_arrays"]
+            self.memo.clear()
 
     @cached_property
     def _arrays(self) -> Any:
@@ -132,7 +170,10 @@ class Slices(InMemory):
 
     @per_node
     def block(self) -> Block:
-        return slices_of(self._arrays, shared=True)
+        leaves = nests.leaves(self._arrays)
+        if not any(isinstance(leaf, StringArray) for leaf in leaves):
+            return slices_of(self._arrays, shared=True)
+        return from_columns(nests.map_leaves(_column, self._arrays), len(leaves[0]))
 
     def spec(self, guess: bool) -> Spec:
         if self.block().regular:
@@ -165,12 +206,15 @@ def _spec_of_rows(block: Block, guess: bool) -> Spec:
         firsts = (run.cut(0, 1).elements()[0] for run in alike_runs(block))
         return reduce(specs.covering, map(describe, firsts)) if len(block) else specs.UNSEEN
 
-    def of_column(array: Array) -> Spec:
+    def of_column(column: Block) -> Spec:
+        if isinstance(column, Spans):
+            return TensorSpec((), specs.string)
+        array = column.columns()
         if array.ndim == 1 and len(array) and isinstance(array[0], specs.HasSpec):
             return reduce(specs.widened, map(describe, array))
         return TensorSpec(array.shape[1:], array.dtype)
 
-    return nests.map_leaves(of_column, block.columns())
+    return nests.map_leaves(of_column, block.by_leaf())
 
 
 @operator("from_sparse_tensor_slices")

@@ -12,6 +12,7 @@ import numpy as np
 from headrace._core import nests, specs
 from headrace._core.arrays import Array, too_wide
 from headrace._core.composite import Composite
+from headrace._core.spans import StringArray
 from headrace._core.specs import LeafSpec, TensorSpec
 from headrace._core.values import Optional
 from headrace._plan.fields import function_name
@@ -23,6 +24,7 @@ from headrace._plan.walks import shown_length, walk
 _WHOLE_BYTES = 256 << 20
 """A larger array, which may be a file on disk, is known by a sample of its rows."""
 _LONGEST = 120
+_STRINGS_AT_ONCE = 1024
 
 
 def describe(node: Node, exact: bool) -> str:
@@ -83,6 +85,10 @@ def text_of(value: Any, exact: bool) -> str:
         return "(" + ", ".join(text_of(part, exact) for part in value) + ")"
     if isinstance(value, np.ndarray):
         return str(TensorSpec(value.shape, value.dtype)) + (_checksum(value) if exact else "")
+    if isinstance(value, StringArray):
+        return str(TensorSpec((len(value),), object)) + (
+            _checksum_of_strings(value) if exact else ""
+        )
     if isinstance(value, Composite):
         return value._form + text_of((*value._components()[:2], value.shape), exact)
     if isinstance(value, Optional):
@@ -101,6 +107,17 @@ def _checksum(array: Array) -> str:
     if array.dtype.hasobject:
         return _mark(text_of(array.ravel().tolist(), exact=True).encode(errors="replace"))
     return _mark(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+
+
+def _checksum_of_strings(strings: StringArray) -> str:
+    """That of their object array, with few of them made into objects at a time."""
+    size, checksum = 8 * len(strings), 0
+    step = -(-size // (_WHOLE_BYTES >> 4)) if size > _WHOLE_BYTES else 1
+    rows = np.arange(0, len(strings), step)
+    for at in range(0, len(rows), _STRINGS_AT_ONCE):
+        text = ", ".join(map(repr, strings.take(rows[at : at + _STRINGS_AT_ONCE]).elements()))
+        checksum = zlib.crc32(((", " if at else "(") + text).encode(), checksum)
+    return f"#{zlib.crc32(b')', checksum):08x}"
 
 
 class Printed(str):

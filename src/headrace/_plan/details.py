@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from headrace._core import nests
+from headrace._core.spans import StringArray
 from headrace._plan.describe import text_of
 from headrace._plan.functions import UserFunction
 from headrace._plan.node import Node
@@ -82,17 +83,29 @@ def _text(value: Any) -> str:
     return repr(value) if isinstance(value, os.PathLike | Enum) else text_of(value, exact=True)
 
 
+def identities(last: Node) -> list[tuple[Node, str]]:
+    """What tells each of the user's sources from another."""
+    found = ((node, node.traits().identity) for node in walk(ranked(last) or last))
+    known = ((node, identity()) for node, identity in found if identity)
+    return list(islice(known, _FUNCTIONS))
+
+
 def _is_file(cell: Any) -> bool:
     return isinstance(cell, bytes | os.PathLike) and os.path.isfile(cell)
+
+
+def _cells(leaf: Any) -> Any:
+    if isinstance(leaf, StringArray):
+        return leaf.elements() if _is_file(leaf.cut(0, 1).elements()[0]) else []
+    return leaf.ravel() if isinstance(leaf, np.ndarray) else [leaf]
 
 
 def listed_paths(last: Node) -> list[str]:
     """The files that sources in memory name, as in `from_tensor_slices(paths).interleave(...)`."""
     leaves = (leaf for node in walk(last) for leaf in nests.leaves(getattr(node, "tensors", None)))
-    columns = (leaf.ravel() if isinstance(leaf, np.ndarray) else [leaf] for leaf in leaves)
     return [
         os.fsdecode(cell)
-        for cells in columns
+        for cells in map(_cells, leaves)
         # A column whose last file is still to come lists outputs.
         if len(cells) and _is_file(cells[0]) and _is_file(cells[-1])
         for cell in cells

@@ -10,6 +10,7 @@ from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import wraps
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
+from headrace._core import maps
 from headrace._core.blocks import Failure, Item
 from headrace._core.errors import ArgumentError
 from headrace._lazy import load_all
@@ -197,10 +198,12 @@ class Frozen:
     def __reduce__(self) -> tuple[Any, ...]:
         import cloudpickle
 
+        # A function's memory map is copied, since it may be going to a machine without the file.
+        dumps = cloudpickle.dumps if self.functions() else maps.dumps
         # Inputs stay with the outer pickler, which keeps a shared one shared.
         given = self.arguments()
         links = {name: given.pop(name) for name in self._links}
-        return _unpickle, (type(self), links, cloudpickle.dumps(given))
+        return _unpickle, (type(self), links, dumps(given))
 
 
 def _unpickle(cls: type[Frozen], links: dict[str, Any], pickled: bytes) -> Frozen:

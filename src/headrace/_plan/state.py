@@ -81,7 +81,7 @@ def stamp_of(file: File) -> str:
 
 
 @per_node
-def _outline(last: Node) -> tuple[list[str], list[str], str, list[dict[str, str]]]:
+def _outline(last: Node) -> tuple[list[str], list[str], str, list[dict[str, str]], list[str]]:
     """Kept, since a loader asks at every step, and lanes are many."""
     stages = stages_of(last)
     rest = stages[_LISTED_STAGES:]
@@ -90,14 +90,16 @@ def _outline(last: Node) -> tuple[list[str], list[str], str, list[dict[str, str]
         [digest for _, digest in _lambdas(last)],
         details.stage_digests(rest, details.group_size(len(rest))),
         [digests for _, digests in details.bound_arguments(last)],
+        [identity for _, identity in details.identities(last)],
     )
 
 
 def dump(last: Node, run: Run, files: Files, position: Position) -> dict[str, Any]:
-    plan, lambdas, later, arguments = _outline(last)
+    plan, lambdas, later, arguments, sources = _outline(last)
     more = {
         "stages": later,
         "arguments": arguments if any(arguments) else None,
+        "sources": sources,
         "listed": files.listed,
         "unlisted": files.unlisted,
         "unseen": files.unseen,
@@ -184,6 +186,15 @@ def _same_arguments(last: Node, arguments: list[dict[str, str]]) -> None:
                 )
 
 
+def _same_sources(last: Node, sources: list[str]) -> None:
+    for then, (node, now) in zip(sources, details.identities(last), strict=False):
+        if then != now:
+            raise StateError(
+                f"the state is from another source: that of {node.where()}, was {then}, and is "
+                f"now {now}. If it has the same items, pass check_files=False to load_state_dict"
+            )
+
+
 def _same_plan(last: Node, state: dict[str, Any], check_files: bool) -> None:
     more = state.get("details", {})
     _same_stages(last, state["plan"], more.get("stages", ""))
@@ -201,6 +212,7 @@ def _same_plan(last: Node, state: dict[str, Any], check_files: bool) -> None:
         if state["files"] != files.versionless:
             _same_files(state["files"], files.read)
         _same_files(more.get("listed", files.listed), files.listed)
+        _same_sources(last, more.get("sources", []))
         if "arguments" in more:
             _same_arguments(last, more["arguments"])
         _same_files(more.get("read", {}), current_digests(more.get("read", {})))
@@ -229,6 +241,7 @@ def _laid_out(state: dict[str, Any]) -> bool:
     if not isinstance(more := state.get("details", {}), dict):
         return False
     empty = {"stages": "", "arguments": [], "listed": {}, "unlisted": [], "unseen": 0, "read": {}}
+    empty["sources"] = []
     if not all(isinstance(more.get(key, value), type(value)) for key, value in empty.items()):
         return False
     if not all(isinstance(each, dict) for each in more.get("arguments", ())):

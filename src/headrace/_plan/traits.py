@@ -70,5 +70,7 @@ class Traits(NamedTuple):
     """Another library has given it this rank's rows alone."""
     checksummed: bool = False
     """A state has a checksum of its rows, since only a replay can tell that they are the same."""
+    identity: Callable[[], str] | None = None
+    """Tells its data from other data, which a state compares as it does files."""
     held: Block | None = None
     """The rows that it keeps in memory."""

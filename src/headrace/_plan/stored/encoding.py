@@ -20,6 +20,7 @@ from headrace._core.arrays import Array
 from headrace._core.blocks import Block
 from headrace._core.composite import Composite
 from headrace._core.errors import ArgumentError
+from headrace._core.spans import StringArray
 from headrace._core.values import Optional
 from headrace._plan import functions
 from headrace._plan.handle import Handle
@@ -94,6 +95,8 @@ class Encoder:
         kind = type(value)
         if kind is np.ndarray or kind is np.memmap:
             return self._array(value)
+        if kind is StringArray:
+            return self._array(value.columns())
         if isinstance(value, np.generic):
             return {"scalar": self._array(np.asarray(value))}
         if callable(value):

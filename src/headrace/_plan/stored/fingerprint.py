@@ -132,6 +132,8 @@ class Fingerprint(Encoder):
             return value.fget
         if isinstance(value, cached_property):
             return value.func
+        if hasattr(type(value), "_fingerprinted"):
+            return (value._fingerprinted(),)
         if weights := _weights(value):
             return type(value), weights
         described = _instance(value)

@@ -1,0 +1,177 @@
+"""The two ways to fetch from a user's object: by its own `[]`, or by whole columns."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace._core import maps, nests, values
+from headrace._core.arrays import Array
+from headrace._core.blocks import Block, Failure, Item, Rows
+from headrace._core.errors import ArgumentError
+from headrace._core.specs import UNSEEN, Spec
+from headrace._ops.source.fetching import fetcher
+from headrace._ops.source.items import converted, element_of
+from headrace._plan.checksums import add_to_checksum
+
+_BYTES_AT_ONCE = 32 << 20
+_SAMPLED_BYTES = 8 << 20
+_SAMPLE_ROUNDS = 16
+
+
+class Source:
+    """A user's object, and how to fetch from it."""
+
+    by_column = False
+    """Whether fetching runs no code of the user's, and so may run ahead of the demand."""
+
+    def __init__(self, data: Any) -> None:
+        self.data, self.__name__ = data, type(data).__name__
+        self.spec: Spec = UNSEEN
+        """That of its elements, once it has been inferred."""
+        self._identity: str | None = None
+
+    def fetch(self, rows: Array) -> Iterator[Item]:
+        """An element or a failure for each of these positions."""
+        raise NotImplementedError
+
+    def __call__(self, row: Any) -> Any:
+        (item,) = self.fetch(np.array([row], np.int64))
+        if isinstance(item, Failure):
+            raise item.release()
+        return item.elements()[0]
+
+    def require_length(self, length: int) -> None:
+        if len(self.data) != length:
+            raise ArgumentError(
+                f"the source had {length} items when from_source got it, and has "
+                f"{len(self.data)} now. Call from_source again"
+            )
+
+    def identity(self) -> str:
+        """Tells it from others of its length, as far as that can be done without the user's code.
+        It is the same for the same data in every process and on every machine."""
+        return self.__name__
+
+    def known_as(self) -> str:
+        self._identity = self._identity or self.identity()
+        return self._identity
+
+    def _fingerprinted(self) -> Any:
+        """All that decides its items, for the key of a snapshot."""
+        return self.data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (maps.dumps(self.data),)
+
+
+def _unpickle(pickled: bytes) -> Source:
+    from headrace._ops.source.kinds import source_of
+
+    return source_of(pickle.loads(pickled))
+
+
+def sampled(length: int, read: Callable[[Array], Sequence[Any]], count: int = 1024) -> str:
+    """A checksum of `count` evenly spaced items, or of fewer if they are large."""
+    rows = np.linspace(0, length - 1, min(length, count)).astype(np.int64)
+    checksum = size = 0
+    for first in range(min(_SAMPLE_ROUNDS, len(rows))):
+        for item in read(rows[first::_SAMPLE_ROUNDS]):
+            checksum, added = add_to_checksum(item, checksum)
+            size += added
+        if size > _SAMPLED_BYTES:
+            break
+    return f"#{checksum:08x}"
+
+
+class ByItem(Source):
+    """Any object, through its `__getitems__` or its `__getitem__`."""
+
+    _item_bytes = 1
+    _reuses_memory = False
+
+    def getter(self, rows: list[int]) -> Callable[[int], Any]:
+        """A function that gives each of these rows, when it is called for them in turn."""
+        return fetcher(self.data, rows)
+
+    def fetch(self, rows: Array) -> Iterator[Item]:
+        while len(rows):
+            count = max(_BYTES_AT_ONCE // self._item_bytes, 1)
+            now, rows = rows[:count].tolist(), rows[count:]
+            get = self.getter(now)
+            while now:
+                items = self._some(get, now)
+                del now[: sum(map(len, items))]
+                yield from items
+
+    def _some(self, get: Callable[[int], Any], rows: list[int]) -> list[Item]:
+        """For the first of these rows: until an error, or until they take much memory."""
+        try:
+            first = element_of(item := get(rows[0]))
+        except Exception as error:
+            return [Failure(error)]
+        self._item_bytes = max(values.size_of(first), 1)
+        if len(rows) == 1 or self._reuses_memory:
+            return [Rows([first])]
+        items, failures = [item], []
+        try:
+            for row in rows[1 : _BYTES_AT_ONCE // self._item_bytes]:
+                items.append(get(row))
+        except Exception as error:
+            failures.append(Failure(error))
+        # Items are copied together, which is wrong if the source writes each over an earlier one.
+        if not getattr(self.data, "__getitems__", None) and not _same(first, element_of(item)):
+            self._reuses_memory = True
+            return [Rows([first])]
+        return [*converted(items), *failures]
+
+
+def _same(one: Any, other: Any) -> bool:
+    def content(element: Any) -> list[Any]:
+        return [
+            leaf.tobytes()
+            if isinstance(leaf, np.ndarray | np.generic) and not leaf.dtype.hasobject
+            else add_to_checksum(leaf, 0)[0]
+            for leaf in nests.leaves(element)
+        ]
+
+    return content(one) == content(other)
+
+
+class Listed(ByItem):
+    """A list or a tuple, whose items can be looked at freely."""
+
+    def identity(self) -> str:
+        return "items " + sampled(len(self.data), lambda rows: [self.data[row] for row in rows])
+
+
+class ByColumn(Source):
+    """A library's container, whose rows can be gathered all at once."""
+
+    by_column = True
+    sample_rows = 1024
+
+    def take(self, rows: Array) -> Block:
+        """It shares no memory with the source, unless it is marked as shared."""
+        raise NotImplementedError
+
+    def fetch(self, rows: Array) -> Iterator[Item]:
+        try:
+            item: Item = self.take(rows)
+        except Exception as error:
+            item = Failure(error)
+        if isinstance(item, Failure) and (half := len(rows) // 2):
+            yield from self.fetch(rows[:half])
+            yield from self.fetch(rows[half:])
+        else:
+            yield item
+
+    def identity(self) -> str:
+        def read(rows: Array) -> list[Any]:
+            blocks = (item for item in self.fetch(rows) if isinstance(item, Block))
+            return [row for block in blocks for row in block.elements()]
+
+        return f"{super().identity()} {sampled(len(self.data), read, self.sample_rows)}"
