@@ -16,7 +16,7 @@ from benchmarks.data import generated
 from benchmarks.harness import Job, labelled_rows, race
 from benchmarks.rows import Row
 
-ROWS, TEXTS, TOKENS, IMAGES, BATCH = 100_000, 50_000, 128, 1024, 256
+ROWS, TEXTS, TOKENS, IMAGES, BATCH = 100_000, 50_000, 128, 512, 256
 CORES = os.cpu_count() or 1
 
 
@@ -126,6 +126,7 @@ def _hugging_face() -> Row:
 
 
 def measure() -> Iterator[Row]:
+    torch.set_num_threads(1)  # Its threads only slow down the indexing of a batch.
     yield from _tensors()
     yield _photos()
     yield _hugging_face()

@@ -169,8 +169,14 @@ def test_a_source_may_write_each_item_over_the_last():
             self.buffer[1] = index
             return self.buffer[:]
 
+    class OneDict(Squares):
+        def __getitem__(self, index):
+            vars(self).setdefault("item", {})["n"] = index / 1
+            return self.item
+
     batches = Dataset.from_source(Reusing()).batch(8)
     assert np.concatenate(list(batches))[:, 1].tolist() == list(range(40))
+    assert numbers(Dataset.from_source(OneDict()).batch(8)) == list(range(40))
 
 
 def test_large_items_are_fetched_a_few_at_a_time():

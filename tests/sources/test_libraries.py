@@ -308,7 +308,7 @@ def test_a_state_knows_an_h5py_dataset_by_file_name_and_rows(hdf5):
 
 def test_a_snapshot_notices_other_data(datasets):
     def kept(source):
-        return Dataset.from_source(source).snapshot("kept").batch(99).map(repr).get_single_element()
+        return repr(list(Dataset.from_source(source).snapshot("kept")))
 
     found = [kept(table(datasets, 3)), kept(table(datasets, 3).shuffle(seed=0))]
     for row in 1, 3:  # Neither is among the rows that a state compares.

@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from headrace._core import maps, nests, values
+from headrace._core import maps, values
 from headrace._core.arrays import Array
-from headrace._core.blocks import Block, Failure, Item, Rows
+from headrace._core.blocks import Block, Failure, Item
 from headrace._core.errors import ArgumentError
 from headrace._core.specs import UNSEEN, Spec
+from headrace._core.tensors import on_host_if_possible
 from headrace._ops.source.fetching import fetcher
-from headrace._ops.source.items import converted, element_of
+from headrace._ops.source.items import converted, is_image
 from headrace._plan.checksums import add_to_checksum
 
 _BYTES_AT_ONCE = 32 << 20
 _SAMPLED_BYTES = 8 << 20
 _SAMPLE_ROUNDS = 16
+_COMPARED = values.PYTHON_NUMBERS | values.SCALARS | {str, bytes}
 
 
 class Source:
@@ -109,36 +111,39 @@ class ByItem(Source):
 
     def _some(self, get: Callable[[int], Any], rows: list[int]) -> list[Item]:
         """For the first of these rows: until an error, or until they take much memory."""
+        items: list[Any] = []
+        failures: list[Item] = []
+        before: list[Any] = []
         try:
-            first = element_of(item := get(rows[0]))
-        except Exception as error:
-            return [Failure(error)]
-        self._item_bytes = max(values.size_of(first), 1)
-        if len(rows) == 1 or self._reuses_memory:
-            return [Rows([first])]
-        items, failures = [item], []
-        try:
-            for row in rows[1 : _BYTES_AT_ONCE // self._item_bytes]:
-                items.append(get(row))
+            items.append(get(rows[0]))
+            if len(rows) > 1 and not self._reuses_memory:
+                self._item_bytes = _note_content(items[0], before)
+                for row in rows[1 : _BYTES_AT_ONCE // self._item_bytes]:
+                    items.append(get(row))
         except Exception as error:
             failures.append(Failure(error))
         # Items are copied together, which is wrong if the source writes each over an earlier one.
-        if not getattr(self.data, "__getitems__", None) and not _same(first, element_of(item)):
-            self._reuses_memory = True
-            return [Rows([first])]
+        if before and not getattr(self.data, "__getitems__", None):
+            _note_content(items[0], after := list[Any]())
+            if after != before:
+                self._reuses_memory = True
+                return []
         return [*converted(items), *failures]
 
 
-def _same(one: Any, other: Any) -> bool:
-    def content(element: Any) -> list[Any]:
-        return [
-            leaf.tobytes()
-            if isinstance(leaf, np.ndarray | np.generic) and not leaf.dtype.hasobject
-            else add_to_checksum(leaf, 0)[0]
-            for leaf in nests.leaves(element)
-        ]
-
-    return content(one) == content(other)
+def _note_content(item: Any, content: list[Any]) -> int:
+    """Adds what would show that the item was written to. Gives about how many bytes it has."""
+    if type(item) is list and values.PYTHON_NUMBERS.issuperset(map(type, item)):
+        content.append(item.copy())
+        return 64 + 32 * len(item)
+    if isinstance(item, tuple | list | dict):
+        parts = item.values() if isinstance(item, dict) else item
+        return 64 + sum(_note_content(part, content) for part in parts)
+    if isinstance(array := on_host_if_possible(item), np.ndarray):
+        content.append(array.tobytes())
+        return 64 + array.nbytes
+    content.append(item if type(item) in _COMPARED else id(item))
+    return 64 + (3 * item.width * item.height if is_image(item) else values.size_of(item))
 
 
 class Listed(ByItem):

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import partial
-from operator import getitem
 from typing import Any
 
 from headrace._core.errors import SpecError
@@ -13,7 +11,7 @@ from headrace._core.errors import SpecError
 def fetcher(source: Any, rows: list[int]) -> Callable[[int], Any]:
     """A function that gives each of these rows, when it is called for them in turn."""
     if not getattr(source, "__getitems__", None):
-        return partial(getitem, source)
+        return source.__getitem__  # type: ignore[no-any-return]
     try:
         fetched = source.__getitems__(rows.copy())
         fetched = fetched if isinstance(fetched, Mapping) else list(fetched)

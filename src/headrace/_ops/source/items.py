@@ -13,6 +13,7 @@ from headrace._core import nests, values
 from headrace._core.arrays import objects
 from headrace._core.blocks import Block, Columns, Failure, Item, Rows
 from headrace._core.errors import SpecError
+from headrace._core.packages import is_a
 from headrace._core.tensors import is_tensor, on_host_if_possible
 
 _DTYPES: dict[Any, Any] = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
@@ -27,13 +28,13 @@ def element_of(item: Any) -> Any:
 def _unlisted(item: Any) -> Any:
     """`[image, label]` is a pair, and not one array."""
     if type(item) is list and not values.PYTHON_NUMBERS.issuperset(map(type, item)):
-        arrays = (isinstance(x, np.ndarray) or is_tensor(x) or _is_image(x) for x in item)
+        arrays = (isinstance(x, np.ndarray) or is_tensor(x) or is_image(x) for x in item)
         return tuple(item) if any(arrays) else item
     return item
 
 
-def _is_image(value: Any) -> bool:
-    return type(value).__module__.startswith("PIL.")
+def is_image(value: Any) -> bool:
+    return is_a(value, "PIL.Image", "Image")
 
 
 def _leaf(leaf: Any) -> Any:
