@@ -42,7 +42,7 @@ def test_the_slices_joined_are_the_global_batches(name, pad):
                 assert known == len(wanted)
 
 
-@pytest.mark.parametrize("name", sorted(PUSHED.keys() - {"rebatch"} | {"lanes", "open padding"}))
+@pytest.mark.parametrize("name", sorted(PUSHED.keys() - {"rebatch"} | {"lanes"}))
 def test_a_known_length_stays_known(name):
     batches = PLANS[name](44)
     assert len(for_rank(batches, 2, 3)) == len(expected(name, batches, 3, False))

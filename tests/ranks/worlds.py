@@ -73,7 +73,6 @@ WARNED = {
     "cache": lambda n: numbers(n).map(negated).cache().batch(BATCH),
     "draws for a batch": lambda n: shuffled(n).batch(BATCH).random_map(noisy, seed=4).repeat(2),
     "shuffled batches": lambda n: numbers(n).batch(BATCH).shuffle(3, seed=4).map(negated).skip(1),
-    "open padding": lambda n: shuffled(n).map(ragged).padded_batch(BATCH),
 }
 LANES = {
     "lanes": lambda n: lanes(shuffled(2 * n)),

@@ -175,6 +175,12 @@ def pipelines():
         "for_rank of a stream": n.filter(is_odd).batch(2).repeat(2).for_rank(0, 1, pad=True),
         "for_rank across passes": n.take(9).batch(4).repeat().skip(1).for_rank(1, 2),
         "for_rank of whole batches": n.batch(2).shuffle(3, seed=12).for_rank(0, 1),
+        "for_rank of the whole batch's padding": n.map(vector)
+        .padded_batch(6)
+        .repeat(3)
+        .for_rank(1, 2),
+        "for_rank of own padding": n.map(vector).padded_batch(6).repeat(3).for_rank(1, 2),
+        "ignore_errors within batches": n.map(not_fifths).batch(3).ignore_errors(within_batch=True),
         "from_lanes": Dataset.from_lanes(2, lambda at: n.partition(2, at).batch(2)),
         "for_rank of lanes": Dataset.from_lanes(
             4, lambda at: lines.partition(4, at).repeat().batch(2)

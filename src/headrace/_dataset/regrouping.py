@@ -179,7 +179,13 @@ class Regrouping(Handle):
         return dataset_of(node, self)
 
     def for_rank(
-        self, rank: int, world_size: int, pad: bool = False, name: str | None = None
+        self,
+        rank: int,
+        world_size: int,
+        pad: bool = False,
+        name: str | None = None,
+        *,
+        same_shapes: bool = False,
     ) -> Dataset:
         """This rank's slice of every global batch. All ranks take equally many steps.
 
@@ -187,14 +193,17 @@ class Regrouping(Handle):
         than there are ranks. With `pad` it is filled, and each element is `(batch, mask)`. A `map`
         between `batch` and this runs on whole batches, so put one that is costly after this.
 
+        `padded_batch` pads each slice to its own longest row. With `same_shapes` it is the global
+        batch's longest, for which every rank makes all the rows.
+
         >>> list(hr.Dataset.range(7).batch(4).for_rank(1, 2))
         [array([2, 3]), array([6])]
         >>> list(hr.Dataset.range(3).batch(4).for_rank(1, 2, pad=True))
         [(array([2, 2]), array([ True, False]))]
         """
-        node = ForRank(self._node, rank, world_size, pad, name=name)
+        node = ForRank(self._node, rank, world_size, pad, same_shapes, name=name)
         node.require_own_lanes()
-        if node.world_size > 1 and (waste := node.placeholder.waste()):
+        if waste := node.warning():
             warnings.warn(f"for_rank cannot be pushed down: {waste}", stacklevel=2)
         return dataset_of(node, self)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from headrace._core import values
@@ -10,8 +11,10 @@ from headrace._core.errors import ArgumentError
 from headrace._core.specs import Spec
 from headrace._dataset.base import dataset_of
 from headrace._formats.files import ShuffleSplits
+from headrace._ops.batch import Batch
 from headrace._ops.decode_text import DecodeText
 from headrace._ops.filter import Filter, IgnoreErrors, TakeWhile, Unique
+from headrace._ops.gaps import LeaveGaps
 from headrace._ops.global_shuffle import GlobalShuffle, unshuffled
 from headrace._ops.map import Map, RandomMap
 from headrace._ops.overlap import require_no_overlap
@@ -164,6 +167,7 @@ class Transformations(Handle):
         name: str | None = None,
         *,
         on_error: Callable[[Exception], Any] | None = None,
+        within_batch: bool = False,
     ) -> Dataset:
         """Drops the elements that fail. Each error can be logged, or passed to `on_error`.
         With neither, one line is logged at the end of a pass that dropped any.
@@ -174,7 +178,22 @@ class Transformations(Handle):
         [np.int32(1)]
         >>> len(dropped)
         1
+
+        Directly after `batch`, `within_batch=True` leaves a row that fails out of its batch, which
+        is then shorter. The steps stay as they were, so a rank makes only its own rows.
+
+        >>> numbers = hr.Dataset.from_tensor_slices(["1", "x", "3", "4"]).map(int)
+        >>> [batch.tolist() for batch in numbers.batch(2).ignore_errors(within_batch=True)]
+        [[1], [3, 4]]
         """
+        if checks.flag("within_batch", within_batch):
+            if not isinstance(batch := self._node, Batch) or batch.has_gaps:
+                raise ArgumentError(
+                    "ignore_errors(within_batch=True) must directly follow batch, padded_batch or "
+                    f"ragged_batch, and not {batch.where()}. Move it there"
+                )
+            gaps = LeaveGaps(batch.source, log_warning, on_error, name=name)
+            return dataset_of(replace(batch, source=gaps), self)
         node = dropping(IgnoreErrors(self._node, log_warning, on_error, name=name))
         return dataset_of(node, self)
 

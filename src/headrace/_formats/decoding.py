@@ -178,6 +178,8 @@ class DecodeRecords(Elementwise):
         asked = 1 if unrepeatable(self.source) else self.threads
         threads = threads_for(run, asked or checks.AUTOTUNE)
         sizer, first = TaskSizer(run.settings.block_bytes, _TASK_SECONDS), _FirstElement()
+        if run.carried is not None:
+            first = run.carried.setdefault(self.original, first)
         mapper = partial(
             Mapper, signature=self.output_signature, block_bytes=run.settings.block_bytes
         )

@@ -26,12 +26,13 @@ from headrace._core.ragged import RaggedTensor, as_ragged, splits_of
 from headrace._core.spans import Lists
 from headrace._core.specs import Spec, TensorSpec
 from headrace._core.tensors import on_host_if_possible
+from headrace._ops.gaps import LeaveGaps, closed
 from headrace._ops.memory import Stored
 from headrace._ops.shard import Resizing, partitioned
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, fixed, replaying, replays
 from headrace._plan.fields import arg
-from headrace._plan.indices import Share, Strides
+from headrace._plan.indices import EVERY, Share, Strides
 from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, abstract, operator
 from headrace._plan.protocol import ALL, After, Chunks, Demand, LazyPosition, Position
 from headrace._plan.run import Run
@@ -59,6 +60,15 @@ class Batching(Stage):
 
     def reading(self) -> Node:
         return self.source
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether a row that fails makes its batch shorter."""
+        return isinstance(self.source, LeaveGaps)
+
+    @property
+    def fixed_size(self) -> int | None:
+        return self.batch_size if self.drop_remainder and not self.has_gaps else None
 
     def make(self, blocks: Sequence[Block]) -> Any:
         return _ragged_batch(blocks, self._ragged) if self._ragged else batch_of(blocks)
@@ -163,7 +173,7 @@ class Batching(Stage):
     def _made(self, held: list[Block]) -> Block | Failure:
         """Empties `held`."""
         try:
-            batch = self.make(held)
+            batch = self.make(closed(held)[0] if self.has_gaps else held)
             if not isinstance(batch, np.ndarray) and self._reads_nulls and (paths := _nones(batch)):
                 self._refuse_nulls(paths)
             return Rows([batch])
@@ -252,6 +262,10 @@ class SelectedBatches(Batching):
     def make(self, blocks: Sequence[Block]) -> Any:
         return self.whole.make(blocks)
 
+    @property
+    def has_gaps(self) -> bool:
+        return self.whole.has_gaps
+
     def make_all(self, block: Block, size: int) -> Block | None:
         return self.whole.make_all(block, size)
 
@@ -290,10 +304,12 @@ def reshaped(block: Block, size: int) -> Block:
 @operator("batch")
 class Batch(Batching):
     def spec(self, guess: bool) -> Spec:
-        size = self.batch_size if self.drop_remainder else None
-        return specs.batched(self.source.spec(guess), size)
+        return specs.batched(self.source.spec(guess), self.fixed_size)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        # With gaps, a failure must take up a position in the stages before this too.
+        if self.has_gaps and (selected := self.select(EVERY)):
+            return selected.chunks(run, at, demand)
         # A window usually becomes one batch, which is worth a fast path, as windows are many.
         whole = type(self.source) is Stored and len(self.source.content) == self.batch_size
         return self._whole() if whole and at is None else Batching.chunks(self, run, at, demand)
@@ -332,7 +348,7 @@ class Unbatch(Resizing):
 
     def _undone(self) -> Node | None:
         """The rows before a `batch` that this only takes apart again."""
-        if type(self.source) is not Batch or self.source.drop_remainder:
+        if type(self.source) is not Batch or self.source.drop_remainder or self.source.has_gaps:
             return None
         rows = self.source.source
         dense = all(isinstance(leaf, TensorSpec) for leaf in nests.leaves(rows.spec(guess=False)))

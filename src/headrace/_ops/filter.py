@@ -44,7 +44,8 @@ class Filter(Resizing):
         # needed, it would otherwise fill each batch in ever smaller pieces.
         fused = self.source if isinstance(self.source, Map) and self.source.is_plain() else None
         # A predicate that may compare text must be shown its first row, so it is not fused.
-        if self.vectorized or run.recorder or (fused and type(ready(self.predicate)) is Comparing):
+        apart = self.vectorized or run.recorder or run.delegate
+        if apart or (fused and type(ready(self.predicate)) is Comparing):
             fused = None
         with Cursor((fused or self).source, run, at) as cursor:
             while chunk := cursor.pull(demand.want, ALL, ALL if self.vectorized else ROWS_AT_ONCE):
@@ -212,18 +213,20 @@ class IgnoreErrors(Resizing):
                 if not isinstance(chunk[0], Failure):
                     yield chunk
                 elif not run.dry:
-                    self._report(run, chunk[0].release())
+                    report_dropped(self, run, chunk[0].release())
 
-    def _report(self, run: Run, error: Exception) -> None:
-        if not getattr(error, "ignorable", True):
-            raise error
-        if self.log_warning:
-            log("Dropped an element: %r", error)
-        if self.on_error:
-            try:
-                self.on_error(error)
-            except Exception as raised:
-                self.annotate_error(raised)
-                raise
-        elif run.drops and not self.log_warning:
-            run.drops.add(self.origin, error)
+
+def report_dropped(stage: Any, run: Run, error: Exception) -> None:
+    """As the `log_warning` and `on_error` of `stage` say."""
+    if not getattr(error, "ignorable", True):
+        raise error
+    if stage.log_warning:
+        log("Dropped an element: %r", error)
+    if stage.on_error:
+        try:
+            stage.on_error(error)
+        except Exception as raised:
+            stage.annotate_error(raised)
+            raise
+    elif run.drops and not stage.log_warning:
+        run.drops.add(stage.origin, error)

@@ -339,8 +339,8 @@ class PaddedBatch(Batch):
         self.spec(guess=False)
 
     def spec(self, guess: bool) -> Spec:
-        size = self.batch_size if self.drop_remainder else None
-        return Padding(self.padded_shapes, self.padding_values).spec(self.source, size, guess)
+        padding = Padding(self.padded_shapes, self.padding_values)
+        return padding.spec(self.source, self.fixed_size, guess)
 
     def make_all(self, block: Block, size: int) -> Block | None:
         return Padding(self.padded_shapes, self.padding_values).batches(block, size)
@@ -374,7 +374,7 @@ class RaggedBatch(Batch):
         return nests.map_leaves(ragged, element)
 
     def spec(self, guess: bool) -> Spec:
-        return specs.batched(self._rows(guess), self.batch_size if self.drop_remainder else None)
+        return specs.batched(self._rows(guess), self.fixed_size)
 
     @cached_property
     def _ragged(self) -> dict[str, Any]:

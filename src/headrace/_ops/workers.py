@@ -47,6 +47,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         plain = isinstance(value, Exception) and type(value).__reduce__ is BaseException.__reduce__
         if plain and type(value).__module__ != "builtins":
             return _exception, (type(value), value.args), value.__dict__
+        if type(value) is Failure:
+            return Failure, (portable(value.error),)
         return super().reducer_override(value)
 
 
@@ -56,7 +58,7 @@ def _exception(cls: type[Exception], args: tuple[Any, ...]) -> Exception:
     return error
 
 
-def _dumps(value: Any) -> memoryview:
+def dumps(value: Any) -> memoryview:
     buffer = io.BytesIO()
     _Pickler(buffer, protocol=pickle.HIGHEST_PROTOCOL).dump(value)
     return buffer.getbuffer()
@@ -67,7 +69,7 @@ _passes = count()
 
 def packed(mapper: Mapper) -> bytes:
     try:
-        return bytes(_dumps((mapper, next(_passes))))
+        return bytes(dumps((mapper, next(_passes))))
     except Exception as error:
         raise ArgumentTypeError(
             f"with processes=True the function must be picklable, and this one is not: {error}"
@@ -105,7 +107,7 @@ class _Worker:
         try:
             self.link.send_bytes(b"" if mapper is self.mapper else mapper)
             self.mapper = mapper
-            self.link.send_bytes(_dumps(block))
+            self.link.send_bytes(dumps(block))
             # A child of the worker may hold its end of the link open.
             while not self.link.poll(0.25):
                 if self.process.poll() is not None:
@@ -214,9 +216,9 @@ def serve(descriptor: int, lifeline: int, number: int) -> None:
         try:
             mapper, reads = mapper or _loaded(pickled, number), Reads()
             items = reads.during(partial(_answer, mapper, pickle.loads(block)))
-            reply = _dumps((items, list(reads.digests)))
+            reply = dumps((items, list(reads.digests)))
         except Exception as error:
-            reply = _dumps(_portable(error))
+            reply = dumps(portable(error))
         sys.stdout.flush()
         try:
             link.send_bytes(reply)
@@ -241,18 +243,18 @@ def _answer(mapper: Mapper, block: Block) -> list[Item]:
     items: list[Item] = []
     size = 0
     for item in mapper.items(block, Demand(ALL)):
-        items.append(Failure(_portable(item.error)) if isinstance(item, Failure) else item)
+        items.append(item)
         size += item.nbytes
         if size > 4 * mapper.block_bytes:
             break
     return items
 
 
-def _portable(error: Exception) -> Exception:
-    frames = "".join(traceback.format_tb(error.__traceback__)).rstrip()
-    error.add_note(f"In a worker process:\n{frames}")
+def portable(error: Exception) -> Exception:
+    if frames := "".join(traceback.format_tb(error.__traceback__)).rstrip():
+        error.add_note(f"In a worker process:\n{frames}")
     try:
-        _dumps(error)
+        dumps(error)
     except Exception:
         bare = _exception(type(error), (str(error),))
         bare.__notes__ = error.__notes__

@@ -41,7 +41,7 @@ class Cursor:
 
     def __init__(self, node: Source, run: Run, at: Position = None) -> None:
         self._demand = Demand()
-        self._chunks = node.chunks(run, at, self._demand)
+        self._chunks = (run.delegate(node) if run.delegate else node).chunks(run, at, self._demand)
         if run.recorder:
             self._chunks = run.recorder.watch(node, self._chunks)
         self._stops = run.stops

@@ -128,7 +128,12 @@ def explain(last: Node) -> str:
         for node in nodes
     ]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+    return "\n".join([*lines, *warnings_of(last)])
+
+
+def warnings_of(last: Node) -> list[str]:
+    return [f"Under {node.kind}, {text}." for node in walk(last) if (text := node.warning())]
 
 
 def _spec(node: Node) -> str:

@@ -61,6 +61,10 @@ class Node(Frozen):
         """A plan for just these positions, which skips the others' work. See `selecting.py`."""
         return None
 
+    def warning(self) -> str | None:
+        """Work that it wastes and what to do about it, for `explain` and a profile."""
+        return None
+
     def hoisted(self) -> Stage | None:
         """An equal plan whose last stage is elementwise, so that it can run on selected rows."""
         return None

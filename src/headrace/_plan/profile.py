@@ -7,6 +7,7 @@ from time import perf_counter
 
 from headrace._core.blocks import Failure
 from headrace._plan.cursor import Cursor
+from headrace._plan.describe import warnings_of
 from headrace._plan.epochs import dry_run
 from headrace._plan.node import Node
 from headrace._plan.protocol import ALL
@@ -72,6 +73,7 @@ def profile(last: Node, count: int | None, seconds: float) -> Profile:
     # Only `global_shuffle` both reorders and has a size, and it cannot follow `cache`.
     after = (node for node in nodes if node.traits().reorders and slowest in walk(node)[:-1])
     advice = _advice(slowest, may_cache=all(node.row_count(read=False) is None for node in after))
+    advice = " ".join([*warnings_of(last), advice])
     return Profile(tuple(stages.values()), elements, spent, stages[slowest], advice)
 
 

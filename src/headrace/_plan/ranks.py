@@ -52,6 +52,8 @@ def dropping(stage: Stage) -> Stage:
         raise ArgumentError(
             f"{stage.kind} after for_rank can leave one rank with fewer steps than the others, "
             "which hangs the job. Put it before batch"
+            + ", or after it with within_batch=True"
+            * (stage.kind == "ignore_errors")
         )
     return stage
 

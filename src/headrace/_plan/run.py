@@ -54,6 +54,10 @@ class Run:
     reads: Reads | None = None
     """Told of the files that the user's functions read."""
     kept: dict[object, Any] | None = None
+    delegate: Callable[[Any], Any] | None = None
+    """Gives what runs in a stage's place, so that other processes can call its function."""
+    carried: dict[object, Any] | None = None
+    """Where stages are started anew for each piece of a pass: what they keep between those."""
     validators: tuple[Callable[[Any], None], ...] = ()
     """These check each dataset that is made from an element, which a check of the plan cannot
     see."""

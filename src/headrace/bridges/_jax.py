@@ -17,7 +17,8 @@ from headrace._core.sparse import SparseTensor
 from headrace._core.tensors import on_host
 from headrace._core.values import Optional
 from headrace._ops import foreign
-from headrace._plan.handle import Handle
+from headrace._ops.ranks.for_rank import with_same_shapes
+from headrace._plan.handle import Handle, wrap
 from headrace._plan.iterator import DatasetIterator
 from headrace.bridges._fit import narrowed, ragged_refusal
 from headrace.bridges._moving import OnDevices, indivisible
@@ -49,8 +50,10 @@ class JaxDataset(OnDevices):
                 f"to_jax needs jax 0.6.2 or later, not {jax.__version__}: pip install -U jax",
                 name="jax",
             )
-        super().__init__(dataset)
         self._sharding = _checked(sharding)
+        if not all(part.is_fully_addressable for part in nests.leaves(self._sharding)):
+            dataset = wrap(with_same_shapes(dataset._node), (dataset,))
+        super().__init__(dataset)
 
     def iterator(self, epoch: int | None = None) -> DatasetIterator:
         # JAX keeps these two settings for each thread.

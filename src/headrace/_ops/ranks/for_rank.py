@@ -6,8 +6,8 @@ those that work on each batch. A `map` among them gets whole batches, which are 
 
 from __future__ import annotations
 
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import field, replace
+from functools import cached_property, partial
 from typing import Any, cast
 
 from headrace._core import nests, specs
@@ -16,9 +16,10 @@ from headrace._core.specs import Spec
 from headrace._ops.bases import SameLength
 from headrace._ops.batch import Batch, Batching, Rebatch, Unbatch
 from headrace._ops.elementwise import Elementwise
+from headrace._ops.filter import IgnoreErrors
 from headrace._ops.global_shuffle import placeholder_plan
 from headrace._ops.group import Buckets
-from headrace._ops.padding import PaddedBatch, RaggedBatch
+from headrace._ops.padding import PaddedBatch, RaggedBatch, SparseBatch
 from headrace._ops.ranks.lanes import Lanes, RankLanes, batch_sizes, batchings
 from headrace._ops.ranks.rows import Counted, Streamed, obstacle, rows_before
 from headrace._ops.ranks.slicing import DropShort, RankInfo, Sliced
@@ -28,17 +29,20 @@ from headrace._plan.cursor import Cursor, passed_on
 from headrace._plan.fields import arg
 from headrace._plan.indices import EVERY, Strides
 from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, operator
-from headrace._plan.protocol import ALL, Chunks, Demand, Position
+from headrace._plan.protocol import ALL, After, Chunks, Demand, Position
 from headrace._plan.ranks import Ranked, ranked, stepping
 from headrace._plan.run import Run
 from headrace._plan.selecting import select
 from headrace._plan.traits import Resume
 from headrace._plan.walks import is_endless, walk
 
+_WITHIN_BATCH = "Use ignore_errors(within_batch=True), directly after batch"
+
 
 @operator("for_rank")
 class ForRank(Ranked):
     pad: bool = arg(checks.flag, False)
+    same_shapes: bool = field(default=False, metadata={"check": checks.flag, "elastic": True})
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -118,57 +122,78 @@ class ForRank(Ranked):
                 if self._runs_all_lanes()
                 else None
             )
-        if not isinstance(base, Batching) or not _divides(base):
-            remedy = (
-                "Give it padded_shapes with every size"
-                if isinstance(base, PaddedBatch)
-                else "Only take, skip, repeat, map and prefetch are passed on the way to batch"
+        whole = f"each rank makes the whole of every batch for {base.where()}. "
+        if isinstance(base, Buckets):
+            return whole + "It needs the length of every row, so put a costly map after for_rank"
+        if isinstance(base, IgnoreErrors):
+            return whole + _WITHIN_BATCH
+        if not isinstance(base, Batching) or not (_divides(base) or _has_open_size(base)):
+            return (
+                whole + "Only take, skip, repeat, map and prefetch are passed on the way to batch"
             )
-            return f"each rank makes the whole of every batch for {base.where()}. {remedy}"
         if stage := obstacle(rows_before(base)):
             work = "reads all files in" if stage.traits().reads_files else "runs all rows through"
-            return (
-                f"each rank {work} {stage.where()}. Use global_shuffle directly on the source, "
-                "or from_lanes"
+            return f"each rank {work} {stage.where()}. " + (
+                _WITHIN_BATCH
+                if isinstance(stage, IgnoreErrors)
+                else "Use global_shuffle directly on the source, or from_lanes"
             )
         return None
+
+    def warning(self) -> str | None:
+        return self.placeholder.waste() if self.world_size > 1 else None
 
     @cached_property
     def lowered(self) -> Node:
         """The plan that this rank runs. Its stages are the same at every world size, so that its
         positions have one form."""
-        base, counting, working = self._layers
+        base, _, working = self._layers
         rank_info = own = RankInfo.of(self.rank, self.world_size, self.pad)
-        if any(not stage.traits().transparent for stage in working):
+        sees_all = any(not stage.traits().transparent for stage in working)
+        if sees_all or (self.same_shapes and _has_open_size(base)):
             rank_info = own.whole()
-        marks = False
         node: Node
         if isinstance(base, Lanes):
             runs_all = self._runs_all_lanes() or (rank_info.world_size == 1 and not rank_info.pad)
-            node = base.stand_in(RankLanes(base, rank_info, runs_all))
+            node = self._counted(base.stand_in(RankLanes(base, rank_info, runs_all)), False)
         elif isinstance(base, Batching) and _divides(base):
-            # A batch that ends a pass and is dropped still counts for a `take` or `skip` after
-            # `repeat`.
-            repeats = [isinstance(stage, Repeat) for stage in counting]
-            marks = self._may_drop() and repeats != sorted(repeats)
-            rows = rows_before(base)
-            total = rows.cardinality()
-            counted = total == INFINITE or (total != UNKNOWN and not obstacle(rows))
-            node = self.stand_in((Counted if counted else Streamed)(rows, base, rank_info, marks))
+            node = self._from_rows(base, rank_info)
+        elif isinstance(base, Batching) and _has_open_size(base):
+            node = OwnPadding(self._from_rows(base, rank_info), self._from_batches(rank_info))
         else:
-            marks = self._may_drop()
-            node = self.stand_in(Sliced(base, rank_info, batch_sizes(base), _short(base) * marks))
-        for stage in counting:
-            node = stage.altered(source=node)
-        if marks:
-            node = DropShort(node)
+            node = self._from_batches(rank_info)
         for stage in working:
             node = stage.altered(source=node)
         return node if rank_info == own else self.stand_in(Sliced(node, own, batch_sizes(base), 0))
 
+    def _from_rows(self, base: Batching, rank_info: RankInfo) -> Node:
+        # A last batch that is dropped still counts for a `take` or `skip` after `repeat`.
+        repeats = [isinstance(stage, Repeat) for stage in self._layers[1]]
+        marks = self._may_drop() and repeats != sorted(repeats)
+        rows = rows_before(base)
+        total = rows.cardinality()
+        counted = total == INFINITE or (total != UNKNOWN and not obstacle(rows))
+        slices = (Counted if counted else Streamed)(rows, base, rank_info, marks)
+        return self._counted(self.stand_in(slices), marks)
+
+    def _from_batches(self, rank_info: RankInfo) -> Node:
+        base, marks = self._layers[0], self._may_drop()
+        slices = Sliced(base, rank_info, batch_sizes(base), _short(base) * marks)
+        return self._counted(self.stand_in(slices), marks)
+
+    def _counted(self, node: Node, marks: bool) -> Node:
+        for stage in self._layers[1]:
+            node = stage.altered(source=node)
+        return DropShort(node) if marks else node
+
     def require_equal_steps(self, regrouping: Batching) -> None:
         """For a later stage that cuts a rank's rows into other batches."""
         placeholder, (base, counting, _) = self.placeholder, self._layers
+        if self.world_size > 1 and _has_gaps(self) and not (self.pad or is_endless(regrouping)):
+            raise ArgumentError(
+                f"{regrouping.kind} after for_rank can give the ranks different numbers of steps, "
+                "which hangs the job, since ignore_errors makes some slices shorter. Leave it out"
+            )
         if self.world_size == 1 or isinstance(base, Lanes) or not placeholder._may_drop():
             return
         if isinstance(base, Batching) and (rest := _last_rows(base)) is not None:
@@ -225,8 +250,12 @@ class ForRank(Ranked):
         each, last = self._dropped(node.source, length), self._dropped(node.source, rest)
         return None if each is None or last is None else passes * each + last
 
+    def expanded(self) -> Node:
+        """The plan that `select` is passed to."""
+        return Validated(self.lowered)
+
     def select(self, indices: Strides | Node) -> Node:
-        return _Validated(select(self.lowered, indices))
+        return select(self.expanded(), indices)
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         done = at["step"] if at else 0
@@ -237,12 +266,51 @@ class ForRank(Ranked):
 
 
 @operator("vetted", stored=False)
-class _Validated(SameLength):
+class Validated(SameLength):
     """Checks the datasets that functions make as `ForRank` checks the plan."""
+
+    def select(self, indices: Strides | Node) -> Node:
+        return Validated(select(self.source, indices))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         run = replace(run.validated_by(_require_alike), replicated=True)
         return passed_on(self.source, run, at, demand)
+
+
+@operator("own_padding", stored=False)
+class OwnPadding(SameLength):
+    """Slices that are each padded by themselves. Their positions are `{"own": ...}`.
+
+    Release 0.1.0 cut them from whole batches. A pass from one of its positions goes on that way.
+    """
+
+    earlier: Node
+
+    def select(self, indices: Strides | Node) -> Node:
+        return OwnPadding(select(self.source, indices), select(self.earlier, indices))
+
+    def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
+        if at is not None and not isinstance(at, dict):
+            yield from passed_on(self.earlier, run, at, demand)
+            return
+        with Cursor(self.source, run, at and at["own"]) as source:
+            while chunk := source.pull(demand.want, demand.most):
+                yield chunk[0], partial(_own_at, chunk[1])
+
+
+def _own_at(after: After, rows: int) -> Position:
+    return {"own": after(rows)}
+
+
+def with_same_shapes(last: Node) -> Node:
+    """For a framework that joins the ranks' slices into one array."""
+    made: dict[Node, Node] = {}
+    for node in walk(last):
+        if isinstance(node, ForRank) and _has_open_size(node._layers[0]):
+            made[node] = node.altered(same_shapes=True)
+        elif any(part in made for part in node.inputs):
+            made[node] = node.altered(**node.with_inputs(made))
+    return made.get(last, last)
 
 
 def regrouped(batching: Batching) -> Batching:
@@ -276,6 +344,17 @@ def _divides(batch: Batching) -> bool:
     if isinstance(batch, PaddedBatch):
         return _is_fixed(batch.padded_shapes)
     return type(batch) in (Batch, RaggedBatch, Rebatch) and len(batch.sizes()) == 1
+
+
+def _has_open_size(batch: Node) -> bool:
+    """Whether it would divide, but that the longest row decides a size."""
+    if isinstance(batch, PaddedBatch):
+        return not _is_fixed(batch.padded_shapes)
+    return isinstance(batch, SparseBatch)
+
+
+def _has_gaps(last: Node) -> bool:
+    return any(isinstance(stage, Batching) and stage.has_gaps for stage in batchings(last))
 
 
 def _is_fixed(shapes: Any) -> bool:

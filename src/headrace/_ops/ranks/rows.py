@@ -7,23 +7,26 @@ any rank of any world can reach the next.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from headrace._core.blocks import Block, Columns, Failure, Item
+from headrace._core.blocks import Block, Columns, Failure, Item, Rows
 from headrace._core.errors import SpecError
 from headrace._core.specs import Spec
 from headrace._ops.batch import Batching, SelectedBatches, Unbatch, next_rows
+from headrace._ops.gaps import Blank, closed
+from headrace._ops.ranks.lanes import RankLanes
 from headrace._ops.ranks.slicing import DROPPED, RankInfo
 from headrace._ops.take import Rounds
 from headrace._ops.zip import side_by_side
 from headrace._plan.cursor import Cursor
 from headrace._plan.indices import EVERY, Strides
 from headrace._plan.node import INFINITE, Node, Stage, abstract, operator
-from headrace._plan.protocol import ALL, After, Chunks, Demand, LazyPosition, Position
+from headrace._plan.protocol import ALL, After, Chunk, Chunks, Demand, LazyPosition, Position
 from headrace._plan.run import Run
 from headrace._plan.selecting import KeepRows, select
 from headrace._plan.walks import walk
@@ -35,10 +38,14 @@ def rows_before(batch: Batching) -> Node:
 
 
 def obstacle(rows: Node) -> Node | None:
-    """A stage that has to read or work on the rows of other ranks too."""
+    """A stage that has to read or work on the rows of other ranks or workers too."""
     for stage in walk(select(rows, Strides(2, 0, 1))):
         if isinstance(stage, Rounds):
             found = next(filter(None, map(obstacle, stage.whole.inputs)), None)
+        elif isinstance(stage, RankLanes):
+            found = next(filter(None, (obstacle(stage.source.lanes[at]) for at in stage.own)), None)
+        elif isinstance(stage, RankSlices):
+            found = obstacle(stage.source)
         elif isinstance(stage, KeepRows):
             found = next(
                 (n for n in reversed(walk(stage.source)) if not n.traits().only_picks), None
@@ -50,6 +57,22 @@ def obstacle(rows: Node) -> Node | None:
     return None
 
 
+def without_elementwise(rows: Node) -> tuple[Node, list[Stage]]:
+    """A plan, and the elementwise stages that make `rows` of it, in order."""
+    stages = list[Stage]()
+    while stage := rows.hoisted():
+        rows, stages = stage.source, [stage, *stages]
+    return rows, stages
+
+
+class Unbatched(NamedTuple):
+    """The rows of a slice, for another process to finish."""
+
+    items: list[Item]
+    real: int
+    passes: tuple[int, ...]
+
+
 @abstract
 class RankSlices(Stage):
     """Reads rows, and gives this rank's slice of each global batch that `strides` selects."""
@@ -59,6 +82,8 @@ class RankSlices(Stage):
     marks_dropped: bool
     """Whether a last batch of fewer rows than ranks is still a position, which holds `DROPPED`."""
     strides: Strides = field(default=EVERY, kw_only=True)
+    defers: bool = field(default=False, kw_only=True)
+    """Whether it gives each slice as `Unbatched`."""
 
     @property
     def _full(self) -> int:
@@ -69,7 +94,7 @@ class RankSlices(Stage):
         return self._full // self.rank_info.world_size
 
     def spec(self, guess: bool) -> Spec:
-        fixed = self.rank_info.pad or self.whole.drop_remainder
+        fixed = self.rank_info.pad or (self.whole.drop_remainder and not self.whole.has_gaps)
         return self.rank_info.spec(self.whole.spec(guess), self._size if fixed else None)
 
     def select(self, indices: Strides | Node) -> Node | None:
@@ -84,17 +109,24 @@ class RankSlices(Stage):
             and (self.marks_dropped or self.rank_info.keeps(rows))
         )
 
-    def _gathered(self, rows: Cursor, count: int, real: int) -> Item:
-        """The slice of the next `count` rows. The first failure among them stands for it."""
+    def _gathered(self, run: Run, rows: Cursor, count: int, real: int) -> Item:
+        """The slice of the next `count` rows."""
         items = next_rows(rows, count)
+        if not self.defers:
+            return self.slice_of(items, real)
+        return Rows([Unbatched(items, real, run.passes)])
+
+    def slice_of(self, items: list[Item], real: int) -> Item:
+        """The first failure among the rows stands for the slice."""
         if failure := _failure_in(items):
             return failure
-        blocks = self.rank_info.filled(
-            [item for item in items if isinstance(item, Block)], self._size
-        )
-        if isinstance(made := self.whole._made(blocks), Failure):
+        try:
+            blocks, count = closed([item for item in items if isinstance(item, Block)])
+        except SpecError as error:
+            return Failure(self.whole.annotate_error(error))
+        if isinstance(made := self.whole._made(self.rank_info.filled(blocks, self._size)), Failure):
             return made
-        return self.rank_info.element(made.elements()[0], real, self._size)
+        return self.rank_info.element(made.elements()[0], min(real, count), self._size)
 
 
 def _failure_in(items: list[Item]) -> Failure | None:
@@ -116,9 +148,35 @@ class Counted(RankSlices):
         steps, rest = (ALL, 0) if total == INFINITE else divmod(total, full)
         own = replace(strides.until(steps), tally=None).of_rows(full, True)
         own = replace(own, start=own.start + self.rank_info.rank * size, width=size)
+        if self.defers or self.whole.has_gaps:
+            upstream = yield from self._one_by_one(run, upstream, strides, own)
+        else:
+            upstream = yield from self._many_at_once(run, upstream, strides, own, demand)
+        if self._is_step(rest):
+            if strides.count(steps + 1) > strides.count(steps):
+                yield from self._last(run, upstream, steps, rest)
+            steps += 1
+        # Another world may have kept the last batch. Endless rows end only where there are none.
+        strides.tell(0 if total == INFINITE and strides.end == ALL else max(steps, done))
+
+    def _one_by_one(
+        self, run: Run, at: Position, strides: Strides, own: Strides
+    ) -> Generator[Chunk, None, Position]:
+        with Cursor(select(self.source, own), run, at) as rows:
+            given = 0
+            while rows.ready(self._size):
+                item = self._gathered(run, rows, self._size, self._size)
+                yield item, _at(strides.position(given) + 1, rows.position())
+                given += 1
+            return rows.position()()
+
+    def _many_at_once(
+        self, run: Run, at: Position, strides: Strides, own: Strides, demand: Demand
+    ) -> Generator[Chunk, None, Position]:
+        size = self._size
         rows, whole = select(self.source, own), self.whole.altered(batch_size=size)
         batches = SelectedBatches(rows, size, whole.drop_remainder, whole=whole, strides=own)
-        with Cursor(self.whole.stand_in(batches), run, [[upstream, 0], 0]) as source:
+        with Cursor(self.whole.stand_in(batches), run, [[at, 0], 0]) as source:
             given = 0
             while chunk := source.pull(demand.want, demand.most):
                 item, after = chunk
@@ -126,13 +184,7 @@ class Counted(RankSlices):
                     item = side_by_side((0, 1), [item, Columns(np.ones((len(item), size), bool))])
                 yield item, partial(_after_batches, after, strides, given)
                 given += len(item)
-            upstream = source.position()()[0][0]
-        if self._is_step(rest):
-            if strides.count(steps + 1) > strides.count(steps):
-                yield from self._last(run, upstream, steps, rest)
-            steps += 1
-        # Another world may have kept the last batch. Endless rows end only where there are none.
-        strides.tell(0 if total == INFINITE and strides.end == ALL else max(steps, done))
+            return source.position()()[0][0]
 
     def _last(self, run: Run, upstream: Position, step: int, rest: int) -> Chunks:
         if not self.rank_info.keeps(rest):
@@ -142,7 +194,7 @@ class Counted(RankSlices):
         first = step * self._full
         own = select(self.source, Strides(1, 0, 1, first + start, first + stop, anew=True))
         with Cursor(own, run, upstream) as rows:
-            yield self._gathered(rows, stop - start, real), _at(step + 1, rows.position())
+            yield self._gathered(run, rows, stop - start, real), _at(step + 1, rows.position())
 
 
 def _after_batches(after: After, strides: Strides, given: int, batches: int) -> Position:
@@ -155,9 +207,7 @@ class Streamed(RankSlices):
     functions."""
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        stream, stages = self.source, list[Stage]()
-        while stage := stream.hoisted():
-            stream, stages = stage.source, [stage, *stages]
+        stream, stages = without_elementwise(self.source)
         cuts: deque[_Cut] = deque()
         own: Node = _RankRows(stream, self, cuts)
         for stage in stages:
@@ -165,7 +215,7 @@ class Streamed(RankSlices):
         with Cursor(own, run, at) as rows:
             while rows.ready(self._size):
                 cut = cuts.popleft()
-                item = self._gathered(rows, cut.rows, cut.real)
+                item = self._gathered(run, rows, cut.rows, cut.real)
                 yield cut.instead or item, cut.after
 
 
@@ -191,7 +241,8 @@ class _RankRows(Stage):
         with Cursor(self.source, run, upstream) as source:
             while step < strides.end:
                 items = next_rows(source, full)
-                count, failure = sum(map(len, items)), _failure_in(items)
+                count = sum(map(len, items))
+                failure = None if slices.whole.has_gaps else _failure_in(items)
                 kept = count == full or (not slices.whole.drop_remainder and rank_info.keeps(count))
                 if count < full and not slices._is_step(count) and not failure:
                     break
@@ -208,7 +259,7 @@ class _RankRows(Stage):
                         # All ranks see a failure among dropped rows, so it can be a step of its
                         # own. Only a failure passes the stages above untouched.
                         self.cuts.append(_Cut(1, 0, after, failure or DROPPED))
-                        yield failure or Failure(SpecError()), after
+                        yield Blank(), after
                 step += 1
         strides.tell(step)
 

@@ -20,6 +20,7 @@ from headrace._core.sparse import SparseTensor
 from headrace._core.tensors import on_host
 from headrace._dataset import Dataset
 from headrace._dataset.base import dataset_of
+from headrace._ops.ranks.for_rank import with_same_shapes
 from headrace._plan.epochs import dry_run, named_run
 from headrace._plan.iterator import DatasetIterator
 from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, operator
@@ -41,6 +42,8 @@ class Adapter(PyDatasetAdapter):  # type: ignore[misc]
     def __init__(self, dataset: Dataset, class_weight: Any) -> None:
         super().__init__(SimpleNamespace(workers=1, use_multiprocessing=False), class_weight)
         self.node: Node = _for_this_process(dataset)._node
+        if keras.distribution.distribution():
+            self.node = with_same_shapes(self.node)
         self.chosen = [(self.node, named_run(self.node, 0))]
         """The pass that the next iterator reads. `open` replaces this one, on which JAX's trainer
         builds a model."""

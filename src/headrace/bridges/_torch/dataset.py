@@ -108,6 +108,10 @@ class TorchIterator:
         self._elements.close()
 
 
+def divide_threads(workers: int) -> None:
+    os.environ.setdefault("HEADRACE_THREADS", str(max(settings().threads // workers, 1)))
+
+
 class WorkerDataset(IterableDataset):  # type: ignore[misc]
     """A plan's elements, in the same order for any number of workers."""
 
@@ -120,7 +124,7 @@ class WorkerDataset(IterableDataset):  # type: ignore[misc]
         node, worker = self._node, get_worker_info()
         count, index = (worker.num_workers, worker.id) if worker else (1, 0)
         if worker:
-            os.environ.setdefault("HEADRACE_THREADS", str(max(settings().threads // count, 1)))
+            divide_threads(count)
         position, check_files = rest or (None, True)
         if worker and self._prepare(worker):
             alone = {"step": 0, "at": None, "first": 0} | (position or {}) | {"alone": True}
@@ -132,8 +136,11 @@ class WorkerDataset(IterableDataset):  # type: ignore[misc]
             check_files=check_files,
             counted=Pass(out_of_step=after_break and bool(shared_random_states(node)[1])),
         )
-        own = (RankWorker if ranked(node) else Worker)(node, count, index)
-        return DatasetIterator(own, run, at=position)
+        return self._iterator(run, position, count, index)
+
+    def _iterator(self, run: Run, at: Position, count: int, index: int) -> DatasetIterator:
+        own = (RankWorker if ranked(self._node) else Worker)(self._node, count, index)
+        return DatasetIterator(own, run, at=at)
 
     def _prepare(self, worker: Any) -> bool:
         """Readies a worker's process. Tells whether the first worker is to make all the elements,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, Self
@@ -10,17 +10,20 @@ from typing import Any, Self
 import torch
 from torch.utils.data import DataLoader
 
+from headrace._ops.ranks.rows import obstacle
 from headrace._plan.cursor import unrepeatable
 from headrace._plan.epochs import named_run
 from headrace._plan.iterator import DatasetIterator
 from headrace._plan.node import Node
 from headrace._plan.random_state import key_of
 from headrace._plan.ranks import State
+from headrace._plan.walks import walk
 from headrace.bridges._torch.dataset import WorkerDataset
 from headrace.bridges._torch.devices import Mover
 from headrace.bridges._torch.epochs import Epochs, Start
 from headrace.bridges._torch.progress import Checkpoint, History, Progress
 from headrace.bridges._torch.ranks import RankWorker, resumed
+from headrace.bridges._torch.reader import ReadOnce
 from headrace.bridges._torch.tensors import tensors_of
 
 Step = tuple[Any, Callable[[], State]]
@@ -49,15 +52,24 @@ def steps_in_workers(
         seeds, position = resumed(node, start.states, check_files)
     # Without a generator of its own it would draw from the model's, which a resume shifts.
     seed = key_of(torch.initial_seed(), rank, start.epoch, start.step)
-    names = ["num_workers", "worker_init_fn", "multiprocessing_context", "prefetch_factor"]
-    workers = DataLoader(
-        _Stateful(node, loader.dataset.trials, (seeds, [position, check_files], False), collate),
-        batch_size=None,
-        collate_fn=unchanged,
-        generator=torch.Generator().manual_seed(seed),
-        **{name: getattr(loader, name) for name in names},
-    )
-    return map(lambda made: (made[0], made[1].copy), iter(workers))  # noqa: C417
+    generator = torch.Generator().manual_seed(seed)
+    names = ["worker_init_fn", "multiprocessing_context", "prefetch_factor"]
+
+    def started(dataset: Any, count: int, **changes: Any) -> Iterator[Any]:
+        options = {name: getattr(loader, name) for name in names} | {"generator": generator}
+        options |= changes
+        workers: Iterable[Any] = DataLoader(
+            dataset, None, num_workers=count, collate_fn=unchanged, **options
+        )
+        return iter(workers)
+
+    count, begin = loader.num_workers, (seeds, [position, check_files], False)
+    if count > 1 and obstacle(node):
+        if collate is not unchanged or any(stage.functions() for stage in walk(node)):
+            return ReadOnce(loader, node, begin, collate, started)
+        count = 1  # Its threads do all that there is to do.
+    workers = started(_Stateful(node, loader.dataset.trials, begin, collate), count)
+    return map(lambda made: (made[0], made[1].copy), workers)  # noqa: C417
 
 
 class _Steps:

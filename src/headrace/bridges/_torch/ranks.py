@@ -26,6 +26,8 @@ class RankWorker(Stage):
 
     num_workers: int = field(metadata={"elastic": True})
     index: int = field(metadata={"elastic": True})
+    instead: Node | None = None
+    """A plan with the positions of the input, which is run in its place."""
 
     def traits(self) -> Traits:
         return Traits(counts=True)
@@ -38,7 +40,7 @@ class RankWorker(Stage):
             strides, more = EVERY.since(step), more | {"alone": True}
             if self.index:
                 return
-        with Cursor(select(self.source, strides), run, upstream) as source:
+        with Cursor(select(self.instead or self.source, strides), run, upstream) as source:
             while chunk := source.pull(demand.want, demand.most):
                 yield chunk[0], stepping(chunk[1], strides, done, **more)
                 done += len(chunk[0])

@@ -8,10 +8,8 @@ from headrace._core.errors import ArgumentError
 from headrace._ops.ranks.for_rank import ForRank
 from headrace._plan.cursor import unrepeatable
 from headrace._plan.handle import wrap
-from headrace._plan.indices import Strides
 from headrace._plan.node import Node, operator
 from headrace._plan.ranks import Ranked, ranked
-from headrace._plan.selecting import select
 from headrace._plan.walks import walk
 
 
@@ -57,9 +55,9 @@ class Unsplit(ForRank):
     def __post_init__(self) -> None:
         Ranked.__post_init__(self)
 
-    def select(self, indices: Strides | Node) -> Node:
+    def expanded(self) -> Node:
         # The rewritten plan asks for positions, which a pipe or deterministic=False cannot give.
-        return select(self.source if unrepeatable(self.source) else self.lowered, indices)
+        return self.source if unrepeatable(self.source) else self.lowered
 
 
 def for_rank(last: Node, rank: int, world_size: int, pad: bool) -> Node:
