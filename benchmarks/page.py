@@ -28,7 +28,7 @@ GROUPS = {
     "Text files": ("class_folders", "read_table", "reference_job", "text_lines", "csv", "literal"),
     "Binary files": ("tfrecord", "fixed_length", "parquet", "petastorm", "carbon", "carbon_sdk"),
     "Operators": ("slices", "lambdas", "operators", "ragged"),
-    "Frameworks": ("bridges",),
+    "Frameworks": ("bridges", "workers"),
     "Remote files": ("remote",),
     "Many machines": ("global_shuffle", "ranks", "ray_data", "lanes"),
     "Other": (),

@@ -146,7 +146,7 @@ def test_the_warning_explain_and_a_profile_name_the_argument(after):
         rank = batches.for_rank(0, 2)
     assert "within_batch=True" in rank.explain()
     assert "within_batch=True" in rank.profile().advice
-    assert "Under for_rank" not in passing_over(rows.batch(BATCH)).for_rank(0, 2).explain()
+    assert "pushed down" not in passing_over(rows.batch(BATCH)).for_rank(0, 2).explain()
 
 
 def test_refusals():

@@ -32,6 +32,16 @@ def thinned():
     return kept.filter(lambda row: row >= 0)
 
 
+def checked(row):
+    if row % 20 == 7:
+        raise ValueError(row)
+    return row
+
+
+def passing_over(rows):
+    return rows.map(noted).map(checked).batch(BATCH).ignore_errors(within_batch=True)
+
+
 def lanes(rows, finish=lambda lane: lane):
     def lane(index):
         return finish(rows.partition(LANES, index)).map(noted).batch(BATCH // LANES)
@@ -47,6 +57,8 @@ PLANS = {
     "lanes": lambda: lanes(shuffled()),
     "unknown lanes": lambda: lanes(stream()),
     "endless lanes": lambda: lanes(stream(), Dataset.repeat),
+    "bad rows": lambda: passing_over(shuffled()),
+    "bad rows of a stream": lambda: passing_over(stream()),
     "unseeded": lambda: Dataset.range(ROWS).shuffle(ROWS).batch(BATCH),
 }
 SPLITS = {

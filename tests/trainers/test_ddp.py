@@ -95,6 +95,17 @@ def test_rank_0_saves_alone_after_the_others_have_left_and_no_row_is_made_again(
         assert rows_of(resumed.recorded("made")) == rows_of(batches(resumed))
 
 
+@pytest.mark.parametrize("case", first(1, [("bad rows of a stream", 2), ("bad rows", 0)]), ids=str)
+def test_ranks_pass_over_bad_rows_in_step_and_make_only_their_own(launch, tmp_path, case):
+    job = {"data": {"plan": case[0], "workers": case[1]}, "folder": tmp_path, "epochs": 1}
+    whole = launch("train", 2, **job)
+    assert batches(whole) == expected(case[0], 1)
+    assert rows_of(batches(whole)) == [row for row in range(ROWS) if row % 20 != 7]
+    assert rows_of(whole.recorded("made")) == list(range(ROWS))
+    launch("train", 2, "killed", saved=2, killed=4, **job)
+    assert batches(launch("train", 3, resume=True, **job)) == expected(case[0], 1)[2:]
+
+
 LOADERS = [
     {"route": route, **workers}
     for workers in [{}, {"workers": 2}, {"workers": 2, "start": "spawn"}]

@@ -203,8 +203,8 @@ class Regrouping(Handle):
         """
         node = ForRank(self._node, rank, world_size, pad, same_shapes, name=name)
         node.require_own_lanes()
-        if waste := node.warning():
-            warnings.warn(f"for_rank cannot be pushed down: {waste}", stacklevel=2)
+        if note := node.note():
+            warnings.warn(f"for_rank {note}", stacklevel=2)
         return dataset_of(node, self)
 
     @staticmethod

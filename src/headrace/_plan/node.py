@@ -44,6 +44,10 @@ class Node(Frozen):
     def traits(self) -> Traits:
         return _NO_TRAITS
 
+    def note(self) -> str:
+        """What `explain` says of how it runs, beyond its line."""
+        return ""
+
     def files(self, in_state: bool = False) -> Sequence[str]:
         """Those that must not change under a state. `in_state` adds any that positions count."""
         return ()
@@ -59,10 +63,6 @@ class Node(Frozen):
 
     def select(self, indices: Strides | Node) -> Node | None:
         """A plan for just these positions, which skips the others' work. See `selecting.py`."""
-        return None
-
-    def warning(self) -> str | None:
-        """Work that it wastes and what to do about it, for `explain` and a profile."""
         return None
 
     def hoisted(self) -> Stage | None:

@@ -66,6 +66,8 @@ class Traits(NamedTuple):
 
     # What a source has.
     reads_files: bool = False
+    reads_groups: bool = False
+    """It reads whole groups of rows, so selecting fewer of those saves no reading."""
     sharded: bool = False
     """Another library has given it this rank's rows alone."""
     checksummed: bool = False

@@ -140,8 +140,9 @@ class ForRank(Ranked):
             )
         return None
 
-    def warning(self) -> str | None:
-        return self.placeholder.waste() if self.world_size > 1 else None
+    def note(self) -> str:
+        waste = self.placeholder.waste() if self.world_size > 1 else None
+        return f"cannot be pushed down: {waste}" if waste else ""
 
     @cached_property
     def lowered(self) -> Node:

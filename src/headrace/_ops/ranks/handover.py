@@ -11,13 +11,17 @@ from dataclasses import dataclass, replace
 from headrace._core.blocks import Block, Item
 from headrace._core.specs import Spec
 from headrace._ops.ranks.for_rank import ForRank, OwnPadding, Validated
-from headrace._ops.ranks.rows import RankSlices, Unbatched, without_elementwise
+from headrace._ops.ranks.lanes import RankLanes
+from headrace._ops.ranks.rows import RankSlices, Unbatched, obstacle, without_elementwise
 from headrace._ops.ranks.slicing import DropShort, Sliced
-from headrace._ops.take import Repeat, Skip, Take
+from headrace._ops.take import Repeat, Rounds, Skip, Take
 from headrace._plan.cursor import Cursor, fixed
+from headrace._plan.indices import Strides
 from headrace._plan.node import Node, Stage, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.run import Run
+from headrace._plan.selecting import select
+from headrace._plan.walks import walk
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,21 @@ class Handover:
                 items = applied(self.on_rows, replace(run, passes=rows.passes), rows.items)
                 step = self.slices.slice_of(items, rows.real)
         return applied(self.on_batches, run, [step])[0]
+
+
+def repeats_work(last: Node) -> bool:
+    """Whether processes that each selected some of its steps would all do the same work."""
+    for stage in walk(select(last, Strides(2, 0, 1))):
+        inner: Sequence[Node] = ()
+        if isinstance(stage, Rounds):
+            inner = stage.whole.inputs
+        elif isinstance(stage, RankLanes):
+            inner = [stage.source.lanes[at] for at in stage.own]
+        elif isinstance(stage, RankSlices):
+            inner = stage.inputs
+        if stage.traits().reads_groups or any(map(repeats_work, inner)):
+            return True
+    return bool(obstacle(last))
 
 
 def handover(node: Node) -> Handover:

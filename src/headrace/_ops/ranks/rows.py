@@ -17,9 +17,8 @@ import numpy as np
 from headrace._core.blocks import Block, Columns, Failure, Item, Rows
 from headrace._core.errors import SpecError
 from headrace._core.specs import Spec
-from headrace._ops.batch import Batching, SelectedBatches, Unbatch, next_rows
+from headrace._ops.batch import Batching, SelectedBatches, Unbatch
 from headrace._ops.gaps import Blank, closed
-from headrace._ops.ranks.lanes import RankLanes
 from headrace._ops.ranks.slicing import DROPPED, RankInfo
 from headrace._ops.take import Rounds
 from headrace._ops.zip import side_by_side
@@ -38,14 +37,10 @@ def rows_before(batch: Batching) -> Node:
 
 
 def obstacle(rows: Node) -> Node | None:
-    """A stage that has to read or work on the rows of other ranks or workers too."""
+    """A stage that has to read or work on the rows of other ranks too."""
     for stage in walk(select(rows, Strides(2, 0, 1))):
         if isinstance(stage, Rounds):
             found = next(filter(None, map(obstacle, stage.whole.inputs)), None)
-        elif isinstance(stage, RankLanes):
-            found = next(filter(None, (obstacle(stage.source.lanes[at]) for at in stage.own)), None)
-        elif isinstance(stage, RankSlices):
-            found = obstacle(stage.source)
         elif isinstance(stage, KeepRows):
             found = next(
                 (n for n in reversed(walk(stage.source)) if not n.traits().only_picks), None
@@ -111,7 +106,7 @@ class RankSlices(Stage):
 
     def _gathered(self, run: Run, rows: Cursor, count: int, real: int) -> Item:
         """The slice of the next `count` rows."""
-        items = next_rows(rows, count)
+        items = rows.next_rows(count)
         if not self.defers:
             return self.slice_of(items, real)
         return Rows([Unbatched(items, real, run.passes)])
@@ -240,7 +235,7 @@ class _RankRows(Stage):
         strides, full, rank_info = slices.strides, slices._full, slices.rank_info
         with Cursor(self.source, run, upstream) as source:
             while step < strides.end:
-                items = next_rows(source, full)
+                items = source.next_rows(full)
                 count = sum(map(len, items))
                 failure = None if slices.whole.has_gaps else _failure_in(items)
                 kept = count == full or (not slices.whole.drop_remainder and rank_info.keeps(count))

@@ -10,7 +10,7 @@ from typing import Any, Self
 import torch
 from torch.utils.data import DataLoader
 
-from headrace._ops.ranks.rows import obstacle
+from headrace._ops.ranks.handover import repeats_work
 from headrace._plan.cursor import unrepeatable
 from headrace._plan.epochs import named_run
 from headrace._plan.iterator import DatasetIterator
@@ -64,7 +64,7 @@ def steps_in_workers(
         return iter(workers)
 
     count, begin = loader.num_workers, (seeds, [position, check_files], False)
-    if count > 1 and obstacle(node):
+    if count > 1 and repeats_work(node):
         if collate is not unchanged or any(stage.functions() for stage in walk(node)):
             return ReadOnce(loader, node, begin, collate, started)
         count = 1  # Its threads do all that there is to do.
