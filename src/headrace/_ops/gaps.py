@@ -16,7 +16,6 @@ from headrace._ops.elementwise import Elementwise
 from headrace._ops.filter import report_dropped
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor
-from headrace._plan.drops import reporting_drops
 from headrace._plan.fields import arg
 from headrace._plan.node import Stage, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
@@ -62,7 +61,7 @@ class LeaveGaps(Elementwise):
     spec = Stage.spec
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
-        with reporting_drops(run) as run, Cursor(self.source, run, at) as source:
+        with run.reporting_drops() as run, Cursor(self.source, run, at) as source:
             while chunk := source.pull(demand.want, demand.most):
                 item, after = chunk
                 if isinstance(item, Failure) and not isinstance(item, Blank):

@@ -17,7 +17,6 @@ from headrace._core.blocks import Block, Failure, Item
 from headrace._core.errors import ArgumentTypeError
 from headrace._ops.ranks.handover import applied, handover
 from headrace._ops.workers import dumps, portable
-from headrace._plan.drops import reporting_drops
 from headrace._plan.epochs import run_of
 from headrace._plan.functions.generators import reseed
 from headrace._plan.node import Node, Stage
@@ -111,7 +110,7 @@ class Workers(IterableDataset):  # type: ignore[misc]
             batch = self.collate(tensors_of(step.owned().elements()[0]))
             return bytes(ForkingPickler.dumps(batch))  # The tensors go to shared memory.
 
-        with run.scope() as run, reporting_drops(run) as run:
+        with run.scope() as run, run.reporting_drops() as run:
             while True:
                 request, reads = link.recv_bytes(), Reads()
                 try:
