@@ -209,6 +209,8 @@ class DecodeRecords(Elementwise):
         asked = 1 if unrepeatable(self.source) else self.threads
         threads = threads_for(run, asked or checks.AUTOTUNE)
         sizer, first = TaskSizer(run.settings.block_bytes, _TASK_SECONDS), _FirstElement()
+        if run.carried is not None:
+            first = run.carried.setdefault(self.original, first)
         work = partial(self._decoded, first, self._mapper(run))
         with closing(self.format), Cursor(self.source, run, at) as source:
             # Threads start after the first element, since they compare the others with it.

@@ -10,6 +10,7 @@ from headrace._plan.cursor import Cursor
 from headrace._plan.epochs import dry_run
 from headrace._plan.node import Node
 from headrace._plan.protocol import ALL
+from headrace._plan.ranks import ranked
 from headrace._plan.recorder import Recorder
 from headrace._plan.walks import walk
 
@@ -69,7 +70,10 @@ def profile(last: Node, count: int | None, seconds: float) -> Profile:
         n: StageProfile(n.label(), n.origin, recorder.rows[n], recorder.seconds[n]) for n in nodes
     }
     slowest = max(nodes, key=lambda node: stages[node].seconds)
-    return Profile(tuple(stages.values()), elements, spent, stages[slowest], _advice(slowest))
+    advice = _advice(slowest)
+    if (rank := ranked(last)) and (note := rank.note()):
+        advice = f"for_rank {note}. {advice}"
+    return Profile(tuple(stages.values()), elements, spent, stages[slowest], advice)
 
 
 def _advice(node: Node) -> str:

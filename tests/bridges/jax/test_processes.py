@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 SCRIPT = """
 import json, sys
-import jax
+import jax, numpy
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 import headrace as hr
 
@@ -22,6 +22,8 @@ sharding = NamedSharding(Mesh(jax.devices(), "data"), PartitionSpec("data"))
 batches = iter(hr.Dataset.range(14).shard(2, index).batch(4).to_jax(sharding))
 batch = next(batches)
 held = [[shard.index[0].start, *shard.data.tolist()] for shard in batch.addressable_shards]
+padded = hr.Dataset.range(8).map(numpy.arange).padded_batch(8).for_rank(index, 2)
+assert next(iter(padded.to_jax(sharding))).shape == (8, 7)
 try:
     next(batches)
 except hr.SpecError as error:
