@@ -6,7 +6,9 @@
 
 #include "common/column.h"
 #include "offsets/gather.h"
+#include "offsets/guard.h"
 #include "offsets/index.h"
+#include "offsets/rows.h"
 
 namespace nb = nanobind;
 using headrace::Column;
@@ -23,16 +25,30 @@ struct Files {
   std::vector<offsets::File> all;
 };
 
+// The arrays of one file share its map.
+struct SharedMap {
+  std::shared_ptr<const offsets::MappedFile> source;
+};
+
+std::optional<std::pair<std::size_t, int>> as_pair(std::optional<offsets::Trouble> trouble) {
+  if (!trouble) return std::nullopt;
+  return std::pair(trouble->file, trouble->error);
+}
+
 void require_alike(std::size_t one, std::size_t two, std::size_t three) {
   if (one != two || one != three) throw nb::value_error("the arrays must have one length");
 }
 
 using Version = std::tuple<nb::bytes, std::int64_t, std::int64_t, std::uint64_t>;
 
+offsets::File file_of(const Version& version) {
+  const auto& [path, size, modified_ns, inode] = version;
+  return {{path.c_str(), path.size()}, 0, size, modified_ns, inode};
+}
+
 std::optional<int> read_into(const Version& version, std::int64_t start,
                              std::span<std::uint8_t> out) {
-  const auto& [path, size, modified_ns, inode] = version;
-  const offsets::File file{{path.c_str(), path.size()}, 0, size, modified_ns, inode};
+  const offsets::File file = file_of(version);
   const nb::gil_scoped_release unlocked;
   return offsets::read(file, start, out);
 }
@@ -96,12 +112,37 @@ NB_MODULE(offsets, m) {
       .def(
           "gather",
           [](const Files& self, const Given& starts, const Given& ends, const Given& places,
-             const Column<std::uint8_t>& out) -> std::optional<std::pair<std::size_t, int>> {
+             const Column<std::uint8_t>& out) {
             require_alike(starts.size(), ends.size(), places.size());
-            const auto trouble = offsets::gather(self.all, span_of(starts), span_of(ends),
-                                                 span_of(places), span_of(out));
-            if (!trouble) return std::nullopt;
-            return std::pair(trouble->file, trouble->error);
+            return as_pair(offsets::gather(self.all, span_of(starts), span_of(ends),
+                                           span_of(places), span_of(out)));
           },
           "starts"_a, "ends"_a, "places"_a, "out"_a.noconvert(), unlocked);
+  nb::class_<SharedMap>(m, "MappedFile")
+      .def(
+          "__init__",
+          [](SharedMap* self, const Version& version) {
+            new (self) SharedMap{std::make_shared<offsets::MappedFile>(file_of(version))};
+          },
+          "version"_a);
+  nb::class_<offsets::Rows>(m, "Rows")
+      .def(nb::init<std::int64_t, std::int64_t, bool>(), "parts"_a, "part_bytes"_a, "widen"_a)
+      .def(
+          "add",
+          [](offsets::Rows& self, const SharedMap& file, std::int64_t first, std::int64_t rows,
+             std::int64_t stride, std::int64_t chunk_rows, const Given& starts) {
+            const auto given = span_of(starts);
+            self.add({file.source, first, rows, stride, chunk_rows, {given.begin(), given.end()}});
+          },
+          "file"_a, "first"_a, "rows"_a, "stride"_a, "chunk_rows"_a, "starts"_a)
+      .def(
+          "gather",
+          [](const offsets::Rows& self, const Given& numbers, const Column<std::uint8_t>& out,
+             bool use_maps) {
+            // The GIL keeps two threads from installing it at once.
+            use_maps = use_maps && offsets::install_guard();
+            const nb::gil_scoped_release released;
+            return as_pair(self.gather(span_of(numbers), span_of(out), use_maps));
+          },
+          "numbers"_a, "out"_a.noconvert(), "use_maps"_a);
 }

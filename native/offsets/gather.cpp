@@ -1,7 +1,6 @@
 #include "offsets/gather.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -85,7 +84,8 @@ class Opened {
       if (const auto error = fill({parts, count}, start - file_.base)) return error;
     }
     // Afterwards, so that a write during the reads is seen too.
-    return unchanged() ? std::nullopt : std::optional(0);
+    struct stat now {};
+    return fstat(descriptor_, &now) == 0 && file_.matches(now) ? std::nullopt : std::optional(0);
   }
 
  private:
@@ -109,23 +109,21 @@ class Opened {
     return std::nullopt;
   }
 
-  bool unchanged() const noexcept {
-    struct stat now {};
-    if (fstat(descriptor_, &now) != 0) return false;
-#if defined(__APPLE__)
-    const timespec modified = now.st_mtimespec;
-#else
-    const timespec modified = now.st_mtim;
-#endif
-    return now.st_size == file_.size && now.st_ino == file_.inode &&
-           modified.tv_sec * 1'000'000'000 + modified.tv_nsec == file_.modified_ns;
-  }
-
   const File& file_;
   const int descriptor_;
 };
 
 }  // namespace
+
+bool File::matches(const struct stat& now) const noexcept {
+#if defined(__APPLE__)
+  const timespec modified = now.st_mtimespec;
+#else
+  const timespec modified = now.st_mtim;
+#endif
+  return now.st_size == size && now.st_ino == inode &&
+         modified.tv_sec * 1'000'000'000 + modified.tv_nsec == modified_ns;
+}
 
 std::optional<int> read(const File& file, std::int64_t start, std::span<std::uint8_t> out) {
   const Range range{file.base + start, {out.data(), out.size()}};

@@ -1,6 +1,8 @@
 // Ranges of local files: one, or many small ones in the order in which they lie.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -17,6 +19,8 @@ struct File {
   std::int64_t size;
   std::int64_t modified_ns;
   std::uint64_t inode;
+
+  bool matches(const struct stat& now) const noexcept;
 };
 
 struct Trouble {

@@ -52,6 +52,9 @@ if _typing.TYPE_CHECKING:
     from headrace._schema.field import UnischemaField as UnischemaField
     from headrace._schema.ngram import NGram as NGram
     from headrace._schema.unischema import Unischema as Unischema
+    from headrace._sources.arrays import Hdf5Dataset as Hdf5Dataset
+    from headrace._sources.arrays import NpyDataset as NpyDataset
+    from headrace._sources.arrays import TokenDataset as TokenDataset
     from headrace._sources.columnar import CarbonDataset as CarbonDataset
     from headrace._sources.columnar import ParquetDataset as ParquetDataset
     from headrace._sources.csv import CsvDataset as CsvDataset

@@ -40,3 +40,24 @@ class Files:
         self, starts: _Integers, ends: _Integers, places: _Integers, out: _Bytes
     ) -> tuple[int, int] | None:
         """Reads each range to its place. Gives a file and its errno, which is 0 if it changed."""
+
+class MappedFile:
+    def __init__(self, version: tuple[bytes, int, int, int]) -> None: ...
+
+class Rows:
+    """native/offsets/rows.h has the layout."""
+
+    def __init__(self, parts: int, part_bytes: int, widen: bool) -> None: ...
+    def add(
+        self,
+        file: MappedFile,
+        first: int,
+        rows: int,
+        stride: int,
+        chunk_rows: int,
+        starts: NDArray[np.int64],
+    ) -> None: ...
+    def gather(
+        self, numbers: NDArray[np.int64], out: NDArray[np.uint8], use_maps: bool
+    ) -> tuple[int, int] | None:
+        """Gives the number of a file that failed, and an errno, which is 0 if it changed."""

@@ -15,6 +15,7 @@ from headrace._core.arrays import Array, aligned
 from headrace._core.spans import Spans
 from headrace._schema.limits import check_decoded_size
 
+MAGIC = b"\x93NUMPY"
 _MAX_HEADER = 10_000
 _USUAL = re.compile(
     rb"\{'descr': '([<>|][biufcSUMm]\d{1,9}(?:\[\w+\])?)', 'fortran_order': (True|False), "
@@ -22,7 +23,7 @@ _USUAL = re.compile(
 )
 
 
-class _NpyHeader(NamedTuple):
+class NpyHeader(NamedTuple):
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     order: Literal["C", "F"]
@@ -31,14 +32,22 @@ class _NpyHeader(NamedTuple):
     """The bytes of the whole file."""
 
 
-def _header(cell: bytes | memoryview) -> _NpyHeader:
-    if len(cell) < 12 or cell[:6] != b"\x93NUMPY" or cell[6] not in (1, 2, 3):
+def header_bytes(top: bytes | memoryview) -> int | None:
+    """The length of the header, from a file's first 12 bytes. None if it is no `.npy` file."""
+    if len(top) < 12 or top[:6] != MAGIC or top[6] not in (1, 2, 3):
+        return None
+    text = 10 if top[6] == 1 else 12
+    return text + int.from_bytes(top[8:text], "little")
+
+
+def _header(cell: bytes | memoryview) -> NpyHeader:
+    if (start := header_bytes(cell)) is None:
         raise ValueError("the cell is not a .npy file")
-    text = 10 if cell[6] == 1 else 12
-    start = text + int.from_bytes(cell[8:text], "little")
     if start > min(len(cell), _MAX_HEADER):
         raise ValueError(f"the .npy header is cut short, or longer than {_MAX_HEADER:,} bytes")
-    header = _parse(bytes(cell[:start]), text)
+    header = parse_header(bytes(cell[:start]))
+    if header.dtype.hasobject:
+        raise ValueError("the array holds pickled objects, which are never loaded")
     if header.size != len(cell):
         raise ValueError(
             f"the cell has {len(cell):,} bytes, but its array of shape {header.shape} and dtype "
@@ -48,25 +57,26 @@ def _header(cell: bytes | memoryview) -> _NpyHeader:
 
 
 @lru_cache(maxsize=2048)
-def _parse(top: bytes, text: int) -> _NpyHeader:
+def parse_header(top: bytes) -> NpyHeader:
+    text = 10 if top[6] == 1 else 12
     try:
         if usual := _USUAL.fullmatch(top, text):
             dtype, fortran = np.dtype(usual[1].decode()), usual[2] == b"True"
             shape = tuple(map(int, re.findall(rb"\d+", usual[3])))
         else:
-            formats = np.lib.format
-            read = formats.read_array_header_1_0 if text == 10 else formats.read_array_header_2_0
-            shape, fortran, dtype = read(io.BytesIO(top[8:]))
+            # NumPy's public reader takes Latin-1, so the UTF-8 of version 3 is escaped.
+            source = top[text:].decode("utf-8" if top[6] == 3 else "latin-1")
+            escaped = source.encode("latin-1", "backslashreplace")
+            file = io.BytesIO(len(escaped).to_bytes(4, "little") + escaped)
+            shape, fortran, dtype = np.lib.format.read_array_header_2_0(file, len(escaped))
     except Exception:  # NumPy lets through whatever Python's parser raises.
         raise ValueError("the .npy header is damaged") from None
-    if dtype.hasobject:
-        raise ValueError("the array holds pickled objects, which are never loaded")
-    if min(shape, default=0) < 0 or dtype.subdtype or (top[6] == 3 and not top.isascii()):
-        raise ValueError("the .npy header is damaged, or has names that are not ASCII")
+    if min(shape, default=0) < 0 or dtype.subdtype:
+        raise ValueError("the .npy header is damaged")
     if not dtype.itemsize or 0 in shape:  # It is stored in no bytes, but costs memory once used.
         check_decoded_size("an array", math.prod(size or 1 for size in shape), len(top))
     size = len(top) + math.prod(shape) * dtype.itemsize
-    return _NpyHeader(dtype, shape, "F" if fortran else "C", len(top), size)
+    return NpyHeader(dtype, shape, "F" if fortran else "C", len(top), size)
 
 
 def unpack(cell: bytes | memoryview) -> Array:

@@ -145,6 +145,15 @@ class File:
         """Whether it had to be downloaded whole, to a temporary file."""
         return self._remote is not None and self._remote.spooled
 
+    @property
+    def remote(self) -> bool:
+        return self._remote is not None
+
+    @property
+    def reads_ahead(self) -> bool:
+        """Whether it is remote, and a range of it was announced by `expect`."""
+        return self._remote is not None and self._remote.expected is not None
+
     def clone(self) -> File:
         """The same version of the file, for a reader with another range to `expect`."""
         other = copy(self)

@@ -25,7 +25,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, Va
 
 
 @contextmanager
-def _opened(path: str, read: Read, size: int) -> Iterator[zipfile.ZipFile]:
+def opened_zip(path: str, read: Read, size: int) -> Iterator[zipfile.ZipFile]:
     stored = RangeFile(read, size)
     try:
         with zipfile.ZipFile(stored) as archive:
@@ -50,7 +50,7 @@ def is_zip(read: Read, size: int) -> bool:
     A file of records that are each a zip also ends in a directory, which covers only the last.
     """
     try:
-        with _opened("", read, size) as archive:
+        with opened_zip("", read, size) as archive:
             return _starts_the_file(archive)
     except FormatError:
         return False
@@ -64,7 +64,7 @@ def only_file(path: str, read: Read, size: int | None) -> Generator[bytes, None,
         )
     if detect_signature(top := read(0, 10)) != ZIP:
         raise wrong_format(path, ZIP, top)
-    with _opened(path, read, size) as archive:
+    with opened_zip(path, read, size) as archive:
         member = _only_member(path, archive)
         if member.flag_bits & 1:
             raise FormatError(f"{path}: this zip is encrypted. Unpack it first")
@@ -80,7 +80,7 @@ def _only_member(path: str, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
         raise FormatError(f"{path}: this is several zips, joined. Read them as separate files")
     members = [member for member in archive.infolist() if not member.filename.endswith("/")]
     if len(members) > 1:
-        members = [member for member in members if not _is_hidden(member.filename)]
+        members = [member for member in members if not is_hidden_member(member.filename)]
         auxiliary = auxiliary_files([member.filename for member in members], any_text=True)
         members = [member for member in members if member.filename not in auxiliary]
     if len(members) == 1:
@@ -97,7 +97,7 @@ def _only_member(path: str, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     )
 
 
-def _is_hidden(path: str) -> bool:
+def is_hidden_member(path: str) -> bool:
     return any(is_hidden(part) for part in path.split("/") if part not in ("", ".", ".."))
 
 

@@ -128,7 +128,7 @@ class RemoteFile:
         self._source, self._settings = source, settings
         self.metadata: ObjectMetadata = source.metadata
         self.spooled = source.spool is not None
-        self._expected: _ReadAhead | None = None
+        self.expected: _ReadAhead | None = None
         self._last_read = 0, b""
         """The start and the bytes of the last request outside the expected range."""
 
@@ -140,14 +140,14 @@ class RemoteFile:
         stop = min(stop + _MARGIN_BYTES, self.metadata.size)
         if start >= stop or self._source.spool:
             return
-        old = self._expected
+        old = self.expected
         if not (old and old.holds(start) and (old.start, old.stop) == (start, stop)):
-            self._expected = old = _ReadAhead(self._source, start, stop, self._settings)
+            self.expected = old = _ReadAhead(self._source, start, stop, self._settings)
         if now:
             old.advance_to(start)
 
     def read(self, start: int, stop: int) -> bytes:
-        top, expected = self._source.top, self._expected
+        top, expected = self._source.top, self.expected
         if start >= stop or stop <= len(top):
             return top[start:stop]
         if start < len(top):
@@ -162,7 +162,7 @@ class RemoteFile:
         top, size = self._source.top, self.metadata.size
         for start in range(0, len(top), step):
             yield top[start : start + step]
-        rest = self._expected
+        rest = self.expected
         if not (rest and rest.stop == size and rest.holds(len(top))):
             rest = _ReadAhead(self._source, len(top), size, self._settings)
         read = self._source.fetch if self._source.spool else rest.read

@@ -1,0 +1,86 @@
+"""The datasets that read files of arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from headrace._formats.arrays.access import ReadArrays, column_names
+from headrace._formats.arrays.hdf5 import Hdf5Format
+from headrace._formats.arrays.npy import NpyFormat
+from headrace._formats.arrays.tokens import TokenFormat
+from headrace._sources.base import FileDataset
+from headrace._storage.urls import StorageOptions
+
+
+class NpyDataset(FileDataset):
+    """The rows of `.npy` files, and dicts of rows for `.npz` files and structured arrays.
+
+    `files` is a path, a glob, a folder, a list of those, or a dataset of paths. `columns` picks
+    arrays or fields. Nothing is ever unpickled.
+
+    >>> np.savez("pairs.npz", x=[[1, 2], [3, 4]], y=[0, 1])
+    >>> list(hr.NpyDataset("pairs.npz"))[1]
+    {'x': array([3, 4]), 'y': np.int64(1)}
+    """
+
+    def __init__(
+        self,
+        files: Any,
+        *,
+        columns: Sequence[str] | None = None,
+        num_parallel_reads: int | None = None,
+        name: str | None = None,
+        storage_options: StorageOptions = None,
+    ) -> None:
+        format = NpyFormat(column_names(columns))
+        self._read(files, format, None, num_parallel_reads, name, storage_options, ReadArrays)
+
+
+class TokenDataset(FileDataset):
+    """int32 windows of `length` tokens, `stride` apart within each file. A short tail is left out.
+
+    `dtype` and `header_bytes` describe raw files. A `.npy` file has its own.
+
+    >>> np.arange(8, dtype=np.uint16).tofile("train.bin")
+    >>> [ids.tolist() for ids in hr.TokenDataset("train.bin", 4, dtype="uint16", stride=3)]
+    [[0, 1, 2, 3], [3, 4, 5, 6]]
+    """
+
+    def __init__(
+        self,
+        files: Any,
+        length: int,
+        *,
+        dtype: Any = None,
+        stride: int | None = None,
+        header_bytes: int = 0,
+        num_parallel_reads: int | None = None,
+        name: str | None = None,
+        storage_options: StorageOptions = None,
+    ) -> None:
+        format = TokenFormat(length, dtype, stride, header_bytes)
+        self._read(files, format, None, num_parallel_reads, name, storage_options, ReadArrays)
+
+
+class Hdf5Dataset(FileDataset):
+    """Dicts of the rows of each file's equally long datasets, by their paths. It needs h5py.
+
+    >>> import h5py
+    >>> with h5py.File("run.h5", "w") as file:
+    ...     file["train/x"] = [[1, 2], [3, 4]]
+    >>> list(hr.Hdf5Dataset("run.h5"))[1]
+    {'train/x': array([3, 4])}
+    """
+
+    def __init__(
+        self,
+        files: Any,
+        *,
+        columns: Sequence[str] | None = None,
+        num_parallel_reads: int | None = None,
+        name: str | None = None,
+        storage_options: StorageOptions = None,
+    ) -> None:
+        format = Hdf5Format(column_names(columns))
+        self._read(files, format, None, num_parallel_reads, name, storage_options, ReadArrays)
