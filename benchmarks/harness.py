@@ -151,14 +151,14 @@ def peak_memory(job: Callable[..., object], *args: object) -> int:
 def peak_after(job: Callable[..., object], *args: object) -> int:
     job(*args)
     # Not getrusage, whose peak a child inherits from its parent.
-    return _counter("status", "VmHWM") * 1024
+    return counter("status", "VmHWM") * 1024
 
 
 def bytes_read() -> int:
     """By this process so far, as the system counts them."""
-    return _counter("io", "rchar")
+    return counter("io", "rchar")
 
 
-def _counter(file: str, name: str) -> int:
+def counter(file: str, name: str) -> int:
     (count,) = re.findall(rf"{name}:\s*(\d+)", Path("/proc/self", file).read_text())
     return int(count)

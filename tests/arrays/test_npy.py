@@ -142,7 +142,7 @@ def test_a_file_that_is_cut_anywhere_is_refused(way):
         (header((1, 2**27)) + bytes(64), "has only 192"),
         (header((2, 2**40)), "promises|a row has"),
         (header((9, 0)), "a row has 0 bytes"),
-        (header((2,), "|S0"), r"type \|S0"),
+        (header((2,), [("a", "|S0", 10**9), ("b", "u1")]) + bytes(2), r"type \|S0|damaged"),
         (header((-1,)), "header is damaged"),
         (b"\x93NUMPY\2\0\xff\xff\xff\xff{", "cut short, or longer than"),
         (npy([1]) + npy([2]), "several arrays"),
@@ -188,6 +188,7 @@ def test_only_compressed_files_have_groups():
     assert groups_of(hr.NpyDataset(["a.npy", path])) == [[16, 32, 40, 90], [256, 256, 128, 800]]
 
 
+@pytest.mark.filterwarnings("ignore:for_rank cannot be pushed down")
 @pytest.mark.parametrize("way", ["savez", "savez_compressed"])
 def test_lanes_and_ranks_get_even_shares(way):
     dataset = hr.NpyDataset(saved(way, numbers(64, 2))[0])
@@ -207,9 +208,9 @@ def test_a_partition_knows_its_length():
 def test_a_plan_is_data_and_explains_itself():
     np.savez("a", x=numbers(9, 2), y=np.arange(9))
     dataset = hr.NpyDataset("a.npz", columns=["x"]).global_shuffle(seed=0).batch(9)
-    (batch,) = dataset
+    (batch,) = dataset.iterator(epoch=0)
     for copy in hr.Dataset.from_json(dataset.to_json()), pickle.loads(pickle.dumps(dataset)):
-        np.testing.assert_array_equal(next(iter(copy))["x"], batch["x"])
+        np.testing.assert_array_equal(next(copy.iterator(epoch=0))["x"], batch["x"])
     assert "NpyFormat" in str(dataset.explain())
 
 

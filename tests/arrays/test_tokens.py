@@ -87,7 +87,8 @@ def test_a_zip_of_arrays_is_not_taken_for_tokens():
 
 
 @pytest.mark.parametrize(
-    "wrong", [{"length": 0}, {"stride": 0}, {"header_bytes": -1}, {"dtype": "f4"}, {"length": 2**40}]
+    "wrong",
+    [{"length": 0}, {"stride": 0}, {"header_bytes": -1}, {"dtype": "f4"}, {"length": 2**40}],
 )
 def test_arguments_are_checked_at_once(wrong):
     with pytest.raises(hr.ArgumentError, match=next(iter(wrong))):

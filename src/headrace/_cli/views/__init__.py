@@ -11,7 +11,7 @@ from contextlib import closing
 from functools import cache
 from typing import Any
 
-from headrace._cli.views.arrays import FixedLengthView, LiteralView
+from headrace._cli.views.arrays import FixedLengthView, Hdf5View, LiteralView, NpyView, TokenView
 from headrace._cli.views.classes import ClassFoldersView
 from headrace._cli.views.columnar import CarbonView, ParquetView
 from headrace._cli.views.csv import CsvView
@@ -38,6 +38,9 @@ def view_for(
 VIEWS: list[type[View]] = [
     CarbonView,
     ParquetView,
+    TokenView,
+    NpyView,
+    Hdf5View,
     ClassFoldersView,
     FixedLengthView,
     TFRecordView,
@@ -46,8 +49,6 @@ VIEWS: list[type[View]] = [
     TextView,
     TableView,
 ]
-# A NumPy file that was read as a table would fail with misleading advice about encodings.
-_NUMPY = b"\x93NUMPY"
 
 
 def view_named(format: str | None) -> type[View] | None:
@@ -90,8 +91,6 @@ def view_of(path: str, kind: type[View] | None, options: dict[str, Any]) -> View
 
     if kind is None:
         kind = next(view for view in VIEWS if view(first, options).recognises(files, prefix))
-        if kind in (CsvView, TextView, TableView) and prefix().startswith(_NUMPY):
-            raise FormatError(f"{first}: this is a NumPy file, which no command reads")
     view = kind(path, options, paths) if paths[1:] else kind(first, options, files)
     view.detected = detected
     return view

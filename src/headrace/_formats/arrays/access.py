@@ -10,13 +10,12 @@ from itertools import pairwise
 import numpy as np
 
 from headrace._core.arrays import Array
-from headrace._core.blocks import Failure, Item, from_columns
+from headrace._core.blocks import Failure, Item, around, from_columns
 from headrace._core.errors import ArgumentError, FormatError, MissingFileError
 from headrace._core.pool import in_order
 from headrace._formats.arrays.file import ArrayFile, noticing_changes
 from headrace._formats.arrays.stored import Gather, Streamed
 from headrace._formats.arrays.values import Problems
-from headrace._formats.failures import around
 from headrace._formats.files import ReadFiles
 from headrace._formats.reader import Format, RandomAccess
 from headrace._formats.reading import as_first, refuse_unlike

@@ -14,11 +14,10 @@ from typing import Any
 import numpy as np
 
 from headrace._core.arrays import Array
-from headrace._core.blocks import Failure, Item, from_columns
+from headrace._core.blocks import Failure, Item, around, from_columns
 from headrace._core.errors import ArgumentError, FileChangedError, FormatError
 from headrace._formats.arrays.stored import Lost, StoredArray, Streamed
 from headrace._formats.arrays.values import Problems, column_of, spec_for
-from headrace._formats.failures import around
 from headrace._formats.reader import MAX_RECORD_BYTES, Reader
 from headrace._storage.files import File
 

@@ -99,12 +99,7 @@ class Hdf5Format(ArrayFormat):
                 names.append(name)
         arrays = {}
         for name in chosen(file.path, names, self.columns):
-            # States would not notice other files, and a file could name any that the user can read.
-            if (
-                isinstance(item := found[name], h5py.ExternalLink)
-                or item.is_virtual
-                or item.external
-            ):
+            if _is_elsewhere(item := found[name], root):
                 raise unreadable(file.path, name, "a link to other files, which is not followed")
             if not item.shape:
                 raise unreadable(file.path, name, "a single value, and no rows")
@@ -113,6 +108,13 @@ class Hdf5Format(ArrayFormat):
 
 
 record("hdf5", Hdf5Format)
+
+
+def _is_elsewhere(item: Any, root: Any) -> bool:
+    """A state would not notice other files, and a file could name any that the user can read."""
+    if isinstance(item, _h5py().ExternalLink):
+        return True
+    return bool(item.id.fileno != root.id.fileno or item.is_virtual or item.external)
 
 
 def _array(file: File, name: str, dataset: Any) -> StoredArray:
