@@ -26,7 +26,7 @@ HEADINGS = (
 )
 GROUPS = {
     "Text files": ("class_folders", "read_table", "reference_job", "text_lines", "csv", "literal"),
-    "Binary files": ("tfrecord", "fixed_length", "parquet", "petastorm", "carbon", "carbon_sdk"),
+    "Binary files": ("arrays", "tfrecord", "fixed_length", "parquet", "petastorm", "carbon", "carbon_sdk"),
     "Operators": ("slices", "lambdas", "operators", "ragged"),
     "Frameworks": ("bridges",),
     "Remote files": ("remote",),

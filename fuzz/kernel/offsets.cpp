@@ -7,7 +7,9 @@
 
 #include "input.h"
 #include "offsets/gather.h"
+#include "offsets/guard.h"
 #include "offsets/index.h"
+#include "offsets/rows.h"
 
 namespace {
 
@@ -60,9 +62,50 @@ void check_gather(const Numbers& starts, const Numbers& ends) {
   }
 }
 
+// The content gives the layout. Any that is accepted lies in its file, and is read as it says.
+void check_rows(const Buffer& content, bool widen) {
+  if (content.size() < 6) return;
+  const std::int64_t parts = content[0] % 4 + 1, bytes = (content[1] % 40 + 1) << widen;
+  const std::int64_t rows = content[2] % 32 + 1, chunk_rows = content[3] % 32 + 1;
+  const std::int64_t stride = content[4] == 255 ? INT64_MAX : content[4] + 1;
+  Numbers starts, numbers;
+  for (std::int64_t at = 0; at < ((rows - 1) / chunk_rows + 1) * parts; ++at) {
+    starts.push_back(content[static_cast<std::size_t>(at + 5) % content.size()] * 12 - 1);
+  }
+  Rows all(parts, bytes, widen);
+  try {
+    for (const File& file : files()) {
+      all.add({std::make_shared<MappedFile>(file), file.base ? rows : 0, rows, stride, chunk_rows,
+               starts});
+    }
+  } catch (const std::out_of_range&) {
+    return;
+  }
+  for (const std::uint8_t byte : std::span(content).first(std::min(content.size(), {64}))) {
+    numbers.push_back(byte % (2 * rows));
+  }
+  Buffer expected;
+  for (std::int64_t part = 0; part < parts; ++part) {
+    for (const std::int64_t number : numbers) {
+      const std::int64_t row = number % rows, base = number / rows * kFileBytes;
+      const auto chunk = static_cast<std::size_t>(row / chunk_rows * parts + part);
+      for (std::int64_t at = 0; at < bytes; ++at) {
+        expected.push_back(byte_at(base + starts[chunk] + row % chunk_rows * stride + at));
+        if (widen && at % 2) expected.insert(expected.end(), 2, 0);
+      }
+    }
+  }
+  CHECK(install_guard());
+  for (const bool use_maps : {false, true}) {
+    Buffer out(expected.size());
+    CHECK(!all.gather(numbers, out, use_maps) && out == expected);
+  }
+}
+
 }  // namespace
 
 void fuzz(Input& input) {
+  for (const bool widen : {false, true}) check_rows(input.content, widen);
   const auto width = input.one_of<std::size_t>({1, 2, 4, 8});
   const std::size_t step = input.byte() + 1, count = input.byte() % 64;
   const std::uint64_t key = input.number(8);

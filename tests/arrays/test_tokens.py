@@ -60,7 +60,7 @@ def test_an_id_that_does_not_fit_costs_its_window(dtype, id):
 
 def test_a_raw_file_needs_a_dtype_whatever_its_name():
     np.arange(4, dtype="u2").tofile("raw.npy")
-    assert_refused(hr.TokenDataset("raw.npy", 4), 'dtype="uint16"', hr.ArgumentError)
+    assert_refused(hr.TokenDataset("raw.npy", 4), "with dtype=", hr.ArgumentError)
     assert_rows(hr.TokenDataset("raw.npy", 4, dtype="uint16"), np.arange(4, dtype="i4")[None])
 
 

@@ -190,12 +190,6 @@ def test_other_refusals(error):
     assert "must be a file" in error("convert", "a.tfrecord", "pipe.csv")
 
 
-@pytest.mark.parametrize("name", ["b.npy", "b.npz"])
-def test_a_format_that_is_only_written_is_named_as_a_source(convert, error, name):
-    convert(write("a.txt", "1 2\n"), name)
-    assert f"{name}: this is a NumPy file" in error("head", name)
-
-
 @pytest.mark.parametrize("title", ["", "Sales\n", "Sales,\n,\n", "# Sales\n", "sep=,\n"])
 def test_a_title_changes_no_cell_of_a_csv_file(convert, title):
     convert(write("a.csv", title + "zip,n\n01970,1\n00501,12\n"), "b.csv")

@@ -28,6 +28,9 @@ class Batched(hr.formats.Stream):
         (hr.TableDataset("a"), ["read_files(format=TableFormat())"]),
         (hr.CsvDataset("a"), ["read_csv(format=CsvFormat())"]),
         (hr.ParquetDataset("a"), ["read_columns(format=ParquetFormat())"]),
+        (hr.NpyDataset("a"), ["read_arrays(format=NpyFormat())"]),
+        (hr.Hdf5Dataset("a"), ["read_arrays(format=Hdf5Format())"]),
+        (hr.TokenDataset("a", 2), ["read_arrays(format=TokenFormat(length=2, stride=2))"]),
         (hr.CarbonDataset("a"), ["read_columns(format=CarbonFormat())"]),
         (
             from_files("a", hr.formats.Lines(len, skip_blank=True)),

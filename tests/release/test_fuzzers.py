@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-READERS = ["carbondata", "pickles", "plans", "states"]
+READERS = ["arrays", "carbondata", "pickles", "plans", "states"]
 
 PLANTED = """
 import sys

@@ -12,6 +12,7 @@ from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -43,6 +44,10 @@ def make_files():
         Path(f"table/part={part}").mkdir(parents=True)
         rows = pa.table({"n": range(part * 15, part * 15 + 15)})
         pq.write_table(rows, f"table/part={part}/rows.parquet", row_group_size=4)
+    np.save("f.npy", np.arange(60, dtype=">u2"))
+    np.savez_compressed("g.npz", x=np.arange(40).reshape(20, 2), y=np.arange(20))
+    with h5py.File("h.h5", "w") as file:
+        file.create_dataset("in/x", data=np.arange(40).reshape(20, 2), chunks=(3, 1))
     for name in ("sharded", "carbon"):  # A state holds its files' paths, so they are relative.
         shutil.copytree(SAMPLES / name, name)
 
@@ -137,6 +142,10 @@ def pipelines():
         "csv": hr.CsvDataset("d.csv"),
         "tfrecord": hr.TFRecordDataset("e.tfrecord"),
         "fixed-length records": hr.FixedLengthRecordDataset("a.txt", 1),
+        "npy": hr.NpyDataset("f.npy"),
+        "deflated npz": hr.NpyDataset("g.npz", columns=["y", "x"]),
+        "shuffled tokens": hr.TokenDataset("f.npy", 4, stride=3).global_shuffle(seed=1),
+        "hdf5": hr.Hdf5Dataset("h.h5"),
         "parquet": hr.ParquetDataset("table", filters=[("n", "not in", {2, Decimal(5)})]),
         "parquet of a dataset of paths": hr.ParquetDataset(Dataset.list_files("table/*/*", seed=0)),
         "shuffled row groups": hr.ParquetDataset("table").partition(2, 1).shuffle_splits(seed=1),
@@ -218,6 +227,11 @@ def plan():
     ).take(2)
 
 
+def arrays():
+    tokens = hr.TokenDataset("a.txt", 3, dtype="u1", stride=2, header_bytes=1)
+    return Dataset.zip(hr.NpyDataset("g.npz", columns=["y"]), tokens, hr.Hdf5Dataset("h.h5"))
+
+
 def everything():
     return Dataset.zip({name: of_kind(name, 6) for name in KINDS})
 
@@ -271,6 +285,8 @@ def main():
             offset_index().write(file)
     if not (SAMPLES / "plan.json").exists():
         (SAMPLES / "plan.json").write_text(plan().to_json() + "\n")
+    if not (SAMPLES / "arrays.json").exists():
+        (SAMPLES / "arrays.json").write_text(arrays().to_json() + "\n")
     if not (SAMPLES / "ragged.json").exists():
         (SAMPLES / "ragged.json").write_text(ragged().ragged_batch(2).to_json() + "\n")
     with (SAMPLES / "states.jsonl").open("a+") as states:

@@ -78,6 +78,8 @@ def open_view(
     record_bytes: Annotated[int | None, _records("The length of fixed-length records.")] = None,
     header_bytes: Annotated[int | None, _records("What stands before them.")] = None,
     footer_bytes: Annotated[int | None, _records("What stands after them.")] = None,
+    length: Annotated[int | None, _flag("The tokens in a window.", panel="Tokens")] = None,
+    stride: Annotated[int | None, _flag("From one window to the next.", panel="Tokens")] = None,
     max_bytes: Annotated[int | None, _records("The largest literal to read.")] = None,
 ) -> View:
     flags = dict(locals())

@@ -11,14 +11,15 @@ from contextlib import closing
 from functools import cache
 from typing import Any
 
-from headrace._cli.views.arrays import FixedLengthView, Hdf5View, LiteralView, NpyView, TokenView
+from headrace._cli.views.array_files import Hdf5View, NpyView, TokenView
+from headrace._cli.views.arrays import FixedLengthView, LiteralView
 from headrace._cli.views.classes import ClassFoldersView
 from headrace._cli.views.columnar import CarbonView, ParquetView
 from headrace._cli.views.csv import CsvView
 from headrace._cli.views.table import PREFIX_BYTES, TableView, TextView
 from headrace._cli.views.tfrecord import TFRecordView
 from headrace._cli.views.view import View, call, is_folder
-from headrace._core.errors import ArgumentError, FormatError
+from headrace._core.errors import ArgumentError
 from headrace._dataset import Dataset
 from headrace._storage.files import File
 from headrace._storage.paths import expand, files_in, is_glob

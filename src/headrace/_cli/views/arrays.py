@@ -42,7 +42,7 @@ class FixedLengthView(View):
     def head(self, count: int) -> Report:
         records = self.first_records(count)
         if "dtype" in self.options:
-            return _head_of(self._numbers(records))
+            return head_of(self._numbers(records))
         return {"columns": ["hexadecimal"], "rows": [[record.hex()] for record in records]}
 
     def stats(self) -> Report:
@@ -71,7 +71,7 @@ class FixedLengthView(View):
         return rows.astype(dtype.newbyteorder("="), copy=False)
 
 
-def _head_of(rows: Array) -> Report:
+def head_of(rows: Array) -> Report:
     names = [name for name, _ in columns_of(batch_of(rows))]
     return {"columns": names, "rows": json_value(rows.reshape(len(rows), len(names)))}
 
@@ -105,7 +105,7 @@ class LiteralView(View):
         return self.report(type=stored.type, shape=array.shape, dtype=array.dtype.name)
 
     def head(self, count: int) -> Report:
-        return _head_of(np.atleast_1d(self._array())[:count])
+        return head_of(np.atleast_1d(self._array())[:count])
 
     def stats(self) -> Report:
         return field_stats({"cells": np.atleast_1d(part)} for part in self.arrays())

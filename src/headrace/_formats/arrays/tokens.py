@@ -66,7 +66,7 @@ class TokenFormat(ArrayFormat):
             if self.dtype is None:
                 raise ArgumentError(
                     f"{file.path}: it has no .npy header to tell the type of its tokens. "
-                    'Give that, as with dtype="uint16"'
+                    "Give it with dtype=, such as uint16"
                 )
             dtype, start = np.dtype(self.dtype), self.header_bytes
             if size is not None:
