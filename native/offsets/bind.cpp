@@ -6,7 +6,9 @@
 
 #include "common/column.h"
 #include "offsets/gather.h"
+#include "offsets/guard.h"
 #include "offsets/index.h"
+#include "offsets/rows.h"
 
 namespace nb = nanobind;
 namespace offsets = headrace::offsets;
@@ -41,6 +43,27 @@ nb::object read_bytes(const Version& version, std::int64_t start, Py_ssize_t cou
   return error ? nb::int_(*error) : data;
 }
 
+// The arrays of one file share its map.
+struct SharedMap {
+  explicit SharedMap(const Version& version)
+      : source(std::make_shared<offsets::MappedFile>(file_of(version, 0))) {}
+
+  std::shared_ptr<const offsets::MappedFile> source;
+};
+
+void add_rows(offsets::Rows& rows, const SharedMap& file, std::int64_t first, std::int64_t count,
+              std::int64_t stride, std::int64_t chunk_rows, offsets::Offsets starts) {
+  rows.add({file.source, first, count, stride, chunk_rows, {starts.begin(), starts.end()}});
+}
+
+std::optional<offsets::Trouble> gather_rows(const offsets::Rows& rows, offsets::Offsets numbers,
+                                            std::span<std::uint8_t> out, bool use_maps) {
+  // The GIL keeps two threads from installing it at once.
+  use_maps = use_maps && offsets::install_guard();
+  const nb::gil_scoped_release unlocked;
+  return rows.gather(numbers, out, use_maps);
+}
+
 }  // namespace
 
 NB_MODULE(offsets, m) {
@@ -57,4 +80,9 @@ NB_MODULE(offsets, m) {
       .def("add", add, "version"_a, "base"_a)
       .def("gather", offsets::gather, "starts"_a, "ends"_a, "places"_a, "out"_a.noconvert(),
            unlocked);
+  nb::class_<SharedMap>(m, "MappedFile").def(nb::init<const Version&>(), "version"_a);
+  nb::class_<offsets::Rows>(m, "Rows")
+      .def(nb::init<std::int64_t, std::int64_t, bool>(), "parts"_a, "part_bytes"_a, "widen"_a)
+      .def("add", add_rows, "file"_a, "first"_a, "rows"_a, "stride"_a, "chunk_rows"_a, "starts"_a)
+      .def("gather", gather_rows, "numbers"_a, "out"_a.noconvert(), "use_maps"_a);
 }

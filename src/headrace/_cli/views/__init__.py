@@ -11,6 +11,7 @@ from contextlib import closing
 from functools import cache
 from typing import Any
 
+from headrace._cli.views.array_files import Hdf5View, NpyView, TokenView
 from headrace._cli.views.arrays import FixedLengthView, LiteralView
 from headrace._cli.views.classes import ClassFoldersView
 from headrace._cli.views.columnar import ArrowView, CarbonView, ParquetView
@@ -18,7 +19,7 @@ from headrace._cli.views.csv import CsvView
 from headrace._cli.views.table import PREFIX_BYTES, TableView, TextView
 from headrace._cli.views.tfrecord import TFRecordView
 from headrace._cli.views.view import View, call, is_folder
-from headrace._core.errors import ArgumentError, FormatError
+from headrace._core.errors import ArgumentError
 from headrace._dataset import Dataset
 from headrace._storage.files import File
 from headrace._storage.paths import expand, files_in, is_glob
@@ -39,6 +40,9 @@ VIEWS: list[type[View]] = [
     CarbonView,
     ParquetView,
     ArrowView,
+    TokenView,
+    NpyView,
+    Hdf5View,
     ClassFoldersView,
     FixedLengthView,
     TFRecordView,
@@ -47,8 +51,6 @@ VIEWS: list[type[View]] = [
     TextView,
     TableView,
 ]
-# A NumPy file that was read as a table would fail with misleading advice about encodings.
-_NUMPY = b"\x93NUMPY"
 
 
 def view_named(format: str | None) -> type[View] | None:
@@ -91,8 +93,6 @@ def view_of(path: str, kind: type[View] | None, options: dict[str, Any]) -> View
 
     if kind is None:
         kind = next(view for view in VIEWS if view(first, options).recognises(files, prefix))
-        if kind in (CsvView, TextView, TableView) and prefix().startswith(_NUMPY):
-            raise FormatError(f"{first}: this is a NumPy file, which no command reads")
     view = kind(path, options, paths) if paths[1:] else kind(first, options, files)
     view.detected = detected
     return view
