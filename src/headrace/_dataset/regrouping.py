@@ -203,7 +203,7 @@ class Regrouping(Handle):
         """
         node = ForRank(self._node, rank, world_size, pad, same_shapes, name=name)
         node.require_own_lanes()
-        if note := node.note():
+        if note := node.warning():
             warnings.warn(f"for_rank {note}", stacklevel=2)
         return dataset_of(node, self)
 

@@ -17,6 +17,7 @@ from headrace._plan.cursor import Cursor
 from headrace._plan.node import Node, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
+from headrace._storage.errors import noticing_changes
 
 _FIRST_ROWS = 256
 _REQUESTS = 16
@@ -30,10 +31,15 @@ def reading(
         return _ReadRecords(numbers, whole, records, threads)
 
     def read(run: Run, rows: Array) -> Iterator[Item]:
-        return records.read(rows, run.settings.block_bytes)
+        return _read(records, rows, run.settings.block_bytes)
 
     requests = _REQUESTS if records.remote else 1
     return ReadGroups(numbers, whole, read, groups[0], threads, requests, mark)
+
+
+def _read(records: RandomAccess, numbers: Array, block_bytes: int) -> Iterator[Item]:
+    with noticing_changes():
+        yield from records.read(numbers, block_bytes)
 
 
 @operator("read_records", stored=False)
@@ -51,7 +57,7 @@ class _ReadRecords(Elementwise):
         first = min(max(block_bytes * records.count // max(records.size, 1), 1), _FIRST_ROWS)
 
         def work(numbers: Block) -> Iterator[Item]:
-            return self.reader.annotate_errors(records.read(numbers.columns(), block_bytes))
+            return self.reader.annotate_errors(_read(records, numbers.columns(), block_bytes))
 
         with Cursor(self.source, run, at) as source:
             sizer = TaskSizer(block_bytes, math.inf, first)

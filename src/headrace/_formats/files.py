@@ -80,7 +80,7 @@ class ReadFiles(FileSource[FileRange]):
             return self.altered(paths=Partition(self.paths, count, index, origin=self.origin))
         return self.altered(part=(self.part[0] * count, self.part[1] * count + index))
 
-    def records(self) -> tuple[RandomAccess, range]:
+    def every_record(self) -> RandomAccess:
         """What covers all the files is shared with the other partitions."""
         kept = (self.original if isinstance(self.paths, tuple) else self).known
         found: RandomAccess | None = kept.get("records") or kept.get(("records", self.part))
@@ -93,6 +93,10 @@ class ReadFiles(FileSource[FileRange]):
             else:
                 found = ScannedFiles(self.format, paths, ranges, describe(self, exact=True))
                 kept["records", self.part] = found
+        return found
+
+    def records(self) -> tuple[RandomAccess, range]:
+        found = self.every_record()
         whole = self.part[0] == 1 or isinstance(found, ScannedFiles)
         return found, range(found.count) if whole else self._own_records(found)
 

@@ -24,6 +24,7 @@ from headrace._plan.node import Node
 from headrace._plan.protocol import Chunks, LazyPosition, Position
 from headrace._plan.run import Run
 from headrace._plan.state import changed_file, differs, stamp_of
+from headrace._storage.errors import noticing_changes
 from headrace._storage.files import File
 
 FILES_IN_A_TASK = 128
@@ -153,15 +154,16 @@ class FilePass:
         place: RecordOffset | None,
     ) -> Iterator[Item | RecordOffset]:
         try:
-            reader = reader or self._open(file, first)
-            if split.stride[0] > 1:
-                if split.owner:
-                    items = reader.stream_from(None, self._run.settings.block_bytes)
-                    yield from _every(items, *split.stride)
-            elif reader.splittable:
-                yield from reader.read(start, stop)
-            elif split.owner:
-                yield from reader.stream_from(place, self._run.settings.block_bytes)
+            with noticing_changes():
+                reader = reader or self._open(file, first)
+                if split.stride[0] > 1:
+                    if split.owner:
+                        items = reader.stream_from(None, self._run.settings.block_bytes)
+                        yield from _every(items, *split.stride)
+                elif reader.splittable:
+                    yield from reader.read(start, stop)
+                elif split.owner:
+                    yield from reader.stream_from(place, self._run.settings.block_bytes)
             return
         except (FormatError, OSError, ArgumentError) as error:
             failure = Failure(self._node.annotate_error(error))

@@ -10,7 +10,7 @@ import numpy as np
 
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Failure, Item
-from headrace._core.errors import FileChangedError, FormatError
+from headrace._core.errors import FormatError
 from headrace._formats.reader import RandomAccess
 from headrace._storage.errors import changed
 
@@ -66,8 +66,6 @@ class SequentialAccess(RandomAccess):
                     row += len(item)
                 if (item := next(rest, None)) is None or row + len(item) > end:
                     raise changed(self._owners[group])
-        except FileChangedError:
-            raise
         except FormatError as error:
             yield from (Failure(error) for _ in numbers[done:])
             return

@@ -55,7 +55,7 @@ class _ByWindow(SameOrder):
         return self.whole.spec(guess)
 
     def traits(self) -> Traits:
-        return Traits(keeps_rows=True, counts=True, reads_files=True)
+        return Traits(keeps_rows=True, counts=True, reads_files=True, reads_groups=True)
 
     def select(self, indices: Strides | Node) -> Node:
         return self.altered(source=select(self.source, indices))

@@ -14,6 +14,7 @@ class ContentChangedError(FileChangedError, FormatError):
 
 @contextmanager
 def noticing_changes() -> Iterator[None]:
+    """For where a reader's errors leave it. Within, a change must not pass for a bad record."""
     try:
         yield
     except FileChangedError as error:

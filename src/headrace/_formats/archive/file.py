@@ -7,6 +7,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial, reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,8 @@ from headrace._storage.urls import Url
 SUFFIX = ".headrace"
 
 _REQUESTS = 16
+_MOST_BLOCK_BYTES = 16 << 20
+"""A shuffle reads a whole block to get one of its rows."""
 _COMPRESSES = {"": False, "NONE": False, "AUTO": False, "GZIP": True, "ZLIB": True, "SNAPPY": True}
 
 
@@ -89,7 +92,7 @@ class ArchiveWriter:
         self._added = 0
 
     def _write(self, shard: int, blocks: list[Block]) -> None:
-        for block in blocks:
+        for block in chain.from_iterable(map(_cut, blocks)):
             frame = self._frames.add(pack_block(block), self._compress)
             self._blocks.append((shard, len(block), *frame))
             if self._observe:
@@ -111,6 +114,13 @@ class ArchiveWriter:
 
     def close(self) -> None:
         self._frames.close()
+
+
+def _cut(block: Block) -> list[Block]:
+    step = max(len(block) * _MOST_BLOCK_BYTES // max(block.nbytes, 1), 1)
+    if step >= len(block):
+        return [block]
+    return [block.cut(at, min(at + step, len(block))) for at in range(0, len(block), step)]
 
 
 def _shard(result: Any) -> int:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +14,13 @@ from headrace._core.arrays import Array
 from headrace._core.blocks import Failure, Item, around, from_columns
 from headrace._core.errors import ArgumentError, FormatError, MissingFileError
 from headrace._core.pool import in_order
-from headrace._formats.arrays.file import ArrayFile, noticing_changes
+from headrace._formats.arrays.file import ArrayFile
 from headrace._formats.arrays.stored import Gather, Streamed
 from headrace._formats.arrays.values import Problems
 from headrace._formats.files import ReadFiles
 from headrace._formats.reader import Format, RandomAccess
 from headrace._formats.reading import as_first, refuse_unlike
+from headrace._formats.sequential import SequentialAccess
 from headrace._kernel import offsets as kernel
 from headrace._ops.gathering import put_back
 from headrace._plan import checks
@@ -32,15 +34,11 @@ from headrace._storage.urls import Url
 class ArrayFormat(Format):
     __slots__ = ()
 
-    def arrays_in(self, file: File) -> ArrayFile:
+    def open(self, file: File) -> ArrayFile:
         raise NotImplementedError
 
-    def open(self, file: File) -> ArrayFile:
-        with noticing_changes():
-            return self.arrays_in(file)
-
-    def random_access(self, paths: Sequence[str]) -> Callable[[], RandomAccess]:
-        return partial(ArrayFiles, self, paths)
+    def random_access(self, paths: Sequence[str]) -> RandomAccess:
+        return ArrayFiles(self, paths)
 
 
 def column_names(columns: object) -> tuple[str, ...] | None:
@@ -48,6 +46,18 @@ def column_names(columns: object) -> tuple[str, ...] | None:
     if names is not None and not 0 < len(names) == len(set(names)):
         raise ArgumentError(f"columns must name one or more, and each once, unlike {columns!r}")
     return names
+
+
+class _Streams(SequentialAccess):
+    """Each file is a group."""
+
+    def __init__(self, paths: Sequence[str], files: Sequence[Any], rows: list[int]) -> None:
+        super().__init__((), paths, rows, rows)
+        self._files = files
+
+    def stream(self, group: int, block_bytes: int) -> Generator[Item, None, None]:
+        file: ArrayFile = self._files[group]
+        return file.stream(block_bytes)
 
 
 class ArrayFiles(RandomAccess):
@@ -108,7 +118,6 @@ class ArrayFiles(RandomAccess):
         return first + (opened.before(offset) if isinstance(opened, ArrayFile) else bool(offset))
 
     def groups(self) -> tuple[Array, Array] | None:
-        """The end and the bytes of each group of rows, or None if any row is cheap to read."""
         if all(file.cheap or not file.count for _, file in self._opened()):
             return None
         ends, widths = [], []
@@ -152,20 +161,25 @@ class ArrayFiles(RandomAccess):
 
     def read(self, numbers: Array, block_bytes: int) -> Iterator[Item]:
         parts, owners = self._parts
-        with noticing_changes():
-            if len(parts) == 1:
-                yield from parts[0](numbers)
-                return
-            wanted = owners[np.searchsorted(self._firsts, numbers, "right") - 1]
-            order = np.argsort(wanted, kind="stable")
-            runs = np.split(order, np.flatnonzero(np.diff(wanted[order])) + 1)
-            items = [item for run in runs for item in parts[wanted[run[0]]](numbers[run])]
+        if len(parts) == 1:
+            yield from parts[0](numbers)
+            return
+        wanted = owners[np.searchsorted(self._firsts, numbers, "right") - 1]
+        order = np.argsort(wanted, kind="stable")
+        runs = np.split(order, np.flatnonzero(np.diff(wanted[order])) + 1)
+        items = [item for run in runs for item in parts[wanted[run[0]]](numbers[run])]
         yield from items if len(runs) == 1 else put_back(items, order)
 
     def _from_file(self, number: int, numbers: Array) -> Iterator[Item]:
-        if isinstance(file := self._files[number], ArrayFile):
-            return file.take(numbers - self._firsts[number])
-        return (Failure(file) for _ in numbers)
+        if not isinstance(file := self._files[number], ArrayFile):
+            return (Failure(file) for _ in numbers)
+        if not file.splittable:
+            return self._streams.read(numbers, 0)
+        return file.take(numbers - self._firsts[number])
+
+    @cached_property
+    def _streams(self) -> _Streams:
+        return _Streams(self._paths, self._files, np.diff(self._firsts).tolist())
 
     def _gathered(self, model: ArrayFile, gathers: list[Gather], numbers: Array) -> Iterator[Item]:
         problems: Problems = {}
@@ -183,7 +197,7 @@ class ArrayFiles(RandomAccess):
 class ReadArrays(ReadFiles):
     def _headers(self) -> ArrayFiles | None:
         with suppress(ArgumentError, MissingFileError, PermissionError):  # Reading reports it.
-            if self.patterns and isinstance(files := self._random_access(), ArrayFiles):
+            if self.patterns and isinstance(files := self.every_record(), ArrayFiles):
                 return files
         return None
 

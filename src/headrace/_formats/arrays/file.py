@@ -7,7 +7,6 @@ partitions as it does lines.
 from __future__ import annotations
 
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from itertools import count, pairwise
 from typing import Any
 
@@ -15,7 +14,7 @@ import numpy as np
 
 from headrace._core.arrays import Array
 from headrace._core.blocks import Failure, Item, around, from_columns
-from headrace._core.errors import ArgumentError, FileChangedError, FormatError
+from headrace._core.errors import ArgumentError, FormatError
 from headrace._formats.arrays.stored import Lost, StoredArray, Streamed
 from headrace._formats.arrays.values import Problems, column_of, spec_for
 from headrace._formats.reader import MAX_RECORD_BYTES, Reader
@@ -26,18 +25,6 @@ GROUP_BYTES = 2 << 20
 MOST_GROUP_BYTES = 256 << 20
 _MOST_GROWTH = 1 << 20
 """The rows may take this many times the size of their file. Zeros in zstd take 30,000."""
-
-
-class ArrayChangedError(FileChangedError, FormatError):
-    """The file no longer holds what its header promised."""
-
-
-@contextmanager
-def noticing_changes() -> Iterator[None]:
-    try:
-        yield
-    except FileChangedError as error:
-        raise ArrayChangedError(*error.args) from None
 
 
 def chosen(path: str, names: Collection[str], columns: Sequence[str] | None) -> Sequence[str]:
@@ -97,46 +84,25 @@ class ArrayFile(Reader):
 
     def read(self, start: int, stop: int) -> Iterator[Item]:
         end = self.before(stop)
-        with noticing_changes():
-            for low in range(self.before(start), end, self.group_rows):
-                lost: Lost = []
-                rows = range(low, min(low + self.group_rows, end))
-                values = [array.read(low, rows.stop, lost) for array in self.arrays]
-                yield from self._items(rows, values, lost)
-
-    def stream(self, block_bytes: int) -> Generator[Item, None, None]:
-        lost: Lost = []
-        with noticing_changes():
-            for low, values in self._blocks(lost):
-                yield from self._items(range(low, low + len(values[0])), values, lost)
-
-    def _blocks(self, lost: Lost) -> Iterator[tuple[int, Sequence[Array]]]:
-        """Their size is fixed, so that no setting changes how much of a damaged file is given."""
-        blocks = zip(*(array.blocks(self.group_rows, lost) for array in self.arrays), strict=True)
-        return zip(count(0, self.group_rows), blocks)
+        for low in range(self.before(start), end, self.group_rows):
+            lost: Lost = []
+            rows = range(low, min(low + self.group_rows, end))
+            values = [array.read(low, rows.stop, lost) for array in self.arrays]
+            yield from self._items(rows, values, lost)
 
     def take(self, rows: Array) -> Iterator[Item]:
-        """Rows in any order. Each of their groups is read once."""
-        order = None if (rows[1:] >= rows[:-1]).all() else np.argsort(rows)
-        ascending, parts = rows if order is None else rows[order], []
+        """Ascending rows of one group."""
         lost: Lost = []
-        try:
-            for low, block in self._spans(ascending, lost) if self.splittable else self._blocks([]):
-                first, end = np.searchsorted(ascending, [low, low + len(block[0])])
-                parts.append([array[ascending[first:end] - low] for array in block])
-        except FormatError as error:
-            return iter([Failure(error) for _ in rows])
-        values = [p[0] if len(p) == 1 else np.concatenate(p) for p in zip(*parts, strict=True)]
-        if order is not None:
-            places = np.argsort(order)
-            values = [array[places] for array in values]
+        low, high = int(rows[0]), int(rows[-1]) + 1
+        values = [array.read(low, high, lost)[rows - low] for array in self.arrays]
         return self._items(rows, values, lost)
 
-    def _spans(self, rows: Array, lost: Lost) -> Iterator[tuple[int, Sequence[Array]]]:
-        edges = np.flatnonzero(np.diff(rows // self.group_rows)) + 1
-        for first, end in pairwise([0, *edges.tolist(), len(rows)]):
-            low, high = int(rows[first]), int(rows[end - 1]) + 1
-            yield low, [array.read(low, high, lost) for array in self.arrays]
+    def stream(self, block_bytes: int) -> Generator[Item, None, None]:
+        """The blocks have one size, so that no setting changes how much of a damaged file comes."""
+        lost: Lost = []
+        blocks = zip(*(array.blocks(self.group_rows, lost) for array in self.arrays), strict=True)
+        for low, values in zip(count(0, self.group_rows), blocks):
+            yield from self._items(range(low, low + len(values[0])), values, lost)
 
     def _items(self, rows: range | Array, values: Sequence[Array], lost: Lost) -> Iterator[Item]:
         problems: Problems = {}

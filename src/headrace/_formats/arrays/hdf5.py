@@ -69,7 +69,7 @@ class Hdf5Format(ArrayFormat):
         names = column_names(self.columns)
         object.__setattr__(self, "columns", names and tuple(n.removeprefix("/") for n in names))
 
-    def arrays_in(self, file: File) -> ArrayFile:
+    def open(self, file: File) -> ArrayFile:
         if not file.ranged:
             raise FormatError(
                 f"{file.path}: HDF5 is read by seeking, which a pipe or a compressed file does "

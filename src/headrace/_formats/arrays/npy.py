@@ -39,7 +39,7 @@ class NpyFormat(ArrayFormat):
         """The engine would take an `.npz` file for a compressed one, which it never splits."""
         return ""
 
-    def arrays_in(self, file: File) -> ArrayFile:
+    def open(self, file: File) -> ArrayFile:
         top = b"" if file.size is None else file.top
         if detect_signature(top) == ZIP and not compression_of(file.path):
             return ArrayFile(file, self._members(file))

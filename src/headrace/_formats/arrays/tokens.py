@@ -50,7 +50,7 @@ class TokenFormat(ArrayFormat):
     def spec(self) -> Spec:
         return TensorSpec((self.length,), np.int32)
 
-    def arrays_in(self, file: File) -> ArrayFile:
+    def open(self, file: File) -> ArrayFile:
         content = Content.of(file)
         size = None if content.extent is None else len(content.extent)
         if content.top.startswith(MAGIC):

@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 
 from headrace._core.blocks import Failure, Item
-from headrace._core.errors import FileChangedError, FormatError
+from headrace._core.errors import FormatError
 from headrace._core.pool import in_order, thread_count
 from headrace._formats.columnar.filters import Filters
 from headrace._formats.columnar.reading import PIECE_BYTES, REMOTE_THREADS, RowRange
@@ -51,8 +51,6 @@ class CatalogRows(SequentialAccess):
                 split.group, [], self._filters, PIECE_BYTES, split.start, split.stop
             ):
                 count += len(rows)
-        except FileChangedError:
-            raise
         except FormatError:  # The rest is one row, which fails when it is read.
             count += 1
         return count

@@ -17,6 +17,7 @@ from headrace._ops.parallel import run_in_parallel, threads_for
 from headrace._plan import checks
 from headrace._plan.protocol import ALL, Chunks, LazyPosition, Position
 from headrace._plan.run import Run
+from headrace._storage.errors import noticing_changes
 from headrace._plan.state import changed_file, differs
 from headrace._storage.urls import Url
 
@@ -93,7 +94,7 @@ class RowGroupPass:
             found = self.catalog.scan(
                 group, decoder.columns, filters, PIECE_BYTES, split.start, split.stop, threads
             )
-            with closing(found):
+            with noticing_changes(), closing(found):
                 for rows, cells in found:
                     done = 0
                     for item in node.annotate_errors(decoder.early(group, rows, cells)):

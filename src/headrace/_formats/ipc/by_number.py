@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from headrace._core.arrays import Array
 from headrace._core.blocks import Failure, Item
-from headrace._core.errors import FileChangedError, FormatError
+from headrace._core.errors import FormatError
 from headrace._core.ragged import splits_of
 from headrace._formats import arrow
 from headrace._formats.columnar.catalog import Catalog, conformed
@@ -23,7 +23,6 @@ from headrace._formats.ipc.gather import Gatherer, Ranges
 from headrace._formats.ipc.index import Index
 from headrace._formats.ipc.layouts import Layout
 from headrace._formats.reader import RandomAccess
-from headrace._storage.errors import noticing_changes
 
 
 class _Column:
@@ -80,8 +79,7 @@ class GatheredRows(RandomAccess):
         """Rows that are too large together, or among which is a bad one, are read in halves."""
         splits = np.searchsorted(self._firsts, numbers, "right") - 1
         rows = numbers - self._firsts[splits]
-        with noticing_changes():
-            item = self._block(self._places[splits], rows, 4 * block_bytes)
+        item = self._block(self._places[splits], rows, 4 * block_bytes)
         if item is not None:
             yield item
         elif half := len(numbers) // 2:
@@ -113,8 +111,6 @@ class GatheredRows(RandomAccess):
             return Failure(error)
         try:
             ((rows, cells),) = catalog.scan(group, decoder.columns, None, None, row, row + 1)
-        except FileChangedError:
-            raise
         except FormatError as error:
             return Failure(error)
         return next(decoder.early(group, rows, cells))

@@ -22,7 +22,6 @@ from headrace._formats.ipc.index import index_of
 from headrace._formats.ipc.layouts import Form, layout_of
 from headrace._formats.ipc.messages import headers_of
 from headrace._plan.state import stamp_of
-from headrace._storage.errors import noticing_changes
 from headrace._storage.files import File
 from headrace._storage.remote.store import REQUESTS
 from headrace._storage.urls import Url
@@ -103,10 +102,7 @@ class ArrowFile:
 
     def batches(self, group: int, columns: Iterable[str], options: ScanOptions) -> ColumnBatches:
         """Reads those of the columns that the file has. The rows before any damage come first."""
-        with noticing_changes():
-            yield from self._pieces(group, [n for n in columns if n in self.columns], options)
-
-    def _pieces(self, group: int, names: list[str], options: ScanOptions) -> ColumnBatches:
+        names = [name for name in columns if name in self.columns]
         rows, size = self.rows[group], self.size_of(group, names)
         room = options.block_bytes or PIECE_BYTES
         step = max(min(rows * room // max(size, 1), room // 8), 1)

@@ -17,7 +17,7 @@ from headrace._ops.bases import SameLength
 from headrace._ops.batch import Batch, Batching, Rebatch, Unbatch
 from headrace._ops.elementwise import Elementwise
 from headrace._ops.filter import IgnoreErrors
-from headrace._ops.global_shuffle import placeholder_plan
+from headrace._ops.global_shuffle import GlobalShuffle, placeholder_plan
 from headrace._ops.group import Buckets
 from headrace._ops.padding import PaddedBatch, RaggedBatch, SparseBatch
 from headrace._ops.ranks.lanes import Lanes, RankLanes, batch_sizes, batchings
@@ -140,9 +140,21 @@ class ForRank(Ranked):
             )
         return None
 
-    def note(self) -> str:
+    def warning(self) -> str:
+        """What can be told while the plan is built, when no file is read."""
         waste = self.placeholder.waste() if self.world_size > 1 else None
         return f"cannot be pushed down: {waste}" if waste else ""
+
+    def note(self) -> str:
+        if (warning := self.warning()) or self.world_size == 1:
+            return warning
+        shuffles = (node for node in walk(self) if isinstance(node, GlobalShuffle))
+        if isinstance(self._layers[0], Lanes) or not any(node.row_groups() for node in shuffles):
+            return ""
+        return (
+            "has each rank read all the groups of global_shuffle. To divide them, use from_lanes, "
+            "with partition before global_shuffle in each lane"
+        )
 
     @cached_property
     def lowered(self) -> Node:
