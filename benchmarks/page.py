@@ -26,7 +26,16 @@ HEADINGS = (
 )
 GROUPS = {
     "Text files": ("class_folders", "read_table", "reference_job", "text_lines", "csv", "literal"),
-    "Binary files": ("arrays", "tfrecord", "fixed_length", "parquet", "row_groups", "petastorm", "carbon", "carbon_sdk"),
+    "Binary files": (
+        "arrays",
+        "tfrecord",
+        "fixed_length",
+        "parquet",
+        "row_groups",
+        "petastorm",
+        "carbon",
+        "carbon_sdk",
+    ),
     "Operators": ("slices", "lambdas", "operators", "ragged", "sources"),
     "Frameworks": ("bridges", "workers"),
     "Remote files": ("remote",),

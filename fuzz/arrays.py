@@ -64,7 +64,9 @@ class Fuzzer:
             dataset = hr.TokenDataset("mutant", 3, dtype=dtype, stride=stride)
         else:
             dataset = hr.NpyDataset("mutant")
-        rows = list(islice(dataset.global_shuffle() if chance.random() < 0.5 else dataset, _MOST_ROWS))
+        rows = list(
+            islice(dataset.global_shuffle() if chance.random() < 0.5 else dataset, _MOST_ROWS)
+        )
         if inside and not tokens and 0 < len(rows) < _MOST_ROWS:
             expected = np.load(io.BytesIO(data))
             if expected.dtype.kind in "iuf":

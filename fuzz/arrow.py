@@ -29,7 +29,10 @@ class Fuzzer:
         for writer in pa.ipc.new_file, pa.ipc.new_stream:
             for codec in None, None, "zstd", "lz4":
                 for table in _TABLE, _TABLE.select(["n", "text", "ids"]):
-                    sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression=codec)
+                    sink, options = (
+                        pa.BufferOutputStream(),
+                        pa.ipc.IpcWriteOptions(compression=codec),
+                    )
                     with writer(sink, table.schema, options=options) as file:
                         file.write_table(table, 3)
                     self._seeds.append(sink.getvalue().to_pybytes())

@@ -54,13 +54,13 @@ def write(columns: Callable[..., dict[str, Any]], row_bytes: int, folder: Path) 
         pq.write_table(table, folder / f"{file}.parquet", row_group_size=rows)
 
 
-def _passing(files: Any, shuffled: bool) -> Iterator[NDArray[Any]]:
+def _passing(files: Any, shuffled: bool) -> Iterator[Any]:
     rows = hr.ParquetDataset(files)
     for batch in (rows.global_shuffle(0) if shuffled else rows).batch(BATCH):
         yield batch["id"], next(iter(batch.values()))
 
 
-def _content(batches: Iterator[Any]) -> NDArray[Any]:
+def _content(batches: list[Any]) -> NDArray[Any]:
     """Each row's number with a value of its own, since all the rows would not fit."""
     parts = []
     for ids, cells in batches:

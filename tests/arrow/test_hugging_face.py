@@ -62,7 +62,7 @@ def test_only_the_files_of_the_state_are_data_and_in_its_order():
         assert numbers(files) == expected
     assert sorted(numbers("saved/*.arrow")) == [*range(30), *range(100, 130)]
     os.remove("saved/data-00001-of-00003.arrow")
-    with pytest.raises(hr.MissingFileError, match="lists 'data-00001-of-00003.arrow'"):
+    with pytest.raises(hr.MissingFileError, match="lists 'data-00001-of-00003"):
         numbers("saved")
 
 

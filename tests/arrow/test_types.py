@@ -77,7 +77,8 @@ def test_dictionaries_grow_by_deltas_and_are_replaced_in_streams(kind, compressi
     path = write(batches, stream=kind != "file", **options)
     if kind == "stream":
         with pa.ipc.open_stream(path) as reader:
-            assert reader.read_all() and reader.stats.num_dictionary_deltas
+            assert reader.read_all()
+            assert reader.stats.num_dictionary_deltas
     assert stored([path, path]) == [row for batch in batches for row in batch.to_pylist()] * 2
     assert_shuffles(hr.ArrowDataset([write([encoded([0], ["q"], kind == "nested")], "b"), path]))
 

@@ -7,6 +7,7 @@ import pytest
 
 import headrace as hr
 from headrace import Dataset
+from headrace._formats.indexed.files import IndexedFiles
 
 
 def write(count):

@@ -80,7 +80,7 @@ def headrace(
         bool, typer.Option("--version", help="Show the version.", callback=_print_version)
     ] = False,
 ) -> None:
-    """Looks at, converts and draws tables, CSV, columnar files, arrays, text, records and folders."""
+    """Looks at, converts and draws tables, columnar files, arrays, text, records and folders."""
 
 
 @app.command()

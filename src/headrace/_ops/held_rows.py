@@ -125,7 +125,7 @@ class HeldRows:
         as_bytes = records.view(np.uint8).reshape(len(records), records.itemsize)
 
         def take(rows: Array, good: Array) -> Block:
-            own = as_bytes.take(rows, axis=0).view(records.dtype)[:, 0] if len(records) else records
+            own: Any = len(records) and as_bytes.take(rows, axis=0).view(records.dtype)[:, 0]
             leaves = [
                 np.ascontiguousarray(own[str(at)]) if each is None else _columns_of(each.take(good))
                 for at, each in enumerate(columns)

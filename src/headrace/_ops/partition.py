@@ -67,7 +67,7 @@ def _readers(last: Node) -> list[Any]:
 
 def evened(lanes: Sequence[Node], partitions: Sequence[Sequence[Partition]]) -> tuple[Node, ...]:
     """Where compressed files are too few to divide evenly, lanes that are read in order share
-    their rows as they run. `global_shuffle` counts its rows before that, so it gets a plan for it."""
+    their rows as they run. `global_shuffle` counts its rows before that, so it needs a plan."""
     count = len(lanes)
     shuffled = [
         {stage for node in walk(lane) if isinstance(node, GlobalShuffle) for stage in walk(node)}
@@ -84,7 +84,7 @@ def evened(lanes: Sequence[Node], partitions: Sequence[Sequence[Partition]]) -> 
         return Shard(files, sharing, part.index % sharing, origin=part.origin)
 
     return tuple(
-        replaced(lane, {part: shared(part) for part in below.intersection(own)})
+        replaced(lane, {part: shared(part) for part in own if part in below})
         for lane, below, own in zip(lanes, shuffled, partitions, strict=True)
     )
 

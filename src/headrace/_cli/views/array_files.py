@@ -31,7 +31,9 @@ class _ArrayFileView(View):
 
     def arguments(self) -> dict[str, Any]:
         given = super().arguments()
-        return given | {"columns": list(map(str, given["columns"]))} if "columns" in given else given
+        return (
+            given | {"columns": list(map(str, given["columns"]))} if "columns" in given else given
+        )
 
     @cached_property
     def _row(self) -> Any:

@@ -7,13 +7,13 @@ partitions as it does lines.
 from __future__ import annotations
 
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
-from itertools import count, pairwise
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from headrace._core.arrays import Array
-from headrace._core.blocks import Failure, Item, around, from_columns
+from headrace._core.blocks import Item, around, from_columns
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._formats.arrays.stored import Lost, StoredArray, Streamed
 from headrace._formats.arrays.values import Problems, column_of, spec_for

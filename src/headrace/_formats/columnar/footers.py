@@ -215,7 +215,9 @@ def _compatible(one: Any, other: Any, widens: bool) -> bool:
         return True
     if pa.types.is_struct(one) and pa.types.is_struct(other):
         theirs = {field.name: field.type for field in other}
-        return all(_compatible(field.type, theirs.get(field.name, pa.null()), widens) for field in one)
+        return all(
+            _compatible(field.type, theirs.get(field.name, pa.null()), widens) for field in one
+        )
     if arrow_types.is_list(one) and arrow_types.is_list(other):
         sizes = {getattr(kind, "list_size", None) for kind in (one, other)} - {None}
         items = _compatible(one.field(0).type, other.field(0).type, widens)

@@ -17,8 +17,8 @@ from headrace._ops.parallel import run_in_parallel, threads_for
 from headrace._plan import checks
 from headrace._plan.protocol import ALL, Chunks, LazyPosition, Position
 from headrace._plan.run import Run
-from headrace._storage.errors import noticing_changes
 from headrace._plan.state import changed_file, differs
+from headrace._storage.errors import noticing_changes
 from headrace._storage.urls import Url
 
 if TYPE_CHECKING:

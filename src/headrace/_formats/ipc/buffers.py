@@ -40,8 +40,7 @@ class LocalBuffers:
     def __init__(self, files: Sequence[File], index: Index) -> None:
         self._files, self._index, self._reader = files, index, kernel.Files()
         for file, base in zip(files, bases_of(files), strict=False):
-            path, *version = file.version()
-            self._reader.add(path, base, *version)
+            self._reader.add(file.version(), base)
 
     def sizes(self, buffers: Array) -> Array:
         return self._index.stored.take(buffers)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -45,7 +46,7 @@ class ArrowFile:
         names, places = schema.arrow.names, splits_of([each.nodes for each in layouts]).tolist()
         self.columns = dict(zip(names, zip(layouts, places, strict=False), strict=True))
         """The layout of each, and its first node within a batch."""
-        self.unreadable = {
+        self.unreadable: Mapping[str, str] = {
             name: f"column {name!r} has the type {part.type}, which is not supported"
             for name, layout in zip(names, layouts, strict=True)
             for part in layout.walk(values=True)
@@ -83,7 +84,8 @@ class ArrowFile:
     def _buffers(self, group: int, columns: Sequence[str], fetch: bool) -> Buffers:
         if self.is_plain:
             return self._local
-        index, path, read = self.index, self.file.path, self.file.read_exactly
+        index, path = self.index, self.file.path
+        read: Callable[[int, int], Any] = self.file.read_exactly
         if fetch and isinstance(path, Url):
             buffers = [
                 at

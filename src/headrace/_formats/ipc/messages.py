@@ -96,7 +96,9 @@ def _message(read: Read, at: int, size: int) -> _Message | None:
         raise _cut(size, "without the mark that ends a stream")
     if not (length := struct.unpack_from("<i", prefix, start - at - 4)[0]):
         if start < size:
-            raise Damage(f"byte {start}: more follows the end of the stream. Give each its own file")
+            raise Damage(
+                f"byte {start}: more follows the end of the stream. Give each its own file"
+            )
         return None
     if (body := start + length) > size:
         raise _cut(size, f"within the header at byte {at}")
@@ -110,7 +112,7 @@ def _message(read: Read, at: int, size: int) -> _Message | None:
 def _schema(open: Any, data: bytes, holder: Table, field: int) -> Schema:
     try:
         arrow = open(pa.py_buffer(data)).schema
-        str(arrow.types), arrow.names  # noqa: B018 (Names are decoded when they are asked for.)
+        str(arrow.types), arrow.names
     except Exception as error:  # Another library's extension type may raise anything.
         raise Damage(f"its schema cannot be read: {error}") from None
     stored, version = holder.required(field), holder.number(0, "<h") + 1
@@ -184,7 +186,9 @@ def _batch(message: _Message) -> Batch:
         raise Damage(f"byte {message.body}: the header before this is not that of a batch")
     lists = header.packed(1, 16), header.packed(2, 16), header.packed(4, 8)
     place = message.body, message.stop - message.body
-    return Batch(*place, header.number(0, "<q"), *lists, _codec(table, header), dictionary, is_delta)
+    return Batch(
+        *place, header.number(0, "<q"), *lists, _codec(table, header), dictionary, is_delta
+    )
 
 
 def _codec(message: Table, header: Table) -> int:
