@@ -55,7 +55,7 @@ def total(dataset):
     return sum(int(x_of(batch).sum()) for batch in dataset.batch(512))
 
 
-@pytest.mark.parametrize("kind", KINDS.keys() - {"deflated"})
+@pytest.mark.parametrize("kind", sorted(KINDS.keys() - {"deflated"}))
 @pytest.mark.parametrize("shuffled", [False, True])
 @pytest.mark.parametrize("kept", [0, -1])
 def test_a_file_that_shrinks_during_a_pass_is_a_format_error(kind, shuffled, kept):
