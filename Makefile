@@ -23,6 +23,7 @@ NO_FRAMEWORKS := $(addprefix --ignore=tests/,bridges docs examples records_tenso
 
 BIN := .venv/bin
 SERVERS := .venv/servers
+TOKENIZERS := .venv/tokenizers-1
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 # Packages are installed uncompiled, and without a cache each process compiles a framework again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -39,13 +40,13 @@ INSTALLED := .venv/installed-werror-$(WERROR)-with
 demo: $(INSTALLED)-all
 	@$(BIN)/python examples/demo.py $${DATA:+"$$DATA"}
 
-test: $(INSTALLED)-dev
+test: $(INSTALLED)-dev $(TOKENIZERS)
 	$(BIN)/python $(PYTEST) -m "not slow" $(ARGS)
 
-test-all: $(INSTALLED)-dev $(SERVERS)/bin/weed
+test-all: $(INSTALLED)-dev $(TOKENIZERS) $(SERVERS)/bin/weed
 	PATH="$$PATH:$(CURDIR)/$(SERVERS)/bin" $(BIN)/python $(PYTEST) $(ARGS)
 
-bench: $(INSTALLED)-peers
+bench: $(INSTALLED)-peers $(TOKENIZERS)
 	@$(BIN)/python -m benchmarks $(ARGS)
 
 petastorm: $(INSTALLED)-all
@@ -103,6 +104,10 @@ clean:
 # nginx and an S3 server. Where they cannot be had, their tests skip and say so.
 $(SERVERS)/bin/weed: | .venv/build-tools
 	-micromamba create -qy -p "$(CURDIR)/$(SERVERS)" --override-channels -c conda-forge nginx seaweedfs
+
+# transformers installs an earlier version, and both are tested.
+$(TOKENIZERS): | .venv/build-tools
+	@$(PIP_INSTALL) --no-deps --target $@ 'tokenizers>=1,<2'
 
 $(BIN)/uv: | .venv/build-tools
 	@$(PIP_INSTALL) uv

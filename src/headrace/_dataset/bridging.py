@@ -56,6 +56,7 @@ class Bridging(Handle):
         device: Any = None,
         collate_fn: Callable[[Any], Any] | None = None,
         check_files: bool = True,
+        strict: bool = True,
     ) -> Any:
         """A `DataLoader` of this rank's slice of each batch, as `for_rank` gives it.
 
@@ -64,11 +65,21 @@ class Bridging(Handle):
         loads at any world size and worker count. `collate_fn` gets the slice, as tensors.
         `pin_memory` and `device` move the next batch while this one is in use.
         `check_files=False` resumes on files whose size or time differs, such as a copy.
+        `strict=False` resumes after a change to a mixture or to a size after it.
         """
         from headrace.bridges._torch import to_dataloader
 
         return to_dataloader(
-            self, rank, world_size, pad, num_workers, pin_memory, device, collate_fn, check_files
+            self,
+            rank,
+            world_size,
+            pad,
+            num_workers,
+            pin_memory,
+            device,
+            collate_fn,
+            check_files,
+            strict,
         )
 
     def to_jax(self, sharding: Any = None) -> Any:

@@ -50,7 +50,7 @@ class Batching(Stage):
     A failure is passed on at once and the rows before it stay in their group, so none is lost.
     """
 
-    batch_size: int = arg(checks.positive)
+    batch_size: int = arg(checks.positive, changeable=True)
     drop_remainder: bool = arg(checks.flag, False)
 
     def sizes(self) -> Sequence[int]:

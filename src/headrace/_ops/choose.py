@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import cached_property, reduce
 from itertools import compress
@@ -70,25 +70,32 @@ class Merging(Node):
             runs = (run_of_input(self, n, run) for n in range(len(starts)))
             each = zip(self.datasets, runs, starts, strict=True)
             inputs = [stack.enter_context(Cursor(*arguments)) for arguments in each]
-            yield from _Merger(self, choices, inputs, ended).chunks(demand)
+            yield from Merger(self, choices, inputs, ended, Agreement(self)).chunks(demand)
 
 
-class _Merger:
+class Merger:
     def __init__(
-        self, node: Merging, choices: Cursor, inputs: list[Cursor], ended: list[int]
+        self,
+        node: Merging,
+        choices: Cursor,
+        inputs: list[Cursor],
+        ended: list[int],
+        agreement: Agreement | None,
     ) -> None:
         self._node, self._choices, self._inputs, self._ended = node, choices, inputs, tuple(ended)
-        self._agreement = Agreement(node)
+        self._agreement = agreement
         self._positions = [source.position() for source in inputs]
         """Kept up to date, so that a chunk costs little for the inputs that have no row in it."""
 
-    def chunks(self, demand: Demand) -> Chunks:
+    def chunks(self, demand: Demand, room: Callable[[], int] = lambda: _MOST_PICKS) -> Chunks:
+        """`room` tells how many rows may come next, which is 0 to end it."""
         choices, inputs, ahead = self._choices, self._inputs, 1
         while len(self._ended) < len(inputs) and (count := choices.ready(demand.want)):
             if choices.failed:
                 yield choices.take(1)[0], self._here()
                 continue
-            count = min(count, max(demand.want, ahead), demand.most, _MOST_PICKS)
+            if not (count := min(count, max(demand.want, ahead), demand.most, room())):
+                return
             picks = self._node.picks(choices.peek(count), self._ended)
             # A pick of an input that has ended is used up, and gives no row.
             places = (
@@ -141,7 +148,8 @@ class _Merger:
         for pick in np.flatnonzero(counts).tolist():
             moving[pick] = self._inputs[pick].positions()
             if isinstance(item := self._take(pick, int(counts[pick])), Block):
-                self._agreement.check(pick, item)
+                if self._agreement:
+                    self._agreement.check(pick, item)
                 blocks.append(item)
         block = joined(blocks)
         if len(blocks) > 1:

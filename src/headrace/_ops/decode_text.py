@@ -12,9 +12,10 @@ from headrace._core import nests, specs
 from headrace._core.arrays import objects
 from headrace._core.blocks import Block, Columns, Rows
 from headrace._core.composite import Composite
-from headrace._core.errors import ArgumentError, SpecError
+from headrace._core.errors import ArgumentError
 from headrace._core.values import Optional
 from headrace._ops.elementwise import Elementwise
+from headrace._ops.fields import key_in
 from headrace._plan import checks
 from headrace._plan.fields import arg
 from headrace._plan.handle import Handle, wrap
@@ -57,15 +58,7 @@ class DecodeText(Elementwise):
             raise
 
     def _chosen(self, nest: Any) -> set[Any]:
-        keys = list(nests.keys_of(nest))
-        named = dict(zip(getattr(nest, "_fields", ()), keys, strict=False))
-        if isinstance(nest, tuple):
-            named |= {key - len(keys): key for key in keys}
-        for field in self.fields or ():
-            if named.get(field, field) not in keys:
-                has = list(getattr(nest, "_fields", keys)) or "no fields"
-                raise SpecError(f"fields names {field!r}, but the elements have {has}")
-        return {named.get(field, field) for field in self.fields or ()}
+        return {key_in(nest, field) for field in self.fields or ()}
 
     def _element(self, nest: Any) -> Any:
         if self.fields is None:

@@ -62,9 +62,12 @@ class Elementwise(SameOrder):
                 if isinstance(chunk[0], Failure):
                     yield chunk
                 else:
-                    yield from placed(self.annotate_errors(self._transformed(chunk[0])), chunk[1])
+                    yield from placed(self.transformed(chunk[0]), chunk[1])
 
-    def _transformed(self, block: Block) -> Iterator[Item]:
+    def transformed(self, block: Block) -> Iterator[Item]:
+        return self.annotate_errors(self._halved(block))
+
+    def _halved(self, block: Block) -> Iterator[Item]:
         for rows, made in halving(lambda part: self.transform(part.owned()), block):
             if wrong := _lengths(made) - {rows}:
                 raise SpecError(f"transform was given {rows} rows, and gave {wrong.pop()}")

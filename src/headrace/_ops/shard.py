@@ -132,11 +132,16 @@ class Shard(Renumbering):
         )
 
 
+def share_of(source: Node, share: Share, reader: Node) -> Node | None:
+    part = source.partition(share)
+    if part is None and not reordering(source):
+        return Shard(source, share.total, share.number, origin=reader.origin)
+    return part
+
+
 def partitioned(stage: Stage, share: Share, **changes: Any) -> Node | None:
     """`stage` over a share of its input."""
-    part = stage.source.partition(share)
-    if part is None and not reordering(stage.source):
-        part = Shard(stage.source, share.total, share.number, origin=stage.origin)
+    part = share_of(stage.source, share, stage)
     return part and stage.altered(source=part, **changes)
 
 

@@ -35,7 +35,7 @@ from headrace._plan.traits import Traits
 class Take(Renumbering):
     """A failure is not counted, here or in `skip`, unless it is a step that other ranks take."""
 
-    count: int = arg(checks.whole)
+    count: int = arg(checks.whole, changeable=True)
 
     def kept(self) -> range:
         return range(ALL if self.count < 0 else min(self.count, ALL - 1))

@@ -65,6 +65,15 @@ def text(name: str, value: Any) -> str:
     return value
 
 
+def one_of(*choices: str) -> Check[str]:
+    def check(name: str, value: Any) -> str:
+        if not isinstance(value, str) or value not in choices:
+            raise ArgumentError(f"{name} must be one of {list(choices)}, not {value!r}")
+        return value
+
+    return check
+
+
 def function(name: str, value: Any) -> Callable[..., Any]:
     if not callable(value):
         raise ArgumentTypeError(f"{name} must be a function, not {type(value).__name__}")

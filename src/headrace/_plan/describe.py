@@ -34,6 +34,12 @@ def describe(node: Node, exact: bool) -> str:
     return str(node.memo[key])
 
 
+def unchangeable(node: Node) -> str:
+    """The exact description, without what `strict=False` lets differ."""
+    free = tuple(f"{each.name}=" for each in fields(node) if each.metadata.get("changeable"))
+    return f"{node.kind}{[text for text in _arguments(node, True) if not text.startswith(free)]}"
+
+
 def as_float32(node: Node) -> str:
     """The description in older states, for which large Python floats became float32."""
 

@@ -31,9 +31,10 @@ _FRAMES_A_STAGE = 16
 _OTHER_FRAMES = 1000
 
 
-def arg(check: checks.Check[T], default: Any = MISSING, *, tuning: bool = False) -> T:
-    """A field that is checked when the node is made. A `tuning` one cannot change the output."""
-    made: T = field(default=default, metadata={"check": check, "tuning": tuning})
+def arg(check: checks.Check[T], default: Any = MISSING, **metadata: bool) -> T:
+    """A field that is checked when the node is made. A `tuning` one cannot change the output. A
+    `changeable` one may differ from a state's, as `changes.py` says."""
+    made: T = field(default=default, metadata={"check": check, **metadata})
     return made
 
 

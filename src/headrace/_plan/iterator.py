@@ -17,6 +17,7 @@ from headrace._core.errors import ArgumentTypeError, StateError, StoreError
 from headrace._core.pool import pool, this_thread
 from headrace._core.values import Optional
 from headrace._plan import state as states
+from headrace._plan.adapting import adapted
 from headrace._plan.checksums import checksums_in, with_checksums
 from headrace._plan.cursor import Cursor, fixed
 from headrace._plan.epochs import resumed_run
@@ -218,13 +219,20 @@ class DatasetIterator:
         state = states.dump(self._node, self._run, self._files, after(taken))
         return with_checksums(state, self._node, self._stop)
 
-    def load_state_dict(self, state: States, *, check_files: bool = True) -> None:
+    def load_state_dict(
+        self, state: States, *, check_files: bool = True, strict: bool = True
+    ) -> None:
         """Continues from `state`. The dataset's later iterators give the epochs after that one.
 
         After `for_rank`, it may be a list of the ranks' states.
         `check_files=False` accepts files whose size or time differs, such as a copy, and a
-        generator that gives other values.
+        generator that gives other values. `strict=False` accepts other arguments of `mix`, and
+        other sizes of `pack`, and of `take` and `batch` after one of those.
         """
+        if not strict:
+            several = isinstance(state, list | tuple)
+            changed = adapted(self._node, list(state) if several else [state], check_files)
+            state = changed if several else changed[0]
         seeds, position, reads = states.load(self._node, state, check_files)
         seen = checksums_in(state, self._node) if check_files else {}
         self._leave_parent()

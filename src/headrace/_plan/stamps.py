@@ -6,11 +6,12 @@ import json
 import os
 import time
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
 from headrace._plan import details
+from headrace._plan.changes import parts_of
 from headrace._plan.node import Node
 from headrace._plan.walks import stored_stages
 from headrace._storage.files import stamps_of
@@ -43,6 +44,8 @@ class Files(NamedTuple):
     """The same as the first release gave it, which knew no versions on the Hugging Face Hub."""
     listed: dict[str, str]
     """Those that sources in memory name."""
+    parts: dict[str, str | None]
+    """A digest of the data of each part in `changes.py`, if all of that is known."""
     paths: frozenset[str]
     unlisted: list[int]
     """The stages that are left out, since their store was down before they were first read."""
@@ -67,19 +70,28 @@ def files_so_far(last: Node, since: float) -> Files:
     urls = [path for path in paths if isinstance(path, Url)]
     with optional_requests():
         refresh_metadata([url for url in urls if not url.seen or url.seen.time < since])
-    return _files(last, paths, sorted(set(range(len(stages))) - set(found)), None)
+    return _files(
+        last,
+        {stages[at]: found[at] for at in found},
+        sorted(set(range(len(stages))) - set(found)),
+        None,
+    )
 
 
 def files_now(last: Node, unlisted: Collection[int], unseen: int) -> Files:
     """To compare with a state, and so without what that lacks."""
     stages = (node for number, node in enumerate(stored_stages(last)) if number not in unlisted)
-    paths = [parse_path(path) for node in stages for path in node.files(in_state=True)]
-    refresh_metadata([path for path in dict.fromkeys(paths) if isinstance(path, Url)])
-    return _files(last, paths, list(unlisted), unseen)
+    found = {node: list(map(parse_path, node.files(in_state=True))) for node in stages}
+    paths = dict.fromkeys(chain.from_iterable(found.values()))
+    refresh_metadata([path for path in paths if isinstance(path, Url)])
+    return _files(last, found, list(unlisted), unseen)
 
 
-def _files(last: Node, paths: list[str], unlisted: list[int], unseen: int | None) -> Files:
-    paths, listed = list(dict.fromkeys(paths)), list(dict.fromkeys(details.listed_paths(last)))
+def _files(
+    last: Node, found: Mapping[Node, Sequence[str]], unlisted: list[int], unseen: int | None
+) -> Files:
+    paths = list(dict.fromkeys(chain.from_iterable(found.values())))
+    listed = list(dict.fromkeys(details.listed_paths(last)))
     urls = [path for path in paths if isinstance(path, Url)]
     local = [path for path in paths if not isinstance(path, Url)]
     if unseen is None:
@@ -92,10 +104,23 @@ def _files(last: Node, paths: list[str], unlisted: list[int], unseen: int | None
         if metadata and url.scheme == "hf":
             earlier[url] = describe_stamp((metadata.size, "unknown"))
     read = _described(paths, stamps)
+    in_memory = dict(zip(listed, map(describe_stamp, stamps_of(listed)), strict=True))
+
+    def digest(stages: list[Node]) -> str | None:
+        sources = (node for node in stages if not node.inputs)
+        own = [(path, in_memory[path]) for node in sources for path in details.listed_paths(node)]
+        for node in stages:
+            if node not in found or not all(path in stamps for path in found[node]):
+                return None
+            own += ((str(path), stamps[path]) for path in found[node])
+            own += [("", identity())] if (identity := node.traits().identity) else []
+        return checksum(own)
+
     return Files(
         read,
         _described(paths, stamps | earlier) if earlier else read,
-        _described(listed, dict(zip(listed, map(describe_stamp, stamps_of(listed)), strict=True))),
+        _described(listed, in_memory),
+        {name: digest(stages) for name, stages in parts_of(last).items()},
         frozenset(map(str, [*paths, *listed])),
         unlisted,
         unseen,

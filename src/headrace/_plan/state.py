@@ -12,6 +12,7 @@ from typing import Any
 
 from headrace._core.errors import StateError
 from headrace._plan import details, ranks
+from headrace._plan.changes import allows_changes, outlines_of
 from headrace._plan.cursor import unrepeatable
 from headrace._plan.describe import as_float32, describe
 from headrace._plan.fields import per_node
@@ -100,6 +101,7 @@ def dump(last: Node, run: Run, files: Files, position: Position) -> dict[str, An
         "stages": later,
         "arguments": arguments if any(arguments) else None,
         "sources": sources,
+        "parts": {name: [*own, files.parts[name]] for name, own in outlines_of(last).items()},
         "listed": files.listed,
         "unlisted": files.unlisted,
         "unseen": files.unseen,
@@ -136,11 +138,11 @@ def load(last: Node, state: Any, check_files: bool) -> tuple[Seeds, Position, di
             "a list is not a state. Only a dataset with for_rank takes the states of all ranks, "
             "so in one process add for_rank(0, 1)"
         )
-    given = [_intact(each) for each in (state if several else [state])]
+    given = [intact(each) for each in (state if several else [state])]
     require_resumable(last)
     # Many ranks' states have one plan, which takes long to describe where it has many lanes.
     for each in {checksum([s.get(key) for key in _OF_PLAN]): s for s in given}.values():
-        _same_plan(last, each, check_files)
+        require_same_plan(last, each, check_files)
     try:
         state = ranks.joined(last, given)
     except (TypeError, LookupError, AttributeError) as error:
@@ -162,6 +164,8 @@ def _same_stages(last: Node, plan: list[Any], later: str) -> None:
         raise StateError(
             f"the state is from another plan. Its stage {at + 1} is {then or 'absent'}, "
             f"and this dataset's is {stages[at] if now else 'absent'}"
+            + ". To change a mixture or a size, pass strict=False"
+            * allows_changes(last)
         )
     size = details.group_size(int(count[0])) if later else len(stages)
     at += details.first_difference(later, stages[at:], size)
@@ -195,7 +199,7 @@ def _same_sources(last: Node, sources: list[str]) -> None:
             )
 
 
-def _same_plan(last: Node, state: dict[str, Any], check_files: bool) -> None:
+def require_same_plan(last: Node, state: dict[str, Any], check_files: bool) -> None:
     more = state.get("details", {})
     _same_stages(last, state["plan"], more.get("stages", ""))
     if state["python"] == python_version():  # Each version compiles differently.
@@ -218,7 +222,7 @@ def _same_plan(last: Node, state: dict[str, Any], check_files: bool) -> None:
         _same_files(more.get("read", {}), current_digests(more.get("read", {})))
 
 
-def _intact(state: Any) -> dict[str, Any]:
+def intact(state: Any) -> dict[str, Any]:
     if not isinstance(state, Mapping) or state.get("format") != _FORMAT:
         raise StateError("this is not a state that a headrace iterator's state_dict() gave")
     if state.get("version") != _VERSION:
@@ -241,7 +245,7 @@ def _laid_out(state: dict[str, Any]) -> bool:
     if not isinstance(more := state.get("details", {}), dict):
         return False
     empty = {"stages": "", "arguments": [], "listed": {}, "unlisted": [], "unseen": 0, "read": {}}
-    empty["sources"] = []
+    empty |= {"sources": [], "parts": {}}
     if not all(isinstance(more.get(key, value), type(value)) for key, value in empty.items()):
         return False
     if not all(isinstance(each, dict) for each in more.get("arguments", ())):

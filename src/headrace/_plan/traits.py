@@ -64,6 +64,12 @@ class Traits(NamedTuple):
     by_position: bool = False
     """It cuts that part by position, so all parts must draw alike before it."""
 
+    # What `strict=False` may change.
+    allows_changes: bool = False
+    """Its own `changeable` fields, and those of later stages."""
+    names: tuple[str, ...] = ()
+    """Those of its inputs, which may come and go."""
+
     # What a source has.
     reads_files: bool = False
     reads_groups: bool = False

@@ -25,6 +25,7 @@ from headrace._ops.ranks.rows import Counted, Streamed, obstacle, rows_before
 from headrace._ops.ranks.slicing import DropShort, RankInfo, Sliced
 from headrace._ops.take import Repeat, Skip, Take
 from headrace._plan import checks
+from headrace._plan.changes import allows_changes, counted_in_batches
 from headrace._plan.cursor import Cursor, passed_on
 from headrace._plan.fields import arg
 from headrace._plan.indices import EVERY, Strides
@@ -186,12 +187,17 @@ class ForRank(Ranked):
         rows = rows_before(base)
         total = rows.cardinality()
         counted = total == INFINITE or (total != UNKNOWN and not obstacle(rows))
-        slices = (Counted if counted else Streamed)(rows, base, rank_info, marks)
+        # The position of `Counted` has a count of rows, which depends on the batch size.
+        slices = (Counted if counted and not allows_changes(rows) else Streamed)(
+            rows, base, rank_info, marks
+        )
         return self._counted(self.stand_in(slices), marks)
 
     def _from_batches(self, rank_info: RankInfo) -> Node:
         base, marks = self._layers[0], self._may_drop()
-        slices = Sliced(base, rank_info, batch_sizes(base), _short(base) * marks)
+        slices = Sliced(
+            counted_in_batches(base), rank_info, batch_sizes(base), _short(base) * marks
+        )
         return self._counted(self.stand_in(slices), marks)
 
     def _counted(self, node: Node, marks: bool) -> Node:

@@ -21,6 +21,7 @@ from headrace._ops.nested import Nesting
 from headrace._ops.partition import Partition, evened, shares_files
 from headrace._ops.prefetch import Prefetch
 from headrace._ops.ranks.slicing import ALONE, DROPPED, RankInfo
+from headrace._plan.changes import counted_in_batches
 from headrace._plan.cursor import Cursor
 from headrace._plan.fields import link
 from headrace._plan.indices import EVERY, Strides
@@ -260,7 +261,7 @@ class _LanePass:
 
     def _opened(self, lane: int, strides: Strides) -> Cursor:
         at = self._marks[lane]() if lane in self._marks else None
-        node = select(self._lanes[lane], replace(strides, tally=self._tally))
+        node = select(counted_in_batches(self._lanes[lane]), replace(strides, tally=self._tally))
         return self._stack.enter_context(Cursor(node, self._run_of(lane), at))
 
     def _side_by_side(self, strides: Strides, end: int) -> Generator[Chunk, None, bool]:

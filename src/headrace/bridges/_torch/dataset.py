@@ -94,10 +94,12 @@ class TorchIterator:
     def state_dict(self) -> dict[str, Any]:
         return self._elements.state_dict()
 
-    def load_state_dict(self, state: States, *, check_files: bool = True) -> None:
+    def load_state_dict(
+        self, state: States, *, check_files: bool = True, strict: bool = True
+    ) -> None:
         with lightning.postponing(self._refusals):
             try:
-                self._elements.load_state_dict(state, check_files=check_files)
+                self._elements.load_state_dict(state, check_files=check_files, strict=strict)
             except StateError as error:
                 if job()[1] > 1:
                     error.add_note("A state of to_dataloader() holds the positions of all ranks.")
@@ -211,13 +213,13 @@ class TorchDataset(WorkerDataset):
         else:
             self._epochs.advance_to(epoch, unfix=True)
 
-    def resume(self, state: States, *, check_files: bool = True) -> None:
+    def resume(self, state: States, *, check_files: bool = True, strict: bool = True) -> None:
         """After `for_rank`: makes the next pass go on from `state`, with any number of workers.
 
         It is the `state_dict()` of a `StatefulDataLoader` or of `iter(self)`, from a world of any
         size, or a list with that of each rank.
         """
-        seeds, position = resumed(self._node, state, check_files)
+        seeds, position = resumed(self._node, state, check_files, strict)
         self._epochs.note(resumed=(seeds, [position, check_files]))
 
     def _forget_epoch(self) -> None:

@@ -14,6 +14,7 @@ from headrace._core import nests
 from headrace._core.errors import ArgumentError, ArgumentTypeError, StateError
 from headrace._plan import checks, ranks
 from headrace._plan import state as states
+from headrace._plan.adapting import adapted
 from headrace._plan.cursor import unrepeatable
 from headrace._plan.epochs import named_run, next_run, shared_random_states
 from headrace._plan.handle import Handle, wrap
@@ -51,6 +52,7 @@ class _Batches(IterableDataset):  # type: ignore[misc]
     pad: bool
     device: Any
     check_files: bool
+    strict: bool
     trials: Epochs = field(default_factory=lambda: Epochs([]))
     """Where the workers note that they give the same rows."""
     _shares: dict[object, _Share] = field(default_factory=dict)
@@ -239,7 +241,9 @@ class Loader(DataLoader):  # type: ignore[misc]
             at = replace(at, states=[states.of_all(own)]) if whole else at
         return {"format": FORMAT, "version": _VERSION, **vars(at)}
 
-    def load_state_dict(self, state: Any, *, check_files: bool | None = None) -> None:
+    def load_state_dict(
+        self, state: Any, *, check_files: bool | None = None, strict: bool | None = None
+    ) -> None:
         """Makes the next pass go on from `state`, at any world size and worker count.
 
         Ranks that share no process group, and have lanes, need the list of all their states.
@@ -252,6 +256,12 @@ class Loader(DataLoader):  # type: ignore[misc]
         if check_files is not None:
             self.dataset.check_files = checks.flag("check_files", check_files)
         given = list({checksum(s): s for at in [first, *others] for s in at.states}.values())
+        if given and not (self.dataset.strict if strict is None else strict):
+            own, node = self._own(given), self._unread(first.epoch)._node
+            changed = dict(
+                zip(map(id, own), adapted(node, own, self.dataset.check_files), strict=True)
+            )
+            given = [changed.get(id(each), each) for each in given]
         if given:
             # It checks the plan and the files, and gives the random stages their seeds.
             checked = self._unread(first.epoch)
@@ -313,6 +323,7 @@ def to_dataloader(
     device: Any,
     collate_fn: Callable[[Any], Any] | None,
     check_files: bool,
+    strict: bool,
 ) -> Loader:
     place = None
     if rank is not None or world_size is not None:
@@ -324,7 +335,9 @@ def to_dataloader(
                 f"these batches are those of rank {own[0]} of {own[1]} already. Leave out for_rank"
             )
     pad, check_files = checks.flag("pad", pad), checks.flag("check_files", check_files)
-    batches = _Batches(dataset._node, place, pad, device, check_files)
+    batches = _Batches(
+        dataset._node, place, pad, device, check_files, checks.flag("strict", strict)
+    )
     if place or splitting.job()[1] > 1:
         batches.share(None)  # Its refusals then point to this call.
     return Loader(

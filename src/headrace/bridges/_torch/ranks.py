@@ -8,6 +8,7 @@ from typing import Any
 
 from headrace._core.errors import ArgumentError, StateError
 from headrace._plan import state as states
+from headrace._plan.adapting import adapted
 from headrace._plan.cursor import Cursor
 from headrace._plan.indices import EVERY, Strides
 from headrace._plan.iterator import States
@@ -46,7 +47,9 @@ class RankWorker(Stage):
                 done += len(chunk[0])
 
 
-def resumed(node: Node, given: States, check_files: bool) -> tuple[Seeds, Position]:
+def resumed(
+    node: Node, given: States, check_files: bool, strict: bool = True
+) -> tuple[Seeds, Position]:
     """The start of a new loader's pass."""
     if not ranked(node):
         raise ArgumentError(
@@ -54,7 +57,9 @@ def resumed(node: Node, given: States, check_files: bool) -> tuple[Seeds, Positi
             "Otherwise use the load_state_dict of a StatefulDataLoader"
         )
     listed = list(map(_latest, given if isinstance(given, list | tuple) else [given]))
-    seeds, position, _ = states.load(RankWorker(node, 1, 0), listed, check_files)
+    worker = RankWorker(node, 1, 0)
+    listed = listed if strict else adapted(worker, listed, check_files)
+    seeds, position, _ = states.load(worker, listed, check_files)
     if position:
         position["first"] = position["step"]
     return [list(draw) for draw in seeds.values()], position

@@ -46,6 +46,7 @@ class Batches:
             given, place = data.dataset, data.dataset.place or place
             options = {name: getattr(data, name) or value for name, value in options.items()}
             options |= {"device": given.device, "check_files": given.check_files}
+            options["strict"] = given.strict
             self._collate = None if data.collate_fn is unchanged else data.collate_fn
             data = wrap(given.node)
         self.node = data._node

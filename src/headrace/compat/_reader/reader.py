@@ -128,9 +128,11 @@ class Reader(DatasetIterator):
         if not self.stopped:
             super().__init__(self._node, next_run(self._node), ALL)
 
-    def load_state_dict(self, state: States, *, check_files: bool = True) -> None:
+    def load_state_dict(
+        self, state: States, *, check_files: bool = True, strict: bool = True
+    ) -> None:
         """Continues from the `state_dict()` of a reader that was made with the same arguments."""
-        super().load_state_dict(state, check_files=check_files)
+        super().load_state_dict(state, check_files=check_files, strict=strict)
         self.last_row_consumed = self.stopped = False
 
     def stop(self) -> None:
