@@ -157,6 +157,10 @@ def texts(folder):
 
 SOURCES = {
     "range": lambda _: D.range(20, 1, -3),
+    "from_source": lambda _: D.from_source(list(range(11))).skip(1),
+    "bad rows within batches": lambda _: (
+        D.range(11).map(lambda n: 12 // int(n % 4)).batch(3).ignore_errors(within_batch=True)
+    ),
     "counter": lambda _: D.counter(3, 2).take(9),
     "random": lambda _: D.random(1).take(9),
     "from_tensors": lambda _: D.from_tensors({"a": [1, 2], "b": None}).repeat(3),

@@ -34,5 +34,5 @@ def assert_refused(dataset, message, kind=hr.FormatError):
 
 
 def groups_of(dataset):
-    groups = dataset._node._random_access().groups()
+    groups = dataset._node.every_record().groups()
     return groups and [part.tolist() for part in groups]

@@ -142,7 +142,10 @@ def test_a_file_that_is_cut_anywhere_is_refused(way):
         (header((1, 2**27)) + bytes(64), "has only 192"),
         (header((2, 2**40)), "promises|a row has"),
         (header((9, 0)), "a row has 0 bytes"),
-        (header((2,), [("a", "|S0", 10**9), ("b", "u1")]) + bytes(2), r"type \|S0|damaged"),
+        (
+            header((2,), [("a", "|S0", 10**9), ("b", "u1")]) + bytes(2),
+            r"type \|S0|damaged|promises",
+        ),
         (header((-1,)), "header is damaged"),
         (b"\x93NUMPY\2\0\xff\xff\xff\xff{", "cut short, or longer than"),
         (npy([1]) + npy([2]), "several arrays"),

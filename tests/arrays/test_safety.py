@@ -61,7 +61,7 @@ def total(dataset):
 def test_a_file_that_shrinks_during_a_pass_is_a_format_error(kind, shuffled, kept):
     write, read = KINDS[kind]
     write("a", numbers(2000, 8, dtype="i4"))
-    dataset = read("a").global_shuffle(seed=0) if shuffled else read("a")
+    dataset = read("a").global_shuffle(seed=0, buffer_bytes=999) if shuffled else read("a")
     with tuned(threads=1, block_bytes=256), iter(dataset) as rows:
         next(rows)
         os.truncate("a", kept % os.path.getsize("a"))
@@ -71,10 +71,11 @@ def test_a_file_that_shrinks_during_a_pass_is_a_format_error(kind, shuffled, kep
 
 
 FOREIGN_SIGNAL = """
-import faulthandler, os, numpy as np, headrace as hr
+import faulthandler, os, time, numpy as np, headrace as hr
 np.save("a", np.zeros((1 << 16, 8)))
 rows = iter(hr.NpyDataset("a.npy", num_parallel_reads=1).global_shuffle())
 next(rows)
+time.sleep(0.5)  # A gather that is under way has checked the handler already.
 faulthandler.enable()
 theirs = np.load("a.npy", mmap_mode="r")
 os.truncate("a.npy", 0)
@@ -169,7 +170,7 @@ def test_a_remote_group_takes_one_request(web, kind):
     assert sum(sizes) == x.nbytes
     web.log.clear()
     rows = np.arange(ends[0], ends[1], 3)
-    (block,) = dataset._node._random_access().read(rows, 1 << 20)
+    (block,) = dataset._node.every_record().read(rows, 1 << 20)
     np.testing.assert_array_equal(x_of(block.columns()), x[rows])
     assert len(web.log) == 1
     assert web.sent() <= 1.1 * sizes[1]

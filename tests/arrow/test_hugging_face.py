@@ -2,16 +2,13 @@ import json
 import os
 import shutil
 from pathlib import Path
-from unittest.mock import patch
 
+import datasets
 import numpy as np
 import pytest
 from arrow.test_types import assert_shuffles
 
 import headrace as hr
-
-with patch.dict(os.environ, HF_HUB_OFFLINE="1"):
-    datasets = pytest.importorskip("datasets")
 
 
 def made(start=0, stop=30):
@@ -99,4 +96,5 @@ def test_rows_that_a_file_of_indices_chooses_are_refused():
 
 def test_a_saved_dataset_with_no_rows():
     made(0, 0).save_to_disk("saved")
-    assert numbers("saved") == []
+    with pytest.raises(hr.MissingFileError, match="the dataset has no rows"):
+        numbers("saved")

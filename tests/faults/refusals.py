@@ -109,6 +109,11 @@ def npz_that_claims(size):
     return cell.getvalue()
 
 
+def wide_array():
+    np.lib.format.open_memmap("wide.npy", "w+", np.uint8, (1, 2**30 + 1))
+    return "wide.npy"
+
+
 def png_that_claims(side):
     field = hr.UnischemaField("x", np.uint8, (1, 1), codec := hr.CompressedImageCodec())
     cell = bytearray(codec.encode(field, np.zeros((1, 1), np.uint8)))
@@ -256,6 +261,10 @@ CASES = {
     ("A `.npy` header", "10,000 bytes"): (
         "longer than 10,000 bytes",
         lambda: decode(hr.NdarrayCodec(), b"\x93NUMPY\1\0\x10\x27" + b" " * 10_000),
+    ),
+    ("A row of an array file", "1 GiB"): (
+        "must have 1 to 1,073,741,824",
+        lambda: list(hr.NpyDataset(wide_array())),
     ),
     ("A stored `Unischema`", "16 MiB"): (
         "limit is 16,777,216",

@@ -79,7 +79,8 @@ def test_a_stream_gives_the_old_rows_and_then_names_the_file(reader, change):
         kind, message = until_error(elements, found)
     assert found == NUMBERS[: len(found)]
     if reader not in ("load", "cache"):
-        assert kind is hr.FileChangedError
+        assert issubclass(kind, hr.FileChangedError)
+        assert issubclass(kind, hr.FormatError)
     elif change in ("shrinks", "is overwritten"):
         assert kind is hr.FormatError
     else:  # These hold their file open, and have checksums.

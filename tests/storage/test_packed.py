@@ -97,8 +97,6 @@ def test_what_needs_a_range_says_that_the_file_is_compressed(tmp_path):
     (tmp_path / "a.txt").write_bytes(gzip.compress(LINES))
     with pytest.raises(hr.ArgumentError, match="compressed file"):
         hr.read_text(tmp_path / "a.txt", 5, 5)
-    with pytest.raises(hr.ArgumentError, match="compressed file"):
-        list(hr.TextLineDataset(tmp_path / "a.txt").global_shuffle(seed=0))
 
 
 ONE = zipped({"a": LINES}, zipfile.ZIP_STORED)

@@ -44,6 +44,8 @@ def make_files():
         Path(f"table/part={part}").mkdir(parents=True)
         rows = pa.table({"n": range(part * 15, part * 15 + 15)})
         pq.write_table(rows, f"table/part={part}/rows.parquet", row_group_size=4)
+    with pa.ipc.new_file("i.arrow", rows.schema) as file:
+        file.write_table(rows, 4)
     np.save("f.npy", np.arange(60, dtype=">u2"))
     np.savez_compressed("g.npz", x=np.arange(40).reshape(20, 2), y=np.arange(20))
     with h5py.File("h.h5", "w") as file:
@@ -145,6 +147,8 @@ def pipelines():
         "npy": hr.NpyDataset("f.npy"),
         "deflated npz": hr.NpyDataset("g.npz", columns=["y", "x"]),
         "shuffled tokens": hr.TokenDataset("f.npy", 4, stride=3).global_shuffle(seed=1),
+        "arrow": hr.ArrowDataset("i.arrow"),
+        "shuffled arrow": hr.ArrowDataset("i.arrow").global_shuffle(seed=2),
         "hdf5": hr.Hdf5Dataset("h.h5"),
         "parquet": hr.ParquetDataset("table", filters=[("n", "not in", {2, Decimal(5)})]),
         "parquet of a dataset of paths": hr.ParquetDataset(Dataset.list_files("table/*/*", seed=0)),
@@ -204,6 +208,7 @@ def pipelines():
         .for_rank(1, 2),
         "for_rank of own padding": n.map(vector).padded_batch(6).repeat(3).for_rank(1, 2),
         "ignore_errors within batches": n.map(not_fifths).batch(3).ignore_errors(within_batch=True),
+        "from_source": Dataset.from_source(list(range(30))).shuffle(9, seed=1),
         "from_lanes": Dataset.from_lanes(2, lambda at: n.partition(2, at).batch(2)),
         "for_rank of lanes": Dataset.from_lanes(
             4, lambda at: lines.partition(4, at).repeat().batch(2)

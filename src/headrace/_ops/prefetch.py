@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import atexit
 import math
+import sys
 import threading
 import weakref
+from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, nullcontext
 from functools import partial
 from queue import SimpleQueue
@@ -109,9 +111,11 @@ class Prefetcher:
         self._stop.append(True)
         self._used.put(None)
 
-    def close(self) -> None:
+    def close(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         """Waits for the thread until a moment after `stop`, so that many feeds wait only once.
         A thread inside a user's slow function ends after it."""
+        if finalizing():  # It has been stopped, and this module may be torn down.
+            return
         self.stop()
         patience = max(self._deadline - perf_counter(), 0)
         if self._life is pool.life and self._ended.acquire(timeout=patience):

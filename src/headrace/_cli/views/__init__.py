@@ -38,11 +38,11 @@ def view_for(
 # The first that recognises a path is chosen. Only those before classes can recognise a folder.
 VIEWS: list[type[View]] = [
     CarbonView,
-    ParquetView,
-    ArrowView,
     TokenView,
     NpyView,
+    ParquetView,
     Hdf5View,
+    ArrowView,
     ClassFoldersView,
     FixedLengthView,
     TFRecordView,
