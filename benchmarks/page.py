@@ -36,7 +36,7 @@ GROUPS = {
         "carbon",
         "carbon_sdk",
     ),
-    "Operators": ("slices", "lambdas", "operators", "ragged", "sources"),
+    "Operators": ("slices", "lambdas", "operators", "ragged", "sources", "tokens"),
     "Frameworks": ("bridges", "workers"),
     "Remote files": ("remote",),
     "Many machines": ("global_shuffle", "ranks", "ray_data", "lanes"),

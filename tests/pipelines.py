@@ -161,6 +161,12 @@ SOURCES = {
     "bad rows within batches": lambda _: (
         D.range(11).map(lambda n: 12 // int(n % 4)).batch(3).ignore_errors(within_batch=True)
     ),
+    "mix": lambda _: D.mix([D.range(3), D.range(10, 17).shuffle(3, seed=1)], [1, 2], stop="all"),
+    "tokenize and pack": lambda _: (
+        D.from_tensor_slices(["a", "", "bcdefgh", "ij"] * 2)
+        .tokenize(lambda texts: [list(text.encode()) for text in texts], eos=0)
+        .pack(3)
+    ),
     "counter": lambda _: D.counter(3, 2).take(9),
     "random": lambda _: D.random(1).take(9),
     "from_tensors": lambda _: D.from_tensors({"a": [1, 2], "b": None}).repeat(3),

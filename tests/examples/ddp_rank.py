@@ -1,4 +1,5 @@
-"""One rank of the DDP example, which prints a line of JSON for each batch that it learns from.
+"""One rank of the example that is named first, which prints a line of JSON for each batch that it
+learns from.
 
 After `HALT_AFTER` steps it waits to be killed.
 """
@@ -7,14 +8,15 @@ import ctypes
 import json
 import os
 import signal
+import sys
 from contextlib import suppress
+from importlib import import_module
 from itertools import count
 from pathlib import Path
 
-from examples import ddp
-
 PR_SET_PDEATHSIG = 1
-learn, steps = ddp.learn, count(1)
+example = import_module(f"examples.{sys.argv.pop(1)}")
+learn, steps = example.learn, count(1)
 
 
 def tell(**news):
@@ -23,11 +25,15 @@ def tell(**news):
 
 
 def watched_learn(model, optimizer, rows):
-    tell(rank=int(os.environ["RANK"]), rows=rows.tolist())
-    learn(model, optimizer, rows)
+    tell(
+        rank=int(os.environ["RANK"]),
+        rows=(rows["input_ids"] if isinstance(rows, dict) else rows).tolist(),
+    )
+    loss = learn(model, optimizer, rows)
     if next(steps) == int(os.environ["HALT_AFTER"]):
         tell(halted=os.getpid())
         signal.pause()
+    return loss
 
 
 def thread_names():
@@ -39,7 +45,7 @@ def thread_names():
 if __name__ == "__main__":
     # torchrun gives each rank a session of its own, so a rank would outlive it.
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    ddp.learn = watched_learn
-    ddp.main()
+    example.learn = watched_learn
+    example.main()
     # One of gloo's that is left can abort the interpreter as it exits, though only now and then.
     assert not [name for name in thread_names() if "gloo" in name]

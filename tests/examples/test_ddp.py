@@ -1,13 +1,8 @@
 """The DDP example under torchrun: killed on two ranks in its second epoch, and resumed on three."""
 
-import json
 import signal
-import socket
-import subprocess
 import sys
-from contextlib import contextmanager
 from pathlib import Path
-from threading import Timer
 from types import SimpleNamespace
 
 import numpy as np
@@ -20,52 +15,20 @@ ROOT = Path(__file__).parents[2]
 sys.path.append(str(ROOT))
 
 from examples import ddp  # noqa: E402
+from tests.examples.launching import heard, torchrun  # noqa: E402
 
 EPOCHS, STEPS_PER_EPOCH, SAVED, KILLED = 3, 50, 70, 77
 
 pytestmark = [needs_glibc, pytest.mark.slow]
 
 
-@contextmanager
-def torchrun(ranks, out, env):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
-    command += ["--master-addr=127.0.0.1", "--local-addr=127.0.0.1", f"--master-port={port}"]
-    command += ["-m", "tests.examples.ddp_rank", f"--out={out}", f"--epochs={EPOCHS}"]
-    with subprocess.Popen(command, cwd=ROOT, env=env, stdout=subprocess.PIPE, text=True) as job:
-        watchdog = Timer(240, job.kill)
-        watchdog.start()
-        try:
-            yield job
-        finally:
-            watchdog.cancel()
-            job.kill()
-
-
-def heard(job, ranks):
-    """What a job prints, until it ends or all its ranks wait to be killed."""
-    slices, halted, said = [[] for _ in range(ranks)], [], []
-    for line in job.stdout:
-        if not line.startswith("{"):
-            said.append(line.strip())
-        elif "halted" in (news := json.loads(line)):
-            halted.append(news["halted"])
-            if len(halted) == ranks:
-                break
-        else:
-            slices[news["rank"]].append(news["rows"])
-    # Ranks with unequal steps or unequal slices make no array.
-    batches = np.concatenate(np.array(slices, np.float32), axis=1) if any(slices) else None
-    return SimpleNamespace(batches=batches, halted=halted, said=said)
-
-
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     out = tmp_path_factory.mktemp("ddp")
     env = pinned_environment(out) | {"GLOO_SOCKET_IFNAME": "lo", "TMPDIR": str(out)}
+    arguments = ["ddp", f"--out={out}", f"--epochs={EPOCHS}"]
 
-    with torchrun(2, out, env | {"HALT_AFTER": str(KILLED)}) as job:
+    with torchrun(2, arguments, env | {"HALT_AFTER": str(KILLED)}) as job:
         killed = heard(job, 2)
         assert len(killed.halted) == 2
         addresses = [listening(pid) for pid in (job.pid, *killed.halted)]
@@ -73,7 +36,7 @@ def runs(tmp_path_factory):
         assert job.wait() == -signal.SIGKILL
         assert job.stdout.read() == ""  # The pipe ends only when both ranks have died too.
 
-    with torchrun(3, out, env | {"HALT_AFTER": "0"}) as job:
+    with torchrun(3, arguments, env | {"HALT_AFTER": "0"}) as job:
         resumed = heard(job, 3)
         assert job.wait() == 0
     batches = np.concatenate([killed.batches[:SAVED], resumed.batches])

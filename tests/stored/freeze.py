@@ -86,6 +86,10 @@ def running_sum(total, x):
     return total + x, total + x
 
 
+def utf8(texts):
+    return [list(text.encode()) for text in texts]
+
+
 def not_fifths(x):
     if x % 5 == 0:
         raise ValueError(x)
@@ -209,6 +213,9 @@ def pipelines():
         "for_rank of own padding": n.map(vector).padded_batch(6).repeat(3).for_rank(1, 2),
         "ignore_errors within batches": n.map(not_fifths).batch(3).ignore_errors(within_batch=True),
         "from_source": Dataset.from_source(list(range(30))).shuffle(9, seed=1),
+        "mix": Dataset.mix({"n": n.shuffle(4, seed=1), "few": Dataset.range(3)}, stop="all"),
+        "tokenize and pack": lines.tokenize(utf8, eos=0).pack(4),
+        "pack into bins": lines.tokenize(utf8).pack(9, strategy="best_fit"),
         "from_lanes": Dataset.from_lanes(2, lambda at: n.partition(2, at).batch(2)),
         "for_rank of lanes": Dataset.from_lanes(
             4, lambda at: lines.partition(4, at).repeat().batch(2)

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from headrace._cli import plotting, targets
+from headrace._cli import plotting, targets, tokenizing
 from headrace._cli.flags import open_view, parse_storage_options
 from headrace._cli.inspection import inspect_with_remedies
 from headrace._cli.output import Report, print_json, print_report, printable
@@ -135,6 +135,28 @@ def plot(
     """Draw the columns of a table, or a sample of each class in a folder."""
     axes = plotting.AxisOptions(x, log_x, log_y)
     _print_notes(target, plotting.plot(view, target, axes, samples))
+
+
+@app.command()
+@with_view
+def tokenize(
+    view: View,
+    target: Annotated[str, typer.Argument(help="A new or empty folder.")],
+    tokenizer: Annotated[
+        str, typer.Option(help="A tokenizer.json, a name on the Hub, a .model, or tiktoken:NAME.")
+    ],
+    field: Annotated[str | None, typer.Option(help='Of records. By default, "text".')] = None,
+    bos: Annotated[int | None, typer.Option(help="The id before each text.")] = None,
+    eos: Annotated[int | None, typer.Option(help="The id after each text.")] = None,
+    shard_tokens: Annotated[int, typer.Option(min=1, help="About how many.")] = 100_000_000,
+    target_storage_options: TargetStore = None,
+) -> None:
+    """Tokenise texts into shards for TokenDataset, whole or not at all."""
+    marks = {"bos": bos, "eos": eos}
+    counts = tokenizing.write_shards(view, target, tokenizer, field, marks, shard_tokens)
+    print(f"{printable(target)}: {sum(counts):,} tokens in {len(counts):,} shards")
+    if bos is None and eos is None:
+        _print_notes(target, ["nothing marks where a text ends. Pass --eos for that"])
 
 
 def _print_notes(path: str, notes: list[str]) -> None:

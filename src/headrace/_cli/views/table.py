@@ -21,6 +21,7 @@ from headrace._core.arrays import Array, objects
 from headrace._core.blocks import Failure, Item
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.settings import settings
+from headrace._dataset import Dataset
 from headrace._formats.table.messages import RoundingError
 from headrace._formats.table.reader import TableFormat, TableReader
 from headrace._sources.tables import TableDataset
@@ -51,11 +52,11 @@ class DialectView(View):
                 break
         return reader
 
-    def items(self, count: int) -> Generator[Item, None, None]:
+    def items(self, count: int, dataset: Dataset | None = None) -> Generator[Item, None, None]:
         # That reader holds the start of a pipe, so the dataset cannot open the pipe again.
-        if self.is_pipe:
+        if self.is_pipe and dataset is None:
             return with_progress(self.first.stream(settings().block_bytes), None, "records", len)
-        return super().items(count)
+        return super().items(count, dataset)
 
 
 class TableView(DialectView):

@@ -167,9 +167,10 @@ class View:
         """The records as they are stored, if it is a file of them."""
         return None
 
-    def items(self, count: int) -> Generator[Item, None, None]:
-        """The dataset's blocks and failures, with progress."""
-        node = self.dataset._node
+    def items(self, count: int, dataset: Dataset | None = None) -> Generator[Item, None, None]:
+        """The dataset's blocks and failures, with progress. Another `dataset` has the same
+        positions."""
+        node = (dataset or self.dataset)._node
         with next_run(node).scope() as run, Cursor(node, run) as cursor:
             chunks = iter(lambda: cursor.pull(_BATCH_ROWS, count), None)
             yield from (item for item, _ in self._show_progress(chunks))
@@ -189,9 +190,11 @@ class View:
 
         return with_progress(chunks, file.size, "bytes", advance)
 
-    def blocks(self, count: int = ALL) -> Generator[Block, None, None]:
+    def blocks(
+        self, count: int = ALL, dataset: Dataset | None = None
+    ) -> Generator[Block, None, None]:
         """It raises at the first bad record. At most `count` rows will be used."""
-        with closing(self.items(count)) as items:
+        with closing(self.items(count, dataset)) as items:
             try:
                 for item in items:
                     if isinstance(item, Failure):
