@@ -108,11 +108,26 @@ def _offsets() -> Seeds:
         yield _seed(b"".join(groups), number, number * 6, 60)
 
 
-def _chance() -> Seeds:
+def _sequences() -> Seeds:
+    yield _seed(bytes(range(3, 90, 7)), 40, 1)
+
+
+def _rng() -> Seeds:
     yield _seed(b"", *range(8), 0, 2, 70, 0, 30, 0, 2, 48)
 
 
 SEEDS: dict[str, Callable[[], Seeds]] = {
     make.__name__[1:]: make
-    for make in (_table, _lines, _literal, _records, _png, _thrift, _carbon, _offsets, _chance)
+    for make in (
+        _table,
+        _lines,
+        _literal,
+        _records,
+        _png,
+        _thrift,
+        _carbon,
+        _offsets,
+        _rng,
+        _sequences,
+    )
 }

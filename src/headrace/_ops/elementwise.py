@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 from headrace._core import nests
 from headrace._core.blocks import Block, Columns, Failure, Item, Rows, halving
@@ -32,6 +32,9 @@ def _lengths(made: Item) -> set[int]:
 @abstract
 class Elementwise(SameOrder):
     """A subclass gives `transform`, or `chunks` if it has threads or must heed the demand."""
+
+    only_reads: ClassVar[bool] = False
+    """Whether `transform` may be given rows that a source keeps too."""
 
     def transform(self, block: Block) -> Block:
         """A row for each row. If it raises, it is called on halves to find the rows that fail."""
@@ -67,8 +70,11 @@ class Elementwise(SameOrder):
     def transformed(self, block: Block) -> Iterator[Item]:
         return self.annotate_errors(self._halved(block))
 
+    def _transform_own(self, block: Block) -> Block:
+        return self.transform(block if self.only_reads else block.owned())
+
     def _halved(self, block: Block) -> Iterator[Item]:
-        for rows, made in halving(lambda part: self.transform(part.owned()), block):
+        for rows, made in halving(self._transform_own, block):
             if wrong := _lengths(made) - {rows}:
                 raise SpecError(f"transform was given {rows} rows, and gave {wrong.pop()}")
             yield made

@@ -5,15 +5,18 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from headrace._core import nests, values
 from headrace._core.arrays import objects
-from headrace._core.blocks import Block, Columns, Failure, Item, Rows
+from headrace._core.blocks import Block, Failure, Item, Rows, from_columns
 from headrace._core.errors import SpecError
 from headrace._core.packages import is_a
+from headrace._core.ragged import splits_of
+from headrace._core.spans import Lists
 from headrace._core.tensors import is_tensor, on_host_if_possible
 
 _DTYPES: dict[Any, Any] = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
@@ -93,7 +96,7 @@ def _stacked(items: Sequence[Any]) -> Block | None:
         columns = nests.combine(_column, items)
     except (SpecError, OverflowError):
         return None
-    return Columns(columns, len(items))
+    return from_columns(columns, len(items))
 
 
 def _column(leaves: Sequence[Any], path: str) -> Any:
@@ -111,8 +114,12 @@ def _column(leaves: Sequence[Any], path: str) -> Any:
     if kind is list:
         kind, leaves = np.ndarray, list(map(_array, leaves))
     numbers = kind in _PLAIN and leaves[0].dtype.kind in "fiub"
-    if numbers and len({(leaf.dtype, leaf.shape) for leaf in leaves}) == 1:
-        return np.array(leaves, leaves[0].dtype)
+    if numbers and len(set(map(attrgetter("dtype"), leaves))) == 1:
+        if len(shapes := set(map(attrgetter("shape"), leaves))) == 1:
+            return np.array(leaves, leaves[0].dtype)
+        if set(map(len, shapes)) == {1} and leaves[0].dtype.isnative:
+            splits = splits_of(list(map(len, leaves)))
+            return Lists(np.concatenate(leaves), splits[:-1], splits[1:])
     raise SpecError(f"{nests.field_name(path)} does not stack")
 
 

@@ -63,6 +63,8 @@ class Documents(Elementwise):
     dtypes: dict[str, Any] = field(default_factory=dict)
     """Those of the first document."""
 
+    only_reads = True
+
     def transform(self, block: Block) -> Block:
         fields = {key: _lists(key, column) for key, column in by_name(block.by_leaf()).items()}
         (name, first), *others = fields.items()

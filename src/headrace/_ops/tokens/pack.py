@@ -38,6 +38,7 @@ from headrace._plan.walks import walk
 WINDOW_ROWS = 128
 """The tokens of this many rows are packed into bins together. Stored positions depend on it."""
 _LONGEST = 1 << 26
+_TOKENS_AHEAD = 1 << 17
 
 Held: TypeAlias = list[dict[str, Lists]]
 
@@ -138,7 +139,9 @@ class _Packer:
         """How many have been read, after a start that asks for few."""
 
     def _ready(self, tokens: int) -> int:
-        """Asks for about as many documents as have this many tokens."""
+        """Asks for about as many documents as have this many tokens. Once many have been read it
+        asks for more, since each request has a cost of its own."""
+        tokens = max(tokens, min(self._tokens // 8, _TOKENS_AHEAD))
         return self._source.ready(min(max(tokens * self._documents // self._tokens, 1), tokens))
 
     def _take(self, count: int) -> tuple[dict[str, Lists], int]:
