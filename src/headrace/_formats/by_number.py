@@ -54,11 +54,12 @@ class _ReadRecords(Elementwise):
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         records, block_bytes = self.records, run.settings.block_bytes
         threads = threads_for(run, self.threads or checks.AUTOTUNE)
-        first = min(max(block_bytes * records.count // max(records.size, 1), 1), _FIRST_ROWS)
+        fitting = max(block_bytes * records.count // max(records.size, 1), 1)
+        first, batch = min(fitting, _FIRST_ROWS), demand.want if demand.want <= 8 * fitting else 1
 
         def work(numbers: Block) -> Iterator[Item]:
             return self.reader.annotate_errors(_read(records, numbers.columns(), block_bytes))
 
         with Cursor(self.source, run, at) as source:
             sizer = TaskSizer(block_bytes, math.inf, first)
-            yield from parallel_map(run, source, demand, work, threads, sizer, first=first)
+            yield from parallel_map(run, source, demand, work, threads, sizer, True, first, batch)

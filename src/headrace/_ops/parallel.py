@@ -140,8 +140,10 @@ def parallel_map(
     sizer: TaskSizer,
     ordered: bool = True,
     first: int = 1,
+    batch: int = 1,
 ) -> Chunks:
-    """`work`, which gives a row or a failure for each row, on pieces of `source` in parallel."""
+    """`work`, which gives a row or a failure for each row, on pieces of `source` in parallel.
+    Pieces end at multiples of `batch` rows, so that the consumer's batches need no joining."""
     queued = done = 0
 
     def job(item: Item, after: After) -> Chunks:
@@ -150,7 +152,8 @@ def parallel_map(
     def next_job(idle: bool) -> Chunks | None:
         nonlocal queued
         # Small tasks at first, so that a short input still spreads over the threads.
-        rows = min(sizer.rows, first + done // (4 * threads), demand.most - (0 if idle else queued))
+        rows = min(sizer.rows, first + done // (4 * threads))
+        rows = min(rows + -(done + queued + rows) % batch, demand.most - (0 if idle else queued))
         if rows <= 0 or not (chunk := source.pull(rows, ALL, rows)):
             return None
         queued += len(chunk[0])
