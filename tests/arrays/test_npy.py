@@ -151,8 +151,9 @@ def test_a_file_that_is_cut_anywhere_is_refused(way):
         (npy([1]) + npy([2]), "several arrays"),
         (npy(1), "a single value"),
         (b"1,2\n3,4\n", "not a NumPy file"),
+        (npy([1]).replace(b"NUMPY\1\0", b"NUMPY\1\1"), "not a NumPy file"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_false_header_is_refused_before_anything_is_allocated(pack, content, message):
     Path("a").write_bytes(pack(content))

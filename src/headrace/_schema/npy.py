@@ -34,7 +34,7 @@ class NpyHeader(NamedTuple):
 
 def header_bytes(top: bytes | memoryview) -> int | None:
     """The length of the header, from a file's first 12 bytes. None if it is no `.npy` file."""
-    if len(top) < 12 or top[:6] != MAGIC or top[6] not in (1, 2, 3):
+    if len(top) < 12 or top[:6] != MAGIC or top[6] not in (1, 2, 3) or top[7]:
         return None
     text = 10 if top[6] == 1 else 12
     return text + int.from_bytes(top[8:text], "little")
