@@ -145,6 +145,19 @@ def test_columns_are_paths_and_other_files_are_never_opened():
     assert_refused(hr.Hdf5Dataset("a.h5", columns=["references"]), "Leave it out with columns=")
 
 
+def test_a_column_is_found_under_any_name_of_its_group():
+    write("other.h5", numbers(4))
+    with h5py.File("a.h5", "w") as file:
+        file["group/x"] = np.arange(4)
+        file["alias"], file["soft"] = file["group"], h5py.SoftLink("/group")
+        file["linked"] = h5py.ExternalLink("other.h5", "/")
+    names = ["alias/x", "group/x", "soft/x"]
+    assert_rows(hr.Hdf5Dataset("a.h5", columns=names), dict.fromkeys(names, np.arange(4)))
+    for name in "soft", "soft/y", "soft/x/y", "linked/x":
+        with pytest.raises(hr.ArgumentError, match=f"there is no column '{name}'"):
+            list(hr.Hdf5Dataset("a.h5", columns=[name]))
+
+
 def test_files_that_cannot_be_read_are_named():
     write("a.h5", numbers(900, 2))
     whole = Path("a.h5").read_bytes()

@@ -89,6 +89,8 @@ class Hdf5Format(ArrayFormat):
     def _arrays(self, file: File, root: Any) -> dict[str, StoredArray]:
         h5py, found = _h5py(), dict[str, Any]()
         root.visititems_links(found.__setitem__)
+        # The visit passes over groups under a soft link or a second name.
+        found |= {name: None for name in self.columns or () if name not in found}
         for name, link in found.items():
             found[name] = link if isinstance(link, h5py.ExternalLink) else root.get(name)
             if found[name] is None and isinstance(link, h5py.HardLink):
