@@ -112,7 +112,7 @@ def listed(dataset):
 @pytest.fixture
 def opened(monkeypatch):
     """How often each group has been read from its start."""
-    counts, read = Counter(), SequentialAccess.read
+    counts, read = Counter(), SequentialAccess.read_group
 
     def counting(self, *arguments):
         if "stream" not in vars(self):
@@ -120,7 +120,7 @@ def opened(monkeypatch):
             self.stream = lambda group, size: counts.update([(self, group)]) or stream(group, size)
         return read(self, *arguments)
 
-    monkeypatch.setattr(SequentialAccess, "read", counting)
+    monkeypatch.setattr(SequentialAccess, "read_group", counting)
     return counts
 
 
@@ -219,6 +219,17 @@ def test_lanes_share_compressed_files_that_are_too_few(files):
     )
     ranks = [np.concatenate(list(lanes.take(30).for_rank(rank, 2))) for rank in range(2)]
     assert sorted(np.concatenate(ranks)) == list(range(ROWS))
+
+
+@pytest.mark.parametrize("name", ["parquet", "npz"])
+def test_lanes_in_one_large_group_each_read_it_once(name, opened):
+    np.savez_compressed("rows.npz", n=np.arange(count := 24_000))
+    rows = hr.NpyDataset("rows.npz") if name == "npz" else parquet(count, group=count)
+    lanes = Dataset.from_lanes(
+        6, lambda at: rows.partition(6, at).global_shuffle(1, buffer_bytes=4 * SMALL).batch(100)
+    )
+    assert sorted(n for batch in lanes for n in batch["n"]) == list(range(count))
+    assert opened.total() == 6
 
 
 STAGES = [

@@ -31,15 +31,11 @@ def reading(
         return _ReadRecords(numbers, whole, records, threads)
 
     def read(run: Run, rows: Array) -> Iterator[Item]:
-        return _read(records, rows, run.settings.block_bytes)
+        with noticing_changes():
+            yield from records.read_group(rows, run.settings.block_bytes, run.lane)
 
     requests = _REQUESTS if records.remote else 1
     return ReadGroups(numbers, whole, read, groups[0], threads, requests, mark)
-
-
-def _read(records: RandomAccess, numbers: Array, block_bytes: int) -> Iterator[Item]:
-    with noticing_changes():
-        yield from records.read(numbers, block_bytes)
 
 
 @operator("read_records", stored=False)
@@ -56,8 +52,12 @@ class _ReadRecords(Elementwise):
         threads = threads_for(run, self.threads or checks.AUTOTUNE)
         first = min(max(block_bytes * records.count // max(records.size, 1), 1), _FIRST_ROWS)
 
+        def read(numbers: Array) -> Iterator[Item]:
+            with noticing_changes():
+                yield from records.read(numbers, block_bytes)
+
         def work(numbers: Block) -> Iterator[Item]:
-            return self.reader.annotate_errors(_read(records, numbers.columns(), block_bytes))
+            return self.reader.annotate_errors(read(numbers.columns()))
 
         with Cursor(self.source, run, at) as source:
             sizer = TaskSizer(block_bytes, math.inf, first)

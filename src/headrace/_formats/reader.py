@@ -88,7 +88,7 @@ class RandomAccess:
 
     def groups(self) -> tuple[Array, Array] | None:
         """Where rows are cheap only together: the row after each group, and the group's bytes in
-        memory. `read` then gets ascending rows of one group. See `RowGroups` for the rules."""
+        memory. These are read by `read_group`. See `RowGroups` for the rules."""
         return None
 
     def splittable(self, file: int) -> bool:
@@ -101,6 +101,10 @@ class RandomAccess:
 
     def read(self, numbers: Array, block_bytes: int) -> Iterator[Item]:
         raise NotImplementedError
+
+    def read_group(self, numbers: Array, block_bytes: int, lane: object) -> Iterator[Item]:
+        """Ascending rows of one group. The same lane may go on to ask for later ones."""
+        return self.read(numbers, block_bytes)
 
 
 class Reader:

@@ -36,7 +36,7 @@ class SequentialAccess(RandomAccess):
         super().__init__(paths)
         self._owners, self._firsts, self._sizes = owners, np.cumsum([0, *rows]), np.array(sizes)
         self.count, self.size = int(self._firsts[-1]), sum(sizes)
-        self._paused: dict[tuple[int, int], _Paused] = {}
+        self._paused: dict[tuple[int, object], dict[int, _Paused]] = {}
 
     def stream(self, group: int, block_bytes: int) -> Generator[Item, None, None]:
         """An item for each row. A `FormatError` becomes a failure for each row that is left."""
@@ -46,10 +46,14 @@ class SequentialAccess(RandomAccess):
         return self._firsts[1:], self._sizes
 
     def read(self, numbers: Array, block_bytes: int) -> Iterator[Item]:
+        return self.read_group(numbers, block_bytes, None)
+
+    def read_group(self, numbers: Array, block_bytes: int, lane: object) -> Iterator[Item]:
         group = int(np.searchsorted(self._firsts, numbers[0], "right")) - 1
         first, end = self._firsts[group : group + 2].tolist()
-        key = os.getpid(), group  # A forked child must not use its parent's streams.
-        paused = self._paused.pop(key, None)
+        # A forked child must not use its parent's streams, nor a lane take another's.
+        own = self._paused.setdefault((os.getpid(), lane), {})
+        paused = own.pop(group, None)
         if not paused or paused.row > numbers[0]:
             paused = _Paused(first, None, self.stream(group, block_bytes))
         (row, item, rest), done = paused, 0
@@ -71,6 +75,6 @@ class SequentialAccess(RandomAccess):
             return
         last = int(numbers[-1])
         if (end - 1 - last) * len(numbers) > _GAPS * (last + 1 - int(numbers[0])):
-            self._paused[key] = _Paused(row, item, rest)
-            for oldest in list(self._paused)[:-_MOST_PAUSED]:
-                self._paused.pop(oldest, None)
+            own[group] = _Paused(row, item, rest)
+            for oldest in list(own)[:-_MOST_PAUSED]:
+                own.pop(oldest, None)

@@ -170,11 +170,15 @@ class ArrayFiles(RandomAccess):
         items = [item for run in runs for item in parts[wanted[run[0]]](numbers[run])]
         yield from items if len(runs) == 1 else put_back(items, order)
 
+    def read_group(self, numbers: Array, block_bytes: int, lane: object) -> Iterator[Item]:
+        file = self._files[int(np.searchsorted(self._firsts, numbers[0], "right")) - 1]
+        if isinstance(file, ArrayFile) and not file.splittable:
+            return self._streams.read_group(numbers, block_bytes, lane)
+        return self.read(numbers, block_bytes)
+
     def _from_file(self, number: int, numbers: Array) -> Iterator[Item]:
         if not isinstance(file := self._files[number], ArrayFile):
             return (Failure(file) for _ in numbers)
-        if not file.splittable:
-            return self._streams.read(numbers, 0)
         return file.take(numbers - self._firsts[number])
 
     @cached_property
