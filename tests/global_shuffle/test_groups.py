@@ -200,6 +200,14 @@ def test_sorted_classes_are_mixed():
     assert np.mean([len(set(batch["y"])) for batch in batches]) > 3.9
 
 
+def test_groups_that_are_too_large_to_mix_are_reported_once(caplog):
+    list(parquet().global_shuffle(buffer_bytes=SMALL))
+    list(parquet(name="one.parquet", group=ROWS).global_shuffle())
+    assert not caplog.records
+    list(parquet(name="one.parquet").global_shuffle(buffer_bytes=SMALL).repeat(2))
+    assert caplog.text.count("mixes only rows that lie near each other") == 1
+
+
 @pytest.mark.parametrize("name", ["parquet", "lines", "load"])
 def test_a_lane_reads_its_own_groups(name, opened):
     rows = SOURCES[name]()

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ from headrace._plan.indices import Share
 from headrace._plan.node import INFINITE, Node, operator
 from headrace._plan.protocol import ALL
 from headrace._plan.random_state import RandomState, key_of
+from headrace._plan.recorder import log
 from headrace._plan.run import Run
 from headrace._plan.seeding import paired
 from headrace._plan.selecting import count_rows, select
@@ -81,6 +82,15 @@ class _Sequence(NamedTuple):
     """The first place of each window, and the length."""
 
 
+@cache
+def _warn_of_large_groups(origin: str) -> None:
+    log(
+        "global_shuffle, added at %s, mixes only rows that lie near each other, since buffer_bytes "
+        "holds fewer than two of their groups. If they are sorted, raise buffer_bytes",
+        origin,
+    )
+
+
 @operator("group_permutation", stored=False)
 class _GroupPermutation(_Permutation):
     groups: RowGroups
@@ -98,6 +108,8 @@ class _GroupPermutation(_Permutation):
         key, groups = self._key(run), self.groups
         if found := [each for each in self._latest if each.key == key]:
             return found[0]
+        if len(groups.ends) < 2 * self.windows:
+            _warn_of_large_groups(self.origin)
         order = _permuted(key, len(groups.ends), range(len(groups.ends)))
         rows, row_bytes = groups.rows()[order], groups.row_bytes[order]
         ends, sums = np.cumsum(rows), np.cumsum(rows * row_bytes)
