@@ -188,3 +188,23 @@ def test_a_store_that_is_down_is_no_bad_row(web, kind, monkeypatch):
     web.fault = lambda number: 503
     with pytest.raises(hr.StoreError):
         list(dataset)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda rows: list(rows.global_shuffle(0).batch(8).for_rank(0, 2)),
+        lambda rows: list(rows.skip(10).global_shuffle(0)),
+        lambda rows: len(rows.global_shuffle(0)),
+        lambda rows: rows[5],
+    ],
+    ids=range(4),
+)
+def test_files_of_which_none_opens_do_not_pass_for_an_empty_dataset(use):
+    np.save("cut.npy", np.arange(99))
+    os.truncate("cut.npy", 500)
+    Path("tokens.bin").write_bytes(bytes(99))
+    with pytest.raises(hr.FormatError, match="It was cut short"):
+        use(hr.NpyDataset("cut.npy"))
+    with pytest.raises(hr.ArgumentError, match="Give it with dtype="):
+        use(hr.TokenDataset("tokens.bin", 4))

@@ -50,11 +50,12 @@ def _length(node: Node) -> int:
         return _length(last.source)
     for stage in walk(node):
         try:
-            length = stage.row_count(read=stage is node)
+            length = stage.row_count(read=False)
         except ArgumentError as error:
             raise _no_access(stage) from error
         if length is None:
             raise _no_access(stage)
+    length = node.row_count(read=True)
     assert length is not None
     return length
 

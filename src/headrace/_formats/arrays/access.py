@@ -61,7 +61,8 @@ class _Streams(SequentialAccess):
 
 
 class ArrayFiles(RandomAccess):
-    """A file that does not open, or is unlike the first, is one row, which fails."""
+    """A file that does not open, or is unlike the first, is one row, which fails. If none opens,
+    that is raised at once."""
 
     def __init__(self, format: ArrayFormat, paths: Sequence[str]) -> None:
         super().__init__(paths)
@@ -77,6 +78,9 @@ class ArrayFiles(RandomAccess):
 
         threads = REQUESTS if any(isinstance(path, Url) for path in paths) else 1
         self._files = list(in_order(opened, paths, threads))
+        # As one row, the error could be left out with a short last batch, and nothing would show.
+        if not self._opened() and self._files and isinstance(error := self._files[0], Exception):
+            raise error
         if filled := [(number, file) for number, file in self._opened() if file.count]:
             first = as_first(filled[0][1])
             for number, file in filled:
@@ -200,7 +204,8 @@ class ArrayFiles(RandomAccess):
 @operator("read_arrays")
 class ReadArrays(ReadFiles):
     def _headers(self) -> ArrayFiles | None:
-        with suppress(ArgumentError, MissingFileError, PermissionError):  # Reading reports it.
+        # Reading reports these.
+        with suppress(ArgumentError, FormatError, MissingFileError, PermissionError):
             if self.patterns and isinstance(files := self.every_record(), ArrayFiles):
                 return files
         return None
