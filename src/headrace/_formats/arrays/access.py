@@ -61,7 +61,8 @@ class _Streams(SequentialAccess):
 
 
 class ArrayFiles(RandomAccess):
-    """A file that does not open, or is unlike the first, is one row, which fails."""
+    """A file that does not open, or is unlike the first, is one row, which fails. If none opens,
+    that is raised at once."""
 
     def __init__(self, format: ArrayFormat, paths: Sequence[str]) -> None:
         super().__init__(paths)
@@ -77,6 +78,9 @@ class ArrayFiles(RandomAccess):
 
         threads = REQUESTS if any(isinstance(path, Url) for path in paths) else 1
         self._files = list(in_order(opened, paths, threads))
+        # As one row, the error could be left out with a short last batch, and nothing would show.
+        if not self._opened() and self._files and isinstance(error := self._files[0], Exception):
+            raise error
         if filled := [(number, file) for number, file in self._opened() if file.count]:
             first = as_first(filled[0][1])
             for number, file in filled:
@@ -170,11 +174,15 @@ class ArrayFiles(RandomAccess):
         items = [item for run in runs for item in parts[wanted[run[0]]](numbers[run])]
         yield from items if len(runs) == 1 else put_back(items, order)
 
+    def read_group(self, numbers: Array, block_bytes: int, lane: object) -> Iterator[Item]:
+        file = self._files[int(np.searchsorted(self._firsts, numbers[0], "right")) - 1]
+        if isinstance(file, ArrayFile) and not file.splittable:
+            return self._streams.read_group(numbers, block_bytes, lane)
+        return self.read(numbers, block_bytes)
+
     def _from_file(self, number: int, numbers: Array) -> Iterator[Item]:
         if not isinstance(file := self._files[number], ArrayFile):
             return (Failure(file) for _ in numbers)
-        if not file.splittable:
-            return self._streams.read(numbers, 0)
         return file.take(numbers - self._firsts[number])
 
     @cached_property
@@ -196,7 +204,8 @@ class ArrayFiles(RandomAccess):
 @operator("read_arrays")
 class ReadArrays(ReadFiles):
     def _headers(self) -> ArrayFiles | None:
-        with suppress(ArgumentError, MissingFileError, PermissionError):  # Reading reports it.
+        # Reading reports these.
+        with suppress(ArgumentError, FormatError, MissingFileError, PermissionError):
             if self.patterns and isinstance(files := self.every_record(), ArrayFiles):
                 return files
         return None
