@@ -86,6 +86,14 @@ def running_sum(total, x):
     return total + x, total + x
 
 
+def running_sums(state, x):
+    return {"sum": state["sum"] + x}, state["sum"]
+
+
+def firsts(key, window):
+    return window.take(1)
+
+
 def not_fifths(x):
     if x % 5 == 0:
         raise ValueError(x)
@@ -227,6 +235,17 @@ def pipelines():
         ),
         "group_by_window": n.group_by_window(thirds, whole, window_size=3),
         "bucket_by_sequence_length": n.map(vector).bucket_by_sequence_length(len, [3], [2, 3]),
+        "scan, saved": n.repeat().scan({"sum": np.int64(0)}, running_sums),
+        "rejection_resample, saved": n.repeat().rejection_resample(thirds, [0.5, 0.5, 0], seed=9),
+        "group_by_window from a held row": Dataset.range(999).group_by_window(is_small, whole, 50),
+        "group_by_window with a gap": Dataset.range(2000).group_by_window(is_small, firsts, 200),
+        "buckets from a held row": n.repeat()
+        .map(vector)
+        .bucket_by_sequence_length(len, [3, 5], [2, 3, 1], pad_to_bucket_boundary=True),
+        "buckets of tokens": n.map(vector).bucket_by_sequence_length(
+            len, [3], max_tokens=8, pad_to_multiple_of=2
+        ),
+        "padded_batch to a multiple": n.map(vector).padded_batch(3, pad_to_multiple_of=4),
         "flat_map": n.flat_map(some_shuffled),
         "interleave": n.interleave(some, cycle_length=3, block_length=2),
         "parallel interleave": n.interleave(some, cycle_length=2, num_parallel_calls=2),

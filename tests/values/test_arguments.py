@@ -102,7 +102,7 @@ CALLS = [
     (
         PAIRS.padded_batch,
         {"batch_size": 2},
-        {"padded_shapes": [[3], {"a": [3]}, ([3], [])], "padding_values": [(0, 0), {"a": 0}]},
+        {"padded_shapes": [[3], {"a": [3]}, ([3], [])], "padding_values": [(0, 0), {"c": 0}]},
     ),
     (MAPPED.padded_batch, {"batch_size": 2}, {"padded_shapes": [[-2], [1.5], "ab"]}),
     (ROWS.sparse_batch, {"batch_size": 2}, {"row_shape": [None, [2], [3, 3], [-2]]}),

@@ -6,11 +6,11 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from headrace._core.errors import ArgumentTypeError
+from headrace._core.errors import ArgumentError, ArgumentTypeError
 from headrace._dataset.base import dataset_of
 from headrace._dataset.transformations import Function
 from headrace._ops.batch import Batch, Rebatch, Unbatch
-from headrace._ops.group import Buckets, Groups
+from headrace._ops.group import Buckets, Groups, within_tokens
 from headrace._ops.interleave import DEFAULT_CYCLE, Interleave
 from headrace._ops.nested import FlatMap
 from headrace._ops.padding import PaddedBatch, RaggedBatch, SparseBatch
@@ -50,15 +50,24 @@ class Regrouping(Handle):
         padding_values: Any = None,
         drop_remainder: bool = False,
         name: str | None = None,
+        *,
+        pad_to_multiple_of: int | None = None,
     ) -> Dataset:
-        """`batch`, with each axis padded at its end. A size of None is the batch's longest.
+        """`batch`, with each axis padded at its end. A size of None is the batch's longest,
+        rounded up to `pad_to_multiple_of`. `padding_values` may name only some keys of a dict.
 
         >>> next(iter(hr.Dataset.range(1, 3).map(np.arange).padded_batch(2, padding_values=-1)))
         array([[ 0, -1],
                [ 0,  1]])
         """
         node = PaddedBatch(
-            self._node, batch_size, drop_remainder, padded_shapes, padding_values, name=name
+            self._node,
+            batch_size,
+            drop_remainder,
+            padded_shapes,
+            padding_values,
+            pad_to_multiple_of=pad_to_multiple_of,
+            name=name,
         )
         return dataset_of(regrouped(node), self)
 
@@ -153,17 +162,37 @@ class Regrouping(Handle):
         self,
         element_length_func: Function,
         bucket_boundaries: Sequence[int],
-        bucket_batch_sizes: Sequence[int],
+        bucket_batch_sizes: Sequence[int] | None = None,
         padded_shapes: Any = None,
         padding_values: Any = None,
         pad_to_bucket_boundary: bool = False,
         no_padding: bool = False,
         drop_remainder: bool = False,
         name: str | None = None,
+        *,
+        max_tokens: int | None = None,
+        batch_size_multiple: int = 1,
+        pad_to_multiple_of: int | None = None,
     ) -> Dataset:
-        """Padded batches of elements of like length. A length on a boundary goes above it."""
-        boundaries: Any = bucket_boundaries
+        """Padded batches of elements of like length. A length on a boundary goes above it.
+
+        With `max_tokens`, a batch's rows times its padded length never exceed that. Each bucket
+        gets the largest batch size that fits and is a multiple of `batch_size_multiple`, which
+        `for_rank` needs to be a multiple of the world size.
+
+        >>> rows = hr.Dataset.range(1, 7).map(np.arange)
+        >>> [batch.shape for batch in rows.bucket_by_sequence_length(len, [4], max_tokens=12)]
+        [(2, 5), (3, 3), (1, 6)]
+        """
+        multiple = checks.positive("batch_size_multiple", batch_size_multiple)
+        if max_tokens is None and bucket_batch_sizes is None:
+            raise ArgumentError("give bucket_batch_sizes or max_tokens")
+        if max_tokens is None and multiple > 1:
+            raise ArgumentError("batch_size_multiple is for max_tokens, so leave it out")
+        boundaries = checks.each(checks.whole)("bucket_boundaries", bucket_boundaries)
         sizes: Any = bucket_batch_sizes
+        if sizes is None:
+            sizes = [checks.positive("max_tokens", max_tokens)] * (len(boundaries) + 1)
         node = Buckets(
             self._node,
             element_length_func,
@@ -174,9 +203,11 @@ class Regrouping(Handle):
             pad_to_bucket_boundary,
             no_padding,
             drop_remainder,
+            max_tokens,
+            pad_to_multiple_of,
             name=name,
         )
-        return dataset_of(node, self)
+        return dataset_of(within_tokens(node, multiple) if max_tokens else node, self)
 
     def for_rank(
         self,

@@ -60,6 +60,7 @@ class Interleave(Nesting):
         places = turn, *(slot[0] for slot in saved)
         if min(*places, taken) < 0 or max(places) >= self.cycle_length or taken > self.block_length:
             raise StateError("the state is damaged: it names a turn that interleave does not have")
+        run = run.divided(2 * self.cycle_length + 1)
         with (
             inner_run(run) as inside,
             closing(_Outer(self, run)) as outer,

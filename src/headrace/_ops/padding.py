@@ -31,8 +31,9 @@ from headrace._core.sparse import SparseTensor
 from headrace._core.specs import Shape, SparseTensorSpec, Spec, TensorSpec, string
 from headrace._core.tensors import on_host
 from headrace._ops.batch import Batch, Batching, ragged_leaves, reshaped
+from headrace._plan import checks
 from headrace._plan.fields import arg, per_node
-from headrace._plan.node import Node, operator
+from headrace._plan.node import Node, Stage, operator
 from headrace._plan.walks import walk
 
 _PADDED = values.SCALARS | {np.ndarray, bytes, str}
@@ -67,10 +68,22 @@ def plain_shapes(name: str, value: Any) -> Any:
     return shapes
 
 
+def is_fixed(shapes: Any) -> bool:
+    if isinstance(shapes, list | tuple | dict):
+        return all(map(is_fixed, nests.parts_of(shapes)))
+    return shapes is not None and shapes >= 0
+
+
+def rounded_up(size: int, multiple: int | None) -> int:
+    return size + -size % (multiple or 1)
+
+
 @dataclass(frozen=True, slots=True)
 class Padding:
     shapes: Any
     fills: Any
+    multiple: int | None = None
+    """What the open sizes are rounded up to."""
     longest: int | None = None
     """What an open size becomes, if not the longest in the batch."""
 
@@ -91,20 +104,38 @@ class Padding:
             shape = specs.as_shape(wanted, "padded_shapes")
             if not guess and leaf.shape is not None and shape is not None:
                 _require_fit("padded_shapes", shape, leaf.shape, path)
-            return TensorSpec(leaf.shape if shape is None else shape, leaf.dtype)._batched(size)
+            if shape is None and leaf.shape is not None:
+                axes = self._rounded(source, None, len(leaf.shape), path, guess)
+                shape = tuple(None if at in axes else n for at, n in enumerate(leaf.shape))
+            return TensorSpec(shape, leaf.dtype)._batched(size)
 
         return _map_with_arguments(one, element, self.shapes, self.fills, "")
 
-    def batch(self, elements: Sequence[Any], source: Node) -> Any:
-        return _map_with_arguments(
-            self._pad, _gathered(elements, source), self.shapes, self.fills, ""
-        )
+    def _rounded(
+        self, source: Node, wanted: Shape, rank: int, path: str, guess: bool = True
+    ) -> list[int]:
+        """The axes to round: those that `wanted` or else the spec leaves open. Where the spec has
+        no open size at all, it is the first."""
+        if not self.multiple:
+            return []
+        if wanted is not None:
+            return _open_axes(wanted)
+        return _varying_axes(source, guess).get(path, [0][:rank])
 
-    def _pad(self, leaves: _Leaves, wanted: Any, fill: Any, path: str) -> Array:
+    def batch(self, elements: Sequence[Any], stage: Stage) -> Any:
+        # A worker's copy of the stage reads other rows, and must still round the same axes.
+        pad, leaves = partial(self._pad, stage.original.source), _gathered(elements, stage.source)
+        return _map_with_arguments(pad, leaves, self.shapes, self.fills, "")
+
+    def _pad(self, source: Node, leaves: _Leaves, wanted: Any, fill: Any, path: str) -> Array:
         rows, sizes = leaves.rows, leaves.sizes
-        shape = leaves.padded_shape(
-            "padded_shapes", specs.as_shape(wanted, "padded_shapes"), self.longest
-        )
+        wanted = specs.as_shape(wanted, "padded_shapes")
+        shape = leaves.padded_shape("padded_shapes", wanted, self.longest)
+        if self.multiple:
+            axes = self._rounded(source, wanted, len(shape), path)
+            for axis, size in enumerate(shape):
+                if axis in axes or (wanted is None and sizes[:, axis].min() < size):
+                    shape[axis] = rounded_up(size, self.multiple)
         value = _fill_value(fill, leaves.dtype, path)
         if (sizes == shape).all():
             return np.array(rows, leaves.dtype)
@@ -119,19 +150,28 @@ class Padding:
                 padded[tuple(map(slice, row.shape))] = row
         return batch
 
-    def batches(self, block: Block, size: int) -> Block | None:
+    def batches(self, block: Block, size: int, stage: Stage) -> Block | None:
         """Pads lists where they lie, for all groups of `size` rows at once. None if it cannot."""
         if not all(part.regular or isinstance(part, Lists) for part in fields_in(block)):
             return None
-        made = _map_with_arguments(
-            partial(_pad_column, size), block.by_leaf(), self.shapes, self.fills, ""
-        )
+
+        def pad(column: Any, wanted: Any, fill: Any, path: str) -> Block | bool:
+            wanted, lists = specs.as_shape(wanted, "padded_shapes"), isinstance(column, Lists)
+            if self.multiple:
+                rank = 1 if lists else as_columns(column).data.ndim - 1
+                first_is_open = lists and (not wanted or wanted[0] is None)
+                if self._rounded(stage.original.source, wanted, rank, path) != [0] * first_is_open:
+                    return False
+            return _pad_column(size, self.multiple or 1, column, wanted, fill, path)
+
+        made = _map_with_arguments(pad, block.by_leaf(), self.shapes, self.fills, "")
         return None if False in nests.leaves(made) else from_columns(made, len(block) // size)
 
 
-def _pad_column(size: int, column: Any, wanted: Any, fill: Any, path: str) -> Block | bool:
+def _pad_column(
+    size: int, multiple: int, column: Any, wanted: Shape, fill: Any, path: str
+) -> Block | bool:
     """False for what `Padding.batch` must pad row by row, or refuse."""
-    wanted = specs.as_shape(wanted, "padded_shapes")
     if not isinstance(column, Lists):
         rows = as_columns(column.owned())
         _fill_value(fill, rows.data.dtype, path)
@@ -147,6 +187,8 @@ def _pad_column(size: int, column: Any, wanted: Any, fill: Any, path: str) -> Bl
         if widths.max() > wanted[0]:
             return False
         widths[:] = wanted[0]
+    elif multiple > 1:
+        widths += -widths % multiple
     splits = splits_of(widths.repeat(size))
     if len(widths) > 1 and splits[-1] * math.prod(inner) > _CELLS_AT_ONCE:
         return False
@@ -154,6 +196,19 @@ def _pad_column(size: int, column: Any, wanted: Any, fill: Any, path: str) -> Bl
     column.copy_to(cells, splits[:-1])
     bounds = zip(pairwise(splits[::size].tolist()), widths.tolist(), strict=True)
     return Rows([cells[start:stop].reshape(size, width, *inner) for (start, stop), width in bounds])
+
+
+def _open_axes(shape: Sequence[int | None]) -> list[int]:
+    return [axis for axis, size in enumerate(shape) if size is None]
+
+
+def _varying_axes(source: Node, guess: bool) -> dict[str, list[int]]:
+    """The open axes of each leaf in the spec. Empty if no leaf has any."""
+    if (key := (_varying_axes, guess)) not in source.memo:
+        leaves = _leaves_in_spec(source, guess).items()
+        axes = {path: _open_axes(leaf.shape) for path, leaf in leaves if leaf.shape is not None}
+        source.memo[key] = axes if any(axes.values()) else {}
+    return dict(source.memo[key])
 
 
 def _opened_if_all_fixed(guessed: Spec) -> Spec:
@@ -232,13 +287,13 @@ def _as_array(leaf: Any, path: str) -> Any:
 
 
 @per_node
-def _dtypes_seen(source: Node) -> dict[str, Any]:
+def dtypes_seen(source: Node) -> dict[str, Any]:
     return {}
 
 
 def _gathered(elements: Sequence[Any], source: Node) -> Any:
     """A nest of `_Leaves`. Where all are empty lists, they take the dtype of `source`'s others."""
-    seen = _dtypes_seen(source)
+    seen = dtypes_seen(source)
 
     def gather(column: Sequence[Any], path: str) -> _Leaves:
         leaves = _Leaves(column, path)
@@ -246,7 +301,8 @@ def _gathered(elements: Sequence[Any], source: Node) -> Any:
             seen.setdefault(path, leaves.dtype)
         else:
             if path not in seen:
-                seen.update(_dtypes_in_spec(source) | seen)
+                in_spec = _leaves_in_spec(source, True).items()
+                seen.update({path: leaf.dtype for path, leaf in in_spec} | seen)
             leaves.dtype = seen.get(path, leaves.dtype)
         return leaves
 
@@ -258,15 +314,15 @@ def _can_sample(source: Node) -> bool:
     return not any(node.traits().checksummed for node in walk(source))
 
 
-def _dtypes_in_spec(source: Node) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+def _leaves_in_spec(source: Node, guess: bool) -> dict[str, TensorSpec]:
+    found: dict[str, TensorSpec] = {}
 
     def note(column: Sequence[Any], path: str) -> None:
         if isinstance(column[0], TensorSpec):
-            found[path] = column[0].dtype
+            found[path] = column[0]
 
     with suppress(SpecError):
-        nests.combine(note, [source.spec(_can_sample(source))])
+        nests.combine(note, [source.spec(guess and _can_sample(source))])
     return found
 
 
@@ -312,7 +368,9 @@ def _map_with_arguments(
         shapes = dict.fromkeys(keys)
     else:
         _require_nest("padded_shapes", shapes, nest, path)
-    if isinstance(fills, tuple | dict | list):
+    if isinstance(fills, dict) and isinstance(nest, dict) and fills.keys() < nest.keys():
+        fills = dict.fromkeys(keys) | fills
+    elif isinstance(fills, tuple | dict | list):
         _require_nest("padding_values", fills, nest, path)
     else:
         fills = dict.fromkeys(keys, fills)
@@ -333,24 +391,27 @@ def _require_nest(name: str, given: Any, nest: Any, path: str) -> None:
 class PaddedBatch(Batch):
     padded_shapes: Any = arg(plain_shapes, None)
     padding_values: Any = arg(plain, None)
+    pad_to_multiple_of: int | None = arg(checks.optional(checks.positive), None)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.spec(guess=False)
 
+    @cached_property
+    def _padding(self) -> Padding:
+        return Padding(self.padded_shapes, self.padding_values, self.pad_to_multiple_of)
+
     def spec(self, guess: bool) -> Spec:
-        padding = Padding(self.padded_shapes, self.padding_values)
-        return padding.spec(self.source, self.fixed_size, guess)
+        return self._padding.spec(self.source, self.fixed_size, guess)
 
     def make_all(self, block: Block, size: int) -> Block | None:
-        return Padding(self.padded_shapes, self.padding_values).batches(block, size)
+        return self._padding.batches(block, size, self)
 
     def make(self, blocks: Sequence[Block]) -> Any:
         block = joined(blocks)
         if made := self.make_all(block, len(block)):
             return made.elements()[0]
-        padding = Padding(self.padded_shapes, self.padding_values)
-        return padding.batch(all_elements([block]), self.source)
+        return self._padding.batch(all_elements([block]), self)
 
 
 @operator("ragged_batch")

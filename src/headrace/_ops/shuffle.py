@@ -51,7 +51,8 @@ class Shuffle(Picking, SameLength):
 
     def traits(self) -> Traits:
         resume = Resume.SEEK if isinstance(self.source, Indexed) else Resume.REPLAY
-        return _TRAITS._replace(resume=resume, reorders=self.random_state.varies)
+        rereads = 10 * max(self.buffer_size, 0)
+        return _TRAITS._replace(resume=resume, rereads=rereads, reorders=self.random_state.varies)
 
     def partition(self, share: Share) -> Node | None:
         return partitioned(self, share, part=(*self.part, share.total, share.number))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from headrace._plan.fields import per_node
 from headrace._plan.node import Node
 from headrace._plan.random_state import Epoch, Pass, Places, RandomState, Seeds, counting
 from headrace._plan.ranks import Ranked
@@ -18,7 +19,16 @@ from headrace._plan.walks import unpinned, walk
 
 
 def run_of(last: Node, seeds: Seeds, **options: Any) -> Run:
-    return Run(aligned(paired(last), seeds), salts=salts_of(last), **options)
+    return Run(aligned(paired(last), seeds), salts=salts_of(last), **options).divided(_saving(last))
+
+
+@per_node
+def _saving(last: Node) -> int:
+    """How many stages save values in a position. One that is read twice counts twice."""
+    counts: dict[Node, int] = {}
+    for node in walk(last):
+        counts[node] = node.traits().saves_values + sum(map(counts.__getitem__, node.inputs))
+    return counts[last]
 
 
 def named_run(last: Node, epoch: int) -> Run:
@@ -50,7 +60,7 @@ def shared_random_states(last: Node) -> tuple[list[tuple[int, int]], list[Random
 def next_run(last: Node) -> Run:
     """The next epoch, which is used up."""
     if not last.random_states:
-        return Run({})
+        return Run({}).divided(_saving(last))
     places, shared = shared_random_states(last)
     takes = frozenset(n for node in walk(last) if (n := node.traits().limit) is not None)
     share, this = tuple(places), Pass(takes)
@@ -87,7 +97,7 @@ def resumed_run(last: Node, seeds: Seeds, **options: Any) -> Run:
     all ranks that load a state, however far they read."""
     # Another order under the other stages would leave their positions without meaning.
     groups = [group for group in paired(last) if _only_counts(last, group)]
-    run = Run(aligned(groups, seeds), salts=salts_of(last), **options)
+    run = Run(aligned(groups, seeds), salts=salts_of(last), **options).divided(_saving(last))
     places, shared = shared_random_states(last)
     with counting():
         _move_on(run.seeds, {tuple(places): Pass()})

@@ -23,6 +23,8 @@ class _Closable(Protocol):
 C = TypeVar("C", bound=_Closable)
 R = TypeVar("R")
 
+POSITION_BYTES = 24_000
+
 
 @dataclass(frozen=True, slots=True)
 class Run:
@@ -42,6 +44,8 @@ class Run:
     replicated: bool = False
     """Whether other processes make the same rows, and so none may use up a pipe."""
     check_files: bool = True
+    position_bytes: int = POSITION_BYTES
+    """What one stage may add to its position, to resume with less work."""
     recorder: Recorder | None = None
     drops: Drops | None = None
     reads: Reads | None = None
@@ -63,6 +67,12 @@ class Run:
 
     def repeating(self, done: int) -> Run:
         return replace(self, passes=(*self.passes, done)) if self.seeds else self
+
+    def divided(self, positions: int) -> Run:
+        """For stages of which a state holds this many positions. Each may save a few numbers."""
+        if positions < 2:
+            return self
+        return replace(self, position_bytes=max(self.position_bytes // positions, 256))
 
     def pinned(self) -> Run:
         """Always the first epoch: what a cache holds must not depend on when it was filled."""

@@ -19,6 +19,10 @@ class Traits(NamedTuple):
     """With the defaults, a stage is left where it is and sees every row."""
 
     resume: Resume = Resume.SEEK
+    rereads: int = 0
+    """If it replays: about how many rows, where that does not grow with the pass."""
+    saves_values: bool = False
+    """Its position may take up `Run.position_bytes`."""
     reorders: bool = False
     """It may put other rows at a position in another epoch."""
     pins_epoch: bool = False

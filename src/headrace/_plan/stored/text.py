@@ -21,7 +21,7 @@ _FORMAT = "headrace-plan"
 _VERSION = 1
 
 
-class _ToText(Encoder):
+class ToText(Encoder):
     def buffer(self, data: bytes | memoryview) -> str:
         return base64.b64encode(data).decode()
 
@@ -31,7 +31,7 @@ class _ToText(Encoder):
         return {"code": [python_version(), self.buffer(cloudpickle.dumps(value))]}
 
 
-class _FromText(Decoder):
+class FromText(Decoder):
     def __init__(self, allow_code: bool) -> None:
         super().__init__()
         self._allow_code = allow_code
@@ -56,7 +56,7 @@ class _FromText(Decoder):
 
 def to_json(dataset: Handle) -> str:
     """One part on each line. The last is the dataset."""
-    encoder = _ToText()
+    encoder = ToText()
     encoder.value(dataset)
     head = {"format": _FORMAT, "version": _VERSION, "checksum": checksum(encoder.parts)}
     lines = ",\n".join(json.dumps(part, allow_nan=False) for part in encoder.parts)
@@ -85,7 +85,7 @@ def from_json(text: str | bytes, allow_code: bool) -> Any:
         parts = plan["parts"]
         if "checksum" in plan and plan["checksum"] != checksum(parts):
             raise ValueError('it is damaged. If you edited it on purpose, remove its "checksum"')
-        dataset = _FromText(allow_code).document(parts, {"part": len(parts) - 1})
+        dataset = FromText(allow_code).document(parts, {"part": len(parts) - 1})
         if not isinstance(dataset, Handle):
             raise ValueError("its last part is not a dataset")
     return dataset
