@@ -160,6 +160,19 @@ def test_the_gaps_between_the_rows_of_a_rare_key_are_passed_over(buffer):
     assert cost(build, itself, 599, following=9) < 700
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_passing_over_every_gap_changes_nothing(seed, monkeypatch):
+    monkeypatch.setattr("headrace._ops.waiting._shortest_gap", lambda source: 1)
+    keys = np.random.default_rng(seed).geometric(0.5, 30)
+    rows = [
+        lambda ds: ds.repeat(2),
+        lambda ds: ds.shuffle(4, seed=seed).prefetch(2),
+        lambda ds: ds.interleave(lambda x: D.range(x, 30, 25), 3).scan(0, lambda s, x: (s + 1, x)),
+    ][seed % 3](D.range(30))
+    groups = rows.map(sometimes_failing(itself, 11)).group_by_window(keys.__getitem__, batched, 4)
+    assert_resumes(groups.ignore_errors(on_error=itself))
+
+
 def test_a_generator_is_not_started_again_for_each_gap():
     def build(generate):
         return D.from_generator(generate, np.int64).group_by_window(

@@ -9,11 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from headrace._core import values
 from headrace._core.errors import FormatError, StateError
 from headrace._plan.stored.decoding import Refusal, reporting
 from headrace._plan.stored.text import FromText, ToText
 
 _MOST_BYTES = 1 << 24
+_DEEPEST = 16
+_ATOMS = values.SCALARS | {type(None), bool, int, float}
 
 
 def packed(value: Any) -> str:
@@ -37,27 +40,34 @@ class Unpackable(Exception):
 def plain_copy(value: Any, room: int) -> Any:
     """A copy to pack later. It must be a nest of arrays and plain values, and must fit in about
     `room` characters."""
-
-    def copy(part: Any, depth: int) -> Any:
-        nonlocal room
-        kind = type(part)
-        array = kind is np.ndarray or (isinstance(part, np.generic) and kind is not np.void)
-        size = part.nbytes if array else len(part) if kind is bytes or kind is str else 0
-        room -= 8 + size * (4 if kind is str and not part.isascii() else 1) * 4 // 3
-        if room < 0 or depth > 16:
-            raise Unpackable
-        cells = part.flat if array and part.dtype.hasobject else ()
-        if not all(type(copy(cell, depth + 1)) in (bytes, str) for cell in cells):
-            raise Unpackable
-        if kind is np.ndarray:
-            return part.copy()
-        if array or part is None or kind in (bool, int, float, bytes, str):
-            return part
-        if kind is dict:
-            return {copy(key, depth + 1): copy(inner, depth + 1) for key, inner in part.items()}
-        named = isinstance(part, tuple) and hasattr(part, "_make") and not callable(part)
-        if kind is tuple or kind is list or named:
-            return getattr(kind, "_make", kind)([copy(inner, depth + 1) for inner in part])
+    left = [room * 3 // 4]
+    copy = _copy(value, left, 0)
+    if left[0] < 0:
         raise Unpackable
+    return copy
 
-    return copy(value, 0)
+
+def _copy(part: Any, left: list[int], depth: int) -> Any:
+    kind = type(part)
+    if kind in _ATOMS:
+        left[0] -= 16
+        return part
+    left[0] -= 8
+    if left[0] < 0 or depth > _DEEPEST:
+        raise Unpackable
+    if kind is tuple:
+        return tuple([_copy(inner, left, depth + 1) for inner in part])
+    if kind is dict:
+        return {_copy(k, left, depth + 1): _copy(v, left, depth + 1) for k, v in part.items()}
+    if kind is bytes or kind is str:
+        left[0] -= len(part) * (1 if kind is bytes or part.isascii() else 4)
+        return part
+    if kind is np.ndarray or (isinstance(part, np.generic) and kind is not np.void):
+        left[0] -= part.nbytes
+        cells = part.flat if part.dtype.hasobject else ()
+        if left[0] < 0 or any(type(_copy(c, left, depth + 1)) not in (bytes, str) for c in cells):
+            raise Unpackable
+        return part.copy()
+    if kind is list or (isinstance(part, tuple) and hasattr(part, "_make") and not callable(part)):
+        return getattr(kind, "_make", kind)([_copy(inner, left, depth + 1) for inner in part])
+    raise Unpackable
