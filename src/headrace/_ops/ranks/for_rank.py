@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from dataclasses import field, replace
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import cast
 
-from headrace._core import nests, specs
+from headrace._core import specs
 from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.specs import Spec
 from headrace._ops.bases import SameLength
@@ -19,7 +19,7 @@ from headrace._ops.elementwise import Elementwise
 from headrace._ops.filter import IgnoreErrors
 from headrace._ops.global_shuffle import GlobalShuffle, placeholder_plan
 from headrace._ops.group import Buckets
-from headrace._ops.padding import PaddedBatch, RaggedBatch, SparseBatch
+from headrace._ops.padding import PaddedBatch, RaggedBatch, SparseBatch, is_fixed
 from headrace._ops.ranks.lanes import Lanes, RankLanes, batch_sizes, batchings
 from headrace._ops.ranks.rows import Counted, Streamed, obstacle, rows_before
 from headrace._ops.ranks.slicing import DropShort, RankInfo, Sliced
@@ -86,9 +86,12 @@ class ForRank(Ranked):
             lanes = isinstance(stage, Lanes)
             for size in [len(stage.inputs)] if lanes else batch_sizes(stage):
                 if size % self.world_size:
+                    by_tokens = isinstance(stage, Buckets) and bool(stage.max_tokens)
                     raise ArgumentError(
                         f"the {'lane count' if lanes else 'batch size'} {size}, given at "
                         f"{stage.origin}, does not divide among world_size={self.world_size} ranks"
+                        + f". Give it batch_size_multiple={self.world_size}"
+                        * by_tokens
                     )
 
     @cached_property
@@ -361,25 +364,19 @@ def _require_alike(last: Node) -> None:
 def _divides(batch: Batching) -> bool:
     """Whether a slice of its batch is the batch of a slice of the rows."""
     if isinstance(batch, PaddedBatch):
-        return _is_fixed(batch.padded_shapes)
+        return is_fixed(batch.padded_shapes)
     return type(batch) in (Batch, RaggedBatch, Rebatch) and len(batch.sizes()) == 1
 
 
 def _has_open_size(batch: Node) -> bool:
     """Whether it would divide, but that the longest row decides a size."""
     if isinstance(batch, PaddedBatch):
-        return not _is_fixed(batch.padded_shapes)
+        return not is_fixed(batch.padded_shapes)
     return isinstance(batch, SparseBatch)
 
 
 def _has_gaps(last: Node) -> bool:
     return any(isinstance(stage, Batching) and stage.has_gaps for stage in batchings(last))
-
-
-def _is_fixed(shapes: Any) -> bool:
-    if isinstance(shapes, list | tuple | dict):
-        return all(map(_is_fixed, nests.parts_of(shapes)))
-    return shapes is not None and shapes >= 0
 
 
 def _short(node: Node) -> int:
