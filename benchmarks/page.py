@@ -25,7 +25,7 @@ HEADINGS = (
     "What limits it",
 )
 GROUPS = {
-    "Text files": ("class_folders", "read_table", "reference_job", "text_lines", "csv", "literal"),
+    "Text files": ("class_folders", "read_table", "reference_job", "text_lines", "csv", "json_lines", "literal"),
     "Binary files": (
         "arrays",
         "tfrecord",

@@ -7,7 +7,7 @@ from importlib import import_module
 from fuzz import ROOT, libfuzzer, running
 
 KERNELS = sorted(path.parent.name for path in ROOT.glob("native/*/bind.cpp"))
-READERS = ["arrays", "arrow", "carbondata", "pickles", "plans", "states"]
+READERS = ["arrays", "arrow", "carbondata", "json_lines", "pickles", "plans", "states"]
 
 
 def main() -> int:

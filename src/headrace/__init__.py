@@ -65,6 +65,7 @@ if _typing.TYPE_CHECKING:
     from headrace._sources.tables import (
         table_dataset_from_directory as table_dataset_from_directory,
     )
+    from headrace._sources.text import JsonDataset as JsonDataset
     from headrace._sources.text import TextLineDataset as TextLineDataset
     from headrace._sources.writing import write_carbon as write_carbon
     from headrace._sources.writing import write_dataset as write_dataset

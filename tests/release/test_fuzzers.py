@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-READERS = ["arrays", "arrow", "carbondata", "pickles", "plans", "states"]
+READERS = ["arrays", "arrow", "carbondata", "json_lines", "pickles", "plans", "states"]
 
 PLANTED = """
 import sys

@@ -371,6 +371,23 @@ def batch_of(blocks: Sequence[Block], path: str = "") -> Any:
     return batch
 
 
+def loose_batch_of(blocks: Sequence[Block], path: str = "") -> Any:
+    """As `batch_of`, but a key that is None or missing in some rows gives an array of objects."""
+    if all(block.regular for block in blocks):
+        return batch_of(blocks, path)
+    whole = joined(blocks)
+    if type(whole) is Fields and type(whole.fields) is dict and not has_ragged_rows(whole):
+        columns = {key: from_columns(part, len(whole)) for key, part in whole.fields.items()}
+    elif type(whole) is Rows and (kinds := set(map(type, rows := whole.elements()))) == {dict}:
+        keys = dict.fromkeys(chain.from_iterable(rows))
+        columns = {key: Rows([row.get(key) for row in rows], whole.shared) for key in keys}
+    elif path and type(whole) is Rows and type(None) in kinds:
+        return np.fromiter(whole.owned().elements(), object, len(whole))
+    else:
+        return batch_of([whole], path)
+    return {key: loose_batch_of([part], f"{path}[{key!r}]") for key, part in columns.items()}
+
+
 def joined(blocks: Sequence[Block]) -> Block:
     """The rows of all as one block, whatever they are like."""
     if len(blocks) == 1:

@@ -11,11 +11,13 @@ from headrace._core import nests
 from headrace._core.errors import SpecError
 
 FLOAT32 = np.dtype(np.float32)
+WHOLE_DOUBLES = 2**53
+"""Up to here, float64 holds every whole number."""
 INTEGERS = frozenset({int, *(np.dtype(code).type for code in "bBhHiIlLqQ")})
 
 _WIDER = {
     frozenset({np.dtype(narrow), np.dtype(wide)}): np.dtype(wide)
-    for narrow, wide in ((np.int32, np.int64), (np.float32, np.float64))
+    for narrow, wide in ((np.int32, np.int64), (np.float32, np.float64), (np.int64, np.float64))
 }
 _array_or_overflow = np.errstate(over="raise")(np.array)
 """The processor's overflow flag is cheaper to read than the result is to search."""
@@ -75,11 +77,22 @@ def is_blank(leaf: Any) -> bool:
 
 def shared_dtype(leaves: Sequence[Any]) -> np.dtype[Any] | None:
     """One for these arrays or specs, if theirs differ only as those of Python's values do: an
-    empty list has none of its own, and the size of a number picks one of two."""
-    dtypes = {leaf.dtype for leaf in leaves}
+    empty list has none of its own, the size of a number picks one of two, and JSON's 1 is an int64
+    beside its 0.5."""
+    dtypes: set[np.dtype[Any]] = {leaf.dtype for leaf in leaves}
     if len(dtypes) > 1 and FLOAT32 in dtypes:
         dtypes = {leaf.dtype for leaf in leaves if not is_blank(leaf)}
-    return dtypes.pop() if len(dtypes) == 1 else _WIDER.get(frozenset(dtypes))
+    if len(dtypes) == 1:
+        return dtypes.pop()
+    wide = _WIDER.get(frozenset(dtypes))
+    if wide is not None and wide.kind == "f":
+        whole = [
+            x for x in leaves if x.dtype == np.int64 and isinstance(x, np.ndarray | np.generic)
+        ]
+        cells = concatenated(whole, np.dtype(np.int64)) if whole else np.zeros(0)
+        if ((cells > WHOLE_DOUBLES) | (cells < -WHOLE_DOUBLES)).any():
+            return None
+    return wide
 
 
 def common_dtype(leaves: Sequence[Any], path: str) -> np.dtype[Any]:

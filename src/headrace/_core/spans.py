@@ -12,7 +12,7 @@ from headrace._core import values
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Columns, Rows, joined
 from headrace._core.ragged import splits_of
-from headrace._kernel.lines import copy_spans, make_bytes
+from headrace._kernel.lines import copy_spans, make_bytes, make_texts
 
 
 class Packed(Block):
@@ -112,6 +112,15 @@ class Spans(Packed):
     __slots__ = ()
     _LARGE = 256
 
+    @staticmethod
+    def of(block: Block) -> Spans:
+        """A stage such as `shuffle` may have made an object of each row."""
+        if isinstance(block, Spans):
+            return block
+        rows = block.elements()
+        splits = splits_of(list(map(len, rows)))
+        return Spans(b"".join(rows), splits[:-1], splits[1:])
+
     def elements(self) -> list[bytes]:
         strings: list[bytes] = self.columns().tolist()
         return strings
@@ -129,6 +138,21 @@ class StringArray(Spans):
     """Stands for a 1-D object array of `bytes`, and is described and stored as that array."""
 
     __slots__ = ()
+
+
+class Texts(Packed):
+    """Each row is a `str`, which is held as valid UTF-8."""
+
+    __slots__ = ()
+    _LARGE = 256
+
+    def elements(self) -> list[Any]:
+        texts: list[Any] = self.columns().tolist()
+        return texts
+
+    def columns(self) -> Array:
+        make_texts(self.buffer, self.starts, self.ends, texts := np.empty(len(self), object))
+        return texts
 
 
 class Lists(Packed):

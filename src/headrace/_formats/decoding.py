@@ -28,13 +28,14 @@ from headrace._ops.grouped import ReadGroups
 from headrace._ops.parallel import TaskSizer, parallel_map, placed, threads_for
 from headrace._plan import checks, functions
 from headrace._plan.cursor import Cursor, unrepeatable
-from headrace._plan.fields import arg, function_name
+from headrace._plan.fields import arg, function_name, per_node
 from headrace._plan.indices import Strides
 from headrace._plan.infer import inferred
 from headrace._plan.node import Node, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._plan.selecting import select
+from headrace._plan.traits import Traits
 
 _TASK_SECONDS = 0.01
 
@@ -110,6 +111,8 @@ class DecodedFormat(Format):
     """As for `TextLineDataset`: None goes by the name and the content, and "" is none."""
     uniform = True
     """Whether all elements must have the same tuples and keys."""
+    json_values = False
+    """As in `Traits`."""
 
     @property
     def compression(self) -> str | None:
@@ -123,6 +126,10 @@ class DecodedFormat(Format):
     ) -> Iterable[Item]:
         """A row or a failure for each record. Many threads call this at once."""
         raise NotImplementedError
+
+    def infer_spec(self, stage: Node) -> Spec:
+        """From the first elements of the stage that decodes."""
+        return inferred(stage, stage)
 
     def close(self) -> None:
         """Called when a pass ends, to close what the format has opened. It may be used again."""
@@ -183,7 +190,10 @@ class DecodeRecords(Elementwise):
         for declared in self.output_signature, self.format.spec:
             if declared is not None:
                 return declared
-        return inferred(self.original, self.original) if guess else specs.UNSEEN
+        return _inferred_spec(self.original) if guess else specs.UNSEEN
+
+    def traits(self) -> Traits:
+        return super().traits()._replace(json_values=self.format.json_values)
 
     def select(self, indices: Strides | Node) -> Node:
         """Where the reader only counts rows, it is this stage that must read a group at once."""
@@ -234,7 +244,8 @@ class DecodeRecords(Elementwise):
             for item in self.format.decode_block(block, demand, mapper):
                 if isinstance(item, Failure):
                     item.error = self.annotate_error(item.error)
-                    item.error.add_note(f"While decoding {block.where(done)}.")
+                    if not str(item.error).startswith(f"{(where := block.where(done))}:"):
+                        item.error.add_note(f"While decoding {where}.")
                 elif self.format.uniform and (row := first.differing_row(item, block, done)) >= 0:
                     if row:
                         yield item.cut(0, row)
@@ -249,6 +260,11 @@ class DecodeRecords(Elementwise):
         except Exception as error:
             self.annotate_error(error)
             raise
+
+
+@per_node
+def _inferred_spec(stage: Any) -> Spec:
+    return stage.format.infer_spec(stage)
 
 
 class _FirstElement:

@@ -27,6 +27,7 @@ from headrace._formats.ranges import FileRange, FileRanges, KnownSizes, open_fil
 from headrace._formats.reader import Format, RandomAccess
 from headrace._formats.reading import FilePass
 from headrace._formats.scanned import ScannedFiles
+from headrace._formats.shares import divided
 from headrace._formats.source import FileSource, Splits
 from headrace._kernel import rng as kernel
 from headrace._ops.bases import Picking
@@ -55,6 +56,9 @@ _EVEN = 0.8
 
 @operator("read_files")
 class ReadFiles(FileSource[FileRange]):
+    counts: tuple[int, ...] = ()
+    """The count of each partition in turn, if the format `divides_rows`."""
+
     @property
     def _found(self) -> FileList:
         """Patterns are matched once, so that every epoch has the same files.
@@ -78,25 +82,47 @@ class ReadFiles(FileSource[FileRange]):
         count, index, _ = share
         if isinstance(self.paths, Node):
             return self.altered(paths=Partition(self.paths, count, index, origin=self.origin))
-        return self.altered(part=(self.part[0] * count, self.part[1] * count + index))
+        counts = (*self.counts, count) if self.format.divides_rows else ()
+        return self.altered(
+            part=(self.part[0] * count, self.part[1] * count + index), counts=counts
+        )
 
     def every_record(self) -> RandomAccess:
         """What covers all the files is shared with the other partitions."""
-        kept = (self.original if isinstance(self.paths, tuple) else self).known
-        found: RandomAccess | None = kept.get("records") or kept.get(("records", self.part))
+        kept = self._kept
+        found: RandomAccess | None = kept.get("records") or kept.get(self._scan_key)
         if not (found and found.is_current()):
             kept.pop("records", None)
-            ranges = self.all_splits()
-            paths = [each.path for each in ranges] if self.inputs else self.files()
-            if found := self.format.random_access(paths):
+            if found := self.format.random_access(self._paths_read()):
                 kept["records"] = found
-            else:
-                found = ScannedFiles(self.format, paths, ranges, describe(self, exact=True))
-                kept["records", self.part] = found
+        return found or self._scanned()
+
+    @property
+    def _kept(self) -> dict[object, Any]:
+        return (self.original if isinstance(self.paths, tuple) else self).known
+
+    @property
+    def _scan_key(self) -> object:
+        return "records", self.part, self.counts
+
+    def _paths_read(self) -> Sequence[str]:
+        return [each.path for each in self.all_splits()] if self.inputs else self.files()
+
+    def _scanned(self) -> RandomAccess:
+        found: RandomAccess | None = self._kept.get(self._scan_key)
+        if not (found and found.is_current()):
+            stage = describe(self, exact=True)
+            found = ScannedFiles(self.format, self._paths_read(), self.all_splits(), stage)
+            self._kept[self._scan_key] = found
         return found
 
+    def shares_a_stream(self) -> bool:
+        """Whether this partition keeps only some rows of a compressed file."""
+        divides = bool(self.counts) and self._compressed()
+        return divides and any(each.share for each in self._own_ranges(None).values())
+
     def records(self) -> tuple[RandomAccess, range]:
-        found = self.every_record()
+        found = self._scanned() if self.shares_a_stream() else self.every_record()
         whole = self.part[0] == 1 or isinstance(found, ScannedFiles)
         return found, range(found.count) if whole else self._own_records(found)
 
@@ -146,7 +172,7 @@ class ReadFiles(FileSource[FileRange]):
         """How many lanes are to read the same files, and share their records. It is 1 unless files
         that cannot be split would leave some lanes much shorter than others."""
         (count, index), (lanes, lane) = self.part, run.lane or (1, 0)
-        if lanes == 1 or count % lanes or index % lanes != lane:
+        if self.counts or lanes == 1 or count % lanes or index % lanes != lane:
             return 1
         if STDIN in self.patterns or (self.format.splittable and not self._compressed()):
             return 1
@@ -173,6 +199,9 @@ class ReadFiles(FileSource[FileRange]):
         count, index = self.part
         if count == 1:
             return dict(enumerate(map(FileRange, self._found.files)))
+        if self.counts:
+            files, sizes = self._found.files, self.sizes(run)
+            return divided(files, sizes, self.counts, index, prefer_whole=self._compressed())
         sizes, sharing = self.sizes(run), self.lanes_for_a_file(run) if run else 1
         first = index - index % sharing
         low, high = (sum(sizes) * at // count for at in (first, first + sharing))
@@ -226,8 +255,8 @@ class ReadFiles(FileSource[FileRange]):
             if split.path in notes:
                 return None
             start = split.start + (number - firsts[at]) * step
-            owner = split.owner and start == split.start
-            return replace(split, start=start, stop=min(start + step, split.stop), owner=owner)
+            part = replace(split, start=start, stop=min(start + step, split.stop))
+            return part if start == split.start else replace(part, owner=False, share=None)
 
         return firsts[-1], split_at
 

@@ -56,22 +56,26 @@ def stream_lines(
     A line that grows past `limit` is given at once with a line end, and the rest of it is dropped.
     It is still too long, so the caller reports it, and memory stays bounded.
     """
-    held, dropping = bytearray(), False
     with closing(file.stream(piece_bytes)) as stored:
         pieces = stored if encoding == "utf-8" else _in_utf8(file.path, stored, encoding, errors)
-        for piece in _with_whole_crlf(pieces) if lone_cr else pieces:
-            if end := line_start(piece, len(piece), lone_cr):
-                start = 0
-                if dropping:
-                    start = (after_line(piece, 0, True) or 0) if lone_cr else piece.find(b"\n") + 1
-                if start < end:
-                    yield b"".join((held, memoryview(piece)[start:end]))
-                held, dropping = bytearray(), False
-            if not dropping:
-                held += memoryview(piece)[end:]
-            if len(held) > limit + _UNCOUNTED_BYTES:
-                text, held, dropping = b"".join((held, b"\n")), bytearray(), True
-                yield text
+        yield from whole_lines(pieces, limit, lone_cr)
+
+
+def whole_lines(pieces: Iterator[bytes], limit: int, lone_cr: bool) -> Iterator[bytes]:
+    held, dropping = bytearray(), False
+    for piece in _with_whole_crlf(pieces) if lone_cr else pieces:
+        if end := line_start(piece, len(piece), lone_cr):
+            start = 0
+            if dropping:
+                start = (after_line(piece, 0, True) or 0) if lone_cr else piece.find(b"\n") + 1
+            if start < end:
+                yield b"".join((held, memoryview(piece)[start:end]))
+            held, dropping = bytearray(), False
+        if not dropping:
+            held += memoryview(piece)[end:]
+        if len(held) > limit + _UNCOUNTED_BYTES:
+            text, held, dropping = b"".join((held, b"\n")), bytearray(), True
+            yield text
     if held:
         yield bytes(held)
 

@@ -143,13 +143,17 @@ class LineReader(Reader):
             yield from chain.from_iterable(splits)
 
     def stream(self, block_bytes: int) -> Generator[Spans | Failure, None, None]:
-        seen = 0
         with closing(stream_lines(self.file, block_bytes, MAX_LINE_BYTES, lone_cr=False)) as texts:
-            for text in texts:
-                start = 0 if seen else self._mark_in(text[:MAGIC_BYTES], [text])
-                lines = _find_lines(text[start:])
-                yield from self._checked(lines, partial(int, seen))
-                seen += len(lines)
+            yield from self.lines_in(texts)
+
+    def lines_in(self, texts: Iterable[bytes]) -> Generator[Spans | Failure, None, None]:
+        """`texts` are the whole file, in chunks that end at line ends."""
+        seen = 0
+        for text in texts:
+            start = 0 if seen else self._mark_in(text[:MAGIC_BYTES], [text])
+            lines = _find_lines(text[start:])
+            yield from self._checked(lines, partial(int, seen))
+            seen += len(lines)
 
     def read(self, start: int, stop: int) -> list[Spans | Failure]:
         if start >= stop:

@@ -37,6 +37,8 @@ class FileRange:
     """Whether this range gets the whole file if that cannot be split, or cannot be opened."""
     stride: tuple[int, int] = (1, 0)
     """A count and an index, for lanes that take a file's records in turn as it cannot be split."""
+    share: tuple[int, int] | None = None
+    """For partitions that divide such a file, the bounds that `rows_in_share` takes."""
 
 
 FileRanges = Generator[tuple[LazyPosition, FileRange | Failure], None, None]

@@ -28,6 +28,8 @@ class Format:
     """Whether a folder's README and the like are data too."""
     only_counts = False
     """Whether its reader gives only the numbers of rows, which a later stage reads."""
+    divides_rows = False
+    """Whether partitions may share a file that cannot be split, and each keep some of its rows."""
     user_framed = False
     """Whether a user's code decides what a record is, so that no count of them may be stored."""
 

@@ -17,6 +17,7 @@ from headrace._core.errors import ArgumentError, FormatError, StoreError
 from headrace._core.pool import Task
 from headrace._formats.ranges import FileRange, FileRanges, open_file, opened_ahead
 from headrace._formats.reader import Format, Reader, RecordOffset
+from headrace._formats.shares import rows_in_share
 from headrace._ops.parallel import run_in_parallel, threads_for
 from headrace._plan import checks
 from headrace._plan.cursor import replaying, unresumable
@@ -162,6 +163,9 @@ class FilePass:
                         yield from _every(items, *split.stride)
                 elif reader.splittable:
                     yield from reader.read(start, stop)
+                elif split.share:
+                    items = reader.stream_from(None, self._run.settings.block_bytes)
+                    yield from rows_in_share(items, split.share)
                 elif split.owner:
                     yield from reader.stream_from(place, self._run.settings.block_bytes)
             return

@@ -21,6 +21,7 @@ from headrace._formats.ranges import FileRange
 from headrace._formats.reader import Format, Reader, RecordOffset
 from headrace._formats.reading import as_first, refuse_unlike
 from headrace._formats.sequential import SequentialAccess
+from headrace._formats.shares import rows_in_share
 from headrace._plan.random_state import hashed
 from headrace._plan.selecting import no_access
 from headrace._storage.errors import changed, missing
@@ -75,7 +76,7 @@ class ScannedFiles(SequentialAccess):
             path.address if isinstance(path, Url) else os.path.abspath(path) for path in paths
         ]
         name = hashed(ascii([stage, places]).encode())
-        bounds = [(each.start, each.stop, each.owner) for each in ranges]
+        bounds = [(each.start, each.stop, each.owner, *(each.share or ())) for each in ranges]
         versions = [None if isinstance(path, Url) else identity(path) for path in paths]
         learned = format.learned(zip(paths, self._stamps, strict=True))
         key = hashed(ascii([name, bounds, self._stamps, versions, learned]).encode())
@@ -153,6 +154,8 @@ class ScannedFiles(SequentialAccess):
             if reader.splittable:
                 file.expect(split.start, split.stop)
                 yield from reader.read(split.start, min(split.stop, stamp[0]))
+            elif share := self._ranges[split.file].share:
+                yield from rows_in_share(reader.stream_from(None, block_bytes), share)
             elif split.owner:
                 items = reader.stream_from(None, block_bytes)
                 yield from (item for item in items if not isinstance(item, RecordOffset))

@@ -18,6 +18,7 @@ from headrace._core.blocks import (
     as_columns,
     batch_of,
     joined,
+    loose_batch_of,
     slices_of,
 )
 from headrace._core.errors import ArgumentError, SpecError
@@ -70,7 +71,15 @@ class Batching(Stage):
         return self.batch_size if self.drop_remainder and not self.has_gaps else None
 
     def make(self, blocks: Sequence[Block]) -> Any:
-        return _ragged_batch(blocks, self._ragged) if self._ragged else batch_of(blocks)
+        if self._ragged:
+            return _ragged_batch(blocks, self._ragged)
+        return loose_batch_of(blocks) if self._reads_json else batch_of(blocks)
+
+    @cached_property
+    def _reads_json(self) -> bool:
+        # There is a `Stored` for each window, so walking its plan would be slow.
+        stored = type(self.source) is Stored
+        return not stored and any(node.traits().json_values for node in walk(self.source))
 
     @cached_property
     def _ragged(self) -> dict[str, Any]:

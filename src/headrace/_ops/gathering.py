@@ -42,7 +42,10 @@ class Agreement:
     def check(self, number: int, item: Item) -> None:
         if number in self._checked or not isinstance(item, Block):
             return
-        spec = nests.map_leaves(_outline, item.cut(0, 1).elements()[0])
+        row = item.cut(0, 1).elements()[0]
+        spec = nests.map_leaves(_outline, row)
+        if type(row) is dict and any(node.traits().json_values for node in walk(self._node)):
+            spec = specs.UNSEEN  # One record does not tell the keys and dtypes of the next.
         try:
             self._spec = specs.widened(self._spec, spec) if self._checked else spec
         except SpecError as error:

@@ -16,7 +16,7 @@ from headrace._core.arrays import Array, objects
 from headrace._core.blocks import Block, Columns, Failure, Fields, Rows, as_columns, fields_in
 from headrace._core.errors import ArgumentError, StateError
 from headrace._core.ragged import splits_of
-from headrace._core.spans import Lists, Packed, Spans
+from headrace._core.spans import Lists, Packed
 from headrace._core.specs import Spec
 from headrace._kernel import rng as kernel
 from headrace._ops.bases import Picking, SameLength
@@ -143,7 +143,7 @@ class _RowBuffer:
                 self._kind = self._layout = Rows
 
     def put(self, places: Array, block: Block) -> None:
-        if self._kind is Spans and type(block) is Columns:
+        if issubclass(self._kind, Packed) and self._kind.regular and type(block) is Columns:
             strings = as_columns(self.take(np.arange(self._places)))
             self._kind, self._layout, self._data = Columns, strings.layout(), strings.data
         if self._kind is Columns and block.regular:

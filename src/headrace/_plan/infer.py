@@ -74,7 +74,8 @@ class _Samples:
     def add(self, element: Any) -> Exception | None:
         """Gives the error, if the element fails."""
         try:
-            given = specs.spec_of(element)
+            # A Python list in a row stays one object, and may be ragged.
+            given = specs.spec_of(nests.map_leaves(lambda v: "" if type(v) is list else v, element))
             made = specs.spec_of(self._call(values.copy(element))) if self._call else given
         except Exception as error:
             return error

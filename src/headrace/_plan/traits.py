@@ -23,6 +23,8 @@ class Traits(NamedTuple):
     """It may put other rows at a position in another epoch."""
     pins_epoch: bool = False
     """Its input is always read as in the first epoch."""
+    json_values: bool = False
+    """Its rows may differ in their keys and nulls, and may still share a batch."""
     gives_nulls: bool = False
     """It may give None where its spec has a value."""
     may_drop_all: bool = False

@@ -17,7 +17,8 @@ class ParquetDataset(FileDataset):
     """The rows of Parquet files, as dicts by column name. docs/parquet.md describes the options.
 
     `filters` are as in `pyarrow.parquet`. A null is `None`, unless `fill_value` takes its place.
-    If the folder has a Unischema, its images and arrays are decoded.
+    If the folder has a Unischema, its images and arrays are decoded. With `as_json`, values are
+    those of `JsonDataset`: text is `str`, and a list of structs is a list of dicts.
 
     >>> import pyarrow as pa, pyarrow.parquet as pq
     >>> pq.write_table(pa.table({"town": ["Salem", "Troy"], "area": [21.5, 27]}), "towns.parquet")
@@ -32,12 +33,13 @@ class ParquetDataset(FileDataset):
         columns: Sequence[str] | None = None,
         filters: Any = None,
         fill_value: Any = None,
+        as_json: bool = False,
         int96_unit: Literal["us", "ns"] = "us",
         num_parallel_reads: int | None = None,
         storage_options: StorageOptions = None,
         name: str | None = None,
     ) -> None:
-        format = ParquetFormat(columns, filters, fill_value, int96_unit)
+        format = ParquetFormat(columns, filters, fill_value, int96_unit, as_json=as_json)
         self._read(files, format, None, num_parallel_reads, name, storage_options, ReadColumns)
 
 
@@ -60,18 +62,19 @@ class ArrowDataset(FileDataset):
         columns: Sequence[str] | None = None,
         filters: Any = None,
         fill_value: Any = None,
+        as_json: bool = False,
         num_parallel_reads: int | None = None,
         storage_options: StorageOptions = None,
         name: str | None = None,
     ) -> None:
-        format = ArrowFormat(columns, filters, fill_value)
+        format = ArrowFormat(columns, filters, fill_value, as_json=as_json)
         self._read(files, format, None, num_parallel_reads, name, storage_options, ReadColumns)
 
 
 class CarbonDataset(FileDataset):
     """The rows of a CarbonData table, as dicts by column name. See docs/carbondata.md.
 
-    The options are those of `ParquetDataset`. Deleted rows and dead segments are left out.
+    Its options are as in `ParquetDataset`. Deleted rows and dead segments are left out.
     """
 
     def __init__(

@@ -1,9 +1,11 @@
-"""The dataset of lines."""
+"""The datasets of lines, and of JSON."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from headrace._formats.json.format import JsonFormat
 from headrace._formats.lines import LineFormat
 from headrace._sources.base import FileDataset, either
 from headrace._storage.urls import StorageOptions
@@ -35,3 +37,29 @@ class TextLineDataset(FileDataset):
         self._read(
             either(files, filenames), format, buffer_size, num_parallel_reads, name, storage_options
         )
+
+
+class JsonDataset(FileDataset):
+    r"""Dicts, from JSON Lines or from files that are one array of objects. See docs/json.md.
+
+    `columns` takes keys and dotted paths. `dtypes` and `fill_value` are dicts by key.
+
+    >>> _ = Path("notes.jsonl").write_text('{"text": "hello", "meta": {"stars": 3}}\n')
+    >>> list(hr.JsonDataset("notes.jsonl", columns=["text", "meta.stars", "url"]))
+    [{'text': 'hello', 'meta.stars': np.int64(3), 'url': None}]
+    """
+
+    def __init__(
+        self,
+        files: Any,
+        *,
+        columns: Sequence[str] | None = None,
+        dtypes: Mapping[str, Any] | None = None,
+        fill_value: Mapping[str, Any] | None = None,
+        compression_type: str | None = None,
+        num_parallel_reads: int | None = None,
+        name: str | None = None,
+        storage_options: StorageOptions = None,
+    ) -> None:
+        format = JsonFormat(columns, dtypes, fill_value, compression_type)
+        self._read(files, format, None, num_parallel_reads, name, storage_options)

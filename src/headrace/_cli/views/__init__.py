@@ -16,6 +16,7 @@ from headrace._cli.views.arrays import FixedLengthView, LiteralView
 from headrace._cli.views.classes import ClassFoldersView
 from headrace._cli.views.columnar import ArrowView, CarbonView, ParquetView
 from headrace._cli.views.csv import CsvView
+from headrace._cli.views.json import JsonView
 from headrace._cli.views.table import PREFIX_BYTES, TableView, TextView
 from headrace._cli.views.tfrecord import TFRecordView
 from headrace._cli.views.view import View, call, is_folder
@@ -46,6 +47,7 @@ VIEWS: list[type[View]] = [
     ClassFoldersView,
     FixedLengthView,
     TFRecordView,
+    JsonView,
     LiteralView,
     CsvView,
     TextView,

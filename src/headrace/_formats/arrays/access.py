@@ -34,6 +34,8 @@ from headrace._storage.urls import Url
 class ArrayFormat(Format):
     __slots__ = ()
 
+    divides_rows = True
+
     def open(self, file: File) -> ArrayFile:
         raise NotImplementedError
 
@@ -206,7 +208,6 @@ class ReadArrays(ReadFiles):
 
     def cardinality(self) -> int:
         files = self._headers()
-        # Lanes may share a stream, so the rows of its partition depend on how that is run.
-        if not (files and files.declared) or (files.streams and self.part[0] > 1):
+        if not (files and files.declared) or self.shares_a_stream():
             return UNKNOWN
         return len(self._own_records(files))

@@ -14,7 +14,7 @@ from headrace._core.blocks import Block, Failure, Fields, Item, Rows, around, fr
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.specs import Spec
 from headrace._formats import arrow
-from headrace._formats.columnar import cells
+from headrace._formats.columnar import as_json, cells
 from headrace._formats.columnar.catalog import Catalog
 from headrace._formats.columnar.cells import Column
 from headrace._formats.columnar.filters import shown
@@ -30,7 +30,10 @@ _UNKNOWN_ROWS = 8
 
 
 class RowDecoder:
-    def __init__(self, catalog: Catalog, columns: Sequence[str] | None, fill: Any) -> None:
+    def __init__(
+        self, catalog: Catalog, columns: Sequence[str] | None, fill: Any, like_json: bool
+    ) -> None:
+        self._like_json = like_json
         fields = catalog.unischema.fields if catalog.unischema else {}
         self.columns = list(columns or fields or catalog.schema.names)
         catalog.require(self.columns)
@@ -54,6 +57,8 @@ class RowDecoder:
         kind = self._types[name]
         if name in self._fields:
             return spec_of_field(self._fields[name], arrow_types.plain_type(kind))
+        if self._like_json:
+            return as_json.spec_of_type(kind)
         return None if pa.types.is_null(kind) else cells.spec_of_type(kind)
 
     def _require_fit(self, names: list[str]) -> None:
@@ -116,6 +121,8 @@ class RowDecoder:
         return from_columns({name: self._plain(name, of) for name, of in stored.items()}, count)
 
     def _plain(self, name: str, array: Any) -> Column:
+        if self._like_json and name not in self.late:
+            return as_json.column_of(array, self._fills.get(name))
         is_str = self._how.text and arrow_types.is_text(array.type)
         if arrow_types.is_bytes(array.type) and not (is_str or array.null_count):
             return arrow.spans_of(arrow_types.plain(array))

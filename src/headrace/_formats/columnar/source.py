@@ -45,6 +45,7 @@ class ColumnarFormat(Format):
     columns: Sequence[str] | None = None
     filters: Filters | None = None
     fill_value: Any = None
+    as_json: bool = field(default=False, kw_only=True)
 
     compression = ""
 
@@ -54,6 +55,7 @@ class ColumnarFormat(Format):
             columns = tuple(sorted(self.columns))
         if columns is not None and not 0 < len(columns) == len(set(columns)):
             raise ArgumentError(f"columns must name one or more, each once, unlike {list(columns)}")
+        checks.flag("as_json", self.as_json)
         fill = self.fill_value
         if isinstance(fill, Mapping):
             fill = {name: packed(f"fill_value[{name!r}]", value) for name, value in fill.items()}
@@ -92,7 +94,7 @@ class ReadColumns(FileSource[RowRange]):
         from headrace._formats.columnar.decoding import RowDecoder
 
         format = self.format
-        make = partial(RowDecoder, self.catalog, format.columns, format.fill_value)
+        make = partial(RowDecoder, self.catalog, format.columns, format.fill_value, format.as_json)
         return self.once("decoder", make)
 
     def _all_paths(self) -> Sequence[str]:
@@ -114,7 +116,8 @@ class ReadColumns(FileSource[RowRange]):
         return [*self.catalog.files, *self.catalog.companions]
 
     def traits(self) -> Traits:
-        return super().traits()._replace(gives_nulls=True)
+        as_json = self.format.as_json
+        return super().traits()._replace(gives_nulls=not as_json, json_values=as_json)
 
     def partition(self, share: Share) -> Node | None:
         count, index, alignment = share
