@@ -55,12 +55,18 @@ def write_numbers(path: Path) -> None:
             print(json.dumps(dict(zip(NUMBERS, [n, *whole, *real], strict=True))), file=file)
 
 
+def as_array(column: Any) -> NDArray[Any]:
+    polars = isinstance(column, pl.Series)
+    array: NDArray[Any] = column.to_numpy() if polars else column.to_numpy(zero_copy_only=False)
+    return array
+
+
 def sliced(tables: Iterator[Any], types: Types, size: int) -> Iterator[Batch]:
     """From Arrow or Polars. The last batch of each table is short, which saves the peers a copy."""
     for table in tables:
         for at in range(0, len(table), step := size if str in types.values() else len(table)):
             part = table.slice(at, step)
-            arrays = {key: np.asarray(part[key]) for key in types}
+            arrays = {key: as_array(part[key]) for key in types}
             for start in range(0, len(part), size):
                 yield {key: array[start : start + size] for key, array in arrays.items()}
 
@@ -83,7 +89,7 @@ def with_duckdb(path: Path, types: Types, size: int) -> Iterator[Batch]:
 
 
 def with_polars(path: Path, types: Types, size: int, whole: bool) -> Iterator[Batch]:
-    rows = pl.scan_ndjson(path, schema=types)
+    rows = pl.scan_ndjson(path, schema=pl.Schema(types))
     return sliced(iter([rows.collect()] if whole else rows.collect_batches()), types, size)
 
 

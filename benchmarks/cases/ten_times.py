@@ -85,6 +85,7 @@ def readers() -> Iterator[tuple[str, Read, Path, Path]]:
         class_folders,
         csv,
         fixed_length,
+        json_lines,
         literal,
         parquet,
         petastorm,
@@ -100,6 +101,8 @@ def readers() -> Iterator[tuple[str, Read, Path, Path]]:
     yield "Class folders, with the listing", classes, path, tenfold_classes(path)
     path = generated("mixed.csv", csv.write)
     yield "CSV, finding all types", partial(columns, hr.CsvDataset, "id"), path, tenfold(path, 1)
+    path = generated("numbers.jsonl", json_lines.write_numbers)
+    yield "JSON Lines", partial(columns, hr.JsonDataset, "id"), path, tenfold(path)
     yield "`read_literal`", cells, literal.literal(literal.ROWS), literal.literal(10 * literal.ROWS)
     path = generated(f"{tfrecord.RECORDS}.tfrecord", tfrecord.write)
     yield "TFRecord to `parse_example`", examples, path, tenfold(path)

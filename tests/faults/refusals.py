@@ -187,6 +187,16 @@ CASES = {
         "limit of 268,435,456 bytes",
         lambda: hr.read_text(file("a.txt", size=64 * GIB)),
     ),
+    ("A JSON record", "256 MiB"): (
+        "limit of 268,435,456 bytes",
+        lambda: list(hr.JsonDataset(file("a.jsonl", b'{"a": "', size=64 * GIB))),
+        lambda: list(hr.JsonDataset(file("a.json", b'[{"a": "', size=64 * GIB))),
+    ),
+    ("Nesting in a JSON record", "128 levels"): (
+        "a.jsonl:1: .* limit of 128",
+        lambda: list(hr.JsonDataset(file("a.jsonl", b'{"a":' + b"[" * 10**7))),
+        lambda: list(hr.JsonDataset(file("a.jsonl", b'{"a":' * 129 + b"1" + b"}" * 129), columns=["b"])),
+    ),
     ("A line of a table", "128 MiB"): (
         "limit of 128 MiB",
         lambda: hr.read_table(file("a.txt", size=64 * GIB)),

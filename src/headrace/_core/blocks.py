@@ -373,9 +373,8 @@ def batch_of(blocks: Sequence[Block], path: str = "") -> Any:
 
 def loose_batch_of(blocks: Sequence[Block], path: str = "") -> Any:
     """As `batch_of`, but a key that is None or missing in some rows gives an array of objects."""
-    if all(block.regular for block in blocks):
-        return batch_of(blocks, path)
-    whole = joined(blocks)
+    if (whole := joined(blocks)).regular:
+        return batch_of([whole], path)
     if type(whole) is Fields and type(whole.fields) is dict and not has_ragged_rows(whole):
         columns = {key: from_columns(part, len(whole)) for key, part in whole.fields.items()}
     elif type(whole) is Rows and (kinds := set(map(type, rows := whole.elements()))) == {dict}:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from operator import itemgetter
 from typing import Any
 
@@ -25,14 +26,14 @@ from headrace._formats.source import FileSource
 from headrace._ops.calls import ROWS_AT_ONCE, Mapper
 from headrace._ops.elementwise import Elementwise
 from headrace._ops.grouped import ReadGroups
-from headrace._ops.parallel import TaskSizer, parallel_map, placed, threads_for
+from headrace._ops.parallel import TaskSizer, parallel_map, placed, run_in_parallel, threads_for
 from headrace._plan import checks, functions
 from headrace._plan.cursor import Cursor, unrepeatable
 from headrace._plan.fields import arg, function_name, per_node
 from headrace._plan.indices import Strides
 from headrace._plan.infer import inferred
 from headrace._plan.node import Node, operator
-from headrace._plan.protocol import ALL, Chunks, Demand, Position
+from headrace._plan.protocol import ALL, After, Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._plan.selecting import select
 from headrace._plan.traits import Traits
@@ -111,6 +112,8 @@ class DecodedFormat(Format):
     """As for `TextLineDataset`: None goes by the name and the content, and "" is none."""
     uniform = True
     """Whether all elements must have the same tuples and keys."""
+    whole_blocks = False
+    """Whether it is so fast that the reader's blocks should not be cut into smaller tasks."""
     json_values = False
     """As in `Traits`."""
 
@@ -223,6 +226,9 @@ class DecodeRecords(Elementwise):
             first = run.carried.setdefault(self.original, first)
         work = partial(self._decoded, first, self._mapper(run))
         with closing(self.format), Cursor(self.source, run, at) as source:
+            if self.format.whole_blocks:
+                yield from _in_whole_blocks(run, source, demand, partial(work, demand), threads)
+                return
             # Threads start after the first element, since they compare the others with it.
             while threads == 1 or first.record is None:
                 rows = min(sizer.rows, ROWS_AT_ONCE)
@@ -260,6 +266,20 @@ class DecodeRecords(Elementwise):
         except Exception as error:
             self.annotate_error(error)
             raise
+
+
+def _in_whole_blocks(
+    run: Run, source: Cursor, demand: Demand, work: Callable[[Block], Iterable[Item]], threads: int
+) -> Chunks:
+    def job(item: Item, after: After) -> Chunks:
+        yield from placed([item] if isinstance(item, Failure) else work(item), after)
+
+    chunks = iter(lambda: source.pull(demand.want, demand.most), None)
+    jobs = (job(*chunk) for chunk in chunks)
+    # One who wants a single block does not wait for others.
+    for first in islice(jobs, ALL if threads == 1 else 1):
+        yield from first
+    yield from run_in_parallel(run, lambda _: next(jobs, None), threads)
 
 
 @per_node

@@ -26,7 +26,9 @@ class JsonTexts(Texts):
     __slots__ = ()
 
     def columns(self) -> Array:
-        return objects(json.loads(f"[{','.join(super().columns().tolist())}]"), len(self))
+        # The free places of a shuffle's buffer are empty.
+        items = ",".join([text or "null" for text in super().columns().tolist()])
+        return objects(json.loads(f"[{items}]"), len(self))
 
 
 class Cells(NamedTuple):
@@ -62,12 +64,12 @@ class Cells(NamedTuple):
             return filled(len(cells), fill)
         if kind < Kind.TEXT and dtype is not None and not numeric:
             raise ValueError(key)
+        bits = np.float64 if kind in (Kind.FLOAT, Kind.FLOATS) else np.int64
         if kind < Kind.INTEGERS:
-            found = cells.view(np.float64) if kind == Kind.FLOAT else cells
-            found = found.astype(bool) if kind == Kind.BOOL else found
+            found = cells.astype(bool) if kind == Kind.BOOL else cells.view(bits)
             return Columns(found if dtype is None else cast_numbers(found, dtype), len(cells))
         if kind < Kind.TEXT:
-            found = self.numbers.view(np.float64) if kind == Kind.FLOATS else self.numbers
+            found = self.numbers.view(bits)
             lists = Lists(found, cells, self.ends[rows])
             return _arrays(lists if isinstance(rows, slice) else lists.copied(), dtype)
         texts = (Texts if kind == Kind.TEXT else JsonTexts)(self.texts, cells, self.ends[rows])

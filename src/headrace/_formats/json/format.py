@@ -44,7 +44,7 @@ class JsonFormat(DecodedFormat):
     fill_value: Mapping[str, Any] | None = None
     compression_type: str | None = None
 
-    uniform, json_values = False, True
+    uniform, whole_blocks, json_values = False, True, True
 
     def __post_init__(self) -> None:
         own = self.__dict__
