@@ -74,7 +74,8 @@ def test_with_no_change_it_is_exact():
         return packed.map(lambda row: row["input_ids"]).take(count)
 
     before, state = after(rows(20), 11)
-    assert flat(before + resumed(rows(30), state, 99)) == flat(rows(30))
+    for count in 20, 30:
+        assert flat(before + resumed(rows(count), state, 99)) == flat(rows(count))
 
 
 @pytest.mark.filterwarnings("ignore:for_rank")

@@ -64,7 +64,7 @@ def write_shards(
 ) -> list[int]:
     """Gives the tokens in each. `marks` has `bos` and `eos`."""
     target = folder_at(path)
-    if target.is_file() or target.entries():
+    if target.is_file() or target.names():
         raise ExistingFileError(f"{path}: it is not an empty folder. Name a new one")
     try:
         tokenizer = _loaded(name)

@@ -22,7 +22,7 @@ def adapted(last: Node, given: Sequence[Any], check_files: bool) -> list[State]:
     with suppress(StateError):
         for state in intact[:1]:
             states.require_same_plan(last, state, check_files)
-        return intact
+        return list(given)
     files = files_now(last, (), 0)
     return [_adapted(last, state, files, check_files) for state in intact]
 
