@@ -25,7 +25,15 @@ HEADINGS = (
     "What limits it",
 )
 GROUPS = {
-    "Text files": ("class_folders", "read_table", "reference_job", "text_lines", "csv", "json_lines", "literal"),
+    "Text files": (
+        "class_folders",
+        "read_table",
+        "reference_job",
+        "text_lines",
+        "csv",
+        "json_lines",
+        "literal",
+    ),
     "Binary files": (
         "arrays",
         "tfrecord",

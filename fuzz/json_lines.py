@@ -19,7 +19,21 @@ _SPELLINGS = [
     *("NaN", "Infinity", "-Infinity", "9007199254740993", "9007199254740993.0", "1" + "0" * 30),
     *("0.000000000000000000000012345678901234567", '"\\ud800"', '"\\uD83D\\uDE00\\/"'),
 ]
-_WRONG = ["01", "1.", ".5", "+1", "1e", "-", "-NaN", "nan", "tru", "[1,]", '"\\x"', '"\\u12"', "{,}"]
+_WRONG = [
+    "01",
+    "1.",
+    ".5",
+    "+1",
+    "1e",
+    "-",
+    "-NaN",
+    "nan",
+    "tru",
+    "[1,]",
+    '"\\x"',
+    '"\\u12"',
+    "{,}",
+]
 
 
 def _text(chance: Random, text: str) -> str:
@@ -67,7 +81,9 @@ def _same(found: Any, wanted: Any) -> bool:
         numbers = np.array(wanted, np.float64 if floats else np.int64)
         return exact and (found.dtype, found.tobytes()) == (numbers.dtype, numbers.tobytes())
     if type(wanted) is list:
-        small = wanted and all(type(v) is float or (type(v) is int and abs(v) < 2**53) for v in wanted)
+        small = wanted and all(
+            type(v) is float or (type(v) is int and abs(v) < 2**53) for v in wanted
+        )
         return not small and repr(found) == repr(wanted)
     if type(wanted) in (bool, float) or (type(wanted) is int and -(2**63) <= wanted < 2**63):
         return type(found) is np.dtype(type(wanted)).type and repr(found.item()) == repr(wanted)
@@ -83,7 +99,9 @@ def _wanted(line: bytes, columns: list[str] | None) -> Any:
         return record if type(record) is dict else None
 
     def at(value: Any, keys: list[str]) -> Any:
-        return (at(value.get(keys[0]), keys[1:]) if type(value) is dict else None) if keys else value
+        return (
+            (at(value.get(keys[0]), keys[1:]) if type(value) is dict else None) if keys else value
+        )
 
     return {k: at(record, k.split(".")) if record.get(k) is None else record[k] for k in columns}
 

@@ -113,12 +113,25 @@ def _chance() -> Seeds:
 
 
 def _json() -> Seeds:
-    text = rb'{"a": "\u00e9\ud83d\ude00\n", "b": {"c": [1, 2.5e-3], "d": [{"e": null}]}, "b.c": NaN}'
+    text = (
+        rb'{"a": "\u00e9\ud83d\ude00\n", "b": {"c": [1, 2.5e-3], "d": [{"e": null}]}, "b.c": NaN}'
+    )
     yield _seed(text + '\n{"a": -12, "b": {"c": "é€", "d": true}}\n'.encode(), 0)
     yield _seed(b"[%b,\n%b]" % (text, text), 1, 1)
 
 
 SEEDS: dict[str, Callable[[], Seeds]] = {
     make.__name__[1:]: make
-    for make in (_table, _lines, _literal, _records, _png, _thrift, _carbon, _offsets, _chance, _json)
+    for make in (
+        _table,
+        _lines,
+        _literal,
+        _records,
+        _png,
+        _thrift,
+        _carbon,
+        _offsets,
+        _chance,
+        _json,
+    )
 }

@@ -4,6 +4,7 @@
 #include "input.h"
 #include "json/framing.h"
 #include "json/records.h"
+#include "json/texts.h"
 
 namespace {
 
@@ -73,6 +74,8 @@ void check_framing(const Buffer& text, bool in_array, std::size_t cut) {
 
 void fuzz(Input& input) {
   check_records(input.content, input.flag());
+  std::vector<std::uint32_t> characters(size_of(input.content).characters);
+  decode(input.content, std::span(characters));
   const bool in_array = input.flag();
   check_framing(input.content, in_array, input.number(2));
 }

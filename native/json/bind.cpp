@@ -5,8 +5,10 @@
 #include <nanobind/stl/vector.h>
 
 #include "common/column.h"
+#include "common/objects.h"
 #include "json/framing.h"
 #include "json/records.h"
+#include "json/texts.h"
 
 namespace nb = nanobind;
 namespace json = headrace::json;
@@ -52,6 +54,24 @@ nb::tuple frame(Bytes text, bool in_array) {
                         found.closed, found.broken);
 }
 
+// Python's own decoder must check the text, and copies it again whenever it meets a wider character.
+PyObject* new_text(const char* from, Py_ssize_t bytes) {
+  const Bytes text(reinterpret_cast<const std::uint8_t*>(from), static_cast<std::size_t>(bytes));
+  const auto [count, largest] = json::size_of(text);
+  PyObject* const made = PyUnicode_New(static_cast<Py_ssize_t>(count), largest);
+  if (made == nullptr || count == 0) return made;
+  if (largest == 0x7F) {
+    std::memcpy(PyUnicode_1BYTE_DATA(made), from, count);
+  } else if (largest == 0xFF) {
+    json::decode(text, std::span(PyUnicode_1BYTE_DATA(made), count));
+  } else if (largest == 0xFFFF) {
+    json::decode(text, std::span(PyUnicode_2BYTE_DATA(made), count));
+  } else {
+    json::decode(text, std::span(PyUnicode_4BYTE_DATA(made), count));
+  }
+  return made;
+}
+
 }  // namespace
 
 NB_MODULE(json, m) {
@@ -62,5 +82,7 @@ NB_MODULE(json, m) {
   m.def("parse", &parse, nb::arg("text").noconvert(), nb::arg("starts"), nb::arg("ends"),
         nb::arg("paths"), nb::arg("exact"), nb::arg("texts").noconvert());
   m.def("frame", &frame, nb::arg("text").noconvert(), nb::arg("in_array"));
+  m.def("make_texts", &headrace::make_each<new_text>, nb::arg("buffer").noconvert(),
+        nb::arg("starts"), nb::arg("ends"), nb::arg("out"));
   m.def("depth_of", &json::depth_of, nb::arg("text").noconvert());
 }

@@ -20,11 +20,15 @@ inline bool starts_with(const Byte* at, std::string_view word) noexcept {
   return std::memcmp(at, word.data(), word.size()) == 0;
 }
 
+inline constexpr auto kTens = [] {
+  std::array<std::int64_t, 16> powers{1};
+  for (std::size_t i = 1; i < powers.size(); ++i) powers[i] = 10 * powers[i - 1];
+  return powers;
+}();
+
 // Appends a run of digits to `value`, eight at a time. It wraps around after 19.
 inline const Byte* read_digits(const Byte* at, std::uint64_t& value) noexcept {
   constexpr std::uint64_t kEach = 0x0101010101010101;
-  static constexpr std::uint64_t kTens[] = {1,      10,      100,      1000,     10000,
-                                            100000, 1000000, 10000000, 100000000};
   while (true) {
     std::uint64_t word = load<std::uint64_t>(at) ^ '0' * kEach;
     const int count = std::countr_zero(((word + 0x76 * kEach) | word) & 0x80 * kEach) / 8;
@@ -32,7 +36,7 @@ inline const Byte* read_digits(const Byte* at, std::uint64_t& value) noexcept {
     word <<= 64 - 8 * count;
     word = (word * (1 + (10 << 8)) >> 8) & 0x00FF00FF00FF00FF;
     word = (word * (1 + (100 << 16)) >> 16) & 0x0000FFFF0000FFFF;
-    value = value * kTens[count] + (word * (1 + (10000ULL << 32)) >> 32);
+    value = value * std::uint64_t(kTens[std::size_t(count)]) + (word * (1 + (10000ULL << 32)) >> 32);
     if (count < 8) return at + count;
     at += 8;
   }
@@ -59,7 +63,13 @@ template <bool Keep>
   const bool negative = *start == '-';
   const Byte* const first = start + negative;
   std::uint64_t digits = 0;
-  const Byte* at = read_digits(first, digits);
+  const Byte* at = first + 1;
+  // Labels and the whole parts of floats often have one digit.
+  if (is_digit(*first) && !is_digit(*at)) {
+    digits = *first - std::uint64_t{'0'};
+  } else {
+    at = read_digits(first, digits);
+  }
   std::ptrdiff_t count = at - first;
   if (count == 0) return read_special(first, negative, found);
   if ((*first == '0') & (count > 1)) return nullptr;
@@ -89,7 +99,12 @@ template <bool Keep>
   }
   found.kind = Kind::kFloat;
   if constexpr (Keep) {
-    if (count > kMostDigits || !number::Float64::quick(negative, digits, exponent, found.bits)) {
+    if (count <= 15 && static_cast<std::uint64_t>(-exponent) < std::size(kTens)) {
+      // Both are exact as doubles, so their quotient is correctly rounded.
+      const double whole = static_cast<double>(static_cast<std::int64_t>(digits));
+      const double value = whole / static_cast<double>(kTens[std::size_t(-exponent)]);
+      found.bits = number::Float64::with_sign(negative, std::bit_cast<std::uint64_t>(value));
+    } else if (count > kMostDigits || !number::Float64::quick(negative, digits, exponent, found.bits)) {
       found.bits = exact_float(start, at);
     }
   }

@@ -87,7 +87,9 @@ class Parser {
 
  private:
   const Byte* spaces(const Byte* at) const noexcept {
-    at += *at == ' ';
+    // These are branches, so that the next load need not wait for this one.
+    if (*at > ' ') return at;
+    if (*at == ' ' && at[1] > ' ') return at + 1;
     while (*at <= ' ' && at < end_ && (*at == ' ' || *at == '\n' || *at == '\t' || *at == '\r')) ++at;
     return at;
   }
@@ -289,9 +291,11 @@ Table parse(Bytes text, std::span<const std::int64_t> starts, std::span<const st
     column.kinds.resize(parser.rows());
     column.cells.resize(parser.rows());
     column.ends.resize(std::min(column.ends.size(), parser.rows()));
-    unsigned seen = 0;
-    for (const Byte kind : column.kinds) seen |= 1u << kind;
-    column.seen = seen;
+    Byte least = 0xFF, most = 0;
+    for (const Byte kind : column.kinds) least = std::min(least, kind), most = std::max(most, kind);
+    for (Byte kind = least; kind <= most; ++kind) {
+      if (std::memchr(column.kinds.data(), kind, parser.rows())) column.seen.push_back(kind);
+    }
   }
   return table;
 }

@@ -27,8 +27,8 @@ struct Column {
   // It is empty if no cell has a start.
   std::vector<std::uint64_t> ends;
   std::vector<std::uint64_t> numbers;
-  // A bit for each kind that occurs.
-  unsigned seen = 0;
+  // The kinds that occur.
+  std::vector<int> seen;
 };
 
 struct Table {

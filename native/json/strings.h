@@ -19,17 +19,22 @@ using Byte = std::uint8_t;
 
 inline constexpr std::size_t kPadding = 64;
 
-// The index of the first quote, backslash, control or non-ASCII byte among 16, or else 16.
-inline int first_special(const Byte* at) noexcept {
-  using Vector = std::int8_t __attribute__((vector_size(16)));
-  const auto bytes = load<Vector>(at);
-  const auto special = (bytes == '"') | (bytes == '\\') | (bytes < ' ');
+using Vector = std::int8_t __attribute__((vector_size(16)));
+
+// It is 16 if there is none.
+inline int first_negative(Vector bytes) noexcept {
 #if defined(__SSE2__)
-  return std::countr_zero(static_cast<unsigned>(_mm_movemask_epi8(__m128i(special))) | 1u << 16);
+  return std::countr_zero(static_cast<unsigned>(_mm_movemask_epi8(__m128i(bytes))) | 1u << 16);
 #else
-  const auto halves = std::bit_cast<std::array<std::uint64_t, 2>>(special);
+  const auto halves = std::bit_cast<std::array<std::uint64_t, 2>>(bytes < 0);
   return (halves[0] != 0 ? std::countr_zero(halves[0]) : 64 + std::countr_zero(halves[1])) / 8;
 #endif
+}
+
+// The first quote, backslash, control or non-ASCII byte among 16.
+inline int first_special(const Byte* at) noexcept {
+  const auto bytes = load<Vector>(at);
+  return first_negative((bytes == '"') | (bytes == '\\') | (bytes < ' '));
 }
 
 // The size of the UTF-8 character that starts with a non-ASCII byte here, or 0 if it is malformed.

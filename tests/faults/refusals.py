@@ -195,7 +195,9 @@ CASES = {
     ("Nesting in a JSON record", "128 levels"): (
         "a.jsonl:1: .* limit of 128",
         lambda: list(hr.JsonDataset(file("a.jsonl", b'{"a":' + b"[" * 10**7))),
-        lambda: list(hr.JsonDataset(file("a.jsonl", b'{"a":' * 129 + b"1" + b"}" * 129), columns=["b"])),
+        lambda: list(
+            hr.JsonDataset(file("a.jsonl", b'{"a":' * 129 + b"1" + b"}" * 129), columns=["b"])
+        ),
     ),
     ("A line of a table", "128 MiB"): (
         "limit of 128 MiB",

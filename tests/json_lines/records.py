@@ -6,7 +6,9 @@ import numpy as np
 
 LAYOUTS = {
     "lines": lambda rows: "".join(json.dumps(row) + "\n" for row in rows),
-    "Windows": lambda rows: "\ufeff" + "\r\n \r\n".join(json.dumps(r, ensure_ascii=False) for r in rows),
+    "Windows": lambda rows: (
+        "\ufeff" + "\r\n \r\n".join(json.dumps(r, ensure_ascii=False) for r in rows)
+    ),
     "array": json.dumps,
     "indented array": lambda rows: "\ufeff\n" + json.dumps(rows, indent=2) + "\n",
     "indented objects": lambda rows: "\n".join(json.dumps(row, indent=1) for row in rows),

@@ -42,7 +42,11 @@ def test_every_layout_gives_the_records_at_any_block_size(name, layout):
 
 @pytest.mark.parametrize(
     ("name", "layout", "columns"),
-    [("a.json", "Windows", None), ("a.json", "array", ["ids", "meta.lang"]), ("a.gz", "lines", None)],
+    [
+        ("a.json", "Windows", None),
+        ("a.json", "array", ["ids", "meta.lang"]),
+        ("a.gz", "lines", None),
+    ],
 )
 def test_check_format_with_a_bad_record(name, layout, columns):
     text = LAYOUTS[layout](varied(60)).replace('"id": 20,', '"id": 020,').encode()
@@ -73,7 +77,15 @@ def test_types():
     text = b'{"i":1,"f":1.0,"b":true,"v":[1,0.5],"e":[],"g":[[1,2],[3]],"h":18446744073709551615}'
     dataset = hr.JsonDataset(write("a.jsonl", text))
     (row,) = dataset
-    assert [type(v) for v in row.values()] == [np.int64, np.float64, np.bool_, np.ndarray, list, list, int]
+    assert [type(v) for v in row.values()] == [
+        np.int64,
+        np.float64,
+        np.bool_,
+        np.ndarray,
+        list,
+        list,
+        int,
+    ]
     assert row["v"].dtype == np.float64
     assert dataset.element_spec["v"] == hr.TensorSpec([None], np.float64)
     assert dataset.map(lambda row: row["i"]).element_spec == hr.TensorSpec((), np.int64)
@@ -115,7 +127,10 @@ def test_lists_are_padded_and_ragged():
 
 @pytest.mark.parametrize("size", [1, 1 << 20])
 def test_dtypes_and_fill_value(size):
-    rows = [{"x": 1, "v": [1], "m": [[1, 2]], "h": 2**63}, {"x": None, "v": [], "m": [[3, 4.5]], "h": 1.0}]
+    rows = [
+        {"x": 1, "v": [1], "m": [[1, 2]], "h": 2**63},
+        {"x": None, "v": [], "m": [[3, 4.5]], "h": 1.0},
+    ]
     dtypes = {"x": np.float32, "v": "int16", "m": "float16", "h": np.uint64, "t": str}
     dataset = hr.JsonDataset(write("a.jsonl", rows), dtypes=dtypes, fill_value={"x": -1, "t": ""})
     with tuned(block_bytes=size):

@@ -12,7 +12,8 @@ from headrace._core import values
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Columns, Rows, joined
 from headrace._core.ragged import splits_of
-from headrace._kernel.lines import copy_spans, make_bytes, make_texts
+from headrace._kernel.json import make_texts
+from headrace._kernel.lines import copy_spans, make_bytes
 
 
 class Packed(Block):

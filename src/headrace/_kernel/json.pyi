@@ -17,7 +17,7 @@ def parse(
     paths: Sequence[tuple[Sequence[str], int]],
     exact: bool,
     texts: NDArray[np.uint8],
-) -> tuple[list[tuple[int, Any, Any, Any, Any]], list[int]]:
+) -> tuple[list[tuple[list[int], Any, Any, Any, Any]], list[int]]:
     """The `Table` of native/json/records.h. An empty array of int64 is None."""
 
 def frame(
@@ -27,3 +27,6 @@ def frame(
 
 def depth_of(text: _Bytes) -> int:
     """The most objects and lists that are open at once."""
+
+def make_texts(buffer: _Bytes, starts: _Offsets, ends: _Offsets, out: NDArray[np.object_]) -> None:
+    """As that of `lines`, but faster, since it trusts the text to be valid UTF-8."""

@@ -50,11 +50,9 @@ record("nonblank_lines", NonBlankLineFormat)
 
 def _blank(lines: Spans) -> Array:
     """A mask. Only the lines that are empty or start with a control or space are looked at."""
-    text = np.frombuffer(lines.buffer, np.uint8)
-    blank: Array = lines.starts == lines.ends
-    unclear = np.flatnonzero(~blank)
-    unclear = unclear[text[lines.starts[unclear]] <= ord(" ")]
-    blank[unclear] = [line.isspace() for line in lines.take(unclear).elements()]
+    blank: Array = lines.items().take(lines.starts) <= ord(" ")  # An empty one has its line end.
+    if len(unclear := np.flatnonzero(blank)):
+        blank[unclear] = [not line.strip() for line in lines.take(unclear).elements()]
     return blank
 
 
@@ -188,8 +186,8 @@ class LocatingReader(Reader):
                 yield item
                 continue
             numbers = np.arange(done, done := done + len(item))
-            if isinstance(self._format, NonBlankLineFormat) and isinstance(item, Spans):
-                kept = ~_blank(item)
+            skips = isinstance(self._format, NonBlankLineFormat)
+            if skips and isinstance(item, Spans) and not (kept := ~_blank(item)).all():
                 lines = Spans(item.buffer, item.starts[kept], item.ends[kept])
                 yield LocatedRecords(lines, origin, numbers[kept])
             else:

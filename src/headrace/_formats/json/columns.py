@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from headrace._core.spans import Lists, Texts
 from headrace._formats.json.values import as_dtype, cast_numbers, converted
 
 
-class Kind(IntEnum):
+class Kind:
     """As in native/json/records.h."""
 
     NULL, BOOL, INTEGER, FLOAT, INTEGERS, FLOATS, TEXT, LIST, OTHER = range(9)
@@ -34,7 +33,7 @@ class JsonTexts(Texts):
 class Cells(NamedTuple):
     """A `Column` of native/json/records.h, with the buffer of texts."""
 
-    seen: int
+    seen: list[int]
     kinds: Array
     cells: Array
     ends: Array
@@ -43,8 +42,7 @@ class Cells(NamedTuple):
 
     def block(self, key: str, dtype: np.dtype[Any] | None, fill: Any) -> Block:
         """Raises `ValueError` or `OverflowError` if a row does not fit `dtype`."""
-        kinds = [kind for kind in Kind if self.seen >> kind & 1]
-        if len(kinds) == 1:
+        if len(kinds := self.seen) == 1:
             return self._of_kind(kinds[0], slice(None), key, dtype, fill)
         masks = [self.kinds == kind for kind in kinds]
         parts = [self._of_kind(k, m, key, dtype, fill) for k, m in zip(kinds, masks, strict=True)]
@@ -56,7 +54,7 @@ class Cells(NamedTuple):
         return Rows(_merged(masks, [objects(p.elements(), len(p)) for p in parts]).tolist())
 
     def _of_kind(
-        self, kind: Kind, rows: Array | slice, key: str, dtype: np.dtype[Any] | None, fill: Any
+        self, kind: int, rows: Array | slice, key: str, dtype: np.dtype[Any] | None, fill: Any
     ) -> Block:
         cells = self.cells[rows]
         numeric = dtype is not None and not dtype.hasobject
