@@ -272,6 +272,10 @@ def stack_leaves(leaves: Sequence[Any], path: str) -> Any:
     kinds = set(map(type, leaves))
     if len(kinds) == 1 and kinds <= _UNITLESS:
         return np.fromiter(leaves, kinds.pop(), len(leaves))
+    if kinds == {np.int64, np.float64}:
+        floats = np.fromiter(leaves, np.float64, len(leaves))
+        if not (abs(floats) >= casts.WHOLE_DOUBLES).any():
+            return floats
     if not kinds <= _OWN and any(hasattr(kind, "__dlpack__") for kind in kinds - _OWN):
         leaves = list(map(on_host_if_possible, leaves))
         kinds = set(map(type, leaves))

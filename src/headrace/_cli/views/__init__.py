@@ -39,11 +39,11 @@ def view_for(
 # The first that recognises a path is chosen. Only those before classes can recognise a folder.
 VIEWS: list[type[View]] = [
     CarbonView,
-    ParquetView,
-    ArrowView,
     TokenView,
     NpyView,
+    ParquetView,
     Hdf5View,
+    ArrowView,
     JsonView,
     ClassFoldersView,
     FixedLengthView,
