@@ -124,8 +124,8 @@ class Fuzzer:
                     found = next(rows)
                 except hr.FormatError as error:
                     errors.append(error)
-                    assert str(error).startswith(f"mutant.jsonl:{number}: "), error
                     found = None
+                assert found is not None or str(errors[-1]).startswith(f"mutant.jsonl:{number}: ")
                 assert _same(found, _wanted(line, columns)), (line, columns, found)
             assert next(rows, None) is None
         if errors:

@@ -42,6 +42,12 @@ def test_as_json_gives_the_rows_of_json(reader):
         assert plain(batch["url"]) == [ROWS[n]["url"] for n in batch["id"]]
 
 
+def test_as_json_with_fill_value():
+    pq.write_table(pa.table({"tags": [None, ["a"]], "box": [None, {"w": 2}]}), "table")
+    rows = hr.ParquetDataset("table", as_json=True, fill_value={"tags": "", "box": 0})
+    assert list(rows) == [{"tags": [], "box": {"w": 0}}, {"tags": ["a"], "box": {"w": 2}}]
+
+
 def test_decode_text_is_enough_for_text(reader):
     lines = hr.JsonDataset(write("a.jsonl", ROWS), columns=["text"])
     (batch,) = reader("table", columns=["text"]).decode_text().concatenate(lines).batch(24)

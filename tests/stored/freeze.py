@@ -32,6 +32,8 @@ def make_files():
     Path("a.txt").write_text("".join(f"{n} {n * n}\n" for n in range(9)))
     Path("b.txt").write_text("".join(f"{n} {-n}\n" for n in range(9, 20)))
     Path("c.txt.gz").write_bytes(gzip.compress(Path("b.txt").read_bytes(), mtime=0))
+    Path("j.jsonl").write_text("".join(f'{{"n": {n}, "t": "{n:>40}"}}\n' for n in range(60)))
+    Path("k.json").write_text(json.dumps([{"n": n} for n in range(90)]))
     Path("d.csv").write_text("n,text\n" + "".join(f'{n},"row\n{n}"\n' for n in range(20)))
     with hr.TFRecordWriter("e.tfrecord") as records:
         for number in range(20):
@@ -153,6 +155,8 @@ def pipelines():
         "from_files of rows": Dataset.from_files(["a.txt", "b.txt"], hr.formats.Rows(list)),
         "decode_text": lines.decode_text(),
         "table": hr.TableDataset(["a.txt", "b.txt"]),
+        "json lines": hr.JsonDataset("j.jsonl", columns=["n"], dtypes={"n": "int32"}),
+        "a share of a json array": hr.JsonDataset("k.json").partition(3, 1),
         "csv": hr.CsvDataset("d.csv"),
         "tfrecord": hr.TFRecordDataset("e.tfrecord"),
         "fixed-length records": hr.FixedLengthRecordDataset("a.txt", 1),

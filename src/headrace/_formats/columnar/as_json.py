@@ -30,6 +30,8 @@ def _item_type(kind: Any) -> Any:
 
 
 def spec_of_type(kind: Any) -> Spec:
+    if isinstance(kind, pa.FixedShapeTensorType):
+        return cells.spec_of_type(kind)
     kind = arrow_types.plain_type(kind)
     if pa.types.is_struct(kind):
         return {field.name: spec_of_type(field.type) for field in kind}
@@ -41,18 +43,22 @@ def spec_of_type(kind: Any) -> Spec:
 
 
 def column_of(array: Any, fill: Any) -> cells.Column:
+    if isinstance(array.type, pa.FixedShapeTensorType):
+        return cells.column_of(array, fill, False, _HOW)
     array = arrow_types.plain(array)
     kind = array.type
     if not pa.types.is_nested(kind):
         return cells.column_of(array.cast(_number_type(kind) or kind), fill, False, _HOW)
-    if pa.types.is_struct(kind) and not array.null_count:
+    filled = fill is not None and cells.takes(fill, kind)
+    if pa.types.is_struct(kind) and (filled or not array.null_count):
         parts = zip(kind, array.flatten(), strict=True)
         return {field.name: column_of(part, fill) for field, part in parts}
     dense = (item := _item_type(kind)) and not array.null_count + array.flatten().null_count
     # An empty list is a Python list in JSON, since nothing tells what it would hold.
     if dense and np.all(arrow_types.to_numpy(pc.list_value_length(array))):
         return cells.column_of(array.cast(pa.large_list(item)), None, False, _HOW)
-    return Rows([converted(_plain(value, kind, False)) for value in array.to_pylist()])
+    rows = ([] if value is None and filled else value for value in array.to_pylist())
+    return Rows([converted(_plain(value, kind, False)) for value in rows])
 
 
 def _plain(value: Any, kind: Any, in_list: bool) -> Any:

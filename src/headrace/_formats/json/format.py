@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from headrace._core import nests, specs, values
+from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Columns, Failure, Item, Rows, around, from_columns
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
 from headrace._core.spans import Spans
@@ -31,6 +32,7 @@ from headrace._plan.stored.kinds import record
 from headrace._storage.compression import check_compression
 
 _SAMPLES = 128
+_MOST_SHAPES = 3
 _RARE = 32
 """If fewer rows than one in so many are unusual, the others stay in columns."""
 
@@ -95,16 +97,22 @@ class JsonFormat(DecodedFormat):
         if not declined:
             yield usual
             return
-        rows, errors = dict[int, Any](), dict[int, Exception]()
-        lines = Spans(records.buffer, records.starts[declined], records.ends[declined]).elements()
-        for at, line in zip(declined, lines, strict=True):
+        rows, errors, left = dict[int, Any](), dict[int, Exception](), np.array(declined)
+        # Records that have other keys than the first may be like each other.
+        for _ in range(0 if self.columns else _MOST_SHAPES):
+            if len(left) < _RARE:
+                break
+            others, unlike = self.in_columns(_picked(records, left))
+            rows.update(zip(np.delete(left, unlike).tolist(), others.elements(), strict=True))
+            left = left[unlike]
+        for at, line in zip(left.tolist(), _picked(records, left).elements(), strict=True):
             try:
                 rows[at] = self.row(line)
             except ValueError as error:
                 rows[at], errors[at] = None, FormatError(f"{block.where(at)}: {error}")
         if len(declined) * _RARE > len(block):
-            others = iter(usual.elements())
-            merged = [rows[at] if at in rows else next(others) for at in range(len(block))]
+            rest = iter(usual.elements())
+            merged = [rows[at] if at in rows else next(rest) for at in range(len(block))]
             yield from around(Rows(merged), errors)
             return
         done = 0
@@ -164,6 +172,10 @@ class JsonFormat(DecodedFormat):
 
 
 record("json", JsonFormat)
+
+
+def _picked(records: Spans, rows: Array) -> Spans:
+    return Spans(records.buffer, records.starts[rows], records.ends[rows])
 
 
 def _first_record(records: Spans) -> dict[str, Any]:
