@@ -85,8 +85,8 @@ def compared(kind: str, path: Path, rows: hr.Dataset, by_hand: ByHand) -> Iterat
 
 
 def measure() -> Iterator[Row]:
-    path = generated("documents.jsonl", write_lines)
+    path = generated("words.jsonl", write_lines)
     yield from compared("Lines", path, hr.TextLineDataset(path).map(parse), ByHand(lines_of, path))
-    path = generated("documents.parquet", write_parquet)
+    path = generated("words.parquet", write_parquet)
     rows = hr.ParquetDataset(path).map(parse_row)
     yield from compared("Parquet", path, rows, ByHand(cells_of, path))

@@ -19,6 +19,8 @@ from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._storage.errors import noticing_changes
 
+_BLOCKS_IN_A_TASK = 3
+"""Copying one block takes little longer than handing it over."""
 _FIRST_ROWS = 256
 _REQUESTS = 16
 
@@ -61,5 +63,5 @@ class _ReadRecords(Elementwise):
             return self.reader.annotate_errors(read(numbers.columns()))
 
         with Cursor(self.source, run, at) as source:
-            sizer = TaskSizer(block_bytes, math.inf, first)
+            sizer = TaskSizer(_BLOCKS_IN_A_TASK * block_bytes, math.inf, first)
             yield from parallel_map(run, source, demand, work, threads, sizer, True, first, batch)

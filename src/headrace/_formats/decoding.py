@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice
 from operator import itemgetter
 from typing import Any
 
@@ -33,7 +33,7 @@ from headrace._plan.fields import arg, function_name, per_node
 from headrace._plan.indices import Strides
 from headrace._plan.infer import inferred
 from headrace._plan.node import Node, operator
-from headrace._plan.protocol import ALL, After, Chunks, Demand, Position
+from headrace._plan.protocol import ALL, After, Chunk, Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._plan.selecting import select
 from headrace._plan.traits import Traits
@@ -42,6 +42,8 @@ _TASK_SECONDS = 0.01
 
 Origin = Callable[[int], str]
 """Says where the record with a number is, as in `path:line`. It is called only for an error."""
+
+Work = Callable[[Block], Iterable[Item]]
 
 MakeMapper = Callable[..., Mapper]
 """`Mapper`, with the stage's signature and block size given."""
@@ -146,6 +148,9 @@ class UndecodedFormat(Format):
     """Gives the undecoded records of another format, in `LocatedRecords` blocks."""
 
     format: Format
+    decode: Work | None = field(default=None, kw_only=True)
+    """Set for a pass in which every record is wanted. The task that has read a range of a file then
+    decodes it too, while it is in that core's cache."""
 
     spec, any_text = specs.UNSEEN, True
 
@@ -225,10 +230,12 @@ class DecodeRecords(Elementwise):
         if run.carried is not None:
             first = run.carried.setdefault(self.original, first)
         work = partial(self._decoded, first, self._mapper(run))
+        if self.format.whole_blocks:
+            yield from _in_whole_blocks(
+                self.source, run, at, demand, partial(work, demand), threads
+            )
+            return
         with closing(self.format), Cursor(self.source, run, at) as source:
-            if self.format.whole_blocks:
-                yield from _in_whole_blocks(run, source, demand, partial(work, demand), threads)
-                return
             # Threads start after the first element, since they compare the others with it.
             while threads == 1 or first.record is None:
                 rows = min(sizer.rows, ROWS_AT_ONCE)
@@ -269,17 +276,25 @@ class DecodeRecords(Elementwise):
 
 
 def _in_whole_blocks(
-    run: Run, source: Cursor, demand: Demand, work: Callable[[Block], Iterable[Item]], threads: int
+    records: Node, run: Run, at: Position, demand: Demand, work: Work, threads: int
 ) -> Chunks:
     def job(item: Item, after: After) -> Chunks:
         yield from placed([item] if isinstance(item, Failure) else work(item), after)
 
-    chunks = iter(lambda: source.pull(demand.want, demand.most), None)
-    jobs = (job(*chunk) for chunk in chunks)
-    # One who wants a single block does not wait for others.
-    for first in islice(jobs, ALL if threads == 1 else 1):
-        yield from first
-    yield from run_in_parallel(run, lambda _: next(jobs, None), threads)
+    def decoded(chunks: Iterator[Chunk]) -> Chunks:
+        jobs = (job(*chunk) for chunk in chunks)
+        # One who wants a single block does not wait for others.
+        for first in islice(jobs, ALL if threads == 1 else 1):
+            yield from first
+        yield from run_in_parallel(run, lambda _: next(jobs, None), threads)
+
+    if direct := isinstance(records, FileSource):
+        assert isinstance(records.format, UndecodedFormat)
+        records = records.copied_as(replace(records, format=replace(records.format, decode=work)))
+    with Cursor(records, run, at) as source:
+        chunks = iter(lambda: source.pull(demand.want, demand.most), None)
+        for done, some in groupby(chunks, lambda c: direct and type(c[0]) is not LocatedRecords):
+            yield from (iter if done else decoded)(some)
 
 
 @per_node

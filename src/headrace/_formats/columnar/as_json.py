@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ def column_of(array: Any, fill: Any) -> cells.Column:
     # An empty list is a Python list in JSON, since nothing tells what it would hold.
     if dense and np.all(arrow_types.to_numpy(pc.list_value_length(array))):
         return cells.column_of(array.cast(pa.large_list(item)), None, False, _HOW)
-    rows = ([] if value is None and filled else value for value in array.to_pylist())
+    rows: Iterator[Any] = ([] if value is None and filled else value for value in array.to_pylist())
     return Rows([converted(_plain(value, kind, False)) for value in rows])
 
 

@@ -13,7 +13,7 @@ from itertools import chain
 import numpy as np
 
 from headrace._core.arrays import Array
-from headrace._core.blocks import Item
+from headrace._core.blocks import Block, Item
 from headrace._core.errors import FormatError
 from headrace._core.spans import Spans
 from headrace._formats import lines
@@ -67,11 +67,18 @@ def _top_of(pieces: Iterator[bytes]) -> bytes:
 
 class _JsonReader(LocatingReader):
     def __init__(self, file: File, format: JsonRecords) -> None:
-        self._lines = lines.LineReader(file)
+        self._lines, self._decode = lines.LineReader(file), format.decode
         super().__init__(self._lines, format.format)
         if self.splittable:
             rest = (file.read(MAGIC_BYTES, _TOP_BYTES) for _ in range(1))
             self.splittable = not _NOT_LINES.match(_top_of(chain([file.top], rest)))
+
+    def read(self, start: int, stop: int) -> Iterator[Item]:
+        for item in super().read(start, stop):
+            if self._decode and isinstance(item, Block) and len(item):
+                yield from self._decode(item)
+            else:
+                yield item
 
     def stream_from(
         self, place: RecordOffset | None, block_bytes: int

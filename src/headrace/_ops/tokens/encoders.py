@@ -68,7 +68,7 @@ class _Tokenizers(Encoder):
             padding=None,
             truncation=None,
         )
-        return [np.from_dlpack(encoding.ids_dlpack) for encoding in encodings]
+        return [np.from_dlpack(encoding.ids_dlpack).astype(np.int32) for encoding in encodings]
 
     def vocabulary_size(self) -> int:
         return int(self._tokenizer.get_vocab_size())
@@ -93,7 +93,8 @@ class _Transformers(Encoder):
 
 class _Tiktoken(Encoder):
     def __call__(self, texts: list[str]) -> Sequence[Any]:
-        return [self._tokenizer.encode_to_numpy(text, disallowed_special=()) for text in texts]
+        encode = self._tokenizer.encode_to_numpy
+        return [encode(text, disallowed_special=()).astype(np.int32) for text in texts]
 
     def vocabulary_size(self) -> int:
         return int(self._tokenizer.n_vocab)

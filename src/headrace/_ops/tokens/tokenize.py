@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import chain
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from headrace._core import nests
-from headrace._core.arrays import Array
 from headrace._core.blocks import Block
 from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.ragged import splits_of
@@ -68,18 +68,12 @@ class Tokenize(Elementwise):
                 "the tokenizer must give a list with a sequence of ids for each text, and gave "
                 f"a {type(made).__name__} of {len(made)} for {len(texts)}"
             )
-        lengths = np.fromiter(map(len, made), np.int64, len(texts))
-        ids, splits = _joined(made), splits_of(lengths)
-        plain = Lists(ids, splits[:-1], splits[1:])
-        if not (added := (self.bos is not None) + (self.eos is not None)):
-            return plain
-        splits = splits_of(lengths + added)
-        marked = Lists(np.empty(splits[-1], np.int32), splits[:-1], splits[1:])
-        plain.copy_to(marked.buffer, marked.starts + (self.bos is not None))
-        for token, places in (self.bos, marked.starts), (self.eos, marked.ends - 1):
-            if token is not None:
-                marked.buffer[places] = token
-        return marked
+        bos, eos = (array("i", [] if token is None else [token]) for token in (self.bos, self.eos))
+        pieces = list(map(_as_int32, made))
+        splits = splits_of(np.fromiter(map(len, pieces), np.int64, len(pieces)) + len(bos + eos))
+        # `np.concatenate` would give up the GIL for each piece, and then wait for it.
+        ids = bytearray().join([part for piece in pieces for part in (bos, piece, eos)])
+        return Lists(np.frombuffer(ids, np.int32), splits[:-1], splits[1:])
 
     def _texts(self, cells: list[Any]) -> Iterator[str]:
         for cell in cells:
@@ -95,13 +89,15 @@ class Tokenize(Elementwise):
             raise SpecError(f"tokenize needs a text, but {what} is {found}. {remedy}")
 
 
-def _joined(sequences: Sequence[Any]) -> Array:
-    if all(type(ids) is list for ids in sequences):
-        ids = np.array(list(chain.from_iterable(sequences)))
-    else:
-        ids = np.concatenate([on_host_if_possible(ids) for ids in sequences if len(ids)] or [[]])
-    if ids.size and (ids.ndim != 1 or ids.dtype.kind not in "iu"):
+def _as_int32(sequence: Any) -> Any:
+    """A contiguous buffer."""
+    if type(sequence) is list:
+        with suppress(TypeError, OverflowError):  # The cause is named below.
+            return array("i", sequence)
+    if not (ids := np.asarray(on_host_if_possible(sequence))).size:
+        return b""
+    if ids.ndim != 1 or ids.dtype.kind not in "iu":
         raise SpecError(f"the tokenizer must give integers along one axis, not {ids.dtype}")
-    if ids.size and not _INT32.min <= int(ids.min()) <= int(ids.max()) <= _INT32.max:
+    if ids.dtype != np.int32 and not _INT32.min <= int(ids.min()) <= int(ids.max()) <= _INT32.max:
         raise SpecError("the tokenizer gave an id that does not fit in int32")
-    return ids.astype(np.int32, copy=False)
+    return np.ascontiguousarray(ids, np.int32)
