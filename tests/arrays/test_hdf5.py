@@ -9,7 +9,7 @@ from arrays.reading import assert_refused, assert_rows, groups_of, numbers
 
 import headrace as hr
 from headrace._formats.arrays import hdf5
-from headrace.testing import check_format
+from headrace.testing import assert_resumes, check_format
 
 pytestmark = pytest.mark.usefixtures("small_groups")
 
@@ -192,3 +192,16 @@ def test_without_h5py_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "h5py", None)
     with pytest.raises(hr.MissingPackageError, match=r"headrace\[hdf5\]"):
         list(hr.Hdf5Dataset("a.h5"))
+
+
+@pytest.mark.parametrize("chunk", [600, 250, 7])
+def test_partitions_are_even_however_few_the_chunks(chunk):
+    write("a.h5", numbers(600, 9), chunks=(chunk, 9), compression="gzip")
+    parts = [hr.Hdf5Dataset("a.h5").partition(4, at) for at in range(4)]
+    rows = [[row["y"] for row in part] for part in parts]
+    assert np.concatenate(rows).tolist() == list(range(600))
+    for part, own in zip(parts, rows, strict=True):
+        assert len(part) == len(own) == pytest.approx(150, abs=1)
+        for mixed in part.global_shuffle(seed=0), part.shuffle_splits(split_bytes=500, seed=0):
+            assert sorted(row["y"] for row in mixed) == own
+        assert_resumes(part.batch(32))

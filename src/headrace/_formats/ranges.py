@@ -39,6 +39,8 @@ class FileRange:
     """A count and an index, for lanes that take a file's records in turn as it cannot be split."""
     share: tuple[int, int] | None = None
     """For partitions that divide such a file, the bounds that `rows_in_share` takes."""
+    borders: tuple[int, int] = (0, ALL)
+    """The bytes of the file that such a partition has, of which this range may be only some."""
 
 
 FileRanges = Generator[tuple[LazyPosition, FileRange | Failure], None, None]

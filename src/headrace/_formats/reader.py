@@ -126,6 +126,10 @@ class Reader:
         """The records that begin in these bytes. Many threads call this at once."""
         raise NotImplementedError
 
+    def read_within(self, start: int, stop: int, borders: tuple[int, int]) -> Iterable[Item]:
+        """As `read`. A reader that moves cuts to cheap places leaves a partition's `borders`."""
+        return self.read(start, stop)
+
     def stream(self, block_bytes: int) -> Generator[Item, None, None]:
         """Every record, in order and in bounded memory. Called at most once."""
         raise NotImplementedError

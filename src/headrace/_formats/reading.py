@@ -162,7 +162,7 @@ class FilePass:
                         items = reader.stream_from(None, self._run.settings.block_bytes)
                         yield from _every(items, *split.stride)
                 elif reader.splittable:
-                    yield from reader.read(start, stop)
+                    yield from reader.read_within(start, stop, split.borders)
                 elif split.share:
                     items = reader.stream_from(None, self._run.settings.block_bytes)
                     yield from rows_in_share(items, split.share)

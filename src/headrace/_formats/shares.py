@@ -48,12 +48,13 @@ def divided(
         size, at = sizes[number], edges[number]
         start, stop = max(low - at, Fraction(0)), min(high - at, Fraction(size))
         share = math.ceil(start / size * _WHOLE), math.ceil(stop / size * _WHOLE)
+        borders = math.floor(start), math.floor(stop) if stop < size else ALL
         ranges[number] = FileRange(
             paths[number],
-            math.floor(start),
-            math.floor(stop) if stop < size else ALL,
+            *borders,
             start <= size // 2 < stop,
             share=None if share == (0, _WHOLE) else share,
+            borders=borders,
         )
     return ranges
 

@@ -7,7 +7,7 @@ partitions as it does lines.
 from __future__ import annotations
 
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
-from itertools import count
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from headrace._core.errors import ArgumentError, FormatError
 from headrace._formats.arrays.stored import Lost, StoredArray, Streamed
 from headrace._formats.arrays.values import Problems, column_of, spec_for
 from headrace._formats.reader import MAX_RECORD_BYTES, Reader
+from headrace._plan.protocol import ALL
 from headrace._storage.files import File
 
 # The groups decide the order of a global shuffle, so these two can never change.
@@ -79,16 +80,22 @@ class ArrayFile(Reader):
 
     def before(self, offset: int) -> int:
         """How many rows are taken to begin before this offset."""
-        row = -(-offset * self.count // (self.file.size or 1))
-        return min(row + -row % self._cut_rows, self.count)
+        return min(-(-offset * self.count // (self.file.size or 1)), self.count)
 
     def read(self, start: int, stop: int) -> Iterator[Item]:
-        end = self.before(stop)
-        for low in range(self.before(start), end, self.group_rows):
+        return self.read_within(start, stop, (0, ALL))
+
+    def read_within(self, start: int, stop: int, borders: tuple[int, int]) -> Iterator[Item]:
+        """Only a partition may begin inside a chunk, since there may be fewer chunks than those."""
+        first, last = map(self.before, borders)
+        cut, end = (
+            min(row + -row % self._cut_rows, last) for row in map(self.before, (start, stop))
+        )
+        begin = first if start == borders[0] else cut
+        for low, high in pairwise(sorted({begin, *range(cut, end, self.group_rows), end})):
             lost: Lost = []
-            rows = range(low, min(low + self.group_rows, end))
-            values = [array.read(low, rows.stop, lost) for array in self.arrays]
-            yield from self._items(rows, values, lost)
+            values = [array.read(low, high, lost) for array in self.arrays]
+            yield from self._items(range(low, high), values, lost)
 
     def take(self, rows: Array) -> Iterator[Item]:
         """Ascending rows of one group."""
