@@ -233,3 +233,24 @@ def test_a_url():
     fsspec.filesystem("memory").pipe("/json/a.json", json.dumps(rows := varied(9)).encode())
     dataset = hr.JsonDataset("memory://json/a.json")
     assert sorted(plain(list(dataset.global_shuffle(0))), key=lambda row: row["id"]) == rows
+
+
+@pytest.mark.parametrize("threads", [None, 2])
+def test_a_map_leaves_the_lists_that_it_passes_on(threads):
+    rows = [
+        {"chat": [{"role": "user"}] * n, "tags": ["a"] * n, "in": {"spans": [[1, 2], [3]]}}
+        for n in range(3)
+    ]
+    Path("a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+
+    def with_ids(row):
+        row["ids"] = [1, 2]
+        return row
+
+    mapped = hr.JsonDataset("a.jsonl").map(with_ids, num_parallel_calls=threads)
+    for dataset in mapped, mapped.filter(lambda row: True):
+        (batch,) = dataset.batch(3)
+        assert batch["ids"].shape == (3, 2)
+        assert batch["chat"].tolist() == [row["chat"] for row in rows]
+        assert batch["tags"].tolist() == [[], ["a"], ["a", "a"]]
+        assert batch["in"]["spans"].tolist() == [[[1, 2], [3]]] * 3

@@ -27,7 +27,7 @@ from headrace._core.spans import Lists
 from headrace._core.specs import Spec, TensorSpec
 from headrace._core.tensors import on_host_if_possible
 from headrace._ops.gaps import LeaveGaps, closed
-from headrace._ops.memory import Stored
+from headrace._ops.memory import Stored, reads_json
 from headrace._ops.shard import Resizing, partitioned
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, fixed, replaying, replays
@@ -73,13 +73,7 @@ class Batching(Stage):
     def make(self, blocks: Sequence[Block]) -> Any:
         if self._ragged:
             return _ragged_batch(blocks, self._ragged)
-        return loose_batch_of(blocks) if self._reads_json else batch_of(blocks)
-
-    @cached_property
-    def _reads_json(self) -> bool:
-        # There is a `Stored` for each window, so walking its plan would be slow.
-        stored = type(self.source) is Stored
-        return not stored and any(node.traits().json_values for node in walk(self.source))
+        return loose_batch_of(blocks) if reads_json(self.source) else batch_of(blocks)
 
     @cached_property
     def _ragged(self) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -41,8 +41,13 @@ def _unlisted(result: Any) -> Any:
     return tuple(result) if any(map(specs.from_tensorflow, leaves)) else result
 
 
-def measured(result: Any, whole: bool = True) -> tuple[Any, int]:
-    """`convert_result` and `size_of` in one, with short cuts for what functions mostly return."""
+def _lists_in(row: Any) -> list[Any]:
+    return [leaf for leaf in nests.leaves(row) if type(leaf) is list]
+
+
+def measured(result: Any, whole: bool = True, kept: Sequence[Any] = ()) -> tuple[Any, int]:
+    """`convert_result` and `size_of` in one, with short cuts for what functions mostly return.
+    A field that is one of the lists in `kept` stays a list."""
     kind = type(result)
     if kind is np.ndarray and result.ndim and result.dtype.kind in "fiub":
         return result.copy(), result.nbytes
@@ -53,10 +58,12 @@ def measured(result: Any, whole: bool = True) -> tuple[Any, int]:
     if kind is tuple or kind is dict:
         parts, size = [], 64
         for part in result if kind is tuple else result.values():
-            part, added = measured(part, False)
+            part, added = measured(part, False, kept)
             parts.append(part)
             size += added
         return tuple(parts) if kind is tuple else dict(zip(result, parts, strict=True)), size
+    if kind is list and not whole and any(result is each for each in kept):
+        return result, values.size_of(result)
     result = values.convert_result(_unlisted(result) if whole else result)
     return result, values.size_of(result)
 
@@ -100,6 +107,8 @@ class Mapper:
     """What the results are cast to, or None."""
     vectorized: bool
     block_bytes: int
+    keeps_lists: bool = False
+    """Whether a list that the function only passes on stays one, as those of JSON must."""
 
     def items(self, block: Block, demand: Demand) -> Iterator[Item]:
         if not self.vectorized:
@@ -117,7 +126,7 @@ class Mapper:
     def _one_by_one(self, block: Block, demand: Demand) -> Iterator[Item]:
         signature, limit = self.signature, self.block_bytes
         plain, small = (_IMMUTABLE, 2**31) if signature is None else (frozenset(), 0)
-        elements = block.owned().elements()
+        elements, keeps = block.owned().elements(), self.keeps_lists
         rows, left, changes = iter(elements), len(block), -1
         while left:
             if changes != Capture.changes:
@@ -126,13 +135,14 @@ class Mapper:
             size, failure = 0, None
             try:
                 for row in islice(rows, min(demand.want, left)):
+                    kept = _lists_in(row) if keeps else ()
                     result = fn(*row) if type(row) is tuple else fn(row)
                     kind = type(result)
                     if kind in plain or (kind is int and -small <= result < small):
                         results.append(result)
                         continue
                     if signature is None:
-                        result, added = measured(result)
+                        result, added = measured(result, True, kept)
                     else:
                         added = values.size_of(result := self.conformed(result, signature))
                     results.append(result)

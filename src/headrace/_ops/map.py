@@ -15,6 +15,7 @@ from headrace._core.blocks import Block, Failure, Item, Rows
 from headrace._core.specs import Spec
 from headrace._ops.calls import ROWS_AT_ONCE, Mapper
 from headrace._ops.elementwise import Elementwise
+from headrace._ops.memory import reads_json
 from headrace._ops.parallel import TaskSizer, parallel_map, placed, threads_for
 from headrace._ops.shard import partitioned
 from headrace._ops.zip import Enumerate
@@ -52,7 +53,7 @@ class Map(Elementwise):
     def is_plain(self) -> bool:
         """Whether it only calls its function on one row after another."""
         special = self._parallel or self.vectorized or self.output_signature is not None
-        return type(self) is Map and not special
+        return type(self) is Map and not special and not reads_json(self.source)
 
     def spec(self, guess: bool) -> Spec:
         if self.output_signature is not None:
@@ -78,9 +79,8 @@ class Map(Elementwise):
         return self.map_func
 
     def _mapper(self, run: Run) -> Mapper:
-        return Mapper(
-            self._function(run), self.output_signature, self.vectorized, run.settings.block_bytes
-        )
+        fn, size = self._function(run), run.settings.block_bytes
+        return Mapper(fn, self.output_signature, self.vectorized, size, reads_json(self.source))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         return (self._in_parallel if self._parallel else self._in_sequence)(run, at, demand)

@@ -21,10 +21,11 @@ from headrace._core.specs import Spec, TensorSpec
 from headrace._core.tensors import is_tensor, on_host
 from headrace._ops.indexed import Indexed, Which, as_array
 from headrace._plan.fields import per_node
-from headrace._plan.node import abstract, operator
+from headrace._plan.node import Node, abstract, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._plan.traits import Traits
+from headrace._plan.walks import walk
 
 _MANY_STRINGS = 4096
 _SHORT_STRING = 16 << 10
@@ -226,3 +227,9 @@ class SparseSlices(Slices):
 
     def spec(self, guess: bool) -> Spec:
         return specs.unbatched(specs.spec_of(self.tensors))[1]._components()
+
+
+@per_node
+def reads_json(last: Node) -> bool:
+    # There is a `Stored` for each window, so walking its plan would be slow.
+    return type(last) is not Stored and any(node.traits().json_values for node in walk(last))
