@@ -199,3 +199,10 @@ def test_a_bad_text_costs_only_itself():
 def test_refusals(rows, tokenizer, message):
     with pytest.raises(hr.HeadraceError, match=message):
         list(Dataset.from_source(rows).tokenize(tokenizer))
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_half_of_a_surrogate_pair_is_the_replacement_character(library):
+    tokenizer, _ = LIBRARIES[library]()
+    cut, mended = (Dataset.from_source(["a 🙂", f"cat {half}"]) for half in "\ud83d\ufffd")
+    assert lists(cut.tokenize(tokenizer)) == lists(mended.tokenize(tokenizer))

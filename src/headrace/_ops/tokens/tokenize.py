@@ -63,7 +63,7 @@ class Tokenize(Elementwise):
 
     def transform(self, block: Block) -> Block:
         texts = list(self._texts(field_of(block, self.field).elements()))
-        if isinstance(made := self.tokenizer(texts), Mapping) or len(made) != len(texts):
+        if isinstance(made := self._ids(texts), Mapping) or len(made) != len(texts):
             raise SpecError(
                 "the tokenizer must give a list with a sequence of ids for each text, and gave "
                 f"a {type(made).__name__} of {len(made)} for {len(texts)}"
@@ -74,6 +74,16 @@ class Tokenize(Elementwise):
         # `np.concatenate` would give up the GIL for each piece, and then wait for it.
         ids = bytearray().join([part for piece in pieces for part in (bos, piece, eos)])
         return Lists(np.frombuffer(ids, np.int32), splits[:-1], splits[1:])
+
+    def _ids(self, texts: list[str]) -> Sequence[Any]:
+        try:
+            return self.tokenizer(texts)
+        except Exception:
+            # JSON can hold half of a surrogate pair, which UTF-8 cannot. tiktoken does the same.
+            whole = [t.encode("utf-16", "surrogatepass").decode("utf-16", "replace") for t in texts]
+            if whole == texts:
+                raise
+        return self.tokenizer(whole)
 
     def _texts(self, cells: list[Any]) -> Iterator[str]:
         for cell in cells:
