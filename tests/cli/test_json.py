@@ -41,3 +41,8 @@ def test_looking_and_converting(report, output, path, content):
 def test_a_bad_line(error):
     Path("a.jsonl").write_bytes(LINES + b"{oops}\n")
     assert "a.jsonl:3: this is not JSON" in error("inspect", "a.jsonl")
+
+
+def test_half_of_a_surrogate_pair_is_refused_by_its_column(error):
+    Path("a.jsonl").write_text('{"text": "cut \\ud83d"}')
+    assert "all of 'text'" in error("convert", "a.jsonl", "b.parquet")

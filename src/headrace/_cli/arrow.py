@@ -157,7 +157,10 @@ def to_arrow(name: str, column: Any) -> Any:
         places = np.cumsum([cell is not None for cell in cells]) - 1
         return to_arrow(name, values).take(pa.array(places, mask=np.asarray(nulls)))
     # Arrow checks that a Python number keeps its value, and does not check NumPy's.
-    array = _built(name, [c.item() if isinstance(c, np.number) else encode(c) for c in cells])
+    try:
+        array = _built(name, [c.item() if isinstance(c, np.number) else encode(c) for c in cells])
+    except UnicodeEncodeError as error:  # JSON can hold half of a surrogate pair.
+        raise _mixed(name, str(error)) from None
     try:
         return array.cast(pa.string()) if array.type == pa.binary() else array
     except pa.ArrowInvalid:
