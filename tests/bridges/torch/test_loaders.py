@@ -5,6 +5,8 @@ import json
 import multiprocessing
 import os
 import pickle
+import subprocess
+import sys
 import traceback
 from contextlib import contextmanager
 from itertools import islice
@@ -252,3 +254,17 @@ def test_a_frozen_state_still_resumes():
     resumed = loader(frozen(), 2, StatefulDataLoader)
     resumed.load_state_dict(json.loads(Path(__file__).with_name("state.json").read_text()))
     assert plain(resumed) == plain(frozen())[3:]
+
+
+LEFT_OPEN = """
+import os, headrace as hr
+from headrace._plan import iterator
+steps = iter(hr.Dataset.range(9).batch(2).to_dataloader())
+next(steps)
+os.kept = steps, iterator  # The module is torn down first, as when a framework holds on to both.
+"""
+
+
+def test_a_pass_that_is_open_at_exit_prints_nothing():
+    done = subprocess.run([sys.executable, "-c", LEFT_OPEN], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

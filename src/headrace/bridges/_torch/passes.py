@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -82,8 +83,9 @@ class _Steps:
     def __next__(self) -> Step:
         return self._collate(tensors_of(next(self._elements))), self._elements._mark()
 
-    def __del__(self) -> None:
-        self._elements.close()  # The marks keep it alive.
+    def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not finalizing():  # The modules that closing needs may be torn down.
+            self._elements.close()  # The marks keep it alive.
 
 
 class _Stateful(WorkerDataset):
