@@ -164,8 +164,7 @@ def test_what_ray_made_can_be_saved_and_then_resumed(ray, tmp_path):
 def test_the_page_of_the_manual(tmp_path, monkeypatch):
     page = (Path(__file__).parents[4] / "docs/ray.md").read_text()
     monkeypatch.chdir(tmp_path)
-    (code,) = re.findall(r"```py\n(.*?)```", page, re.DOTALL)
-    exec(code, {})
+    exec("\n".join(re.findall(r"```py\n(.*?)```", page, re.DOTALL)), {})
 
 
 def test_the_ray_train_example(tmp_path):
