@@ -117,12 +117,14 @@ def read_lines(
     limit: int,
     lone_cr: bool = True,
     read: Callable[[int, int], Text] | None = None,
+    slack: int = 0,
 ) -> LineRange:
-    """Reads on to the end of the last line, unless that line is longer than `limit`."""
+    """Reads on to the end of the last line, unless that line is longer than `limit`. If it ends
+    more than `slack` bytes after `stop`, the range is read twice."""
     read, line_end = read or file.read, kernel.line_end if lone_cr else _next_lf
     # A line begins at `start` only if the byte before it ends one.
     offset = max(start - 1, 0)
-    text = read(offset, stop + SLACK_BYTES)
+    text = read(offset, stop + max(SLACK_BYTES, slack))
     first = line_end(text, 0) + 1 if start else 0
     if offset + first >= stop:
         return LineRange(memoryview(b""), offset, 0, False)

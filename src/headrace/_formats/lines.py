@@ -158,8 +158,9 @@ class LineReader(Reader):
     def read(self, start: int, stop: int) -> list[Spans | Failure]:
         if start >= stop:
             return []
-        limit = MAX_LINE_BYTES + len(b"\r")
-        text, offset, first, overlong = read_lines(self.file, start, stop, limit, lone_cr=False)
+        limit, slack = MAX_LINE_BYTES + len(b"\r"), (stop - start) // 64  # Documents are long.
+        found = read_lines(self.file, start, stop, limit, lone_cr=False, slack=slack)
+        text, offset, first, overlong = found
         lines = _find_lines(text[first if start else self.mark_bytes :])
         items = self._checked(lines, lambda: self._lines_before(offset + first))
         if overlong:
