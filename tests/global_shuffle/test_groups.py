@@ -1,5 +1,6 @@
 """`global_shuffle` where rows lie in compressed groups or behind requests."""
 
+import gc
 import gzip
 import json
 import pickle
@@ -437,6 +438,20 @@ def test_a_failure_before_a_cache_names_the_remedy(filename):
     with pytest.raises(ZeroDivisionError, match="put ignore_errors before cache"):
         list(rows.cache(filename).global_shuffle())
     assert len(list(rows.ignore_errors().cache(filename).global_shuffle())) == 8
+
+
+def test_a_cache_is_found_if_its_namesake_is_freed_as_it_is_filled(monkeypatch):
+    from headrace._formats.archive import kept
+
+    def fill(*args, real=kept.fill):
+        namesakes.clear()
+        gc.collect()
+        real(*args)
+
+    namesakes = [Dataset.range(5).map(lambda n: n + 1).cache("kept")]
+    next(iter(namesakes[0]))
+    monkeypatch.setattr(kept, "fill", fill)
+    assert sorted(Dataset.range(3).cache("kept").global_shuffle()) == [0, 1, 2]
 
 
 def test_a_cache_has_one_order_however_it_was_written():

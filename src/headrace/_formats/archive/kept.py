@@ -144,7 +144,8 @@ class _OnDisk(SameLength):
         target, archive = self.find(run := named_run(self, 0))
         if not archive:
             fill(self, run)
-            archive = Archive(target.path)
+            # Its name may have changed, if another dataset with that name has just been freed.
+            archive = self.find(run)[1] or Archive(target.path)
         kept = self._records
         if not (kept and kept[0].archive.path == archive.path and kept[0].is_current()):
             kept[:] = [ArchiveRows(archive)]
