@@ -110,7 +110,9 @@ def test_many_files_need_few_descriptors(kind, count):
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("kind", ["npy", "deflated", "gzip", "lzf"])
-def test_a_child_reads_while_its_parents_threads_do(kind):
+def test_a_child_reads_while_its_parents_threads_do(kind, request):
+    request.addfinalizer(partial(sys.setswitchinterval, sys.getswitchinterval()))
+    sys.setswitchinterval(2e-5)  # So that a thread is often stopped while it holds a lock.
     write, read = KINDS[kind]
     write("a", x := numbers(500, 8, dtype="i4"))
     dataset, done = read("a").global_shuffle(seed=0), threading.Event()

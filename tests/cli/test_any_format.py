@@ -159,7 +159,7 @@ class TestLikeJson:
 
         rows, step = list(self.ROWS), request.param
         blocks = [Rows(rows[at : at + step]) for at in range(0, len(rows), step)]
-        monkeypatch.setattr(views.View, "items", lambda self, count: (b for b in blocks))
+        monkeypatch.setattr(views.View, "items", lambda *_: (b for b in blocks))
         return stored()
 
     def test_the_result_is_the_same_however_they_are_cut(self, report, output, path):

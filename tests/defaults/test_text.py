@@ -192,7 +192,7 @@ def test_a_row_that_cannot_be_decoded_costs_only_itself():
         ({"encoding": "utf-9"}, "utf-9"),
         ({"encoding": "hex"}, "not a text encoding"),
         ({"errors": "mend"}, "mend"),
-        ({"fields": ["prat"]}, r"'prat', but the elements have \['n', 'part'\]"),
+        ({"fields": ["prat"]}, r"'prat': the element has \['n', 'part'\]"),
     ],
 )
 def test_decode_text_refuses_what_it_cannot_do(rows, options, message):

@@ -29,6 +29,8 @@ def test_a_method_starts_with_tensorflows_parameters(name):
         ]
 
     theirs, ours = parameters(tf.data.Dataset), parameters(hr.Dataset)
+    if name == "bucket_by_sequence_length":  # `max_tokens` may stand in for the batch sizes.
+        theirs[3] = (*theirs[3][:2], None)
     assert ours[: len(theirs)] == theirs
     assert all(default is not inspect.Parameter.empty for *_, default in ours[len(theirs) :])
 

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import accumulate, islice
 from typing import Any
 
@@ -21,6 +21,7 @@ from headrace._core.errors import (
     SpecError,
     StoreError,
 )
+from headrace._core.properties import cached_property
 from headrace._core.specs import Spec
 from headrace._formats.decoding import DecodedFormat, DecodeRecords
 from headrace._formats.ranges import FileRange, FileRanges, KnownSizes, open_file, sizes_of

@@ -6,13 +6,13 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import field
 from difflib import get_close_matches
-from functools import cached_property
 
 import numpy as np
 
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Columns, Failure, Item
 from headrace._core.errors import ArgumentError, MissingFileError
+from headrace._core.properties import cached_property
 from headrace._core.specs import Spec, TensorSpec, string
 from headrace._formats.table.reader import Header, TableFormat
 from headrace._formats.table.stack import Shape, common_shape, read_stack, requests_for

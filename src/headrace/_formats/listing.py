@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import field
-from functools import cached_property
 
 from headrace._core.arrays import Array, objects
 from headrace._core.blocks import Block, Columns
 from headrace._core.errors import ArgumentError
+from headrace._core.properties import cached_property
 from headrace._core.specs import Spec, TensorSpec, string
 from headrace._ops.memory import InMemory
 from headrace._plan.node import operator

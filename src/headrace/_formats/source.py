@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import field
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from typing import Any, Generic, TypeVar, cast
 
 from headrace._core.blocks import Failure
 from headrace._core.errors import ArgumentError
+from headrace._core.properties import cached_property
 from headrace._formats.by_number import reading
 from headrace._formats.ranges import FileRange, FileRanges
 from headrace._formats.reader import Format, RandomAccess
@@ -121,8 +122,7 @@ class FileSource(Node, Generic[S]):
         return f"{self.kind}({self.format.label()})"
 
     def once(self, key: object, make: Callable[[], T]) -> T:
-        """Keeps one view of the files for all partitions and epochs. In Python 3.11,
-        `cached_property` would let only one reader list its files at a time."""
+        """Keeps one view of the files for all partitions and epochs."""
         known: dict[object, T] = self.original.known
         return known[key] if key in known else known.setdefault(key, make())
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import field
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from headrace._core.blocks import (
     slices_of,
 )
 from headrace._core.errors import ArgumentError, SpecError
+from headrace._core.properties import cached_property
 from headrace._core.ragged import RaggedTensor, as_ragged, splits_of
 from headrace._core.spans import Lists
 from headrace._core.specs import Spec, TensorSpec

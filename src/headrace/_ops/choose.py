@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import compress
 from typing import Any
 
@@ -15,6 +15,7 @@ from headrace._core import specs
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Failure, Item, in_order_of, joined
 from headrace._core.errors import ArgumentError, SpecError
+from headrace._core.properties import cached_property
 from headrace._core.specs import Spec
 from headrace._ops.gathering import Agreement
 from headrace._ops.indexed import Random

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Columns
 from headrace._core.errors import ArgumentError
+from headrace._core.properties import cached_property
 from headrace._core.specs import Spec
 from headrace._kernel import rng as kernel
 from headrace._ops.bases import Composite

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice, pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple, cast
@@ -17,6 +17,7 @@ import numpy as np
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, in_order_of, joined
 from headrace._core.errors import StateError
+from headrace._core.properties import cached_property
 from headrace._ops.nested import InnerDataset, Nesting, NotOpened, inner_datasets, inner_run
 from headrace._ops.parallel import MOST_THREADS, threads_for
 from headrace._ops.prefetch import Prefetcher

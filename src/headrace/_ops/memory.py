@@ -5,7 +5,7 @@ from __future__ import annotations
 import mmap
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from headrace._core.arrays import Array, encoded, to_array
 from headrace._core.blocks import Block, Columns, Rows, alike_runs, from_columns, slices_of
 from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.packages import is_a
+from headrace._core.properties import cached_property
 from headrace._core.ragged import splits_of
 from headrace._core.spans import Spans, StringArray
 from headrace._core.specs import Spec, TensorSpec

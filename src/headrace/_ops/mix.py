@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property, partial
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -19,6 +19,7 @@ import numpy as np
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Columns
 from headrace._core.errors import ArgumentError
+from headrace._core.properties import cached_property
 from headrace._kernel import sequences as kernel
 from headrace._ops.choose import Merger, Merging
 from headrace._ops.shard import share_of

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain, pairwise
 from typing import Any
 
@@ -25,6 +25,7 @@ from headrace._core.blocks import (
 )
 from headrace._core.composite import Composite
 from headrace._core.errors import ArgumentError, ArgumentTypeError, SpecError
+from headrace._core.properties import cached_property
 from headrace._core.ragged import splits_of
 from headrace._core.spans import Lists, Spans
 from headrace._core.sparse import SparseTensor

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 from headrace._core.errors import ArgumentError
+from headrace._core.properties import cached_property
 from headrace._ops.bases import Composite
 from headrace._ops.global_shuffle import GlobalShuffle
 from headrace._ops.shard import Shard

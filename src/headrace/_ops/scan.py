@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from headrace._core import casts, nests, specs, values
 from headrace._core.blocks import Failure, Rows
 from headrace._core.errors import ArgumentTypeError, SpecError
+from headrace._core.properties import cached_property
 from headrace._core.specs import Spec
 from headrace._ops.bases import SameLength
 from headrace._ops.calls import ROWS_AT_ONCE, Mapper

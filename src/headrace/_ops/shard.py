@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import closing
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from headrace._core.arrays import Array
 from headrace._core.blocks import Failure
 from headrace._core.errors import ArgumentError
+from headrace._core.properties import cached_property
 from headrace._ops.bases import Renumbering
 from headrace._ops.indexed import Indexed, Picked
 from headrace._plan import checks

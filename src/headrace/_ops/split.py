@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable
 from contextlib import closing
 from datetime import date
-from functools import cached_property
 from itertools import accumulate
 from numbers import Number
 from typing import Any
@@ -17,6 +16,7 @@ from headrace._core import nests
 from headrace._core.arrays import Array, encode
 from headrace._core.blocks import Block, Columns
 from headrace._core.errors import ArgumentError, ArgumentTypeError
+from headrace._core.properties import cached_property
 from headrace._kernel import rng as kernel
 from headrace._ops.bases import Picking
 from headrace._ops.calls import call

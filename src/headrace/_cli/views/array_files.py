@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +14,7 @@ from headrace._cli.views.arrays import head_of
 from headrace._cli.views.view import ReadPrefix, View, or_else, suffix_of
 from headrace._core.arrays import Array
 from headrace._core.errors import ArgumentError, SpecError
+from headrace._core.properties import cached_property
 from headrace._core.specs import TensorSpec
 from headrace._sources.arrays import Hdf5Dataset, NpyDataset, TokenDataset
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from headrace._cli.views.digits import RoundingGuard
 from headrace._cli.views.table import TableView
 from headrace._cli.views.view import ReadPrefix, View, is_folder
 from headrace._core.arrays import Array, encode, objects
+from headrace._core.properties import cached_property
 from headrace._sources.tables import table_dataset_from_directory
 from headrace._storage.paths import files_in
 from headrace._storage.urls import join

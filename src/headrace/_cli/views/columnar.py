@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,6 +12,7 @@ from headrace._cli.output import Report, with_progress
 from headrace._cli.summary import field_stats
 from headrace._cli.views.view import ReadPrefix, View, or_else, suffix_of
 from headrace._core.errors import FormatError
+from headrace._core.properties import cached_property
 from headrace._core.settings import settings
 from headrace._sources.columnar import ArrowDataset, CarbonDataset, ParquetDataset
 from headrace._storage.files import File

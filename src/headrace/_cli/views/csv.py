@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import fields
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -16,6 +15,7 @@ from headrace._cli.output import Report
 from headrace._cli.views.table import DELIMITERS, DialectView, TableView, has_a_row
 from headrace._cli.views.view import ReadPrefix, or_else
 from headrace._core.errors import FormatError
+from headrace._core.properties import cached_property
 from headrace._formats.csv import CsvFormat
 from headrace._plan.protocol import ALL
 from headrace._sources.csv import CsvDataset

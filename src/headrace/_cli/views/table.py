@@ -6,7 +6,6 @@ import re
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import fields
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -20,6 +19,7 @@ from headrace._cli.views.view import ReadPrefix, View, call, or_else
 from headrace._core.arrays import Array, objects
 from headrace._core.blocks import Failure, Item
 from headrace._core.errors import ArgumentError, FormatError
+from headrace._core.properties import cached_property
 from headrace._core.settings import settings
 from headrace._dataset import Dataset
 from headrace._formats.table.messages import RoundingError

@@ -7,7 +7,6 @@ import re
 import sys
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from functools import cached_property
 from itertools import chain, islice
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar
@@ -26,6 +25,7 @@ from headrace._core.errors import (
     MissingFileError,
     SpecError,
 )
+from headrace._core.properties import cached_property
 from headrace._dataset import Dataset
 from headrace._plan.cursor import Cursor
 from headrace._plan.epochs import next_run

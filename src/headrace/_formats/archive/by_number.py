@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Generator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from headrace._core import nests
 from headrace._core.blocks import Block, Item
+from headrace._core.properties import cached_property
 from headrace._formats.archive.file import Archive
 from headrace._formats.sequential import SequentialAccess
 from headrace._plan.groups import RowGroups

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -14,6 +14,7 @@ from headrace._core.arrays import Array
 from headrace._core.blocks import Failure, Item, around, from_columns
 from headrace._core.errors import ArgumentError, FormatError, MissingFileError
 from headrace._core.pool import in_order
+from headrace._core.properties import cached_property
 from headrace._formats.arrays.file import ArrayFile
 from headrace._formats.arrays.stored import Gather, Streamed
 from headrace._formats.arrays.values import Problems

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from headrace._core.arrays import Array, aligned
+from headrace._core.properties import cached_property
 from headrace._kernel import offsets as kernel
 from headrace._storage.errors import read_error
 from headrace._storage.files import File

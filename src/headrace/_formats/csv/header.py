@@ -6,11 +6,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import dropwhile, pairwise
 from statistics import multimode
 from typing import NamedTuple
 
+from headrace._core.properties import cached_property
 from headrace._formats.csv.parsing import MISSING, form_of
 
 _CHECKED_COLUMNS = 256

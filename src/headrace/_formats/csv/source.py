@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from headrace._core.blocks import Failure
+from headrace._core.properties import cached_property
 from headrace._core.specs import Spec, TensorSpec
 from headrace._formats.csv.options import UNREADABLE, CsvOptions
 from headrace._formats.files import ReadFiles

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from headrace._core.arrays import Array, objects
 from headrace._core.casts import FLOAT32
 from headrace._core.errors import ArgumentError, ArgumentTypeError
+from headrace._core.properties import cached_property
 from headrace._core.specs import as_dtype, as_shape, string
 from headrace._formats.example.kinds import INT64, KINDS, NAMES, as_list, rounded
 from headrace._plan.stored.kinds import record

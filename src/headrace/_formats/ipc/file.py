@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import pyarrow as pa
 
 from headrace._core.arrays import Array
 from headrace._core.errors import FormatError
+from headrace._core.properties import cached_property
 from headrace._core.ragged import splits_of
 from headrace._formats.columnar.catalog import ColumnBatches, ScanOptions
 from headrace._formats.columnar.footers import coalesced, prefetched

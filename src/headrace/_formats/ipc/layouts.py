@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 
+from headrace._core.properties import cached_property
 from headrace._formats.ipc.flatbuffers import Damage, Table
 from headrace._schema import arrow_types
 

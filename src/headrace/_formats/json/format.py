@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -15,6 +14,7 @@ from headrace._core import nests, specs, values
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Columns, Failure, Item, Rows, around, from_columns
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
+from headrace._core.properties import cached_property
 from headrace._core.spans import Spans
 from headrace._core.specs import Spec
 from headrace._formats.arrays.access import column_names

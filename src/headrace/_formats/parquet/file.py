@@ -7,7 +7,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from itertools import product
 from typing import Any, NoReturn
 
@@ -16,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from headrace._core.errors import FormatError, HeadraceError, MissingPackageError
+from headrace._core.properties import cached_property
 from headrace._formats import arrow
 from headrace._formats.columnar import thrift
 from headrace._formats.columnar.catalog import ColumnBatches

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import fields
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from headrace._core.arrays import Array
 from headrace._core.blocks import Columns
 from headrace._core.errors import ArgumentError, FormatError
+from headrace._core.properties import cached_property
 from headrace._formats.indexed.indexer import Parsed, RecordIndexer, RecordStarts
 from headrace._formats.reading import as_first, refuse_unlike
 from headrace._formats.table import text

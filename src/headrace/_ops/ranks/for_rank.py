@@ -7,11 +7,12 @@ those that work on each batch. A `map` among them gets whole batches, which are 
 from __future__ import annotations
 
 from dataclasses import field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import cast
 
 from headrace._core import specs
 from headrace._core.errors import ArgumentError, SpecError
+from headrace._core.properties import cached_property
 from headrace._core.specs import Spec
 from headrace._ops.bases import SameLength
 from headrace._ops.batch import Batch, Batching, Rebatch, Unbatch

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import field, replace
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from itertools import islice
 from typing import Any
 
 from headrace._core import specs
 from headrace._core.blocks import Block, Failure, Item, Rows, batch_of, slices_of
 from headrace._core.errors import ArgumentError, SpecError
+from headrace._core.properties import cached_property
 from headrace._core.specs import Spec
 from headrace._ops.batch import Batch, Batching, Unbatch
 from headrace._ops.global_shuffle import placeholder_plan

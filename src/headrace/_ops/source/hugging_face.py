@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from copy import copy
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from headrace._core.arrays import Array, objects
 from headrace._core.blocks import Block, from_columns
 from headrace._core.errors import FormatError
+from headrace._core.properties import cached_property
 from headrace._core.spans import Lists, Spans
 from headrace._ops.source.base import ByColumn, ByItem, Source, sampled
 

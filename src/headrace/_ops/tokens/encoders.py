@@ -5,7 +5,6 @@ from __future__ import annotations
 import pickle
 import zlib
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from headrace._core.errors import ArgumentError, ArgumentTypeError
 from headrace._core.packages import is_a
+from headrace._core.properties import cached_property
 
 # States depend on this.
 _PROBE = " The 2,049 Quick  brown\tfoxes\n\n    déjà-vu f(x_1) Привет 你好 🙂 internationalization"

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Mapping
-from functools import cached_property, partial
+from functools import partial
 from itertools import accumulate
 from typing import Any, TypeAlias
 
@@ -19,6 +19,7 @@ from headrace._core import specs
 from headrace._core.arrays import Array
 from headrace._core.blocks import Columns, Failure
 from headrace._core.errors import ArgumentError, ArgumentTypeError, SpecError
+from headrace._core.properties import cached_property
 from headrace._core.ragged import splits_of
 from headrace._core.spans import Lists
 from headrace._core.specs import Spec, TensorSpec

@@ -17,7 +17,7 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import Field
-from functools import cached_property
+from functools import cached_property  # noqa: TID251 - it is found in users' classes.
 from itertools import filterfalse, pairwise
 from pathlib import PurePath
 from types import CodeType, FunctionType, ModuleType

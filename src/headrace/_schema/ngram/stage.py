@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 from operator import itemgetter
 from typing import Any
@@ -18,6 +18,7 @@ from headrace._core import nests, specs, values
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Columns, Failure, Rows, joined
 from headrace._core.errors import ArgumentError, HeadraceError, SpecError
+from headrace._core.properties import cached_property
 from headrace._core.specs import Spec
 from headrace._plan.cursor import Cursor, replays
 from headrace._plan.node import UNKNOWN, Node, Stage, operator

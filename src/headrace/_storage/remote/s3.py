@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import errno
-from functools import cached_property
 from typing import Any
 
 from headrace._core.errors import StoreError
+from headrace._core.properties import cached_property
 from headrace._storage.remote.retrying import CutShort, in_loop
 from headrace._storage.remote.store import REQUESTS, Reply, Store
 from headrace._storage.urls import ObjectMetadata, Url

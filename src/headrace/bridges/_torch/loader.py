@@ -5,13 +5,14 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 from torch.utils.data import DataLoader, IterableDataset
 
 from headrace._core import nests
 from headrace._core.errors import ArgumentError, ArgumentTypeError, StateError
+from headrace._core.properties import cached_property
 from headrace._plan import checks, ranks
 from headrace._plan import state as states
 from headrace._plan.adapting import adapted

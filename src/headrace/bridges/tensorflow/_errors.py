@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import tensorflow as tf
@@ -12,6 +11,7 @@ from tensorflow.python.eager import context
 from tensorflow.python.ops import gen_dataset_ops
 
 from headrace._core import nests
+from headrace._core.properties import cached_property
 from headrace.bridges.tensorflow._types import MissingValueError
 
 

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import field
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any, NoReturn
 from uuid import UUID, uuid4
 
@@ -18,6 +18,7 @@ import tensorflow as tf
 from headrace._core import nests, specs, values
 from headrace._core.blocks import Columns, Failure, Item, Rows
 from headrace._core.errors import ArgumentError, ArgumentTypeError, SpecError, StateError
+from headrace._core.properties import cached_property
 from headrace._core.specs import Spec, TensorSpec
 from headrace._dataset import Dataset
 from headrace._dataset.base import dataset_of
