@@ -26,14 +26,20 @@ from headrace._formats.source import FileSource
 from headrace._ops.calls import ROWS_AT_ONCE, Mapper
 from headrace._ops.elementwise import Elementwise
 from headrace._ops.grouped import ReadGroups
-from headrace._ops.parallel import TaskSizer, parallel_map, placed, run_in_parallel, threads_for
+from headrace._ops.parallel import (
+    TaskSizer,
+    mapped,
+    parallel_map,
+    run_in_parallel,
+    threads_for,
+)
 from headrace._plan import checks, functions
 from headrace._plan.cursor import Cursor, unrepeatable
 from headrace._plan.fields import arg, function_name, per_node
 from headrace._plan.indices import Strides
 from headrace._plan.infer import inferred
 from headrace._plan.node import Node, operator
-from headrace._plan.protocol import ALL, After, Chunk, Chunks, Demand, Position
+from headrace._plan.protocol import ALL, Chunk, Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._plan.selecting import select
 from headrace._plan.traits import Traits
@@ -242,8 +248,7 @@ class DecodeRecords(Elementwise):
                 if not (chunk := source.pull(demand.want, demand.most, rows)):
                     return
                 item, after = chunk
-                items = [item] if isinstance(item, Failure) else work(demand, item)
-                for chunk in placed(items, after):
+                for chunk in mapped(partial(work, demand), item, after):
                     if len(chunk[0]) == len(item):  # Only a batch that comes whole needs a limit.
                         sizer.note(len(item), chunk[0].nbytes)
                     yield chunk
@@ -278,11 +283,8 @@ class DecodeRecords(Elementwise):
 def _in_whole_blocks(
     records: Node, run: Run, at: Position, demand: Demand, work: Work, threads: int
 ) -> Chunks:
-    def job(item: Item, after: After) -> Chunks:
-        yield from placed([item] if isinstance(item, Failure) else work(item), after)
-
     def decoded(chunks: Iterator[Chunk]) -> Chunks:
-        jobs = (job(*chunk) for chunk in chunks)
+        jobs = (mapped(work, *chunk) for chunk in chunks)
         # One who wants a single block does not wait for others.
         for first in islice(jobs, ALL if threads == 1 else 1):
             yield from first

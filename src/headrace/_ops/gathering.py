@@ -15,7 +15,7 @@ from headrace._core.composite import Composite
 from headrace._core.errors import SpecError
 from headrace._core.specs import Spec
 from headrace._ops.elementwise import Elementwise
-from headrace._ops.memory import Stored
+from headrace._ops.memory import Stored, reads_json
 from headrace._ops.parallel import placed
 from headrace._plan.cursor import Cursor
 from headrace._plan.groups import Window
@@ -44,7 +44,7 @@ class Agreement:
             return
         row = item.cut(0, 1).elements()[0]
         spec = nests.map_leaves(_outline, row)
-        if type(row) is dict and any(node.traits().json_values for node in walk(self._node)):
+        if type(row) is dict and reads_json(self._node):
             spec = specs.UNSEEN  # One record does not tell the keys and dtypes of the next.
         try:
             self._spec = specs.widened(self._spec, spec) if self._checked else spec

@@ -131,6 +131,11 @@ def placed(items: Iterable[Item], after: After) -> Chunks:
         done += size
 
 
+def mapped(work: Callable[[Block], Iterable[Item]], item: Item, after: After) -> Chunks:
+    """`work` of a chunk's rows, which starts when the first is asked for. A failure passes."""
+    yield from placed([item] if isinstance(item, Failure) else work(item), after)
+
+
 def parallel_map(
     run: Run,
     source: Cursor,
@@ -146,9 +151,6 @@ def parallel_map(
     Pieces end at multiples of `batch` rows, so that the consumer's batches need no joining."""
     queued = done = 0
 
-    def job(item: Item, after: After) -> Chunks:
-        yield from placed([item] if isinstance(item, Failure) else work(item), after)
-
     def next_job(idle: bool) -> Chunks | None:
         nonlocal queued
         # Small tasks at first, so that a short input still spreads over the threads.
@@ -157,7 +159,7 @@ def parallel_map(
         if rows <= 0 or not (chunk := source.pull(rows, ALL, rows)):
             return None
         queued += len(chunk[0])
-        return job(*chunk)
+        return mapped(work, *chunk)
 
     def note(made: TaskResult) -> None:
         nonlocal queued, done

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from headrace._formats.arrays.access import ReadArrays, column_names
+from headrace._formats.arrays.access import ReadArrays
 from headrace._formats.arrays.hdf5 import Hdf5Format
 from headrace._formats.arrays.npy import NpyFormat
 from headrace._formats.arrays.tokens import TokenFormat
@@ -33,7 +33,7 @@ class NpyDataset(FileDataset):
         name: str | None = None,
         storage_options: StorageOptions = None,
     ) -> None:
-        format = NpyFormat(column_names(columns))
+        format = NpyFormat(columns)
         self._read(files, format, None, num_parallel_reads, name, storage_options, ReadArrays)
 
 
@@ -82,5 +82,5 @@ class Hdf5Dataset(FileDataset):
         name: str | None = None,
         storage_options: StorageOptions = None,
     ) -> None:
-        format = Hdf5Format(column_names(columns))
+        format = Hdf5Format(columns)
         self._read(files, format, None, num_parallel_reads, name, storage_options, ReadArrays)

@@ -11,7 +11,7 @@ import numpy as np
 from headrace._cli.fields import RawBatch, batch_of
 from headrace._cli.output import Report
 from headrace._cli.views.arrays import head_of
-from headrace._cli.views.view import ReadPrefix, View, or_else, suffix_of
+from headrace._cli.views.view import KeyedView, ReadPrefix, or_else
 from headrace._core.arrays import Array
 from headrace._core.errors import ArgumentError, SpecError
 from headrace._core.properties import cached_property
@@ -19,21 +19,10 @@ from headrace._core.specs import TensorSpec
 from headrace._sources.arrays import Hdf5Dataset, NpyDataset, TokenDataset
 
 
-class _ArrayFileView(View):
+class _ArrayFileView(KeyedView):
     """Dicts are records. One array of numbers keeps its shape, and a matrix is a table."""
 
     takes: ClassVar[Collection[str]] = ("columns",)
-
-    def recognises(self, files: list[str], prefix: ReadPrefix) -> bool:
-        # One such file among the tables of class folders does not decide.
-        named = {suffix_of(path) in self.suffixes for path in files}
-        return len(named) == 1 and super().recognises(files, prefix)
-
-    def arguments(self) -> dict[str, Any]:
-        given = super().arguments()
-        return (
-            given | {"columns": list(map(str, given["columns"]))} if "columns" in given else given
-        )
 
     @cached_property
     def _row(self) -> Any:

@@ -297,3 +297,18 @@ def call(function: str, path: str, options: dict[str, Any], *others: str) -> str
 def _literal(value: Any) -> str:
     text = repr(value)
     return f"float({text!r})" if text in ("nan", "inf", "-inf") else text
+
+
+class KeyedView(View):
+    """For a format whose columns have only names, also where those are digits."""
+
+    def recognises(self, files: list[str], prefix: ReadPrefix) -> bool:
+        # One such file among the tables of class folders does not decide.
+        named = {suffix_of(path) in self.suffixes for path in files}
+        return len(named) == 1 and super().recognises(files, prefix)
+
+    def arguments(self) -> dict[str, Any]:
+        given = super().arguments()
+        if "columns" in given:
+            given["columns"] = list(map(str, given["columns"]))
+        return given

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -63,7 +63,7 @@ _DAMAGE = (OSError, KeyError, RuntimeError, TypeError, ValueError, OverflowError
 
 @dataclass(frozen=True, slots=True)
 class Hdf5Format(ArrayFormat):
-    columns: tuple[str, ...] | None = None
+    columns: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         names = column_names(self.columns)

@@ -36,7 +36,7 @@ from headrace._plan.ranks import Ranked, ranked, stepping
 from headrace._plan.run import Run
 from headrace._plan.selecting import select
 from headrace._plan.traits import Resume
-from headrace._plan.walks import is_endless, walk
+from headrace._plan.walks import is_endless, replaced, walk
 
 _WITHIN_BATCH = "Use ignore_errors(within_batch=True), directly after batch"
 
@@ -327,13 +327,8 @@ def _own_at(after: After, rows: int) -> Position:
 
 def with_same_shapes(last: Node) -> Node:
     """For a framework that joins the ranks' slices into one array."""
-    made: dict[Node, Node] = {}
-    for node in walk(last):
-        if isinstance(node, ForRank) and _has_open_size(node._layers[0]):
-            made[node] = node.altered(same_shapes=True)
-        elif any(part in made for part in node.inputs):
-            made[node] = node.altered(**node.with_inputs(made))
-    return made.get(last, last)
+    padded = (n for n in walk(last) if isinstance(n, ForRank) and _has_open_size(n._layers[0]))
+    return replaced(last, {node: node.altered(same_shapes=True) for node in padded})
 
 
 def regrouped(batching: Batching) -> Batching:

@@ -10,7 +10,7 @@ import numpy as np
 
 from headrace._core import maps, values
 from headrace._core.arrays import Array
-from headrace._core.blocks import Block, Failure, Item
+from headrace._core.blocks import Block, Columns, Failure, Item, halving
 from headrace._core.errors import ArgumentError
 from headrace._core.specs import UNSEEN, Spec
 from headrace._core.tensors import on_host_if_possible
@@ -164,14 +164,7 @@ class ByColumn(Source):
         raise NotImplementedError
 
     def fetch(self, rows: Array) -> Iterator[Item]:
-        try:
-            item: Item = self.take(rows)
-        except Exception as error:
-            item = Failure(error)
-        if isinstance(item, Failure) and (half := len(rows) // 2):
-            yield from self.fetch(rows[:half])
-            yield from self.fetch(rows[half:])
-        else:
+        for _, item in halving(lambda part: self.take(part.columns()), Columns(rows)):
             yield item
 
     def identity(self) -> str:

@@ -27,7 +27,7 @@ from headrace._kernel import sequences as kernel
 from headrace._ops.shard import Resizing
 from headrace._ops.tokens.documents import ADDED, Documents, by_name, not_an_array
 from headrace._plan import checks
-from headrace._plan.cursor import Cursor, dropping, replaying
+from headrace._plan.cursor import Cursor, dropping, replaying, tagged
 from headrace._plan.describe import crc_of, describe
 from headrace._plan.fields import arg
 from headrace._plan.node import INFINITE, UNKNOWN, operator
@@ -206,7 +206,7 @@ class _Packer:
                 left = {k: flat[k][tokens - rest : tokens].copy() for k in self._dtypes}
                 held = [{k: Lists(a, splits[:-1], splits[1:]) for k, a in left.items()}][:rest]
                 start, failures, reads, tokens = partial(after, rows), 0, reads[-1:][:rest], rest
-                yield self._block(flat, rows), partial(_alone, after)
+                yield self._block(flat, rows), tagged(after, 0)
             elif count:
                 yield source.take(1)[0], replaying(start, failures)
                 failures += 1
@@ -241,10 +241,6 @@ class _Packer:
                 held.clear()
                 following = _between(source.position())
                 yield made, partial(_in_window, start, failures, rows, following)
-
-
-def _alone(after: After, rows: int) -> Position:
-    return [after(rows), 0]
 
 
 def _after_rows(
