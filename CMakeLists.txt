@@ -28,3 +28,24 @@ foreach(binding IN LISTS bindings)
   endif()
   install(TARGETS ${name} LIBRARY DESTINATION headrace/_kernel)
 endforeach()
+
+# Images must round alike on every processor.
+target_compile_options(image PRIVATE -ffp-contract=off)
+
+# Without libjpeg-turbo, Pillow decodes JPEG. The original libjpeg cannot decode only a crop, and
+# before 2.1 (whose first beta is 2.0.90) libjpeg-turbo had faults in doing so.
+find_package(JPEG)
+if(JPEG_FOUND)
+  include(CheckCXXSourceCompiles)
+  set(CMAKE_REQUIRED_LIBRARIES JPEG::JPEG)
+  check_cxx_source_compiles("
+    #include <cstdio>
+    #include <jpeglib.h>
+    static_assert(LIBJPEG_TURBO_VERSION_NUMBER >= 2000090);
+    int main() { jpeg_crop_scanline(nullptr, nullptr, nullptr); }" JPEG_CAN_CROP)
+endif()
+if(JPEG_FOUND AND JPEG_CAN_CROP)
+  target_link_libraries(image PRIVATE JPEG::JPEG)
+  target_compile_definitions(image PRIVATE HEADRACE_LIBJPEG)
+  set_target_properties(image PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endif()

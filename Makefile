@@ -16,6 +16,7 @@
 PYTHON ?= python3
 WERROR ?= OFF
 KERNEL_TESTS := tests/records tests/table tests/text tests/literal tests/engine/test_shuffle.py \
+  tests/images/test_decode_image.py tests/images/test_decode_images.py tests/images/test_shards.py \
   tests/schema/test_images.py tests/carbon/test_pages.py tests/carbon/test_pages_damage.py \
   tests/carbon/test_damage.py tests/global_shuffle/test_files.py tests/global_shuffle/test_index.py
 NO_FRAMEWORKS := $(addprefix --ignore=tests/,bridges docs examples records_tensorflow trainers \
@@ -73,7 +74,7 @@ ci: test sanitize lint wheel
 
 # Beside the other tests, more processes would only import everything again.
 ci: SANITIZE_ARGS := --numprocesses=0 --thin-sweeps \
-  -k "not (million_columns or too_many_columns or holds_little)"
+  -k "not (million_columns or too_many_columns or holds_little or hugging or library)"
 
 wheel: $(INSTALLED)-dev
 	@$(BIN)/python .ci/installs.py wheel

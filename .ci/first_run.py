@@ -11,6 +11,7 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 import headrace as hr
 
@@ -42,6 +43,21 @@ def main_job():
     assert_is_the_table(np.load("table.npy"), np.float64)
     command("convert", TABLE, "table.parquet")
     assert re.search(rb"rows +500\n", command("stats", "table.parquet"))
+
+
+def images():
+    Path("photos/grey").mkdir(parents=True)
+    Image.new("RGB", (50, 40), (90, 90, 90)).save("photos/grey/0.jpg")
+    ((image, _),) = hr.ImageFolderDataset("photos").decode_images(0, size=(8, 8))
+    np.testing.assert_array_equal(image, np.full((8, 8, 3), 90, np.uint8), strict=True)
+
+
+def libjpeg():
+    assert b"by libjpeg-turbo" in command("--version")
+
+
+def no_jpeg():
+    assert b"by Pillow" in command("--version")
 
 
 def http():
@@ -90,6 +106,11 @@ def ray():
 
 if __name__ == "__main__":
     main_job()
+    images()
     for extra in sys.argv[1:]:
-        for job in [http, s3, gcs, pandas, plot] if extra == "all" else [globals()[extra]]:
+        for job in (
+            [http, s3, gcs, pandas, plot]
+            if extra == "all"
+            else [globals()[extra.replace("-", "_")]]
+        ):
             job()

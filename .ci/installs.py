@@ -1,6 +1,7 @@
 """Installs headrace as users do, in clean environments outside the checkout, and runs it.
 
-An argument is a way to install (wheel, sdist, git), or an extra to try with the wheel.
+An argument is a way to install (wheel, sdist, git), an extra to try with the wheel, or no-jpeg
+for a build that does not find libjpeg-turbo.
 """
 
 import logging
@@ -16,7 +17,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 WAYS = ["wheel", "sdist", "git"]
-EXTRAS = ["http", "s3", "gcs", "pandas", "plot", "ray", "all"]
+EXTRAS = ["http", "s3", "gcs", "pandas", "plot", "ray", "all", "no-jpeg"]
 
 
 def run(*command, cwd):
@@ -39,6 +40,8 @@ def built(kind, folder):
 def requirement(name, folder):
     if name == "git":
         return f"git+{ROOT.as_uri()}"
+    if name == "no-jpeg":
+        return built("sdist", folder)
     return built(name, folder) if name in WAYS else f"{built('wheel', folder)}[{name}]"
 
 
@@ -58,7 +61,9 @@ def check(name, folder):
         venv.create(home / "venv", symlinks=True)
         python = home / "venv/bin/python"
         pip = [sys.executable, "-m", "pip", "--python", python, "--disable-pip-version-check"]
-        run(*pip, "install", "-qq", "--no-compile", requirement(name, folder), cwd=home)
+        defines = ["CMAKE_DISABLE_FIND_PACKAGE_JPEG", "HEADRACE_WERROR"] * (name == "no-jpeg")
+        options = [f"--config-settings=cmake.define.{each}=ON" for each in defines]
+        run(*pip, "install", "-qq", "--no-compile", *options, requirement(name, folder), cwd=home)
         if name in ("s3", "all"):
             serve_s3(stack)
         run(python, ROOT / ".ci/first_run.py", *([] if name in WAYS else [name]), cwd=home)

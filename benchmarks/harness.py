@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import multiprocessing
 import os
 import re
+import subprocess
 import sys
+import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -135,6 +138,13 @@ def labelled_rows(batches: list[Any]) -> NDArray[Any]:
     x, y = (np.concatenate([np.asarray(batch[i]) for batch in batches]) for i in (0, 1))
     rows = np.column_stack([x.reshape(len(x), -1), y.astype(x.dtype)])
     return np.sort(rows.view(f"S{rows[0].nbytes}"), axis=0).view(x.dtype)
+
+
+def compiled(source: Path) -> ctypes.CDLL:
+    with tempfile.TemporaryDirectory() as folder:
+        library = f"{folder}/{source.stem}.so"
+        subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", library, source], check=True)
+        return ctypes.CDLL(library)
 
 
 def apart(job: Callable[..., T], *args: object) -> T:

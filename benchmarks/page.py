@@ -34,6 +34,7 @@ GROUPS = {
         "json_lines",
         "literal",
     ),
+    "Images": ("images",),
     "Binary files": (
         "arrays",
         "tfrecord",
@@ -51,6 +52,7 @@ GROUPS = {
     "Other": (),
     "Ten times the input": ("ten_times",),
     MEMORY: ("table_memory", "engine_memory"),
+    "CPU time with the GIL": (),
     "Importing": ("importing",),
 }
 _GROUP_OF = {case: title for title, cases in GROUPS.items() for case in cases}

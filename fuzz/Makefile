@@ -28,7 +28,9 @@ $(OUT)/floats: fuzz/floats.cpp $(call sources,literal) $(call sources,table)
 	@mkdir -p $(OUT)
 	$(CXX) $(COMMON) -O3 $(filter %.cpp,$^) -o $@
 
+$(OUT)/image/fuzzer: LIBRARIES := -ffp-contract=off -DHEADRACE_LIBJPEG -ljpeg
+
 .SECONDEXPANSION:
 $(KERNELS:%=$(OUT)/%/fuzzer): $(OUT)/%/fuzzer: fuzz/kernel/%.cpp $$(call sources,$$*) fuzz/kernel/input.h | clang
 	@mkdir -p $(@D)
-	$(FUZZ_CXX) $(COMMON) $(SANITIZED) $(filter %.cpp,$^) -o $@
+	$(FUZZ_CXX) $(COMMON) $(SANITIZED) $(filter %.cpp,$^) $(LIBRARIES) -o $@

@@ -3,9 +3,11 @@ then the content."""
 
 import io
 import struct
+import tarfile
 from collections.abc import Callable, Iterator
 from itertools import product
 from random import Random
+from typing import Any
 
 import numpy as np
 from carbon_pages import MARK, prefixed, shorts, tagged
@@ -83,6 +85,27 @@ def _png() -> Seeds:
         yield _seed(file.getvalue(), number, 2)
 
 
+def _image() -> Seeds:
+    pixels = np.random.default_rng(0).integers(0, 256, (5, 6, 3), np.uint8)
+    image = Image.fromarray(pixels).resize((35, 27))
+    yield _seed(image.tobytes(), 2, 8, 1, 0, 9, 13, 0, 2, 26, 34)
+    kinds: list[dict[str, Any]] = [{"subsampling": n, "optimize": True} for n in range(3)]
+    kinds += [{"progressive": True}, {"restart_marker_blocks": 2}, {"quality": 100}]
+    for options in kinds:
+        for mode in "L", "RGB":
+            image.convert(mode).save(file := io.BytesIO(), "JPEG", **options)
+            yield _seed(file.getvalue(), 2, 8, 1, 0, 1, 1, 1)
+
+
+def _tar() -> Seeds:
+    for format in tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT:
+        with tarfile.open(fileobj=(file := io.BytesIO()), mode="w", format=format) as shard:
+            for name in "a.jpg", "é" * 30 + "/" + "b" * 60 + ".cls":
+                (member := tarfile.TarInfo(name)).size = 3
+                shard.addfile(member, io.BytesIO(b"abc"))
+        yield _seed(file.getvalue()[:3584], 0, 6)
+
+
 def _thrift() -> Seeds:
     inner = out.record({1: out.flag(True), 2: out.i64(-(2**63)), 9: out.texts({"key": "value"})})
     lists = out.items(out.STRUCT, [inner] * 2), out.items(out.I32, map(out.i32, range(20)))
@@ -132,6 +155,8 @@ SEEDS: dict[str, Callable[[], Seeds]] = {
         _literal,
         _records,
         _png,
+        _image,
+        _tar,
         _thrift,
         _carbon,
         _offsets,

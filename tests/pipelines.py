@@ -3,6 +3,7 @@
 import gzip
 
 import numpy as np
+from images.pictures import write_folders, write_tar
 
 import headrace as hr
 
@@ -148,6 +149,9 @@ def write_files(folder):
         path = folder / "classes" / "ab"[number % 2] / f"{number}.txt"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"{number} 1\n2 3\n" + "4 5\n" * (number == 7))
+    write_folders(folder / "photos", files=3)
+    (folder / "photos/cat/bad.jpg").write_bytes(b"no image")
+    write_tar(folder / "shard", [(f"{n // 2}.{n % 2}", bytes(n)) for n in range(14)])
     return folder
 
 
@@ -187,6 +191,13 @@ SOURCES = {
     "shuffle_splits": lambda f: texts(f).shuffle_splits(1, split_bytes=25).repeat(2),
     "tables": lambda f: hr.TableDataset(f / "*.dat"),
     "tables partition": lambda f: hr.TableDataset(f / "t1.dat").batch(2).partition(2, 1),
+    "images": lambda f: (
+        hr.ImageFolderDataset(f / "photos")
+        .decode_images(0, size=(2, 3), crop="random_resized", seed=0)
+        .shuffle(3, seed=0)
+    ),
+    "images in order": lambda f: hr.ImageFolderDataset(f / "photos").decode_images(0, size=2),
+    "shards": lambda f: hr.WebDataset(f / "shard").repeat(2),
     "class folders": lambda f: (
         hr.table_dataset_from_directory(f / "classes", batch_size=2, seed=0).repeat(2).prefetch(2)
     ),

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import subprocess
 import tempfile
 from collections import deque
 from collections.abc import Iterator
@@ -21,6 +20,7 @@ from benchmarks.data import generated
 from benchmarks.harness import (
     Job,
     all_true,
+    compiled,
     copying,
     labelled_rows,
     race,
@@ -56,10 +56,8 @@ def _text(batches: list[Any]) -> NDArray[Any]:
     return np.frombuffer(b"".join(parts), np.uint8)
 
 
-def _lines(path: Path, folder: str) -> Row:
-    source, library = Path(__file__).with_suffix(".c"), f"{folder}/loop.so"
-    subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", library, source], check=True)
-    read_lines = ctypes.CDLL(library).read_lines
+def _lines(path: Path) -> Row:
+    read_lines = compiled(Path(__file__).with_suffix(".c")).read_lines
     array = np.ctypeslib.ndpointer()
     read_lines.argtypes = [ctypes.c_int, array, array, ctypes.c_int64, array]
     sizes = _lengths()
@@ -128,7 +126,7 @@ def _arrays() -> Row:
 def measure() -> Iterator[Row]:
     path = generated("gigabyte-of-lines.txt", write)
     with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, HEADRACE_CACHE=folder):
-        yield _lines(path, folder)
+        yield _lines(path)
         yield _resuming(path)
         (index,) = Path(folder).glob("offsets/*")
         work = "The offset index of 10 million lines"

@@ -55,7 +55,8 @@ int predicted(int filter, int left, int up, int corner) {
   return all[filter];
 }
 
-void check_filters(Bytes content, std::size_t pixel, std::size_t width, std::size_t filters) {
+void check_filters(Bytes content, std::size_t pixel, bool wide, std::size_t width,
+                   std::size_t filters) {
   const std::size_t height = content.size() / (width + 1);
   Buffer rows = copy_of(content.first(height * (width + 1))), out(height * width), wanted(out);
   bool known = true;
@@ -69,10 +70,10 @@ void check_filters(Bytes content, std::size_t pixel, std::size_t width, std::siz
       wanted[at] = static_cast<std::uint8_t>(rows[at + y + 1] + predicted(filter, left, up, corner));
     }
   }
-  for (std::size_t i = 0; pixel % 2 == 0 && i < wanted.size(); i += 2) {
+  for (std::size_t i = 0; wide && i < wanted.size(); i += 2) {
     std::swap(wanted[i], wanted[i + 1]);
   }
-  CHECK(unfilter(rows, width, pixel, out.data()) == known);
+  CHECK(unfilter(rows, width, pixel, wide, out.data()) == known);
   CHECK(!known || out == wanted);
 }
 
@@ -80,7 +81,8 @@ void check_filters(Bytes content, std::size_t pixel, std::size_t width, std::siz
 
 void fuzz(Input& input) {
   check_chunks(input.content);
-  const auto pixel = input.one_of<std::size_t>({1, 2, 3, 6});
+  const bool wide = input.flag();
+  const std::size_t pixel = (input.byte() % 4 + 1) * (wide ? 2 : 1);
   const std::size_t width = pixel * (input.byte() + 1);
-  check_filters(input.content, pixel, width, input.flag() ? 256 : 5);
+  check_filters(input.content, pixel, wide, width, input.flag() ? 256 : 5);
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <vector>
 
 #include "common/column.h"
 #include "common/objects.h"
@@ -32,6 +33,32 @@ PyObject* new_bytes(const char* from, Py_ssize_t size) {
   PyObject* const made = PyBytes_FromStringAndSize(nullptr, size);
   if (made != nullptr) copy_line(PyBytes_AS_STRING(made), from, static_cast<std::size_t>(size));
   return made;
+}
+
+PyObject* new_empty_bytes(const char*, Py_ssize_t size) {
+  return PyBytes_FromStringAndSize(nullptr, size);
+}
+
+// Long strings, such as images, are copied without the GIL.
+void make_bytes(const Column<const std::uint8_t>& buffer, const Column<const std::int64_t>& starts,
+                const Column<const std::int64_t>& ends, nb::handle out) {
+  constexpr std::int64_t kLong = 8 << 10, kWorthUnlocking = 1 << 20;
+  const auto first = span_of(starts), last = span_of(ends);
+  std::int64_t total = 0;
+  if (!first.empty() && first.size() == last.size() && last[0] - first[0] >= kLong) {
+    for (std::size_t i = 0; i < first.size(); ++i) total += last[i] - first[i];
+  }
+  if (total < kWorthUnlocking) {
+    make_each<new_bytes>(buffer, starts, ends, out);
+    return;
+  }
+  make_each<new_empty_bytes>(buffer, starts, ends, out);
+  std::vector<char*> places;
+  for (const nb::handle made : out) places.push_back(PyBytes_AS_STRING(made.ptr()));
+  const nb::gil_scoped_release unlocked;
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    std::memcpy(places[i], buffer.data() + first[i], static_cast<std::size_t>(last[i] - first[i]));
+  }
 }
 
 PyObject* new_text(const char* from, Py_ssize_t size) {
@@ -82,7 +109,7 @@ NB_MODULE(lines, m) {
       },
       // Without noconvert, a wrong dtype would send the output to a temporary copy.
       nb::arg("text").noconvert(), nb::arg("starts").noconvert(), nb::arg("ends").noconvert());
-  m.def("make_bytes", &make_each<new_bytes>, nb::arg("buffer").noconvert(), nb::arg("starts"),
+  m.def("make_bytes", &make_bytes, nb::arg("buffer").noconvert(), nb::arg("starts"),
         nb::arg("ends"), nb::arg("out"));
   m.def("make_texts", &make_each<new_text>, nb::arg("buffer").noconvert(), nb::arg("starts"),
         nb::arg("ends"), nb::arg("out"));

@@ -4,6 +4,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 
+#include <algorithm>
+
 #include "common/column.h"
 #include "offsets/gather.h"
 #include "offsets/guard.h"
@@ -35,12 +37,48 @@ std::optional<int> read_into(const Version& version, std::int64_t start,
   return offsets::read(file, start, out);
 }
 
-nb::object read_bytes(const Version& version, std::int64_t start, Py_ssize_t count) {
+nb::object new_bytes(Py_ssize_t count) {
   nb::object data = nb::steal(PyBytes_FromStringAndSize(nullptr, count));
   if (!data.is_valid()) throw nb::python_error();
-  auto* const out = reinterpret_cast<std::uint8_t*>(PyBytes_AS_STRING(data.ptr()));
-  const auto error = read_into(version, start, {out, static_cast<std::size_t>(count)});
+  return data;
+}
+
+std::span<std::uint8_t> room_in(nb::handle bytes) {
+  return {reinterpret_cast<std::uint8_t*>(PyBytes_AS_STRING(bytes.ptr())),
+          static_cast<std::size_t>(PyBytes_GET_SIZE(bytes.ptr()))};
+}
+
+nb::object read_bytes(const Version& version, std::int64_t start, Py_ssize_t count) {
+  nb::object data = new_bytes(count);
+  const auto error = read_into(version, start, room_in(data));
   return error ? nb::int_(*error) : data;
+}
+
+// None for each file that cannot be read, or is larger than `most_bytes`.
+nb::list read_files(const nb::list& paths, std::int64_t most_bytes) {
+  std::vector<std::optional<offsets::File>> files(paths.size());
+  std::vector<std::string> names;
+  for (const nb::handle path : paths) names.emplace_back(nb::cast<nb::bytes>(path).c_str());
+  {
+    const nb::gil_scoped_release unlocked;
+    std::ranges::transform(names, files.begin(), offsets::find);
+  }
+  std::vector<nb::object> contents;
+  std::vector<std::span<std::uint8_t>> rooms;
+  for (auto& file : files) {
+    if (file && file->size > most_bytes) file.reset();
+    const Py_ssize_t size = file ? file->size : 0;
+    rooms.push_back(room_in(contents.emplace_back(new_bytes(size))));
+  }
+  {
+    const nb::gil_scoped_release unlocked;
+    for (std::size_t i = 0; i < files.size(); ++i) {
+      if (files[i] && offsets::read(*files[i], 0, rooms[i])) files[i].reset();
+    }
+  }
+  nb::list found;
+  for (std::size_t i = 0; i < files.size(); ++i) found.append(files[i] ? nb::handle(contents[i]) : nb::none());
+  return found;
 }
 
 // The arrays of one file share its map.
@@ -75,6 +113,7 @@ NB_MODULE(offsets, m) {
         "starts"_a.noconvert(), "ends"_a.noconvert(), unlocked);
   m.def("read", read_bytes, "version"_a, "start"_a, "count"_a);
   m.def("read_into", read_into, "version"_a, "start"_a, "out"_a.noconvert());
+  m.def("read_files", read_files, "paths"_a, "most_bytes"_a);
   nb::class_<Files>(m, "Files")
       .def(nb::init<>())
       .def("add", add, "version"_a, "base"_a)

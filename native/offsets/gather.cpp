@@ -55,6 +55,15 @@ std::vector<Range> sorted(Offsets starts, Offsets ends, Offsets places,
   return ranges;
 }
 
+std::int64_t modified_ns_of(const struct stat& status) noexcept {
+#if defined(__APPLE__)
+  const timespec modified = status.st_mtimespec;
+#else
+  const timespec modified = status.st_mtim;
+#endif
+  return modified.tv_sec * 1'000'000'000 + modified.tv_nsec;
+}
+
 class Opened {
  public:
   explicit Opened(const File& file)
@@ -115,14 +124,14 @@ class Opened {
 
 }  // namespace
 
+std::optional<File> find(std::string path) {
+  struct stat now;
+  if (stat(path.c_str(), &now) != 0 || !S_ISREG(now.st_mode)) return std::nullopt;
+  return File{std::move(path), 0, now.st_size, modified_ns_of(now), now.st_ino};
+}
+
 bool File::matches(const struct stat& now) const noexcept {
-#if defined(__APPLE__)
-  const timespec modified = now.st_mtimespec;
-#else
-  const timespec modified = now.st_mtim;
-#endif
-  return now.st_size == size && now.st_ino == inode &&
-         modified.tv_sec * 1'000'000'000 + modified.tv_nsec == modified_ns;
+  return now.st_size == size && now.st_ino == inode && modified_ns_of(now) == modified_ns;
 }
 
 std::optional<int> read(const File& file, std::int64_t start, std::span<std::uint8_t> out) {

@@ -33,9 +33,9 @@ const char* join_data(Bytes files, std::span<const std::int64_t> starts,
   return "";
 }
 
-bool unfilter(const nb::list& images, std::size_t row_bytes, std::size_t pixel_bytes,
+bool unfilter(const nb::list& images, std::size_t row_bytes, std::size_t pixel_bytes, bool wide,
               std::span<std::uint8_t> out) {
-  require((pixel_bytes >= 1 && pixel_bytes <= 3) || pixel_bytes == 6);
+  require(pixel_bytes >= 1 && pixel_bytes <= (wide ? 8 : 4) && (!wide || pixel_bytes % 2 == 0));
   require(row_bytes > 0 && row_bytes <= out.size() && row_bytes % pixel_bytes == 0);
   std::vector<Bytes> all;
   std::size_t rows = 0;
@@ -49,7 +49,7 @@ bool unfilter(const nb::list& images, std::size_t row_bytes, std::size_t pixel_b
   nb::gil_scoped_release unlocked;
   std::uint8_t* at = out.data();
   for (const Bytes image : all) {
-    if (!png::unfilter(image, row_bytes, pixel_bytes, at)) return false;
+    if (!png::unfilter(image, row_bytes, pixel_bytes, wide, at)) return false;
     at += image.size() / (row_bytes + 1) * row_bytes;
   }
   return true;
@@ -60,5 +60,6 @@ bool unfilter(const nb::list& images, std::size_t row_bytes, std::size_t pixel_b
 NB_MODULE(png, m) {
   m.def("join_data", join_data, "files"_a.noconvert(), "starts"_a.noconvert(), "ends"_a.noconvert(),
         "out"_a.noconvert(), "out_ends"_a.noconvert());
-  m.def("unfilter", unfilter, "images"_a, "row_bytes"_a, "pixel_bytes"_a, "out"_a.noconvert());
+  m.def("unfilter", unfilter, "images"_a, "row_bytes"_a, "pixel_bytes"_a, "wide"_a,
+        "out"_a.noconvert());
 }

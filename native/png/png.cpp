@@ -111,13 +111,15 @@ Joined join_data(Bytes file, uint8_t* out) noexcept {
   }
 }
 
-bool unfilter(Bytes rows, size_t row_bytes, size_t pixel_bytes, uint8_t* out) noexcept {
+bool unfilter(Bytes rows, size_t row_bytes, size_t pixel_bytes, bool wide, uint8_t* out) noexcept {
   const auto run = pixel_bytes == 1   ? unfilter_rows<1>
                    : pixel_bytes == 2 ? unfilter_rows<2>
                    : pixel_bytes == 3 ? unfilter_rows<3>
-                                      : unfilter_rows<6>;
+                   : pixel_bytes == 4 ? unfilter_rows<4>
+                   : pixel_bytes == 6 ? unfilter_rows<6>
+                                      : unfilter_rows<8>;
   if (!run(rows, row_bytes, out)) return false;
-  if (pixel_bytes % 2 == 0) {
+  if (wide) {
     const size_t size = rows.size() / (row_bytes + 1) * row_bytes;
     for (size_t i = 0; i < size; i += 2) std::swap(out[i], out[i + 1]);
   }

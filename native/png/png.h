@@ -14,9 +14,9 @@ struct Joined {
 Joined join_data(Bytes file, std::uint8_t* out) noexcept;
 
 // Undoes the filters of whole rows, each a filter's number and `row_bytes` bytes. A pixel has 1, 2,
-// 3 or 6 bytes; with 2 or 6 the samples have 16 bits, and are given in this machine's byte order.
+// 3, 4, 6 or 8 bytes. `wide` samples have 16 bits, and are given in this machine's byte order.
 // False if a filter is unknown.
-bool unfilter(Bytes rows, std::size_t row_bytes, std::size_t pixel_bytes,
+bool unfilter(Bytes rows, std::size_t row_bytes, std::size_t pixel_bytes, bool wide,
               std::uint8_t* out) noexcept;
 
 }  // namespace headrace::png

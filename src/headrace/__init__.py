@@ -41,6 +41,7 @@ if _typing.TYPE_CHECKING:
     from headrace._formats.records.writer import TFRecordWriter as TFRecordWriter
     from headrace._formats.table.stack import read_tables as read_tables
     from headrace._formats.table.whole import read_table as read_table
+    from headrace._images.decoding import decode_image as decode_image
     from headrace._plan.checks import AUTOTUNE as AUTOTUNE
     from headrace._plan.iterator import DatasetIterator as DatasetIterator
     from headrace._plan.node import INFINITE_CARDINALITY as INFINITE_CARDINALITY
@@ -59,6 +60,11 @@ if _typing.TYPE_CHECKING:
     from headrace._sources.columnar import CarbonDataset as CarbonDataset
     from headrace._sources.columnar import ParquetDataset as ParquetDataset
     from headrace._sources.csv import CsvDataset as CsvDataset
+    from headrace._sources.images import ImageFolderDataset as ImageFolderDataset
+    from headrace._sources.images import WebDataset as WebDataset
+    from headrace._sources.images import (
+        image_dataset_from_directory as image_dataset_from_directory,
+    )
     from headrace._sources.records import FixedLengthRecordDataset as FixedLengthRecordDataset
     from headrace._sources.records import TFRecordDataset as TFRecordDataset
     from headrace._sources.tables import TableDataset as TableDataset

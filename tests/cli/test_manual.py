@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+from images.pictures import saved, scene, write_folders, write_tar
 
 PAGE = Path(__file__).parents[2] / "docs/cli.md"
 
@@ -13,6 +14,9 @@ def test_each_command_prints_what_the_page_shows(output):
     for name in ("spectra/near/1.txt", "spectra/far/1.txt"):
         Path(name).parent.mkdir(parents=True)
         np.savetxt(name, np.eye(2))
+    write_folders(Path("photos"), files=1)
+    write_tar("train-000.tar", [("a.jpg", saved(scene()))])
+    np.savez("batch.npz", images=[scene()], labels=[0])
     sessions = "".join(re.findall(r"^```console\n(.*?)^```$", PAGE.read_text(), re.M | re.S))
     steps = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", sessions, re.M)
     assert steps

@@ -21,7 +21,7 @@ def test_the_version():
     if installed is None:
         pytest.skip("headrace is on the path but not installed, so it has no version")
     done = subprocess.run([*HEADRACE, "--version"], capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (0, f"headrace {installed.version}\n")
+    assert (done.returncode, done.stdout.splitlines()[0]) == (0, f"headrace {installed.version}")
 
 
 def test_standard_input_and_the_exit_status():

@@ -79,7 +79,7 @@ def calls_under(heading):
     """The names in a section's first column, with the names of their parameters."""
     section = REFERENCE.split(f"\n## {heading}\n")[1].split("\n## ")[0]
     rows = re.findall(r"^\| `(?:Dataset\.)?(\w+)(.*?)` \|", section, re.MULTILINE)
-    return {name: re.findall(r"(?:\(|, )\**(\w+)", call) for name, call in rows}
+    return {name: re.findall(r"(?:\(|, )\**([a-z]\w*)", call) for name, call in rows}
 
 
 def parameters(member):

@@ -8,6 +8,7 @@ import lzma
 import os
 import resource
 import struct
+import tarfile
 import threading
 import zipfile
 import zlib
@@ -18,6 +19,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from carbon.tables import edit_file
+from images.pictures import saved
 from records.wire import header
 
 import headrace as hr
@@ -178,6 +180,19 @@ def write_record(size):
         writer.write(bytes(size))
 
 
+def jpeg_of_scans(count):
+    data = saved(np.zeros((8, 8), np.uint8))
+    at = data.index(b"\xff\xda")
+    return data[:at] + data[at:-2] * count + data[-2:]
+
+
+def read_shard(kind, size):
+    first, large = tarfile.TarInfo("a.txt"), tarfile.TarInfo("b.txt")
+    large.type, large.size = kind, size
+    headers = first.tobuf() + large.tobuf(tarfile.GNU_FORMAT)
+    list(hr.WebDataset(file("a.tar", headers, size + 2048)))
+
+
 def plot_classes(count):
     for label in range(count):
         file(f"classes/{label}/a.txt", b"1 2\n3 4\n")
@@ -265,7 +280,28 @@ CASES = {
         lambda: (parquet_with({HIDDEN_KEY: b"[" * 10**6}), write_rows(mode="append")),
         lambda: (parquet_with({HIDDEN_KEY: b"[" * 10**6}), write_rows(format="carbon")),
     ),
-    ("A decoded image or `.npz` array", "256 MiB, or 32 times its cell if that is more"): (
+    ("Pixels of an image", "268,435,456, as in 16,384 x 16,384"): (
+        "limit is 268,435,456",
+        lambda: hr.decode_image(b"P5 16384 16385 255 "),
+    ),
+    ("Scans of a JPEG", "256"): (
+        "limit of 256",
+        lambda: hr.decode_image(jpeg_of_scans(10**5)),
+    ),
+    ("An image file, or a sample of a shard", "1 GiB"): (
+        "limit (of|is) 1,073,741,824",
+        lambda: list(hr.ImageFolderDataset(Path(file("a/b/c.jpg", size=64 * GIB)).parents[1])),
+        lambda: read_shard(tarfile.REGTYPE, 64 * GIB),
+    ),
+    ("An extended tar header", "16 MiB"): (
+        "over 16 MiB",
+        lambda: read_shard(tarfile.XHDTYPE, GIB),
+    ),
+    ("Paths from braces", "1,000,000"): (
+        "limit of 1,000,000 paths",
+        lambda: hr.WebDataset("{0..999999999999}.tar"),
+    ),
+    ("A codec's decoded image or `.npz` array", "256 MiB, or 32 times its cell if that is more"): (
         "limit is 256 MiB",
         lambda: decode(hr.CompressedNdarrayCodec(), npz_that_claims(256 * MIB + 1)),
         lambda: decode(hr.CompressedImageCodec(), png_that_claims(2**14 + 1)),

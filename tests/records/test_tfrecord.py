@@ -103,7 +103,10 @@ def test_a_first_length_that_spells_the_mark_of_gzip(saved):
 @pytest.mark.parametrize(
     ("data", "told"),
     [
-        (gzip.compress(DATA)[:10], "starts as gzip data does, but is damaged or cut short"),
+        (
+            gzip.compress(DATA, mtime=0)[:10],
+            "starts as gzip data does, but is damaged or cut short",
+        ),
         (zlib.compress(DATA), 'compression_type="ZLIB"'),
         (zlib.compress(b""), 'compression_type="ZLIB"'),
         (b"x,y\n1,2\n3,4\n5,6\n", "not a TFRecord file"),
@@ -155,7 +158,7 @@ def test_ignore_errors_loses_one_record_or_the_rest_of_one_file(saved):
 def test_a_cut_compressed_stream_names_the_record(saved):
     records = [random.Random(n).randbytes(84) for n in range(50)]
     *whole, message = outcomes(
-        hr.TFRecordDataset(saved(gzip.compress(framed(*records))[:2000], "a.gz"))
+        hr.TFRecordDataset(saved(gzip.compress(framed(*records), mtime=0)[:2000], "a.gz"))
     )
     assert 0 < len(whole) < 50
     assert whole == records[: len(whole)]

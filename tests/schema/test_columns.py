@@ -88,7 +88,7 @@ def test_nan_is_not_null():
         (array(np.uint8, (2,)), np.ma.array(np.zeros(2, "u1"), mask=[0, 1])),
         (array(np.uint16, (2, 2), hr.CompressedImageCodec("jpeg")), np.zeros((2, 2), "u2")),
         (array(np.float32, (2, 2), hr.CompressedImageCodec()), np.zeros((2, 2), "f4")),
-        (array(np.uint8, (2, 2, 4), hr.CompressedImageCodec()), np.zeros((2, 2, 4), "u1")),
+        (array(np.uint8, (2, 2, 4), hr.CompressedImageCodec("jpeg")), np.zeros((2, 2, 4), "u1")),
     ],
 )
 def test_nothing_is_lost_in_silence(field, value):

@@ -120,6 +120,15 @@ def test_any_damage_to_a_png_is_found():
     assert np.array_equal(values[-1], image)
 
 
+@pytest.mark.parametrize(("name", "dtype"), [("png", "u1"), ("png", "u2"), ("tiff", "u1")])
+def test_alpha_is_kept(name, dtype):
+    field = field_for(image := noise((5, 7, 4), dtype), name)
+    cells = pa.array([field.codec.encode(field, image)] * 2)
+    values, failed = decode_column(field, cells)
+    assert not failed
+    np.testing.assert_array_equal(values[1], image, strict=True)
+
+
 JPEG = by_pillow(Image.fromarray(noise((17, 19, 3))), "jpeg")
 
 
@@ -131,7 +140,6 @@ JPEG = by_pillow(Image.fromarray(noise((17, 19, 3))), "jpeg")
         (png_of(b"", 5000, 5000), "too short"),
         (png_of(bytes(10**6), 1, 1), "not of the size"),
         (png_of(b"\x05\0", 1, 1), "unknown filter"),
-        (png_of(bytes(5), 1, 1, colour=6), "alpha"),
         (JPEG.replace(b"\x08\0\x11\0\x13", b"\x08\xf0\0\xf0\0"), "limit is 256 MiB"),
         (b"RIFF\0\0\0\0WEBPVP8X" + bytes(8) + b"\0\xf0\0" * 2, "limit is 256 MiB"),
         (b"RIFF\0\0\0\0WEBPVP8L" + bytes(5) + b"\xff" * 4, "limit is 256 MiB"),

@@ -7,6 +7,7 @@ import gzip
 import json
 import os
 import shutil
+import tarfile
 import tempfile
 from decimal import Decimal
 from itertools import islice
@@ -42,6 +43,14 @@ def make_files():
         folder = Path("classes", "ab"[number % 2])
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"{number}.txt").write_text(f"{number} 1\n2 3\n")
+    for number in range(14):
+        (path := Path("photos", "ab"[number % 2], f"{number}.pgm")).parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        path.write_bytes(b"P5 16 15 255 " + bytes(range(number, number + 240)))
+    with tarfile.open("l.tar", "w", format=tarfile.USTAR_FORMAT) as shard:
+        for path in sorted(Path("photos").glob("*/*")):
+            shard.add(path)
     for part in range(2):
         Path(f"table/part={part}").mkdir(parents=True)
         rows = pa.table({"n": range(part * 15, part * 15 + 15)})
@@ -142,6 +151,22 @@ def pipelines():
     return {
         "range": n,
         "counter": Dataset.counter(5, 2),
+        "image folders": hr.ImageFolderDataset("photos")
+        .decode_images(0, size=(1, 2), crop="random_resized", flip=True, channels=0, seed=1)
+        .shuffle(5, seed=2),
+        "Keras's image folders": hr.image_dataset_from_directory(
+            "photos",
+            label_mode="binary",
+            batch_size=None,
+            image_size=1,
+            interpolation="nearest",
+            seed=1,
+            verbose=False,
+        ),
+        "shards": hr.WebDataset("l.tar").decode_images("pgm", size=1, channels=0),
+        "shards shuffled": hr.WebDataset("l.tar")
+        .global_shuffle(seed=1)
+        .decode_images("pgm", size=1, channels=0),
         "random": Dataset.random(seed=1),
         "from_tensors and repeat": Dataset.from_tensors(Point(1, "a")).repeat(9),
         "from_tensor_slices": Dataset.from_tensor_slices({"x": np.arange(24).reshape(12, 2)}),

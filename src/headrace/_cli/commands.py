@@ -1,5 +1,6 @@
 """The commands."""
 
+import re
 import sys
 from collections.abc import Callable
 from functools import wraps
@@ -11,12 +12,14 @@ import typer
 
 from headrace._cli import plotting, targets, tokenizing
 from headrace._cli.flags import open_view, parse_storage_options
+from headrace._cli.grid import GridOptions
 from headrace._cli.inspection import inspect_with_remedies
 from headrace._cli.output import Report, print_json, print_report, printable
 from headrace._cli.remedies import remedies_in
 from headrace._cli.views.table import has_a_row
 from headrace._cli.views.view import View
 from headrace._core.errors import FormatError
+from headrace._images.reading import JPEG_LIBRARY
 from headrace._storage.paths import as_path
 from headrace._storage.urls import Url
 
@@ -27,6 +30,11 @@ TargetStore = Annotated[
     str | None, typer.Option(help="If they are not --storage-options.", metavar="JSON")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Crop = Literal["center", "random_resized", "pad"]
+
+
+def _images(help: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel="Images", **more)
 
 
 def with_view(command: Callable[..., None]) -> Callable[..., None]:
@@ -71,6 +79,7 @@ def _suggest_another(view: View, error: FormatError) -> None:
 def _print_version(asked: bool) -> None:
     if asked:
         print(f"headrace {version('headrace')}")
+        print(f"JPEG is decoded by {JPEG_LIBRARY or 'Pillow, as this build has no libjpeg-turbo'}")
         raise typer.Exit
 
 
@@ -80,7 +89,7 @@ def headrace(
         bool, typer.Option("--version", help="Show the version.", callback=_print_version)
     ] = False,
 ) -> None:
-    """Looks at, converts and draws tables, columnar files, arrays, text, records and folders."""
+    """Looks at, converts and draws tables, columnar files, arrays, text, records and images."""
 
 
 @app.command()
@@ -129,12 +138,22 @@ def plot(
     x: Annotated[str | None, typer.Option("--x", help="A column. By default, the row.")] = None,
     log_x: Annotated[bool, typer.Option("--log-x", help="A logarithmic x axis.")] = False,
     log_y: Annotated[bool, typer.Option("--log-y", help="A logarithmic y axis.")] = False,
-    samples: Annotated[int, typer.Option(min=1, max=100, help="Files of each class.")] = 3,
+    samples: Annotated[int, typer.Option(min=1, max=100, help="Tables of each class.")] = 3,
+    images: Annotated[int, _images("How many.", min=1, max=400)] = 24,
+    size: Annotated[str | None, _images("Resize them.", metavar="HEIGHT[,WIDTH]")] = None,
+    crop: Annotated[Crop | None, _images("How they get that shape.")] = None,
+    flip: Annotated[bool, _images("Mirror half of them.", "--flip")] = False,
+    seed: Annotated[int, _images("For the crops and flips.")] = 0,
     target_storage_options: TargetStore = None,
 ) -> None:
-    """Draw the columns of a table, or a sample of each class in a folder."""
-    axes = plotting.AxisOptions(x, log_x, log_y)
-    _print_notes(target, plotting.plot(view, target, axes, samples))
+    """Draw the columns of a table, a sample of each class in a folder, or a grid of images."""
+    augmentation: dict[str, Any] = {"crop": crop, "flip": flip, "seed": seed}
+    if size or crop:
+        if not re.fullmatch(r"[0-9]{1,4}([,x][0-9]{1,4})?", size := size or "224"):
+            raise typer.BadParameter(f"{size!r} is not like 224 or 224,320", param_hint="--size")
+        augmentation["size"] = (2 * [int(side) for side in re.split("[,x]", size)])[:2]
+    axes, grid = plotting.AxisOptions(x, log_x, log_y), GridOptions(images, augmentation)
+    _print_notes(target, plotting.plot(view, target, axes, samples, grid))
 
 
 @app.command()

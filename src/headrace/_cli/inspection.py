@@ -16,7 +16,17 @@ from headrace._core.errors import ArgumentError, FormatError, HeadraceError
 # The search is limited, since each candidate reads the file up to its first fault.
 _MAX_CANDIDATES = 24
 # A fault in these is seldom that of one row, so passing over it could lose much.
-_NO_SKIPPING = ("arrow", "carbon", "parquet", "classes", "fixed", "literal", "text", "tokens")
+_NO_SKIPPING = (
+    "arrow",
+    "carbon",
+    "parquet",
+    "classes",
+    "fixed",
+    "literal",
+    "text",
+    "tokens",
+    "images",
+)
 
 
 class Candidate(NamedTuple):

@@ -1,4 +1,4 @@
-"""Pictures: a panel for each column, and a colour for each class."""
+"""`plot`, and its figure of curves: a panel for each column, and a colour for each class."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from headrace._cli.curves import MAX_COLUMNS, Curves, curves_of
+from headrace._cli.grid import GridOptions, grid_of
 from headrace._cli.output import printable, shortened
 from headrace._cli.views.classes import ClassFoldersView
 from headrace._cli.views.table import TableView
@@ -32,7 +33,7 @@ class AxisOptions(NamedTuple):
     log_y: bool
 
 
-def plot(view: View, path: str, axes: AxisOptions, samples: int) -> list[str]:
+def plot(view: View, path: str, axes: AxisOptions, samples: int, grid: GridOptions) -> list[str]:
     """Returns what the user should know about the picture."""
     format = PurePath(path.lower()).suffix[1:]
     if format not in _FORMATS:
@@ -41,27 +42,40 @@ def plot(view: View, path: str, axes: AxisOptions, samples: int) -> list[str]:
         raise ArgumentError("plot needs matplotlib: pip install 'headrace[plot]'")
     import matplotlib
 
-    classes = _classes(view, samples)
-    groups = {
-        name: [curves_of(one.batches(), axes.x, one.path) for one in views]
-        for name, views in classes.items()
-    }
-    picture = io.BytesIO()
+    notes, drawn = list[str](), io.BytesIO()
+    # Naming columns asks for their curves.
+    pictures = (
+        [] if axes.x or "columns" in view.options or view.is_pipe else view.pictures(grid.images)
+    )
+    if {"size", "flip"} & {name for name, value in grid.augmentation.items() if value} and not any(
+        isinstance(picture.content, bytes) for picture in pictures
+    ):
+        raise ArgumentError(f"{view.path}: --size, --crop and --flip are for image files")
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Data has no positive values")
-        figure_of(view.path, groups, axes).savefig(picture, format=format)
+        if pictures:
+            figure = grid_of(view.path, pictures, grid, notes)
+        else:
+            figure = _curves(view, axes, samples, notes)
+        figure.savefig(drawn, format=format)
     with AtomicWrite(path) as file:
-        file.write(picture.getbuffer())
+        file.write(drawn.getbuffer())
+    return notes
 
+
+def _curves(view: View, axes: AxisOptions, samples: int, notes: list[str]) -> Any:
+    groups = {
+        name: [curves_of(one.batches(), axes.x, one.path) for one in views]
+        for name, views in _classes(view, samples).items()
+    }
     every = [curves for group in groups.values() for curves in group]
     points = [point for curves in every for point in curves.points.values()]
     logarithmic = [x for _, x, _ in points if axes.log_x] + [y for *_, y in points if axes.log_y]
-    notes = []
     if any(curves.more_columns for curves in every):
         notes.append(f"it shows the first {MAX_COLUMNS} columns: see --columns")
     if any((values <= 0).any() for values in logarithmic):
         notes.append("a logarithmic axis leaves out the values that are not above 0")
-    return notes
+    return figure_of(view.path, groups, axes)
 
 
 def _classes(view: View, samples: int) -> Mapping[str, Sequence[View]]:

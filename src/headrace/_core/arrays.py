@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import weakref
+from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -31,13 +33,41 @@ def objects(values: Iterable[Any], count: int = -1) -> Array:
     return np.fromiter(values, object, count)
 
 
-def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """As `np.empty`. TensorFlow and JAX take a large one over without a copy."""
+def aligned(
+    shape: tuple[int, ...], dtype: np.dtype[Any], spare: deque[Array] | None = None
+) -> Array:
+    """As `np.empty`. TensorFlow and JAX take a large one over without a copy.
+
+    Its memory comes from `spare`, and goes there once nothing uses it. That saves the system from
+    clearing fresh pages, which takes as long as filling them.
+    """
     size = math.prod(shape) * dtype.itemsize
     if size < WORTH_ALIGNING or dtype.hasobject:
         return np.empty(shape, dtype)
-    room = np.empty(size + ALIGNMENT, np.uint8)
+    room = spare.pop() if spare else None
+    if room is None or len(room) != size + ALIGNMENT:
+        room = np.empty(size + ALIGNMENT, np.uint8)
+    if spare is not None:  # Every view keeps the array over the buffer alive.
+        weakref.finalize(lent := np.frombuffer(room.data, np.uint8), spare.append, room)
+        room = lent
     return np.ndarray(shape, dtype, room, -room.ctypes.data % ALIGNMENT)
+
+
+def rejoined(parts: Sequence[Array]) -> Array | None:
+    """If these are, in order, all the rows of a large array from `aligned`: that, with no copy."""
+    first, room = parts[0], parts[0].base
+    if type(room) is not np.ndarray or room.nbytes < WORTH_ALIGNING or room is not parts[-1].base:
+        return None
+    start = end = first.ctypes.data
+    for part in parts:
+        alike = part.dtype == first.dtype and part.shape[1:] == first.shape[1:]
+        if not (alike and part.flags.carray and part.ctypes.data == end):
+            return None
+        end += part.nbytes
+    if room.nbytes != end - start + ALIGNMENT or room.dtype != np.uint8 or room.ndim != 1:
+        return None
+    shape = (sum(map(len, parts)), *first.shape[1:])
+    return np.ndarray(shape, first.dtype, room, start - room.ctypes.data)
 
 
 def encoded(array: Array) -> Array:

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from headrace._core import nests, specs, values
-from headrace._core.arrays import Array
+from headrace._core.arrays import Array, rejoined
 from headrace._core.composite import Composite
 from headrace._core.errors import SpecError, StoreError
 from headrace._core.ragged import RaggedTensor
@@ -358,7 +358,8 @@ def batch_of(blocks: Sequence[Block], path: str = "") -> Any:
     if len(blocks) == 1 and blocks[0].regular:
         return blocks[0].owned().columns()
     if all(block.regular for block in blocks):
-        batch = nests.combine(values.join_leaves, [block.columns() for block in blocks], path)
+        join = values.join_leaves if any(block.shared for block in blocks) else _join_own
+        batch = nests.combine(join, [block.columns() for block in blocks], path)
     elif all(type(block) is RaggedRows for block in blocks):
         return RaggedTensor._stack(all_elements(blocks), path)
     elif type(blocks[0]) is Fields and type(whole := joined(blocks)) is Fields:
@@ -369,6 +370,11 @@ def batch_of(blocks: Sequence[Block], path: str = "") -> Any:
         # Stacking copied the numbers, but not what an object array points to.
         return nests.map_leaves(lambda a: values.copy(a) if a.dtype.hasobject else a, batch)
     return batch
+
+
+def _join_own(parts: Sequence[Array], path: str) -> Array:
+    whole = rejoined(parts)
+    return values.join_leaves(parts, path) if whole is None else whole
 
 
 def loose_batch_of(blocks: Sequence[Block], path: str = "") -> Any:

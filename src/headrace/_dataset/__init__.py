@@ -2,6 +2,7 @@
 
 from headrace._dataset.bridging import Bridging
 from headrace._dataset.constructors import Constructors
+from headrace._dataset.images import Images
 from headrace._dataset.reading import Reading
 from headrace._dataset.regrouping import Regrouping
 from headrace._dataset.storing import Storing
@@ -10,7 +11,9 @@ from headrace._dataset.transformations import Transformations
 from headrace._plan.handle import Handle
 
 
-class Dataset(Constructors, Transformations, Regrouping, Tokens, Storing, Reading, Bridging):
+class Dataset(
+    Constructors, Transformations, Regrouping, Images, Tokens, Storing, Reading, Bridging
+):
     """A plan for a stream of elements. It does not change: each method gives a new dataset.
 
     >>> squares = hr.Dataset.range(5).map(lambda x: x * x).batch(3)

@@ -1,9 +1,9 @@
-"""Class folders of tables."""
+"""Class folders: their listing, their validation split, and reading tables from them."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import field
 from difflib import get_close_matches
 
@@ -87,13 +87,22 @@ class ReadTables(Elementwise):
                 yield Columns((item.columns(), labels[start:done].copy()), len(item))
 
 
-def class_files(directory: str, class_names: Sequence[str] | None) -> dict[str, list[str]]:
+def class_files(
+    directory: str,
+    class_names: Sequence[str] | None,
+    pick: Callable[[str, list[str]], list[str]] | None,
+) -> dict[str, list[str]]:
     """The files of each class, in the order of the labels."""
     found = [name for name in folders_in(directory) if name not in JOB_FOLDERS]
     if not found:
         raise MissingFileError(
             f"{directory}: there are no class folders here. Each class needs a folder of its own, "
-            "as in train/cat/1.txt. read_tables reads files that have no class"
+            "as in train/cat/1.txt. "
+            + (
+                "image_dataset_from_directory(labels=None) reads images that have no class"
+                if pick
+                else "read_tables reads files that have no class"
+            )
         )
     if class_names is not None:
         if not class_names or len(set(class_names)) < len(class_names):
@@ -117,10 +126,13 @@ def class_files(directory: str, class_names: Sequence[str] | None) -> dict[str, 
     listed = (
         map_requests(files_in, folders) if isinstance(directory, Url) else map(files_in, folders)
     )
+    kept = map(pick, folders, listed) if pick else listed
     # A class that has no folder here keeps its place, so that labels agree between directories.
-    classes = {name: list[str]() for name in names} | dict(zip(present, listed, strict=True))
+    classes = {name: list[str]() for name in names} | dict(zip(present, kept, strict=True))
     if not any(classes.values()):
-        raise MissingFileError(f"{directory}: the class folders hold no files")
+        raise MissingFileError(
+            f"{directory}: the class folders hold no files{' of this kind' * bool(pick)}"
+        )
     return classes
 
 

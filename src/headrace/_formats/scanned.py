@@ -48,9 +48,11 @@ class _Split(NamedTuple):
 class _Measured(File):
     __slots__ = ("streamed",)
 
-    def stream(self, piece_bytes: int, binary: bool = False) -> Generator[bytes, None, None]:
+    def stream(
+        self, piece_bytes: int, binary: bool = False, archive: bool = False
+    ) -> Generator[bytes, None, None]:
         self.streamed = 0
-        with closing(super().stream(piece_bytes, binary)) as pieces:
+        with closing(super().stream(piece_bytes, binary, archive)) as pieces:
             for piece in pieces:
                 self.streamed += len(piece)
                 yield piece

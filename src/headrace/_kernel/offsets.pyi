@@ -24,6 +24,9 @@ def read(version: _Version, start: int, count: int) -> bytes | int:
 def read_into(version: _Version, start: int, out: memoryview) -> int | None:
     """As `read`, filling `out`."""
 
+def read_files(paths: list[bytes], most_bytes: int) -> list[bytes | None]:
+    """None for each file that cannot be read, or is larger."""
+
 class Files:
     def add(self, version: _Version, base: int) -> None: ...
     def gather(

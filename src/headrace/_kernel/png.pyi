@@ -9,5 +9,5 @@ def join_data(
     out_ends: NDArray[np.int64],
 ) -> str: ...
 def unfilter(
-    images: list[bytes], row_bytes: int, pixel_bytes: int, out: NDArray[np.uint8]
+    images: list[bytes], row_bytes: int, pixel_bytes: int, wide: bool, out: NDArray[np.uint8]
 ) -> bool: ...

@@ -26,6 +26,13 @@ def key_in(nest: Any, field: str | int) -> Any:
     return key
 
 
+def with_field(nest: Any, field: str | int | None, value: Any) -> Any:
+    if field is None:
+        return value
+    key = key_in(nest, field)
+    return nests.rebuild(nest, [value if at == key else nest[at] for at in nests.keys_of(nest)])
+
+
 def field_of(block: Block, field: str | int | None) -> Block:
     if field is None:
         return block

@@ -23,7 +23,7 @@ from headrace._ops.bases import Picking, SameLength
 from headrace._ops.indexed import GATHERED, Indexed, Range
 from headrace._ops.shard import partitioned
 from headrace._plan import checks
-from headrace._plan.cursor import Cursor
+from headrace._plan.cursor import Cursor, passed_on
 from headrace._plan.fields import arg, link
 from headrace._plan.indices import Share, Strides
 from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, operator
@@ -68,6 +68,8 @@ class Shuffle(Picking, SameLength):
         slots = ALL if self.buffer_size == UNKNOWN else self.buffer_size - 1
         if not slots:
             return self.source.chunks(run, at, demand)
+        if self.source.traits().expands and (hoisted := self.hoisted()):
+            return passed_on(hoisted, run, at, demand)
         key = run.key(self.random_state, "shuffle", *self.part)
         if isinstance(self.source, Indexed):
             return _by_index(self.source, run, key, slots, at or 0, demand)
@@ -312,7 +314,11 @@ class _Stream:
         # Lists are not gathered as they leave, so their blocks need not fit in the cache.
         lists = any(isinstance(field, Lists) for field in fields_in(blocks[0]))
         step = self._block_bytes // (1 if lists else GATHERED)
-        spare = min(max(step // row_bytes, 1), 1 << 14)
+        # Nor are strings, and a few long ones would not be worth a turn of the loop.
+        first = blocks[0].cut(0, 1).elements()[0]
+        texts = sum(len(leaf) for leaf in nests.leaves(first) if type(leaf) in (bytes, str))
+        fewest = min(count // 16, 64) if 2 * texts > row_bytes else 0
+        spare = min(max(step // row_bytes, fewest, 1), 1 << 14)
         self._buffer = _RowBuffer(blocks[0], count + spare)
         self._free = np.arange(count, count + spare, dtype=np.int64)
         self._inputs = np.concatenate([inputs, self._free])

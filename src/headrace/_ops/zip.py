@@ -118,7 +118,8 @@ class Enumerate(SameOrder):
         return TensorSpec((), np.int64), self.source.spec(guess)
 
     def traits(self) -> Traits:
-        return Traits(keeps_rows=True, only_picks=True, counts=True)
+        expands = self.source.traits().expands
+        return Traits(keeps_rows=True, only_picks=True, counts=True, expands=expands)
 
     def select(self, indices: Strides | Node) -> Node:
         rows = select(self.source, indices)

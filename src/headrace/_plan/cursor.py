@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from functools import partial, wraps
 from typing import Any, Protocol, Self, TypeVar
 
 from headrace._core.arrays import Array
-from headrace._core.blocks import Block, Failure, Item
+from headrace._core.blocks import Block, Failure, Item, joined
 from headrace._core.errors import StateError
 from headrace._plan.node import Node
 from headrace._plan.protocol import (
@@ -92,6 +93,26 @@ class Cursor:
         """The next chunk, of at most `most` and `limit` rows. None at the end."""
         count = self.ready(want, most)
         return self.take(min(count, most, limit)) if count else None
+
+    def gather(self, count: int, most: int) -> Chunk | None:
+        """As `pull`, but it joins small blocks until it has `count` rows or meets a failure."""
+        blocks: list[Any] = []
+        starts, afters = [0], []
+        while (missing := count - starts[-1]) and (ready := self.ready(missing, most - starts[-1])):
+            if self.failed and not blocks:
+                return self.take(1)
+            if self.failed:
+                break
+            block, after = self.take(min(ready, missing))
+            blocks.append(block)
+            starts.append(starts[-1] + len(block))
+            afters.append(after)
+
+        def after_all(rows: int) -> Position:
+            at = bisect_left(starts, rows) - 1
+            return afters[at](rows - starts[at])
+
+        return (joined(blocks), after_all) if blocks else None
 
     def next_rows(self, count: int) -> list[Item]:
         items = []

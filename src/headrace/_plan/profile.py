@@ -94,6 +94,8 @@ def _advice(node: Node) -> str:
         tips.append("Shuffle before the stages that make elements large, or use a smaller buffer.")
     elif node.functions() and not node.inputs:
         tips.append("Yield many rows at once and unbatch, or move its work to a parallel map.")
+    elif traits.expands and traits.elementwise:
+        tips.append("It runs on all cores. Give it more, or store the images at a smaller size.")
     elif traits.reads_files:
         tips.append("Read only the columns that you need. If the rows fit, put cache() after it.")
     elif node.functions():

@@ -114,6 +114,8 @@ class _Salter:
         self._places[node] = (*places, traits.part) if traits.part else places
         if traits.draws_per_row and not (own := node.random_states[-1]).drawn:
             alike = [r for r in node.random_states if r in self._stages and r.seed == own.seed]
+            # An image and its mask are decoded one after the other, and must get the same crop.
+            alike = [r for r in alike if node.functions() and self._stages[r].functions()]
             earlier = max((self._salts[other].earlier + 1 for other in alike), default=0)
             self._salts[own], self._stages[own] = _Salt(earlier, places), node
         elif inner := getattr(node, "inner_random_state", None):
@@ -178,7 +180,9 @@ class _Salter:
             self._salts[random_state] = self._salts[partner]
 
     def _code(self, random_state: RandomState) -> Hashable:
-        (fn,) = self._stages[random_state].functions()
+        if not (functions := (stage := self._stages[random_state]).functions()):
+            return stage.kind
+        (fn,) = functions
         return usage(function.__code__).outline if (function := function_of(fn)) else id(fn)
 
 

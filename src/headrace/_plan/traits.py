@@ -50,6 +50,8 @@ class Traits(NamedTuple):
     """Its partitions together have the very elements of the whole. `row_local` implies it."""
     compares: bool = False
     """The values or sizes of its input's elements decide which rows there are."""
+    expands: bool = False
+    """It is elementwise and makes rows much larger, so a `shuffle` after it runs before it."""
     transparent: bool = False
     """It changes no element, and so states leave it out."""
 

@@ -130,7 +130,7 @@ class CompressedNdarrayCodec(ArrayCodec):
 
 @dataclass(frozen=True)
 class CompressedImageCodec(ArrayCodec):
-    """A grey `(H, W)` or RGB `(H, W, 3)` image, as a PNG, JPEG, TIFF, BMP or WebP file.
+    """A grey `(H, W)`, RGB `(H, W, 3)` or RGBA image, as a PNG, JPEG, TIFF, BMP or WebP file.
 
     `quality` is for JPEG, which alone is lossy. Reading goes by the bytes, not by `image_codec`.
     """
@@ -152,7 +152,8 @@ class CompressedImageCodec(ArrayCodec):
             )
 
     def _file_format(self) -> CellFormat:
-        from headrace._schema import images, png
+        from headrace._images import png
+        from headrace._schema import images
 
         pack = partial(images.pack, name=self.image_codec, quality=self.quality)
         return CellFormat(pack, images.unpack, png.unpack_alike)

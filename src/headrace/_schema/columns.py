@@ -15,7 +15,8 @@ from headrace._core.buffers import flags_of, spans_of, values_of
 from headrace._core.errors import SpecError
 from headrace._core.spans import Spans
 from headrace._core.specs import TensorSpec
-from headrace._schema import casting, png, scalars
+from headrace._images import png
+from headrace._schema import casting, scalars
 from headrace._schema.arrow_types import is_array, is_binary
 from headrace._schema.casting import exactly, is_of
 from headrace._schema.field import UnischemaField, dtype_of, shape_of

@@ -12,8 +12,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from headrace._core.arrays import Array, aligned
+from headrace._core.limits import check_decoded_size
 from headrace._core.spans import Spans
-from headrace._schema.limits import check_decoded_size
 
 MAGIC = b"\x93NUMPY"
 _MAX_HEADER = 10_000

@@ -2,26 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
-from itertools import chain
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, overload
 
 import numpy as np
 
-from headrace._core.arrays import Array, objects
-from headrace._core.errors import ArgumentError, ArgumentTypeError
-from headrace._dataset import Dataset
-from headrace._formats.folders import ReadTables, class_files, for_validation
-from headrace._formats.listing import Listing
+from headrace._formats.folders import ReadTables
 from headrace._formats.table.reader import TableFormat
-from headrace._ops.batch import Batch
-from headrace._ops.shuffle import Shuffle
-from headrace._plan import checks
-from headrace._plan.node import UNKNOWN, Node
-from headrace._plan.random_state import RandomState
 from headrace._sources.base import FileDataset
-from headrace._storage.paths import PathLike, as_path
-from headrace._storage.reads import record_read
+from headrace._sources.folders import ClassFolderDataset, labelled_files
+from headrace._storage.paths import PathLike
 from headrace._storage.urls import StorageOptions
 
 _SHAPE_EXAMPLES = 5
@@ -45,15 +36,6 @@ class TableDataset(FileDataset):
     ) -> None:
         format = TableFormat.of(**table_options)
         self._read(files, format, None, format.threads, name, storage_options)
-
-
-class ClassFolderDataset(Dataset):
-    """What `table_dataset_from_directory` returns."""
-
-    class_names: list[str]
-    """Label `i` is the folder `class_names[i]`."""
-    file_paths: list[str]
-    """In the order that they have without shuffling."""
 
 
 @overload
@@ -94,44 +76,10 @@ def table_dataset_from_directory(
     ((2, 3, 2), ['cat', 'dog'])
     """
     format = TableFormat.of(**table_options)
-    directory = record_read(as_path(directory, storage_options))
-    checks.optional(checks.positive)("batch_size", batch_size)
-    checks.flag("shuffle", shuffle)
-    checks.optional(checks.whole)("seed", seed)
-    if isinstance(class_names, Set):
-        raise ArgumentTypeError("class_names gives the labels' order, and a set has none")
-    _check_subset(validation_split, subset)
-    classes = class_files(
-        directory, checks.optional(checks.each(checks.text))("class_names", class_names)
+    files = labelled_files(directory, class_names, storage_options)
+    places = np.arange(_SHAPE_EXAMPLES) * len(files.paths) // _SHAPE_EXAMPLES
+    read = partial(ReadTables, format=format, examples=tuple(files.paths[places]))
+    made: ClassFolderDataset = files.datasets(
+        read, batch_size, shuffle, seed, validation_split, subset, split_seed
     )
-    paths = objects(chain.from_iterable(classes.values()))
-    labels = np.repeat(np.arange(len(classes), dtype=np.int32), list(map(len, classes.values())))
-    examples = tuple(paths[np.arange(_SHAPE_EXAMPLES) * len(paths) // _SHAPE_EXAMPLES])
-
-    def dataset(chosen: Array | slice) -> ClassFolderDataset:
-        node: Node = Listing(paths[chosen], labels[chosen])
-        if shuffle:
-            node = Shuffle(node, UNKNOWN, random_state=RandomState.of(seed))
-        node = ReadTables(node, format, examples)
-        made = object.__new__(ClassFolderDataset)
-        made._node, made._inputs = node if batch_size is None else Batch(node, batch_size), ()
-        made.class_names, made.file_paths = list(classes), paths[chosen].tolist()
-        return made
-
-    if not validation_split:
-        return dataset(slice(None))
-    held_out = for_validation(
-        directory, classes, validation_split, checks.whole("split_seed", split_seed)
-    )
-    if subset == "both":
-        return dataset(~held_out), dataset(held_out)
-    return dataset(held_out if subset == "validation" else ~held_out)
-
-
-def _check_subset(validation_split: float | None, subset: str | None) -> None:
-    if subset not in (None, "training", "validation", "both"):
-        raise ArgumentError(f'subset must be "training", "validation" or "both", not {subset!r}')
-    if validation_split is not None and checks.weight("validation_split", validation_split) >= 1:
-        raise ArgumentError(f"validation_split must lie between 0 and 1, not {validation_split}")
-    if bool(validation_split) != (subset is not None):
-        raise ArgumentError("validation_split and subset must be given together")
+    return made

@@ -181,6 +181,7 @@ def refuse_undecoded(path: str, top: bytes, inside: str, binary: bool) -> None:
         )
     else:
         problem = f"this is {found} data, which is not supported. Unpack it first"
+    problem += ", or read its samples with WebDataset" * (found == "tar")
     raise FormatError(f"{path}: byte 0: {problem}")
 
 

@@ -216,11 +216,13 @@ class File:
         assert self.stamp
         return os.fsencode(self.path), self.stamp[0], int(self.stamp[1]), self.inode
 
-    def stream(self, piece_bytes: int, binary: bool = False) -> Generator[bytes, None, None]:
+    def stream(
+        self, piece_bytes: int, binary: bool = False, archive: bool = False
+    ) -> Generator[bytes, None, None]:
         """The content, decompressed, in pieces of 1 to `piece_bytes` bytes.
 
         A pipe gives what has arrived. Damage is raised after the content before it. Content that
-        is `binary` may begin with any bytes.
+        is `binary` may begin with any bytes, and an `archive` may be named as one too.
         """
         name = self.compression
         with closing(self._stored(_READ_BYTES if name else max(piece_bytes, MAGIC_BYTES))) as raw:
@@ -235,7 +237,7 @@ class File:
                 pieces = only_file(self.path, self.read, self.size)
             elif name:
                 pieces = decompress(self.path, name, pieces)
-            if self._named != "":
+            if self._named != "" and not archive:
                 top, pieces = peeked(pieces)
                 refuse_undecoded(self.path, top, name, binary)
             for piece in pieces:

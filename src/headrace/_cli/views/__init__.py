@@ -16,6 +16,7 @@ from headrace._cli.views.arrays import FixedLengthView, LiteralView
 from headrace._cli.views.classes import ClassFoldersView
 from headrace._cli.views.columnar import ArrowView, CarbonView, ParquetView
 from headrace._cli.views.csv import CsvView
+from headrace._cli.views.images import ImagesView, ShardView
 from headrace._cli.views.json import JsonView
 from headrace._cli.views.table import PREFIX_BYTES, TableView, TextView
 from headrace._cli.views.tfrecord import TFRecordView
@@ -40,6 +41,8 @@ def view_for(
 VIEWS: list[type[View]] = [
     CarbonView,
     TokenView,
+    ShardView,
+    ImagesView,
     NpyView,
     ParquetView,
     Hdf5View,

@@ -23,6 +23,7 @@ class _ArrayFileView(KeyedView):
     """Dicts are records. One array of numbers keeps its shape, and a matrix is a table."""
 
     takes: ClassVar[Collection[str]] = ("columns",)
+    may_hold_images = True
 
     @cached_property
     def _row(self) -> Any:

@@ -25,6 +25,7 @@ class ColumnarView(View):
     """It reads Arrow batches from the catalog, since they keep every stored type and null."""
 
     takes: ClassVar[tuple[str, ...]] = ("columns",)
+    may_hold_images = True
     groups: ClassVar[str]
     """The format's word for its groups of rows."""
     catalog: Any

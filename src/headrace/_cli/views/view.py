@@ -15,6 +15,7 @@ import numpy as np
 
 from headrace._cli.fields import FieldBatch, RawBatch, array_of, json_value, members_of, raw_batch
 from headrace._cli.output import Report, print_table, with_progress
+from headrace._cli.pictures import Picture, pictures_in
 from headrace._cli.summary import field_stats
 from headrace._core.arrays import Array
 from headrace._core.blocks import Block, Failure, Item
@@ -43,7 +44,7 @@ T = TypeVar("T")
 ReadPrefix: TypeAlias = Callable[[], bytes]
 """Gives the start of the content. That of a pipe is empty, since it cannot be read twice."""
 
-_BATCH_ROWS = 1024
+_BATCH_ROWS, _LOOKED_AT = 1024, 8
 
 
 class View:
@@ -67,6 +68,7 @@ class View:
     """Whether `raw_batches` are known to be fields that are all alike, which saves a pass."""
     utf8: ClassVar[bool] = True
     """Whether its strings are text, and not just any bytes."""
+    may_hold_images: ClassVar[bool] = False
 
     def __init__(self, path: str, options: dict[str, Any], paths: Sequence[str] = ()) -> None:
         self.path = path
@@ -121,6 +123,15 @@ class View:
 
     def stats(self) -> Report:
         return field_stats(self.tables([]))
+
+    def pictures(self, count: int) -> list[Picture]:
+        """Up to `count` images for `plot`, if its first records have any."""
+        if not (
+            self.may_hold_images and any(pictures_in(r, 0) for r in self.first_records(_LOOKED_AT))
+        ):
+            return []
+        found = map(pictures_in, self.first_records(count), range(count))
+        return list(islice(chain.from_iterable(found), count))
 
     def raw_batches(self) -> Iterator[RawBatch]:
         """All rows, in at least one batch. Their fields and types may differ."""

@@ -155,8 +155,18 @@ def _scalars(array: Any) -> Array:
     return values if values.flags.writeable else values.copy()
 
 
+def is_file(struct: Any) -> bool:
+    """Hugging Face stores an image or a sound as its bytes or its path, and the other is null."""
+    names = {field.name for field in struct} if pa.types.is_struct(struct) else None
+    return names == {"bytes", "path"} and all(
+        arrow_types.is_bytes(arrow_types.plain_type(field.type)) for field in struct
+    )
+
+
 def _struct(array: Any, fill: Any, in_list: bool, how: Conversion) -> Column:
     parts = zip(array.type, array.flatten(), strict=True)
+    if fill is None and is_file(array.type):
+        fill = b""
     return {field.name: column_of(part, fill, in_list, how) for field, part in parts}
 
 

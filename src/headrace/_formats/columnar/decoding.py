@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow as pa
 from headrace._core.arrays import Array, objects
 from headrace._core.blocks import Block, Failure, Fields, Item, Rows, around, from_columns
 from headrace._core.errors import ArgumentError, FormatError
+from headrace._core.origins import remember
 from headrace._core.specs import Spec
 from headrace._formats import arrow
 from headrace._formats.columnar import as_json, cells
@@ -105,6 +107,11 @@ class RowDecoder:
                 if len(rows) > 1:
                     return self._in_halves(group, rows, stored)
                 return iter([Failure(_bad(group.path, group.first + rows[0], name, why))])
+            if cells.is_file(array.type):
+                files = from_columns(fields[name], len(rows)).elements()
+                numbers = (np.asarray(rows) + group.first).tolist()
+                contents = [(file or {}).get("bytes") or b"" for file in files]
+                remember(contents, repeat(f"{group.path}: row "), numbers)
         if self.late:
             fields[_PATH] = objects([str(group.path)]).repeat(len(rows))
             fields[_ROW] = np.asarray(rows) + group.first

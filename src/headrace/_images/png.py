@@ -1,7 +1,8 @@
-"""Grey and RGB PNG files of 8 and 16 bits, which Pillow reads slowly, or not exactly."""
+"""PNG files of 8 and 16 bits with no palette, which Pillow reads slowly, or not exactly."""
 
 from __future__ import annotations
 
+import math
 import struct
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace._core.arrays import Array, aligned
+from headrace._core.limits import SizeCheck, check_decoded_size, check_image_cell
 from headrace._core.spans import Spans
 from headrace._kernel import png as kernel
-from headrace._schema.limits import check_decoded_size
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PREFIX = SIGNATURE + b"\0\0\0\rIHDR"
@@ -19,6 +20,8 @@ _HEADER_BYTES = 29
 _BATCH_BYTES = 1 << 18
 """Images are taken this much at a time, so that each step finds them in the CPU cache."""
 _MOST_DEFLATED = 1032
+_CHANNELS = {0: (), 2: (3,), 4: (2,), 6: (4,)}
+"""The last axis for each colour type."""
 _ADAM7 = (
     (0, 0, 8, 8),
     (0, 4, 8, 8),
@@ -38,7 +41,7 @@ class _PngHeader(NamedTuple):
 
     @property
     def pixel_bytes(self) -> int:
-        return self.depth // 8 * (3 if len(self.shape) == 3 else 1)
+        return self.depth // 8 * math.prod(self.shape[2:])
 
     @property
     def filtered_bytes(self) -> int:
@@ -50,30 +53,34 @@ def _header(cell: bytes | memoryview) -> _PngHeader | None:
     if cell[:16] != _PREFIX or len(cell) < _HEADER_BYTES:
         return None
     width, height, depth, colour, *methods, interlace = struct.unpack_from(">IIBBBBB", cell, 16)
-    if colour in (4, 6):
-        raise ValueError("the image has an alpha channel, and only grey and RGB are read")
-    if depth not in (8, 16) or colour not in (0, 2):
+    if depth not in (8, 16) or colour not in _CHANNELS:
         return None
     if not width or not height or any(methods) or interlace > 1:
         raise ValueError("the PNG header is damaged")
-    return _PngHeader((height, width, 3) if colour else (height, width), depth, bool(interlace))
+    return _PngHeader((height, width, *_CHANNELS[colour]), depth, bool(interlace))
 
 
-def _allocate(header: _PngHeader, cells: Spans) -> Array:
+def _allocate(header: _PngHeader, cells: Spans, check: SizeCheck) -> Array:
     least = int(cells.lengths().min())
-    check_decoded_size("an image", header.filtered_bytes, least)
+    check(header.shape[0], header.shape[1], header.pixel_bytes, least)
     if header.filtered_bytes > _MOST_DEFLATED * least:
         raise ValueError(f"the PNG is too short for an image of shape {header.shape}")
     return aligned((len(cells), *header.shape), np.dtype(f"u{header.depth // 8}"))
 
 
-def _inflated(cells: Spans, size: int) -> list[bytes]:
-    from isal import igzip_lib
-
+def _joined(cells: Spans) -> tuple[Array, Array]:
+    """The image data of all, and where that of each ends. It checks every chunk."""
     joined = np.empty(int(cells.ends[-1] - cells.starts[0]), np.uint8)
     ends = np.empty(len(cells), np.int64)
     if why := kernel.join_data(cells.items(), cells.starts, cells.ends, joined, ends):
         raise ValueError(why)
+    return joined, ends
+
+
+def _inflated(cells: Spans, size: int) -> list[bytes]:
+    from isal import igzip_lib
+
+    joined, ends = _joined(cells)
     data, images = joined.data, []
     for start, end in pairwise([0, *ends.tolist()]):
         inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB)
@@ -87,8 +94,8 @@ def _inflated(cells: Spans, size: int) -> list[bytes]:
 
 
 def _unfilter(header: _PngHeader, images: list[bytes], out: Array) -> None:
-    row_bytes = out.shape[2] * header.pixel_bytes
-    if not kernel.unfilter(images, row_bytes, header.pixel_bytes, out.reshape(-1).view(np.uint8)):
+    row_bytes, flat = out.shape[2] * header.pixel_bytes, out.reshape(-1).view(np.uint8)
+    if not kernel.unfilter(images, row_bytes, header.pixel_bytes, header.depth == 16, flat):
         raise ValueError("the PNG has a row with an unknown filter")
 
 
@@ -97,7 +104,7 @@ def declared_shape(cell: bytes | memoryview) -> tuple[int, ...] | None:
     return None if header is None else header.shape
 
 
-def unpack_alike(cells: Spans) -> Array | None:
+def unpack_alike(cells: Spans, check: SizeCheck = check_image_cell) -> Array | None:
     """Decodes all cells into one array, if they have the same header and this module reads it."""
     header = _header(memoryview(cells.buffer)[int(cells.starts[0]) : int(cells.ends[0])])
     if header is None or cells.lengths().min() < _HEADER_BYTES:
@@ -106,7 +113,7 @@ def unpack_alike(cells: Spans) -> Array | None:
         tops = cells.items()[cells.starts[:, None] + np.arange(_HEADER_BYTES)]
         if header.interlaced or (tops != tops[0]).any():
             return None
-    stacked = _allocate(header, cells)
+    stacked = _allocate(header, cells, check)
     if header.interlaced:
         _deinterlace(header, cells, stacked)
         return stacked
@@ -129,9 +136,39 @@ def _deinterlace(header: _PngHeader, cell: Spans, out: Array) -> None:
         start += size
 
 
-def unpack(cell: bytes | memoryview) -> Array | None:
-    stacked = unpack_alike(Spans(cell, np.zeros(1, np.int64), np.array([len(cell)], np.int64)))
+def _alone(cell: bytes | memoryview) -> Spans:
+    return Spans(cell, np.zeros(1, np.int64), np.array([len(cell)], np.int64))
+
+
+def unpack(cell: bytes | memoryview, check: SizeCheck) -> Array | None:
+    stacked = unpack_alike(_alone(cell), check)
     return None if stacked is None else stacked[0]
+
+
+def verify(cell: bytes | memoryview) -> None:
+    """Pillow skips the checksums of the pixels."""
+    _joined(_alone(cell))
+
+
+def chunk_named(name: bytes, file: bytes | memoryview) -> bytes:
+    """The content of a chunk, which is empty if the file has none or is no PNG."""
+    at = len(SIGNATURE) if file[:16] == _PREFIX else len(file)
+    while at < len(file) and file[at + 4 : at + 8] != b"IEND":
+        end = at + 8 + int.from_bytes(file[at : at + 4])
+        if file[at + 4 : at + 8] == name:
+            return bytes(file[at + 8 : end])
+        at = end + 4
+    return b""
+
+
+def with_clear_colour(file: bytes | memoryview, pixels: Array) -> Array:
+    """Adds an alpha channel if a grey or RGB file names one colour as clear."""
+    if pixels.shape[2] % 2 == 0 or len(clear := chunk_named(b"tRNS", file)) != 2 * pixels.shape[2]:
+        return pixels
+    white = np.iinfo(pixels.dtype).max
+    colour = np.frombuffer(clear, ">u2").astype(np.int64) * (white // ((1 << file[24]) - 1))
+    alpha = (pixels != colour).any(axis=2, keepdims=True) * pixels.dtype.type(white)
+    return np.concatenate([pixels, alpha], axis=2)
 
 
 def pack(image: Array) -> bytes:
@@ -147,7 +184,8 @@ def pack(image: Array) -> bytes:
     filtered = np.empty((height, 1 + rows.shape[1]), np.uint8)
     filtered[:, 0], filtered[:, 1 : 1 + pixel] = 1, rows[:, :pixel]  # The filter "Sub".
     np.subtract(rows[:, pixel:], rows[:, :-pixel], out=filtered[:, 1 + pixel :])
-    top = struct.pack(">IIBBBBB", width, height, 8 * image.itemsize, 2 * (image.ndim - 2), 0, 0, 0)
+    colour = next(kind for kind, axis in _CHANNELS.items() if axis == image.shape[2:])
+    top = struct.pack(">IIBBBBB", width, height, 8 * image.itemsize, colour, 0, 0, 0)
     data = isal_zlib.compress(filtered.reshape(-1).data)
     check_decoded_size("an image", filtered.size, len(data))
     return b"".join([SIGNATURE, chunk(b"IHDR", top), chunk(b"IDAT", data), chunk(b"IEND", b"")])

@@ -1,0 +1,1 @@
+"""Decoding image files, for `decode_image`, `decode_images` and `CompressedImageCodec`."""
