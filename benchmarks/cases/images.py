@@ -18,6 +18,7 @@ from benchmarks.data import generated
 from benchmarks.gil import gil_share
 from benchmarks.harness import Job, apart, peak_memory, race, reading
 from benchmarks.rows import SLACK, Row, memory
+from benchmarks.tfdata import settings_of
 
 FILES, CLASSES, SHARDS, SIDE, BATCH, WORKERS = 4096, 16, 8, 224, 64, 2
 NORMALISED = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225), "dtype": np.float32}
@@ -65,7 +66,7 @@ def _from_folders(top: Path, **options: Any) -> hr.Dataset:
 
 
 def _from_shards(top: Path) -> hr.Dataset:
-    batches = _augmented(hr.WebDataset(top).shuffle_splits(0).shuffle(1000), "jpg")
+    batches = _augmented(hr.WebDataset(top).global_shuffle(seed=0), "jpg")
     return batches.map(lambda batch: (batch["jpg"], batch["cls"].astype(np.int32)))
 
 
@@ -89,7 +90,12 @@ def _loader(dataset: Any, **options: Any) -> Job:
     import torch
 
     loader = torch.utils.data.DataLoader(
-        dataset, BATCH, num_workers=WORKERS, persistent_workers=True, **options
+        dataset,
+        BATCH,
+        num_workers=WORKERS,
+        persistent_workers=True,
+        multiprocessing_context="fork",
+        **options,
     )
     return loader.__iter__  # type: ignore[no-any-return]
 
@@ -110,7 +116,7 @@ def _tfdata(top: Path) -> dict[str, Job]:
 
     tf.config.threading.set_intra_op_parallelism_threads(1)
 
-    def decoded(method: str, path: Any, label: Any) -> Any:
+    def decoded(path: Any, label: Any) -> Any:
         data = tf.io.read_file(path)
         start, size, _ = tf.image.sample_distorted_bounding_box(
             tf.image.extract_jpeg_shape(data),
@@ -122,7 +128,7 @@ def _tfdata(top: Path) -> dict[str, Job]:
             use_image_if_no_bounding_boxes=True,
         )
         box = tf.concat([start[:2], size[:2]], 0)
-        image = tf.image.decode_and_crop_jpeg(data, box, channels=3, dct_method=method)
+        image = tf.image.decode_and_crop_jpeg(data, box, channels=3, dct_method="INTEGER_FAST")
         image = tf.cast(tf.image.resize(image, (SIDE, SIDE)), tf.uint8)
         return tf.image.random_flip_left_right(image), label
 
@@ -132,11 +138,14 @@ def _tfdata(top: Path) -> dict[str, Job]:
     files = tf.data.Dataset.from_tensor_slices(
         (list(map(str, paths)), [int(path.parent.name) for path in paths])
     ).shuffle(len(paths))
-    jobs = {}
-    for calls, name in (tf.data.AUTOTUNE, "tf.data"), (2 * WORKERS, "tf.data by hand"):
-        images = files.map(partial(decoded, "INTEGER_FAST"), calls, deterministic=False)
-        jobs[name] = images.batch(BATCH).prefetch(2).with_options(options).__iter__
-    return jobs
+    tuned, by_hand = (
+        files.map(decoded, calls, deterministic=False)
+        .batch(BATCH)
+        .prefetch(2)
+        .with_options(options)
+        for calls in (tf.data.AUTOTUNE, 2 * WORKERS)
+    )
+    return settings_of(tuned, by_hand=by_hand)
 
 
 def _labels(batches: list[Any]) -> NDArray[Any]:
