@@ -46,6 +46,7 @@ GROUPS = {
         "carbon_sdk",
     ),
     "Operators": ("slices", "lambdas", "operators", "ragged", "sources", "tokens"),
+    "Programs of tf.data": ("from_tfdata",),
     "Frameworks": ("bridges", "workers"),
     "Remote files": ("remote",),
     "Many machines": ("global_shuffle", "ranks", "ray_data", "lanes"),

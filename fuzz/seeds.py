@@ -65,6 +65,10 @@ def _literal() -> Seeds:
         yield _seed(f"(): {values[0]}\r\n".encode(), number)
 
 
+def _sized(tag: int, body: bytes) -> bytes:
+    return bytes([tag, len(body)]) + body
+
+
 def _records() -> Seeds:
     for count in (1, 3, 40):
         numbers = np.arange(count)
@@ -75,6 +79,12 @@ def _records() -> Seeds:
         }
         for feature in range(3):
             yield _seed(hr.encode_example(features), 0, 0, 0, 0, 2, count, feature)
+        for values in features.values():
+            # The Feature of an Example's one entry, as each step of the feature list "a".
+            step = hr.encode_example({"a": values[:1]}).partition(b"\n\1a\x12")[2]
+            entry = b"\n\1a" + _sized(0x12, (b"\n" + step) * min(count, 5))
+            for kind in range(3):
+                yield _seed(_sized(0x12, _sized(0x0A, entry)), 0, 0, 0, 0, kind, 1)
     yield _seed(struct.pack("<Q", 800) + bytes(804))
 
 

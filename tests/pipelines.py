@@ -6,6 +6,7 @@ import numpy as np
 from images.pictures import write_folders, write_tar
 
 import headrace as hr
+from headrace.compat.tfdata import experimental
 
 D = hr.Dataset
 
@@ -129,6 +130,11 @@ STAGES = {
     "choose": lambda ds: D.choose_from_datasets(
         [ds, D.range(50, 53)], D.range(30).map(lambda x: x * x % 3 + (x == 9) * 5), False
     ),
+    "rebatch to none": lambda ds: ds.batch(4).rebatch([0, 3, 0, 1]),
+    "assert_cardinality": lambda ds: experimental.assert_cardinality(23)(ds.filter(lambda x: True)),
+    "group_by_reducer": lambda ds: experimental.group_by_reducer(
+        lambda x: x % 5, experimental.Reducer(np.int64, np.add, fail_some)
+    )(ds),
     "resample": lambda ds: ds.rejection_resample(lambda x: x % 2, [0.3, 0.7], seed=1),
 }
 
@@ -197,6 +203,11 @@ SOURCES = {
         .shuffle(3, seed=0)
     ),
     "images in order": lambda f: hr.ImageFolderDataset(f / "photos").decode_images(0, size=2),
+    "text folders": lambda f: hr.text_dataset_from_directory(f / "classes", batch_size=2, seed=0),
+    "time series": lambda f: hr.timeseries_dataset_from_array(
+        np.arange(30), np.arange(30), 3, 2, batch_size=2, shuffle=True, seed=0
+    ),
+    "tf.data's CSV": lambda f: experimental.CsvDataset([f / "t3.dat"] * 3, [0, ""]),
     "shards": lambda f: hr.WebDataset(f / "shard").repeat(2),
     "class folders": lambda f: (
         hr.table_dataset_from_directory(f / "classes", batch_size=2, seed=0).repeat(2).prefetch(2)

@@ -1,6 +1,8 @@
-// TFRecord frames and Examples: the processor's instructions agree with the portable code, and the
-// short way for dense features with the general one.
+// TFRecord frames, Examples, feature lists and the fields of a message: the processor's instructions
+// agree with the portable code, and the ways for a fixed count with the general one.
 #include <cstring>
+#include <algorithm>
+#include <numeric>
 #include <string>
 #include <tuple>
 
@@ -50,7 +52,7 @@ struct Outcome {
   std::optional<std::tuple<Problem, std::size_t, std::size_t>> fault;
   // Strings are each followed by their size.
   std::string values;
-  std::vector<std::int64_t> places;
+  std::vector<std::int64_t> lengths;
 
   bool operator==(const Outcome&) const = default;
 };
@@ -79,7 +81,7 @@ Outcome parsed(const Buffer& record, Column column, bool portable) {
   for (const Bytes text : column.strings) {
     outcome.values.append(text_of(text)).append(std::to_string(text.size()));
   }
-  outcome.places = column.places;
+  outcome.lengths = column.lengths;
   return outcome;
 }
 
@@ -89,7 +91,7 @@ void check_feature(const Buffer& record, std::string_view key, Kind kind, std::s
   column.kind = kind;
   const Outcome sparse = parsed(record, column, true);
   CHECK(sparse == parsed(record, column, false));
-  const std::size_t found = sparse.places.size() / 4;
+  const std::size_t found = sparse.fault ? 0 : static_cast<std::size_t>(sparse.lengths[0]);
   for (const std::size_t asked : {found, count}) {
     column.count = asked;
     column.has_default = count % 2 == 1;
@@ -100,6 +102,28 @@ void check_feature(const Buffer& record, std::string_view key, Kind kind, std::s
   }
 }
 
+void check_feature_list(const Buffer& record, std::string_view key, Kind kind, std::size_t count) {
+  const Bytes records[] = {record, record};
+  Column any, fixed;
+  any.key = fixed.key = key;
+  any.kind = fixed.kind = kind;
+  fixed.count = count;
+  fixed.has_default = true;
+  const auto fault = parse_feature_lists(records, {&any, 1});
+  const bool refused = parse_feature_lists(records, {&fixed, 1}).has_value();
+  if (fault) {
+    CHECK(refused && fault->record == 0);
+    CHECK(fault->problem != Problem::kMalformed || fault->found <= record.size());
+    return;
+  }
+  const std::size_t values = any.strings.size() + any.floats.size() + any.integers.size();
+  CHECK(any.steps.size() == 2 && 2 * any.steps[0] == std::ssize(any.lengths));
+  CHECK(std::reduce(any.lengths.begin(), any.lengths.end()) == static_cast<std::int64_t>(values));
+  const auto fitting = std::ranges::count(any.lengths, static_cast<std::int64_t>(count));
+  CHECK(refused == (fitting != std::ssize(any.lengths)));
+  CHECK(refused || (fixed.steps == any.steps && fixed.integers == any.integers));
+}
+
 }  // namespace
 
 void fuzz(Input& input) {
@@ -108,7 +132,12 @@ void fuzz(Input& input) {
   const Kind any_kind = input.one_of({kStrings, kFloats, kIntegers});
   const std::size_t count = input.byte() % 8;
   check_feature(input.content, "a", any_kind, count);
+  check_feature_list(input.content, "a", any_kind, count);
   try {
+    for (const auto& [number, value] : list_fields(input.content)) {
+      CHECK(number != 0 && value.data() > input.content.data());
+      CHECK(value.data() + value.size() <= input.content.data() + input.content.size());
+    }
     const auto listed = list_features(input.content);
     if (listed.empty()) return;
     const auto [key, kind] = listed[input.byte() % listed.size()];

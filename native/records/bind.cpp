@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <memory>
+#include <numeric>
 
 #include "common/column.h"
 #include "records/example.h"
@@ -74,11 +75,9 @@ Column column_for(const nb::tuple& asked, nb::handle out, std::size_t rows) {
   column.kind = static_cast<Kind>(nb::cast<std::uint32_t>(asked[1]));
   column.count = nb::cast<std::optional<std::size_t>>(asked[2]);
   column.has_default = nb::cast<bool>(asked[3]);
-  if (column.count && column.kind == kFloats) {
-    column.dense = room_in<float>(out, rows, *column.count);
-  } else if (column.count && column.kind == kIntegers) {
-    column.dense = room_in<std::int64_t>(out, rows, *column.count);
-  }
+  if (!out.is_valid() || !column.count) return column;
+  if (column.kind == kFloats) column.dense = room_in<float>(out, rows, *column.count);
+  if (column.kind == kIntegers) column.dense = room_in<std::int64_t>(out, rows, *column.count);
   return column;
 }
 
@@ -88,14 +87,13 @@ nb::object values_of(Column& column) {
     for (const Bytes text : column.strings) strings.append(nb::bytes(text.data(), text.size()));
     return strings;
   }
-  if (column.count) return nb::none();
   return column.kind == kFloats ? array_of(std::move(column.floats))
                                 : array_of(std::move(column.integers));
 }
 
 // The lists must be the caller's own, since their items are used while the GIL is dropped.
-nb::object parse(const nb::list& batch, const nb::tuple& features, const nb::list& outs,
-                 bool portable) {
+nb::object parse(const nb::list& batch, const nb::tuple& features,
+                 const std::optional<nb::list>& outs, bool portable) {
   std::vector<Bytes> records;
   records.reserve(batch.size());
   std::size_t bytes = 0;
@@ -103,28 +101,74 @@ nb::object parse(const nb::list& batch, const nb::tuple& features, const nb::lis
     if (!PyBytes_Check(record.ptr())) return nb::none();
     bytes += records.emplace_back(bytes_of(record)).size();
   }
-  if (outs.size() != features.size()) throw nb::value_error("each feature needs an out");
+  if (outs && outs->size() != features.size()) throw nb::value_error("each feature needs an out");
   std::vector<Column> columns;
   columns.reserve(features.size());
   for (const nb::handle asked : features) {
-    columns.push_back(column_for(nb::cast<nb::tuple>(asked), outs[columns.size()], records.size()));
+    const nb::object out = outs ? nb::object((*outs)[columns.size()]) : nb::object();
+    columns.push_back(column_for(nb::cast<nb::tuple>(asked), out, records.size()));
   }
 
   nb::list parsed;
-  const auto fault = unlocked(bytes, [&] { return parse_examples(records, columns, portable); });
+  const auto fault = unlocked(bytes, [&] {
+    return outs ? parse_examples(records, columns, portable) : parse_feature_lists(records, columns);
+  });
   if (fault) {
-    const auto& [problem, record, column, found] = *fault;
-    return nb::make_tuple(parsed, nb::make_tuple(static_cast<int>(problem), record, column, found));
+    const auto& [problem, record, column, found, step] = *fault;
+    return nb::make_tuple(parsed,
+                          nb::make_tuple(static_cast<int>(problem), record, column, found, step));
   }
   for (Column& column : columns) {
-    if (column.count && column.kind != kStrings && column.places.empty()) {
+    if (outs && column.count && column.kind != kStrings && column.absent.empty()) {
       parsed.append(nb::none());
     } else {
-      const nb::object places = array_of(std::move(column.places));
-      parsed.append(nb::make_tuple(values_of(column), places, column.longest));
+      auto& told = outs && column.count ? column.absent : column.lengths;
+      const nb::object steps = outs ? nb::none() : array_of(std::move(column.steps));
+      parsed.append(nb::make_tuple(values_of(column), array_of(std::move(told)), steps));
     }
   }
   return nb::make_tuple(parsed, nb::none());
+}
+
+// Each value's row and place in it, from the rows' lengths.
+nb::object places(std::span<const std::int64_t> lengths) {
+  std::vector<std::int64_t> found;
+  unlocked(8 * lengths.size(), [&] {
+    found.reserve(2 * static_cast<std::size_t>(std::reduce(lengths.begin(), lengths.end())));
+    for (std::int64_t row = 0; const std::int64_t length : lengths) {
+      for (std::int64_t i = 0; i < length; ++i) {
+        found.push_back(row);
+        found.push_back(i);
+      }
+      ++row;
+    }
+  });
+  return array_of(std::move(found));
+}
+
+nb::object fields_in(Bytes message) {
+  try {
+    nb::list listed;
+    for (const auto& [number, value] : list_fields(message)) {
+      const std::ptrdiff_t start = value.data() - message.data();
+      listed.append(nb::make_tuple(number, start, start + std::ssize(value)));
+    }
+    return listed;
+  } catch (const Malformed& malformed) {
+    return nb::int_(malformed.at - message.data());
+  }
+}
+
+nb::object unpack_varints(Bytes packed) {
+  std::vector<std::int64_t> values;
+  try {
+    for (Message message(packed); message.more();) {
+      values.push_back(static_cast<std::int64_t>(message.varint()));
+    }
+  } catch (const Malformed&) {
+    return nb::none();
+  }
+  return array_of(std::move(values));
 }
 
 nb::object features_in(const nb::bytes& record) {
@@ -154,8 +198,11 @@ NB_MODULE(records, m) {
   m.def("scan", &scan_records, nb::arg("data").noconvert(), nb::arg("limit"),
         nb::arg("portable") = false);
   m.def("frame", &frame_record, nb::arg("record"), nb::arg("portable") = false);
-  m.def("parse", &parse, nb::arg("batch"), nb::arg("features"), nb::arg("outs"),
+  m.def("parse", &parse, nb::arg("batch"), nb::arg("features"), nb::arg("outs").none(),
         nb::arg("portable") = false);
   m.def("features_in", &features_in, nb::arg("record"));
+  m.def("places", &places, nb::arg("lengths").noconvert());
+  m.def("fields_in", &fields_in, nb::arg("message").noconvert());
+  m.def("unpack_varints", &unpack_varints, nb::arg("packed").noconvert());
   m.def("pack_varints", &pack_varints, nb::arg("values").noconvert());
 }

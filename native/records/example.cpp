@@ -1,6 +1,5 @@
 #include "records/example.h"
 
-#include <numeric>
 #include <type_traits>
 #include <unordered_map>
 
@@ -39,10 +38,10 @@ std::string_view text_of(Bytes bytes) {
   return key;
 }
 
-// Calls `use` with the key of each entry, and fields that hold all of its Features.
+// Calls `use` with the key of each entry of a record's map, and fields that hold all of its values.
 template <class Use>
-[[gnu::always_inline]] inline void each_entry(Bytes record, Use use) {
-  each_field(record, kFirst, [&](Bytes features) {
+[[gnu::always_inline]] inline void each_entry(Bytes record, std::uint32_t map, Use use) {
+  each_field(record, map, [&](Bytes features) {
     each_field(features, kFirst, [&](Bytes entry) {
       Message message(entry);
       Bytes key = message.accept(kFirst) ? message.sized() : Bytes{};
@@ -56,11 +55,13 @@ template <class Use>
   });
 }
 
-// Calls `use` with the kind and body of each list among an entry's fields.
-template <class Use>
-[[gnu::always_inline]] inline void each_list(Bytes features, Use use) {
-  each_field(features, kSecond, [&](Bytes feature) {
-    for (Message message(feature); message.more();) {
+// Calls `use` with the kind and body of each list in a Feature, or in those of an entry's fields.
+template <bool kEntry, class Use>
+[[gnu::always_inline]] inline void each_list(Bytes bytes, Use use) {
+  if constexpr (kEntry) {
+    each_field(bytes, kSecond, [&](Bytes feature) { each_list<false>(feature, use); });
+  } else {
+    for (Message message(bytes); message.more();) {
       const std::uint32_t tag = message.tag();
       if ((tag & 7) == kSized && tag >> 3 <= kIntegers) {
         use(static_cast<Kind>(tag >> 3), message.sized());
@@ -68,7 +69,7 @@ template <class Use>
         message.skip(tag);
       }
     }
-  });
+  }
 }
 
 // One record's row of a dense column. Values that do not fit are only counted.
@@ -137,10 +138,10 @@ struct Found {
   std::size_t count;
 };
 
-template <class Sink>
+template <bool kEntry = true, class Sink>
 Found read_feature(Bytes features, Kind wanted, Sink sink) {
   Kind last = kNoKind;
-  each_list(features, [&](Kind kind, Bytes list) {
+  each_list<kEntry>(features, [&](Kind kind, Bytes list) {
     // The lists are a oneof: another kind replaces what came before, and the same adds to it.
     if (kind == wanted) {
       read_list(list, sink);
@@ -255,20 +256,6 @@ class Keys {
   std::vector<Seen> order_;
 };
 
-// Turns each record's count into each value's record and place, now that their number is known.
-void spread_places(Column& column) {
-  const std::vector<std::int64_t> counts = std::exchange(column.places, {});
-  column.places.resize(2 * static_cast<std::size_t>(std::reduce(counts.begin(), counts.end())));
-  std::int64_t* out = column.places.data();
-  for (std::size_t row = 0; row < counts.size(); ++row) {
-    for (std::int64_t i = 0, count = counts[row]; i < count; ++i) {
-      *out++ = static_cast<std::int64_t>(row);
-      *out++ = i;
-    }
-    column.longest = std::max(column.longest, static_cast<std::size_t>(counts[row]));
-  }
-}
-
 // Records lie anywhere in memory, and were often written by another core.
 void fetch(Bytes record) noexcept {
   for (std::size_t at = 0; at < std::min<std::size_t>(record.size(), 512); at += 64) {
@@ -285,7 +272,7 @@ std::optional<Fault> parse(std::span<const Bytes> records, std::span<Column> col
     std::optional<std::size_t> current;
     try {
       std::size_t turn = 0;
-      each_entry(records[row], [&](std::string_view key, Bytes features) {
+      each_entry(records[row], kFirst, [&](std::string_view key, Bytes features) {
         latest[keys.find(key, turn++)] = features;
       });
       for (std::size_t i = 0; i < columns.size(); ++i) {
@@ -296,10 +283,10 @@ std::optional<Fault> parse(std::span<const Bytes> records, std::span<Column> col
         const auto [kind, count] = read_values(features, row, column);
         if (kind != column.kind && kind != kNoKind) return Fault{Problem::kWrongKind, row, i, kind};
         if (!column.count) {
-          column.places.push_back(static_cast<std::int64_t>(count));
+          column.lengths.push_back(static_cast<std::int64_t>(count));
         } else if (kind == kNoKind) {
           if (!column.has_default) return Fault{Problem::kAbsent, row, i, 0};
-          column.places.push_back(static_cast<std::int64_t>(row));
+          column.absent.push_back(static_cast<std::int64_t>(row));
           if (column.kind == kStrings) column.strings.resize(column.strings.size() + *column.count);
         } else if (count != *column.count) {
           return Fault{Problem::kWrongCount, row, i, count};
@@ -310,10 +297,38 @@ std::optional<Fault> parse(std::span<const Bytes> records, std::span<Column> col
       return Fault{Problem::kMalformed, row, current, offset};
     }
   }
-  for (Column& column : columns) {
-    if (!column.count) spread_places(column);
-  }
   return std::nullopt;
+}
+
+// Adds one record's steps to a column. The fault lacks its record and its column.
+template <class T>
+std::optional<Fault> read_steps(Bytes entry, Column& column, std::vector<T>& values) {
+  std::optional<Fault> fault;
+  std::size_t step = 0;
+  each_field(entry, kSecond, [&](Bytes list) {
+    each_field(list, kFirst, [&](Bytes feature) {
+      if (fault) return;
+      const auto [kind, count] = read_feature<false>(feature, column.kind, Tail<T>{values});
+      if (kind != column.kind && kind != kNoKind) {
+        fault = Fault{Problem::kWrongKind, 0, {}, kind, step};
+      } else if (!column.count) {
+        column.lengths.push_back(static_cast<std::int64_t>(count));
+      } else if (count != *column.count) {
+        fault = Fault{Problem::kWrongCount, 0, {}, count, step};
+      }
+      ++step;
+    });
+  });
+  column.steps.push_back(static_cast<std::int64_t>(step));
+  return fault;
+}
+
+std::optional<Fault> read_steps(const std::optional<Bytes>& entry, Column& column) {
+  if (!entry && column.count && !column.has_default) return Fault{Problem::kAbsent, 0, {}, 0};
+  const Bytes fields = entry.value_or(Bytes{});
+  if (column.kind == kFloats) return read_steps(fields, column, column.floats);
+  if (column.kind == kIntegers) return read_steps(fields, column, column.integers);
+  return read_steps(fields, column, column.strings);
 }
 
 #if defined(__x86_64__)
@@ -345,13 +360,54 @@ std::optional<Fault> parse_examples(std::span<const Bytes> records, std::span<Co
   return parse<PortableGather>(records, columns);
 }
 
+std::optional<Fault> parse_feature_lists(std::span<const Bytes> records,
+                                         std::span<Column> columns) {
+  Keys keys(columns);
+  std::vector<std::optional<Bytes>> latest(columns.size() + 1);
+  for (std::size_t row = 0; row < records.size(); ++row) {
+    if (row + 2 < records.size()) fetch(records[row + 2]);
+    std::optional<std::size_t> current;
+    try {
+      std::size_t turn = 0;
+      each_entry(records[row], kSecond, [&](std::string_view key, Bytes entry) {
+        latest[keys.find(key, turn++)] = entry;
+      });
+      for (std::size_t i = 0; i < columns.size(); ++i) {
+        current = i;
+        if (const auto fault = read_steps(std::exchange(latest[i], {}), columns[i])) {
+          return Fault{fault->problem, row, i, fault->found, fault->step};
+        }
+      }
+    } catch (const Malformed& malformed) {
+      const auto offset = static_cast<std::size_t>(malformed.at - records[row].data());
+      return Fault{Problem::kMalformed, row, current, offset};
+    }
+  }
+  return std::nullopt;
+}
+
 std::vector<std::pair<std::string_view, Kind>> list_features(Bytes record) {
   std::vector<std::pair<std::string_view, Kind>> listed;
-  each_entry(record, [&](std::string_view key, Bytes features) {
+  each_entry(record, kFirst, [&](std::string_view key, Bytes features) {
     listed.emplace_back(key, kNoKind);
-    each_list(features, [&](Kind kind, Bytes) { listed.back().second = kind; });
+    each_list<true>(features, [&](Kind kind, Bytes) { listed.back().second = kind; });
   });
   return listed;
+}
+
+std::vector<std::pair<std::uint32_t, Bytes>> list_fields(Bytes bytes) {
+  std::vector<std::pair<std::uint32_t, Bytes>> fields;
+  for (Message message(bytes); message.more();) {
+    const std::uint32_t tag = message.tag();
+    const std::uint8_t* const start = message.rest().data();
+    if ((tag & 7) == kSized) {
+      fields.emplace_back(tag >> 3, message.sized());
+    } else {
+      message.skip(tag);
+      fields.emplace_back(tag >> 3, Bytes(start, message.rest().data()));
+    }
+  }
+  return fields;
 }
 
 }  // namespace headrace::records

@@ -1,4 +1,4 @@
-// Decodes batches of tf.train.Example messages into columns.
+// Decodes batches of tf.train.Example and SequenceExample messages into columns.
 #pragma once
 
 #include <cstddef>
@@ -18,7 +18,7 @@ enum Kind : std::uint32_t { kNoKind, kStrings, kFloats, kIntegers };
 struct Column {
   std::string_view key;
   Kind kind = kNoKind;
-  // How many values each record must have. Without it, the column is sparse.
+  // How many values each record must have, or each step of a feature list.
   std::optional<std::size_t> count;
   bool has_default = false;
   // Where the numbers of a column with a count go. It has room for all records.
@@ -28,9 +28,12 @@ struct Column {
   std::vector<Bytes> strings;
   std::vector<float> floats;
   std::vector<std::int64_t> integers;
-  // With a count, the records that take the default. Without, each value's record and place.
-  std::vector<std::int64_t> places;
-  std::size_t longest = 0;
+  // The records that take the default.
+  std::vector<std::int64_t> absent;
+  // Without a count, how many values each record or step has.
+  std::vector<std::int64_t> lengths;
+  // Of a feature list, how many steps each record has.
+  std::vector<std::int64_t> steps;
 };
 
 enum class Problem { kMalformed, kAbsent, kWrongKind, kWrongCount };
@@ -42,6 +45,7 @@ struct Fault {
   std::optional<std::size_t> column;
   // The offset in the record, the kind, or the count.
   std::size_t found;
+  std::size_t step = 0;
 };
 
 // Stops at the first fault. The columns' keys must differ.
@@ -49,7 +53,14 @@ struct Fault {
 std::optional<Fault> parse_examples(std::span<const Bytes> records, std::span<Column> columns,
                                     bool portable = false);
 
+// The same for the feature lists of SequenceExamples, whose context is read as an Example.
+// No column has `dense`. One with a count and no default must be in every record.
+std::optional<Fault> parse_feature_lists(std::span<const Bytes> records, std::span<Column> columns);
+
 // The key and kind of each entry, repeats included. Throws `Malformed`.
 std::vector<std::pair<std::string_view, Kind>> list_features(Bytes record);
+
+// The number of each field of a message, and its value without a length. Throws `Malformed`.
+std::vector<std::pair<std::uint32_t, Bytes>> list_fields(Bytes message);
 
 }  // namespace headrace::records

@@ -32,9 +32,19 @@ if _typing.TYPE_CHECKING:
     from headrace._formats.carbon.format import read_carbon as read_carbon
     from headrace._formats.example.encoding import encode_example as encode_example
     from headrace._formats.example.features import FixedLenFeature as FixedLenFeature
+    from headrace._formats.example.features import (
+        FixedLenSequenceFeature as FixedLenSequenceFeature,
+    )
+    from headrace._formats.example.features import RaggedFeature as RaggedFeature
     from headrace._formats.example.features import VarLenFeature as VarLenFeature
     from headrace._formats.example.parsing import parse_example as parse_example
+    from headrace._formats.example.parsing import parse_sequence_example as parse_sequence_example
     from headrace._formats.example.parsing import parse_single_example as parse_single_example
+    from headrace._formats.example.parsing import (
+        parse_single_sequence_example as parse_single_sequence_example,
+    )
+    from headrace._formats.example.tensors import decode_raw as decode_raw
+    from headrace._formats.example.tensors import parse_tensor as parse_tensor
     from headrace._formats.lines import read_text as read_text
     from headrace._formats.literal.reading import read_literal as read_literal
     from headrace._formats.literal.writing import write_literal as write_literal
@@ -65,6 +75,10 @@ if _typing.TYPE_CHECKING:
     from headrace._sources.images import (
         image_dataset_from_directory as image_dataset_from_directory,
     )
+    from headrace._sources.keras import text_dataset_from_directory as text_dataset_from_directory
+    from headrace._sources.keras import (
+        timeseries_dataset_from_array as timeseries_dataset_from_array,
+    )
     from headrace._sources.records import FixedLengthRecordDataset as FixedLengthRecordDataset
     from headrace._sources.records import TFRecordDataset as TFRecordDataset
     from headrace._sources.tables import TableDataset as TableDataset
@@ -75,6 +89,7 @@ if _typing.TYPE_CHECKING:
     from headrace._sources.text import TextLineDataset as TextLineDataset
     from headrace._sources.writing import write_carbon as write_carbon
     from headrace._sources.writing import write_dataset as write_dataset
+    from headrace._storage.contents import read_file as read_file
 else:
     from headrace._lazy import PUBLIC as __all__  # noqa: F401
     from headrace._lazy import find as __getattr__  # noqa: F401

@@ -52,6 +52,9 @@ def load_all() -> None:
     """Stages and formats register as they are imported, and a plan may need any of them."""
     for name in _HOME_OF:
         _load(name)
+    with _importing:  # Only `compat` makes these.
+        for name in ("arrange", "asserted", "reducer"):
+            import_module(f"headrace._ops.{name}")
 
 
 def _load(name: str) -> object:

@@ -293,6 +293,21 @@ CASES = {
         lambda: list(hr.ImageFolderDataset(Path(file("a/b/c.jpg", size=64 * GIB)).parents[1])),
         lambda: read_shard(tarfile.REGTYPE, 64 * GIB),
     ),
+    ("A file of `read_file` or `text_dataset_from_directory`", "1 GiB"): (
+        "limit of 1,073,741,824",
+        lambda: hr.read_file(file("a.txt", size=64 * GIB)),
+    ),
+    ("A tensor of `parse_tensor`", "256 MiB, or 32 times its string if that is more"): (
+        "limit is 256 MiB",
+        lambda: hr.parse_tensor(b"\x08\x04\x12\x08\x12\x06\x08\x80\x80\x80\x80\x7f", np.uint8),
+    ),
+    ("Rows of one record by `ValueRowIds`", "1,048,576"): (
+        "limit of 1,048,576",
+        lambda: hr.parse_single_example(
+            hr.encode_example({"x": 2**40}),
+            {"x": hr.RaggedFeature(int, None, [hr.RaggedFeature.ValueRowIds("x")])},
+        ),
+    ),
     ("An extended tar header", "16 MiB"): (
         "over 16 MiB",
         lambda: read_shard(tarfile.XHDTYPE, GIB),

@@ -161,7 +161,7 @@ def test_padding_is_zeros(channels):
 
 
 def test_a_hugging_face_dataset_of_paths(tmp_path):
-    import datasets
+    datasets = pytest.importorskip("datasets")
 
     (path := tmp_path / "a.png").write_bytes(saved(scene(), "PNG"))
     paths = datasets.Dataset.from_dict({"image": [str(path)] * 2})

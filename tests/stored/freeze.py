@@ -23,6 +23,7 @@ from stored.elements import KINDS, Point, of_kind, plain
 import headrace as hr
 from headrace import Dataset
 from headrace._storage import offsets
+from headrace.compat.tfdata import experimental
 
 SAMPLES = Path(__file__).resolve().parent / "samples"
 STEPS = (3, 7)
@@ -167,6 +168,14 @@ def pipelines():
         "shards shuffled": hr.WebDataset("l.tar")
         .global_shuffle(seed=1)
         .decode_images("pgm", size=1, channels=0),
+        "texts": hr.text_dataset_from_directory("classes", batch_size=None, seed=1, verbose=False),
+        "time series": hr.timeseries_dataset_from_array(range(30), range(30), 3, 2, 2, 2, True, 1),
+        "tf.data's CSV": experimental.CsvDataset(["a.txt", "b.txt"], [""]),
+        "asserted": experimental.assert_cardinality(30)(n.unique()),
+        "reduced": experimental.group_by_reducer(
+            lambda x: x % 12, experimental.Reducer(np.int64, np.add, np.negative)
+        )(n),
+        "listed": experimental.from_list([(at, "a" * at) for at in range(12)]),
         "random": Dataset.random(seed=1),
         "from_tensors and repeat": Dataset.from_tensors(Point(1, "a")).repeat(9),
         "from_tensor_slices": Dataset.from_tensor_slices({"x": np.arange(24).reshape(12, 2)}),

@@ -34,8 +34,8 @@ def test_every_operator_has_a_frozen_state():
     pipelines = freeze.pipelines()
     assert {stop["name"] for stop in STOPS} == set(pipelines)
     used = {node.kind for dataset in pipelines.values() for node in walk(dataset._node)}
-    # Other stages make these as they run, and their states hold these positions.
-    assert set(KINDS) - used == {"rows", "first_pass"}
+    # Another stage makes this as it runs, and its states hold this position.
+    assert set(KINDS) - used == {"first_pass"}
 
 
 def test_the_frozen_plan_loads():

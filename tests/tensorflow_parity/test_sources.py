@@ -11,7 +11,7 @@ import headrace as hr
 
 Point = namedtuple("Point", "x y")
 
-MISSING = {"fingerprint", "options", "ragged_batch", "with_options"}
+MISSING = {"ragged_batch"}
 METHODS = [
     name
     for name, _ in inspect.getmembers(tf.data.Dataset, inspect.isfunction)

@@ -58,7 +58,7 @@ CALLS = [
     (
         Dataset.sample_from_datasets,
         {"datasets": [ONES, ONES]},
-        {"datasets": [[]], "weights": [[1.0], [0, 0], [-1, 2], [np.nan, 1], 1], "seed": [0.5]},
+        {"datasets": [[]], "weights": [[1.0], [-1, 2], [np.nan, 1], 1], "seed": [0.5]},
     ),
     (ONES.apply, {}, {"transformation_func": [1, list]}),
     (
@@ -84,7 +84,7 @@ CALLS = [
         {"batch_size": 2},
         {"batch_size": [0, -1, 2.0, True], "drop_remainder": ["no"], "deterministic": ["no"]},
     ),
-    (ROWS.rebatch, {}, {"batch_size": [0, [], [2, 0], 1.5]}),
+    (ROWS.rebatch, {}, {"batch_size": [0, [], [0, 0], [2, -1], 1.5]}),
     (ONES.window, {"size": 2}, {"size": [0], "shift": [0], "stride": [0, None]}),
     (
         ONES.interleave,

@@ -69,6 +69,8 @@ class Settings:
     queue_bytes: int = 128 << 20
     """The most that one stage holds ahead of its consumer, beyond one block."""
     threads: int = field(default_factory=_default_threads)
+    most_threads: int | None = None
+    """A limit on the threads that a stage asks for by number."""
 
 
 _overridden: ContextVar[Settings | None] = ContextVar("headrace_settings", default=None)

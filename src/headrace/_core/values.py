@@ -13,6 +13,7 @@ from headrace._core import arrays, casts, nests, specs
 from headrace._core.arrays import WHOLE_FLOATS, Array, encode, encoded, objects, to_array
 from headrace._core.composite import Composite
 from headrace._core.errors import ArgumentError, SpecError
+from headrace._core.packages import is_a
 from headrace._core.ragged import RaggedTensor
 from headrace._core.sparse import SparseTensor
 from headrace._core.specs import HasSpec, Spec, TensorSpec, from_tensorflow, spec_of, string
@@ -28,8 +29,12 @@ _FIXED = _ATOMS | PYTHON_NUMBERS
 _USUAL = (np.ndarray, tuple, int, float, np.generic, bytes, list, dict)
 """Ruling these out is faster than asking whether a value is a `Mapping`."""
 _COPIED = (np.void, bytearray, Composite)
-_COMPOSITES: dict[str, Any] = {kind.__name__: kind for kind in (SparseTensor, RaggedTensor)}
-"""TensorFlow has the same names for them and for their components."""
+_COMPOSITES: dict[str, Any] = {
+    "SparseTensor": SparseTensor,
+    "SparseTensorValue": SparseTensor,
+    "RaggedTensor": RaggedTensor,
+}
+"""By TensorFlow's names. It has the same names for their components."""
 _OWN = _ATOMS | {np.ndarray}
 _MAY_BE_VIEWS = (np.ndarray, np.void)
 
@@ -97,9 +102,16 @@ class Optional(HasSpec):
         return f"Optional.empty({self.element_spec!r})"
 
 
+def map_given(fn: Callable[[Any], Any], value: Any) -> Any:
+    """As `map_leaves`, for a user's value, where one of TensorFlow's namedtuples is a leaf."""
+    if not isinstance(value, tuple | dict) or type(value).__name__ == "SparseTensorValue":
+        return None if value is None else fn(value)
+    return nests.rebuild(value, [map_given(fn, part) for part in nests.parts_of(value)])
+
+
 def convert(value: Any) -> Any:
     """A user's argument as an element that shares no memory with it."""
-    return nests.map_leaves(_argument, value)
+    return map_given(_argument, value)
 
 
 def _argument(leaf: Any) -> Any:
@@ -111,7 +123,7 @@ def _argument(leaf: Any) -> Any:
 
 def convert_result(value: Any) -> Any:
     """As `convert`, but a `str` stays one. The copy is needed: a function may reuse its buffer."""
-    return nests.map_leaves(_result, value)
+    return map_given(_result, value)
 
 
 def _result(leaf: Any) -> Any:
@@ -136,15 +148,16 @@ def _result(leaf: Any) -> Any:
         return leaf.item()
     if isinstance(leaf, Mapping):
         return convert_result(dict(leaf))
+    if is_a(leaf, "keras", "Variable"):
+        return _result(leaf.numpy())
     return _of_tensorflow(leaf) if from_tensorflow(leaf) else _copy_leaf(leaf)
 
 
 def _of_tensorflow(leaf: Any) -> Any:
     """A ported function may go on using TensorFlow's ops, whose tensors are tf.data's elements."""
-    kind = type(leaf).__name__
-    if composite := _COMPOSITES.get(kind):
+    if composite := _COMPOSITES.get(type(leaf).__name__):
         return composite(*(_result(getattr(leaf, name)) for name in composite._names))
-    return _result(leaf.numpy()) if kind in ("EagerTensor", "ResourceVariable") else leaf
+    return _result(leaf.numpy()) if hasattr(leaf, "numpy") and hasattr(leaf, "shape") else leaf
 
 
 def copy(element: Any) -> Any:
@@ -225,6 +238,8 @@ def conform(spec: Spec, value: Any, exact: bool, path: str = "") -> Any:
     if isinstance(spec, tuple) and isinstance(value, list | tuple) and len(value) == len(spec):
         parts = zip(spec, value, nests.labels_of(spec), strict=True)
         return nests.rebuild(spec, [conform(s, v, exact, f"{path}[{at!r}]") for s, v, at in parts])
+    if from_tensorflow(value):
+        value = _of_tensorflow(value)
     nests.check_level(spec, value, path)
     if isinstance(spec, dict):
         return {
@@ -232,8 +247,6 @@ def conform(spec: Spec, value: Any, exact: bool, path: str = "") -> Any:
         }
     if isinstance(spec, specs.DatasetSpec) and isinstance(value, DatasetValue):
         return value  # Its spec might take a run to learn.
-    if from_tensorflow(value):
-        value = _of_tensorflow(value)
     specs.require_compatible(spec, spec_of(value), path)
     return copy(value)
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from headrace._dataset.options import applied
 from headrace._ops.source.stages import fetching_last
 from headrace._plan.fields import require_allowed
 from headrace._plan.handle import Handle, wrap
@@ -15,5 +16,13 @@ if TYPE_CHECKING:
 
 def dataset_of(node: Node, *inputs: Handle) -> Dataset:
     require_allowed(node.depth)
+    options: dict[str, Any] = {}
+    for dataset in inputs:
+        if dataset._options:
+            options |= dataset._options
+    if options:
+        node = applied(options, node, everywhere=len(inputs) > 1)
     made: Dataset = wrap(fetching_last(node), inputs)
+    if options:
+        made._options = options
     return made

@@ -135,11 +135,11 @@ class Constructors(Handle):
     @staticmethod
     def from_sparse_tensor_slices(sparse_tensor: SparseTensor, name: str | None = None) -> Dataset:
         """Each row as a tuple `(indices, values, dense_shape)`."""
-        if not isinstance(sparse_tensor, SparseTensor):
+        if not isinstance(sparse := values.convert(sparse_tensor), SparseTensor):
             raise ArgumentTypeError(
                 f"sparse_tensor must be an hr.SparseTensor, not {type(sparse_tensor).__name__}"
             )
-        return dataset_of(SparseSlices(sparse_tensor.copy(), name=name))
+        return dataset_of(SparseSlices(sparse, name=name))
 
     @staticmethod
     def from_generator(

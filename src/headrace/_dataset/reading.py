@@ -8,18 +8,22 @@ from collections.abc import Callable
 from itertools import islice
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
+import numpy as np
+
 from headrace._core import specs, values
 from headrace._core.arrays import objects
 from headrace._core.errors import ArgumentError, ArgumentTypeError
+from headrace._dataset.options import Options, applied, checked
 from headrace._ops.calls import ROWS_AT_ONCE
 from headrace._ops.element_at import element_at
 from headrace._ops.scan import next_state
 from headrace._plan import checks, functions
 from headrace._plan.describe import Printed, explain
 from headrace._plan.epochs import named_run, next_run
-from headrace._plan.handle import Handle
+from headrace._plan.handle import Handle, wrap
 from headrace._plan.iterator import DatasetIterator
 from headrace._plan.profile import Profile, profile
+from headrace._plan.stored.fingerprint import Fingerprint
 from headrace._plan.walks import is_endless, shown_length, walk
 
 if TYPE_CHECKING:
@@ -51,7 +55,7 @@ class Reading(Handle):
         self, initial_state: Any, reduce_func: Callable[[Any, Any], Any], name: str | None = None
     ) -> Any:
         """The last of `state = reduce_func(state, element)`."""
-        reduce_func = functions.held(checks.function("reduce_func", reduce_func))
+        reduce_func = functions.held(checks.function("reduce_func", reduce_func), self._node)
         state = values.convert(initial_state)
         with DatasetIterator(self._node, next_run(self._node), ROWS_AT_ONCE) as elements:
             for element in elements:
@@ -111,6 +115,26 @@ class Reading(Handle):
     def functions(self) -> tuple[Callable[..., Any], ...]:
         """The user's functions in the whole plan, from its sources on."""
         return tuple(fn for node in walk(self._node) for fn in node.functions())
+
+    def options(self) -> Options:
+        """A copy of the options that this dataset and those before it were given."""
+        return Options._of(self._options)
+
+    def with_options(self, options: Options, name: str | None = None) -> Dataset:
+        """The dataset with these options, which hold for the stages before and after too. They are
+        a `headrace.compat.tfdata.Options`, or TensorFlow's."""
+        merged = {**self._options, **checked(options)}
+        made: Dataset = wrap(applied(merged, self._node, everywhere=True), (self,))
+        made._options = merged
+        return made
+
+    def fingerprint(self) -> np.uint64:
+        """A number that changes with the stages, their functions, and the data or files read.
+
+        >>> hr.Dataset.range(3).fingerprint() == hr.Dataset.range(3).fingerprint()
+        np.True_
+        """
+        return np.uint64(int(Fingerprint(self._node).key()[:16], 16))
 
     def explain(self) -> str:
         """Prints each stage with its spec, its cardinality and how it resumes, and returns that."""

@@ -310,6 +310,7 @@ class Transformations(Handle):
             require_seeded(self._node, "split")
         return tuple(dataset_of(node, self) for node in nodes)
 
-    def prefetch(self, buffer_size: int, name: str | None = None) -> Dataset:
-        """Reads up to `buffer_size` elements ahead on a thread. `hr.AUTOTUNE` picks the number."""
-        return dataset_of(Prefetch(self._node, buffer_size, name=name), self)
+    def prefetch(self, buffer_size: int | None, name: str | None = None) -> Dataset:
+        """Reads up to `buffer_size` elements ahead on a thread. None or `hr.AUTOTUNE` picks it."""
+        size = checks.AUTOTUNE if buffer_size is None else buffer_size
+        return dataset_of(Prefetch(self._node, size, name=name), self)

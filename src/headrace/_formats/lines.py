@@ -49,6 +49,17 @@ _ORDINARY = re.compile(rb"[\1-\x7f][^\0][^\n]*\n")
 _ENDS_IN_CR = re.compile(rb"[^\r\n]+\r+[^\r\n]")
 
 
+def wide_text(path: str, top: bytes) -> FormatError | None:
+    """The error for a file that begins like this, if it is UTF-16 or UTF-32."""
+    if not (wide := _WIDE.match(top)):
+        return None
+    name = str(wide.lastgroup).replace("_", "-")
+    return FormatError(
+        f"{path}:1: this is {name} text, whose lines cannot be given as bytes. "
+        f"Convert it to UTF-8, as with iconv -f {name} -t UTF-8"
+    )
+
+
 def read_text(
     path: PathLike, offset: int = 0, length: int = -1, *, storage_options: StorageOptions = None
 ) -> NDArray[np.object_]:
@@ -116,12 +127,8 @@ class LineReader(Reader):
 
     def _mark_in(self, top: bytes, pieces: Iterable[bytes]) -> int:
         """Raises if this is text of another kind. `pieces` hold the first line at least."""
-        if wide := _WIDE.match(top):
-            name = str(wide.lastgroup).replace("_", "-")
-            raise FormatError(
-                f"{self.file.path}:1: this is {name} text, whose lines cannot be given as bytes. "
-                f"Convert it to UTF-8, as with iconv -f {name} -t UTF-8"
-            )
+        if error := wide_text(self.file.path, top):
+            raise error
         if b"\n" not in top and _ENDS_IN_CR.match(top) and not any(b"\n" in p for p in pieces):
             raise FormatError(
                 f"{self.file.path}:1: its lines end in a lone \\r, and only \\n ends a line. "

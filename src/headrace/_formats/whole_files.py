@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import field
 
@@ -11,6 +12,7 @@ from headrace._core.arrays import objects
 from headrace._core.blocks import Block, Columns, Item, around
 from headrace._core.errors import ArgumentError
 from headrace._core.specs import Spec, TensorSpec, string
+from headrace._formats.lines import wide_text
 from headrace._ops.elementwise import Elementwise
 from headrace._ops.parallel import TaskSizer, parallel_map
 from headrace._plan import checks
@@ -51,12 +53,28 @@ class ReadContents(Elementwise):
         with Cursor(self.source, run, at) as source:
             yield from parallel_map(run, source, demand, self._read, threads, sizer, first=first)
 
+    def _contents(self, paths: list[str]) -> list[bytes | Exception]:
+        return contents_of(paths)
+
     def _read(self, block: Block) -> Iterator[Item]:
         paths, labels = block.columns()
-        contents = contents_of(paths.tolist())
+        contents = self._contents(paths.tolist())
         errors = {at: each for at, each in enumerate(contents) if isinstance(each, Exception)}
         made = Columns((objects(contents, len(block)), labels.copy()), len(block))
         return self.annotate_errors(around(made, errors))
+
+
+@operator("read_texts")
+class ReadTexts(ReadContents):
+    max_length: int | None = arg(checks.optional(checks.at_least(0)), None)
+
+    def _contents(self, paths: list[str]) -> list[bytes | Exception]:
+        return list(map(self._text, paths, contents_of(paths, may_be_empty=True)))
+
+    def _text(self, path: str, content: bytes | Exception) -> bytes | Exception:
+        if isinstance(content, Exception):
+            return content
+        return wide_text(path, content) or content.removeprefix(BOM_UTF8)[: self.max_length]
 
 
 @operator("encode_labels")

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 _Integers: TypeAlias = NDArray[np.int64]
 _Asked: TypeAlias = tuple[bytes, int, int | None, bool]
-_Parsed: TypeAlias = tuple[Any, _Integers, int]
+_Parsed: TypeAlias = tuple[Any, _Integers, Any]
 
 def scan(
     data: bytes | memoryview, limit: int, portable: bool = False
@@ -23,17 +23,26 @@ def frame(record: bytes, portable: bool = False) -> bytes:
 def parse(
     batch: list[bytes],
     features: tuple[_Asked, ...],
-    outs: Sequence[NDArray[Any] | None],
+    outs: Sequence[NDArray[Any] | None] | None,
     portable: bool = False,
-) -> tuple[list[_Parsed | None], tuple[int, int, int | None, int] | None] | None:
+) -> tuple[list[_Parsed | None], tuple[int, int, int | None, int, int] | None] | None:
     """Decodes Examples, or gives None if one is not `bytes`. native/records/example.h has more.
 
     A feature is `(key, kind, count, has_default)`; with a count, its numbers go to its out. Gives
-    `(values, places, longest)` for each whose out is not complete, and a fault if there is one:
-    `(problem, record, feature, found)`. No other thread may have the two lists.
+    `(values, absent, None)` for each whose out is not complete, and `(values, lengths, None)` for
+    each without a count. Without `outs` it decodes feature lists, each to `(values, lengths,
+    steps)`. A fault is `(problem, record, feature, found, step)`. No other thread may have the two
+    lists.
     """
 
 def features_in(record: bytes) -> list[tuple[bytes, int]] | int:
     """The key and kind of each entry of an Example, or the offset at which it is malformed."""
 
+def places(lengths: _Integers) -> _Integers:
+    """For each value of rows of these lengths, its row and then its place in the row."""
+
+def fields_in(message: bytes | memoryview) -> list[tuple[int, int, int]] | int:
+    """Each field's number, and where its value starts and ends. Or the offset of a fault."""
+
+def unpack_varints(packed: bytes) -> _Integers | None: ...
 def pack_varints(values: _Integers) -> bytes: ...

@@ -132,7 +132,11 @@ class Batching(Stage):
             rows = failures = 0
             start = partial(_start, source.position(), turn)
             while True:
-                size = sizes[turn]
+                if not (size := sizes[turn]):
+                    turn = (turn + 1) % len(sizes)
+                    start = partial(_start, source.position(), turn)
+                    yield Rows([_no_rows(self.spec(guess=True))]), replaying(start, -1)
+                    continue
                 want = min(demand.want * size if steady else size, ALL) - rows
                 if not source.held:
                     at_once = steady
@@ -162,7 +166,8 @@ class Batching(Stage):
                             continue
                     elif not rows or self.drop_remainder:
                         return
-                    turn = (turn + 1) % len(sizes)
+                    # No empty batch follows a short one, which is the last.
+                    turn = (turn + (rows == size)) % len(sizes)
                     start = partial(_start, source.position(), turn)
                     yield self._made(held), replaying(start, -1)
                 rows = failures = 0
@@ -205,6 +210,15 @@ class Batching(Stage):
                     "a null in a file, give its reader fill_value= if it has that, or filter "
                     "those rows out"
                 )
+
+
+def _no_rows(batch: Spec) -> Any:
+    def empty(leaf: Any) -> Any:
+        if type(leaf) is not specs.TensorSpec or leaf.shape is None:
+            raise SpecError(f"a batch of size 0 needs arrays of a known rank, unlike {leaf}")
+        return np.empty((0, *(size or 0 for size in leaf.shape[1:])), leaf.dtype)
+
+    return nests.map_leaves(empty, batch)
 
 
 def _nones(nest: Any, path: str = "") -> list[str]:
@@ -387,11 +401,11 @@ def _within(marks: After, first: int, size: int) -> After:
 
 
 def _sizes(name: str, value: Any) -> tuple[int, ...]:
-    if getattr(value, "ndim", 0) == 0 and not isinstance(value, Sequence):
+    if getattr(value, "shape", ()) == () and not isinstance(value, Sequence):
         return (checks.positive(name, value),)
-    if not len(value):
-        raise ArgumentError(f"{name} must hold at least one size")
-    return checks.each(checks.positive)(name, value)
+    if not any(sizes := checks.each(checks.at_least(0))(name, value)):
+        raise ArgumentError(f"{name} must hold at least one size above 0")
+    return sizes
 
 
 @operator("rebatch")
@@ -411,7 +425,7 @@ class Rebatch(Batching):
     def spec(self, guess: bool) -> Spec:
         given, row = specs.unbatched(self.source.spec(guess))
         size = self.batch_size[0]
-        fixed = self.drop_remainder or (given is not None and given % size == 0)
+        fixed = self.drop_remainder or (given is not None and size and given % size == 0)
         return specs.batched(row, size if fixed and len(set(self.batch_size)) == 1 else None)
 
     def cardinality(self) -> int:

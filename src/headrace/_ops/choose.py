@@ -211,13 +211,10 @@ class Sample(Merging):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if isinstance(self.weights, tuple):
-            if len(self.weights) != len(self.datasets):
-                raise ArgumentError(
-                    f"weights has {len(self.weights)} values for {len(self.datasets)} datasets"
-                )
-            if not any(self.weights):
-                raise ArgumentError("weights must not all be 0")
+        if isinstance(self.weights, tuple) and len(self.weights) != len(self.datasets):
+            raise ArgumentError(
+                f"weights has {len(self.weights)} values for {len(self.datasets)} datasets"
+            )
 
     @cached_property
     def _weight_array(self) -> Array:
@@ -248,9 +245,9 @@ class Sample(Merging):
         pairs = zip(self.datasets, self.weights, strict=True)
         sizes = [node.cardinality() for node, weight in pairs if weight]
         endless = all if self.stop_on_empty_dataset else any
-        if endless(size == INFINITE for size in sizes):
-            return INFINITE
-        return sizes[0] if len(sizes) == 1 else UNKNOWN
+        if len(sizes) <= 1:
+            return sum(sizes)
+        return INFINITE if endless(size == INFINITE for size in sizes) else UNKNOWN
 
     def require_rows(self, pick: int) -> None:
         """A repeated input ends only if it is empty, and a mixture would go on without it."""

@@ -23,6 +23,7 @@ from headrace._plan import checks
 from headrace._plan.cursor import Cursor, unrepeatable
 from headrace._plan.epochs import dry_run
 from headrace._plan.fields import arg, link
+from headrace._plan.functions import Traced
 from headrace._plan.indices import Share
 from headrace._plan.infer import inferred
 from headrace._plan.node import Node, Stage, operator
@@ -58,6 +59,9 @@ class Map(Elementwise):
     def spec(self, guess: bool) -> Spec:
         if self.output_signature is not None:
             return self.output_signature
+        fn, as_given = self.map_func, type(self) is Map and not self.vectorized
+        if isinstance(fn, Traced) and as_given and specs.is_known(made := fn.ready().output_spec()):
+            return made
         return inferred(self, self._reading(), self._try) if guess else specs.UNSEEN
 
     def _try(self, element: Any) -> Any:

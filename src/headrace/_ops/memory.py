@@ -85,7 +85,8 @@ def sliceable(tensors: Any) -> Any:
             leaf = to_array(list(leaf))
         elif isinstance(leaf, np.ma.MaskedArray):
             raise ArgumentError("tensors holds a masked array. Give its filled() and its mask")
-        elif hasattr(leaf, "__array__"):  # Also pandas, and the frameworks' tensors.
+        elif hasattr(leaf, "__array__") and not hasattr(leaf, "row_splits"):
+            # Also pandas, and the frameworks' tensors.
             array = np.asarray(on_host(leaf))
             if array.dtype.kind in "OSUT":
                 return values.copy(encoded(array))
@@ -98,7 +99,7 @@ def sliceable(tensors: Any) -> Any:
             leaf = array
         return values.convert(leaf)
 
-    return nests.map_leaves(convert, tensors)
+    return values.map_given(convert, tensors)
 
 
 def _needs_no_copy(array: Array) -> bool:

@@ -16,7 +16,7 @@ from headrace._ops.shard import partitioned
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, fixed
 from headrace._plan.fields import arg, link, state
-from headrace._plan.handle import node_of, wrap
+from headrace._plan.handle import Handle, node_of, wrap
 from headrace._plan.indices import Share
 from headrace._plan.infer import inferred
 from headrace._plan.node import Node, Stage, abstract, operator
@@ -62,7 +62,10 @@ class Nesting(Stage):
     def inner(self, element: Any) -> Node:
         outer, nesting.call = nesting.call, object()
         try:
-            return node_of("the function's result", call(self.map_func, element))
+            made = call(self.map_func, element)
+            if specs.from_tensorflow(made) and hasattr(made, "element_spec"):
+                made = Handle._public.from_tensorflow(made)  # type: ignore[attr-defined]
+            return node_of("the function's result", made)
         finally:
             nesting.call = outer
 

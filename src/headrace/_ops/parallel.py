@@ -21,7 +21,8 @@ MOST_THREADS = 1024
 
 def threads_for(run: Run, asked: int | None) -> int:
     """The thread count that a value of `num_parallel_calls` stands for."""
-    return run.settings.threads if asked == checks.AUTOTUNE else min(asked or 1, MOST_THREADS)
+    most = min(run.settings.most_threads or MOST_THREADS, MOST_THREADS)
+    return run.settings.threads if asked == checks.AUTOTUNE else min(asked or 1, most)
 
 
 class TaskSizer:

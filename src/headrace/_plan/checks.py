@@ -16,12 +16,18 @@ Check: TypeAlias = Callable[[str, Any], T]
 AUTOTUNE = -1
 
 
+def _number(value: Any) -> Any:
+    """The scalar in an array, a tensor or a variable."""
+    scalar = hasattr(value, "__array__") and getattr(value, "shape", None) == ()
+    return np.asarray(value)[()] if scalar else value
+
+
 def whole(name: str, value: Any) -> int:
     if type(value) is int:
         return value
     try:
-        if not isinstance(value, bool):
-            return operator.index(value)
+        if not isinstance(number := _number(value), bool | np.bool_):
+            return operator.index(number)
     except TypeError:
         pass
     raise ArgumentTypeError(f"{name} must be an integer, not {value!r}")
@@ -54,7 +60,7 @@ def each(check: Check[T]) -> Check[tuple[T, ...]]:
 
 
 def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if type(value) is not bool and not isinstance(_number(value), np.bool_):
         raise ArgumentTypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
 
@@ -82,6 +88,7 @@ def function(name: str, value: Any) -> Callable[..., Any]:
 
 
 def weight(name: str, value: Any) -> float:
+    value = _number(value)
     if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
         raise ArgumentTypeError(f"{name} must be a number, not {value!r}")
     if not 0 <= value < np.inf:

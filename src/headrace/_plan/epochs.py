@@ -6,6 +6,7 @@ make the same passes. One that was broken off is the usual sign that they have n
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from headrace._plan.fields import per_node
@@ -19,7 +20,19 @@ from headrace._plan.walks import unpinned, walk
 
 
 def run_of(last: Node, seeds: Seeds, **options: Any) -> Run:
-    return Run(aligned(paired(last), seeds), salts=salts_of(last), **options).divided(_saving(last))
+    return _fitted(Run(aligned(paired(last), seeds), salts=salts_of(last), **options), last)
+
+
+def _fitted(run: Run, last: Node) -> Run:
+    if threads := _most_threads(last):
+        run = replace(run, settings=replace(run.settings, threads=threads, most_threads=threads))
+    return run.divided(_saving(last))
+
+
+@per_node
+def _most_threads(last: Node) -> int:
+    given = (node.most_threads for node in reversed(walk(last)) if node.most_threads is not None)
+    return next(given, 0)
 
 
 @per_node
@@ -60,7 +73,7 @@ def shared_random_states(last: Node) -> tuple[list[tuple[int, int]], list[Random
 def next_run(last: Node) -> Run:
     """The next epoch, which is used up."""
     if not last.random_states:
-        return Run({}).divided(_saving(last))
+        return _fitted(Run({}), last)
     places, shared = shared_random_states(last)
     takes = frozenset(n for node in walk(last) if (n := node.traits().limit) is not None)
     share, this = tuple(places), Pass(takes)
@@ -97,7 +110,7 @@ def resumed_run(last: Node, seeds: Seeds, **options: Any) -> Run:
     all ranks that load a state, however far they read."""
     # Another order under the other stages would leave their positions without meaning.
     groups = [group for group in paired(last) if _only_counts(last, group)]
-    run = Run(aligned(groups, seeds), salts=salts_of(last), **options).divided(_saving(last))
+    run = _fitted(Run(aligned(groups, seeds), salts=salts_of(last), **options), last)
     places, shared = shared_random_states(last)
     with counting():
         _move_on(run.seeds, {tuple(places): Pass()})

@@ -94,6 +94,8 @@ class Frozen:
 
     name: str | None = field(default=None, metadata={"tuning": True})
     origin: str = field(default_factory=_users_line, metadata={"tuning": True})
+    most_threads: int | None = field(default=None, metadata={"tuning": True})
+    """From `with_options`. The last stage that has one sets it for the plan, and 0 for none."""
 
     kind: ClassVar[str]
     _checks: ClassVar[tuple[tuple[str, checks.Check[Any]], ...]]
@@ -115,7 +117,7 @@ class Frozen:
             checks.text("name", self.name)
         for name, check in self._checks:
             value = check(name, own[name])
-            own[name] = functions.held(value) if callable(value) else value
+            own[name] = functions.held(value, own.get("source")) if callable(value) else value
         inputs: tuple[Frozen, ...] = ()
         random: tuple[RandomState, ...] = ()
         for name in self._links:
@@ -183,6 +185,10 @@ class Frozen:
             error.__cause__ = cause
         note = f"Raised in {(self._principal or self).where()}."
         if note not in getattr(error, "__notes__", ()):
+            if not hasattr(error, "__notes__") and (
+                advice := functions.advice(error, vars(self).values())
+            ):
+                error.add_note(advice)
             error.add_note(note)
         return error
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 from headrace._core.errors import ArgumentTypeError
@@ -14,6 +16,8 @@ from headrace._plan.walks import held_bytes
 class Handle(DatasetValue):
     _node: Node
     _inputs: tuple[Any, ...]
+    _options: Mapping[str, Any] = MappingProxyType({})
+    """Those of `with_options`, which each dataset passes on to the next."""
 
     _public: ClassVar[type[Handle]]
     """`Dataset`, which lies in a higher layer and sets this."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import os
+import random
+import sys
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -90,11 +92,23 @@ class RandomState:
     def of(seed: int | None, varies: bool = True) -> RandomState:
         if seed is None:
             # Six bytes, so that any JSON reader holds it exactly.
-            return RandomState(int.from_bytes(os.urandom(6)), True, varies)
+            return RandomState(_drawn() % 2**48, True, varies)
         return RandomState(checks.whole("seed", seed), False, varies)
 
     def __str__(self) -> str:
         return f"seed={None if self.drawn else self.seed}" + ", fixed" * (not self.varies)
+
+
+def _drawn() -> int:
+    """As in tf.data, it follows from the global seed of TensorFlow or Keras, if one is set."""
+    if nesting.call is None:
+        context = sys.modules.get("tensorflow.python.eager.context")
+        if getattr(context, "_context", None) and context and context.global_seed() is not None:
+            return key_of(context.global_seed(), context.internal_operation_seed())
+        keras = sys.modules.get("keras.src.utils.rng_utils")
+        if getattr(keras, "get_random_seed", lambda: None)() is not None:
+            return random.getrandbits(64)  # `set_random_seed` seeds this module too.
+    return int.from_bytes(os.urandom(8))
 
 
 Seeds = Mapping[RandomState, tuple[int, int]]

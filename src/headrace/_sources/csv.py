@@ -51,6 +51,6 @@ class CsvDataset(FileDataset):
         storage_options: StorageOptions = None,
         name: str | None = None,
     ) -> None:
-        given = locals()  # Each option of the format is a parameter of the same name.
-        format = CsvFormat(**{option.name: given[option.name] for option in fields(CsvFormat)})
+        given = locals()  # The options of the format are parameters of the same names.
+        format = CsvFormat(**{f.name: given[f.name] for f in fields(CsvFormat) if f.name in given})
         self._read(files, format, None, num_parallel_reads, name, storage_options, ReadCsv)

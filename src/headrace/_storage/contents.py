@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 
@@ -13,22 +14,43 @@ from headrace._core.errors import FormatError, HeadraceError, StoreError
 from headrace._core.origins import remember
 from headrace._kernel import offsets as kernel
 from headrace._storage.files import File, stamps_of
+from headrace._storage.paths import as_path
+from headrace._storage.reads import record_read
+from headrace._storage.urls import StorageOptions
 
 _MOST_BYTES = 1 << 30
 
 
-def contents_of(paths: Sequence[str]) -> list[bytes | Exception]:
+def read_file(filename: Any, *, storage_options: StorageOptions = None) -> bytes:
+    """All the bytes of a file or a URL, as they are stored. The limit is 1 GiB.
+
+    >>> _ = Path("word.txt").write_text("one")
+    >>> hr.read_file("word.txt")
+    b'one'
+    """
+    if hasattr(filename, "__array__") and not isinstance(filename, bytes):
+        filename = np.asarray(filename).item()
+    path = record_read(as_path(filename, storage_options))
+    (content,) = contents_of([path], may_be_empty=True)
+    if isinstance(content, Exception):
+        raise content
+    return content
+
+
+def contents_of(paths: Sequence[str], may_be_empty: bool = False) -> list[bytes | Exception]:
     """The stored bytes of each file, or its error."""
     found = kernel.read_files(list(map(os.fsencode, paths)), _MOST_BYTES)
-    contents = [data or _content_of(path) for data, path in zip(found, paths, strict=True)]
+    pairs = zip(found, paths, strict=True)
+    contents = [data or _content_of(path, may_be_empty) for data, path in pairs]
     remember([each if isinstance(each, bytes) else b"" for each in contents], paths, repeat(""))
     return contents
 
 
-def _content_of(path: str) -> bytes | Exception:
+def _content_of(path: str, may_be_empty: bool = False) -> bytes | Exception:
     try:
-        file = File(path, "")
-        if not 0 < (size := file.size or 0) <= _MOST_BYTES:
+        if (size := (file := File(path, "")).size) is None:
+            raise FormatError(f"{path}: this is no regular file")
+        if size > _MOST_BYTES or not (size or may_be_empty):
             problem = f"is larger than the limit of {_MOST_BYTES:,} bytes" if size else "is empty"
             raise FormatError(f"{path}: the file {problem}")
         return file.read(0, size)

@@ -50,9 +50,10 @@ def test_it_gives_what_it_gave(script):
             np.testing.assert_array_equal(ours.numpy(), theirs.numpy(), strict=True)
 
 
-def test_an_inner_dataset_of_tensorflows_is_refused_with_the_cure():
+def test_a_dataset_of_tensorflows_may_be_an_inner_one_and_is_else_refused_with_the_cure():
+    assert list(hr.Dataset.range(3).flat_map(tf.data.Dataset.range)) == [0, 0, 1]
     with pytest.raises(hr.ArgumentTypeError, match="from_tensorflow"):
-        list(hr.Dataset.range(2).flat_map(tf.data.Dataset.range))
+        hr.Dataset.range(2).concatenate(tf.data.Dataset.range(2))
 
 
 def test_file_names_may_be_a_tensor(tmp_path):

@@ -23,7 +23,7 @@ from headrace._sources.csv import CsvDataset
 
 class CsvView(DialectView):
     name, title, reader, suffixes = "csv", "CSV", CsvDataset, (".csv", ".tsv")
-    takes = frozenset({"dtype", *(option.name for option in fields(CsvFormat))})
+    takes = frozenset({"dtype", *(option.name for option in fields(CsvFormat))} - {"verbatim"})
     applies = ("threads",)
 
     def recognises(self, files: list[str], prefix: ReadPrefix) -> bool:

@@ -115,7 +115,8 @@ class Converter:
     key: str = field(compare=False)
     dtype: DType
     options: CsvOptions = field(compare=False)
-    fill: float | bytes
+    fill: float | bytes | None
+    """None if every cell needs a value."""
     style: NumberStyle = STYLES[0]
     dayfirst: bool | None = None
     date_format: str | None = None
@@ -123,6 +124,8 @@ class Converter:
     """Whether its cells are booleans, though its dtype may be a number's, to hold NaN."""
 
     def convert(self, cells: Any) -> tuple[Array | Spans, Faults]:
+        if self.options.verbatim:
+            return self._verbatim(cells)
         if self.dtype.hasobject:
             return self._text(cells)
         count = len(cells)
@@ -147,6 +150,27 @@ class Converter:
                 cell = cells[row].as_py()
                 faults[row] = f"{shown(cell) if cell else 'the empty cell'} {advice}"
         return filled, faults
+
+    def _verbatim(self, cells: Any) -> tuple[Array | Spans, Faults]:
+        markers, fill = ("", *self.options.na_values), self.fill
+        faults: Faults = {}
+        bounds = arrow.bounds_of(cells)
+        absent = among(cells, markers) if len(markers) > 1 else bounds[1:] == bounds[:-1]
+        if absent.any() and (isinstance(fill, bytes) or not self.dtype.hasobject):
+            text = fill if isinstance(fill, bytes) else repr(0 if fill is None else fill).encode()
+            cells = pc.if_else(arrow.flag_array(absent), arrow.binary_array([text])[0], cells)
+        values: Array | Spans
+        if self.dtype.hasobject:
+            values = arrow.spans_of(cells)
+        else:
+            if arrow.bytes_of(cells).min(initial=255) <= ord(" "):
+                cells = pc.ascii_trim_whitespace(cells.view(pa.string())).view(pa.binary())
+            values, faults = self._values(cells)
+            advice = f"is no {self.dtype}. Give its column another default, or set na_value"
+            faults = {row: f"{shown(cells[row].as_py())} {advice}" for row in faults}
+        for row in np.flatnonzero(absent).tolist() if fill is None else ():
+            faults[row] = "the cell is missing, and its column has no default"
+        return values, faults
 
     def _text(self, cells: Any) -> tuple[Spans, Faults]:
         if isinstance(self.fill, bytes):

@@ -86,7 +86,8 @@ class _CsvDetector:
     ) -> tuple[CsvSyntax, list[SampleRow]]:
         """The first rows. It reads fixed sizes, so that it cannot matter how the bytes arrive."""
         options, buffer = self._options, self._buffer
-        syntax = syntax_of(delimiter, options.comments, quotes or options.quotes, options.multiline)
+        quoting, pads = quotes or options.quotes, not options.verbatim
+        syntax = syntax_of(delimiter, options.comments, quoting, options.multiline, pads)
         while True:
             buffer.grow(size + 1)
             final = len(buffer.text) <= size
@@ -138,6 +139,7 @@ class _CsvDetector:
         good = [row for row in self.rows[0 if at is None else at + 1 :] if not row.fault]
         usual = usual_width(good)
         filled = max((row.filled for row in good if len(row.cells) == usual), default=0)
+        filled = usual if self._options.verbatim else filled
         if at is None:
             cells, count = [], len(given) if given else filled or usual or 1
         elif first.fault:

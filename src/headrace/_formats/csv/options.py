@@ -49,6 +49,9 @@ class CsvOptions:
     date_format: str | dict[str, str] | None = None
     encoding: str = "utf-8"
     compression_type: str | None = None
+    verbatim: bool = False
+    """As tf.data reads: text keeps its padding and may be any bytes, only an empty cell and
+    `na_values` are missing, and a column that a dict of `fill_value` leaves out needs a value."""
 
     def __post_init__(self) -> None:
         flag = checks.optional(arguments.one_of(True, False))

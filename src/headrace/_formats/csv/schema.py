@@ -119,7 +119,7 @@ class Schema:
         options = self._options
         decimal = options.decimal or ("," if options.thousands == "." else ".")
         style = NumberStyle(decimal, options.thousands or "")
-        fills = for_each(options.fill_value, keys.keys, nan)
+        fills = for_each(options.fill_value, keys.keys, None if options.verbatim else nan)
         formats = for_each(options.date_format, keys.keys, None)
         dtypes = options.dtypes_of(keys.keys)
         if isinstance(options.date_format, dict):

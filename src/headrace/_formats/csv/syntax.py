@@ -47,10 +47,15 @@ def _among(members: bytes) -> Array:
 
 class CsvSyntax:
     def __init__(
-        self, delimiter: str, comments: tuple[str, ...], quotes: bool | str, multiline: bool
+        self,
+        delimiter: str,
+        comments: tuple[str, ...],
+        quotes: bool | str,
+        multiline: bool,
+        pads: bool = True,
     ) -> None:
         self.delimiter = delimiter.encode()
-        self.spaces = b" \t".replace(self.delimiter, b"")
+        self.spaces = b" \t".replace(self.delimiter, b"") if pads else b""
         self.quotes = bool(quotes)
         self.multiline = self.quotes and multiline
         self.quotes_may_be_text = quotes is True and delimiter in "\t|"
@@ -66,7 +71,7 @@ class CsvSyntax:
         self._empty = _among(self.delimiter + self.spaces + b"\r\n" + BOM + _CTRL_Z)
         self._before_comment = _among(self.spaces + BOM + bytes(c[0] for c in self._comments))
 
-        between, pad = re.escape(self.delimiter), b"[%s]*+" % self.spaces
+        between, pad = re.escape(self.delimiter), b"[%s]*+" % self.spaces if pads else b""
         stops = b"" if multiline else rb"\r\n"
         inside = rb'(?:[^"%s]++|"")*+' % stops
         if self._backslash:
@@ -87,6 +92,8 @@ class CsvSyntax:
         self._padding = re.compile(
             rb"[%s](?:(?<![^%s].)%s|(?<![%s].)%s(?![^%s]))"
             % (self.spaces, ends, pad, self.spaces, pad, ends)
+            if pads
+            else b"(?!)"
         )
 
     def records(self, text: bytes, start: int = 0, final: bool = True) -> Iterator[CsvRecord]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, get_args
 
 import numpy as np
 
@@ -13,8 +14,20 @@ from headrace._core.casts import FLOAT32
 from headrace._core.errors import ArgumentError, ArgumentTypeError
 from headrace._core.properties import cached_property
 from headrace._core.specs import as_dtype, as_shape, string
+from headrace._formats.example import partitions as _partitions
 from headrace._formats.example.kinds import INT64, KINDS, NAMES, as_list, rounded
+from headrace._plan import checks
 from headrace._plan.stored.kinds import record
+
+
+def _fixed_shape(shape: Any) -> tuple[Any, ...]:
+    sizes = as_shape(shape)
+    if sizes is None or None in sizes:
+        raise ArgumentError(
+            f"shape must give every size, or be [] for one value, unlike {shape!r}. "
+            "VarLenFeature takes lists of any length"
+        )
+    return sizes
 
 
 def _stored_dtype(dtype: Any) -> np.dtype[Any]:
@@ -46,13 +59,7 @@ class FixedLenFeature:
     """None, the value of a scalar, or a tuple of the values in C order."""
 
     def __init__(self, shape: Any, dtype: Any, default_value: Any = None) -> None:
-        sizes = as_shape(shape)
-        if sizes is None or None in sizes:
-            raise ArgumentError(
-                f"shape must give every size, or be [] for one value, unlike {shape!r}. "
-                "VarLenFeature takes lists of any length"
-            )
-        object.__setattr__(self, "shape", sizes)
+        object.__setattr__(self, "shape", _fixed_shape(shape))
         object.__setattr__(self, "dtype", _stored_dtype(dtype))
         object.__setattr__(self, "default_value", self._checked(default_value))
 
@@ -96,19 +103,100 @@ class VarLenFeature:
         object.__setattr__(self, "dtype", _stored_dtype(dtype))
 
 
+@dataclass(frozen=True, init=False)
+class FixedLenSequenceFeature:
+    """Any number of steps, each of which fills `shape`. A batch is padded to its longest.
+
+    In a feature list, `allow_missing` lets a record lack it, and the padding is 0 or `b""`. In an
+    Example, the steps lie in one list, `allow_missing` must be true, and `default_value` pads.
+
+    >>> batch = [hr.encode_example({"ids": ids}) for ids in ([1, 2], [3])]
+    >>> hr.parse_example(batch, {"ids": hr.FixedLenSequenceFeature([], np.int64, True, -1)})
+    {'ids': array([[ 1,  2],
+           [ 3, -1]])}
+    """
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    allow_missing: bool
+    default_value: Any
+
+    def __init__(
+        self, shape: Any, dtype: Any, allow_missing: bool = False, default_value: Any = None
+    ) -> None:
+        padding = FixedLenFeature([], dtype, default_value)
+        vars(self).update(
+            shape=_fixed_shape(shape),
+            dtype=padding.dtype,
+            allow_missing=checks.flag("allow_missing", allow_missing),
+            default_value=padding.default_value,
+        )
+
+
+@dataclass(frozen=True, init=False)
+class RaggedFeature:
+    """A feature with any number of values. A batch of them is a `RaggedTensor`.
+
+    The values are under `value_key`, by default the feature's own name. Each of `partitions`, the
+    outermost first, cuts them into rows: `RaggedFeature.RowLengths(key)`, `RowSplits`, `RowStarts`,
+    `RowLimits` or `ValueRowIds` by the integers under a key, or `UniformRowLength(length)`. They
+    are always validated, and row splits are always int64.
+
+    >>> record = hr.encode_example({"ids": [4, 2, 7], "sizes": [1, 2]})
+    >>> words = hr.RaggedFeature(np.int64, "ids", [hr.RaggedFeature.RowLengths("sizes")])
+    >>> hr.parse_single_example(record, {"words": words})["words"].to_list()
+    [[4], [2, 7]]
+    """
+
+    RowLengths: ClassVar = _partitions.RowLengths
+    RowSplits: ClassVar = _partitions.RowSplits
+    RowStarts: ClassVar = _partitions.RowStarts
+    RowLimits: ClassVar = _partitions.RowLimits
+    ValueRowIds: ClassVar = _partitions.ValueRowIds
+    UniformRowLength: ClassVar = _partitions.UniformRowLength
+
+    dtype: np.dtype[Any]
+    value_key: str | None
+    partitions: tuple[_partitions.Partition, ...]
+
+    def __init__(
+        self,
+        dtype: Any,
+        value_key: str | None = None,
+        partitions: Sequence[Any] = (),
+        row_splits_dtype: Any = np.int32,
+        validate: bool = False,
+    ) -> None:
+        if as_dtype(row_splits_dtype, "row_splits_dtype") not in (np.int32, INT64):
+            raise ArgumentError(f"row_splits_dtype must be int32 or int64, not {row_splits_dtype}")
+        vars(self).update(
+            dtype=_stored_dtype(dtype),
+            value_key=checks.optional(checks.text)("value_key", value_key),
+            partitions=checks.each(_one_of(_partitions.KINDS))("partitions", partitions),
+        )
+
+
 record("fixed_len_feature", FixedLenFeature)
 record("var_len_feature", VarLenFeature)
+record("fixed_len_sequence_feature", FixedLenSequenceFeature)
+record("ragged_feature", RaggedFeature)
 
-Feature = FixedLenFeature | VarLenFeature
+Feature = FixedLenFeature | VarLenFeature | FixedLenSequenceFeature | RaggedFeature
 
 
-def as_feature(name: object, given: Any) -> Feature:
-    """Also takes TensorFlow's two, which are namedtuples."""
-    for kind in (FixedLenFeature, VarLenFeature):
-        if isinstance(given, kind):
-            return given
-        if isinstance(given, tuple) and type(given).__name__ == kind.__name__:
-            return kind(*given)
-    raise ArgumentTypeError(
-        f"features[{name!r}] must be a FixedLenFeature or a VarLenFeature, not {given!r}"
-    )
+def _one_of(kinds: Sequence[type]) -> checks.Check[Any]:
+    """It also takes TensorFlow's namedtuples of the same names."""
+
+    def check(name: str, given: Any) -> Any:
+        for kind in kinds:
+            if isinstance(given, kind):
+                return given
+            if isinstance(given, tuple) and type(given).__name__ == kind.__name__:
+                return kind(*given)
+        *others, last = (kind.__name__ for kind in kinds)
+        raise ArgumentTypeError(f"{name} must be a {', '.join(others)} or {last}, not {given!r}")
+
+    return check
+
+
+as_feature: checks.Check[Feature] = _one_of(get_args(Feature))

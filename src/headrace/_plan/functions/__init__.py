@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import chain, count, islice
 from types import EllipsisType, FunctionType
@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from headrace._core.specs import UNSEEN, Spec
 from headrace._plan.functions.captures import Capture, Pinned, captures_of
 from headrace._plan.functions.code import defaults, function_of
 from headrace._plan.functions.text import Comparing, comparing_text, strings_in
+from headrace._plan.functions.traced import Graphs, is_tf_function, needs_tensors, untraced
 from headrace._plan.random_state import nesting
 
 _GLANCED_AT = 64
@@ -38,14 +40,18 @@ class UserFunction:
         fn: Callable[..., Any] = Pinned(self.given, self._top, self._captures, False).function
         return fn
 
-    def ready(self, row: Any = None) -> Callable[..., Any]:
-        """The plain callable for rows like this one, so that a loop has no further overhead."""
+    def _with_captures(self) -> Callable[..., Any]:
         if self._changes != (changes := Capture.changes):
             if self._kept != (kept := [each for each in self._captures.values() if each.kept]):
                 self._pinned.append(pinned := Pinned(self.given, self._top, self._captures, True))
                 self._plain = pinned.function if kept else self.given
                 self._kept, self._comparing = kept, ...
             self._changes = changes
+        return self._plain
+
+    def ready(self, row: Any = None) -> Callable[..., Any]:
+        """The plain callable for rows like this one, so that a loop has no further overhead."""
+        self._with_captures()
         if (comparing := self._comparing) is ...:
             # An inner dataset's function is soon gone, and reading its code takes longer than it.
             if self.arguments is None and not strings_in(row):
@@ -62,25 +68,52 @@ class UserFunction:
         return held, (self.stored(),)
 
 
-def held(fn: Callable[..., Any]) -> Callable[..., Any]:
-    """`fn` for a stage to keep. One of headrace's own stays as it is."""
-    if type(fn) is UserFunction:
+class Traced(UserFunction):
+    """A `tf.function`, which gets tensors."""
+
+    def __init__(self, given: Callable[..., Any], top: FunctionType | None, takes: Spec) -> None:
+        super().__init__(given, top)
+        self._takes, self._graphs = takes, Graphs(given, takes)
+
+    def stored(self) -> Callable[..., Any]:
+        fn: Callable[..., Any] = untraced(super().stored())
+        return fn
+
+    def ready(self, row: Any = None) -> Graphs:
+        if (plain := self._with_captures()) is not self._graphs.fn:
+            self._graphs = Graphs(plain, self._takes)
+        return self._graphs
+
+
+def held(fn: Callable[..., Any], source: Any = None) -> Callable[..., Any]:
+    """`fn` for a stage to keep, whose input is the node `source`. One of headrace's own stays as it
+    is."""
+    if isinstance(fn, UserFunction):
         return fn
     function = function_of(fn)
+    if is_tf_function(fn):
+        return Traced(fn, function, source.spec(guess=False) if source else UNSEEN)
     ours = function and function.__globals__.get("__name__", "").startswith("headrace.")
     return fn if ours else UserFunction(fn, function)
 
 
 def ready(fn: Callable[..., Any], row: Any = None) -> Callable[..., Any]:
-    return fn.ready(row) if type(fn) is UserFunction else fn
+    return fn.ready(row) if isinstance(fn, UserFunction) else fn
 
 
 def given(fn: Any) -> Any:
-    return fn.given if type(fn) is UserFunction else fn
+    return fn.given if isinstance(fn, UserFunction) else fn
 
 
 def stored(fn: Any) -> Any:
-    return fn.stored() if type(fn) is UserFunction else fn
+    return fn.stored() if isinstance(fn, UserFunction) else fn
+
+
+def advice(error: Exception, stage_values: Iterable[Any]) -> str:
+    """What to tell the user about an error in a stage that holds these values."""
+    if not (any(type(value) is UserFunction for value in stage_values) and needs_tensors(error)):
+        return ""
+    return "A plain function gets NumPy values. To give it tensors, decorate it with @tf.function."
 
 
 def _summary(value: Any) -> Any:

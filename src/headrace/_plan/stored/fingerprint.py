@@ -134,6 +134,8 @@ class Fingerprint(Encoder):
             return value.func
         if hasattr(type(value), "_fingerprinted"):
             return (value._fingerprinted(),)
+        if hasattr(type(value), "get_concrete_function"):  # It changes as it is traced.
+            return value.python_function, repr(value.input_signature)
         if weights := _weights(value):
             return type(value), weights
         described = _instance(value)

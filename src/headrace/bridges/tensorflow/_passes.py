@@ -16,6 +16,7 @@ from tensorflow.python.ops import script_ops
 from headrace._core.arrays import ALIGNMENT, Array
 from headrace._core.blocks import Block, Failure, Item, halving, joined
 from headrace._core.errors import HeadraceError, StateError
+from headrace._dataset.options import DEVICE, SHARDING
 from headrace._ops.parallel import TaskSizer
 from headrace._plan.cursor import Cursor
 from headrace._plan.epochs import next_run
@@ -31,6 +32,7 @@ from headrace.bridges.tensorflow._stages import flat_mapped, mapped, plain
 
 # Long enough to hide the call from TensorFlow, and so how far a user's function runs ahead.
 _BLOCK_SECONDS = 0.01
+_POLICIES = tf.data.experimental.AutoShardPolicy
 
 Pack = list[Array] | Failure
 
@@ -126,7 +128,13 @@ def to_tensorflow(dataset: Handle) -> Any:
             # TensorFlow's `ignore_errors` would never end. `zip` ends after the first.
             counted = elements.apply(tf.data.experimental.assert_cardinality(size))
             elements = tf.data.Dataset.zip(counted)
-        return BridgedDataset(elements)
+        if policy := dataset._options.get(SHARDING):
+            options = tf.data.Options()
+            options.experimental_distribute.auto_shard_policy = _POLICIES[policy]
+            elements = elements.with_options(options)
+        elements = BridgedDataset(elements)
+    device = dataset._options.get(DEVICE)
+    return elements.apply(tf.data.experimental.prefetch_to_device(device)) if device else elements
 
 
 class ArgumentSpec(tf.data.DatasetSpec):  # type: ignore[misc]
