@@ -300,6 +300,27 @@ std::optional<Fault> parse(std::span<const Bytes> records, std::span<Column> col
   return std::nullopt;
 }
 
+// Writers give a step of a few numbers one packed list, after two tags and two one-byte lengths.
+template <class T>
+[[gnu::always_inline]] inline Found read_step(Bytes feature, Kind kind, std::vector<T>& values) {
+  if constexpr (!std::is_same_v<T, Bytes>) {
+    const auto size = static_cast<std::uint32_t>(feature.size());
+    const std::uint32_t plain =
+        tag_of(kind, kSized) | (size - 2) << 8 | kFirst << 16 | (size - 4) << 24;
+    if (feature.size() > 4 && feature.size() < 130 && load<std::uint32_t>(&feature[0]) == plain) {
+      const std::size_t before = values.size();
+      Message packed(feature.subspan(4));
+      if constexpr (std::is_same_v<T, float>) {
+        while (packed.more()) values.push_back(load<float>(packed.take(4).data()));
+      } else {
+        while (packed.more()) values.push_back(static_cast<T>(packed.varint()));
+      }
+      return {kind, values.size() - before};
+    }
+  }
+  return read_feature<false>(feature, kind, Tail<T>{values});
+}
+
 // Adds one record's steps to a column. The fault lacks its record and its column.
 template <class T>
 std::optional<Fault> read_steps(Bytes entry, Column& column, std::vector<T>& values) {
@@ -308,7 +329,7 @@ std::optional<Fault> read_steps(Bytes entry, Column& column, std::vector<T>& val
   each_field(entry, kSecond, [&](Bytes list) {
     each_field(list, kFirst, [&](Bytes feature) {
       if (fault) return;
-      const auto [kind, count] = read_feature<false>(feature, column.kind, Tail<T>{values});
+      const auto [kind, count] = read_step(feature, column.kind, values);
       if (kind != column.kind && kind != kNoKind) {
         fault = Fault{Problem::kWrongKind, 0, {}, kind, step};
       } else if (!column.count) {
@@ -321,6 +342,35 @@ std::optional<Fault> read_steps(Bytes entry, Column& column, std::vector<T>& val
   });
   column.steps.push_back(static_cast<std::int64_t>(step));
   return fault;
+}
+
+// The first records tell about how much room all need when padded, so that values are seldom moved.
+constexpr std::size_t kSampled = 16;
+
+void make_room(Column& column, std::size_t records) {
+  const auto grow = [&](auto& values) {
+    values.reserve(std::min<std::size_t>(values.size() * records / kSampled * 2, 1 << 22));
+  };
+  grow(column.floats);
+  grow(column.integers);
+  grow(column.strings);
+}
+
+// Moves each record's values to a row of their own, from the last on.
+template <class T>
+void pad(std::vector<T>& values, const Column& column) {
+  if (values.empty()) return;
+  const auto size_of = [&](auto steps) { return static_cast<std::size_t>(steps) * *column.count; };
+  const std::size_t width = size_of(std::ranges::max(column.steps));
+  std::size_t end = values.size();
+  values.resize(column.steps.size() * width);
+  for (std::size_t row = column.steps.size(); row-- > 0;) {
+    const std::size_t size = size_of(column.steps[row]);
+    T* const out = values.data() + row * width;
+    end -= size;
+    std::memmove(out, values.data() + end, size * sizeof(T));
+    std::fill(out + size, out + width, T{});
+  }
 }
 
 std::optional<Fault> read_steps(const std::optional<Bytes>& entry, Column& column) {
@@ -374,6 +424,7 @@ std::optional<Fault> parse_feature_lists(std::span<const Bytes> records,
       });
       for (std::size_t i = 0; i < columns.size(); ++i) {
         current = i;
+        if (row == kSampled) make_room(columns[i], records.size());
         if (const auto fault = read_steps(std::exchange(latest[i], {}), columns[i])) {
           return Fault{fault->problem, row, i, fault->found, fault->step};
         }
@@ -382,6 +433,12 @@ std::optional<Fault> parse_feature_lists(std::span<const Bytes> records,
       const auto offset = static_cast<std::size_t>(malformed.at - records[row].data());
       return Fault{Problem::kMalformed, row, current, offset};
     }
+  }
+  for (Column& column : columns) {
+    if (!column.count) continue;
+    pad(column.floats, column);
+    pad(column.integers, column);
+    pad(column.strings, column);
   }
   return std::nullopt;
 }

@@ -54,7 +54,8 @@ std::optional<Fault> parse_examples(std::span<const Bytes> records, std::span<Co
                                     bool portable = false);
 
 // The same for the feature lists of SequenceExamples, whose context is read as an Example.
-// No column has `dense`. One with a count and no default must be in every record.
+// No column has `dense`. One with a count is padded to the most steps, with zeros or empty strings,
+// and without a default it must be in every record.
 std::optional<Fault> parse_feature_lists(std::span<const Bytes> records, std::span<Column> columns);
 
 // The key and kind of each entry, repeats included. Throws `Malformed`.

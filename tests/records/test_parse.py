@@ -247,3 +247,10 @@ def test_in_a_pipeline(tmp_path):
         same(np.concatenate([batch["n"] for batch in plan]), np.arange(3000))
     assert dataset.element_spec["n"] == hr.TensorSpec([None], np.int64)
     assert_resumes(dataset)
+
+
+def test_a_function_that_only_parses_gets_its_records_without_a_copy():
+    features = {"x": hr.FixedLenFeature([], np.int64)}
+    records = hr.Dataset.from_tensor_slices([hr.encode_example({"x": 1})])
+    kinds = records.map(lambda record: (type(record), hr.parse_example(record, features)))
+    assert kinds.get_single_element() == (bytes, {"x": 1})

@@ -89,6 +89,8 @@ def numbers(lib):
     nests=lambda lib: lib.Dataset.from_tensor_slices(
         ({"b": [1], "a": [2.0]}, Pair([3], ["c"]))
     ).map(tf.function(lambda d, p: (p.y, d["a"], d, p))),
+    no_strings=lambda lib: words(lib).map(tf.function(tf.strings.split)).map(tf.function(tf.size)),
+    doubles=lambda lib: lib.Dataset.from_tensor_slices(np.array([0.1, 3])).map(tf.function(tf.abs)),
     partial=lambda lib: numbers(lib).map(partial(tf.function(lambda x, k: x * k), k=3)),
     signature=lambda lib: (
         numbers(lib).batch(3).map(tf.function(lambda x: x + 1, [tf.TensorSpec([None], tf.int64)]))

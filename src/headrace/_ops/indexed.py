@@ -27,6 +27,7 @@ Which = range | Array
 
 GATHERED = 4
 """A gathered block is read again at once, so it is this many times smaller for the cache."""
+_BLOCKS = 64
 _INT64 = np.dtype(np.int64)
 
 
@@ -91,13 +92,17 @@ class Indexed(Node):
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         done, size, step = self.first_row(at), self.size(), self.step(run)
+        # Rows that are asked for at once come in one block, so that no batch has to be joined.
+        whole = run.settings.queue_bytes // self.row_bytes()
         while done < size:
-            stop = done + min(step, size - done, demand.most)
+            wanted = demand.want if step < demand.want <= min(whole, _BLOCKS * step) else step
+            stop = done + min(wanted, size - done, demand.most)
             try:
                 block = self.rows(run, range(done, stop))
             except _CounterOverflowError:
                 if not (step := (stop - done) // 2):  # The rows that fit come first.
                     raise
+                whole = 0
                 continue
             yield block, done.__add__
             done = stop

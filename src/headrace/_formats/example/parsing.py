@@ -166,21 +166,14 @@ def _assembled(feature: Feature, columns: list[Any], steps: Array | None) -> Any
     if isinstance(feature, RaggedFeature):
         return _ragged(feature, columns, steps)
     assert isinstance(feature, FixedLenSequenceFeature)
-    if steps is None:
-        steps, left = np.divmod(lengths, math.prod(feature.shape))
-        require(left == 0, f"has values that do not fill steps of the shape {list(feature.shape)}")
-    return _padded(values.reshape(steps.sum(), *feature.shape), steps, feature.default_value)
-
-
-def _padded(values: Array, steps: Array, padding: Any) -> Array:
-    shape = (len(steps), steps.max(initial=0), *values.shape[1:])
-    if len(values) == shape[0] * shape[1]:
-        return values.reshape(shape)
-    if padding is None:
-        padding = b"" if values.dtype == string else 0
-    out = np.empty(shape, values.dtype)
-    out.fill(padding)
-    out[np.arange(shape[1]) < steps[:, None]] = values
+    if steps is not None:
+        return values.reshape(len(steps), steps.max(initial=0), *feature.shape)
+    steps, left = np.divmod(lengths, math.prod(feature.shape))
+    require(left == 0, f"has values that do not fill steps of the shape {list(feature.shape)}")
+    out = np.empty((len(steps), longest := steps.max(initial=0), *feature.shape), values.dtype)
+    blank = b"" if values.dtype == string else 0
+    out.fill(blank if feature.default_value is None else feature.default_value)
+    out[np.arange(longest) < steps[:, None]] = values.reshape(-1, *feature.shape)
     return out
 
 

@@ -30,6 +30,7 @@ _GIVING_TEXT = (
     *("split", "rsplit", "splitlines", "partition", "rpartition"),
 )
 _HASHED = (dict, set, frozenset)
+_FEATURES = ("FixedLenFeature", "VarLenFeature", "FixedLenSequenceFeature", "RaggedFeature")
 _BUILT_IN = (BuiltinFunctionType, MethodWrapperType)
 _NUMBERS = SCALARS | {int, float, bool}
 _KINDS: set[type] = set()
@@ -194,6 +195,12 @@ def _kinds(values: Iterable[Any]) -> set[type]:
     return {bytes if isinstance(value, bytes) else str for value in strings}
 
 
+def _is_lookup(value: Any) -> bool:
+    """A parser's dict of features is none, and its records would all be copied for nothing."""
+    first = next(iter(value.values()), None) if isinstance(value, dict) else None
+    return isinstance(value, _HASHED) and type(first).__name__ not in _FEATURES
+
+
 def comparing_text(fn: Callable[..., Any], code: Any) -> Comparing | None:
     """What to call in place of `fn`, if the function `code`, which it runs, might compare text."""
     functions, values = reached(code)
@@ -202,7 +209,7 @@ def comparing_text(fn: Callable[..., Any], code: Any) -> Comparing | None:
     built_in = [value for value in values if isinstance(value, _BUILT_IN)]
     names = {value.__name__ for value in built_in}.union(*(used.names for used in usages))
     values += (getattr(value, "__self__", None) for value in built_in)
-    lookups = [value for value in _within(values) if isinstance(value, _HASHED)]
+    lookups = [value for value in _within(values) if _is_lookup(value)]
     # The types of string that the rows may be compared with. An unknown value may be a str.
     met = _kinds(key for keys in lookups for key in islice(keys, _LOOKED_AT))
     unseen = names & _COMPARING and not (met and names & _COMPARING == {"get"})

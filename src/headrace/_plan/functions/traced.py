@@ -128,7 +128,7 @@ class _Graph:
         self.takes = takes
         self.gives: Spec = None
         self.error: Exception | None = None
-        self._call, self._convert = tf.raw_ops.StatefulPartitionedCall, tf.constant
+        self._call = tf.raw_ops.StatefulPartitionedCall
 
         def flat(*tensors: Any) -> list[Any]:
             leaves = tf.nest.pack_sequence_as(given, list(tensors), True)
@@ -148,15 +148,15 @@ class _Graph:
         except Exception as error:
             self.error, self._traceback = error, error.__traceback__
             return
-        self._dtypes = [spec.dtype for spec in signature]
+        self._dtypes = [spec.dtype.as_numpy_dtype for spec in signature]
+        self._captured = self._function.captured_inputs
         self._made = [tensor.dtype for tensor in self._function.outputs]
 
     def run(self, args: Any) -> Any:
         if self.error:
             raise self.error.with_traceback(self._traceback)
-        inputs = list(map(self._convert, _components(self.takes, args), self._dtypes))
-        inputs += self._function.captured_inputs
-        made = self._call(args=inputs, Tout=self._made, f=self._function)
+        inputs = list(map(np.asarray, _components(self.takes, args), self._dtypes))
+        made = self._call(args=inputs + self._captured, Tout=self._made, f=self._function)
         return nests.map_leaves(partial(_assembled, iter(made or ())), self.gives)
 
 
