@@ -228,7 +228,7 @@ def test_damage_is_found_outside_the_crop_and_loses_one_image(decoder):
 
 
 def test_hugging_faces_parquet(tmp_path):
-    import datasets
+    datasets = pytest.importorskip("datasets")
 
     pixels = [scene(20 + n, 30, n) for n in range(5)]
     table = {"image": list(map(Image.fromarray, pixels)), "label": list(range(5))}

@@ -1,12 +1,14 @@
 """A `tf.function` gets tensors, and may do what it could in tf.data."""
 
 import pickle
+import subprocess
+import sys
 from collections import namedtuple
 from functools import partial
 
 import numpy as np
 import pytest
-from tensorflow_parity.libraries import assert_same, cases, tf
+from tensorflow_parity.libraries import HEADRACE, assert_same, cases, tf
 
 import headrace as hr
 
@@ -185,3 +187,90 @@ def test_another_error_is_not():
     with pytest.raises(ValueError, match="invalid literal") as caught:
         list(words(hr).map(lambda word: int(word)))
     assert len(caught.value.__notes__) == 1
+
+
+def test_it_may_change_its_dict():
+    def split(row):
+        row["x"] += 1
+        return row, row.pop("y")
+
+    def build(lib):
+        rows = lib.Dataset.from_tensor_slices({"x": [1, 2], "y": [0, 1]})
+        return rows.map(tf.function(split) if lib is HEADRACE else split)
+
+    assert_same(build)
+
+
+def test_map_keeps_the_values_that_variables_have():
+    settings, made = {}, []
+    for settings["k"] in 1, 2:
+        made.append(hr.Dataset.range(1).map(tf.function(lambda x: x + settings["k"])))
+    late = hr.Dataset.range(1).map(tf.function(lambda x: x + settings["late"]))
+    settings["late"] = 3
+    assert [list(dataset) for dataset in (*made, late)] == [[1], [2], [3]]
+
+
+class Scaler:
+    def __init__(self, factor):
+        self.factor = factor
+
+    @tf.function
+    def scale(self, x):
+        return x * self.factor
+
+
+def test_a_method_keeps_its_object(tmp_path):
+    def scaled(factor):
+        scaler = Scaler(factor)
+        return unknown_spec(hr.Dataset.range(1, 2)).map(scaler.scale)
+
+    for factor in 2, 3:
+        assert list(scaled(factor).snapshot(tmp_path)) == [factor]
+        assert list(pickle.loads(pickle.dumps(scaled(factor)))) == [factor]
+
+
+def test_a_lambda_resumes():
+    doubled = hr.Dataset.range(3).map(tf.function(lambda x: x * 2))
+    next(first := iter(doubled))
+    (second := iter(doubled)).load_state_dict(first.state_dict())
+    assert list(second) == [2, 4]
+
+
+def draw(_):
+    return tf.random.uniform([], dtype=tf.float64)
+
+
+@pytest.fixture
+def global_seed():
+    tf.random.set_seed(1)
+    yield
+    tf.random.set_seed(None)
+
+
+def test_inner_datasets_have_their_own_draws(global_seed):
+    shared, rows = tf.function(draw), hr.Dataset.range(3)
+    assert len(set(rows.flat_map(lambda _: rows.map(shared)))) == 9
+    assert len(set(rows.flat_map(lambda _: rows.map(tf.function(draw))))) == 9
+
+
+def test_a_loader_has_no_workers_and_new_draws_in_each_epoch(global_seed):
+    pytest.importorskip("torch")
+    with pytest.warns(UserWarning, match="num_workers is left out"):
+        loader = hr.Dataset.range(4).map(tf.function(draw)).batch(1).to_dataloader(num_workers=2)
+    assert len({each.item() for _ in range(2) for each in loader}) == 8
+
+
+FORKING = """
+import tensorflow as tf, torch, headrace as hr
+
+tf.random.set_seed(1)
+draws = hr.Dataset.range(4).map(tf.function(lambda _: tf.random.uniform([], dtype=tf.float64)))
+next(iter(draws))
+loader = torch.utils.data.DataLoader(draws.to_torch(), num_workers=2)
+assert len({each.item() for _ in range(2) for each in loader}) == 8
+"""
+
+
+@pytest.mark.slow
+def test_forked_workers_have_their_own_draws():
+    assert subprocess.run([sys.executable, "-c", FORKING], check=False).returncode == 0

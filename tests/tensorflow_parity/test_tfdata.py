@@ -269,3 +269,20 @@ def test_a_fingerprint_follows_the_plan_and_its_files(tmp_path):
     )
     path.write_text("ab\n")
     assert before != hr.TextLineDataset(path).fingerprint()
+
+
+def test_options_keep_a_filled_cache():
+    calls = []
+    cached = hr.Dataset.range(5).map(lambda x: calls.append(x) or x, 2).cache()
+    assert list(cached) == list(
+        with_options(cached, deterministic=False, private_threadpool_size=1)
+    )
+    assert len(calls) == 5
+
+
+def test_no_order_is_freed_before_rows_are_taken_by_position():
+    rows = hr.Dataset.range(9).map(abs, 2)
+    for taken in rows.shard(2, 0), hr.Dataset.zip(rows, rows):
+        assert iter(with_options(taken, deterministic=False)).state_dict()
+    with pytest.raises(hr.ArgumentError, match="would overlap"):
+        with_options(rows, deterministic=False).shard(2, 0)

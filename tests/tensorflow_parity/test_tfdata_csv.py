@@ -87,3 +87,19 @@ def test_errors_name_the_file_and_the_cause(tables, tmp_path):
     (tmp_path / "3.csv").write_text(TABLE.replace("id,a b", "a b,id"))
     with pytest.raises(hr.FormatError, match=r"3\.csv: it has the header"):
         tfdata.experimental.make_csv_dataset(tables, 1)
+
+
+@pytest.mark.parametrize("top", ["\ufeffa,b", "\na,b", "sep=,\na,b", 'a,"b\n"'])
+def test_the_header_is_never_a_row(tmp_path, top):
+    (path := tmp_path / "a.csv").write_text(f"{top}\nx,y\n")
+    (batch,) = tfdata.experimental.make_csv_dataset(path, 9, num_epochs=1)
+    assert {key.strip(): cells.tolist() for key, cells in batch.items()} == {
+        "a": [b"x"],
+        "b": [b"y"],
+    }
+
+
+def test_another_delimiter_is_named(tmp_path):
+    (path := tmp_path / "a.csv").write_text("a;b\n1;2\n")
+    with pytest.raises(hr.FormatError, match="';' seems to separate the names"):
+        tfdata.experimental.make_csv_dataset(path, 9)

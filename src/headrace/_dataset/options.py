@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import fields
 from enum import Enum, IntEnum
 from typing import Any, ClassVar, Self
 
@@ -167,10 +168,17 @@ def checked(options: Any) -> dict[str, Any]:
 
 def applied(options: Mapping[str, Any], last: Node, everywhere: bool) -> Node:
     """The plan with the options in its last stage, or also in all before it."""
-    wanted = False if options.get("deterministic") is False else None
+    unordered = options.get("deterministic") is False
+    nodes = walk(last) if everywhere else [last]
+    # Rows would be lost or paired wrongly where they are taken by position from another order.
+    ordered: set[Node] = set()
+    for node in reversed(nodes):
+        if node in ordered or (traits := node.traits()).by_position or traits.zips:
+            ordered.update(node.inputs)
     made: dict[Node, Node] = {}
-    for node in walk(last) if everywhere else [last]:
+    for node in nodes:
         changes = node.with_inputs(made) if any(part in made for part in node.inputs) else {}
+        wanted = False if unordered and node not in ordered else None
         follows = isinstance(node, Map | Interleave) and node.original.deterministic is None
         if follows and vars(node)["deterministic"] is not wanted:
             changes["deterministic"] = wanted
@@ -178,4 +186,7 @@ def applied(options: Mapping[str, Any], last: Node, everywhere: bool) -> Node:
             changes["most_threads"] = options[_THREADS]
         if changes:
             made[node] = node.altered(**changes)
+            # The copy has the same rows, and so shares what a cache holds.
+            learned = (f.name for f in fields(node) if not f.init and callable(f.default_factory))
+            vars(made[node]).update((name, getattr(node, name)) for name in learned)
     return made.get(last, last)

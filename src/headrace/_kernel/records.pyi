@@ -31,8 +31,8 @@ def parse(
     A feature is `(key, kind, count, has_default)`; with a count, its numbers go to its out. Gives
     `(values, absent, None)` for each whose out is not complete, and `(values, lengths, None)` for
     each without a count. Without `outs` it decodes feature lists, each to `(values, lengths,
-    steps)`, padded if it has a count. A fault is `(problem, record, feature, found, step)`. No other
-    thread may have the two lists.
+    steps)`, padded if it has a count. A fault is `(problem, record, feature, found, step)`.
+    No other thread may have the two lists.
     """
 
 def features_in(record: bytes) -> list[tuple[bytes, int]] | int:

@@ -23,7 +23,7 @@ from headrace._plan import checks
 from headrace._plan.cursor import Cursor, unrepeatable
 from headrace._plan.epochs import dry_run
 from headrace._plan.fields import arg, link
-from headrace._plan.functions import Traced
+from headrace._plan.functions import Traced, trace
 from headrace._plan.indices import Share
 from headrace._plan.infer import inferred
 from headrace._plan.node import Node, Stage, operator
@@ -46,6 +46,11 @@ class Map(Elementwise):
     output_signature: Spec = arg(checks.optional(specs.check_spec), None)
     vectorized: bool = arg(checks.flag, False)
     processes: bool = arg(checks.flag, False, tuning=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if type(self) is Map and not self.vectorized:
+            trace(self.map_func)
 
     @property
     def _parallel(self) -> bool:

@@ -53,6 +53,12 @@ def by_number(
 
 def require_seeded(rows: Node, cutter: str) -> None:
     """Refuses a plan that is to be cut by position, if its order differs between processes."""
+    for node in walk(rows):
+        if getattr(node, "deterministic", None) is False and node.traits().reorders:
+            raise ArgumentError(
+                f"{node.where()}, has deterministic=False, so each process has another order, and "
+                f"the parts that {cutter} gives would overlap. Put {cutter} before it"
+            )
     if stage := unseeded(rows):
         raise ArgumentError(
             f"{stage.where()}, has no seed, so each process has another "

@@ -70,7 +70,7 @@ def _code_digest(code: CodeType) -> str:
 def _lambdas(last: Node) -> list[tuple[Node, str]]:
     """A named function is known by its name, so that it can be edited. A lambda has only code."""
     return [
-        (node, _code_digest(fn.__code__))
+        (node, _code_digest(getattr(fn, "python_function", fn).__code__))
         for node in walk(last)
         for fn in node.functions()
         if getattr(fn, "__name__", "") == "<lambda>"

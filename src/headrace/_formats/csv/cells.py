@@ -156,6 +156,8 @@ def _fault(dialect: CsvDialect, cells: list[bytes]) -> str:
     found = f"this row has {len(cells)} cell{'s' * (len(cells) > 1)}, not {dialect.width}"
     if dialect.width > count:
         return f"{found}: the first rows have {count} and end in a delimiter"
+    if not dialect.syntax.spaces:  # It is read as tf.data does, without the options named below.
+        return found
     found += f" as line {dialect.line} has. "
     if dialect.syntax.quotes and any(cell.endswith((b"\\", b'\\"')) for cell in cells):
         return f'{found}If \\" stands for a quote, pass quotes="backslash"'

@@ -56,8 +56,11 @@ def detect_dialect(
         raise FormatError(
             f'{path}:1: this is not UTF-8 text. If it is UTF-16, pass encoding="utf-16"'
         )
-    buffer.skip_lines(options.skip_rows)
+    buffer.skip_lines(0 if options.verbatim else options.skip_rows)
     detector = _CsvDetector(path, buffer, options, known)
+    if options.verbatim and options.skip_rows and detector.rows:  # A header, of any lines.
+        buffer.take(detector.rows[0].end)
+        detector = _CsvDetector(path, buffer, options, known)
     return detector.dialect() if detector.rows else None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import chain, count, islice
@@ -14,7 +15,7 @@ from headrace._core.specs import UNSEEN, Spec
 from headrace._plan.functions.captures import Capture, Pinned, captures_of
 from headrace._plan.functions.code import defaults, function_of
 from headrace._plan.functions.text import Comparing, comparing_text, strings_in
-from headrace._plan.functions.traced import Graphs, is_tf_function, needs_tensors, untraced
+from headrace._plan.functions.traced import Graphs, is_tf_function, needs_tensors, owning, untraced
 from headrace._plan.random_state import nesting
 
 _GLANCED_AT = 64
@@ -80,7 +81,9 @@ class Traced(UserFunction):
         return fn
 
     def ready(self, row: Any = None) -> Graphs:
-        if (plain := self._with_captures()) is not self._graphs.fn:
+        graphs, plain = self._graphs, self._with_captures()
+        # A graph has kept the values of the variables. In a fork, it would repeat its draws.
+        if graphs.process != os.getpid() or not (plain is graphs.fn or graphs.is_traced):
             self._graphs = Graphs(plain, self._takes)
         return self._graphs
 
@@ -92,7 +95,7 @@ def held(fn: Callable[..., Any], source: Any = None) -> Callable[..., Any]:
         return fn
     function = function_of(fn)
     if is_tf_function(fn):
-        return Traced(fn, function, source.spec(guess=False) if source else UNSEEN)
+        return Traced(owning(fn), function, source.spec(guess=False) if source else UNSEEN)
     ours = function and function.__globals__.get("__name__", "").startswith("headrace.")
     return fn if ours else UserFunction(fn, function)
 
@@ -107,6 +110,12 @@ def given(fn: Any) -> Any:
 
 def stored(fn: Any) -> Any:
     return fn.stored() if isinstance(fn, UserFunction) else fn
+
+
+def trace(fn: Any) -> None:
+    """Traces a `tf.function` of an element now, as tf.data would, if its input's spec is known."""
+    if isinstance(fn, Traced):
+        fn.ready().output_spec()
 
 
 def advice(error: Exception, stage_values: Iterable[Any]) -> str:

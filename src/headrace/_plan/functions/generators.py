@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import random
+import sys
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from types import BuiltinFunctionType, FunctionType, ModuleType
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from headrace._plan.functions.code import reached
+from headrace._plan.functions.traced import is_tf_function
 from headrace._plan.random_state import hashed, key_of
 
 _MOST_OBJECTS = 200_000
@@ -36,6 +38,10 @@ def reseed(functions: Iterable[Any], salt: object) -> None:
         kind = type(value)
         if isinstance(value, random.Random):
             value.seed(key_of(str(salt), value.getrandbits(64)))
+        elif is_tf_function(value):  # Python's generator differs between a loader's workers.
+            sys.modules["tensorflow"].random.set_seed(
+                key_of(str(salt), random.getrandbits(64)) >> 33
+            )
         elif kind.__module__ == "torch._C" and kind.__name__ == "Generator":
             value.manual_seed(key_of(str(salt), hashed(value.get_state().numpy().tobytes())))
         elif str(kind.__module__).startswith("numpy.random"):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -24,19 +26,43 @@ from headrace._plan.random_state import nesting
 
 _MOST_LAYOUTS = 4096
 _PLAIN = values.SCALARS | {np.ndarray, bytes, str}
-_NUMPY_ERRORS = ("'set_shape'", "'dtype'", "'base_dtype'", 'not "bytes") to str', "str to bytes")
+_NUMPY_ERRORS = (
+    "'set_shape'",
+    "'dtype'",
+    "'base_dtype'",
+    'not "bytes") to str',
+    "str to bytes",
+    "byte indices must",
+)
 
 
 def is_tf_function(fn: Any) -> bool:
-    inner = fn.func if isinstance(fn, partial) else fn
-    return hasattr(type(inner), "get_concrete_function") and hasattr(inner, "python_function")
+    kind = type(fn.func if type(fn) is partial else fn)
+    return hasattr(kind, "get_concrete_function") and hasattr(kind, "python_function")
+
+
+def python_of(fn: Any) -> Any:
+    """The function under the decorator. A method has its object, which TensorFlow holds weakly."""
+    method = getattr(fn.python_function, "__wrapped__", None)
+    if type(owner := getattr(method, "__self__", None)).__name__ == "TfMethodTarget":
+        return MethodType(method.__func__, owner.target)  # type: ignore[union-attr]
+    return fn.python_function
 
 
 def untraced(fn: Any) -> Any:
     """A copy without its graphs, which cannot be pickled."""
     if isinstance(fn, partial):
         return partial(untraced(fn.func), *fn.args, **fn.keywords)
-    return fn._clone(fn.python_function)
+    return fn._clone(python_of(fn))
+
+
+def owning(fn: Any) -> Any:
+    """`fn`, or for a method a copy that keeps its object alive."""
+    return fn if python_of(inner := _inner(fn)) is inner.python_function else untraced(fn)
+
+
+def _inner(fn: Any) -> Any:
+    return fn.func if isinstance(fn, partial) else fn
 
 
 def needs_tensors(error: Exception) -> bool:
@@ -57,13 +83,17 @@ class Graphs:
 
     def __init__(self, fn: Any, declared: Spec) -> None:
         self.fn, self._declared = fn, declared
-        inner: Any = fn.func if isinstance(fn, partial) else fn
-        python = inner.python_function
+        python = (inner := _inner(fn)).python_function
         self._python = partial(python, *fn.args, **fn.keywords) if fn is not inner else python
         code = function_of(python)
         names = usage(code.__code__).names if code else ()
         self._makes_datasets = any(name.endswith("Dataset") for name in names)
         self._graphs: list[_Graph] = []
+        self._in_inner_dataset = nesting.call is not None
+        if self._in_inner_dataset and fn is inner:  # Each element's dataset would trace it anew.
+            self._graphs = vars(fn).setdefault(f"_headrace_graphs_{os.getpid()}", [])
+        self.process = os.getpid()
+        self._output: tuple[Spec] | None = None
         self._by_layout: dict[Any, _Graph] = {}
         self._tracing = threading.RLock()
 
@@ -91,11 +121,20 @@ class Graphs:
 
     def output_spec(self) -> Spec:
         """For the declared input. It is unseen if the graph does not tell every rank."""
-        if self._makes_datasets or not specs.is_known(declared := self._declared):
-            return specs.UNSEEN
-        graph = self._traced(declared if type(declared) is tuple else (declared,))
-        shapes = (leaf.shape for leaf in nests.leaves(graph.gives))
-        return specs.UNSEEN if graph.error or None in shapes else graph.gives
+        with self._tracing:
+            if self._output is None:
+                self._output = (specs.UNSEEN,)
+                if specs.is_known(declared := self._declared) and not self._makes_datasets:
+                    graph = self._traced(declared if type(declared) is tuple else (declared,))
+                    if graph.error:  # It may name a variable that is still to be assigned.
+                        self._graphs.remove(graph)
+                    elif all(leaf.shape is not None for leaf in nests.leaves(graph.gives)):
+                        self._output = (graph.gives,)
+            return self._output[0]
+
+    @property
+    def is_traced(self) -> bool:
+        return any(not graph.error for graph in self._graphs)
 
     def _graph_for(self, found: Spec) -> _Graph:
         """With the declared spec, or else with the sizes open that have varied so far."""
@@ -118,8 +157,22 @@ class Graphs:
         with self._tracing:
             graph = next((graph for graph in self._graphs if graph.takes == takes), None)
             if graph is None:
-                self._graphs.append(graph := _Graph(self.fn, takes))
+                self._graphs.append(graph := _Graph(self._body, takes))
             return graph
+
+    def _body(self, *args: Any) -> Any:
+        """Called as a `tf.function`, it could not change a dict that it is given."""
+        tf, inner = sys.modules["tensorflow"], _inner(self.fn)
+        if self._in_inner_dataset and (graph := tf.compat.v1.get_default_graph()).seed is not None:
+            # A function that is made for each element would have the same draws for each.
+            with tf.init_scope():
+                graph.seed = tf.compat.v1.get_seed(None)[1]
+        if inner.input_signature is not None or inner._jit_compile:
+            return self.fn(*args)
+        autograph = tf.__internal__.autograph
+        now = autograph.control_status_ctx()
+        context = type(now)(type(now.status)["ENABLED" if inner._autograph else "DISABLED"])
+        return autograph.tf_convert(self._python, context)(*args)
 
 
 class _Graph:

@@ -17,7 +17,10 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import Field
-from functools import cached_property  # noqa: TID251 - it is found in users' classes.
+from functools import (
+    cached_property,  # noqa: TID251 - it is found in users' classes.
+    partial,
+)
 from itertools import filterfalse, pairwise
 from pathlib import PurePath
 from types import CodeType, FunctionType, ModuleType
@@ -25,6 +28,7 @@ from typing import Any
 
 from headrace._core.tensors import is_tensor, on_host_if_possible
 from headrace._plan.functions.code import codes_in, enclosed, is_library
+from headrace._plan.functions.traced import is_tf_function, python_of
 from headrace._plan.handle import Handle
 from headrace._plan.node import Node
 from headrace._plan.random_state import RandomState
@@ -134,8 +138,8 @@ class Fingerprint(Encoder):
             return value.func
         if hasattr(type(value), "_fingerprinted"):
             return (value._fingerprinted(),)
-        if hasattr(type(value), "get_concrete_function"):  # It changes as it is traced.
-            return value.python_function, repr(value.input_signature)
+        if is_tf_function(value) and not isinstance(value, partial):  # Tracing changes it.
+            return python_of(value), repr(value.input_signature)
         if weights := _weights(value):
             return type(value), weights
         described = _instance(value)

@@ -18,11 +18,13 @@ from headrace._plan import state as states
 from headrace._plan.adapting import adapted
 from headrace._plan.cursor import unrepeatable
 from headrace._plan.epochs import named_run, next_run, shared_random_states
+from headrace._plan.functions.traced import is_tf_function
 from headrace._plan.handle import Handle, wrap
 from headrace._plan.iterator import DatasetIterator
 from headrace._plan.node import Node
 from headrace._plan.ranks import State
 from headrace._plan.stamps import checksum
+from headrace._plan.walks import walk
 from headrace.bridges._torch import accelerate, lightning, splitting
 from headrace.bridges._torch.devices import Mover
 from headrace.bridges._torch.epochs import Epochs
@@ -314,6 +316,18 @@ def _for_prediction(collate: Callable[[Any], Any], padded: tuple[Any, Any]) -> A
     return collate(batch) if count else None
 
 
+def _usable_workers(dataset: Handle, asked: int) -> int:
+    functions = (fn for node in walk(dataset._node) for fn in node.functions())
+    if (count := checks.at_least(0)("num_workers", asked)) and any(map(is_tf_function, functions)):
+        warnings.warn(
+            "num_workers is left out, since TensorFlow may hang in a forked worker. A tf.function "
+            "runs on several cores with num_parallel_calls",
+            stacklevel=4,
+        )
+        return 0
+    return count
+
+
 def to_dataloader(
     dataset: Handle,
     rank: int | None,
@@ -344,7 +358,7 @@ def to_dataloader(
     return Loader(
         batches,
         batch_size=None,
-        num_workers=checks.at_least(0)("num_workers", num_workers),
+        num_workers=_usable_workers(dataset, num_workers),
         pin_memory=checks.flag("pin_memory", pin_memory),
         collate_fn=checks.function("collate_fn", collate_fn or unchanged),
     )

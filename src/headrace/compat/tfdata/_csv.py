@@ -132,10 +132,14 @@ def make_csv_dataset(
     if column_names is None and not header:
         raise ArgumentError("give column_names, or header=True")
     names = _header(paths, options) if column_names is None else list(column_names)
-    options |= {"names": names, "skip_rows": int(checks.flag("header", header))}
-    keys = names if select_columns is None else _selected(names, select_columns)
-    if label_name is not None and label_name not in keys:
-        raise ArgumentError(f"label_name must be one of the columns {keys}, not {label_name!r}")
+    chosen = names if select_columns is None else _selected(names, select_columns)
+    if label_name is not None and label_name not in chosen:
+        raise ArgumentError(f"label_name must be one of the columns {chosen}, not {label_name!r}")
+    # The reader takes no line end in a name.
+    key_of = {name: repr(name) if "\n" in name or "\r" in name else name for name in names}
+    keys = [key_of[name] for name in chosen]
+    skipped = int(checks.flag("header", header))
+    options |= {"names": [key_of[name] for name in names], "skip_rows": skipped}
     if column_defaults is None:
         texts = _rows(paths, columns=keys, dtypes=bytes, **options)
         texts = texts.ignore_errors(on_error=id) if ignore_errors else texts
@@ -145,8 +149,9 @@ def make_csv_dataset(
     files = Dataset.list_files(file_pattern, shuffle and len(paths) > 1, shuffle_seed)
     rows = mixed(files, read, num_parallel_reads, sloppy)
     rows = rows.ignore_errors() if ignore_errors else rows
-    if label_name is not None:
-        nest = {key: key for key in keys if key != label_name}, label_name
+    if label_name is not None or keys != chosen:
+        features = {name: key_of[name] for name in chosen if name != label_name}
+        nest = features if label_name is None else (features, key_of[label_name])
         rows = dataset_of(Arrange(rows._node, nest), rows)
     buffer = shuffle_buffer_size if shuffle else None
     return batches(rows, batch_size, num_epochs, buffer, shuffle_seed, False).prefetch(
@@ -162,6 +167,13 @@ def _header(paths: Sequence[Any], options: dict[str, Any]) -> list[str]:
         if not names or names != (first := first or names):
             found = f"the header {names}, and the first file has {first}" if names else "no header"
             raise FormatError(f"{as_path(path)}: it has {found}")
+    if len(first) == 1 and (other := max(";\t|,", key=first[0].count)) in first[0]:
+        raise FormatError(
+            f"{as_path(paths[0])}:1: {other!r} seems to separate the names. Pass it as "
+            "field_delim, or column_names if there is only one column"
+        )
+    if len(set(first)) < len(first):
+        raise FormatError(f"{as_path(paths[0])}:1: the header repeats a name: {first}")
     return first
 
 
