@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+pytest.register_assert_rewrite("tensorflow_parity.libraries")
+
 # Some libraries look for a cloud metadata service or an accelerator unless told not to.
 os.environ.update(
     NO_GCE_CHECK="true",

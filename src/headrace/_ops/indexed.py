@@ -27,7 +27,6 @@ Which = range | Array
 
 GATHERED = 4
 """A gathered block is read again at once, so it is this many times smaller for the cache."""
-_BLOCKS = 64
 _INT64 = np.dtype(np.int64)
 
 
@@ -68,6 +67,10 @@ class Indexed(Node):
         """The rows in a block."""
         return max(run.settings.block_bytes // self.row_bytes(), 1)
 
+    def blocks_at_once(self) -> int:
+        """Rows that are asked for at once come in one block, if they are at most so many blocks."""
+        return 1
+
     def first_row(self, at: Position, mark: str = "") -> int:
         """A position has a `mark` too, where an order depends on more than the length."""
         row, saved = at if isinstance(at, list) and isinstance(at[-1], str) else (at or 0, "")
@@ -92,17 +95,15 @@ class Indexed(Node):
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         done, size, step = self.first_row(at), self.size(), self.step(run)
-        # Rows that are asked for at once come in one block, so that no batch has to be joined.
-        whole = run.settings.queue_bytes // self.row_bytes()
+        largest = step * self.blocks_at_once()
         while done < size:
-            wanted = demand.want if step < demand.want <= min(whole, _BLOCKS * step) else step
+            wanted = demand.want if step < demand.want <= largest else step
             stop = done + min(wanted, size - done, demand.most)
             try:
                 block = self.rows(run, range(done, stop))
             except _CounterOverflowError:
                 if not (step := (stop - done) // 2):  # The rows that fit come first.
                     raise
-                whole = 0
                 continue
             yield block, done.__add__
             done = stop
@@ -153,6 +154,9 @@ class Picked(Indexed):
         size = self.whole.row_bytes()
         # A power of two, so that the usual batch sizes divide a block and no batch is joined.
         return size if isinstance(self.indices, Strides) else GATHERED << (size.bit_length() - 1)
+
+    def blocks_at_once(self) -> int:
+        return self.whole.blocks_at_once()
 
     def rows(self, run: Run, which: Which) -> Block:
         if not isinstance(strides := self.indices, Strides):

@@ -56,5 +56,9 @@ class Timeseries(Indexed):
     def row_bytes(self) -> int:
         return max(self._views.cut(0, min(len(self._views), 1)).nbytes, 1)
 
+    def blocks_at_once(self) -> int:
+        """A batch of windows is often several blocks, and joining those would copy it again."""
+        return 32
+
     def rows(self, run: Run, which: Which) -> Block:
         return self._views.take(as_array(which))
