@@ -153,6 +153,8 @@ class Input(ExitStack):
     def again(self, at: Position) -> Iterator[tuple[Any, Place, bool]]:
         """The rows that may have waited at this position, each with whether it surely did."""
         consumed, text, whole, starts, *_ = at
+        if not starts:
+            raise StateError("the state does not say where the rows that waited in groups begin")
         numbers = list(accumulate(unpacked(text)))
         named = set(numbers)
         jumps = [number for number, _ in starts[1:]]
