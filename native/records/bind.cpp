@@ -111,7 +111,8 @@ nb::object parse(const nb::list& batch, const nb::tuple& features,
 
   nb::list parsed;
   const auto fault = unlocked(bytes, [&] {
-    return outs ? parse_examples(records, columns, portable) : parse_feature_lists(records, columns);
+    return outs ? parse_examples(records, columns, portable)
+                : parse_feature_lists(records, columns);
   });
   if (fault) {
     const auto& [problem, record, column, found, step] = *fault;

@@ -263,8 +263,11 @@ void fetch(Bytes record) noexcept {
   }
 }
 
-template <class Gather>
-std::optional<Fault> parse(std::span<const Bytes> records, std::span<Column> columns) {
+// Calls `read` with each record's number and each column, and with the fields of the last entry of
+// the record's map that has the column's key, or else with a null span. Its fault ends the work.
+template <class Read>
+[[gnu::always_inline]] inline std::optional<Fault> each_column(
+    std::span<const Bytes> records, std::uint32_t map, std::span<Column> columns, Read read) {
   Keys keys(columns);
   std::vector<Bytes> latest(columns.size() + 1);
   for (std::size_t row = 0; row < records.size(); ++row) {
@@ -272,24 +275,13 @@ std::optional<Fault> parse(std::span<const Bytes> records, std::span<Column> col
     std::optional<std::size_t> current;
     try {
       std::size_t turn = 0;
-      each_entry(records[row], kFirst, [&](std::string_view key, Bytes features) {
-        latest[keys.find(key, turn++)] = features;
+      each_entry(records[row], map, [&](std::string_view key, Bytes fields) {
+        latest[keys.find(key, turn++)] = fields;
       });
       for (std::size_t i = 0; i < columns.size(); ++i) {
         current = i;
-        Column& column = columns[i];
-        const Bytes features = std::exchange(latest[i], {});
-        if (read_packed<Gather>(features, row, column)) continue;
-        const auto [kind, count] = read_values(features, row, column);
-        if (kind != column.kind && kind != kNoKind) return Fault{Problem::kWrongKind, row, i, kind};
-        if (!column.count) {
-          column.lengths.push_back(static_cast<std::int64_t>(count));
-        } else if (kind == kNoKind) {
-          if (!column.has_default) return Fault{Problem::kAbsent, row, i, 0};
-          column.absent.push_back(static_cast<std::int64_t>(row));
-          if (column.kind == kStrings) column.strings.resize(column.strings.size() + *column.count);
-        } else if (count != *column.count) {
-          return Fault{Problem::kWrongCount, row, i, count};
+        if (const auto fault = read(row, columns[i], std::exchange(latest[i], {}))) [[unlikely]] {
+          return Fault{fault->problem, row, i, fault->found, fault->step};
         }
       }
     } catch (const Malformed& malformed) {
@@ -298,6 +290,30 @@ std::optional<Fault> parse(std::span<const Bytes> records, std::span<Column> col
     }
   }
   return std::nullopt;
+}
+
+// Adds one record's feature to a column. The fault lacks its record and its column.
+std::optional<Fault> add_feature(Bytes features, std::size_t row, Column& column) {
+  const auto [kind, count] = read_values(features, row, column);
+  if (kind != column.kind && kind != kNoKind) return Fault{Problem::kWrongKind, 0, {}, kind};
+  if (!column.count) {
+    column.lengths.push_back(static_cast<std::int64_t>(count));
+  } else if (kind == kNoKind) {
+    if (!column.has_default) return Fault{Problem::kAbsent, 0, {}, 0};
+    column.absent.push_back(static_cast<std::int64_t>(row));
+    if (column.kind == kStrings) column.strings.resize(column.strings.size() + *column.count);
+  } else if (count != *column.count) {
+    return Fault{Problem::kWrongCount, 0, {}, count};
+  }
+  return std::nullopt;
+}
+
+template <class Gather>
+std::optional<Fault> parse(std::span<const Bytes> records, std::span<Column> columns) {
+  return each_column(records, kFirst, columns, [](std::size_t row, Column& column, Bytes features) {
+    return read_packed<Gather>(features, row, column) ? std::nullopt
+                                                      : add_feature(features, row, column);
+  });
 }
 
 // Writers give a step of a few numbers one packed list, after two tags and two one-byte lengths.
@@ -373,9 +389,9 @@ void pad(std::vector<T>& values, const Column& column) {
   }
 }
 
-std::optional<Fault> read_steps(const std::optional<Bytes>& entry, Column& column) {
-  if (!entry && column.count && !column.has_default) return Fault{Problem::kAbsent, 0, {}, 0};
-  const Bytes fields = entry.value_or(Bytes{});
+std::optional<Fault> read_steps(Bytes fields, Column& column) {
+  const bool required = column.count && !column.has_default;
+  if (required && !fields.data()) return Fault{Problem::kAbsent, 0, {}, 0};
   if (column.kind == kFloats) return read_steps(fields, column, column.floats);
   if (column.kind == kIntegers) return read_steps(fields, column, column.integers);
   return read_steps(fields, column, column.strings);
@@ -412,28 +428,11 @@ std::optional<Fault> parse_examples(std::span<const Bytes> records, std::span<Co
 
 std::optional<Fault> parse_feature_lists(std::span<const Bytes> records,
                                          std::span<Column> columns) {
-  Keys keys(columns);
-  std::vector<std::optional<Bytes>> latest(columns.size() + 1);
-  for (std::size_t row = 0; row < records.size(); ++row) {
-    if (row + 2 < records.size()) fetch(records[row + 2]);
-    std::optional<std::size_t> current;
-    try {
-      std::size_t turn = 0;
-      each_entry(records[row], kSecond, [&](std::string_view key, Bytes entry) {
-        latest[keys.find(key, turn++)] = entry;
-      });
-      for (std::size_t i = 0; i < columns.size(); ++i) {
-        current = i;
-        if (row == kSampled) make_room(columns[i], records.size());
-        if (const auto fault = read_steps(std::exchange(latest[i], {}), columns[i])) {
-          return Fault{fault->problem, row, i, fault->found, fault->step};
-        }
-      }
-    } catch (const Malformed& malformed) {
-      const auto offset = static_cast<std::size_t>(malformed.at - records[row].data());
-      return Fault{Problem::kMalformed, row, current, offset};
-    }
-  }
+  const auto read = [&](std::size_t row, Column& column, Bytes fields) {
+    if (row == kSampled) make_room(column, records.size());
+    return read_steps(fields, column);
+  };
+  if (const auto fault = each_column(records, kSecond, columns, read)) return fault;
   for (Column& column : columns) {
     if (!column.count) continue;
     pad(column.floats, column);

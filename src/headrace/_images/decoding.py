@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from headrace._core.arrays import Array
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
 from headrace._core.origins import origin_of
-from headrace._core.specs import TensorSpec
+from headrace._core.specs import as_dtype
 from headrace._images import png, reading
 from headrace._images.reading import Encoded
 
@@ -82,7 +82,7 @@ def check_channels(name: str, value: Any) -> int:
 
 
 def check_dtype(value: Any, channels: int) -> np.dtype[Any]:
-    dtype: np.dtype[Any] = TensorSpec((), value).dtype
+    dtype = as_dtype(value)
     if dtype.name not in (*_WHITE, *_FLOATS) and (channels or dtype.kind not in "iu"):
         raise ArgumentError(f"dtype must be uint8, uint16 or a float, not {dtype}")
     return dtype

@@ -21,15 +21,13 @@ from headrace._core.specs import Spec, TensorSpec
 from headrace._images.decoding import check_channels, check_dtype, encoded_in, name_in
 from headrace._images.transform import FILTERS, FITS, Transform
 from headrace._kernel.image import MOST_PIXELS, Options
+from headrace._ops.drawing import Drawing
 from headrace._ops.elementwise import Elementwise
 from headrace._ops.fields import field_key, field_of, key_in, with_field
 from headrace._ops.parallel import TaskResult, TaskSizer, mapped, run_in_parallel
-from headrace._ops.shard import partitioned
-from headrace._ops.zip import Enumerate
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor
 from headrace._plan.fields import arg, link
-from headrace._plan.indices import Share
 from headrace._plan.node import Node, Stage, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.random_state import RandomState
@@ -268,8 +266,8 @@ class DecodeImages(Elementwise):
 
 
 @operator("decode_images_at_random")
-class AugmentImages(DecodeImages):
-    """With a random crop or flip. Its draws are keyed as those of `RandomMap` are."""
+class AugmentImages(Drawing, DecodeImages):
+    """With a random crop or flip."""
 
     random_state: RandomState = link(kw_only=True)
     part: tuple[int, ...] = ()
@@ -277,26 +275,14 @@ class AugmentImages(DecodeImages):
     def label(self) -> str:
         return super().label().replace(self.kind, DecodeImages.kind)
 
-    def traits(self) -> Traits:
-        return super().traits()._replace(draws_per_row=True, row_local=False)
-
-    def partition(self, share: Share) -> Node | None:
-        return partitioned(self, share, part=(*self.part, share.total, share.number))
-
-    def _reading(self) -> Node:
-        return Enumerate(self.source)
-
     def _numbers_and_rows(self, block: Block) -> tuple[Array, Block]:
         return np.ascontiguousarray(field_of(block, 0).columns()), field_of(block, 1)
 
     def hoisted(self) -> Stage:
-        given = self.arguments()
-        given["source"] = self._reading()
-        return self.copied_as(_NumberedImages(**given))
+        return self._numbered(_NumberedImages)
 
     def _key(self, run: Run) -> int:
-        state = self.random_state
-        return run.key(state, "decode_images", *self.part, *run.salts.get(state, ()))
+        return self._key_for(run, "decode_images")
 
 
 class _NumberedImages(AugmentImages):

@@ -14,17 +14,15 @@ from headrace._core import specs
 from headrace._core.blocks import Block, Failure, Item, Rows
 from headrace._core.specs import Spec
 from headrace._ops.calls import ROWS_AT_ONCE, Mapper
+from headrace._ops.drawing import Drawing
 from headrace._ops.elementwise import Elementwise
 from headrace._ops.memory import reads_json
 from headrace._ops.parallel import TaskSizer, parallel_map, placed, threads_for
-from headrace._ops.shard import partitioned
-from headrace._ops.zip import Enumerate
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, unrepeatable
 from headrace._plan.epochs import dry_run
 from headrace._plan.fields import arg, link
 from headrace._plan.functions import Traced, trace
-from headrace._plan.indices import Share
 from headrace._plan.infer import inferred
 from headrace._plan.node import Node, Stage, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
@@ -139,30 +137,15 @@ def _with_generator(fn: Callable[..., Any], key: int, number: Any, element: Any)
 
 
 @operator("random_map")
-class RandomMap(Map):
+class RandomMap(Drawing, Map):
     random_state: RandomState = link(kw_only=True)
     part: tuple[int, ...] = ()
-    """Which share this runs on, so that the shares' draws differ."""
-
-    def traits(self) -> Traits:
-        return super().traits()._replace(draws_per_row=True, row_local=False)
-
-    def partition(self, share: Share) -> Node | None:
-        return partitioned(self, share, part=(*self.part, share.total, share.number))
 
     def hoisted(self) -> Stage:
-        given = self.arguments()
-        given["source"] = self._reading()
-        return self.copied_as(_NumberedMap(**given))
-
-    def _reading(self) -> Node:
-        return Enumerate(self.source)
+        return self._numbered(_NumberedMap)
 
     def _function(self, run: Run) -> Callable[..., Any]:
-        key = run.key(
-            self.random_state, "random_map", *self.part, *run.salts.get(self.random_state, ())
-        )
-        return partial(_with_generator, self.map_func, key)
+        return partial(_with_generator, self.map_func, self._key_for(run, "random_map"))
 
 
 class _NumberedMap(RandomMap):

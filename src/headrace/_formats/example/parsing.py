@@ -29,7 +29,7 @@ from headrace._formats.example.features import (
     VarLenFeature,
 )
 from headrace._formats.example.kinds import DTYPES, INT64
-from headrace._formats.example.partitions import MisfitError, UniformRowLength, require
+from headrace._formats.example.partitions import MisfitError, UniformRowLength, record_of, require
 from headrace._kernel import records as kernel
 
 Features = Mapping[str, Any]
@@ -170,11 +170,8 @@ def _assembled(feature: Feature, columns: list[Any], steps: Array | None) -> Any
         return values.reshape(len(steps), steps.max(initial=0), *feature.shape)
     steps, left = np.divmod(lengths, math.prod(feature.shape))
     require(left == 0, f"has values that do not fill steps of the shape {list(feature.shape)}")
-    out = np.empty((len(steps), longest := steps.max(initial=0), *feature.shape), values.dtype)
-    blank = b"" if values.dtype == string else 0
-    out.fill(blank if feature.default_value is None else feature.default_value)
-    out[np.arange(longest) < steps[:, None]] = values.reshape(-1, *feature.shape)
-    return out
+    rows = RaggedTensor._of(values.reshape(-1, *feature.shape), splits_of(steps))
+    return rows.to_tensor(0 if feature.default_value is None else feature.default_value)
 
 
 def _sparse(values: Array, lengths: Array, steps: Array | None) -> SparseTensor:
@@ -203,8 +200,7 @@ def _ragged(feature: RaggedFeature, columns: list[Any], steps: Array | None) -> 
             else:
                 values = values.reshape(len(values) // length, length, *values.shape[1:])
     except MisfitError as misfit:
-        at = misfit.record
-        record = at if steps is None else int(np.searchsorted(np.cumsum(steps), at, "right"))
+        record = record_of(misfit.record, steps)
         raise MisfitError(record, f"has the partition {partition}, which {misfit.reason}") from None
     whole = RaggedTensor._of(values, splits_of(items))
     return whole if steps is None else RaggedTensor._of(whole, splits_of(steps))

@@ -27,9 +27,12 @@ class MisfitError(Exception):
 def require(fits: Array, reason: str, counts: Array | None = None) -> None:
     """`fits` has a truth value for each record, or with `counts`, for each integer."""
     if not fits.all():
-        at = int(fits.argmin())
-        owner = at if counts is None else int(np.searchsorted(np.cumsum(counts), at, "right"))
-        raise MisfitError(owner, reason)
+        raise MisfitError(record_of(int(fits.argmin()), counts), reason)
+
+
+def record_of(at: int, counts: Array | None) -> int:
+    """The record that holds item `at`, where each holds so many, or else one."""
+    return at if counts is None else int(np.searchsorted(np.cumsum(counts), at, "right"))
 
 
 def _firsts(counts: Array) -> Array:

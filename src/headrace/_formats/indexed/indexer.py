@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Generator, Hashable, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple, Protocol
 
 from headrace._core.arrays import Array
@@ -86,3 +87,9 @@ class RecordIndexer:
     def locate(self, file: File, place: RecordOffset) -> str:
         """As `Format.locate`."""
         return str(self.format.locate(file, 0, place.number))
+
+
+def first_record(placed: Generator[tuple[RecordOffset, Item], None, None]) -> Item | None:
+    """For a `read_one` whose reader gives whole blocks."""
+    with closing(placed):
+        return next((i.cut(0, 1) if isinstance(i, Block) else i for _, i in placed), None)

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from headrace._core.arrays import Array
-from headrace._core.blocks import Block, Failure, Item
+from headrace._core.blocks import Failure, Item
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.settings import settings
 from headrace._core.spans import Spans
 from headrace._formats.indexed.files import BytesFormat
-from headrace._formats.indexed.indexer import Parsed, RecordIndexer, RecordStarts
+from headrace._formats.indexed.indexer import Parsed, RecordIndexer, RecordStarts, first_record
 from headrace._formats.reader import MAX_RECORD_BYTES, Reader, RecordOffset
 from headrace._kernel import records as kernel
 from headrace._plan.stored.kinds import record
@@ -97,8 +97,7 @@ class _TFRecordIndexer(RecordIndexer):
         return Spans(buffer.data, np.delete(starts, damaged), np.delete(ends, damaged)), damaged
 
     def read_one(self, reader: TFRecordReader, place: RecordOffset) -> Item | None:
-        with closing(reader.with_offsets(place, 1 << 16)) as items:
-            return next((i.cut(0, 1) if isinstance(i, Block) else i for _, i in items), None)
+        return first_record(reader.with_offsets(place, 1 << 16))
 
 
 class _RecordSplitter:

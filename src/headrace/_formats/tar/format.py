@@ -11,13 +11,13 @@ import numpy as np
 
 from headrace._core import specs
 from headrace._core.arrays import Array
-from headrace._core.blocks import Block, Failure, Item, Rows
+from headrace._core.blocks import Failure, Item, Rows
 from headrace._core.errors import ArgumentError, FormatError, MissingFileError, SpecError
 from headrace._core.properties import cached_property
 from headrace._core.specs import Spec
 from headrace._formats.files import ReadFiles
 from headrace._formats.indexed.files import IndexedFormat
-from headrace._formats.indexed.indexer import Parsed, RecordIndexer, RecordStarts
+from headrace._formats.indexed.indexer import Parsed, RecordIndexer, RecordStarts, first_record
 from headrace._formats.reader import RecordOffset
 from headrace._formats.tar.members import Members
 from headrace._formats.tar.reader import ShardReader
@@ -69,8 +69,7 @@ class _ShardIndexer(RecordIndexer):
     def read_one(self, reader: ShardReader, place: RecordOffset) -> Item | None:
         unsorted = reader.unsorted
         placed = reader.gathered(place.number, 1) if unsorted else reader.split(place, 1 << 20)
-        with closing(placed):
-            return next((i.cut(0, 1) if isinstance(i, Block) else i for _, i in placed), None)
+        return first_record(placed)
 
 
 @operator("read_shards")

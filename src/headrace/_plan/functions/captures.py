@@ -18,6 +18,7 @@ from typing import Any
 from weakref import WeakSet, WeakValueDictionary, finalize
 
 from headrace._plan.functions.code import function_of, is_helper, usage, variables
+from headrace._plan.functions.traced import is_tf_function
 from headrace._plan.random_state import nesting
 
 _COMPARED_BY_VALUE = (int, float, str, bytes)
@@ -82,8 +83,8 @@ def _parts_of(fn: Any) -> dict[Any, Any]:
         return {"": fn.__func__}
     if type(fn) is FunctionType or isinstance(fn, type) or not callable(fn):
         return {}
-    if hasattr(type(fn), "get_concrete_function"):  # A `tf.function`.
-        return {"": getattr(fn, "python_function", None)}
+    if is_tf_function(fn):
+        return {"": fn.python_function}
     return {"": function_of(fn), **getattr(fn, "__dict__", {})}
 
 
@@ -144,7 +145,7 @@ class Pinned:
             return partial(inner, *map(parts.pop, range(len(fn.args))), **parts)
         if isinstance(fn, MethodType):
             return MethodType(inner, fn.__self__)
-        if hasattr(type(fn), "get_concrete_function"):
+        if is_tf_function(fn):
             return sys.modules["tensorflow"].function(inner, fn.input_signature)
         if is_helper(own, None):  # Unpickling its class here may have replaced the method since.
             inner = self._copy(own)

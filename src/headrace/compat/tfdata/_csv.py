@@ -127,7 +127,7 @@ def make_csv_dataset(
     Without `column_defaults`, the first `num_rows_for_inference` rows give each column the first of
     int32, int64, float32, float64 and string that fits, and an empty cell is 0 or `b""`.
     """
-    paths = list(Dataset.list_files(file_pattern, shuffle=False))
+    paths = list(files := Dataset.list_files(file_pattern, shuffle=False))
     options = _syntax(field_delim, use_quote_delim, compression_type) | {"encoding": encoding}
     if column_names is None and not header:
         raise ArgumentError("give column_names, or header=True")
@@ -146,7 +146,7 @@ def make_csv_dataset(
         count = -1 if num_rows_for_inference is None else num_rows_for_inference
         column_defaults = _inferred(texts.take(count), keys, na_value)
     read = partial(_rows, **options, **_typed(keys, column_defaults, na_value))
-    files = Dataset.list_files(file_pattern, shuffle and len(paths) > 1, shuffle_seed)
+    files = files.shuffle(len(paths), shuffle_seed) if shuffle and len(paths) > 1 else files
     rows = mixed(files, read, num_parallel_reads, sloppy)
     rows = rows.ignore_errors() if ignore_errors else rows
     if label_name is not None or keys != chosen:
