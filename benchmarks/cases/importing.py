@@ -8,11 +8,15 @@ from benchmarks.harness import ROUNDS, best
 from benchmarks.rows import Row, duration
 
 NUMPY = "import numpy"
+DATASET = "from headrace import Dataset"
+BATCH = f"{DATASET}; next(iter(Dataset.from_tensor_slices([1, 2, 3]).shuffle(3).map(abs).batch(2)))"
 OURS = {
     "import headrace": "`import headrace`, which loads each name when it is first used",
     "from headrace import read_table": "The same, up to `read_table` and with NumPy",
-    "from headrace import Dataset": "The same, up to `Dataset`, which loads every stage and reader",
+    DATASET: "The same, up to `Dataset`, which loads each stage when it is first used",
+    BATCH: "The same, up to the first batch of `shuffle`, `map` and `batch`",
 }
+GOALS = {"import headrace": (1.5, None), DATASET: (2, 1.5)}
 
 
 def seconds(statement: str) -> float:
@@ -26,5 +30,5 @@ def measure() -> Iterator[Row]:
     times = best([{line: seconds(line) for line in (NUMPY, *OURS)} for _ in range(2 * ROUNDS)])
     beside = f"{duration(times[NUMPY])} for `{NUMPY}`"
     for line, work in OURS.items():
-        reach = 1.5 if line == "import headrace" else None
-        yield Row(work, duration(times[line]), beside, times[line] / times[NUMPY], reach)
+        reach, aim = GOALS.get(line, (None, None))
+        yield Row(work, duration(times[line]), beside, times[line] / times[NUMPY], reach, aim)

@@ -15,7 +15,7 @@ import headrace as hr
 from benchmarks.data import generated
 from benchmarks.harness import peak_memory, race, reading
 from benchmarks.rows import SLACK, Row, memory
-from headrace._ops.global_shuffle import BUFFER_BYTES
+from headrace._plan.groups import BUFFER_BYTES
 
 GROUP_BYTES, FILES, BATCH = 16 << 20, 10, 256
 

@@ -91,6 +91,10 @@ if _typing.TYPE_CHECKING:
     from headrace._sources.writing import write_dataset as write_dataset
     from headrace._storage.contents import read_file as read_file
 else:
-    from headrace._lazy import PUBLIC as __all__  # noqa: F401
-    from headrace._lazy import find as __getattr__  # noqa: F401
-    from headrace._lazy import names as __dir__  # noqa: F401
+    from headrace import _lazy
+
+    __all__ = sorted(_lazy.homes(__name__))
+    __getattr__ = _lazy.finder(__name__)
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

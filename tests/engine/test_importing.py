@@ -31,6 +31,50 @@ def test_importing_loads_no_reader_and_using_all_names_no_heavy_library():
     assert not at_last & (FRAMEWORKS | HEAVY)
 
 
+def test_a_pipeline_loads_only_the_stages_that_it_has():
+    script = """
+from headrace import Dataset
+print(*sys.modules)
+list(Dataset.from_tensor_slices([1, 2]).shuffle(2).batch(2))
+print(*sys.modules)
+"""
+    at_first, at_last = (set(line.split()) for line in printed(script).splitlines())
+    assert not at_first & {"headrace._ops", "headrace._storage"}
+    assert not at_last & {"headrace._formats", "headrace._ops.ranks"}
+
+
+def test_any_module_may_be_the_first_that_a_method_needs():
+    script = """
+import os
+from headrace._dataset import lazy
+from headrace._lazy import homes
+for name in {home: name for name, home in homes(lazy.__name__).items()}.values():
+    if not os.fork():
+        getattr(lazy, name)
+        os._exit(0)
+    assert os.wait()[1] == 0, name
+print("loaded")
+"""
+    assert printed(script) == "loaded"
+
+
+def test_a_stored_plan_may_name_every_stage_and_record():
+    script = """
+import pkgutil, importlib
+from headrace._lazy import load_all
+from headrace._plan.node import KINDS
+from headrace._plan.stored.kinds import RECORDS
+load_all()
+known = {*KINDS, *RECORDS}
+for package in "_ops", "_formats", "_schema":
+    path = importlib.import_module(f"headrace.{package}").__path__
+    for module in pkgutil.walk_packages(path, f"headrace.{package}."):
+        importlib.import_module(module.name)
+print(*{*KINDS, *RECORDS} - known)
+"""
+    assert printed(script) == ""
+
+
 def test_a_type_checker_sees_the_names_that_a_program_gets():
     (branch,) = (node for node in ast.parse(inspect.getsource(hr)).body if type(node) is ast.If)
     seen = {

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from headrace._dataset import lazy
 from headrace._dataset.options import applied
-from headrace._ops.source.stages import fetching_last
 from headrace._plan.fields import require_allowed
 from headrace._plan.handle import Handle, wrap
 from headrace._plan.node import Node
@@ -22,7 +22,7 @@ def dataset_of(node: Node, *inputs: Handle) -> Dataset:
             options |= dataset._options
     if options:
         node = applied(options, node, everywhere=len(inputs) > 1)
-    made: Dataset = wrap(fetching_last(node), inputs)
+    made: Dataset = wrap(lazy.fetching_last(node), inputs)
     if options:
         made._options = options
     return made

@@ -15,31 +15,17 @@ from headrace._core.errors import ArgumentError, ArgumentTypeError, MissingFileE
 from headrace._core.packages import is_a
 from headrace._core.sparse import SparseTensor
 from headrace._core.specs import HasSpec, Spec, TensorSpec, as_dtype, as_shape, from_tensorflow
+from headrace._dataset import lazy
 from headrace._dataset.base import dataset_of
-from headrace._formats.decoding import DecodedFormat
-from headrace._formats.files import read_files
-from headrace._formats.listing import Listing
-from headrace._formats.reader import Format
-from headrace._ops.choose import Choose, Sample
-from headrace._ops.generator import FromGenerator
-from headrace._ops.indexed import Random, Range, int64, numeric
-from headrace._ops.memory import Slices, SparseSlices, Tensors, sliceable
-from headrace._ops.shuffle import Shuffle
-from headrace._ops.source.kinds import is_indexable, source_of
-from headrace._ops.source.stages import Fetch, SourceRows
-from headrace._ops.zip import Zip
 from headrace._plan import checks
 from headrace._plan.handle import Handle, node_of
 from headrace._plan.node import UNKNOWN, Node
 from headrace._plan.random_state import RandomState
-from headrace._plan.seeding import require_pairs
-from headrace._storage.lakes import refuse_lakes
-from headrace._storage.paths import as_patterns, matches, order_of
-from headrace._storage.reads import record_read
-from headrace._storage.urls import StorageOptions, Url
 
 if TYPE_CHECKING:
     from headrace._dataset import Dataset
+    from headrace._formats.reader import Format
+    from headrace._storage.urls import StorageOptions
 
 _MOST_HDF5_BYTES = 64 << 20
 
@@ -53,7 +39,9 @@ class Constructors(Handle):
                 f"range takes stop, or start, stop and step, not {len(args)} values"
             )
         start, stop, step = (0, *args, 1) if len(args) == 1 else (*args, 1)[:3]
-        node = Range(start, int64("stop", stop), int64("step", step), output_type, name=name)
+        node = lazy.Range(
+            start, lazy.int64("stop", stop), lazy.int64("step", step), output_type, name=name
+        )
         return dataset_of(node)
 
     @staticmethod
@@ -61,7 +49,9 @@ class Constructors(Handle):
         start: int = 0, step: int = 1, dtype: Any = np.int64, name: str | None = None
     ) -> Dataset:
         """Counts from `start` without end."""
-        node = Range(start, None, int64("step", step), numeric("dtype", dtype), name=name)
+        node = lazy.Range(
+            start, None, lazy.int64("step", step), lazy.numeric("dtype", dtype), name=name
+        )
         return dataset_of(node)
 
     @staticmethod
@@ -71,12 +61,12 @@ class Constructors(Handle):
         name: str | None = None,
     ) -> Dataset:
         """Endless int64 values in [0, 2**32). With a seed, each pass is the same unless told."""
-        return dataset_of(Random(_random_state(seed, rerandomize_each_iteration), name=name))
+        return dataset_of(lazy.Random(_random_state(seed, rerandomize_each_iteration), name=name))
 
     @staticmethod
     def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
         """One element."""
-        return dataset_of(Tensors(values.convert(tensors), name=name))
+        return dataset_of(lazy.Tensors(values.convert(tensors), name=name))
 
     @staticmethod
     def from_tensor_slices(tensors: Any, name: str | None = None) -> Dataset:
@@ -90,7 +80,7 @@ class Constructors(Handle):
         """
         leaves = nests.leaves(tensors)
         if not any(map(_is_source, leaves)):
-            return dataset_of(Slices(sliceable(tensors), name=name))
+            return dataset_of(lazy.Slices(lazy.sliceable(tensors), name=name))
         parts = [
             (Constructors.from_source if _is_source(leaf) else Constructors.from_tensor_slices)(
                 leaf
@@ -120,9 +110,9 @@ class Constructors(Handle):
         >>> list(hr.Dataset.from_source([("a", 1), ("b", 2)]))
         [('a', np.int64(1)), ('b', np.int64(2))]
         """
-        items = source_of(source)
-        node = Fetch(
-            SourceRows(length := len(source)),
+        items = lazy.source_of(source)
+        node = lazy.Fetch(
+            lazy.SourceRows(length := len(source)),
             items,
             num_parallel_calls=num_parallel_calls,
             output_signature=output_signature,
@@ -139,7 +129,7 @@ class Constructors(Handle):
             raise ArgumentTypeError(
                 f"sparse_tensor must be an hr.SparseTensor, not {type(sparse_tensor).__name__}"
             )
-        return dataset_of(SparseSlices(sparse, name=name))
+        return dataset_of(lazy.SparseSlices(sparse, name=name))
 
     @staticmethod
     def from_generator(
@@ -160,7 +150,7 @@ class Constructors(Handle):
         elif output_shapes is not None:
             raise ArgumentError("output_shapes needs output_types")
         given = () if args is None else tuple(map(values.convert, _listed("args", args)))
-        return dataset_of(FromGenerator(generator, output_signature, given, name=name))
+        return dataset_of(lazy.FromGenerator(generator, output_signature, given, name=name))
 
     @staticmethod
     def from_files(
@@ -182,16 +172,16 @@ class Constructors(Handle):
         >>> list(hr.Dataset.from_files("words.txt", hr.formats.Lines(len)))
         [np.int32(3), np.int32(5)]
         """
-        if not isinstance(format, Format):
+        if not isinstance(format, lazy.Format):
             raise ArgumentTypeError(
                 f"format must be such as hr.formats.Lines(decode), not {format!r}"
             )
-        readable = type(format).open is not Format.open and output_signature is None
-        if not (readable or isinstance(format, DecodedFormat)):
+        readable = type(format).open is not lazy.Format.open and output_signature is None
+        if not (readable or isinstance(format, lazy.DecodedFormat)):
             raise ArgumentTypeError(
                 f"{format.label()} must subclass Records, Rows or Stream of hr.formats"
             )
-        node = read_files(
+        node = lazy.read_files(
             files, format, num_parallel_reads, storage_options, name, signature=output_signature
         )
         return dataset_of(node, *([files] if isinstance(files, Handle) else []))
@@ -207,20 +197,20 @@ class Constructors(Handle):
     ) -> Dataset:
         """The paths that the globs match now, as `bytes`. Shuffled, unless told to sort them."""
         paths: list[str] = []
-        for pattern in as_patterns(file_pattern, storage_options):
-            if not (found := matches(record_read(pattern))):
+        for pattern in lazy.as_patterns(file_pattern, storage_options):
+            if not (found := lazy.matches(lazy.record_read(pattern))):
                 raise MissingFileError(f"{pattern}: no file matches this pattern")
             if found != [pattern]:
-                refuse_lakes(found)
+                lazy.refuse_lakes(found)
             paths += found
         if not paths:
             raise ArgumentError("file_pattern holds no pattern")
-        paths.sort(key=order_of)
-        kept = [path if isinstance(path, Url) else os.fsencode(path) for path in paths]
+        paths.sort(key=lazy.order_of)
+        kept = [path if isinstance(path, lazy.Url) else os.fsencode(path) for path in paths]
         shuffle = checks.optional(checks.flag)("shuffle", shuffle)
-        node: Node = Listing(objects(kept), shuffle=shuffle, name=name)
+        node: Node = lazy.Listing(objects(kept), shuffle=shuffle, name=name)
         if shuffle is not False:
-            node = Shuffle(node, UNKNOWN, random_state=RandomState.of(seed))
+            node = lazy.Shuffle(node, UNKNOWN, random_state=RandomState.of(seed))
         return dataset_of(node)
 
     @staticmethod
@@ -241,9 +231,9 @@ class Constructors(Handle):
             raise ArgumentError("datasets must hold at least one dataset")
         inputs = [handles[at] for at in order]
         parts = tuple(node_of("each of datasets", dataset) for dataset in inputs)
-        node = Zip(parts, nests.map_leaves(order.index, numbered), name=name)
+        node = lazy.Zip(parts, nests.map_leaves(order.index, numbered), name=name)
         if node.random_states:
-            require_pairs(node)
+            lazy.require_pairs(node)
         return dataset_of(node, *inputs)
 
     @staticmethod
@@ -257,7 +247,7 @@ class Constructors(Handle):
         inputs = _listed("datasets", datasets)
         parts = checks.each(node_of)("datasets", inputs)
         choices = node_of("choice_dataset", choice_dataset)
-        node = Choose(parts, stop_on_empty_dataset, choice_dataset=choices, name=name)
+        node = lazy.Choose(parts, stop_on_empty_dataset, choice_dataset=choices, name=name)
         return dataset_of(node, choice_dataset, *inputs)
 
     @staticmethod
@@ -276,7 +266,7 @@ class Constructors(Handle):
         if isinstance(weights, Handle):
             given, inputs = weights._node, (weights, *inputs)
         random_state = _random_state(seed, rerandomize_each_iteration)
-        node = Sample(
+        node = lazy.Sample(
             parts, stop_on_empty_dataset, weights=given, random_state=random_state, name=name
         )
         return dataset_of(node, *inputs)
@@ -291,7 +281,7 @@ def _is_source(leaf: Any) -> bool:
             "give dataset[:]"
         )
     sliced = isinstance(leaf, list | range | Mapping | HasSpec) or from_tensorflow(leaf)
-    return not (sliced or hasattr(leaf, "__array__")) and is_indexable(leaf)
+    return not (sliced or hasattr(leaf, "__array__")) and lazy.is_indexable(leaf)
 
 
 def _listed(name: str, value: Any) -> tuple[Any, ...]:

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike
 
+from headrace._dataset import lazy
 from headrace._dataset.base import dataset_of
-from headrace._ops.images import AugmentImages, DecodeImages
 from headrace._plan import checks
 from headrace._plan.handle import Handle
 from headrace._plan.random_state import RandomState
 
 if TYPE_CHECKING:
     from headrace._dataset import Dataset
+    from headrace._ops.images import DecodeImages
 
 
 class Images(Handle):
@@ -59,7 +60,9 @@ class Images(Handle):
         given: Any = field, size, crop, scale, ratio, flip, mean, std, channels, dtype, layout
         state = RandomState.of(seed)
         if checks.flag("flip", flip) or crop == "random_resized":
-            node: DecodeImages = AugmentImages(self._node, *given, random_state=state, name=name)
+            node: DecodeImages = lazy.AugmentImages(
+                self._node, *given, random_state=state, name=name
+            )
         else:
-            node = DecodeImages(self._node, *given, name=name)
+            node = lazy.DecodeImages(self._node, *given, name=name)
         return dataset_of(node, self)

@@ -8,8 +8,7 @@ from enum import Enum, IntEnum
 from typing import Any, ClassVar, Self
 
 from headrace._core.errors import ArgumentError, ArgumentTypeError
-from headrace._ops.interleave import Interleave
-from headrace._ops.map import Map
+from headrace._dataset import lazy
 from headrace._plan import checks
 from headrace._plan.node import Node
 from headrace._plan.walks import walk
@@ -179,7 +178,9 @@ def applied(options: Mapping[str, Any], last: Node, everywhere: bool) -> Node:
     for node in nodes:
         changes = node.with_inputs(made) if any(part in made for part in node.inputs) else {}
         wanted = False if unordered and node not in ordered else None
-        follows = isinstance(node, Map | Interleave) and node.original.deterministic is None
+        follows = (
+            isinstance(node, lazy.Map | lazy.Interleave) and node.original.deterministic is None
+        )
         if follows and vars(node)["deterministic"] is not wanted:
             changes["deterministic"] = wanted
         if node is last and _THREADS in options:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import sys
 from collections.abc import Callable
 from itertools import islice
@@ -13,21 +12,16 @@ import numpy as np
 from headrace._core import specs, values
 from headrace._core.arrays import objects
 from headrace._core.errors import ArgumentError, ArgumentTypeError
+from headrace._dataset import lazy
 from headrace._dataset.options import Options, applied, checked
-from headrace._ops.calls import ROWS_AT_ONCE
-from headrace._ops.element_at import element_at
-from headrace._ops.scan import next_state
 from headrace._plan import checks, functions
-from headrace._plan.describe import Printed, explain
-from headrace._plan.epochs import named_run, next_run
 from headrace._plan.handle import Handle, wrap
-from headrace._plan.iterator import DatasetIterator
-from headrace._plan.profile import Profile, profile
-from headrace._plan.stored.fingerprint import Fingerprint
 from headrace._plan.walks import is_endless, shown_length, walk
 
 if TYPE_CHECKING:
     from headrace._dataset import Dataset
+    from headrace._plan.iterator import DatasetIterator
+    from headrace._plan.profile import Profile
 
 
 class Reading(Handle):
@@ -35,14 +29,16 @@ class Reading(Handle):
         """The next epoch, as `iter` gives; or the one named, which leaves the count as it is."""
         node = self._node
         if epoch is not None:
-            return DatasetIterator(node, named_run(node, checks.at_least(0)("epoch", epoch)))
+            return lazy.DatasetIterator(
+                node, lazy.named_run(node, checks.at_least(0)("epoch", epoch))
+            )
         tracing = getattr(sys.modules.get("tensorflow"), "inside_function", None)
         if tracing and any(each.varies for each in node.random_states) and tracing():
             raise ArgumentError(
                 "a tf.function would keep the pass that it was traced with, and never shuffle "
                 "again. Pass the dataset as an argument, or loop over its to_tensorflow()"
             )
-        return DatasetIterator(node, next_run(node))
+        return lazy.DatasetIterator(node, lazy.next_run(node))
 
     def __iter__(self) -> DatasetIterator:
         return self.iterator()
@@ -57,9 +53,11 @@ class Reading(Handle):
         """The last of `state = reduce_func(state, element)`."""
         reduce_func = functions.held(checks.function("reduce_func", reduce_func), self._node)
         state = values.convert(initial_state)
-        with DatasetIterator(self._node, next_run(self._node), ROWS_AT_ONCE) as elements:
+        with lazy.DatasetIterator(
+            self._node, lazy.next_run(self._node), lazy.ROWS_AT_ONCE
+        ) as elements:
             for element in elements:
-                state = next_state(state, reduce_func(state, element))
+                state = lazy.next_state(state, reduce_func(state, element))
         return state
 
     def get_single_element(self, name: str | None = None) -> Any:
@@ -96,7 +94,7 @@ class Reading(Handle):
                 "a DataLoader would index this dataset, and get the same random order or draws in "
                 "every epoch. Use its to_dataloader() or to_torch()"
             )
-        return element_at(self._node, index)
+        return lazy.element_at(self._node, index)
 
     @property
     def __array_struct__(self) -> Any:
@@ -134,21 +132,23 @@ class Reading(Handle):
         >>> hr.Dataset.range(3).fingerprint() == hr.Dataset.range(3).fingerprint()
         np.True_
         """
-        return np.uint64(int(Fingerprint(self._node).key()[:16], 16))
+        return np.uint64(int(lazy.Fingerprint(self._node).key()[:16], 16))
 
     def explain(self) -> str:
         """Prints each stage with its spec, its cardinality and how it resumes, and returns that."""
-        text = explain(self._node)
+        text = lazy.explain(self._node)
         print(text)
-        return Printed(text)
+        return lazy.Printed(text)
 
     def profile(self, count: int | None = None, seconds: float = 5.0) -> Profile:
         """Runs for at most `count` elements and about `seconds`, and times each stage."""
         count = checks.optional(checks.positive)("count", count)
-        return profile(self._node, count, checks.weight("seconds", seconds))
+        return lazy.profile(self._node, count, checks.weight("seconds", seconds))
 
     def __repr__(self) -> str:
         return f"<Dataset {self._node.label()} of {specs.show(self._node.spec(guess=False))}>"
 
     def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(explain(self._node))}</pre>"
+        import html
+
+        return f"<pre>{html.escape(lazy.explain(self._node))}</pre>"

@@ -7,23 +7,16 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from headrace._core.errors import ArgumentError, ArgumentTypeError
+from headrace._dataset import lazy
 from headrace._dataset.base import dataset_of
 from headrace._dataset.transformations import Function
-from headrace._ops.batch import Batch, Rebatch, Unbatch
-from headrace._ops.group import Buckets, Groups, within_tokens
-from headrace._ops.interleave import DEFAULT_CYCLE, Interleave
-from headrace._ops.nested import FlatMap
-from headrace._ops.padding import PaddedBatch, RaggedBatch, SparseBatch
-from headrace._ops.ranks.for_rank import ForRank, regrouped
-from headrace._ops.ranks.lanes import Lanes
-from headrace._ops.window import Window
 from headrace._plan import checks
 from headrace._plan.handle import Handle, node_of
-from headrace._schema.ngram import NGram
-from headrace._schema.ngram.stage import NGrams
 
 if TYPE_CHECKING:
     from headrace._dataset import Dataset
+    from headrace._ops.batch import Batching
+    from headrace._schema.ngram import NGram
 
 
 class Regrouping(Handle):
@@ -41,7 +34,7 @@ class Regrouping(Handle):
         """
         checks.parallelism("num_parallel_calls", num_parallel_calls)
         checks.optional(checks.flag)("deterministic", deterministic)
-        return dataset_of(regrouped(Batch(self._node, batch_size, drop_remainder, name=name)), self)
+        return _batched(lazy.Batch(self._node, batch_size, drop_remainder, name=name), self)
 
     def padded_batch(
         self,
@@ -60,7 +53,7 @@ class Regrouping(Handle):
         array([[ 0, -1],
                [ 0,  1]])
         """
-        node = PaddedBatch(
+        node = lazy.PaddedBatch(
             self._node,
             batch_size,
             drop_remainder,
@@ -69,7 +62,7 @@ class Regrouping(Handle):
             pad_to_multiple_of=pad_to_multiple_of,
             name=name,
         )
-        return dataset_of(regrouped(node), self)
+        return _batched(node, self)
 
     def ragged_batch(
         self, batch_size: int, drop_remainder: bool = False, name: str | None = None
@@ -79,23 +72,23 @@ class Regrouping(Handle):
         >>> next(iter(hr.Dataset.range(3).map(np.arange).ragged_batch(3))).to_list()
         [[], [0], [0, 1]]
         """
-        node = RaggedBatch(self._node, batch_size, drop_remainder, name=name)
-        return dataset_of(regrouped(node), self)
+        node = lazy.RaggedBatch(self._node, batch_size, drop_remainder, name=name)
+        return _batched(node, self)
 
     def sparse_batch(self, batch_size: int, row_shape: Any, name: str | None = None) -> Dataset:
         """Arrays of several shapes as one `SparseTensor` that stores all their cells."""
-        return dataset_of(SparseBatch(self._node, batch_size, row_shape, name=name), self)
+        return dataset_of(lazy.SparseBatch(self._node, batch_size, row_shape, name=name), self)
 
     def unbatch(self, name: str | None = None) -> Dataset:
         """The slices of each element along its leading axis."""
-        return dataset_of(Unbatch(self._node, name=name), self)
+        return dataset_of(lazy.Unbatch(self._node, name=name), self)
 
     def rebatch(
         self, batch_size: int | Sequence[int], drop_remainder: bool = False, name: str | None = None
     ) -> Dataset:
         """`unbatch`, then `batch`. A list of sizes is used in a cycle."""
         sizes: Any = batch_size
-        return dataset_of(regrouped(Rebatch(self._node, sizes, drop_remainder, name=name)), self)
+        return _batched(lazy.Rebatch(self._node, sizes, drop_remainder, name=name), self)
 
     def window(
         self,
@@ -112,17 +105,19 @@ class Regrouping(Handle):
         [array([0, 1, 2]), array([1, 2, 3])]
         """
         shift = size if shift is None else shift
-        return dataset_of(Window(self._node, size, shift, stride, drop_remainder, name=name), self)
+        return dataset_of(
+            lazy.Window(self._node, size, shift, stride, drop_remainder, name=name), self
+        )
 
     def ngram(self, ngram: NGram, name: str | None = None) -> Dataset:
         """Windows of consecutive dicts or namedtuples, each as `{offset: row}`. See `hr.NGram`."""
-        if not isinstance(ngram, NGram):
+        if not isinstance(ngram, lazy.NGram):
             raise ArgumentTypeError(f"ngram must be an hr.NGram, not {type(ngram).__name__}")
-        return dataset_of(NGrams.of(self._node, ngram, name), self)
+        return dataset_of(lazy.NGrams.of(self._node, ngram, name), self)
 
     def flat_map(self, map_func: Function, name: str | None = None) -> Dataset:
         """The elements of the dataset that `map_func` makes of each element, one after another."""
-        return dataset_of(FlatMap(self._node, map_func, name=name), self)
+        return dataset_of(lazy.FlatMap(self._node, map_func, name=name), self)
 
     def interleave(
         self,
@@ -135,10 +130,10 @@ class Regrouping(Handle):
     ) -> Dataset:
         """As `flat_map`, but takes `block_length` (1) elements in turn from `cycle_length` (8)."""
         cycle = checks.parallelism("cycle_length", cycle_length)
-        node = Interleave(
+        node = lazy.Interleave(
             self._node,
             map_func,
-            DEFAULT_CYCLE if cycle is None or cycle == checks.AUTOTUNE else cycle,
+            lazy.DEFAULT_CYCLE if cycle is None or cycle == checks.AUTOTUNE else cycle,
             1 if block_length is None else block_length,
             num_parallel_calls,
             deterministic,
@@ -155,8 +150,8 @@ class Regrouping(Handle):
         name: str | None = None,
     ) -> Dataset:
         """The elements of `reduce_func(key, window)`, for windows of elements with one key."""
-        groups = Groups(self._node, key_func, window_size, window_size_func, name=name)
-        return dataset_of(FlatMap(groups, checks.function("reduce_func", reduce_func)), self)
+        groups = lazy.Groups(self._node, key_func, window_size, window_size_func, name=name)
+        return dataset_of(lazy.FlatMap(groups, checks.function("reduce_func", reduce_func)), self)
 
     def bucket_by_sequence_length(
         self,
@@ -193,7 +188,7 @@ class Regrouping(Handle):
         sizes: Any = bucket_batch_sizes
         if sizes is None:
             sizes = [checks.positive("max_tokens", max_tokens)] * (len(boundaries) + 1)
-        node = Buckets(
+        node = lazy.Buckets(
             self._node,
             element_length_func,
             boundaries,
@@ -207,7 +202,7 @@ class Regrouping(Handle):
             pad_to_multiple_of,
             name=name,
         )
-        return dataset_of(within_tokens(node, multiple) if max_tokens else node, self)
+        return dataset_of(lazy.within_tokens(node, multiple) if max_tokens else node, self)
 
     def for_rank(
         self,
@@ -232,7 +227,7 @@ class Regrouping(Handle):
         >>> list(hr.Dataset.range(3).batch(4).for_rank(1, 2, pad=True))
         [(array([2, 2]), array([ True, False]))]
         """
-        node = ForRank(self._node, rank, world_size, pad, same_shapes, name=name)
+        node = lazy.ForRank(self._node, rank, world_size, pad, same_shapes, name=name)
         node.require_own_lanes()
         if note := node.warning():
             warnings.warn(f"for_rank {note}", stacklevel=2)
@@ -253,6 +248,10 @@ class Regrouping(Handle):
         checks.function("make_lane", make_lane)
         inputs = [make_lane(index) for index in range(checks.positive("count", count))]
         lanes = tuple(node_of("what make_lane returns", lane) for lane in inputs)
-        node = Lanes(lanes, name=name)
+        node = lazy.Lanes(lanes, name=name)
         node.require_even()
         return dataset_of(node, *inputs)
+
+
+def _batched(node: Batching, source: Handle) -> Dataset:
+    return dataset_of(lazy.regrouped(node) if lazy.ranked(node) else node, source)

@@ -7,27 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 from headrace._core.errors import ArgumentTypeError
 from headrace._core.specs import Spec
+from headrace._dataset import lazy
 from headrace._dataset.base import dataset_of
-from headrace._formats.archive.file import compresses
-from headrace._formats.archive.kept import FileCache, Snapshot, SnapshotShards
-from headrace._formats.archive.saved import Load, LoadShards, archive_in, save, wait_for
-from headrace._ops.cache import Cache
 from headrace._plan import checks
-from headrace._plan.epochs import next_run
 from headrace._plan.handle import Handle, node_of
 from headrace._plan.node import Node
-from headrace._plan.stored import pickling
-from headrace._plan.stored import text as plan_text
-from headrace._plan.stored.kinds import record
-from headrace._storage.paths import PathLike, as_path
-from headrace._storage.reads import record_read
-from headrace._storage.urls import StorageOptions, Url, credentials_withheld
 
 if TYPE_CHECKING:
     from headrace._dataset import Dataset
-
-
-record("url", Url)
+    from headrace._storage.paths import PathLike
+    from headrace._storage.urls import StorageOptions
 
 
 class Storing(Handle):
@@ -46,9 +35,9 @@ class Storing(Handle):
         >>> [len(list(hr.Dataset.range(size).cache("numbers"))) for size in (2, 3, 2)]
         [2, 3, 2]
         """
-        if path := as_path(filename, storage_options):
-            return dataset_of(FileCache(self._node, path, name=name), self)
-        return dataset_of(Cache(self._node, name=name), self)
+        if path := lazy.as_path(filename, storage_options):
+            return dataset_of(lazy.FileCache(self._node, path, name=name), self)
+        return dataset_of(lazy.Cache(self._node, name=name), self)
 
     def save(
         self,
@@ -71,9 +60,9 @@ class Storing(Handle):
         if not isinstance(checkpoint_args, Mapping | None):
             raise ArgumentTypeError(f"checkpoint_args must be a dict, not {checkpoint_args!r}")
         checks.optional(checks.function)("shard_func", shard_func)
-        file = archive_in(as_path(path, storage_options))
-        compress = compresses("compression", compression)
-        save(self._node, next_run(self._node), file, compress, shard_func)
+        file = lazy.archive_in(lazy.as_path(path, storage_options))
+        compress = lazy.compresses("compression", compression)
+        lazy.save(self._node, lazy.next_run(self._node), file, compress, shard_func)
 
     @staticmethod
     def load(
@@ -95,14 +84,14 @@ class Storing(Handle):
         >>> [int(x) for x in hr.Dataset.load("shards")], [int(x) for x in mixed]
         ([0, 2, 1, 3], [0, 1, 2, 3])
         """
-        compresses("compression", compression)
-        file = record_read(archive_in(as_path(path, storage_options)))
+        lazy.compresses("compression", compression)
+        file = lazy.record_read(lazy.archive_in(lazy.as_path(path, storage_options)))
         if reader_func is None:
-            node: Node = Load(file, element_spec)
+            node: Node = lazy.Load(file, element_spec)
         else:
-            node = _read_by(reader_func, LoadShards(file, element_spec))
+            node = _read_by(reader_func, lazy.LoadShards(file, element_spec))
         if checks.flag("wait", wait):
-            wait_for(file)
+            lazy.wait_for(file)
         return dataset_of(node)
 
     def snapshot(
@@ -121,11 +110,14 @@ class Storing(Handle):
         >>> [len(list(hr.Dataset.range(size).snapshot("snapshots"))) for size in (2, 3)]
         [2, 3]
         """
-        folder, compress = as_path(path, storage_options), compresses("compression", compression)
+        folder, compress = (
+            lazy.as_path(path, storage_options),
+            lazy.compresses("compression", compression),
+        )
         checks.optional(checks.function)("shard_func", shard_func)
         if reader_func is None:
-            return dataset_of(Snapshot(self._node, folder, compress, name=name), self)
-        shards = SnapshotShards(self._node, folder, compress, shard_func, name=name)
+            return dataset_of(lazy.Snapshot(self._node, folder, compress, name=name), self)
+        shards = lazy.SnapshotShards(self._node, folder, compress, shard_func, name=name)
         return dataset_of(_read_by(reader_func, shards), self)
 
     def to_json(self, credentials: bool = False) -> str:
@@ -138,18 +130,18 @@ class Storing(Handle):
         >>> list(hr.Dataset.from_json(text))
         [array([0, 1]), array([2, 3])]
         """
-        with credentials_withheld(not checks.flag("credentials", credentials)):
-            return plan_text.to_json(self)
+        with lazy.credentials_withheld(not checks.flag("credentials", credentials)):
+            return lazy.to_json(self)
 
     @staticmethod
     def from_json(text: str | bytes, allow_code: bool = False) -> Dataset:
         """The dataset that `to_json` described. A plan that holds a function loads only with
         `allow_code`, which lets the text run any code."""
-        dataset: Dataset = plan_text.from_json(text, checks.flag("allow_code", allow_code))
+        dataset: Dataset = lazy.from_json(text, checks.flag("allow_code", allow_code))
         return dataset
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return pickling.reduced(self)
+        return lazy.reduced(self)
 
 
 def _read_by(reader_func: Callable[[Dataset], Dataset], shards: Node) -> Node:

@@ -6,10 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from headrace._core.errors import ArgumentError, ArgumentTypeError
+from headrace._dataset import lazy
 from headrace._dataset.base import dataset_of
-from headrace._ops.mix import Mix
-from headrace._ops.tokens.pack import Pack
-from headrace._ops.tokens.tokenize import Tokenize
 from headrace._plan.handle import Handle, node_of
 
 if TYPE_CHECKING:
@@ -46,7 +44,7 @@ class Tokens(Handle):
             if weights.keys() != named.keys():
                 raise ArgumentError(f"weights has the keys {list(weights)}, and not {list(named)}")
             weights = [weights[key] for key in named]
-        node = Mix(
+        node = lazy.Mix(
             tuple(node_of("each of datasets", each) for each in named.values()),
             names=tuple(named),
             weights=(1.0,) * len(named) if weights is None else weights,  # type: ignore[arg-type]
@@ -76,7 +74,7 @@ class Tokens(Handle):
         >>> list(texts.tokenize(lambda batch: [list(text.encode()) for text in batch], eos=0))
         [array([104, 105,   0], dtype=int32), array([33,  0], dtype=int32)]
         """
-        node = Tokenize(self._node, tokenizer, field, bos, eos, num_parallel_calls, name=name)
+        node = lazy.Tokenize(self._node, tokenizer, field, bos, eos, num_parallel_calls, name=name)
         return dataset_of(node, self)
 
     def pack(
@@ -102,5 +100,7 @@ class Tokens(Handle):
         >>> [(row["input_ids"].tolist(), row["segment_ids"].tolist()) for row in rows]
         [([1, 2, 3, 4], [1, 1, 1, 2]), ([5, 0, 0, 0], [1, 0, 0, 0])]
         """
-        node = Pack(self._node, length, strategy, pad_value, overlong, drop_remainder, name=name)
+        node = lazy.Pack(
+            self._node, length, strategy, pad_value, overlong, drop_remainder, name=name
+        )
         return dataset_of(node, self)

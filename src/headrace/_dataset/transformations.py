@@ -9,28 +9,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from headrace._core import values
 from headrace._core.errors import ArgumentError
 from headrace._core.specs import Spec
+from headrace._dataset import lazy
 from headrace._dataset.base import dataset_of
-from headrace._formats.files import ShuffleSplits
-from headrace._ops.batch import Batch
-from headrace._ops.decode_text import DecodeText
-from headrace._ops.filter import Filter, IgnoreErrors, TakeWhile, Unique
-from headrace._ops.gaps import LeaveGaps
-from headrace._ops.global_shuffle import BUFFER_BYTES, GlobalShuffle, unshuffled
-from headrace._ops.map import Map, RandomMap
-from headrace._ops.overlap import require_no_overlap
-from headrace._ops.partition import Partition
-from headrace._ops.prefetch import Prefetch
-from headrace._ops.resample import Resample
-from headrace._ops.scan import Scan
-from headrace._ops.shard import Shard, require_seeded
-from headrace._ops.shuffle import Shuffle
-from headrace._ops.split import Split
-from headrace._ops.take import Concatenate, Repeat, Skip, Take
-from headrace._ops.zip import Enumerate
 from headrace._plan import checks
+from headrace._plan.groups import BUFFER_BYTES
 from headrace._plan.handle import Handle, node_of
 from headrace._plan.random_state import RandomState
-from headrace._plan.ranks import dropping
 from headrace._plan.walks import walk
 
 if TYPE_CHECKING:
@@ -73,7 +57,7 @@ class Transformations(Handle):
         """
         if synchronous and (processes or num_parallel_calls is not None):
             raise ArgumentError("synchronous=True rules out num_parallel_calls and processes")
-        node = Map(
+        node = lazy.Map(
             self._node,
             map_func,
             num_parallel_calls,
@@ -102,7 +86,7 @@ class Transformations(Handle):
         >>> list(noisy.iterator(epoch=1)) == list(noisy.iterator(epoch=1))
         True
         """
-        node = RandomMap(
+        node = lazy.RandomMap(
             self._node,
             map_func,
             num_parallel_calls,
@@ -124,7 +108,9 @@ class Transformations(Handle):
     ) -> Dataset:
         """The outputs of `state, output = scan_func(state, element)`."""
         state = values.convert(initial_state)
-        return dataset_of(Scan(self._node, state, scan_func, output_signature, name=name), self)
+        return dataset_of(
+            lazy.Scan(self._node, state, scan_func, output_signature, name=name), self
+        )
 
     def decode_text(
         self,
@@ -141,25 +127,27 @@ class Transformations(Handle):
         [{'a': 'x', 'b': b'y'}]
         """
         chosen: Any = fields
-        return dataset_of(DecodeText(self._node, encoding, errors, chosen, name=name), self)
+        return dataset_of(lazy.DecodeText(self._node, encoding, errors, chosen, name=name), self)
 
     def enumerate(self, start: int = 0, name: str | None = None) -> Dataset:
         """Pairs `(number, element)`."""
-        return dataset_of(Enumerate(self._node, start, name=name), self)
+        return dataset_of(lazy.Enumerate(self._node, start, name=name), self)
 
     def filter(
         self, predicate: Function, name: str | None = None, *, vectorized: bool = False
     ) -> Dataset:
         """The elements for which `predicate` is true. If `vectorized`, it returns a mask."""
-        return dataset_of(dropping(Filter(self._node, predicate, vectorized, name=name)), self)
+        return dataset_of(
+            lazy.dropping(lazy.Filter(self._node, predicate, vectorized, name=name)), self
+        )
 
     def take_while(self, predicate: Function, name: str | None = None) -> Dataset:
         """The elements before the first for which `predicate` is false."""
-        return dataset_of(dropping(TakeWhile(self._node, predicate, name=name)), self)
+        return dataset_of(lazy.dropping(lazy.TakeWhile(self._node, predicate, name=name)), self)
 
     def unique(self, name: str | None = None) -> Dataset:
         """The first of each value. All that it has seen is held in memory."""
-        return dataset_of(dropping(Unique(self._node, name=name)), self)
+        return dataset_of(lazy.dropping(lazy.Unique(self._node, name=name)), self)
 
     def ignore_errors(
         self,
@@ -187,33 +175,33 @@ class Transformations(Handle):
         [[1], [3, 4]]
         """
         if checks.flag("within_batch", within_batch):
-            if not isinstance(batch := self._node, Batch) or batch.has_gaps:
+            if not isinstance(batch := self._node, lazy.Batch) or batch.has_gaps:
                 raise ArgumentError(
                     "ignore_errors(within_batch=True) must directly follow batch, padded_batch or "
                     f"ragged_batch, and not {batch.where()}. Move it there"
                 )
-            gaps = LeaveGaps(batch.source, log_warning, on_error, name=name)
+            gaps = lazy.LeaveGaps(batch.source, log_warning, on_error, name=name)
             return dataset_of(replace(batch, source=gaps), self)
-        node = dropping(IgnoreErrors(self._node, log_warning, on_error, name=name))
+        node = lazy.dropping(lazy.IgnoreErrors(self._node, log_warning, on_error, name=name))
         return dataset_of(node, self)
 
     def take(self, count: int, name: str | None = None) -> Dataset:
         """The first `count` elements, or all for -1."""
-        return dataset_of(require_no_overlap(Take(self._node, count, name=name)), self)
+        return dataset_of(lazy.require_no_overlap(lazy.Take(self._node, count, name=name)), self)
 
     def skip(self, count: int, name: str | None = None) -> Dataset:
         """All but the first `count` elements, or none for -1."""
-        return dataset_of(require_no_overlap(Skip(self._node, count, name=name)), self)
+        return dataset_of(lazy.require_no_overlap(lazy.Skip(self._node, count, name=name)), self)
 
     def repeat(self, count: int | None = None, name: str | None = None) -> Dataset:
         """`count` passes, or endless ones for None or -1. A shuffle before it differs in each."""
-        return dataset_of(Repeat(self._node, count, name=name), self)
+        return dataset_of(lazy.Repeat(self._node, count, name=name), self)
 
     def concatenate(self, dataset: Dataset, name: str | None = None) -> Dataset:
         """These elements, then those of `dataset`, which must have the same nest and dtypes."""
         # One stage for a whole chain, which may be longer than Python's stack is deep.
-        first = self._node.parts if isinstance(self._node, Concatenate) else (self._node,)
-        node = Concatenate((*first, node_of("dataset", dataset)), name=name)
+        first = self._node.parts if isinstance(self._node, lazy.Concatenate) else (self._node,)
+        node = lazy.Concatenate((*first, node_of("dataset", dataset)), name=name)
         return dataset_of(node, self, dataset)
 
     def shuffle(
@@ -226,7 +214,9 @@ class Transformations(Handle):
         """Draws each element from a sliding buffer. `hr.UNKNOWN_CARDINALITY` holds all."""
         varies = checks.optional(checks.flag)("reshuffle_each_iteration", reshuffle_each_iteration)
         state = RandomState.of(seed, varies is not False)
-        return dataset_of(Shuffle(self._node, buffer_size, random_state=state, name=name), self)
+        return dataset_of(
+            lazy.Shuffle(self._node, buffer_size, random_state=state, name=name), self
+        )
 
     def global_shuffle(
         self, seed: int | None = None, name: str | None = None, *, buffer_bytes: int = BUFFER_BYTES
@@ -240,8 +230,8 @@ class Transformations(Handle):
         >>> sorted(map(int, hr.Dataset.range(5).global_shuffle(seed=1)))
         [0, 1, 2, 3, 4]
         """
-        rows, random_state = unshuffled(self._node), RandomState.of(seed)
-        node = GlobalShuffle(rows, (), buffer_bytes, random_state=random_state, name=name)
+        rows, random_state = lazy.unshuffled(self._node), RandomState.of(seed)
+        node = lazy.GlobalShuffle(rows, (), buffer_bytes, random_state=random_state, name=name)
         return dataset_of(node, self)
 
     def shuffle_splits(
@@ -251,7 +241,9 @@ class Transformations(Handle):
 
         By default a split is 1/256 of the data, and from 4 KiB to 8 MiB.
         """
-        node = ShuffleSplits(self._node, split_bytes, random_state=RandomState.of(seed), name=name)
+        node = lazy.ShuffleSplits(
+            self._node, split_bytes, random_state=RandomState.of(seed), name=name
+        )
         return dataset_of(node, self)
 
     def rejection_resample(
@@ -263,7 +255,7 @@ class Transformations(Handle):
         name: str | None = None,
     ) -> Dataset:
         """Pairs `(class, element)`, with elements dropped so that classes follow `target_dist`."""
-        node = Resample(
+        node = lazy.Resample(
             self._node,
             class_func,
             checks.shares("target_dist", target_dist),
@@ -271,11 +263,11 @@ class Transformations(Handle):
             random_state=RandomState.of(seed),
             name=name,
         )
-        return dataset_of(dropping(node), self)
+        return dataset_of(lazy.dropping(node), self)
 
     def shard(self, num_shards: int, index: int, name: str | None = None) -> Dataset:
         """Every `num_shards`th element, from `index` on. `partition` reads less."""
-        node = Shard(self._node, num_shards, index, name=name)
+        node = lazy.Shard(self._node, num_shards, index, name=name)
         node.require_disjoint()
         return dataset_of(node, self)
 
@@ -285,9 +277,9 @@ class Transformations(Handle):
         >>> list(hr.Dataset.range(6).partition(3, 1))
         [np.int64(2), np.int64(3)]
         """
-        node = Partition(self._node, count, index, name=name)
+        node = lazy.Partition(self._node, count, index, name=name)
         for stage in set(walk(node.lowered)).difference(walk(self._node)):
-            if isinstance(stage, Shard):
+            if isinstance(stage, lazy.Shard):
                 stage.require_disjoint()
         return dataset_of(node, self)
 
@@ -305,12 +297,14 @@ class Transformations(Handle):
         (80, 20)
         """
         parts = checks.shares("fractions", fractions)
-        nodes = [Split(self._node, parts, at, seed, key, name=name) for at in range(len(parts))]
+        nodes = [
+            lazy.Split(self._node, parts, at, seed, key, name=name) for at in range(len(parts))
+        ]
         if key is None:
-            require_seeded(self._node, "split")
+            lazy.require_seeded(self._node, "split")
         return tuple(dataset_of(node, self) for node in nodes)
 
     def prefetch(self, buffer_size: int | None, name: str | None = None) -> Dataset:
         """Reads up to `buffer_size` elements ahead on a thread. None or `hr.AUTOTUNE` picks it."""
         size = checks.AUTOTUNE if buffer_size is None else buffer_size
-        return dataset_of(Prefetch(self._node, size, name=name), self)
+        return dataset_of(lazy.Prefetch(self._node, size, name=name), self)

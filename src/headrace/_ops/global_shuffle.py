@@ -23,7 +23,7 @@ from headrace._ops.bases import Composite
 from headrace._ops.indexed import Indexed, RowNumbers, Which, as_array, spaced
 from headrace._plan import checks
 from headrace._plan.fields import arg, link, state
-from headrace._plan.groups import RowGroups, Window
+from headrace._plan.groups import BUFFER_BYTES, RowGroups, Window
 from headrace._plan.indices import Share
 from headrace._plan.node import INFINITE, Node, operator
 from headrace._plan.protocol import ALL
@@ -35,8 +35,6 @@ from headrace._plan.selecting import count_rows, select
 from headrace._plan.traits import Traits
 from headrace._plan.walks import reordering, replaced, walk
 
-BUFFER_BYTES = 256 << 20
-"""Stored positions depend on it."""
 # Blocks of numbers are small, so that a reader which stops soon wastes little.
 _NUMBERS_SHARE = 4
 _PLACEHOLDER_ROWS = 1 << 24

@@ -83,7 +83,7 @@ def sliceable(tensors: Any) -> Any:
             return sliceable(dict(leaf))
         if isinstance(leaf, range):
             leaf = to_array(list(leaf))
-        elif isinstance(leaf, np.ma.MaskedArray):
+        elif is_a(leaf, "numpy.ma", "MaskedArray"):
             raise ArgumentError("tensors holds a masked array. Give its filled() and its mask")
         elif hasattr(leaf, "__array__") and not hasattr(leaf, "row_splits"):
             # Also pandas, and the frameworks' tensors.

@@ -6,14 +6,23 @@ import os
 import pickle
 import sys
 from collections.abc import Callable, Generator, Iterator, Mapping
-from dataclasses import MISSING, dataclass, field, fields, replace
+from copy import copy
+from dataclasses import (
+    KW_ONLY,
+    MISSING,
+    FrozenInstanceError,
+    dataclass,
+    field,
+    fields,
+    make_dataclass,
+    replace,
+)
 from functools import wraps
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
 
 from headrace._core import maps
 from headrace._core.blocks import Failure, Item
 from headrace._core.errors import ArgumentError
-from headrace._lazy import load_all
 from headrace._plan import checks, functions
 from headrace._plan.random_state import RandomState
 
@@ -88,10 +97,30 @@ def function_name(fn: Any) -> str:
     return str(getattr(fn, "__name__", type(fn).__name__))
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field, link, state))
+def abstract(cls: type[T]) -> type[T]:
+    """Makes a dataclass of a base of operators. Compiling its methods would be most of the time of
+    an import, so `Frozen` has those that freeze it, and `__init__` waits for its first call."""
+    made: Any = dataclass(init=False, eq=False, repr=False, match_args=False)(cls)
+
+    def compile_init(self: Any, /, *args: Any, **named: Any) -> None:
+        own = [(each.name, each.type, copy(each)) for each in fields(made)]
+        methods = {"__post_init__": None}  # Its presence has `__init__` call that of `self`.
+        twin = make_dataclass(
+            cls.__name__, own, namespace=methods, frozen=True, eq=False, repr=False
+        )
+        made.__init__ = vars(twin)["__init__"]
+        made.__init__(self, *args, **named)
+
+    made.__init__ = compile_init
+    return cls
+
+
+@abstract
 class Frozen:
     """No operator overrides any of this but `label`."""
 
+    _: KW_ONLY
     name: str | None = field(default=None, metadata={"tuning": True})
     origin: str = field(default_factory=_users_line, metadata={"tuning": True})
     most_threads: int | None = field(default=None, metadata={"tuning": True})
@@ -136,6 +165,11 @@ class Frozen:
         own["depth"] = depth = 1 + max([node.depth for node in inputs]) if inputs else 1
         if depth > _SHALLOW:
             _make_room(depth)
+
+    def __setattr__(self, name: str, value: object = None) -> None:
+        raise FrozenInstanceError(f"cannot change {name!r} of a stage")
+
+    __delattr__ = __setattr__
 
     @property
     def original(self) -> Self:
@@ -214,5 +248,5 @@ class Frozen:
 
 
 def _unpickle(cls: type[Frozen], links: dict[str, Any], pickled: bytes) -> Frozen:
-    load_all()
+    _ = sys.modules["headrace"].Dataset  # A stage may give datasets as its elements.
     return cls(**links, **pickle.loads(pickled))

@@ -11,6 +11,9 @@ from numpy.typing import ArrayLike
 from headrace._core.arrays import Array
 from headrace._plan.protocol import ALL
 
+BUFFER_BYTES = 256 << 20
+"""What `global_shuffle` holds of the groups by default. Stored positions depend on it."""
+
 _LEAST_ROW_BYTES = 32
 """A row costs its place in the order too."""
 _MOST_CUTS = 4096

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from typing import TypeVar, dataclass_transform
 
 from headrace._core.specs import Spec
 from headrace._plan.fields import Frozen, link, state
+from headrace._plan.fields import abstract as abstract
 from headrace._plan.groups import RowGroups
 from headrace._plan.indices import Share, Strides
 from headrace._plan.protocol import Chunks, Demand, Position
@@ -25,7 +26,7 @@ KINDS: dict[str, type] = {}
 _NO_TRAITS = Traits()
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@abstract
 class Node(Frozen):
     """An operator needs `chunks` and `spec`. The rest only lets others skip work or know more."""
 
@@ -73,12 +74,6 @@ class Node(Frozen):
     def hoisted(self) -> Stage | None:
         """An equal plan whose last stage is elementwise, so that it can run on selected rows."""
         return None
-
-
-@dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field, link, state))
-def abstract(cls: type[N]) -> type[N]:
-    """For a base of operators."""
-    return dataclass(frozen=True, eq=False, repr=False)(cls)
 
 
 @abstract

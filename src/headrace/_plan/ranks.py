@@ -38,7 +38,10 @@ class Ranked(Stage):
 
 @per_node
 def ranked(last: Node) -> Ranked | None:
-    return next((node for node in walk(last) if isinstance(node, Ranked)), None)
+    for node in last.inputs:
+        if found := ranked(node):
+            return found
+    return last if isinstance(last, Ranked) else None
 
 
 def place_of(last: Node) -> list[int] | None:

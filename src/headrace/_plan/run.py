@@ -7,13 +7,15 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import call
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from headrace._core.errors import ArgumentError
 from headrace._core.settings import Settings, settings
 from headrace._plan.random_state import Pass, RandomState, Salts, Seeds, key_of
 from headrace._plan.recorder import Drops, Recorder
-from headrace._storage.reads import Reads
+
+if TYPE_CHECKING:
+    from headrace._storage.reads import Reads
 
 
 class _Closable(Protocol):

@@ -71,7 +71,7 @@ def _require_positions(data: Any) -> None:
             f"source must have __len__ and __getitem__, and a {kind} cannot be indexed. "
             "from_generator takes a function that gives an iterable"
         )
-    if isinstance(data, np.ma.MaskedArray):
+    if is_a(data, "numpy.ma", "MaskedArray"):
         raise ArgumentError("source is a masked array. Give its filled() and its mask")
     if isinstance(data, Mapping):
         positions = range(len(data))

@@ -14,6 +14,7 @@ import numpy as np
 from headrace._core import specs
 from headrace._plan.handle import Handle
 from headrace._plan.random_state import RandomState
+from headrace._storage.urls import Url
 
 MAX_DEPTH = 64
 """How deeply values may nest."""
@@ -32,6 +33,7 @@ def record(name: str, cls: type) -> None:
     RECORDS[name], RECORD_NAMES[cls] = cls, name
 
 
+record("url", Url)
 record("chance", RandomState)
 record("tensor_spec", specs.TensorSpec)
 record("sparse_spec", specs.SparseTensorSpec)
