@@ -5,6 +5,7 @@
 #   make bench [ARGS=...]     the benchmarks beside their peers; ARGS are their names
 #   make petastorm            the real petastorm, in an environment of its own, reads what we write
 #   make docs                 the manual as a site, in build/site
+#   make reference            rewrite docs/api/ from the docstrings
 #   make lint                 ruff, mypy and the import layers
 #   make sanitize             the kernel's tests under the address and undefined-behaviour sanitizers
 #   make fuzz [ARGS=...]      the fuzzers; ARGS are their names, and --seconds for each
@@ -35,7 +36,7 @@ PYTEST := -m pytest -q --numprocesses=auto --maxprocesses=4 --dist=worksteal
 # Followed by an extra, the mark that headrace is installed with it.
 INSTALLED := .venv/installed-werror-$(WERROR)-with
 
-.PHONY: demo test test-all bench docs petastorm lint sanitize sanitized
+.PHONY: demo test test-all bench docs reference petastorm lint sanitize sanitized
 .PHONY: ci wheel fuzz installs oldest newest arm clean
 
 demo: $(INSTALLED)-all
@@ -56,6 +57,9 @@ petastorm: $(INSTALLED)-all
 docs: .venv/build-tools
 	@$(PIP_INSTALL) 'mkdocs>=1.6,<2'
 	$(BIN)/mkdocs build --strict
+
+reference: $(INSTALLED)-dev
+	$(BIN)/python docs/reference.py
 
 lint: $(INSTALLED)-dev
 	$(BIN)/ruff check .

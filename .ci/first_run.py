@@ -36,7 +36,8 @@ def main_job():
         import_module(f"headrace._kernel.{binding.parent.name}")
         assert (package / "_kernel" / f"{binding.parent.name}.pyi").is_file(), binding
 
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1], {})
+    for example in re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL):
+        exec(example, {})
     assert_is_the_table(hr.read_table(TABLE))
     assert b"hr.table_dataset_from_directory(" in command("inspect", "spectra")
     command("convert", TABLE, "table.npy")
@@ -46,9 +47,9 @@ def main_job():
 
 
 def images():
-    Path("photos/grey").mkdir(parents=True)
-    Image.new("RGB", (50, 40), (90, 90, 90)).save("photos/grey/0.jpg")
-    ((image, _),) = hr.ImageFolderDataset("photos").decode_images(0, size=(8, 8))
+    Path("plain/grey").mkdir(parents=True)
+    Image.new("RGB", (50, 40), (90, 90, 90)).save("plain/grey/0.jpg")
+    ((image, _),) = hr.ImageFolderDataset("plain").decode_images(0, size=(8, 8))
     np.testing.assert_array_equal(image, np.full((8, 8, 3), 90, np.uint8), strict=True)
 
 

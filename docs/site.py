@@ -16,6 +16,9 @@ def on_config(config: MkDocsConfig) -> None:
         {part: [{title: page} for title, page in re.findall(r"\[(.+?)\]\(docs/(.+?)\)", rows)]}
         for part, rows in zip(parts[::2], parts[1::2], strict=True)
     ]
+    index = (ROOT / "docs/api/index.md").read_text("utf-8")
+    pages = re.findall(r"^## \[(.+?)\]\((.+?)\)", index, re.MULTILINE)
+    config.nav.append({"API": [{title: f"api/{page}"} for title, page in pages]})
 
 
 def on_files(files: Files, config: MkDocsConfig) -> None:
@@ -28,4 +31,4 @@ def on_files(files: Files, config: MkDocsConfig) -> None:
 
 
 def on_page_markdown(markdown: str, **_: object) -> str:
-    return markdown.replace("](../", "](")
+    return re.sub(r"\]\(\.\./(?=examples/|CHANGELOG)", "](", markdown)

@@ -1,4 +1,4 @@
-"""Fuzzers for headrace's own parsers. docs/fuzzing.md says how to run them."""
+"""Fuzzers for headrace's own parsers. docs/contributing.md says how to run them."""
 
 import sys
 from pathlib import Path

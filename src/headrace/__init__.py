@@ -1,4 +1,34 @@
-"""Carries data from files to tensors."""
+"""headrace reads files into batches of tensors, with tf.data's `Dataset` API.
+
+Only the names in this reference are public. `help()` shows the same text.
+
+These arguments mean the same wherever they appear:
+
+- `files`: a path, glob, folder or URL, or a list of those. The dataset classes also take a dataset
+  of paths. A path is a `str`, `bytes` or `os.PathLike`. See docs/files.md.
+- `compression_type`: `"GZIP"`, `"ZLIB"`, `"BZ2"`, `"XZ"`, `"ZSTD"`, `"ZIP"`, or `""` for none. By
+  default a reader goes by the suffix and then the first bytes, and a writer by the suffix.
+- `num_parallel_reads`: the number of threads, by default one per core. It never changes the order.
+- `storage_options`: a dict of options for the fsspec file system of a URL.
+- `name`: a label for a stage in `explain`, `profile` and errors.
+
+An element is a value, or a tuple, namedtuple or dict of elements. Values are NumPy arrays and
+scalars, `bytes`, sparse and ragged tensors, optionals, datasets and None. What your functions
+return is converted:
+
+- A `float` becomes float32 and an `int` int32, or 64 bits if it is too large for those.
+- A list becomes one array, and any `Mapping` a dict.
+- A `str` stays a `str`, but sources such as `from_tensor_slices` turn it into UTF-8 `bytes`.
+- Any other object passes through unchanged.
+- A cast that would wrap an integer around or make a finite value infinite raises.
+
+The constants are:
+
+- `AUTOTUNE`: lets headrace choose a number of threads or a `prefetch` size.
+- `INFINITE_CARDINALITY`, `UNKNOWN_CARDINALITY`: what `cardinality` returns for an endless dataset,
+  and for a length that only reading would tell.
+- `string`: the dtype of strings, which is `np.dtype(object)`.
+"""
 
 import typing as _typing
 

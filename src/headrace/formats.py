@@ -1,4 +1,4 @@
-"""Formats for `Dataset.from_files`. docs/formats.md shows how to use them and how to add one."""
+"""Formats for `Dataset.from_files`. See docs/formats.md."""
 
 from headrace._formats.custom.records import Lines, Records
 from headrace._formats.custom.rows import Rows, WholeFile

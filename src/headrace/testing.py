@@ -29,11 +29,11 @@ __all__ = ["assert_resumes", "check_format"]
 
 
 def assert_resumes(dataset: Dataset | Callable[[], Dataset], steps: int = 200) -> None:
-    """Stops a pass at every step, resumes it in a new iterator, and compares all that follows.
+    """Stops `dataset` at every step, resumes it in a new iterator, and compares all that follows.
 
-    It fails where a function or generator keeps a state of its own, or draws its own random
-    numbers. Given a function, it builds the dataset anew each time, as a new process would.
-    It looks at the first `steps` elements, and its time grows with their square.
+    It fails if a function or generator keeps its own state or draws its own random numbers. Given a
+    function, it builds the dataset again each time, as a new process would. It looks at the first
+    `steps` elements, and its time grows with their square.
 
     >>> import headrace.testing
     >>> headrace.testing.assert_resumes(hr.Dataset.range(20).shuffle(5).batch(3))

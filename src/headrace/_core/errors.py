@@ -6,7 +6,7 @@ class HeadraceError(Exception):
 
 
 class FormatError(HeadraceError, ValueError):
-    """A file does not hold what it was read as. The message starts with where."""
+    """A file is not valid in the format that it was read as. The message starts with the place."""
 
 
 class ArgumentError(HeadraceError, ValueError):
@@ -34,11 +34,15 @@ class ExistingFileError(HeadraceError, FileExistsError):
 
 
 class FileChangedError(HeadraceError, OSError):
-    """A file was changed or replaced while it was being read."""
+    """A file changed during a read. If rows were being read, this is also a `FormatError`."""
 
 
 class StoreError(HeadraceError, OSError):
-    """A store is down, refused a request, or did not answer it properly."""
+    """A store is down, refused a request, or did not answer properly. It says nothing of the data.
+
+    `ignore_errors` never drops it, and the iterator keeps its place. To skip dead links, catch it
+    in the function that reads them, and raise another error.
+    """
 
 
 class WorkerError(HeadraceError, RuntimeError):

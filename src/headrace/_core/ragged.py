@@ -16,9 +16,10 @@ from headrace._core.specs import RaggedTensorSpec, spec_of, string
 
 
 class RaggedTensor(Composite):
-    """Rows of several lengths: row `i` is `values[row_splits[i] : row_splits[i + 1]]`.
+    """Rows of different lengths: row `i` is `values[row_splits[i] : row_splits[i + 1]]`.
 
-    `values` is an array, whose later axes stay dense, or another `RaggedTensor`.
+    `values` is an array, whose later axes stay dense, or another `RaggedTensor`. A ragged tensor
+    has a length, and takes an index or a slice.
 
     >>> hr.RaggedTensor([1, 2, 3], [0, 2, 2, 3]).to_list()
     [[1, 2], [], [3]]
@@ -41,7 +42,7 @@ class RaggedTensor(Composite):
 
     @property
     def shape(self) -> tuple[int | None, ...]:
-        """It has None for each ragged axis."""
+        """The shape, with None for each ragged axis."""
         return (len(self), None, *self.values.shape[1:])
 
     @property

@@ -16,7 +16,7 @@ from headrace._core.specs import SparseTensorSpec
 
 
 class SparseTensor(Composite):
-    """The stored cells of an array: `values[i]` stands at `indices[i]`.
+    """The stored cells of an array of `dense_shape`: `values[i]` is at `indices[i]`.
 
     >>> hr.SparseTensor([[0, 1]], [7], [2, 2]).to_dense()
     array([[0, 7],

@@ -137,7 +137,9 @@ class _ArraySpec(LeafSpec):
 
 
 class TensorSpec(_ArraySpec):
-    """An array or a scalar. `None` in `shape` is an unknown size; as `shape`, an unknown rank.
+    """The `shape` and `dtype` of an array or scalar. All specs are immutable and hashable.
+
+    None in the shape is an unknown size, and None as the shape is an unknown rank.
 
     >>> hr.TensorSpec((None, 3), np.float32).is_compatible_with(np.zeros((5, 3), np.float32))
     True
@@ -147,7 +149,7 @@ class TensorSpec(_ArraySpec):
 
 
 class SparseTensorSpec(_ArraySpec):
-    """A `SparseTensor`, by its dense shape and the dtype of its values."""
+    """The dense `shape` of a `SparseTensor`, and the `dtype` of its values."""
 
     __slots__ = ()
 
@@ -162,7 +164,10 @@ class SparseTensorSpec(_ArraySpec):
 
 @dataclass(frozen=True, slots=True, init=False, repr=False)
 class RaggedTensorSpec(_ArraySpec):
-    """A `RaggedTensor`. The `ragged_rank` axes after the first are ragged: by default, all."""
+    """The `shape` and `dtype` of a `RaggedTensor`.
+
+    The `ragged_rank` axes after the first are ragged. By default, all of them are.
+    """
 
     ragged_rank: int
 
@@ -261,13 +266,13 @@ class _HolderSpec(LeafSpec):
 
 
 class DatasetSpec(_HolderSpec):
-    """A dataset as an element, by the spec of its own elements."""
+    """The spec of a dataset that is itself an element, and whose elements have `element_spec`."""
 
     __slots__ = ()
 
 
 class OptionalSpec(_HolderSpec):
-    """An `Optional`, by the spec of the value that it may hold."""
+    """The spec of an `Optional` whose value, if it has one, has `element_spec`."""
 
     __slots__ = ()
 
@@ -426,7 +431,7 @@ def unbatched(spec: Spec) -> tuple[int | None, Spec]:
 
 
 def spec_of(value: Any) -> Spec:
-    """The spec of any element or dataset.
+    """The spec of `value`, which is any element or dataset.
 
     >>> hr.spec_of({"x": [1.0, 2.0]})
     {'x': TensorSpec(shape=(2,), dtype=float32)}

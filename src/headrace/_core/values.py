@@ -56,7 +56,7 @@ class DatasetValue(HasSpec):
 
 
 class Optional(HasSpec):
-    """An element, or its absence, with a spec in both cases.
+    """An element or its absence, with a spec in both cases. Make one with `from_value` or `empty`.
 
     >>> hr.Optional.from_value(3).get_value()
     np.int32(3)

@@ -33,7 +33,7 @@ _MOST_HDF5_BYTES = 64 << 20
 class Constructors(Handle):
     @staticmethod
     def range(*args: int, output_type: Any = np.int64, name: str | None = None) -> Dataset:
-        """The integers of Python's `range(stop)` or `range(start, stop, step)`."""
+        """The integers of Python's `range(*args)`, with the dtype `output_type`."""
         if not 1 <= len(args) <= 3:
             raise ArgumentError(
                 f"range takes stop, or start, stop and step, not {len(args)} values"
@@ -48,7 +48,7 @@ class Constructors(Handle):
     def counter(
         start: int = 0, step: int = 1, dtype: Any = np.int64, name: str | None = None
     ) -> Dataset:
-        """Counts from `start` without end."""
+        """Numbers of `dtype` that count from `start` by `step`, without end."""
         node = lazy.Range(
             start, None, lazy.int64("step", step), lazy.numeric("dtype", dtype), name=name
         )
@@ -60,20 +60,25 @@ class Constructors(Handle):
         rerandomize_each_iteration: bool | None = None,
         name: str | None = None,
     ) -> Dataset:
-        """Endless int64 values in [0, 2**32). With a seed, each pass is the same unless told."""
+        """Endless int64 values in [0, 2**32).
+
+        With a `seed`, every epoch has the same values, unless `rerandomize_each_iteration` is true.
+        """
         return dataset_of(lazy.Random(_random_state(seed, rerandomize_each_iteration), name=name))
 
     @staticmethod
     def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
-        """One element."""
+        """A dataset whose only element is `tensors`."""
         return dataset_of(lazy.Tensors(values.convert(tensors), name=name))
 
     @staticmethod
     def from_tensor_slices(tensors: Any, name: str | None = None) -> Dataset:
-        """The slices of a nest along its leading axis.
+        """The rows of `tensors`, which is an array or list, or a tuple or dict of those.
 
-        Arrays are copied, except for a memory map and an array whose memory is read-only. An
-        object that is no array but can be indexed is read as by `from_source`.
+        Arrays are copied, except for a memory map and an array whose memory is read-only. A memory
+        map of 1 MiB or more is pickled as its file name, so each worker maps it too. An object that
+        can be indexed but is not an array is passed on to `from_source`. An HDF5 dataset of over 64
+        MiB is refused, because it would be loaded whole: use `from_source` for it.
 
         >>> list(hr.Dataset.from_tensor_slices(([1.5, 2.5], ["a", "b"])))
         [(np.float32(1.5), b'a'), (np.float32(2.5), b'b')]
@@ -102,10 +107,20 @@ class Constructors(Handle):
         output_signature: Spec = None,
         name: str | None = None,
     ) -> Dataset:
-        """The items of anything with `__len__` and `__getitem__`. See docs/sources.md.
+        """The items of `source`, which is anything with `__len__` and `__getitem__`.
 
-        It has random access, and items are fetched when they are needed, through `__getitems__`
-        where there is one. The options are those of `map`.
+        That includes a PyTorch map-style dataset, a Hugging Face dataset, a list, a pandas or Arrow
+        table, and an h5py dataset. Only the items that are delivered are fetched, through
+        `__getitems__` if there is one. Arrays, `TensorDataset`, h5py, pandas and plain Hugging Face
+        columns are gathered by column, with no call per item. `num_parallel_calls`, `processes` and
+        `output_signature` work as in `map`.
+
+        - Tensors and lists of numbers become arrays, Python numbers become int64 or float64, and
+          `[image, label]` becomes a pair. Text stays `str`, and a Pillow image stays as it is.
+        - Under `ignore_errors`, an item that raises is the only one lost.
+        - A saved state notices a different length, class or `Subset`. It also samples the rows of
+          lists, arrays and tables. It cannot see what a class of your own reads.
+        - Random draws inside `__getitem__` are not repeated on resuming. Move them to `random_map`.
 
         >>> list(hr.Dataset.from_source([("a", 1), ("b", 2)]))
         [('a', np.int64(1)), ('b', np.int64(2))]
@@ -124,7 +139,7 @@ class Constructors(Handle):
 
     @staticmethod
     def from_sparse_tensor_slices(sparse_tensor: SparseTensor, name: str | None = None) -> Dataset:
-        """Each row as a tuple `(indices, values, dense_shape)`."""
+        """Each row of `sparse_tensor`, as a tuple `(indices, values, dense_shape)`."""
         if not isinstance(sparse := values.convert(sparse_tensor), SparseTensor):
             raise ArgumentTypeError(
                 f"sparse_tensor must be an hr.SparseTensor, not {type(sparse_tensor).__name__}"
@@ -140,7 +155,36 @@ class Constructors(Handle):
         output_signature: Spec = None,
         name: str | None = None,
     ) -> Dataset:
-        """What `generator(*args)` yields, cast to the signature. Each pass calls it anew."""
+        """The values that `generator(*args)` yields. Each epoch calls it again.
+
+        Values are cast to `output_signature`, or to the older `output_types` and `output_shapes`.
+        Without those, the spec is inferred. To resume, the generator is run again up to the
+        position, so it must yield the same values each time. A checksum in the state verifies that.
+
+        **Sources that can be read only once.** The function may read a cursor, queue, open file or
+        iterator that was made outside it. headrace finds these in its closure, arguments and
+        globals, up to four attributes deep, and assumes that one starts again if the function calls
+        `execute`, `seek`, `rewind` or `reset` on it. For such a source:
+
+        - Rows that `element_spec`, `explain`, `profile` or a bridge samples are kept for the next
+          pass. A `profile` that would keep over 128 MiB raises `SpecError`, so give it a `count`.
+        - Lanes and the branches of a `zip` each get every row, while they stay within 32 MiB of
+          each other.
+        - After a pass that was left early, the next one gets what the source has left. Rows that
+          `shuffle`, `batch` or `prefetch` had already taken are not among them.
+        - A pass over an exhausted source raises `StateError`. Add `cache()`, or open the source
+          inside the function.
+        - After Ctrl-C, `next` continues from the latest 32 MiB of rows. It raises `StateError` if
+          it needs older rows, or if the interrupt ended the generator.
+        - Inside `flat_map` or `interleave`, sampling raises `SpecError`, so declare
+          `output_signature`. Continuing there after Ctrl-C raises `StateError`.
+        - A forked child cannot read a generator that its parent has sampled. Declare
+          `output_signature`.
+
+        Sampling also loses no row of a function that keeps its own counter. But headrace cannot see
+        a position that only a server keeps, so give such a generator, and each `map` after it, an
+        `output_signature`.
+        """
         if output_signature is not None and not (output_types is None and output_shapes is None):
             raise ArgumentError(
                 "give output_signature, or output_types and output_shapes, not both"
@@ -162,11 +206,15 @@ class Constructors(Handle):
         storage_options: StorageOptions = None,
         name: str | None = None,
     ) -> Dataset:
-        r"""The records of files in a format of `hr.formats`. See docs/formats.md.
+        r"""The elements of `files`, decoded by a `format` from `hr.formats`. See docs/formats.md.
 
-        `files` is a path, a glob, a folder, a list of those, or a dataset of paths.
-        `num_parallel_reads` sets the threads that read and decode, and never the order.
-        `output_signature` casts the elements, as it does for `map`.
+        Values are converted like the results of `map`, and cast to `output_signature` if it is
+        given. All elements must have the same tuples and keys, with `None` for a missing value.
+
+        The decoder runs on `num_parallel_reads` threads, a little ahead of the consumer. With 1, it
+        runs on your thread and only for the elements that you ask for. A rank or worker decodes
+        only its own records. A saved state is refused under another decoder or compression, and the
+        plan's JSON loads only with `allow_code=True`.
 
         >>> _ = Path("words.txt").write_text("one\nthree\n")
         >>> list(hr.Dataset.from_files("words.txt", hr.formats.Lines(len)))
@@ -195,7 +243,12 @@ class Constructors(Handle):
         *,
         storage_options: StorageOptions = None,
     ) -> Dataset:
-        """The paths that the globs match now, as `bytes`. Shuffled, unless told to sort them."""
+        """The paths that match `file_pattern` now, as `bytes`. It is a glob or a list of globs.
+
+        The paths are shuffled by `seed`, or sorted if `shuffle` is false. A pattern that matches
+        nothing is an error. A reader that is given this dataset inherits its `storage_options`, but
+        one that is built inside `interleave` needs its own.
+        """
         paths: list[str] = []
         for pattern in lazy.as_patterns(file_pattern, storage_options):
             if not (found := lazy.matches(lazy.record_read(pattern))):
@@ -215,7 +268,16 @@ class Constructors(Handle):
 
     @staticmethod
     def zip(*args: Any, datasets: Any = None, name: str | None = None) -> Dataset:
-        """Elements side by side, in the nest that the datasets are given in, until one ends."""
+        """The elements of several datasets side by side, until one of them ends.
+
+        Pass the datasets as `args`, or as a tuple or dict in `datasets`. Elements get that
+        structure.
+
+        Random stages with the same seed have the same epoch and draws in every branch, so an image
+        and its mask stay together. `random_map` stages are paired by their function, and the others
+        by their order. If that is ambiguous, `zip` asks for another seed. Two `list_files` that
+        shuffle by default get the same order.
+        """
         if bool(args) == (datasets is not None):
             raise ArgumentTypeError(
                 "zip takes datasets as its arguments, or one nest of them as datasets="
@@ -243,7 +305,10 @@ class Constructors(Handle):
         stop_on_empty_dataset: bool = True,
         name: str | None = None,
     ) -> Dataset:
-        """The next element of `datasets[i]`, for each `i` in `choice_dataset`."""
+        """The next element of `datasets[i]`, for each `i` in `choice_dataset`.
+
+        Choosing an exhausted dataset ends the result, unless `stop_on_empty_dataset` is false.
+        """
         inputs = _listed("datasets", datasets)
         parts = checks.each(node_of)("datasets", inputs)
         choices = node_of("choice_dataset", choice_dataset)
@@ -259,7 +324,13 @@ class Constructors(Handle):
         rerandomize_each_iteration: bool | None = None,
         name: str | None = None,
     ) -> Dataset:
-        """Each element from a dataset picked at random. `weights` may be a dataset of weights."""
+        """Takes each element from one of `datasets`, picked at random. For exact ratios, use
+        `mix`.
+
+        `weights` is a list or a dataset of lists, and is uniform by default. With
+        `stop_on_empty_dataset`, picking an exhausted dataset ends the result. With a `seed`, every
+        epoch makes the same picks, unless `rerandomize_each_iteration` is true.
+        """
         inputs = _listed("datasets", datasets)
         parts = checks.each(node_of)("datasets", inputs)
         given: Any = (1.0,) * len(parts) if weights is None else weights

@@ -37,18 +37,28 @@ class Images(Handle):
         seed: int | None = None,
         name: str | None = None,
     ) -> Dataset:
-        """The elements with `field`, or the element itself, decoded as by `decode_image`, cropped,
-        resized as by Pillow's `BILINEAR`, flipped and normalised, in one pass on all threads.
+        """Decodes, crops, resizes, flips and normalises an image in each element, on all threads.
 
-        The field is the `bytes` of a file, or Hugging Face's `{"bytes", "path"}`. `size` is
-        `(height, width)`. Without `crop` the image is stretched. `"center"` takes the largest
-        centred box of that shape, and `"pad"` fits the whole image between zeros.
-        `"random_resized"` follows torchvision: `scale` bounds the box's share of the area, and
-        `ratio` its width over its height. `flip` mirrors half of the images. Draws are keyed as in
-        `random_map`.
+        Colours and orientation are those of `decode_image`. The resize is antialiased, and differs
+        from Pillow's `crop` and `BILINEAR` resize by a mean of less than 1 in 255. A `shuffle`
+        directly after this stage runs before it, so its buffer holds files and not pixels.
 
-        Floats go from 0 to 1, before `mean` is subtracted and `std` divides. With `channels=0`, the
-        stored samples are resized by taking the nearest.
+        - `field`: the key or index of the image, or None for the element itself. It holds the
+          `bytes` of a file, or Hugging Face's `{"bytes", "path"}`. A row with only a path is read
+          from that local file.
+        - `size`: `(height, width)`. Without it, each image keeps its own size.
+        - `crop`: None stretches the whole image. `"center"` takes the largest centred box of that
+          shape, `"pad"` fits the whole image between zeros, and `"random_resized"` follows
+          torchvision's `RandomResizedCrop`.
+        - `scale`, `ratio`: the bounds of a random box's fraction of the area, and of its width over
+          its height.
+        - `flip`: mirrors half of the images.
+        - `dtype`: uint8 and uint16 span their range, and floats go from 0 to 1.
+        - `mean`, `std`: what is then subtracted from each channel, and what it is divided by.
+        - `channels`: as in `decode_image`. With 0, a mask keeps its stored values, and is resized
+          by nearest neighbour.
+        - `layout`: `"hwc"` or `"chw"`.
+        - `seed`: fixes the crops and flips, together with the epoch and the image's position.
 
         >>> from PIL import Image
         >>> Image.new("RGB", (40, 30), "white").save("white.jpg")

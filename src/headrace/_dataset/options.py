@@ -120,9 +120,10 @@ class Options(_Group):
     """As `tf.data.Options`, for `with_options`.
 
     `deterministic=False` frees the order of each parallel `map` and `interleave` that does not set
-    it itself, and they then cannot resume. `threading.private_threadpool_size` sets the threads.
-    `to_tensorflow` passes on the `auto_shard_policy` `DATA` or `OFF`, and the others that shard are
-    refused. The rest tune tf.data's own runtime, and have no effect.
+    it itself and does not come before a `zip` or `shard`. Such a dataset cannot resume.
+    `threading.private_threadpool_size` caps the threads of a stage. `to_tensorflow` passes on an
+    `auto_shard_policy` of `DATA` or `OFF`, and `FILE` and `HINT` are refused: use `partition`. The
+    other options tune tf.data's own runtime, and have no effect.
 
     >>> from headrace.compat import tfdata
     >>> options = tfdata.Options()

@@ -26,7 +26,11 @@ if TYPE_CHECKING:
 
 class Reading(Handle):
     def iterator(self, epoch: int | None = None) -> DatasetIterator:
-        """The next epoch, as `iter` gives; or the one named, which leaves the count as it is."""
+        """A `DatasetIterator` over the next epoch, as `iter` gives, or over the given `epoch`.
+
+        Naming an epoch does not advance the count. Shards or ranks of one dataset object that are
+        read in one process share an epoch.
+        """
         node = self._node
         if epoch is not None:
             return lazy.DatasetIterator(
@@ -50,7 +54,7 @@ class Reading(Handle):
     def reduce(
         self, initial_state: Any, reduce_func: Callable[[Any, Any], Any], name: str | None = None
     ) -> Any:
-        """The last of `state = reduce_func(state, element)`."""
+        """The last result of `state = reduce_func(state, element)`, from `initial_state` on."""
         reduce_func = functions.held(checks.function("reduce_func", reduce_func), self._node)
         state = values.convert(initial_state)
         with lazy.DatasetIterator(
@@ -106,12 +110,12 @@ class Reading(Handle):
 
     @property
     def inputs(self) -> tuple[Dataset, ...]:
-        """The very datasets that this one was built from."""
+        """The datasets that this one was built from."""
         return self._inputs
 
     @property
     def functions(self) -> tuple[Callable[..., Any], ...]:
-        """The user's functions in the whole plan, from its sources on."""
+        """Your functions in the whole pipeline, from its sources on."""
         return tuple(fn for node in walk(self._node) for fn in node.functions())
 
     def options(self) -> Options:
@@ -119,15 +123,30 @@ class Reading(Handle):
         return Options._of(self._options)
 
     def with_options(self, options: Options, name: str | None = None) -> Dataset:
-        """The dataset with these options, which hold for the stages before and after too. They are
-        a `headrace.compat.tfdata.Options`, or TensorFlow's."""
+        """The dataset with `options`, which apply to the stages before and after this call.
+
+        They are a `headrace.compat.tfdata.Options`, or TensorFlow's.
+        """
         merged = {**self._options, **checked(options)}
         made: Dataset = wrap(applied(merged, self._node, everywhere=True), (self,))
         made._options = merged
         return made
 
     def fingerprint(self) -> np.uint64:
-        """A number that changes with the stages, their functions, and the data or files read.
+        """A uint64 that changes with the stages, their functions, and the data or files read.
+
+        The fingerprint by which `cache` and `snapshot` recognise a pipeline covers:
+
+        - each stage's arguments and data, and the seeds that you pass;
+        - your functions' code and defaults, and the variables, functions, classes and objects that
+          they name, with the versions of the libraries that they name;
+        - the size and time of each file that a reader, an in-memory source or a function's variable
+          names, or that a function reads through headrace.
+
+        It does not cover stage names, thread counts, seeds that were drawn, environment variables,
+        or modules imported inside a function. Nor does it cover a file whose path a function
+        computes and gives to another library, or reads with credentials, or the state of an object
+        that cannot be pickled. An open file counts by its name, and an iterator never matches.
 
         >>> hr.Dataset.range(3).fingerprint() == hr.Dataset.range(3).fingerprint()
         np.True_
@@ -135,13 +154,20 @@ class Reading(Handle):
         return np.uint64(int(lazy.Fingerprint(self._node).key()[:16], 16))
 
     def explain(self) -> str:
-        """Prints each stage with its spec, its cardinality and how it resumes, and returns that."""
+        """Prints and returns a table of the stages, with the spec, length and resuming of each.
+
+        To find a spec, it may run your functions on the first few elements.
+        """
         text = lazy.explain(self._node)
         print(text)
         return lazy.Printed(text)
 
     def profile(self, count: int | None = None, seconds: float = 5.0) -> Profile:
-        """Runs for at most `count` elements and about `seconds`, and times each stage."""
+        """Runs the pipeline for at most `count` elements and about `seconds`, and times each
+        stage.
+
+        Print the result, or read its `stages`, `elements`, `seconds`, `bottleneck` and `advice`.
+        """
         count = checks.optional(checks.positive)("count", count)
         return lazy.profile(self._node, count, checks.weight("seconds", seconds))
 

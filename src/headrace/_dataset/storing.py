@@ -27,10 +27,20 @@ class Storing(Handle):
         *,
         storage_options: StorageOptions = None,
     ) -> Dataset:
-        """Keeps the first whole pass, and serves later ones from it.
+        """Keeps the first complete pass, and serves later passes from it.
 
-        With `filename`, it is kept in `filename + ".headrace"`, for later runs of the same
-        plan over the same files. Another plan or share with that name gets a file beside it.
+        Elements are passed on while they are stored, and are kept only if the pass ends with no
+        failed element. A shuffle before the cache keeps the order of that one pass. `element_spec`,
+        `explain` and `profile` store nothing.
+
+        Without `filename`, the cache is in memory. With it, the cache is `filename + ".headrace"`,
+        and serves later runs that have the same `fingerprint`. It is replaced when the functions or
+        the files' contents change. A pipeline with other stages, files or partitions, or one in use
+        at the same time, gets `<filename>.<digest>.headrace` beside it. A cache from release 0.1.0
+        has no fingerprint, and serves any pipeline that names it.
+
+        A dataset object that has a finished file keeps using it until its input files change, so
+        build the dataset again after you change a variable that a function reads.
 
         >>> [len(list(hr.Dataset.range(size).cache("numbers"))) for size in (2, 3, 2)]
         [2, 3, 2]
@@ -48,10 +58,21 @@ class Storing(Handle):
         *,
         storage_options: StorageOptions = None,
     ) -> None:
-        """Writes one pass to the folder `path`, where it replaces an earlier save once it is whole.
+        """Writes one pass to `data.headrace` in the folder `path`, for `Dataset.load`.
 
-        `shard_func` gives each element the integer of its shard. `checkpoint_args` has no effect:
-        a save that was interrupted starts again.
+        It stores arrays, `bytes`, `str`, None, sparse and ragged tensors, optionals, and datasets
+        that hold no function, in tuples and dicts. Any other object is refused. Unless the spec is
+        declared, the first few elements run once more to infer it.
+
+        - `compression`: None and `"AUTO"` do not compress. `"GZIP"`, `"ZLIB"` and `"SNAPPY"` all
+          mean fast deflate.
+        - `shard_func`: returns an integer for each element. `load` gives the shards in ascending
+          order.
+        - `checkpoint_args` has no effect: an interrupted save starts again.
+
+        The file replaces an earlier save only once it is complete. Of two writers, the later to
+        finish wins, and a pass that is reading the old file continues with it. Another program's
+        file of that name is neither read nor replaced. All this holds for caches and snapshots too.
 
         >>> hr.Dataset.range(3).save("saved")
         >>> len(hr.Dataset.load("saved"))
@@ -74,10 +95,17 @@ class Storing(Handle):
         *,
         storage_options: StorageOptions = None,
     ) -> Dataset:
-        """What `save` wrote, shard after shard. The file tells its own spec and compression.
+        """The elements that `save` wrote to `path`. Each pass reads the latest save.
 
-        `reader_func` turns a dataset of the shards, each a dataset, into the dataset to read.
-        With `wait`, this call returns only once a save has finished there.
+        Nothing is read until you ask for an element, the spec or the length, and `partition` and
+        resuming read only the blocks that they need. A damaged block raises `FormatError`, and
+        `ignore_errors` loses only that block, about 1 MiB.
+
+        - `element_spec`: replaces the saved spec, with which it must be compatible.
+        - `compression` is not needed, since the file records it.
+        - `reader_func`: is called once with a dataset of the shards, and returns the dataset to
+          read.
+        - `wait`: makes this call return only once a save has finished in that folder.
 
         >>> hr.Dataset.range(4).save("shards", shard_func=lambda x: x % 2)
         >>> mixed = hr.Dataset.load("shards", reader_func=lambda s: s.interleave(lambda x: x))
@@ -104,8 +132,12 @@ class Storing(Handle):
         *,
         storage_options: StorageOptions = None,
     ) -> Dataset:
-        """A cache in the folder `path`, kept under a fingerprint of the plan, its functions and its
-        files. `shard_func` forms the shards that `reader_func` gets, as in `save` and `load`.
+        """Like `cache`, but keeps a file for each `fingerprint` in the folder `path`.
+
+        Old snapshots stay until you delete them, and each `partition` is stored on its own.
+        `compression`, `shard_func` and `reader_func` work as in `save` and `load`. With a
+        `reader_func`, the whole snapshot is written before the first element is given, so that all
+        passes are read alike. Without one, the order is the input's and `shard_func` is not used.
 
         >>> [len(list(hr.Dataset.range(size).snapshot("snapshots"))) for size in (2, 3)]
         [2, 3]
@@ -121,10 +153,12 @@ class Storing(Handle):
         return dataset_of(_read_by(reader_func, shards), self)
 
     def to_json(self, credentials: bool = False) -> str:
-        """The plan as JSON, with its seeds and its data in memory. Functions are pickled into it.
+        """The pipeline as JSON, with its stages, seeds and in-memory data. Files are only named.
 
-        A plan with `storage_options`, or with a login or a query in a URL, is written only with
-        `credentials`, and then holds them unencrypted.
+        Functions and other objects are pickled into the text. It has a checksum, so remove the
+        `"checksum"` entry if you edit it. A pipeline with `storage_options`, or with a login or
+        query in a URL, is refused unless `credentials` is true, and the text then holds them
+        unencrypted.
 
         >>> text = hr.Dataset.range(4).batch(2).to_json()
         >>> list(hr.Dataset.from_json(text))
@@ -135,8 +169,14 @@ class Storing(Handle):
 
     @staticmethod
     def from_json(text: str | bytes, allow_code: bool = False) -> Dataset:
-        """The dataset that `to_json` described. A plan that holds a function loads only with
-        `allow_code`, which lets the text run any code."""
+        """The dataset that `to_json` wrote as `text`. It starts at epoch 0, and takes the same
+        states.
+
+        Text that holds functions or credentials loads only with `allow_code`, which lets it run any
+        code. Functions also need the same minor version of Python. Without `allow_code`, loading
+        runs no code from the text and imports nothing that it names, but iterating still reads the
+        files that it names and writes its caches.
+        """
         dataset: Dataset = lazy.from_json(text, checks.flag("allow_code", allow_code))
         return dataset
 

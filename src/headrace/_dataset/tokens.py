@@ -23,11 +23,14 @@ class Tokens(Handle):
         stop: Literal["first", "all", "never"] = "first",
         name: str | None = None,
     ) -> Dataset:
-        """The elements of several datasets in the proportions of `weights`, which are equal by
-        default. At every point each source is within one element of its share.
+        """The elements of `datasets`, a list or dict, in the proportions of `weights`.
 
-        `"first"` ends when the source that is due has ended. `"all"` repeats the sources until each
-        has been read whole, and `"never"` for ever. A source with a weight of 0 is not read.
+        The weights are equal by default. Nothing is random: at every point, each source is within
+        one element of its proportion. A source with a weight of 0 is not read.
+
+        `stop="first"` ends when the source that is due has ended. `"all"` repeats the sources until
+        each has been read whole, and `"never"` repeats them for ever. A repeated source is
+        reshuffled.
 
         >>> small, large = hr.Dataset.range(2), hr.Dataset.range(10, 16)
         >>> [int(n) for n in hr.Dataset.mix([small, large], [1, 2], stop="all")]
@@ -63,12 +66,17 @@ class Tokens(Handle):
         num_parallel_calls: int | None = None,
         name: str | None = None,
     ) -> Dataset:
-        """An int32 array for each text: the element or its `field`, as `str` or UTF-8 `bytes`.
+        """An int32 array of ids for each text, which is the element or its `field`.
 
-        `tokenizer` is one of tokenizers, transformers, tiktoken or sentencepiece, or a function
-        from a list of `str` to a list of id sequences. It runs on all threads unless
-        `num_parallel_calls` says otherwise. Nothing is truncated or padded, and only `bos` and
-        `eos` are added.
+        `tokenizer` comes from tokenizers, transformers, tiktoken or sentencepiece, or is a function
+        from a list of `str` to a list of id sequences. It runs in batches on `num_parallel_calls`
+        threads, by default one per core. Its truncation, padding and template are turned off, and
+        only the ids `bos` and `eos` are added.
+
+        Text that spells a special token becomes that token if the tokenizer would do so, but stays
+        text with tiktoken. Half of a surrogate pair becomes U+FFFD if the tokenizer cannot take it.
+        A tokenizer that samples is refused, because a resumed job would get different rows, and a
+        state is refused under a different tokenizer.
 
         >>> texts = hr.Dataset.from_tensor_slices(["hi", "!"])
         >>> list(texts.tokenize(lambda batch: [list(text.encode()) for text in batch], eos=0))
@@ -87,14 +95,20 @@ class Tokens(Handle):
         drop_remainder: bool = False,
         name: str | None = None,
     ) -> Dataset:
-        """Dicts of arrays of `length`, from dicts of equally long 1-D arrays, or from single
-        arrays, which are called `input_ids`.
+        """Packs documents into dicts of arrays of `length`.
 
-        It adds `segment_ids`, which count a row's documents from 1 and are 0 for padding, and
-        `position_ids`, which start at 0 in each. `"concat"` fills the rows and cuts documents, and
-        `drop_remainder` leaves out its short last row. `"first_fit"` and `"best_fit"` keep each
-        document whole, and `overlong` says what becomes of one that is longer than a row. A dict
-        for `pad_value` may name only some fields, and the others get 0.
+        A document is a dict of equally long 1-D arrays, or one array, which is named `input_ids`.
+        Each row also gets `segment_ids`, which number its documents from 1 and are 0 for padding,
+        and `position_ids`, which start at 0 in each document. A `map` before this stage runs a
+        little ahead, since the number of documents in a row is not known beforehand.
+
+        - `strategy`: `"concat"` fills every row, and continues a document in the next.
+          `"first_fit"` and `"best_fit"` keep documents whole, and choose among 128 rows' worth of
+          them.
+        - `overlong`: what those two do with a document longer than a row: `"error"`, `"truncate"`,
+          `"split"` or `"drop"`.
+        - `pad_value`: one value, or a dict for some fields. The other fields get 0.
+        - `drop_remainder`: leaves out the short last row of `"concat"`.
 
         >>> rows = hr.Dataset.from_source([[1, 2, 3], [4, 5]]).pack(4)
         >>> [(row["input_ids"].tolist(), row["segment_ids"].tolist()) for row in rows]

@@ -27,7 +27,7 @@ class Transformations(Handle):
     def apply(
         self, transformation_func: Callable[[Any], Dataset], name: str | None = None
     ) -> Dataset:
-        """`transformation_func(self)`, which must be a dataset."""
+        """Returns `transformation_func(self)`, which must be a dataset."""
         result: Dataset = checks.function("transformation_func", transformation_func)(self)
         node_of("the result of transformation_func", result)
         return result
@@ -45,12 +45,30 @@ class Transformations(Handle):
         vectorized: bool = False,
         processes: bool = False,
     ) -> Dataset:
-        """`map_func` of each element. A plain tuple is unpacked into its arguments.
+        """Calls `map_func` on each element. A plain tuple is unpacked into its arguments.
 
-        With `vectorized`, it gets many elements stacked on a leading axis, and must treat each row
-        on its own. With `processes`, the parallel calls run in worker processes. Results are cast
-        to `output_signature`, the spec of one element. `use_unbounded_threadpool` has no effect:
-        the threads are never limited by other stages.
+        - `num_parallel_calls`: the number of threads, or `hr.AUTOTUNE`. Without it, the function
+          runs in the iterating thread, and only for the elements that are asked for.
+        - `vectorized`: the function gets many elements stacked on a leading axis, and must treat
+          each row independently.
+        - `processes`: the calls run in worker processes, by default one per core. In each pass,
+          each worker reseeds the global random generators and its copies of the function's.
+        - `deterministic`: if false, parallel results come as they finish, and the dataset cannot be
+          resumed.
+        - `output_signature`: the spec of one result, to which the results are cast. Without it, the
+          spec is guessed from the first eight elements that do not fail. A size that they all share
+          counts as fixed, unless it follows an unknown input size such as the batch size.
+        - `synchronous` and `use_unbounded_threadpool` are tf.data's. The first rules out
+          `num_parallel_calls`, and the second has no effect.
+
+        The function reads its variables when it runs. But if the same code is added again with
+        another value of a variable, as in a loop, each stage keeps the value that it was added
+        with. An object that is changed in place is still shared by all of them.
+
+        Inside the function, a string from the element equals its text, so `row["part"] == "test"`
+        works, also after `split`, `strip` or a slice. It is then a subclass of `bytes`. In your own
+        loop, in the results of `re` and NumPy, and as a non-ASCII key into a table that only a call
+        reveals, `bytes` is plain. Use `decode_text` to get `str` everywhere.
 
         >>> list(hr.Dataset.range(3).map(lambda rows: rows * 2, vectorized=True))
         [np.int64(0), np.int64(2), np.int64(4)]
@@ -80,7 +98,16 @@ class Transformations(Handle):
         output_signature: Spec = None,
         processes: bool = False,
     ) -> Dataset:
-        """`map`, with a last argument `rng`: a NumPy `Generator` keyed on seed, epoch and position.
+        """Like `map`, but `map_func` gets a last argument `rng`, which is a NumPy `Generator`.
+
+        Its draws depend only on `seed`, the epoch and the element's position, so they are the same
+        after resuming and with any number of threads. `num_parallel_calls`, `deterministic`,
+        `output_signature` and `processes` work as in `map`.
+
+        Stages with the same seed still draw independently: in a chain, on each rank, in each
+        partition, shard or lane, and in each input of `interleave`, `flat_map`, `concatenate` or a
+        mixture. Only the branches of a `zip` share their draws. A partition made inside `flat_map`
+        does not change the draws of the stages after it.
 
         >>> noisy = hr.Dataset.range(3).random_map(lambda x, rng: x + rng.normal(), seed=0)
         >>> list(noisy.iterator(epoch=1)) == list(noisy.iterator(epoch=1))
@@ -106,7 +133,14 @@ class Transformations(Handle):
         *,
         output_signature: Spec = None,
     ) -> Dataset:
-        """The outputs of `state, output = scan_func(state, element)`."""
+        """The outputs of `state, output = scan_func(state, element)`, starting from
+        `initial_state`.
+
+        The outputs are cast to `output_signature`. A state made of arrays, numbers and strings is
+        saved bit for bit in the iterator's state, if it fits (see `DatasetIterator.state_dict`).
+        Otherwise resuming runs the function again, from where the state last fitted or from the
+        start.
+        """
         state = values.convert(initial_state)
         return dataset_of(
             lazy.Scan(self._node, state, scan_func, output_signature, name=name), self
@@ -120,8 +154,10 @@ class Transformations(Handle):
         *,
         fields: str | int | Sequence[str | int] | None = None,
     ) -> Dataset:
-        """The elements with every string as `str`, or only those under `fields`, which are keys,
-        names or indices. `encoding` and `errors` are as for `bytes.decode`.
+        """Turns the `bytes` in each element into `str`.
+
+        `fields` limits that to some keys, names or indices. `encoding` and `errors` work as in
+        `bytes.decode`.
 
         >>> list(hr.Dataset.from_tensor_slices({"a": ["x"], "b": ["y"]}).decode_text(fields="a"))
         [{'a': 'x', 'b': b'y'}]
@@ -130,13 +166,16 @@ class Transformations(Handle):
         return dataset_of(lazy.DecodeText(self._node, encoding, errors, chosen, name=name), self)
 
     def enumerate(self, start: int = 0, name: str | None = None) -> Dataset:
-        """Pairs `(number, element)`."""
+        """Pairs `(number, element)`, numbered from `start`."""
         return dataset_of(lazy.Enumerate(self._node, start, name=name), self)
 
     def filter(
         self, predicate: Function, name: str | None = None, *, vectorized: bool = False
     ) -> Dataset:
-        """The elements for which `predicate` is true. If `vectorized`, it returns a mask."""
+        """The elements for which `predicate` is true. A result of `None` is an error.
+
+        With `vectorized`, the predicate gets many elements stacked together, and returns a mask.
+        """
         return dataset_of(
             lazy.dropping(lazy.Filter(self._node, predicate, vectorized, name=name)), self
         )
@@ -146,7 +185,7 @@ class Transformations(Handle):
         return dataset_of(lazy.dropping(lazy.TakeWhile(self._node, predicate, name=name)), self)
 
     def unique(self, name: str | None = None) -> Dataset:
-        """The first of each value. All that it has seen is held in memory."""
+        """The first occurrence of each value. Every value seen so far is held in memory."""
         return dataset_of(lazy.dropping(lazy.Unique(self._node, name=name)), self)
 
     def ignore_errors(
@@ -157,8 +196,11 @@ class Transformations(Handle):
         on_error: Callable[[Exception], Any] | None = None,
         within_batch: bool = False,
     ) -> Dataset:
-        """Drops the elements that fail. Each error can be logged, or passed to `on_error`.
-        With neither, one line is logged at the end of a pass that dropped any.
+        """Drops the elements that fail. It never drops a `StoreError` or a `WorkerError`.
+
+        Each error is passed to `on_error`, or logged if `log_warning` is true. With neither, the
+        logger `headrace` gets the count and the first cause at the end of the pass. It may come
+        after `batch` or `shuffle`, where a bad element is still the only one lost.
 
         >>> dropped = []
         >>> numbers = hr.Dataset.from_tensor_slices(["1", "x"]).map(int)
@@ -168,7 +210,10 @@ class Transformations(Handle):
         1
 
         Directly after `batch`, `within_batch=True` leaves a row that fails out of its batch, which
-        is then shorter. The steps stay as they were, so a rank makes only its own rows.
+        is then shorter. The steps stay as they were, so a rank makes only its own rows. It may also
+        follow `padded_batch` or `ragged_batch`. A rank's slice with no good row still has to be a
+        step, so it holds the dataset's first good row, which the mask of `pad=True` leaves out. An
+        unreadable file counts as one row, and a batch that fails as a whole still raises.
 
         >>> numbers = hr.Dataset.from_tensor_slices(["1", "x", "3", "4"]).map(int)
         >>> [batch.tolist() for batch in numbers.batch(2).ignore_errors(within_batch=True)]
@@ -194,11 +239,11 @@ class Transformations(Handle):
         return dataset_of(lazy.require_no_overlap(lazy.Skip(self._node, count, name=name)), self)
 
     def repeat(self, count: int | None = None, name: str | None = None) -> Dataset:
-        """`count` passes, or endless ones for None or -1. A shuffle before it differs in each."""
+        """`count` passes, or endless passes for None or -1. A shuffle before it differs in each."""
         return dataset_of(lazy.Repeat(self._node, count, name=name), self)
 
     def concatenate(self, dataset: Dataset, name: str | None = None) -> Dataset:
-        """These elements, then those of `dataset`, which must have the same nest and dtypes."""
+        """These elements, then those of `dataset`, which needs the same structure and dtypes."""
         # One stage for a whole chain, which may be longer than Python's stack is deep.
         first = self._node.parts if isinstance(self._node, lazy.Concatenate) else (self._node,)
         node = lazy.Concatenate((*first, node_of("dataset", dataset)), name=name)
@@ -211,7 +256,15 @@ class Transformations(Handle):
         reshuffle_each_iteration: bool | None = True,
         name: str | None = None,
     ) -> Dataset:
-        """Draws each element from a sliding buffer. `hr.UNKNOWN_CARDINALITY` holds all."""
+        """Draws each element at random from a sliding buffer of `buffer_size` elements.
+
+        A size of `hr.UNKNOWN_CARDINALITY` holds them all. The order follows from `seed`, and is new
+        in each epoch unless `reshuffle_each_iteration` is false. A seeded shuffle that is built
+        inside `flat_map` or `interleave` has the same order for every input.
+
+        `take(n)` and `skip(n)` of one reshuffled dataset would overlap, so the second is refused:
+        use `split`. After `repeat` they only count steps, and are allowed.
+        """
         varies = checks.optional(checks.flag)("reshuffle_each_iteration", reshuffle_each_iteration)
         state = RandomState.of(seed, varies is not False)
         return dataset_of(
@@ -221,11 +274,50 @@ class Transformations(Handle):
     def global_shuffle(
         self, seed: int | None = None, name: str | None = None, *, buffer_bytes: int = BUFFER_BYTES
     ) -> Dataset:
-        """All the elements in a new order each epoch. It follows any reader, `load` or `cache`.
+        """Every element once, in an order that follows from `seed` and is new in each epoch.
 
-        Where any row is cheap to read, this is a full permutation with no buffer. Where rows lie in
-        compressed groups or on a store, the groups are permuted, and then the rows across as many
-        as fit in `buffer_bytes`. `explain` says which it is.
+        It can follow any reader, `from_source`, `load`, `cache` or `snapshot`. Between them may
+        stand `map`, `random_map`, `enumerate`, `take`, `skip`, `shard`, `partition`, `zip`,
+        `concatenate`, and `split` without a key. A pipe, a generator or a `filter` needs a
+        `cache()` first, which is filled before the first row comes. An earlier `map` runs in the
+        shuffled order, and an earlier `shuffle` is left out. A bad record raises its usual error in
+        its shuffled place, and `len` counts it. `explain` shows which of these two methods is used.
+
+        **A full permutation**, with no buffer, is used where single rows are cheap to read: in
+        memory, class folders, and uncompressed local files. That takes about one read per record,
+        which suits an SSD or the page cache.
+
+        **A shuffle by groups** is used for Parquet, CarbonData, saves, cache files, compressed
+        files and URLs. A group is a row group, a compressed file or chunk, or a byte range on a
+        store. The groups are permuted and cut into windows of `buffer_bytes`, and the rows of each
+        window are permuted, so an epoch reads each group about once. Data that fits in one window
+        is permuted in full.
+
+        - A window that holds fewer than two groups causes a warning. For sorted data, raise
+          `buffer_bytes`, or `save` the data, which makes small groups.
+        - Memory use is about twice `buffer_bytes`, and up to four times for text, in each lane.
+        - Resuming reads the rest of one window, and needs the same `buffer_bytes`.
+        - Every rank reads all groups. To divide them, put `partition` and this call inside
+          `from_lanes`. A lane then has the same rows in every epoch.
+        - Files that do not state their length are read once to count their rows, and the counts are
+          cached. Each row of an unreadable group is an error.
+        - Inputs of `zip` with different groups would get different orders, which is refused.
+          Shuffle after `zip`.
+
+        **The offset index** records where each record of an uncompressed local file of lines,
+        tables, CSV or TFRecord starts. The first iteration, `len` or `to_torch` builds it in one
+        pass, and stores it in `~/.cache/headrace/offsets`. `HEADRACE_CACHE` replaces
+        `~/.cache/headrace`, and `XDG_CACHE_HOME` replaces `~/.cache`. If that folder cannot be
+        written, the index stays in memory.
+
+        - A record takes 1.2 bytes if none is longer than 255 bytes, 2.5 up to 64 KiB, 4.9 up to 4
+          GiB, and 10.7 beyond. An index of over 32 MiB stays on disk, and costs another read per
+          record.
+        - When processes start together, one builds it and the others wait.
+        - It is rebuilt if a file's size, inode or times differ, or if it is damaged or in an older
+          format. A newer format raises `FormatError`, so that two releases do not keep replacing
+          each other's.
+        - The folder may be deleted at any time. Building an index removes those unused for 30 days.
 
         >>> sorted(map(int, hr.Dataset.range(5).global_shuffle(seed=1)))
         [0, 1, 2, 3, 4]
@@ -237,9 +329,11 @@ class Transformations(Handle):
     def shuffle_splits(
         self, seed: int | None = None, name: str | None = None, *, split_bytes: int | None = None
     ) -> Dataset:
-        """A file reader's splits in a new order each epoch. Follow it with `shuffle`.
+        """Reads a file reader's splits in an order that follows from `seed` and the epoch.
 
-        By default a split is 1/256 of the data, and from 4 KiB to 8 MiB.
+        A split is a byte range of `split_bytes`: by default 1/256 of the data, and between 4 KiB
+        and 8 MiB. In Parquet it is always a row group, and a compressed or TFRecord file is one
+        split. Call it directly after the reader or its `partition`, and follow it with `shuffle`.
         """
         node = lazy.ShuffleSplits(
             self._node, split_bytes, random_state=RandomState.of(seed), name=name
@@ -254,7 +348,12 @@ class Transformations(Handle):
         seed: int | None = None,
         name: str | None = None,
     ) -> Dataset:
-        """Pairs `(class, element)`, with elements dropped so that classes follow `target_dist`."""
+        """Pairs `(class, element)`, thinned at random by `seed` so that classes follow
+        `target_dist`.
+
+        `class_func` returns an element's class. `initial_dist` is the distribution of the input,
+        which is estimated from running counts if you leave it out.
+        """
         node = lazy.Resample(
             self._node,
             class_func,
@@ -266,13 +365,27 @@ class Transformations(Handle):
         return dataset_of(lazy.dropping(node), self)
 
     def shard(self, num_shards: int, index: int, name: str | None = None) -> Dataset:
-        """Every `num_shards`th element, from `index` on. `partition` reads less."""
+        """Every `num_shards`th element, from `index` on. It reads everything, unlike `partition`.
+
+        Without a seed, each process would shuffle differently and the shards would overlap. So
+        `shard` is moved before an unseeded shuffle if only stages such as `map` stand between them,
+        and is refused otherwise. It is also refused after `deterministic=False`.
+        """
         node = lazy.Shard(self._node, num_shards, index, name=name)
         node.require_disjoint()
         return dataset_of(node, self)
 
     def partition(self, count: int, index: int, name: str | None = None) -> Dataset:
-        """One of `count` disjoint shares, which reads only its own part of the source.
+        """Part `index` of `count` disjoint parts. It reads only its own bytes or files.
+
+        The partition is applied at the source, past stages such as `map`, `filter`, `shuffle`,
+        `batch` and `repeat`. So the parts hold each row once, but differ in length and form their
+        own batches. A compressed or TFRecord file goes to one part whole, so a part may be empty.
+        `JsonDataset` and the array readers instead let several parts read such a file and divide
+        its rows.
+
+        After a stage that it cannot pass, such as `take` or `zip`, it works like `shard`, and is
+        refused if the order changes between epochs.
 
         >>> list(hr.Dataset.range(6).partition(3, 1))
         [np.int64(2), np.int64(3)]
@@ -290,7 +403,16 @@ class Transformations(Handle):
         key: Function | None = None,
         name: str | None = None,
     ) -> tuple[Dataset, ...]:
-        """Random parts that are disjoint in every epoch. Elements with one `key` stay together.
+        """A tuple of random parts in the proportions `fractions`, disjoint in every epoch.
+
+        `seed` chooses the parts. They go by position, so `split` must come before any reshuffling,
+        `repeat` or `deterministic=False`, also one inside `flat_map` or `interleave`, and a fixed
+        order before it needs a seed. The sizes are exact if the length is known. Each part reads
+        the whole input, unless `global_shuffle` follows, which holds 1 to 3 bytes per row.
+
+        With `key`, a function of the element, elements with the same key stay together, the sizes
+        are approximate, and `split` may come anywhere. A part can be split again by the same key.
+        If the first split is hidden, as behind `save`, the second asks for another seed.
 
         >>> train, validation = hr.Dataset.range(100).split([0.8, 0.2])
         >>> len(train), len(validation)
@@ -305,6 +427,9 @@ class Transformations(Handle):
         return tuple(dataset_of(node, self) for node in nodes)
 
     def prefetch(self, buffer_size: int | None, name: str | None = None) -> Dataset:
-        """Reads up to `buffer_size` elements ahead on a thread. None or `hr.AUTOTUNE` picks it."""
+        """Runs the stages before it on a thread, up to `buffer_size` elements ahead.
+
+        None or `hr.AUTOTUNE` picks the size. Whatever the size, it pauses once it holds 128 MiB.
+        """
         size = checks.AUTOTUNE if buffer_size is None else buffer_size
         return dataset_of(lazy.Prefetch(self._node, size, name=name), self)

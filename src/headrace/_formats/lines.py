@@ -63,11 +63,11 @@ def wide_text(path: str, top: bytes) -> FormatError | None:
 def read_text(
     path: PathLike, offset: int = 0, length: int = -1, *, storage_options: StorageOptions = None
 ) -> NDArray[np.object_]:
-    r"""The lines whose first byte lies in `[offset, offset + length)`, as an array of `bytes`.
+    r"""The lines of the file at `path`, as an object array of `bytes`. See `TextLineDataset`.
 
-    A line loses its `\n` or `\r\n`, and the first a UTF-8 byte-order mark. Ranges that tile a file
-    give each line exactly once. `length=-1` reads to the end. A compressed file, and `"-"` for
-    standard input, are read whole.
+    With `offset` and `length`, it reads the lines whose first byte lies in that range, each in
+    full. So ranges that tile a file give each line exactly once. `length=-1` reads to the end. A
+    compressed file or a pipe, such as `"-"` for standard input, can only be read whole.
 
     >>> import pathlib, headrace as hr
     >>> _ = pathlib.Path("words.txt").write_bytes(b"one\r\ntwo\nthree")

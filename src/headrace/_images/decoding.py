@@ -24,12 +24,17 @@ _LUMA = (19595, 38470, 7471)
 def decode_image(
     data: Any, channels: int = 3, *, dtype: DTypeLike | None = None, exif: bool = True
 ) -> Array:
-    """The `bytes` of an image file as an array of height, width and channels.
+    """Decodes `data`, the bytes of an image file, into an array of height, width and channels.
 
-    It is upright unless `exif` is false, CMYK is converted, and alpha is laid on white unless
-    `channels` is 4. A 16-bit file gives uint16. Another `dtype` scales the values: uint8 and uint16
-    span their range, and floats go from 0 to 1. `channels=0` gives the stored samples, such as the
-    indices of a palette mask, and never scales them.
+    It reads JPEG, PNG, WebP, TIFF, BMP, GIF, PPM, and AVIF if Pillow does, and goes by the bytes
+    and not the name. The result is what a viewer shows: CMYK and palettes become RGB, and an
+    animation gives its first frame. Colour profiles are not applied.
+
+    - `channels`: 1 for grey, 3 for RGB with any transparency laid on white, or 4 for RGBA. 0 gives
+      the stored samples, such as the indices of a palette mask, and never scales them.
+    - `dtype`: by default uint8, or uint16 for a 16-bit file. Another one scales the values: uint8
+      and uint16 span their range, and floats go from 0 to 1.
+    - `exif`: whether to turn the image upright by its EXIF orientation. A TIFF always is.
 
     >>> from PIL import Image
     >>> Image.new("RGBA", (3, 2), (255, 0, 0, 0)).save("clear.png")

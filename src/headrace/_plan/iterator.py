@@ -35,8 +35,11 @@ States = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
 class DatasetIterator:
-    """One pass over a dataset. After an element's error, `next` continues after that element.
-    After a `StoreError`, it tries the same element again.
+    """One pass over a dataset. It is an iterator and a context manager.
+
+    After an element's error, `next` continues with the following element. After a `StoreError`, it
+    tries the same element again. `next()` and `get_next()` are the same as `next(iterator)`.
+    Threads that share an iterator get each element once.
 
     >>> with iter(hr.Dataset.range(5)) as first:
     ...     next(first), (state := first.state_dict())["position"]
@@ -204,7 +207,28 @@ class DatasetIterator:
         return self._node.spec(guess=True)
 
     def state_dict(self) -> dict[str, Any]:
-        """Plain JSON values that describe the position after the last element received."""
+        """The position after the last element received, as plain JSON values. See
+        docs/resuming.md.
+
+        It holds positions, seeds, epochs and a fingerprint, but no elements. It grows with the
+        number of inputs that are open at once. The fingerprint covers the files that a reader or an
+        in-memory source names, and the first 16 paths or globs that your functions read through
+        headrace.
+
+        It needs no store: it gives one two seconds to report the versions of files not yet seen,
+        and otherwise records only their names, so that a change to those goes unnoticed.
+
+        `scan`, `rejection_resample`, `group_by_window` and `bucket_by_sequence_length` share about
+        24 kB for their own state, which lanes and the open inputs of `interleave` divide, down to
+        256 bytes each. Within that, resuming costs the same at any step. A waiting element or an
+        open group takes about a byte, and a class 11 bytes. A stage that needs more replays more,
+        at worst the whole pass.
+
+        The two grouping stages call your key function again only for the elements that were
+        waiting. Earlier stages also remake the elements in between, but skip up to 64 gaps of over
+        128 elements (or ten shuffle buffers). No gap is skipped after a generator, `unique` or
+        `cache`.
+        """
         return self._mark()()
 
     def _mark(self) -> Callable[[], dict[str, Any]]:
@@ -224,10 +248,22 @@ class DatasetIterator:
     ) -> None:
         """Continues from `state`. The dataset's later iterators give the epochs after that one.
 
-        After `for_rank`, it may be a list of the ranks' states.
-        `check_files=False` accepts files whose size or time differs, such as a copy, and a
-        generator that gives other values. `strict=False` accepts other arguments of `mix`, and
-        other sizes of `pack`, and of `take` and `batch` after one of those.
+        After `for_rank`, `state` may be a list of the ranks' states.
+
+        `check_files=False` accepts files whose path, size or time differs, such as a copy. It also
+        accepts a generator that gives other values, and other values in a function's defaults or
+        `partial`.
+
+        `strict=False` accepts other weights, sources or `stop` in `mix`, another length in `pack`,
+        and other sizes in a `take` or `batch` after those. `take` still counts from the start of
+        the job. The lane count and each source's stages and files must stay the same. In each lane,
+        a change costs what the stages after the mixture were holding:
+
+        - `tokenize`, `map`, `filter`, `batch`, `take` and `prefetch` lose and repeat nothing.
+        - `pack` with `"concat"` repeats the start of one document after a change to the mixture.
+        - `pack` with a fitting strategy repeats up to 128 rows, and the rest of a split document.
+        - `shuffle(n)` and buckets may lose or repeat the rows since the oldest one that they held,
+          which is about `10 * n` for `shuffle`.
         """
         if not strict:
             several = isinstance(state, list | tuple)

@@ -36,9 +36,10 @@ class DataframeColumnCodec(ABC):
 
 @dataclass(frozen=True, repr=False)
 class ScalarCodec(DataframeColumnCodec):
-    """A number, string, Decimal or time, as a plain Parquet value.
+    """Stores a number, string, `Decimal` or time as a plain Parquet value.
 
-    `spark_type`, if given, sets the type of the column. The field's dtype sets what is read.
+    `spark_type`, from pyspark or `headrace.compat.petastorm`, sets the type of the column. Without
+    it, a `Decimal` has 20 digits before the point and 18 after, and a time is in microseconds.
     """
 
     spark_type: Any = None
@@ -130,9 +131,14 @@ class CompressedNdarrayCodec(ArrayCodec):
 
 @dataclass(frozen=True)
 class CompressedImageCodec(ArrayCodec):
-    """A grey `(H, W)`, RGB `(H, W, 3)` or RGBA image, as a PNG, JPEG, TIFF, BMP or WebP file.
+    """Stores a grey `(H, W)`, RGB `(H, W, 3)` or RGBA `(H, W, 4)` image as a file.
 
-    `quality` is for JPEG, which alone is lossy. Reading goes by the bytes, not by `image_codec`.
+    `image_codec` is `"png"` (uint8 or uint16), `"jpeg"` or `"bmp"` (uint8), `"tiff"` (uint8, or
+    grey uint16 or float32), or `"webp"` (RGB uint8). RGBA needs PNG or TIFF. Only JPEG is lossy, by
+    `quality`.
+
+    Reading goes by the bytes, as in `decode_image`, but the image keeps its own channels and is not
+    turned upright. A palette becomes RGB, or RGBA if it has transparency.
     """
 
     image_codec: str = "png"

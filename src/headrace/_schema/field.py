@@ -31,7 +31,22 @@ _NAMES = {cls: name for name, cls in reversed(CLASSES.items())}
 
 
 class UnischemaField(NamedTuple):
-    """One field. `None` in `shape` is a free size. Equality and hash leave out the codec."""
+    """One field of a `Unischema`: its `name`, `numpy_dtype`, `shape`, `codec` and `nullable`.
+
+    The dtype is a class such as `np.float32`, `np.str_` or `Decimal`, and None in the shape is a
+    free size. Without a codec, a value is stored as by `ScalarCodec`. Fields that differ only in
+    their codecs are equal.
+
+    **Reading.** The field's dtype decides what is read, and a null is None, also among floats. A
+    value that does not fit the dtype or shape is an error, as are a damaged cell and pickled
+    objects. Floats may be rounded to a narrower float, and as in petastorm a size of 0 matches any.
+
+    **Writing.** An array must have the field's dtype and shape. Python numbers and lists are
+    converted where they fit, and floats are rounded. Any other loss is an error, such as an integer
+    out of range, extra digits in a `Decimal` or a time, a float64 in a `FloatType` column, or a
+    masked value. NaT is refused, since it would come back as None. A time with a zone is stored as
+    UTC.
+    """
 
     name: str
     numpy_dtype: Any

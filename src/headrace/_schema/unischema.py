@@ -50,7 +50,14 @@ def _row(key: tuple[str, ...], values: tuple[Any, ...]) -> Any:
 
 @dataclass(init=False, repr=False, eq=False)
 class Unischema:
-    """Named fields in order. Each is also an attribute, unless the schema has one of that name.
+    """A schema called `name` with the given `fields`, in petastorm's format.
+
+    Each field is also an attribute, unless the schema already has one of that name.
+
+    petastorm stores the schema as a pickle. headrace reads its instructions as data, and imports
+    and calls nothing that they name. A pickle that names anything beyond petastorm's classes,
+    Spark's types, NumPy's scalar types and a few containers raises `FormatError`. So a codec class
+    of your own can be neither stored nor loaded.
 
     >>> schema = hr.Unischema("Frames", [hr.UnischemaField("id", np.int64, ())])
     >>> schema.make_namedtuple(id=7)
@@ -105,7 +112,9 @@ class Unischema:
         return f"Unischema({self._name!r}, [\n{lines}])"
 
     def create_schema_view(self, fields: Iterable[UnischemaField | str]) -> Unischema:
-        """The fields given, then in schema order those whose whole name a regex matches."""
+        """A schema of the given `fields`, then of those whose whole name a regex among them
+        matches.
+        """
         wanted = [fields] if isinstance(fields, str | UnischemaField) else list(fields)
         if not all(isinstance(one, str | UnischemaField) for one in wanted):
             raise ArgumentError("a view is made of UnischemaFields and regular expressions")
@@ -126,6 +135,7 @@ class Unischema:
         return self._row_type
 
     def make_namedtuple(self, /, **values: Any) -> Any:
+        """A row of these `values`, which can be pickled. Equal schemas give the same class."""
         if values.keys() != self._fields.keys():
             raise ArgumentTypeError(f"expected the fields {list(self._fields)}, got {list(values)}")
         return self._get_namedtuple()._make(map(values.__getitem__, self._fields))
@@ -141,9 +151,11 @@ class Unischema:
 
     @classmethod
     def from_arrow_schema(cls, dataset: Any, omit_unsupported_fields: bool = False) -> Unischema:
-        """For plain columns: those of an Arrow schema, or of anything that has one as `.schema`.
+        """A schema for the plain columns of `dataset`: an Arrow schema, or anything with
+        `.schema`.
 
-        No column is left out. Partition fields come first, and structs and maps are objects.
+        No column is left out, whatever `omit_unsupported_fields` says. Partition fields come first,
+        and structs and maps are objects.
         """
         from headrace._schema.arrow_types import element_class
 

@@ -14,10 +14,15 @@ from headrace._storage.urls import StorageOptions
 
 
 class NpyDataset(FileDataset):
-    """The rows of `.npy` files, and dicts of rows for `.npz` files and structured arrays.
+    """The rows of `.npy` files, or dicts of rows for `.npz` files and structured arrays.
 
-    `files` is a path, a glob, a folder, a list of those, or a dataset of paths. `columns` picks
-    arrays or fields. Nothing is ever unpickled.
+    `columns` picks arrays or fields, which must be equally long. Scalars beside them are left out.
+    Either byte order and either memory order is read, Unicode becomes `str`, and nothing is
+    unpickled.
+
+    A file that is truncated, shrinks during a pass, or differs from the first in row shape or dtype
+    raises `FormatError`. A file that does not open counts as one failed row, and if none opens,
+    `global_shuffle` raises at once. The same holds for `Hdf5Dataset` and `TokenDataset`.
 
     >>> np.savez("pairs.npz", x=[[1, 2], [3, 4]], y=[0, 1])
     >>> list(hr.NpyDataset("pairs.npz"))[1]
@@ -38,9 +43,10 @@ class NpyDataset(FileDataset):
 
 
 class TokenDataset(FileDataset):
-    """int32 windows of `length` tokens, `stride` apart within each file. A short tail is left out.
+    """int32 windows of `length` tokens, `stride` apart within each file (by default `length`).
 
-    `dtype` and `header_bytes` describe raw files. A `.npy` file has its own.
+    A file is a 1-D `.npy`, or raw integers of `dtype` after `header_bytes`. A tail that is too
+    short for a window is left out. An id that does not fit in int32 raises `FormatError`.
 
     >>> np.arange(8, dtype=np.uint16).tofile("train.bin")
     >>> [ids.tolist() for ids in hr.TokenDataset("train.bin", 4, dtype="uint16", stride=3)]
@@ -64,7 +70,12 @@ class TokenDataset(FileDataset):
 
 
 class Hdf5Dataset(FileDataset):
-    """Dicts of the rows of each file's equally long datasets, by their paths. It needs h5py.
+    """Dicts of the rows of each file's datasets, by their paths. It needs h5py.
+
+    `columns` picks datasets, which must be equally long. They may be contiguous, chunked or
+    compressed. Deflate is decoded on all threads, while other filters and variable-length types go
+    through h5py on one. External links and virtual datasets are refused, because a saved state
+    would not notice a change in them.
 
     >>> import h5py
     >>> with h5py.File("run.h5", "w") as file:

@@ -39,9 +39,10 @@ def image_files(
 class ImageFolderDataset(ClassFolderDataset):
     """`(bytes, label)` for each image under the class folders of `directory`, in sorted order.
 
-    Labels are int32 indices into `class_names`, by default the folders' names in sorted order. A
-    file counts as an image if it has an image format's suffix, or none. `shuffle`, `global_shuffle`
-    and `for_rank` act on the paths, so a file is read only when its turn comes.
+    Files and `class_names` work as in `table_dataset_from_directory`. A file counts as an image if
+    it has an image suffix or none. The dataset has `class_names`, `file_paths`, a length and random
+    access. `shuffle`, `global_shuffle` and `for_rank` act on the paths, so a file is read only when
+    it is needed.
 
     >>> from PIL import Image
     >>> for name in ("cat", "dog"):
@@ -91,10 +92,15 @@ def image_dataset_from_directory(
     split_seed: int = 0,
     storage_options: StorageOptions = None,
 ) -> Any:
-    """As Keras's: batches of float32 images from 0 to 255, not antialiased, and their labels.
+    """Keras's loader: batches of float32 images from 0 to 255, not antialiased, and their labels.
 
-    The files, their shuffle and the validation split are those of `table_dataset_from_directory`,
-    and the colours those of `decode_image`. `format` has no effect.
+    `directory`, `labels`, `label_mode`, `class_names`, `color_mode`, `batch_size`, `image_size`,
+    `interpolation`, `follow_links`, `crop_to_aspect_ratio`, `pad_to_aspect_ratio`, `data_format`
+    and `verbose` mean what they do in Keras, and `format` has no effect.
+
+    Unlike in Keras, the colours and file formats are those of `decode_image`, and `shuffle`,
+    `seed`, `validation_split`, `subset` and `split_seed` work as in `table_dataset_from_directory`.
+    So all files are permuted in each epoch, and the subsets differ from Keras's.
 
     >>> from PIL import Image
     >>> for name in ("day", "night"):
@@ -140,11 +146,20 @@ def image_dataset_from_directory(
 
 
 class WebDataset(FileDataset):
-    """A dict for each sample of tar shards: its `__key__`, and `bytes` under each extension.
+    """A dict for each sample of tar shards, with its `__key__` and `bytes` under each extension.
 
-    A key ends at the first dot of the last part of a member's name. `files` is as for
-    `TFRecordDataset`, and braces as in `train-{000..123}.tar` are expanded. Local, uncompressed
-    shards have a length and random access.
+    A sample is the members that share a key, which is their path up to the first dot of the file
+    name. Braces in `files`, as in `train-{000..123}.tar`, are expanded. Extensions are lower-cased.
+    Folders, hidden files, files with no extension and `__meta__` entries are skipped. A member's
+    name is never used as a path, and `pipe:` commands are not run.
+
+    Local uncompressed shards are indexed, so they have a length and random access, and a sample's
+    members may lie apart. Other shards have no length and are shuffled by groups, and a compressed
+    one is read again to resume. There, members that lie apart are an error. It comes before the
+    first sample if the first 8 MiB show it. Otherwise it comes at the sample's second part, and a
+    pass that resumes between the parts misses it.
+
+    A link or a repeated extension fails its sample. A damaged shard is one error for its remainder.
 
     >>> import tarfile
     >>> with tarfile.open("words-0.tar", "w") as shard:

@@ -38,10 +38,13 @@ def text_dataset_from_directory(
     split_seed: int = 0,
     storage_options: StorageOptions = None,
 ) -> Any:
-    """As Keras's: batches of the `.txt` files' contents, cut to `max_length` bytes, and labels.
+    """Keras's loader: batches of the contents of `.txt` files, cut to `max_length` bytes, and
+    labels.
 
-    The shuffle and the validation split are those of `table_dataset_from_directory`. As for lines,
-    a UTF-8 byte-order mark is dropped, and UTF-16 is an error. `format` has no effect.
+    `directory`, `labels`, `label_mode`, `class_names`, `batch_size`, `follow_links` and `verbose`
+    mean what they do in Keras, and `format` has no effect. `shuffle`, `seed`, `validation_split`,
+    `subset` and `split_seed` work as in `table_dataset_from_directory`, so the subsets differ from
+    Keras's. A UTF-8 byte-order mark is dropped, and UTF-16 is an error.
 
     >>> for name in ("bad", "good"):
     ...     Path("reviews", name).mkdir(parents=True)
@@ -81,11 +84,12 @@ def timeseries_dataset_from_array(
     end_index: int | None = None,
     format: Literal["tf", "grain"] = "tf",
 ) -> Dataset:
-    """As Keras's: batches of windows of `data`, each with the target at its first row's index.
+    """Keras's loader: batches of windows of `data`, each with the entry of `targets` at its start.
 
-    A window starts at every `sequence_stride`th row of `data[start_index:end_index]`, and has every
-    `sampling_rate`th row. Only a batch's windows are ever copied. There is random access, and
-    `shuffle` is a `global_shuffle`. `format` has no effect.
+    A window has `sequence_length` rows that are `sampling_rate` apart. One starts at every
+    `sequence_stride`th row from `start_index` to `end_index`. Only the `batch_size` windows of a
+    batch are ever copied. `shuffle` permutes all windows in each epoch, by `seed`. `format` has no
+    effect.
 
     >>> series = np.arange(6)
     >>> windows, after = hr.timeseries_dataset_from_array(series[:-1], series[3:], 3)[0]

@@ -14,8 +14,14 @@ from headrace._storage.urls import StorageOptions
 class TFRecordDataset(FileDataset):
     """The records of TFRecord files, as `bytes`. Both checksums of each are verified.
 
-    `files` is a path, a glob, a folder, a list of those, or a dataset of paths.
-    `num_parallel_reads` sets the threads, and never the order. `buffer_size` has no effect.
+    `filenames` is tf.data's name for `files`, and `buffer_size` has no effect. Nothing marks where
+    a record starts, so `partition` and `shuffle_splits` move whole files. An uncompressed file
+    resumes by seeking.
+
+    A `FormatError` gives the file, the record's number from 0, and its offset in the decompressed
+    bytes. `ignore_errors` loses one record if its data is damaged or truncated, and the rest of the
+    file if its length is damaged or over 1 GiB. A record takes only as much memory as the file
+    really holds. An uncompressed file that is cut exactly between two records looks complete.
 
     >>> with hr.TFRecordWriter("words.tfrecord.gz") as writer:
     ...     writer.write(b"one")
@@ -39,9 +45,15 @@ class TFRecordDataset(FileDataset):
 
 
 class FixedLengthRecordDataset(FileDataset):
-    """Records of `record_bytes` each, as `bytes`, between each file's header and its footer.
+    """Records of `record_bytes` each, between each file's `header_bytes` and `footer_bytes`.
 
-    The other arguments are those of `TFRecordDataset`.
+    `filenames` is tf.data's name for `files`, and `buffer_size` has no effect. Uncompressed files
+    are read in byte ranges, so `partition` and `shuffle_splits` divide them.
+
+    A file that is not a whole number of records raises `FormatError`. An uncompressed one raises
+    before any record, since a wrong size would misread them all. Under a plain name, a file counts
+    as compressed only if its start really decompresses, and a pipe if it starts with a signature.
+    `compression_type=""` turns that off.
 
     >>> _ = Path("pairs.bin").write_bytes(b"#aabbcc")
     >>> list(hr.FixedLengthRecordDataset("pairs.bin", 2, header_bytes=1))

@@ -19,7 +19,12 @@ _SHAPE_EXAMPLES = 5
 
 
 class TableDataset(FileDataset):
-    r"""The rows of numeric tables, as 1-D arrays. The options are those of `read_table`.
+    r"""The rows of numeric tables, as 1-D arrays.
+
+    `table_options` are those of `read_table`, without `offset` and `length`. A dataset cannot
+    change its dtype, so a number that the default float32 would change by 1 or more raises an error
+    that asks for `dtype=np.float64`. `ignore_errors` does not drop it, and a saved state still
+    loads once you add the dtype.
 
     >>> _ = Path("points.txt").write_text("x y\n1 2\n3 4\n")
     >>> list(hr.TableDataset("points.txt", columns=["y"]))
@@ -61,11 +66,25 @@ def table_dataset_from_directory(
 ) -> ClassFolderDataset | tuple[ClassFolderDataset, ClassFolderDataset]:
     r"""Batches of `(table, label)`, one for each file in the class folders of `directory`.
 
-    Labels are int32 indices into `class_names`, by default the folders' names in sorted order.
-    `batch_size=None` gives single files. `shuffle` permutes all the files anew in each epoch.
+    The folders are listed once. A class holds every file below its folder, at any depth, apart from
+    hidden files and notes such as a README. Spark's `_temporary` and `_spark_metadata` are not
+    classes. The result has `class_names`, and `file_paths` in unshuffled order.
 
-    With `validation_split`, `subset` is "training", "validation" or "both", which gives a pair.
-    Each class is split alike, by the files' names and `split_seed` alone.
+    - `batch_size`: None gives single files.
+    - `shuffle`, `seed`: whether all files are permuted in each epoch, and the seed for that.
+    - `class_names`: the folders to read, in the order of their int32 labels. By default they are
+      all folders, sorted bytewise. A class with no folder keeps its label, unless its name looks
+      like a misspelling of a folder that is left out.
+    - `validation_split`, `subset`: the fraction of each class to hold out, and `"training"`,
+      `"validation"` or `"both"`, which returns a pair.
+    - `split_seed`: chooses the held-out files, together with their names alone. So separate
+      processes agree, but adding or removing files can move others. If all classes have the same
+      file names, each name falls on the same side in all of them, apart from at most one.
+    - `table_options`: as in `TableDataset`.
+
+    Files may differ in delimiter, titles, line ends and compression, but all tables must have one
+    shape, which a vote among up to five files decides. A file with another shape or a bad cell
+    raises `FormatError` when it is reached, and `ignore_errors` drops only that file.
 
     >>> for name in ("cat", "dog"):
     ...     Path("pets", name).mkdir(parents=True)

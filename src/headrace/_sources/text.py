@@ -12,10 +12,17 @@ from headrace._storage.urls import StorageOptions
 
 
 class TextLineDataset(FileDataset):
-    r"""The lines of files, as `bytes` without their `\n` or `\r\n`.
+    r"""The lines of files, as undecoded `bytes` without their `\n` or `\r\n`.
 
-    `files` is a path, a glob, a folder, a list of those, or a dataset of paths.
-    `num_parallel_reads` sets the threads, and never the order. `buffer_size` has no effect.
+    `filenames` is tf.data's name for `files`, and `buffer_size` has no effect.
+
+    Empty lines, a lone `\r`, NUL and invalid UTF-8 are kept. A UTF-8 byte-order mark at the start
+    of a file is dropped, and a last line needs no line end. A file in UTF-16 or UTF-32, or whose
+    lines all end in a lone `\r`, raises `FormatError`: convert it first.
+
+    Prose and JSON can be data here. So a folder that holds only documents such as a README is read,
+    and so are its JSON files, unless each is named `dataset_info.json`, `dataset_infos.json`,
+    `dataset-metadata.json`, `datapackage.json` or `metadata.json`.
 
     >>> _ = Path("words.txt").write_text("one\ntwo\n")
     >>> list(hr.TextLineDataset("words.txt"))
@@ -40,9 +47,26 @@ class TextLineDataset(FileDataset):
 
 
 class JsonDataset(FileDataset):
-    r"""Dicts, from JSON Lines or from files that are one array of objects. See docs/json.md.
+    r"""A dict for each record of JSON Lines files, arrays of objects, or concatenated objects.
 
-    `columns` takes keys and dotted paths. `dtypes` and `fill_value` are dicts by key.
+    A file is never held whole. A byte-order mark, CRLF, blank lines, `NaN` and `Infinity` are fine.
+
+    - `columns`: keys and dotted paths. One that a record lacks is None. Other keys are validated
+      and skipped, which is faster than reading them.
+    - `dtypes`: a dict by key. It gives a key the same dtype in every batch, and makes nested lists
+      of numbers one array. A value that does not fit is a bad record.
+    - `fill_value`: a dict by key of what replaces null or a missing key. `padded_batch` and
+      `ragged_batch` need it for a key that may be None.
+
+    Text is `str`, and numbers and booleans are int64, float64 and bool, though an integer beyond
+    int64 stays an `int`. A list of numbers is an array. Any other list, also an empty one, stays a
+    list, and still does if a `map` passes it on as a field. A batch is float64 where integers meet
+    floats, and an object array where some rows have None. `element_spec` is guessed from the first
+    128 rows.
+
+    A bad record raises one `FormatError` with `path:line`, and `ignore_errors` loses only that
+    record. In an array, unmatched quotes or brackets lose the rest of the file. Only uncompressed
+    JSON Lines can be cut by bytes, so give each partition a few files of any other kind.
 
     >>> _ = Path("notes.jsonl").write_text('{"text": "hello", "meta": {"stars": 3}}\n')
     >>> list(hr.JsonDataset("notes.jsonl", columns=["text", "meta.stars", "url"]))

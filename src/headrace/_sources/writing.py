@@ -42,11 +42,43 @@ def write_dataset(
     drop_indexes: bool = False,
     storage_options: StorageOptions = None,
 ) -> None:
-    """Writes dicts or namedtuples to the folder `url`, as Parquet that petastorm reads too.
+    """Writes `rows` to the folder `url` under `schema`, a `Unischema`. petastorm can read the
+    result.
 
-    `mode` says what becomes of a dataset that is there. It changes only once all rows are written.
-    A row group ends at `row_group_rows` or at `row_group_size_mb`, and at 32 MB without either.
-    With `format="carbon"` it is a CarbonData table, and the row groups are its blocklets.
+    Rows are dicts or namedtuples from any iterable. They keep their order within a partition, and
+    images are encoded on all cores. A nullable field that a row leaves out is null. A row that does
+    not fit raises `SpecError`, with the field and the row's number from 0.
+
+    - `format`: `"parquet"`, or `"carbon"`, whose row groups are blocklets and which has no
+      partitions. It stores the schema where pycarbon looks for it.
+    - `mode`: `"error"`, `"append"` or `"overwrite"`, for a dataset that is already there. An append
+      needs the same dtypes, shapes, codecs and nullability. A folder that holds other files is
+      always refused, apart from names that start with `_` or `.`.
+    - `partition_by`: scalar fields whose values name `field=value` folders. An append uses the
+      dataset's own. Names are escaped as in Spark, but an empty string stays distinct from a null,
+      and bools are 0 and 1. petastorm understands neither escapes nor nulls there. At most about 64
+      MB of rows wait, so sort by partition to get full row groups.
+    - `row_group_rows`, `row_group_size_mb`: a row group ends at whichever comes first, or at 32 MB
+      before compression if neither is given.
+    - `compression`: `"snappy"`, `"zstd"`, `"gzip"`, `"brotli"`, `"lz4"` or None.
+    - `drop_indexes`: lets an append remove petastorm's row-group indexes, which would miss the new
+      rows. An append also replaces its `_metadata` with counts in `_common_metadata`.
+
+    **Commits.** A write that fails or is killed leaves the rows as they were, and a later write
+    clears what it left. Files gather in a hidden local folder, so a write to a store needs local
+    space. Concurrent appends all arrive, and a reader sees all the old rows or all the new ones. If
+    an overwrite removes files that a reader still needs, `ignore_errors` does not hide that.
+
+    A local folder is swapped in one step for a new one with hard links to the old files, so another
+    process whose working folder it is stays in the old one. That is not possible on a store, a
+    mount point, NFS, the working folder or another user's folder. There, `_common_metadata` marks
+    the new files as hidden until all have arrived. Readers that ignore it, such as Spark, see the
+    files of an unfinished commit until the next write, and petastorm refuses the folder until then
+    if the killed write was changing the partitioning.
+
+    Where there are no locks, writers take turns through a lease file, and a killed writer holds the
+    others up for a minute. That needs clocks that agree to well within a minute, and listings that
+    show new objects at once, as those of S3, GCS and Azure do.
 
     >>> schema = hr.Unischema("Points", [hr.UnischemaField("x", np.int32, ())])
     >>> hr.write_dataset("points", ({"x": x} for x in range(3)), schema)
@@ -94,11 +126,38 @@ def write_carbon(
     file_size_mb: float = 1024,
     storage_options: StorageOptions = None,
 ) -> None:
-    """Writes a `pyarrow.Table`, `RecordBatch` or `RecordBatchReader` as a CarbonData table.
+    """Writes `table`, a pyarrow `Table`, `RecordBatch` or `RecordBatchReader`, as CarbonData.
 
-    `mode` says what becomes of a table in the folder `path`. It changes only once all rows are
-    written. A value that the format cannot hold is a `SpecError`, which names its row and column.
-    A blocklet ends at `blocklet_rows` or at `blocklet_size_mb`, and at 64 MB without either.
+    Rows keep their order. The writer does not sort, and makes no dictionaries.
+
+    - `path`, `mode`: the folder, and what happens to a table that is there, as in `write_dataset`.
+      An append needs the same columns and stored types. A table with a `Unischema` takes rows only
+      from `write_dataset`, and a transactional table is never written to. Where a commit takes
+      several steps, only headrace skips the files of an unfinished one.
+    - `compression`: `"snappy"`, `"zstd"` or `"gzip"`. The format has no uncompressed form.
+    - `blocklet_rows`, `blocklet_size_mb`: a blocklet ends at whichever comes first, or at 64 MB
+      before compression if neither is given.
+    - `file_size_mb`: a file ends with the blocklet that brings it to this size.
+
+    **Types.** The types that `read_carbon` gives come back unchanged, but every column is nullable
+    and schema metadata is lost. Others become the nearest type that holds their values: unsigned
+    integers become wider signed ones, float16 float32, `date64` `date32`, any timestamp
+    `timestamp[ms]`, any decimal `decimal128`, and `null` a string. Times of day, durations,
+    intervals, unions and empty structs raise `ArgumentError`.
+
+    The Java SDK sees column names in lower case and times without a zone, while headrace keeps both
+    in a property. Appended times take the table's zone, or UTC. Names that are empty, hold a dot or
+    differ only in case are refused. A string of over 32,000 bytes makes its column a varchar, which
+    rewrites any blocklets written so far, and cannot be appended to a plain string column.
+
+    **Refused values** raise `SpecError` with their column and row, because they would be read as
+    other values. They are the format's spellings of null (see `read_carbon`), timestamps finer than
+    a millisecond, a `date64` with a time of day, dates about three million years away, uint64 from
+    2**63, decimals of over 38 digits, text that is not UTF-8, and values of over 128 MiB.
+
+    The Java SDK 2.3.2 has read this writer's output, but not a table with a zone or one whose first
+    write had no rows. The SDK fails on a footer with no blocklet, so such a write stores one empty
+    blocklet, which the first append removes.
 
     >>> import pyarrow as pa
     >>> hr.write_carbon("cities", pa.table({"name": ["Lima", None], "rank": [1, 2]}))

@@ -22,7 +22,7 @@ _MOST_BYTES = 1 << 30
 
 
 def read_file(filename: Any, *, storage_options: StorageOptions = None) -> bytes:
-    """All the bytes of a file or a URL, as they are stored. The limit is 1 GiB.
+    """The stored bytes of `filename`, a path or URL, without decompression. The limit is 1 GiB.
 
     >>> _ = Path("word.txt").write_text("one")
     >>> hr.read_file("word.txt")

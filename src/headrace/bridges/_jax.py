@@ -41,7 +41,7 @@ _WIDEST = (
 
 
 class JaxDataset(OnDevices):
-    """What `to_jax` gives. docs/jax.md has the rules."""
+    """What `to_jax` returns. Its docstring has the rules."""
 
     def __init__(self, dataset: Handle, sharding: Any) -> None:
         if jax.__version_info__ < (0, 6, 2):

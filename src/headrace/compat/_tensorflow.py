@@ -80,8 +80,12 @@ class _TensorLayout:
 def tf_tensors(reader: Any, shuffling_queue_capacity: int = 0, min_after_dequeue: int = 0) -> Any:
     """A graph's namedtuple of tensors, which hold the reader's next item at each `Session.run`.
 
-    An NGram gives a dict of them by offset. With a capacity, each item is drawn from a pool of
-    that many. The pool needs no queue runners, and the end is an `OutOfRangeError`.
+    An NGram gives a dict of them by offset. The types are those of `make_petastorm_dataset`, and
+    the end is an `OutOfRangeError`.
+
+    With a `shuffling_queue_capacity`, each item is drawn from a pool of that many, or of
+    `min_after_dequeue + 1` if that is more. The pool needs no queue runners, and is drained at the
+    end. With a batch reader or in eager mode, a capacity raises `ValueError`.
     """
     from headrace.bridges.tensorflow._readers import is_eager, pulled
 
@@ -188,5 +192,15 @@ def reader_dataset(reader: Any, on_exhausted: Callable[[Any], None]) -> Any:
 
 
 def make_petastorm_dataset(reader: Any) -> Any:
-    """A `tf.data.Dataset` of the reader's items. A second pass warns, and resets the reader."""
+    """A `tf.data.Dataset` of the reader's namedtuples. A second pass warns, and resets the reader.
+
+    Shapes come from the reader's schema, with a leading None for a batch reader, whose arrays and
+    images stay encoded unless it has a transform. A number from a transform is cast to its declared
+    dtype. The types are those of `headrace.bridges.tensorflow.sanitize`, so unlike in petastorm,
+    unsigned scalars, dates, float16 and a batch reader's Decimals all work.
+
+    A row that fails is the only one lost. An error that the reader cannot get past ends the pass
+    with a warning. A pass that is left early leaves the reader just after the last row that
+    TensorFlow took, once its iterator has ended or been dropped.
+    """
     return reader_dataset(reader, _reset)

@@ -180,9 +180,19 @@ class _StreamingLoader(_BaseLoader):
 
 
 class DataLoader(_StreamingLoader):
-    """Dicts of tensors, by offset for an NGram. Each new pass resets the reader.
+    """Dicts of tensors with `batch_size` rows, by offset for an NGram. A short last batch is kept.
 
-    With a capacity, each row is drawn from a pool of that many. `collate_fn` gets a list of dicts.
+    With a `shuffling_queue_capacity`, each row is drawn from a pool of that many, by `seed`. Your
+    own `collate_fn` gets a list of dicts, which is slower. Leaving a `with` block stops the reader.
+
+    Each new pass resets the reader, which raises `NotImplementedError` unless it has ended, and two
+    passes at once raise `RuntimeError`. Leaving a pass early skips none of a row reader's rows, but
+    loses those in a pool and the rest of a batch reader's batch.
+
+    bool becomes uint8, and uint16 and uint32 become int32 and int64. Scalar strings and Decimals
+    become lists. Dates, None, scalar uint64 and arrays of strings raise `TypeError`, and sizes that
+    differ within a batch raise `RuntimeError`. A batch reader's columns count as arrays. Your own
+    `collate_fn` or `transform_fn` gets such values as they are, apart from None.
     """
 
     _lists = True
@@ -211,13 +221,14 @@ class DataLoader(_StreamingLoader):
 
 
 class BatchedDataLoader(_StreamingLoader):
-    """`DataLoader` for numeric fields. `transform_fn` makes a tensor of each array of a batch."""
+    """`DataLoader` for numeric fields. Unlike in petastorm, `transform_fn` runs after batching."""
 
 
 class InMemBatchedDataLoader(_BaseLoader):
     """Reads the first `rows_capacity` rows and stops the reader. Its one pass gives all epochs.
 
-    Without `rows_capacity`, the reader may have at most 1,024 rows.
+    Each epoch is shuffled by `torch.randperm` with `seed + epoch`. Without `rows_capacity`, more
+    than 1,024 rows raise `RuntimeError`, where petastorm drops them.
     """
 
     def __init__(

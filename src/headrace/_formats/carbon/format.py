@@ -34,9 +34,41 @@ def read_carbon(
     filters: Any = None,
     storage_options: StorageOptions = None,
 ) -> Any:
-    """A `pyarrow.Table` of a CarbonData table's stored values, in declared column order.
+    """The stored values of a CarbonData table, as a `pyarrow.Table`. It needs no JVM.
 
-    `filters` are as in `pyarrow.parquet`. docs/carbondata.md says what is read.
+    `columns` and `filters` work as in `ParquetDataset`. Statistics rule out blocklets and pages,
+    except those of nested columns and boolean sort columns, which are unreliable. An `Expression`
+    rules out much less than a list of conditions does.
+
+    It reads format V3 as written by CarbonData 1.6 to 2.3: snappy, zstd and gzip, adaptive
+    encodings, local dictionaries, run lengths and inverted indexes. The tests use tables from the
+    Java SDK 1.6.1 and 2.3.2, but none from Spark. The format has no checksum, so damage to values
+    or statistics can go unseen.
+
+    **Types** are bool, int8 to int64, float32, float64, `decimal128`, string, binary, `date32`,
+    `timestamp[ms]`, list, struct and map. A timestamp has a zone only if `write_carbon` stored one.
+    Columns come in declared order, with the lower-case names that the SDK stores unless a
+    `Unischema` restores them. As in the SDK, the text `@NU#LL$!`, empty binary, a list of one null
+    and a struct of only nulls all read as null. The SDK counts days before 1582-10-15 by the Julian
+    calendar, so Arrow prints other dates for them.
+
+    **Folders.** Only `.carbondata` files are data, and `field=value` folders are columns. Rows that
+    a `.deletedelta` file lists are left out. In a transactional table, a file is read only if a
+    segment with the status `Success`, `Partial Success` or `Marked for Update` indexes it. Both
+    rules also apply to a file that you name alone, so its folder must be listable, and a
+    `Segment_N` folder needs its table's `Metadata`. A missing indexed file, or a table with no live
+    file, raises `MissingFileError`.
+
+    **Refused**, each with a `FormatError` that names it:
+
+    - Files: formats V1 and V2, versions before 1.6, streaming files, secondary indexes, and a
+      `.deletedelta` whose name does not identify its data file.
+    - Columns with a global dictionary. The other columns can still be read.
+    - Pages: other compressors, a null key in a map, and the encodings `DELTA`, `BIT_PACKED`,
+      `RLE_INTEGRAL`, `DIRECT_STRING` and `BOOL_BYTE`.
+    - Segments that are streaming, in another format, or outside the table.
+    - Tables with a SQL `UPDATE` or `DELETE`, a versioned status file, or files from before an
+      `ALTER TABLE`.
     """
     format = CarbonFormat(columns, filters)
     catalog = format.catalog(tuple(map(record_read, as_patterns(files, storage_options))))

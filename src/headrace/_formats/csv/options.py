@@ -29,7 +29,7 @@ THOUSANDS = (",", ".", " ", "\N{NO-BREAK SPACE}", "\N{NARROW NO-BREAK SPACE}", "
 
 @dataclass(frozen=True, kw_only=True)
 class CsvOptions:
-    """docs/csv.md describes each. The types are those that the checks convert them to."""
+    """`CsvDataset` describes each. The types are those that the checks convert them to."""
 
     columns: tuple[int | str, ...] | None = None
     dtypes: DType | tuple[DType | None, ...] | dict[str, DType] | None = None

@@ -84,15 +84,23 @@ _FRAMINGS = {"lines": LineFormat, "nonblank lines": NonBlankLineFormat, "tfrecor
 
 
 class Records(DecodedFormat):
-    """The base of formats that decode a batch of records at a time. See docs/formats.md."""
+    """The base of formats that decode a batch of records at a time. See docs/formats.md.
+
+    The attribute `framing` says how a file is cut into records: `"lines"` (the default),
+    `"nonblank lines"`, `"tfrecord"`, or the size of a record in bytes. Make the subclass a
+    dataclass, so that a saved state also compares its options.
+    """
 
     framing: Literal["lines", "nonblank lines", "tfrecord"] | int | Format = "lines"
     """How a file is cut into records. A number is the size of each, in bytes."""
 
     def decode_batch(self, records: list[bytes]) -> Any:
-        """An array, a tuple or dict of arrays, or a list of dicts, with a row for each record.
+        """Returns an array, a tuple or dict of arrays, or a list of dicts, with a row per record.
 
-        If it raises, it is called on halves of the batch to find the records that fail.
+        `records` is a list of `bytes`, possibly from several files, and each row must depend only
+        on its own record. If this raises, it is called on halves of the batch to find the bad
+        records. Returning another number of rows is a `SpecError`, which `ignore_errors` does not
+        hide.
         """
         raise NotImplementedError
 

@@ -111,6 +111,9 @@ class CountedFormat(DecodedFormat):
 class WholeFile(CountedFormat):
     """`decode(content)` gives one element for each file. The content is `bytes`.
 
+    A zip file is unpacked only if its name ends in `.zip`. The function does not get the path: if
+    you need it, zip the dataset with `Dataset.list_files(files, shuffle=False)`.
+
     >>> _ = Path("note.txt").write_text("four")
     >>> list(hr.Dataset.from_files("*.txt", hr.formats.WholeFile(len)))
     [np.int32(4)]
@@ -136,10 +139,17 @@ class WholeFile(CountedFormat):
 
 
 class Rows(CountedFormat):
-    """`open(file)` gives anything with `__len__` and `__getitem__`, whose items are the elements.
+    """`open(file)` returns a source: anything with `__len__` and `__getitem__`.
 
-    The file is binary and can seek. One thread at a time uses a source, through `__getitems__` if
-    it has that. A subclass can override `open_source`, `read_rows` and `cuts` instead.
+    The file is binary and seekable. A URL is read by range, and a compressed file is first unpacked
+    to a temporary one. Since formats such as `.npz` are zip files, a zip is unpacked only if its
+    name ends in `.zip`. A file that does not open is one error.
+
+    A source's `__getitems__` is used if it has one. One thread at a time uses a source, unless a
+    subclass sets `thread_safe = True`, and each process opens its own. The 32 most recently used
+    stay open, so for `global_shuffle` over more files, `open` should read only a header.
+
+    To work by batch, subclass this and override `open_source`, `read_rows` and optionally `cuts`.
 
     >>> np.save("squares.npy", np.arange(3) ** 2)
     >>> list(hr.Dataset.from_files("*.npy", hr.formats.Rows(np.load)))
@@ -157,16 +167,16 @@ class Rows(CountedFormat):
         self.compression_type = check_compression(compression_type)
 
     def open_source(self, file: BinaryIO) -> Any:
-        """What the other methods get as `source`. It has a `len`."""
+        """Opens `file`, and returns what the other methods get as `source`. It needs a `len`."""
         assert self.function
         return self.function(file)
 
     def read_rows(self, source: Any, rows: Array) -> Any:
-        """An array, or a tuple or dict of arrays, with these rows, which may be in any order."""
+        """A batch of the given `rows` of `source`, which are an array of numbers in any order."""
         raise NotImplementedError
 
     def cuts(self, source: Any) -> Sequence[int] | None:
-        """The ascending rows at which it is cheap to start reading. None stands for all."""
+        """The ascending rows of `source` at which it is cheap to start reading, or None for all."""
         return None
 
     def __getstate__(self) -> dict[str, Any]:

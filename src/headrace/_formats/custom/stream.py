@@ -21,10 +21,14 @@ from headrace._storage.files import File
 
 
 class Stream(DecodedFormat):
-    """The base of formats that give the batches of a file in order. See docs/formats.md."""
+    """The base of formats that can only give the batches of a file in order.
+
+    Each file belongs to one partition and is one group to `global_shuffle`. Resuming reads the
+    current file again from its start.
+    """
 
     def read_batches(self, file: BinaryIO) -> Iterable[Any]:
-        """Yields arrays, or tuples or dicts of arrays. An error loses the rest of the file."""
+        """Yields arrays, or tuples or dicts of arrays, from `file`. An error loses the rest."""
         raise NotImplementedError
 
     def undecoded(self) -> UndecodedFormat:

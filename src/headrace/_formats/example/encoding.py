@@ -13,10 +13,11 @@ from headrace._kernel import records as kernel
 
 
 def encode_example(features: Mapping[str, Any]) -> bytes:
-    r"""A serialized `tf.train.Example`. Each value is a number, a string, a list or an array.
+    r"""A serialized `tf.train.Example` of `features`, a dict of numbers, strings, lists or arrays.
 
-    Integers and booleans are stored as int64, floats as float32 and `str` as UTF-8, all flattened
-    in C order. A value that would change by more than rounding to float32 is an error.
+    Values are flattened in C order. Integers and booleans are stored as int64, floats as float32,
+    and `str` as UTF-8. An empty array keeps its kind, and `[]` reads as absent. Overflow is an
+    error, as are None, dates, decimals, masked cells and ragged lists.
 
     >>> hr.encode_example({"a": [1, 300]})
     b'\n\x0e\n\x0c\n\x01a\x12\x07\x1a\x05\n\x03\x01\xac\x02'

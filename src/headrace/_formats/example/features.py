@@ -45,9 +45,11 @@ def _stored_dtype(dtype: Any) -> np.dtype[Any]:
 
 @dataclass(frozen=True, init=False)
 class FixedLenFeature:
-    """A feature whose values fill `shape` in every record. `dtype` is int64, float32 or string.
+    """A feature whose values fill `shape` in every record.
 
-    A record that lacks it takes `default_value`, which must fill the shape too.
+    `dtype` is int64, float32 or `hr.string`, spelt as in NumPy, Python or TensorFlow. A record that
+    lacks the feature gets `default_value`, or is an error without one. A list of another length,
+    even an empty one, is always an error.
 
     >>> hr.parse_single_example(b"", {"box": hr.FixedLenFeature([2], np.int64, [0, -1])})
     {'box': array([ 0, -1])}
@@ -90,7 +92,9 @@ class FixedLenFeature:
 
 @dataclass(frozen=True, init=False)
 class VarLenFeature:
-    """A feature with any number of values, which is parsed into a `SparseTensor`.
+    """A feature with any number of values of `dtype`. A batch is a `SparseTensor`.
+
+    Its shape is `[batch, longest]`, or `[batch, steps, longest]` for a feature list.
 
     >>> record = hr.encode_example({"ids": [4, 2]})
     >>> hr.parse_single_example(record, {"ids": hr.VarLenFeature(np.int64)})["ids"].values
@@ -105,7 +109,7 @@ class VarLenFeature:
 
 @dataclass(frozen=True, init=False)
 class FixedLenSequenceFeature:
-    """Any number of steps, each of which fills `shape`. A batch is padded to its longest.
+    """Any number of steps, each of which fills `shape` with `dtype`. A batch is padded.
 
     In a feature list, `allow_missing` lets a record lack it, and the padding is 0 or `b""`. In an
     Example, the steps lie in one list, `allow_missing` must be true, and `default_value` pads.
@@ -135,12 +139,13 @@ class FixedLenSequenceFeature:
 
 @dataclass(frozen=True, init=False)
 class RaggedFeature:
-    """A feature with any number of values. A batch of them is a `RaggedTensor`.
+    """A feature with any number of values of `dtype`. A batch is a `RaggedTensor`.
 
-    The values are under `value_key`, by default the feature's own name. Each of `partitions`, the
-    outermost first, cuts them into rows: `RaggedFeature.RowLengths(key)`, `RowSplits`, `RowStarts`,
-    `RowLimits` or `ValueRowIds` by the integers under a key, or `UniformRowLength(length)`. They
-    are always validated, and row splits are always int64.
+    The values are under `value_key`, by default the feature's own name. Each of `partitions`,
+    outermost first, cuts them into rows. `RaggedFeature.RowLengths(key)`, `RowSplits`, `RowStarts`,
+    `RowLimits` and `ValueRowIds` go by the integers under a key, and `UniformRowLength(length)` by
+    one length. `validate` and `row_splits_dtype` have no effect: partitions are always validated,
+    and row splits are int64.
 
     >>> record = hr.encode_example({"ids": [4, 2, 7], "sizes": [1, 2]})
     >>> words = hr.RaggedFeature(np.int64, "ids", [hr.RaggedFeature.RowLengths("sizes")])

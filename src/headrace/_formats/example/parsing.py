@@ -37,9 +37,11 @@ Parsed = dict[str, Any]
 
 
 def parse_example(serialized: Any, features: Features) -> Parsed:
-    """A batch of `tf.train.Example`s, as an array, or a sparse or ragged tensor, for each feature.
+    """Parses a batch of `tf.train.Example`s into a dict of arrays and sparse or ragged tensors.
 
-    `serialized` is a list or an object array of `bytes`. Other threads run while it is decoded.
+    `serialized` is a list or object array of `bytes`, and is decoded without the GIL. `features` is
+    a dict of feature specs, which may be TensorFlow's. Other features are skipped, and the last of
+    a repeated key wins. An error names the feature and the record, and fails the whole batch.
 
     >>> batch = [hr.encode_example({"x": [0.5, n]}) for n in range(2)]
     >>> hr.parse_example(batch, {"x": hr.FixedLenFeature([2], np.float32)})
@@ -50,7 +52,7 @@ def parse_example(serialized: Any, features: Features) -> Parsed:
 
 
 def parse_single_example(serialized: Any, features: Features) -> Parsed:
-    """One `tf.train.Example`. `parse_example` on batches is many times faster.
+    """Parses one `serialized` Example by `features`. `parse_example` on batches is much faster.
 
     >>> record = hr.encode_example({"word": "one"})
     >>> hr.parse_single_example(record, {"word": hr.FixedLenFeature([], hr.string)})
@@ -64,8 +66,11 @@ def parse_sequence_example(
     context_features: Features | None = None,
     sequence_features: Features | None = None,
 ) -> tuple[Parsed, Parsed, Parsed]:
-    r"""A batch of `tf.train.SequenceExample`s: their context, their feature lists, and for each
-    `FixedLenSequenceFeature` among those, the steps that each record has before the padding.
+    r"""Parses a batch of `serialized` `tf.train.SequenceExample`s into three dicts.
+
+    The first has the `context_features`, parsed like an Example, and the second has the
+    `sequence_features`. The third has each record's number of steps before padding, for each
+    `FixedLenSequenceFeature` among those.
 
     >>> record = b"\x12\x14\n\x12\n\x01x\x12\r\n\x05\x1a\x03\n\x01\x07\n\x04\x1a\x02\x08\t"
     >>> steps = {"x": hr.FixedLenSequenceFeature([], np.int64)}
@@ -86,7 +91,7 @@ def parse_single_sequence_example(
     context_features: Features | None = None,
     sequence_features: Features | None = None,
 ) -> tuple[Parsed, Parsed]:
-    """The context and the feature lists of one `tf.train.SequenceExample`. Batches are faster."""
+    """The `context_features` and `sequence_features` of one `serialized` SequenceExample."""
     (record,) = _one(serialized, "sequence_example")
     return parse_sequence_example(record, context_features, sequence_features)[:2]
 

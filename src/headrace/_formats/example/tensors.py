@@ -30,8 +30,10 @@ _DTYPE, _SHAPE, _CONTENT, _HALVES = 1, 2, 4, 13
 def decode_raw(
     input_bytes: Any, out_type: Any, little_endian: bool = True, fixed_length: int | None = None
 ) -> Array:
-    r"""The numbers whose bytes these are, on a new last axis. The strings of a batch need one
-    length, unless `fixed_length` cuts each to so many bytes, or pads it with zeros.
+    r"""Reads the strings `input_bytes` as numbers of `out_type`, on a new last axis.
+
+    `little_endian` gives their byte order. The strings of a batch must be equally long, unless
+    `fixed_length` cuts or zero-pads each to that many bytes.
 
     >>> hr.decode_raw([b"\1\0\2\0", b"\3\0\4\0"], np.int16).tolist()
     [[1, 2], [3, 4]]
@@ -64,7 +66,7 @@ def decode_raw(
 
 
 def parse_tensor(serialized: Any, out_type: Any) -> Any:
-    r"""The array in a string of `tf.io.serialize_tensor`, whose dtype must be `out_type`.
+    r"""The array in `serialized`, from `tf.io.serialize_tensor`. Its dtype must be `out_type`.
 
     >>> hr.parse_tensor(b'\x08\x04\x12\x04\x12\x02\x08\x02"\x02\x07\x09', np.uint8)
     array([7, 9], dtype=uint8)

@@ -41,10 +41,17 @@ def read_literal(
     compression_type: str | None = None,
     storage_options: StorageOptions = None,
 ) -> Array:
-    r"""The array in an XLA text literal.
+    r"""Reads the XLA text literal at `path`: a shape on the first line, then one cell per line.
 
-    A cell that is not listed is `fill_value`. Without one it is NaN, and for integers and `pred`
-    an error. A shape whose array would take more than `max_bytes` is refused.
+    Cells come in any order, and the last of a repeated cell wins. A cell that is not listed is
+    `fill_value`. Without one it is NaN, or an error for integers and `pred`. A shape that would
+    take more than `max_bytes` is refused before anything is allocated.
+
+    The types are `pred`, `s8` to `s64`, `u8` to `u64`, `f16`, `bf16`, `f32`, `f64`, `c64` and
+    `c128`, but not tuples. Values look like `true`, `1.5`, `0x1.8p3`, `inf`, `-nan(0x1f)` or
+    `(1.5, -2)`, and floats are rounded once. A value that is too large is an error. A scalar is
+    `f32[]` with the cell `(): 2.5`. A layout in braces is ignored, and the result is in C order.
+    Extra spaces, empty lines, a byte-order mark and upper-case type names are fine.
 
     >>> import pathlib, headrace as hr
     >>> _ = pathlib.Path("small.txt").write_text("f32[2,2]\n(0, 0): 1.5\n(1, 1): -inf\n")

@@ -29,9 +29,10 @@ def write_literal(
     compression_type: str | None = None,
     storage_options: StorageOptions = None,
 ) -> None:
-    """Writes every cell of `array` as an XLA text literal, which reads back to the same bits.
+    """Writes every cell of `array` to `path` as an XLA text literal, which reads back bit for bit.
 
-    A suffix such as `.gz` compresses it. A write that fails leaves an earlier file as it was.
+    A write that fails leaves an earlier file as it was. XLA's own reader takes only uncompressed
+    `f32`.
 
     >>> import pathlib, numpy as np, headrace as hr
     >>> hr.write_literal("pair.txt", np.array([0.1, -0.0], np.float32))

@@ -65,10 +65,11 @@ class _Draft:
 
 
 class TFRecordWriter:
-    """Writes records to a file that appears, whole, when the writer is closed.
+    """Writes records to the file `path`, which appears, whole, when the writer is closed.
 
-    An exception in its `with` block leaves `path` as it was. `compression_type=None` goes by the
-    suffix.
+    An exception in its `with` block, a failed write or a killed process leaves an earlier file as
+    it was. A writer that is never closed writes nothing and warns, apart from the case under
+    `flush`. In a forked child it writes nothing, since the records are the parent's.
 
     >>> with hr.TFRecordWriter("words.tfrecord") as writer:
     ...     writer.write(b"one")
@@ -90,7 +91,7 @@ class TFRecordWriter:
         self._open = weakref.finalize(self, self._draft.abandon)
 
     def write(self, record: bytes | bytearray | memoryview | str) -> None:
-        """Adds one record. A `str` is written as UTF-8. Threads may share a writer."""
+        """Adds one `record`. A `str` is written as UTF-8. Threads may share a writer."""
         framed = kernel.frame(_checked(record))
         with self._lock:
             self._require_open()

@@ -23,7 +23,7 @@ _OTHER_LIBRARIES = {"usecols": "columns", "sep": "delimiter", "nrows": "max_rows
 
 @dataclass(frozen=True, kw_only=True)
 class TableOptions:
-    """docs/tables.md describes each. The types are those that the checks convert them to."""
+    """`read_table` describes each. The types are those that the checks convert them to."""
 
     columns: tuple[int | str, ...] | None = None
     dtype: np.dtype[Any] = field(default=np.dtype(np.float32))

@@ -42,9 +42,9 @@ def read_tables(
     storage_options: StorageOptions = None,
     **table_options: Any,
 ) -> NDArray[Any]:
-    """Tables of one shape as a 3-D array. `files` is a path, a glob, a folder or a list of those.
+    """Reads `files` that hold tables of one shape into a 3-D array.
 
-    It takes the options of `read_table`, other than `offset` and `length`.
+    `table_options` are those of `read_table`, without `offset` and `length`.
 
     >>> for n in range(3):
     ...     np.savetxt(f"run{n}.txt", np.full((4, 2), n))

@@ -28,10 +28,18 @@ MAX_LENGTH = 1_000_000
 
 
 class NGram:
-    """Windows of consecutive rows. `fields` says what to keep of the row at each offset.
+    """Describes windows of consecutive rows, for `Dataset.ngram` and petastorm's readers.
 
-    A window is kept when no step between its timestamps is above `delta_threshold`. Without
-    `timestamp_overlap`, it must also begin later than the last one kept has ended.
+    - `fields`: for each integer offset, a list of what to keep of that row: names, regexes that
+      match a whole name, or `UnischemaField`s. An offset that is left out gives an empty row.
+    - `delta_threshold`: the largest step allowed between neighbouring timestamps.
+    - `timestamp_field`: the field with the timestamps, which need not be kept.
+    - `timestamp_overlap`: if false, a window must begin later than the last one kept has ended.
+
+    Nothing is padded or sorted, equal timestamps are fine, and each window is a copy. Integer,
+    `Decimal` and time steps are exact. A float step is compared in float64, where a float32 step of
+    0.1 is above `0.1`. For `Decimal`s, make the threshold one too. For times, it is a `timedelta64`
+    or a number in the column's unit.
 
     >>> rows = hr.Dataset.from_tensor_slices({"t": [1, 2, 5, 6], "x": [10, 20, 30, 40]})
     >>> pairs = hr.NGram({0: ["x"], 1: ["x"]}, delta_threshold=1, timestamp_field="t")
@@ -66,7 +74,7 @@ class NGram:
 
     @property
     def timestamp_field(self) -> Field:
-        """It need not be among `fields`."""
+        """The field with the timestamps."""
         return self._timestamp_field
 
     @property
@@ -113,7 +121,7 @@ class NGram:
         return starts if self.timestamp_overlap else steps.apart(starts, length)
 
     def convert_fields(self, unischema: Unischema, field_list: Sequence[Field]) -> list[Field]:
-        """The field objects as given, and then what the regexes match."""
+        """The field objects of `field_list`, and then what its regexes match in `unischema`."""
         regexes = [field for field in field_list if isinstance(field, str)]
         found = [field for field in field_list if not isinstance(field, str)]
         found += match_unischema_fields(unischema, regexes)
@@ -123,7 +131,7 @@ class NGram:
         vars(self).update(vars(self._resolved(schema)))
 
     def get_field_names_at_timestep(self, timestep: int) -> list[str]:
-        """A regex stands for itself until it is resolved."""
+        """The names kept at the offset `timestep`. An unresolved regex stands for itself."""
         return [name_of(field) for field in self._fields.get(timestep, ())]
 
     def get_field_names_at_all_timesteps(self) -> list[Field]:
@@ -137,7 +145,7 @@ class NGram:
     def form_ngram(
         self, data: Sequence[Mapping[str, Any]], schema: Unischema
     ) -> list[dict[int, dict[str, Any]]]:
-        """The windows among these rows, with a dict at each offset."""
+        """The windows among the rows `data`, which have `schema`, with a dict at each offset."""
         ngram = self._resolved(schema)
         times = column_of([row[name_of(ngram.timestamp_field)] for row in data])
         for *_, error in ngram._breaks(times, ordered=len(times) >= self.length):

@@ -1,4 +1,4 @@
-"""Datasets for Keras's `fit`, `evaluate` and `predict`. docs/keras.md has the rules."""
+"""Datasets for Keras's `fit`, `evaluate` and `predict`. `Dataset.to_keras` has the rules."""
 
 from headrace._core.errors import MissingPackageError
 from headrace._core.packages import needing

@@ -24,9 +24,18 @@ from headrace.bridges.tensorflow._types import sanitize, tf_composite
 
 
 def distribute(ds: Handle, strategy: Any) -> DistributedDataset:
-    """Each batch of `ds`, cut into a contiguous slice for each replica, for `strategy.run`.
+    """Cuts each global batch of `ds` into a contiguous slice for each replica of `strategy`.
 
-    The workers get only tensors, so they need neither the files nor Python.
+    A thread copies the next two batches to the devices. Loop over the result in Python, and pass
+    each batch to a step that calls `strategy.run`. With the result's `element_spec` as its
+    `input_signature`, the step is traced once. The result has `len` and `iterator(epoch=n)`, and
+    its iterator has `state_dict` and `load_state_dict`.
+
+    A batch that does not divide among the replicas raises `SpecError`, so use
+    `drop_remainder=True`. One replica gets plain tensors, and several get a `PerReplica` for each
+    field. Strings and sparse and ragged tensors go to the CPU of the replica's machine. Under
+    `MultiWorkerMirroredStrategy` each process reads the whole batch, so it needs the files and
+    explicit seeds. `ParameterServerStrategy` is refused.
     """
     node_of("ds", ds)
     if not isinstance(strategy, tf.distribute.Strategy):
@@ -42,7 +51,7 @@ def distribute(ds: Handle, strategy: Any) -> DistributedDataset:
 
 
 class DistributedDataset(OnDevices):
-    """What `distribute` gives. docs/remote-worker.md has the rules."""
+    """What `distribute` returns. Its docstring has the rules."""
 
     def __init__(self, dataset: Handle, strategy: Any) -> None:
         super().__init__(dataset)

@@ -31,10 +31,11 @@ def read_table(
     storage_options: StorageOptions = None,
     **options: Any,
 ) -> Any:
-    """`hr.read_table` as an op: a tensor of rank 2, read on the local host.
+    """`hr.read_table` with its `options` as an op: a tensor of rank 2, read on the local host.
 
-    `path`, `offset`, `length`, `columns`, `skip_rows` and `max_rows` may be tensors.
-    The width is static where `columns` or `widths` fixes it.
+    `path`, `offset`, `length`, `columns`, `skip_rows` and `max_rows` may be tensors. The width is
+    static where `columns` or `widths` fixes it. The dtype is exactly `dtype`, which may be a
+    `tf.DType`, and never widens to float64.
     """
     if isinstance(options.get("dtype"), tf.DType):
         options["dtype"] = options["dtype"].as_numpy_dtype

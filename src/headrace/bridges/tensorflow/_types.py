@@ -42,7 +42,7 @@ def missing(path: str, what: str = "None") -> MissingValueError:
 
 
 def tf_dtype(numpy_dtype: Any) -> Any:
-    """The `tf.DType` that values of a NumPy dtype, or of `Decimal`, `date` or `datetime`, get."""
+    """The `tf.DType` for `numpy_dtype`, which may also be `Decimal`, `date` or `datetime`."""
     if isinstance(numpy_dtype, type) and issubclass(numpy_dtype, TIMES):
         return tf.int64
     return tf.as_dtype(crossing_dtype(specs.as_dtype(numpy_dtype, "numpy_dtype")))
@@ -81,7 +81,17 @@ def tf_composite(spec: Any, components: Iterable[Any]) -> Any:
 
 
 def sanitize(row: Any) -> Any:
-    """The same nest of NumPy values, in the types that TensorFlow gets. A `Decimal` is a `str`."""
+    """The element `row` as NumPy values, in the types that `to_tensorflow` gives TensorFlow.
+
+    - uint16 and uint32 become int32 and int64. Other numbers, bool and bfloat16 stay the same.
+    - A `Decimal` becomes its normalised string, so 123.40 is `123.4` and 1200 is `1.2E+3`.
+    - Dates and times become int64 nanoseconds since 1970, in UTC if they have no zone. Durations
+      become int64 nanoseconds.
+    - None and NaT raise `RuntimeError`, or an `OpError` behind a TensorFlow stage.
+    - uint64, dates beyond int64, nested datasets, optionals and other objects raise `ValueError`.
+
+    In `to_tensorflow`, an empty list or a large Python float takes the dtype of the spec.
+    """
     return _sanitized(row, "")
 
 

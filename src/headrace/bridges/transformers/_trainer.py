@@ -122,4 +122,14 @@ class TrainerMixin(_Base):  # type: ignore[misc]
 
 
 class Trainer(TrainerMixin, transformers.Trainer):  # type: ignore[misc]
-    """Hugging Face's `Trainer`, which also takes batched datasets, and resumes them exactly."""
+    """Hugging Face's `Trainer`, which also takes batched datasets, and resumes them exactly.
+
+    Batches are dicts, and their size is the total over all devices, so
+    `per_device_train_batch_size` is not used. An unknown or endless length needs `max_steps`.
+    `evaluate` and `predict` read epoch 0, and count each row once.
+
+    No collator is needed. A `data_collator` gets this rank's rows as a list of dicts of tensors. A
+    loader from `to_dataloader` works too, and its `collate_fn` then replaces the collator. A
+    checkpoint with no position, as from `save_only_model`, is refused, unless
+    `ignore_data_skip=True` restarts its epoch.
+    """

@@ -31,6 +31,7 @@ def insert_explicit_nulls(unischema: Unischema, row_dict: dict[str, Any]) -> Non
 
 
 def dict_to_spark_row(unischema: Unischema, row_dict: dict[str, Any]) -> NoReturn:
+    """Raises `NotImplementedError`. Use `hr.write_dataset`."""
     raise UnsupportedError(
         "headrace writes without Spark. Give the dicts as they are to "
         "headrace.write_dataset(url, rows, schema), which checks and encodes them"

@@ -1,4 +1,13 @@
-"""Stands in for `tf.data.experimental`. Each name has its arguments and meaning there."""
+"""Stands in for `tf.data.experimental`.
+
+A name that is missing, such as `service`, raises an error that says what to use instead.
+
+`CsvDataset` and `make_csv_dataset` read cells as tf.data does, so text keeps its spaces, and only
+an empty cell or `na_value` is missing. They also accept a byte-order mark, blank lines, and `3.0`
+for an integer. Text in another encoding becomes UTF-8, and all rows need one width, even with
+`select_cols`. `SqlDataset` raises for a value that does not fit its type. It and `group_by_reducer`
+resume by reading their input again.
+"""
 
 from __future__ import annotations
 
@@ -108,18 +117,22 @@ sample_from_datasets = Dataset.sample_from_datasets
 
 
 def get_next_as_optional(iterator: DatasetIterator) -> Optional:
+    """`iterator.get_next_as_optional()`."""
     return iterator.get_next_as_optional()
 
 
 def cardinality(dataset: Dataset) -> int:
+    """`dataset.cardinality()`."""
     return dataset.cardinality()
 
 
 def get_single_element(dataset: Dataset) -> Any:
+    """`dataset.get_single_element()`."""
     return dataset.get_single_element()
 
 
 def get_structure(dataset_or_iterator: Dataset | DatasetIterator) -> specs.Spec:
+    """The `element_spec` of a dataset or iterator."""
     return dataset_or_iterator.element_spec
 
 
@@ -130,20 +143,24 @@ def save(
     shard_func: Function | None = None,
     checkpoint_args: Any = None,
 ) -> None:
+    """`Dataset.save`, as a function."""
     dataset.save(path, compression, shard_func, checkpoint_args)
 
 
 def at(dataset: Dataset, index: int) -> Any:
+    """`dataset[index]`."""
     return dataset[checks.at_least(0)("index", index)]
 
 
 def choose_from_datasets(
     datasets: Sequence[Dataset], choice_dataset: Dataset, stop_on_empty_dataset: bool = False
 ) -> Dataset:
+    """`Dataset.choose_from_datasets`, but by default it skips exhausted datasets."""
     return Dataset.choose_from_datasets(datasets, choice_dataset, stop_on_empty_dataset)
 
 
 def from_list(elements: Iterable[Any], name: str | None = None) -> Dataset:
+    """A dataset of `elements`, which must all have the same structure."""
     if not (rows := list(map(values.convert, elements))):
         raise ArgumentError("elements must not be empty")
     node = Stored(Rows(rows, shared=True), name=name)
@@ -154,7 +171,7 @@ def from_list(elements: Iterable[Any], name: str | None = None) -> Dataset:
 def dense_to_ragged_batch(
     batch_size: int, drop_remainder: bool = False, row_splits_dtype: Any = np.int64
 ) -> Transformation:
-    """Row splits are always int64."""
+    """`Dataset.ragged_batch`, for `apply`. Row splits are always int64."""
     return lambda dataset: dataset.ragged_batch(batch_size, drop_remainder)
 
 
@@ -165,6 +182,7 @@ def map_and_batch(
     drop_remainder: bool = False,
     num_parallel_calls: int | None = None,
 ) -> Transformation:
+    """`map` and then `batch`, for `apply`."""
     if num_parallel_batches is not None and num_parallel_calls is not None:
         raise ArgumentError("give num_parallel_batches or num_parallel_calls, but not both")
     calls = num_parallel_calls if num_parallel_batches is None else AUTOTUNE
@@ -174,6 +192,7 @@ def map_and_batch(
 def shuffle_and_repeat(
     buffer_size: int, count: int | None = None, seed: int | None = None
 ) -> Transformation:
+    """`shuffle` and then `repeat`, for `apply`."""
     return lambda dataset: dataset.shuffle(buffer_size, seed).repeat(count)
 
 
@@ -185,7 +204,7 @@ def parallel_interleave(
     buffer_output_elements: int | None = None,
     prefetch_input_elements: int | None = None,
 ) -> Transformation:
-    """The last two have no effect."""
+    """A parallel `interleave`, for `apply`. The two buffer sizes have no effect."""
     ordered = None if sloppy is None else not sloppy
     return lambda paths: paths.interleave(map_func, cycle_length, block_length, AUTOTUNE, ordered)
 
@@ -193,6 +212,7 @@ def parallel_interleave(
 def parse_example_dataset(
     features: Mapping[str, Any], num_parallel_calls: int = 1, deterministic: bool | None = None
 ) -> Transformation:
+    """Maps `hr.parse_example` over batches, for `apply`."""
     return lambda batches: parsed(batches, features, num_parallel_calls, deterministic)
 
 
@@ -208,6 +228,8 @@ def prefetch_to_device(device: str, buffer_size: int | None = None) -> Transform
 
 
 def assert_cardinality(expected_cardinality: int) -> Transformation:
+    """Declares a dataset's length, for `apply`. Reading raises if it is wrong."""
+
     def asserted(dataset: Dataset) -> Dataset:
         node = AssertCardinality(dataset._node, expected_cardinality)
         if (known := dataset.cardinality()) == UNKNOWN_CARDINALITY:
@@ -230,6 +252,8 @@ def _zeros(spec: Any) -> Any:
 
 
 def pad_to_cardinality(cardinality: int, mask_key: str = "valid") -> Transformation:
+    """Pads a dataset of dicts to a length, and marks the real ones by `mask_key`."""
+
     def padded(dataset: Dataset) -> Dataset:
         if not 0 <= (size := dataset.cardinality()) <= checks.whole("cardinality", cardinality):
             raise ArgumentError(
@@ -252,6 +276,7 @@ class Reducer(NamedTuple):
 
 
 def group_by_reducer(key_func: Function, reducer: Reducer) -> Transformation:
+    """Reduces the elements of each key with a `Reducer`, for `apply`."""
     functions = reducer.init_func, reducer.reduce_func, reducer.finalize_func
     return lambda dataset: dataset_of(GroupByReducer(dataset._node, key_func, *functions), dataset)
 

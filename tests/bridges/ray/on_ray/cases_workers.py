@@ -162,7 +162,7 @@ def test_what_ray_made_can_be_saved_and_then_resumed(ray, tmp_path):
 
 
 def test_the_page_of_the_manual(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[4] / "docs/ray.md").read_text()
+    page = (Path(__file__).parents[4] / "docs/many-machines.md").read_text()
     monkeypatch.chdir(tmp_path)
     exec("\n".join(re.findall(r"```py\n(.*?)```", page, re.DOTALL)), {})
 

@@ -23,6 +23,7 @@ def get_schema_from_dataset_url(
     storage_options: StorageOptions = None,
     filesystem: Any = None,
 ) -> Unischema:
+    """The stored schema of the dataset at a URL."""
     return _stored(catalog_of(dataset_url_or_urls, storage_options, filesystem))
 
 
@@ -47,6 +48,7 @@ def _stored(catalog: Catalog) -> Unischema:
 
 
 def materialize_dataset(*arguments: Any, **options: Any) -> NoReturn:
+    """Raises `NotImplementedError`. Use `hr.write_dataset`."""
     raise UnsupportedError(
         "headrace writes without Spark. In the place of this whole block, call "
         "headrace.write_dataset(url, rows, schema) with an iterable of dicts"

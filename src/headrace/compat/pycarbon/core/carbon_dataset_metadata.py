@@ -38,6 +38,7 @@ def get_schema_from_dataset_url_carbon(
 
 
 def materialize_dataset_carbon(*arguments: Any, **options: Any) -> NoReturn:
+    """Raises `NotImplementedError`. Use `hr.write_dataset` with `format="carbon"`."""
     raise UnsupportedError(
         "headrace writes without Spark. In the place of this whole block, call "
         'headrace.write_dataset(url, rows, schema, format="carbon") with an iterable of dicts'
