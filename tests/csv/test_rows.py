@@ -11,6 +11,7 @@ import pytest
 import headrace as hr
 from headrace._formats.csv import cells as raw_cells
 from headrace._formats.csv import record_index, syntax
+from headrace._formats.csv.dialect import CsvDialect
 from headrace.testing import check_format
 
 TEXT = {"dtypes": bytes, "header": True, "delimiter": ","}
@@ -42,7 +43,6 @@ def test_it_reads_what_the_csv_module_writes(write, outcomes, small_steps, seed)
 
 
 def test_nul_bytes_hide_no_quote_or_delimiter_in_long_cells(write, outcomes):
-    # Arrow searches long cells many bytes at a time, once it has seen enough of them.
     rng = random.Random(0)
     cells = [(b"x" * rng.randrange(20, 40) + b"\0" + b"y" * rng.randrange(7)) for _ in range(9000)]
     path = write(b"a,b\n" + b"".join(b'%s,"%s"\n' % (cell, cell) for cell in cells))
@@ -88,7 +88,7 @@ def test_no_cut_of_a_messy_file_shows(write, outcomes, small_steps, monkeypatch,
     options["skip_empty_rows"] = seed % 2 == 0
     path = write(text)
     with monkeypatch.context() as slowly:
-        slowly.setattr(raw_cells, "_split_with_arrow", lambda *_: None)
+        slowly.setattr(CsvDialect, "split", lambda *_: None)
         slowly.setattr(syntax.CsvSyntax, "_regular_quotes", lambda *_: None)
         expected = outcomes(hr.CsvDataset(path, **options))
     dataset = hr.CsvDataset(path, **options)

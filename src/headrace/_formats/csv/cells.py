@@ -1,31 +1,24 @@
-"""Splitting CSV text into columns of raw cells, with Arrow wherever it gives the same result."""
+"""Splitting CSV text into raw cells: good rows in the kernel, and the others by the grammar."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from pyarrow import csv
 
 from headrace._core.arrays import Array
-from headrace._core.buffers import bounds_of, flags_of
-from headrace._formats.arrow import binary_array, bytes_of
-from headrace._formats.csv.columns import joined
+from headrace._core.spans import Spans
 from headrace._formats.csv.dialect import CsvDialect
 from headrace._formats.csv.record_index import TextBuffer
 from headrace._formats.csv.syntax import CsvRecord, too_long
-from headrace._kernel import table as kernel
+from headrace._kernel.csv import Cells
+from headrace._kernel.table import count_line_ends
 
-# Text that Arrow cannot parse is cut into this many parts, so that Python parses only a few.
+# Text that the kernel declines is cut into this many parts, so that Python splits only a few.
 _PARTS = 16
-_MIN_PART_BYTES = 1 << 14
-# Arrow reserves memory for the whole text in each column, so wider files go to Python.
-_MAX_ARROW_COLUMNS = 1 << 13
+_MIN_PART_BYTES = 1 << 11
 
 
 class RawCells(NamedTuple):
@@ -34,13 +27,15 @@ class RawCells(NamedTuple):
     dialect: CsvDialect
     text: bytes | None
     first_line: Callable[[], int]
-    columns: list[Any]
+    cells: Cells
     clean: bool
     """Whether it has no bad rows."""
 
-    @property
-    def rows(self) -> int:
-        return len(self.columns[0]) if self.columns else 0
+    def strings(self, positions: Sequence[int]) -> tuple[Spans, bool]:
+        """The cells of these columns, column after column, and whether all are ASCII."""
+        bounds = np.empty(len(positions) * self.cells.rows + 1, np.int64)
+        text, is_ascii = self.cells.strings(positions, bounds)
+        return Spans(text, bounds[:-1], bounds[1:]), is_ascii
 
     def faults(self, in_cells: Mapping[int, str]) -> Iterator[tuple[int, int, int, str]]:
         """For each bad row: the range that it takes among the good ones, its line and the cause."""
@@ -52,7 +47,7 @@ class RawCells(NamedTuple):
             return
         for start, _, _, fault in _rows(self.dialect, self.text):
             if cause := fault or in_cells.get(row):
-                done, line = start, line + kernel.count_line_ends(self.text[done:start])
+                done, line = start, line + count_line_ends(self.text[done:start])
                 yield row, row + (not fault), line, cause
             row += not fault
 
@@ -79,74 +74,6 @@ def row_starts(dialect: CsvDialect, text: bytes | None) -> Array:
     return starts[rows]
 
 
-def _split_with_arrow(dialect: CsvDialect, text: bytes, wanted: Sequence[int]) -> list[Any] | None:
-    """The wanted columns. None if the text may have a bad row, or one that must be skipped."""
-    syntax, spare = dialect.syntax, range(len(dialect.names), dialect.width)
-    if (prepared := syntax.for_arrow(text)) is None:
-        return None
-    try:
-        columns = _parsed(dialect, *prepared, list(dict.fromkeys([*wanted, 0, *spare])))
-    except pa.ArrowInvalid:
-        return None
-    # Arrow skips blank lines and lets any quote join lines, so both are checked for here.
-    count, gaps = len(columns[0]), dialect.width - 1
-    has_quotes = syntax.quotes_may_be_text and b'"' in text
-    joins = has_quotes and text.count(syntax.delimiter) > count * gaps
-    if (
-        any(bytes_of(columns.pop(at)).size for at in spare)
-        or (not dialect.keeps_empty_rows and _has_row(columns, [b""] * dialect.width))
-        or (len(dialect.header) > 1 and _has_row(columns, dialect.header))
-        or ((joins or (dialect.keeps_empty_rows and not gaps)) and len(text.splitlines()) > count)
-    ):
-        return None
-    return [columns[at] for at in wanted]
-
-
-def _read_csv(text: bytes, *options: Any) -> Any:
-    """On the main thread, Arrow gives up at SIGINT or SIGTERM even if their handler returns."""
-    while True:
-        with suppress(pa.ArrowCancelled):
-            return csv.read_csv(pa.BufferReader(text), *options)
-
-
-def _parsed(dialect: CsvDialect, text: bytes, trim: bool, wanted: Sequence[int]) -> dict[int, Any]:
-    syntax, names = dialect.syntax, list(map(str, wanted))
-    table = _read_csv(
-        text,
-        csv.ReadOptions(
-            use_threads=False,
-            block_size=len(text) + 1,
-            column_names=list(map(str, range(dialect.width))),
-        ),
-        csv.ParseOptions(
-            delimiter=syntax.delimiter.decode(),
-            quote_char='"' if syntax.quotes else False,
-            newlines_in_values=syntax.quotes,
-        ),
-        csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary()), include_columns=names),
-    )
-    columns = {}
-    for at, chunks in zip(wanted, table.columns, strict=True):
-        cells = joined(chunks.chunks)
-        if trim and bytes_of(cells).min(initial=255) <= ord(" "):
-            cells = pc.ascii_trim(cells.view(pa.string()), syntax.spaces).view(pa.binary())
-        columns[at] = cells
-    return columns
-
-
-def _has_row(columns: dict[int, Any], cells: Sequence[bytes]) -> bool:
-    rows: Any = np.True_
-    # Lengths are compared first, since that is cheaper and nearly always rules it out.
-    for at, column in columns.items():
-        bounds = bounds_of(column)
-        if not (rows := rows & (bounds[1:] - bounds[:-1] == len(cells[at]))).any():
-            return False
-    for at, column in columns.items():
-        if not (rows := rows & flags_of(pc.equal(column, binary_array([cells[at]])[0]))).any():
-            return False
-    return True
-
-
 def _fault(dialect: CsvDialect, cells: list[bytes]) -> str:
     header, count = dialect.header, len(dialect.names)
     if len(header) > 1 and header[0] == cells[0] and tuple(cells[:count]) == header:
@@ -171,22 +98,21 @@ def _fault(dialect: CsvDialect, cells: list[bytes]) -> str:
 
 
 def split_cells(
-    dialect: CsvDialect, text: bytes | None, first_line: Callable[[], int], wanted: Sequence[int]
+    dialect: CsvDialect, text: bytes | None, first_line: Callable[[], int]
 ) -> Iterator[RawCells]:
-    raw, narrow = partial(RawCells, dialect, text, first_line), dialect.width <= _MAX_ARROW_COLUMNS
-    if text and narrow and (columns := _split_with_arrow(dialect, text, wanted)) is not None:
-        yield raw(columns, True)
+    if text and (cells := dialect.split(text)):
+        yield RawCells(dialect, text, first_line, cells, True)
         return
     parts, size = TextBuffer(iter([text or b""]), line=0), len(text or b"") // _PARTS
-    while narrow and size >= _MIN_PART_BYTES:
+    while size >= _MIN_PART_BYTES:
         line = partial(lambda lines: first_line() + lines, parts.line)
         if (part := parts.chunk(dialect.syntax, size)) is None:
             return
         if part.text == text:
             break
-        yield from split_cells(dialect, part.text, line, wanted)
+        yield from split_cells(dialect, part.text, line)
     records = list(_rows(dialect, text or b""))
-    rows = [record.cells for record in records if not record.fault]
-    cells = binary_array([row[at] for at in wanted for row in rows])
-    columns = [cells.slice(at, len(rows)) for at in range(0, len(cells), len(rows) or 1)]
-    yield raw(columns, text is not None and len(rows) == len(records))
+    good = [cell for record in records if not record.fault for cell in record.cells]
+    cells = Cells(good, dialect.width)
+    clean = text is not None and cells.rows == len(records)
+    yield RawCells(dialect, text, first_line, cells, clean)

@@ -1,7 +1,7 @@
-"""Converting raw cells to values. Arrow casts a column of plain cells, and Python the others.
+"""Converting cells that the kernel leaves. Arrow casts a column of plain ones, and Python the rest.
 
-Python accepts all that Arrow is given here, with the same value. So a cell's value does not depend
-on which cells share its block.
+Python accepts all that the kernel and Arrow do, with the same value. So a cell's value does not
+depend on which cells share its block.
 """
 
 from __future__ import annotations
@@ -48,8 +48,10 @@ def in_groups(columns: Sequence[T], rows: int) -> Iterator[Sequence[T]]:
     return (columns[at : at + size] for at in range(0, len(columns) if rows else 0, size))
 
 
-def joined(columns: Sequence[Any]) -> Any:
-    return columns[0] if len(columns) == 1 else pa.concat_arrays(columns)
+def as_arrow(cells: Spans) -> Any:
+    """For cells that lie end to end."""
+    bounds = np.append(cells.starts, cells.ends[-1:]).astype(np.int32)
+    return arrow.arrow_array(pa.binary(), len(cells), None, bounds, cells.buffer)
 
 
 @lru_cache(maxsize=64)
@@ -122,6 +124,13 @@ class Converter:
     date_format: str | None = None
     words: bool = False
     """Whether its cells are booleans, though its dtype may be a number's, to hold NaN."""
+
+    @property
+    def keeps_cells(self) -> bool:
+        """For text: whether a cell that marks a missing value stays as it is."""
+        if self.options.verbatim:
+            return self.fill == b"" and not self.options.na_values
+        return not isinstance(self.fill, bytes)
 
     def convert(self, cells: Any) -> tuple[Array | Spans, Faults]:
         if self.options.verbatim:

@@ -8,30 +8,34 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from headrace._core.errors import FormatError
+from headrace._core.properties import cached_property
 from headrace._formats.csv import header as detect
 from headrace._formats.csv import syntax as grammar
 from headrace._formats.csv.header import SampleRow, names_in, usual_width
 from headrace._formats.csv.options import CsvOptions
 from headrace._formats.csv.parsing import form_of, text_of
-from headrace._formats.csv.record_index import RecordIndex, TextBuffer
+from headrace._formats.csv.record_index import TextBuffer
 from headrace._formats.csv.syntax import CsvSyntax, not_encoded, shown, syntax_of
 from headrace._formats.table.delimiters import declared
 from headrace._formats.table.names import normalized
 from headrace._kernel import table as kernel
+from headrace._kernel.csv import Cells, Dialect
 
 SAMPLE_BYTES = 1 << 14
 MAX_COLUMNS = 1 << 19
 
-_DELIMITERS = "|,;\t"
+DELIMITERS = "|,;\t"
 """Of two that fit equally well, the later is the less likely to stand inside a cell."""
-_MIN_ROWS, _MAX_ROWS = 20, 100
+MIN_ROWS, _MAX_ROWS = 20, 100
 _WORDS_BYTES = 1 << 16
 _WIDE_BOMS = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
 _LONE_TAB = re.compile(rb"[^,;|\s] *\t|\t\t")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class CsvDialect:
+    """Files that begin alike share one."""
+
     syntax: CsvSyntax
     names: tuple[str, ...]
     width: int
@@ -40,7 +44,29 @@ class CsvDialect:
     header: tuple[bytes, ...]
     """The cells of the header, if the file has one."""
     keeps_empty_rows: bool
-    index: RecordIndex
+    start: int
+    """The offset after the header."""
+
+    def split(self, text: bytes) -> Cells | None:
+        """None if the text may have anything but good and empty rows."""
+        return self.splitter.split(text) if len(text) < grammar.MAX_ROW_BYTES else None
+
+    @cached_property
+    def splitter(self) -> Dialect:
+        syntax = self.syntax
+        return Dialect(
+            syntax.delimiter.decode(),
+            syntax.spaces,
+            syntax.quotes,
+            syntax.backslash,
+            syntax.multiline,
+            syntax.quotes_may_be_text,
+            syntax.comments,
+            self.width,
+            len(self.names),
+            self.header,
+            self.keeps_empty_rows,
+        )
 
 
 def detect_dialect(
@@ -104,7 +130,7 @@ class _CsvDetector:
                 gap = not cells
                 if len(rows) == limit:
                     break
-            if final or len(rows) >= _MIN_ROWS or (len(rows) > 1 and size >= SAMPLE_BYTES << 8):
+            if final or len(rows) >= MIN_ROWS or (len(rows) > 1 and size >= SAMPLE_BYTES << 8):
                 return syntax, rows
             if size > grammar.MAX_ROW_BYTES:
                 if not rows:
@@ -117,7 +143,7 @@ class _CsvDetector:
         samples = {usual: self._sample(usual)}
         rows = samples[usual][1]
         text = self._buffer.text[: rows[-1].end if rows else 0]
-        for delimiter in _DELIMITERS.replace(usual, ""):
+        for delimiter in DELIMITERS.replace(usual, ""):
             # A tab beside another delimiter is padding.
             if _LONE_TAB.search(text) if delimiter == "\t" else delimiter.encode() in text:
                 samples[delimiter] = self._sample(delimiter)
@@ -132,7 +158,7 @@ class _CsvDetector:
             if not wide:
                 return named, 0, delimiter == usual
             run = max(len(list(run)) for fit, run in groupby(fits) if fit)
-            return named, 1, run, sum(fits), _DELIMITERS.index(delimiter)
+            return named, 1, run, sum(fits), DELIMITERS.index(delimiter)
 
         return samples[max(samples, key=fit) if len(samples) > 1 else usual]
 
@@ -171,9 +197,8 @@ class _CsvDetector:
         width = usual if trailing and usual > count >= filled else count
         line = self._line(first.start)
         self._buffer.take(first.end if cells else 0)
-        keeps = self._options.keeps_empty_rows(width)
-        index = RecordIndex(self._syntax, self._buffer.offset)
-        return CsvDialect(self._syntax, names, width, line, tuple(cells[:count]), keeps, index)
+        keeps, start = self._options.keeps_empty_rows(width), self._buffer.offset
+        return CsvDialect(self._syntax, names, width, line, tuple(cells[:count]), keeps, start)
 
     def _header(self) -> int | None:
         options, rows, commas = self._options, self.rows, self._delimiter == ","

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from headrace._core.properties import cached_property
 from headrace._formats.csv.parsing import MISSING, form_of
 
-_CHECKED_COLUMNS = 256
+CHECKED_COLUMNS = 256
 _NEAR_ROWS = 10
 _DIGITS = re.compile(rb"\d+")
 _YEAR = re.compile(rb"(?:1[7-9]|20)\d\d")
@@ -36,7 +36,7 @@ class SampleRow:
 
     @cached_property
     def checked(self) -> list[bytes]:
-        return self.cells[: _CHECKED_COLUMNS - 1] + self.cells[_CHECKED_COLUMNS - 1 :][-1:]
+        return self.cells[: CHECKED_COLUMNS - 1] + self.cells[CHECKED_COLUMNS - 1 :][-1:]
 
     @cached_property
     def forms(self) -> list[str]:

@@ -31,7 +31,7 @@ class CsvIndexer(RecordIndexer):
     def scan(self, reader: CsvReader, start: int, stop: int) -> RecordStarts:
         runs = [np.empty(0, np.int64)]
         if dialect := reader.dialect:
-            chunks = dialect.index.within(reader.file, start, stop)
+            chunks = reader.chunks_in(start, stop)
             runs += (row_starts(dialect, text) + offset for offset, text in chunks)
         return RecordStarts(np.concatenate(runs), dialect=reader.layout())
 

@@ -6,7 +6,7 @@ Statistics only accumulate, so neither the order of the cells nor the block size
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
 from operator import or_
@@ -16,33 +16,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headrace._core.buffers import spans_of, values_of
+from headrace._core.spans import Spans
 from headrace._core.specs import string
 from headrace._formats.arrow import binary_array
 from headrace._formats.csv import parsing
-from headrace._formats.csv.columns import Converter, among, cast, holds, joined, without_missing
+from headrace._formats.csv.columns import Converter, as_arrow, cast, holds, without_missing
 from headrace._formats.csv.options import CsvOptions, DType
-from headrace._formats.csv.parsing import STYLES, NumberStyle, pattern_of, text_of
+from headrace._formats.csv.parsing import NINES, STYLES, NumberStyle, pattern_of, text_of
 
 _EXACT_IN_FLOAT = 2**53
 _NOT_DIGIT = re.compile(r"\D")
 _LONG_INTEGER = re.compile(r"[^\d.,]?(?:\d{16,}|\d{1,3}(?:[^\deE]\d{2,3}){5,})")
 _TIME_DIRECTIVE = re.compile("%[HIMSfXcz]")
-_ANSWERS = frozenset(("None", "?", "-", "--"))
+_MISSING = frozenset(map(str.encode, parsing.MISSING))
+_ANSWERS = frozenset((b"None", b"?", b"-", b"--"))
 """In a column of yes and no, these missing-value markers may be a third answer."""
-
-
-def _patterns_of(cells: Any) -> Any:
-    """Each cell with 9 for every digit but leading zeros, so that few distinct cells remain."""
-    spans = spans_of(cells)
-    data = np.frombuffer(spans.buffer, np.uint8)
-    digits = data - np.uint8(ord("0")) < 10
-    after_digit = np.concatenate([[False], digits])
-    after_digit[spans.starts] = False
-    digits &= after_digit[:-1] | (data != ord("0"))
-    nines = np.maximum(data, digits * np.uint8(ord("9")))
-    buffers = [None, cells.buffers()[1], pa.py_buffer(nines)]
-    return pa.Array.from_buffers(pa.binary(), len(cells), buffers, offset=cells.offset)
 
 
 class TypeStats(NamedTuple):
@@ -63,36 +51,32 @@ class TypeStats(NamedTuple):
     """Whether all its cells are dates in `date_format`."""
 
     @classmethod
-    def of(cls, columns: Sequence[Any], options: CsvOptions) -> list[TypeStats]:
-        """The statistics of each column. All have one length, and are processed as one array."""
-        rows, whole = len(columns[0]), joined(columns)
-        cells, present = without_missing(whole, options.na_values)
-        counts, answers = [rows] * len(columns), [False] * len(columns)
-        if present is not None:
-            counts = present.reshape(-1, rows).sum(1).tolist()
-            flags = among(whole, tuple(_ANSWERS.difference(options.na_values)))
-            answers = list(map(bool, np.count_nonzero(flags.reshape(-1, rows), axis=1)))
-        patterns = _patterns_of(cells)
-        coded = pc.dictionary_encode(patterns)
-        distinct, codes = coded.dictionary.to_pylist(), values_of(coded.indices, np.int32)
-        found, stop = [], 0
-        for count, answer in zip(counts, answers, strict=True):
-            start, stop = stop, stop + count
-            own = distinct
-            if len(columns) > 1:
-                own = [distinct[code] for code in set(codes[start:stop].tolist())]
-            kind = pattern_of(own[0]).kind if own else ""
-            if kind == "text" or any(pattern_of(pattern).kind != kind for pattern in own):
-                kind, own = "text", []
-            fits = not count or _all_in_format(cells, start, stop, options.date_format)
-            stats = cls(kind, frozenset(own), count < rows, answer, formatted=fits)
-            if kind == "date":
-                stats = stats._with_dates(cells[start:stop])
-            elif long := [s for s in own if len(s) >= 16 and _LONG_INTEGER.fullmatch(text_of(s))]:
-                rows_with = pc.is_in(patterns[start:stop], binary_array(long))
-                stats = stats._with_integers(cells[start:stop].filter(rows_with))
-            found.append(stats)
-        return found
+    def of(cls, found: set[bytes], cells: Callable[[], Spans], options: CsvOptions) -> TypeStats:
+        """`found` are the patterns of `cells`, which are asked for only if their digits matter."""
+        patterns = frozenset(found - _MISSING)
+        kind = pattern_of(next(iter(patterns))).kind if patterns else ""
+        missing, answer = len(patterns) < len(found), not found.isdisjoint(_ANSWERS)
+        if kind == "text" or any(pattern_of(pattern).kind != kind for pattern in patterns):
+            kind, patterns = "text", frozenset()
+        stats = cls(kind, patterns, missing, answer, formatted=not kind)
+        long = {pattern.translate(NINES) for pattern in patterns if _is_long_integer(pattern)}
+        date_format = options.date_format if isinstance(options.date_format, str) else None
+        if not (kind == "date" or long or (kind and date_format)):
+            return stats
+        values, _ = without_missing(as_arrow(cells()), options.na_values)
+        if date_format:
+            stats = stats._replace(formatted=_all_in_format(values, date_format))
+        if kind == "date":
+            return stats._with_dates(values)
+        return stats._with_integers(_spelt_as(values, long)) if long else stats
+
+    def covers(self, found: set[bytes]) -> bool:
+        """Whether cells with these patterns can add nothing, whichever digits they have."""
+        return (
+            self.kind == "number"
+            and not (self.formatted or self.low or self.high)
+            and self.patterns.issuperset(found)
+        )
 
     def _with_integers(self, cells: Any) -> TypeStats:
         if (values := cast(cells, np.dtype(np.int64))) is not None:
@@ -241,10 +225,22 @@ def _date_dtype(patterns: Iterable[bytes]) -> DType:
     return np.dtype(f"datetime64[{'ns' if finest > 6 else 'us'}]")
 
 
-def _all_in_format(cells: Any, start: int, stop: int, date_format: object) -> bool:
-    return isinstance(date_format, str) and all(
+def _is_long_integer(pattern: bytes) -> bool:
+    return len(pattern) >= 16 and bool(_LONG_INTEGER.fullmatch(text_of(pattern)))
+
+
+def _spelt_as(cells: Any, wanted: set[bytes]) -> Any:
+    """The cells that are among `wanted` once all their digits are 9."""
+    _, bounds, text = cells.buffers()
+    buffers = [None, bounds, pa.py_buffer(text.to_pybytes().translate(NINES))]
+    nines = pa.Array.from_buffers(pa.binary(), len(cells), buffers, offset=cells.offset)
+    return cells.filter(pc.is_in(nines, binary_array(list(wanted))))
+
+
+def _all_in_format(cells: Any, date_format: str) -> bool:
+    return all(
         parsing.formatted_nanoseconds(text_of(cell), date_format) is not None
-        for part in (cells[start : start + 1], cells[start:stop])
+        for part in (cells[:1], cells)
         for cell in pc.unique(part).to_pylist()
     )
 

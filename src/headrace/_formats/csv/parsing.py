@@ -161,7 +161,7 @@ class CellPattern(NamedTuple):
 _IDENTIFIER = re.compile(r"[-+]?0\d|\+\d{8,}$")
 _NOT_AN_AMOUNT = re.compile(r"[eE]|^\D?(?:\d[^\d.]?){16}")
 _MAX_VALUE_BYTES = 400
-_NINES = bytes.maketrans(b"012345678", b"9" * 9)
+NINES = bytes.maketrans(b"012345678", b"9" * 9)
 _NO_VALUE = re.compile(rb"[-?*. ]*|#\S+[!?]|ERR|N[./]?[AD]\.?|n[./][ad]\.?")
 
 
@@ -192,7 +192,7 @@ def form_of(cell: bytes) -> str:
     """What a cell looks like, to tell names from data. It is empty if the cell has no value."""
     if _NO_VALUE.fullmatch(cell) or text_of(cell) in MISSING:
         return ""
-    pattern = pattern_of(cell.translate(_NINES))
+    pattern = pattern_of(cell.translate(NINES))
     if pattern.kind == "boolean":
         return "boolean" if cell.lower() in (b"true", b"false") else "text"
     if pattern.kind != "number" or (pattern.negation and not pattern.unit):

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from typing import Any
 
-from headrace._core.blocks import Failure, Fields, Item, with_failures
+from headrace._core.blocks import Failure, Item, with_failures
 from headrace._core.errors import FormatError
-from headrace._core.spans import Spans
-from headrace._core.specs import TensorSpec
 from headrace._formats.csv import syntax as grammar
 from headrace._formats.csv.cells import RawCells, split_cells
-from headrace._formats.csv.columns import Converter, Faults, in_groups, joined
-from headrace._formats.csv.dialect import SAMPLE_BYTES, CsvDialect, detect_dialect
-from headrace._formats.csv.options import CsvOptions
-from headrace._formats.csv.record_index import TextBuffer, record_at
+from headrace._formats.csv.columns import Converter
+from headrace._formats.csv.dialect import SAMPLE_BYTES, CsvDialect
+from headrace._formats.csv.record_index import RecordChunk, RecordIndex, TextBuffer, record_at
+from headrace._formats.csv.rows import RowConverter
 from headrace._formats.line_chunks import line_number, stream_lines
 from headrace._formats.reader import Reader
 from headrace._storage.files import File
@@ -28,106 +24,104 @@ _PIECE_BYTES = 1 << 19
 class CsvReader(Reader):
     """It gives raw cells at once, for type inference, and rows after `use_columns`."""
 
-    def __init__(
-        self, file: File, options: CsvOptions, known: Sequence[str], dialect: CsvDialect | None
-    ) -> None:
-        super().__init__(file, options.encoding == "utf-8")
-        if self.splittable:
-            self._pieces = file.stream(SAMPLE_BYTES)
-        else:  # What the encoding cannot read becomes invalid UTF-8, which fails only its row.
-            decoding = options.encoding, "surrogateescape"
-            self._pieces = stream_lines(file, _PIECE_BYTES, grammar.MAX_ROW_BYTES, True, *decoding)
-        self._buffer = TextBuffer(self._pieces, line=1)
-        try:
-            self.dialect = dialect or detect_dialect(file.path, self._buffer, options, known)
-        except BaseException:
-            self.close()
-            raise
-        if self.splittable or not self.dialect:
-            self.close()
-        self.use_columns([], [])
+    _stream: tuple[Generator[bytes, None, None], TextBuffer] | None = None
+    """The rest of a file that cannot be split."""
 
-    def use_columns(self, columns: Sequence[Converter], positions: Sequence[int]) -> None:
-        self.columns, self._positions = columns, positions
-        self._alike: dict[Converter, list[int]] = defaultdict(list)
-        for at, column in enumerate(columns):
-            self._alike[column].append(at)
-        self.spec = {c.key: TensorSpec((), c.dtype) for c in columns} or None
+    def __init__(
+        self,
+        file: File,
+        encoding: str,
+        detect: Callable[[TextBuffer], CsvDialect | None],
+        known: tuple[CsvDialect, RecordIndex | None] | None,
+    ) -> None:
+        """`known` is from an earlier reader of this version of the file, which was `splittable`."""
+        super().__init__(file, encoding == "utf-8")
+        self.dialect, index = known or (self._detected(encoding, detect), None)
+        if self.dialect:
+            self.index = index or RecordIndex(self.dialect.syntax, self.dialect.start)
+        self.columns: Sequence[Converter] = []
+
+    def _detected(
+        self, encoding: str, detect: Callable[[TextBuffer], CsvDialect | None]
+    ) -> CsvDialect | None:
+        if self.splittable:
+            pieces = self.file.stream(SAMPLE_BYTES)
+        else:  # What the encoding cannot read becomes invalid UTF-8, which fails only its row.
+            decoding = encoding, "surrogateescape"
+            pieces = stream_lines(self.file, _PIECE_BYTES, grammar.MAX_ROW_BYTES, True, *decoding)
+        buffer, dialect = TextBuffer(pieces, line=1), None
+        try:
+            return (dialect := detect(buffer))
+        finally:
+            if self.splittable or not dialect:
+                pieces.close()
+            else:
+                self._stream = pieces, buffer
+
+    def use_columns(self, converter: RowConverter) -> None:
+        self._converter, self.columns, self.spec = converter, converter.columns, converter.spec
+
+    def has_spec(self, shown: str) -> bool:
+        return self.spec is None or self._converter.shown == shown
 
     def close(self) -> None:
-        self._pieces.close()
+        if self._stream:
+            self._stream[0].close()
 
     def where(self) -> str:
         return f"{self.file.path}:{self.dialect.line if self.dialect else 1}"
 
     def read(self, start: int, stop: int) -> list[Item]:
-        return list(self._items(self.cells_in(start, stop, self._positions)))
+        return list(self._items(self.cells_in(start, stop)))
 
     def stream(self, block_bytes: int) -> Generator[Item, None, None]:
         with closing(self):
-            yield from self._items(self.all_cells(block_bytes, self._positions))
+            yield from self._items(self.all_cells(block_bytes))
 
     def layout(self) -> Hashable:
         """It is equal for files whose rows `parse` reads in the same way."""
         if not (d := self.dialect):
             return None
         rows = d.syntax, len(d.names), d.width, d.header, d.keeps_empty_rows
-        return rows, tuple(self._positions), tuple(self.columns)
+        return rows, tuple(self._converter.positions), tuple(self.columns)
 
     def parse(self, text: bytes) -> Iterator[Item]:
         """Whole rows from anywhere. The place that a failure names is not their own."""
         assert self.dialect
-        return self._items(split_cells(self.dialect, text, int, self._positions))
+        return self._items(split_cells(self.dialect, text, int))
 
     def row_at(self, offset: int) -> Item | None:
         """The row that is known to begin there, so that the text above it is not scanned."""
         assert self.dialect
         text = record_at(self.file, self.dialect.syntax, offset)
         line = partial(line_number, self.file, offset)
-        return next(self._items(split_cells(self.dialect, text, line, self._positions)), None)
+        return next(self._items(split_cells(self.dialect, text, line)), None)
 
-    def cells_in(self, start: int, stop: int, wanted: Sequence[int]) -> Iterator[RawCells]:
-        if dialect := self.dialect:
-            for offset, text in dialect.index.within(self.file, start, stop):
-                line = partial(line_number, self.file, offset)
-                yield from split_cells(dialect, text, line, wanted)
+    def chunks_in(self, start: int, stop: int) -> list[RecordChunk]:
+        return self.index.within(self.file, start, stop) if self.dialect else []
 
-    def all_cells(self, step: int, wanted: Sequence[int]) -> Iterator[RawCells]:
+    def cells_in(self, start: int, stop: int) -> Iterator[RawCells]:
+        for offset, text in self.chunks_in(start, stop):
+            assert self.dialect
+            yield from split_cells(self.dialect, text, partial(line_number, self.file, offset))
+
+    def all_cells(self, step: int) -> Iterator[RawCells]:
         size = self.file.size or 0
-        if self.splittable:
-            for start in range(0, size, step):
-                yield from self.cells_in(start, min(start + step, size), wanted)
-            return
-        while self.dialect:
-            line = partial(int, self._buffer.line or 0)
+        for start in range(0, size if self.splittable else 0, step):
+            yield from self.cells_in(start, min(start + step, size))
+        while self._stream and self.dialect:
+            buffer = self._stream[1]
+            line = partial(int, buffer.line or 0)
             # A chunk is what has arrived, so that damage is raised after the rows before it.
-            if (chunk := self._buffer.chunk(self.dialect.syntax, None)) is None:
+            if (chunk := buffer.chunk(self.dialect.syntax, None)) is None:
                 return
-            yield from split_cells(self.dialect, chunk.text, line, wanted)
+            yield from split_cells(self.dialect, chunk.text, line)
 
     def _items(self, cells: Iterable[RawCells]) -> Iterator[Item]:
         for raw in cells:
-            fields, faults = self._converted(raw)
+            block, faults = self._converter.convert(raw)
             failures = (
                 (start, stop, Failure(FormatError(f"{self.file.path}:{line}: {cause}")))
                 for start, stop, line, cause in raw.faults(faults)
             )
-            yield from with_failures(Fields(fields, raw.rows), failures)
-
-    def _converted(self, raw: RawCells) -> tuple[dict[str, Any], Faults]:
-        """The values of each column, and for each bad row the fault of its first bad cell."""
-        count, keys = raw.rows, [column.key for column in self.columns]
-        fields: dict[str, Any] = dict.fromkeys(keys)
-        causes: dict[int, list[tuple[int, str]]] = defaultdict(list)
-        for column, alike in self._alike.items():
-            for group in in_groups(alike, count):
-                values, faults = column.convert(joined([raw.columns[at] for at in group]))
-                for start, at in zip(range(0, len(values), count), group, strict=True):
-                    stop = start + count
-                    fields[keys[at]] = (
-                        values.cut(start, stop) if isinstance(values, Spans) else values[start:stop]
-                    )
-                for cell, cause in faults.items():
-                    causes[cell % count].append((group[cell // count], cause))
-        firsts = ((row, *min(found)) for row, found in causes.items())
-        return fields, {row: f"in column {keys[at]!r}, {cause}" for row, at, cause in firsts}
+            yield from with_failures(block, failures)

@@ -99,6 +99,8 @@ class RecordIndex:
         """The records that begin in these bytes."""
         if (start := max(start, self._start)) >= stop:
             return []
+        if start == self._start and (file.size or 0) <= min(stop, grammar.MAX_ROW_BYTES - 1):
+            return [RecordChunk(start, file.read(start, stop))]
         if not self._syntax.multiline:
             buffer = TextBuffer(_pieces(file, offset := max(start - 1, self._start), stop), offset)
             buffer.skip_lines(start - offset)
@@ -119,10 +121,14 @@ class RecordIndex:
     def _extend(self, file: File, known: int, stop: int) -> list[RecordChunk]:
         buffer = TextBuffer(_pieces(file, self._firsts[known], stop), self._firsts[known])
         chunks = self._scan(buffer, stop)
-        if stop not in self._firsts:
-            self._firsts[stop] = buffer.offset
-            insort(self._offsets, stop)
+        self.add(stop, buffer.offset)
         return chunks
+
+    def add(self, offset: int, first: int) -> None:
+        """Notes where the first record from `offset` on begins."""
+        if offset not in self._firsts:
+            self._firsts[offset] = first
+            insort(self._offsets, offset)
 
     def _scan(self, buffer: TextBuffer, stop: int) -> list[RecordChunk]:
         chunks = []

@@ -4,33 +4,46 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, groupby
 from math import nan
-from operator import call
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.pool import in_order, thread_count
+from headrace._core.ragged import splits_of
+from headrace._core.spans import Spans
 from headrace._core.specs import string
-from headrace._formats.csv.columns import Converter, in_groups
+from headrace._formats.csv.cells import RawCells
+from headrace._formats.csv.columns import Converter
 from headrace._formats.csv.dialect import CsvDialect
 from headrace._formats.csv.inference import TypeStats, date_dtype, infer_column
 from headrace._formats.csv.keys import Keys
+from headrace._formats.csv.known_header import KnownHeader
 from headrace._formats.csv.options import UNREADABLE, CsvOptions, for_each
 from headrace._formats.csv.parsing import NumberStyle
 from headrace._formats.csv.reader import CsvReader
-from headrace._formats.csv.record_index import STEP_BYTES
+from headrace._formats.csv.record_index import STEP_BYTES, RecordIndex
+from headrace._formats.csv.rows import RowConverter
+from headrace._formats.reading import FILES_IN_A_TASK
+from headrace._kernel.csv import find_patterns
 from headrace._plan.protocol import ALL
 from headrace._storage.files import File
 
 StatsByDelimiter: TypeAlias = dict[str, dict[int, TypeStats]]
 """By delimiter and column. Files with one delimiter are assumed to write values in one way."""
 
+_Part: TypeAlias = tuple[File, int | None]
+"""The split of a file that starts at this offset, or all of the file."""
+
 _SPLIT_BYTES = 1 << 20
+_KEPT_CONVERTERS = 64
+_NOTHING = TypeStats()
 
 
 def _add(findings: StatsByDelimiter, more: StatsByDelimiter) -> StatsByDelimiter:
@@ -39,6 +52,30 @@ def _add(findings: StatsByDelimiter, more: StatsByDelimiter) -> StatsByDelimiter
         for at, stats in columns.items():
             known[at] = known[at] | stats if at in known else stats
     return findings
+
+
+def _runs(
+    chunks: Iterable[tuple[Sequence[int], RawCells]],
+) -> Iterator[tuple[str, Sequence[int], list[RawCells]]]:
+    """Groups small chunks with one delimiter and order of columns, to be looked at together."""
+    for (delimiter, positions), alike in groupby(
+        chunks, lambda chunk: (chunk[1].dialect.syntax.delimiter, chunk[0])
+    ):
+        run: list[RawCells] = []
+        held = 0
+        for _, raw in alike:
+            run.append(raw)
+            if (held := held + len(raw.text or b"")) >= _SPLIT_BYTES // 2:
+                yield delimiter.decode(), positions, run
+                run, held = [], 0
+        if run:
+            yield delimiter.decode(), positions, run
+
+
+def _column_of(run: list[RawCells], position: int) -> Spans:
+    parts = [raw.strings([position])[0] for raw in run]
+    splits = splits_of(np.concatenate([part.lengths() for part in parts]))
+    return Spans(b"".join(part.buffer for part in parts), splits[:-1], splits[1:])
 
 
 class Schema:
@@ -61,11 +98,14 @@ class Schema:
     def _reset(self) -> None:
         self._process = os.getpid()
         self._lock = threading.RLock()
-        self._large: dict[str, tuple[Any, CsvDialect]] = {}
-        """The stamp and dialect of each large file, so that its record index is kept."""
+        self._opened: dict[tuple[str, Any], tuple[CsvDialect, RecordIndex | None]] = {}
+        """By path and stamp: a file's dialect, and its record index if it is large."""
+        self._header: KnownHeader | None = None
+        self._converters: dict[object, RowConverter] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_process": None, "_lock": None, "_large": None}
+        caches = "_process", "_lock", "_opened", "_header", "_converters"
+        return self.__dict__ | dict.fromkeys(caches)
 
     def _locked(self) -> threading.RLock:
         if self._process != os.getpid():  # A fork copies locks that no thread will release.
@@ -82,7 +122,7 @@ class Schema:
                     self._reader(file).close()
                 if self._keys:
                     break
-            findings = self._scan(chain([file], files), rows) if self._open else {}
+            findings = self._scan(self._noting(chain([file], files)), rows) if self._open else {}
             self._columns = self._inferred(findings)
             self._findings = findings
 
@@ -96,23 +136,39 @@ class Schema:
         reader = self._reader(file)
         try:
             if self._keys and (dialect := reader.dialect):
-                positions = self._keys.positions_in(file.path, dialect)
-                reader.use_columns(self._columns_for(file, dialect), positions)
+                reader.use_columns(self._converter(self._keys, file, dialect))
         except BaseException:
             reader.close()
             raise
         return reader
 
+    def _converter(self, keys: Keys, file: File, dialect: CsvDialect) -> RowConverter:
+        positions = keys.positions_in(file.path, dialect)
+        columns = self._columns_for(file, dialect)
+        # A converter holds its list of columns, so no other list can get the same id.
+        if not (converter := self._converters.get(alike := (id(columns), tuple(positions)))):
+            if len(self._converters) >= _KEPT_CONVERTERS:
+                self._converters.clear()
+            converter = self._converters[alike] = RowConverter(columns, positions)
+        return converter
+
     def _reader(self, file: File) -> CsvReader:
-        options, keys = self._options, self._keys
-        stamp, dialect = self._large.get(file.path, (None, None))
-        known = options.given_names or (keys.named if keys else [])
-        reader = CsvReader(file, options, known, dialect if stamp == file.stamp else None)
-        if reader.dialect and not keys:
+        options, keys, version = self._options, self._keys, (file.path, file.stamp)
+        header = self._header
+        if not header:
+            header = KnownHeader(options, options.given_names or (keys.named if keys else []))
+            self._header = header if keys else None
+        detect = partial(header.detect, file.path)
+        reader = CsvReader(file, options.encoding, detect, self._opened.get(version))
+        if not (dialect := reader.dialect):
+            return reader
+        if not keys:
             with self._lock:
-                self._declare(self._keys or Keys.of(file.path, reader.dialect, options))
-        if reader.dialect and reader.splittable and (file.size or 0) > STEP_BYTES:
-            self._large[file.path] = file.stamp, reader.dialect
+                self._declare(self._keys or Keys.of(file.path, dialect, options))
+        if reader.splittable and (file.size or 0) > STEP_BYTES:
+            self._opened[version] = dialect, reader.index
+        elif reader.splittable and version in self._seen and header.is_shared(dialect):
+            self._opened[version] = dialect, None
         return reader
 
     def _declare(self, keys: Keys) -> None:
@@ -145,7 +201,7 @@ class Schema:
         own = dialect.syntax.delimiter.decode()
         if (file.path, file.stamp) in self._seen and own in self._columns:
             return self._columns[own]
-        columns = self._inferred(_add(self._stats_of(file, set()), self._findings))
+        columns = self._inferred(_add(self._stats_of({}, ALL, [(file, None)]), self._findings))
         for delimiter, known in self._columns.items():
             for old, new in zip(known, columns[delimiter], strict=True):
                 if old.dtype != new.dtype:
@@ -156,57 +212,76 @@ class Schema:
                     )
         return columns[own]
 
-    def _scan(self, files: Iterable[File], rows: int) -> StatsByDelimiter:
+    def _noting(self, files: Iterable[File]) -> Iterator[File]:
+        for file in files:
+            self._seen.add((file.path, file.stamp))
+            yield file
+
+    def _scan(self, files: Iterable[File], rows: int = ALL) -> StatsByDelimiter:
         findings: StatsByDelimiter = {}
-        texts: set[int] = set()  # These columns are known to be text, so they are skipped.
-
-        def jobs() -> Iterator[Callable[[], StatsByDelimiter]]:
-            for file in files:
-                self._seen.add((file.path, file.stamp))
-                size = file.size or 0
-                splits = file.ranged and size > _SPLIT_BYTES and self._options.encoding == "utf-8"
-                if rows < ALL or not splits:
-                    yield partial(self._stats_of, file, texts, rows=rows)
-                    continue
-                with suppress(*UNREADABLE):
-                    self._reader(file)  # This keeps the dialect, so the threads share its index.
-                    for start in range(0, size, _SPLIT_BYTES):
-                        yield partial(self._stats_of, file, texts, start)
-
-        with closing(in_order(call, jobs(), thread_count())) as results:
+        stats_of = partial(self._stats_of, findings, rows)
+        with closing(in_order(stats_of, self._tasks(files, rows), thread_count())) as results:
             for found in results:
                 _add(findings, found)
-                for columns in found.values():
-                    texts.update(at for at, stats in columns.items() if stats.is_text)
         return findings
 
-    def _stats_of(
-        self, file: File, texts: set[int], start: int | None = None, rows: int = ALL
-    ) -> StatsByDelimiter:
-        """The statistics of a file's first `rows`, or of the split at `start`."""
+    def _tasks(self, files: Iterable[File], rows: int) -> Iterator[list[_Part]]:
+        """A large file is cut into splits, and small ones are grouped."""
+        group: list[_Part] = []
+        held = 0
+        for file in files:
+            size = file.size or 0
+            large = size > _SPLIT_BYTES and self._options.encoding == "utf-8" and file.ranged
+            if large and rows == ALL:
+                with suppress(*UNREADABLE):
+                    self._reader(file)  # This keeps the dialect, so the threads share its index.
+                    yield from ([(file, start)] for start in range(0, size, _SPLIT_BYTES))
+                continue
+            group.append((file, None))
+            held += 4 * size if file.known_compressed else size
+            if held >= _SPLIT_BYTES or len(group) == FILES_IN_A_TASK:
+                yield group
+                group, held = [], 0
+        if group:
+            yield group
+
+    def _stats_of(self, known: StatsByDelimiter, rows: int, parts: list[_Part]) -> StatsByDelimiter:
+        """What these parts add to `known`, which another thread may be adding to."""
         findings: StatsByDelimiter = {}
-        with suppress(*UNREADABLE), closing(self._reader(file)) as reader:
-            if not (self._keys and reader.dialect):
-                return findings
-            positions = self._keys.positions_in(file.path, reader.dialect)
-            delimiter = reader.dialect.syntax.delimiter.decode()
-            own = findings[delimiter] = {}
-            wanted = [at for at in self._open if at not in texts]
-            in_file = [positions[at] for at in wanted]
-            if start is None:
-                chunks = reader.all_cells(_SPLIT_BYTES, in_file)
-            else:
-                chunks = reader.cells_in(start, min(start + _SPLIT_BYTES, file.size or 0), in_file)
-            for raw in chunks if wanted else ():
-                pairs = zip(wanted, raw.columns, strict=False)
-                unsettled = [(at, c) for at, c in pairs if at not in own or not own[at].is_text]
-                for group in in_groups(unsettled, raw.rows):
-                    ats, columns = zip(*group, strict=True)
-                    found = zip(ats, TypeStats.of(columns, self._options), strict=True)
-                    _add(findings, {delimiter: dict(found)})
-                if (rows := rows - raw.rows) <= 0:
-                    break
+        for delimiter, positions, run in _runs(self._cells_of(parts, rows, findings)):
+            own, before = findings[delimiter], known.get(delimiter, {})
+            wanted = [
+                at
+                for at in self._open
+                if not (own.get(at, _NOTHING).is_text or before.get(at, _NOTHING).is_text)
+            ]
+            markers = [marker.encode() for marker in self._options.na_values]
+            cells, in_file = tuple(raw.cells for raw in run), [positions[at] for at in wanted]
+            for at, found in zip(wanted, find_patterns(cells, in_file, markers), strict=True):
+                if not before.get(at, _NOTHING).covers(found):
+                    column = partial(_column_of, run, positions[at])
+                    stats = TypeStats.of(found, column, self._options)
+                    own[at] = own[at] | stats if at in own else stats
         return findings
+
+    def _cells_of(
+        self, parts: list[_Part], rows: int, findings: StatsByDelimiter
+    ) -> Iterator[tuple[Sequence[int], RawCells]]:
+        """With the positions of the columns. Each delimiter that it meets is put in `findings`."""
+        for file, start in parts:
+            with suppress(*UNREADABLE), closing(self._reader(file)) as reader:
+                if not (self._keys and reader.dialect):
+                    continue
+                positions, left = self._keys.positions_in(file.path, reader.dialect), rows
+                findings.setdefault(reader.dialect.syntax.delimiter.decode(), {})
+                if start is None:
+                    chunks = reader.all_cells(_SPLIT_BYTES)
+                else:
+                    chunks = reader.cells_in(start, min(start + _SPLIT_BYTES, file.size or 0))
+                for raw in chunks:
+                    yield positions, raw
+                    if (left := left - raw.cells.rows) <= 0:
+                        break
 
     def _inferred(self, findings: StatsByDelimiter) -> dict[str, list[Converter]]:
         columns = {delimiter: list(self._declared) for delimiter in findings}

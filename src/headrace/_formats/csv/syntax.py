@@ -1,8 +1,4 @@
-"""Where records and cells end.
-
-Arrow lets an unclosed quote take the rest of its input, and tells no line numbers. So it gets only
-text whose quotes are regular, and the grammar here cuts all other text.
-"""
+"""Where records and cells end. The kernel splits runs of good rows as this grammar does."""
 
 from __future__ import annotations
 
@@ -60,26 +56,26 @@ class CsvSyntax:
         self.multiline = self.quotes and multiline
         self.quotes_may_be_text = quotes is True and delimiter in "\t|"
         """Between tabs or bars, quotes are often plain text, as cells rarely need them."""
-        self._backslash = quotes == "backslash"
+        self.backslash = quotes == "backslash"
         self._fallback = (
             syntax_of(delimiter, comments, "backslash", multiline) if quotes is True else None
         )
-        self._comments = [marker.encode() for marker in comments]
+        self.comments = [marker.encode() for marker in comments]
         self._beside_quote = _among(self.delimiter + b'"\r\n')
         self._before_cell = _among(self.delimiter + b"\r\n" + BOM[-1:])
         self._before_padding = self._before_cell | _among(self.spaces)
         self._empty = _among(self.delimiter + self.spaces + b"\r\n" + BOM + _CTRL_Z)
-        self._before_comment = _among(self.spaces + BOM + bytes(c[0] for c in self._comments))
+        self._before_comment = _among(self.spaces + BOM + bytes(c[0] for c in self.comments))
 
         between, pad = re.escape(self.delimiter), b"[%s]*+" % self.spaces if pads else b""
         stops = b"" if multiline else rb"\r\n"
         inside = rb'(?:[^"%s]++|"")*+' % stops
-        if self._backslash:
+        if self.backslash:
             inside = rb'(?:[^"\\%s]++|\\[\\"]?+|"")*+' % stops
         cell = plain = rb"(?:[^%s\r\n]*+)" % between
         if quotes:
             cell = rb'(?:%s"%s"%s(?![^%s\r\n])|(?!%s")%s)' % (pad, inside, pad, between, pad, plain)
-        comment = b"|".join(map(re.escape, self._comments)) or b"(?!)"
+        comment = b"|".join(map(re.escape, self.comments)) or b"(?!)"
         self._comment = re.compile(rb"(?<![^\r\n])(?:%s)*+%s(?:%s)" % (BOM, pad, comment))
         # The second group is the rest of the line from a quote that does not close as it should.
         self._record = re.compile(
@@ -88,13 +84,6 @@ class CsvSyntax:
         )
         self._cell = re.compile(b"(%s)%s" % (cell, between))
         self._open_quote = re.compile(rb'%s"%s"?%s' % (pad, inside, pad))
-        ends = rb"%s\r\n" % between
-        self._padding = re.compile(
-            rb"[%s](?:(?<![^%s].)%s|(?<![%s].)%s(?![^%s]))"
-            % (self.spaces, ends, pad, self.spaces, pad, ends)
-            if pads
-            else b"(?!)"
-        )
 
     def records(self, text: bytes, start: int = 0, final: bool = True) -> Iterator[CsvRecord]:
         """Unless the text is `final`, this stops before a record that more text could change."""
@@ -136,7 +125,7 @@ class CsvSyntax:
             cells = [cell.strip(self.spaces) for cell in cells]
         if not quoted:
             return cells, ""
-        if self._backslash:
+        if self.backslash:
             return [_ESCAPED.sub(rb"\1", c[1:-1]) if c[:1] == QUOTE else c for c in cells], ""
         cells = [c[1:-1].replace(b'""', QUOTE) if c and c[0] == _QUOTE_BYTE else c for c in cells]
         if self.quotes_may_be_text and len(lines := row.splitlines()) > 1:
@@ -224,7 +213,7 @@ class CsvSyntax:
     def _regular_quotes(self, text: bytes, end: int) -> Array | None:
         """The offsets of the quotes if they all open and close cells in turn, none if all are plain
         text, and otherwise None."""
-        if self._has_comments(text) or (self._backslash and b"\\" in text):
+        if self._has_comments(text) or (self.backslash and b"\\" in text):
             return None
         data = np.frombuffer(text, np.uint8, end)
         quotes = np.flatnonzero(data == _QUOTE_BYTE)
@@ -233,45 +222,14 @@ class CsvSyntax:
         behind = data.take(quotes[1::2] + 1, mode="clip")
         if self._beside_quote[before].all() and self._beside_quote[behind].all():
             return quotes
-        # A quote inside a cell, as in 5" or he said "no", is plain text to Arrow too.
+        # A quote inside a cell, as in 5" or he said "no", is plain text.
         before, further = data[quotes - 1], data.take(quotes - 2, mode="clip")
         after_space = np.isin(before, list(self.spaces))
         starts = self._before_cell[before] | (after_space & self._before_padding[further])
         return None if quotes[0] < 2 or starts.any() else quotes[:0]
 
     def _has_comments(self, text: bytes) -> bool:
-        return any(marker in text for marker in self._comments) and bool(self._comment.search(text))
-
-    def for_arrow(self, text: bytes) -> tuple[bytes, bool] | None:
-        """The text, if Arrow cuts it as `records` does, and whether its cells are to be trimmed."""
-        if (
-            len(text) >= MAX_ROW_BYTES
-            or (BOM[:1] in text and BOM in text)
-            or _CTRL_Z in text
-            or self._has_comments(text)
-        ):
-            return None
-        padded = any(space in text for space in self.spaces)
-        if not self.quotes or QUOTE not in text:
-            return text, padded
-        quotes = self._regular_quotes(text, len(text))
-        if quotes is None or len(quotes) % 2:
-            return None
-        data = np.frombuffer(text, np.uint8)
-        if not self.multiline:
-            line_ends = np.flatnonzero((data == ord("\n")) | (data == ord("\r")))
-            if (np.searchsorted(quotes, line_ends) % 2).any():
-                return None
-        if padded and any(
-            (data[inner] == space).any()
-            for inner in (quotes[::2] + 1, quotes[1::2] - 1)
-            for space in self.spaces
-        ):
-            # Spaces inside quotes are data, and Arrow does not say which cells had quotes.
-            parts = text.split(QUOTE)
-            parts[::2] = self._padding.sub(b"", QUOTE.join(parts[::2])).split(QUOTE)
-            return QUOTE.join(parts), False
-        return text, padded
+        return any(marker in text for marker in self.comments) and bool(self._comment.search(text))
 
 
 syntax_of = lru_cache(maxsize=64)(CsvSyntax)
