@@ -126,9 +126,15 @@ class Reader:
         """The records that begin in these bytes. Many threads call this at once."""
         raise NotImplementedError
 
-    def read_within(self, start: int, stop: int, borders: tuple[int, int]) -> Iterable[Item]:
-        """As `read`. A reader that moves cuts to cheap places leaves a partition's `borders`."""
+    def read_within(
+        self, start: int, stop: int, borders: tuple[int, int]
+    ) -> Iterable[Item | RecordOffset]:
+        """As `read`. A reader that moves cuts to cheap places leaves a partition's `borders`.
+        One for which the first record is dear to find yields its `RecordOffset` before it."""
         return self.read(start, stop)
+
+    def note_record(self, place: RecordOffset) -> None:
+        """On resuming, it is told of that record, unless the file has changed."""
 
     def stream(self, block_bytes: int) -> Generator[Item, None, None]:
         """Every record, in order and in bounded memory. Called at most once."""

@@ -44,7 +44,7 @@ class _Start(NamedTuple):
 
     split: Position = None
     offset: int | list[int] = 0
-    """In a file that is one split, this may be a `RecordOffset` that its reader gave."""
+    """This may be a `RecordOffset` that the file's reader gave."""
     stamp: str | None = None
     first: list[Any] | None = None
     """The spec of the first file's records as text, where they are, and their names."""
@@ -105,7 +105,9 @@ class FilePass:
         """A small file is opened in its task, and a large one here, for its splits to share."""
         _, offset, stamp, first = self._start
         self._start = unread = _Start(first=first)
-        place, offset = (RecordOffset(*offset), 0) if isinstance(offset, list) else (None, offset)
+        place = None
+        if isinstance(offset, list):
+            offset = (place := RecordOffset(*offset)).offset
         if isinstance(split, Failure):
             yield _Job(_placed([split], where, unread), 0)
             return
@@ -126,6 +128,10 @@ class FilePass:
             raise changed_file(file.path, stamp, now)
         start, stop = max(split.start, offset), min(split.stop, file.size or 0)
         in_ranges = reader is not None and reader.splittable and split.stride[0] == 1
+        if place and reader and in_ranges:
+            if stamp == now:
+                reader.note_record(place)
+            place = None
         if opening and in_ranges and start > split.start:
             file.expect(start, stop)
         for low in range(start, stop, step) if in_ranges else [start]:
