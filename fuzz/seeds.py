@@ -51,6 +51,17 @@ def _table() -> Seeds:
     yield _seed(b"run 7\nx,y,z\n" + b"1,2,3\n" * 40, 1, 0, 3, *[0] * 10, 2, 1)
 
 
+def _csv() -> Seeds:
+    chance = Random(0)
+    texts = ["a", " b ", '"c"', ' "d,\n" ', '"e""f"', 'g"', "2024-03-14", "x" * 40, *_ODD]
+    for (at, delimiter), width, spelling in product(enumerate(",;\t"), (1, 3, 5), _SPELLINGS):
+        rows = [[spelling % chance.uniform(-999, 999) for _ in range(width)] for _ in range(12)]
+        for row in rows:
+            row[1:2] = chance.choices(texts, k=width > 1)
+        text = chance.choice(["\n", "\r\n", "\r"]).join(map(delimiter.join, rows))
+        yield _seed(text.encode(), at, width - 1)
+
+
 def _lines() -> Seeds:
     for end in (b"\n", b"\r\n", b"\r"):
         yield _seed(end.join(b"x" * (n * n % 90) for n in range(20)), 0, 0, 10)
@@ -161,6 +172,7 @@ SEEDS: dict[str, Callable[[], Seeds]] = {
     make.__name__[1:]: make
     for make in (
         _table,
+        _csv,
         _lines,
         _literal,
         _records,

@@ -26,6 +26,7 @@ from headrace._formats.csv.parsing import NINES, STYLES, NumberStyle, pattern_of
 
 _EXACT_IN_FLOAT = 2**53
 _NOT_DIGIT = re.compile(r"\D")
+_DIGITS, _NANOSECONDS = re.compile(rb"\d+"), re.compile(rb"[.,]\d{7}")
 _LONG_INTEGER = re.compile(r"[^\d.,]?(?:\d{16,}|\d{1,3}(?:[^\deE]\d{2,3}){5,})")
 _TIME_DIRECTIVE = re.compile("%[HIMSfXcz]")
 _MISSING = frozenset(map(str.encode, parsing.MISSING))
@@ -112,6 +113,18 @@ class TypeStats(NamedTuple):
             self.order_matters or other.order_matters,
             self.formatted and other.formatted,
         )
+
+    def reduced(self) -> TypeStats:
+        """Gives the same types, alone or with any others, from one of each sort of pattern."""
+        if self.kind == "text":
+            return TypeStats("text", formatted=self.formatted)
+
+        def sort_of(pattern: bytes) -> object:
+            fine = self.kind == "date" and bool(_NANOSECONDS.search(pattern))
+            return _DIGITS.sub(b"9", pattern), pattern_of(pattern).styles, fine
+
+        sorts = {sort_of(pattern): pattern for pattern in sorted(self.patterns)}
+        return self._replace(patterns=frozenset(sorts.values()))
 
     @property
     def is_text(self) -> bool:

@@ -15,7 +15,7 @@ from headrace._formats.csv.dialect import SAMPLE_BYTES, CsvDialect
 from headrace._formats.csv.record_index import RecordChunk, RecordIndex, TextBuffer, record_at
 from headrace._formats.csv.rows import RowConverter
 from headrace._formats.line_chunks import line_number, stream_lines
-from headrace._formats.reader import Reader
+from headrace._formats.reader import Reader, RecordOffset
 from headrace._storage.files import File
 
 _PIECE_BYTES = 1 << 19
@@ -24,6 +24,7 @@ _PIECE_BYTES = 1 << 19
 class CsvReader(Reader):
     """It gives raw cells at once, for type inference, and rows after `use_columns`."""
 
+    dialect: CsvDialect | None
     _stream: tuple[Generator[bytes, None, None], TextBuffer] | None = None
     """The rest of a file that cannot be split."""
 
@@ -74,6 +75,17 @@ class CsvReader(Reader):
     def read(self, start: int, stop: int) -> list[Item]:
         return list(self._items(self.cells_in(start, stop)))
 
+    def read_within(
+        self, start: int, stop: int, borders: tuple[int, int]
+    ) -> Iterator[Item | RecordOffset]:
+        if (chunks := self.chunks_in(start, stop)) and start:
+            yield RecordOffset(offset=chunks[0].offset)
+        yield from self._items(self._cells(chunks))
+
+    def note_record(self, place: RecordOffset) -> None:
+        if self.dialect:
+            self.index.add(place.offset)
+
     def stream(self, block_bytes: int) -> Generator[Item, None, None]:
         with closing(self):
             yield from self._items(self.all_cells(block_bytes))
@@ -101,7 +113,10 @@ class CsvReader(Reader):
         return self.index.within(self.file, start, stop) if self.dialect else []
 
     def cells_in(self, start: int, stop: int) -> Iterator[RawCells]:
-        for offset, text in self.chunks_in(start, stop):
+        return self._cells(self.chunks_in(start, stop))
+
+    def _cells(self, chunks: list[RecordChunk]) -> Iterator[RawCells]:
+        for offset, text in chunks:
             assert self.dialect
             yield from split_cells(self.dialect, text, partial(line_number, self.file, offset))
 

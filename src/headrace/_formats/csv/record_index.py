@@ -121,11 +121,15 @@ class RecordIndex:
     def _extend(self, file: File, known: int, stop: int) -> list[RecordChunk]:
         buffer = TextBuffer(_pieces(file, self._firsts[known], stop), self._firsts[known])
         chunks = self._scan(buffer, stop)
-        self.add(stop, buffer.offset)
+        self._add(stop, buffer.offset)
         return chunks
 
-    def add(self, offset: int, first: int) -> None:
-        """Notes where the first record from `offset` on begins."""
+    def add(self, offset: int) -> None:
+        """Notes that a record begins there, so that the text above it need not be scanned."""
+        with self._lock:
+            self._add(offset, offset)
+
+    def _add(self, offset: int, first: int) -> None:
         if offset not in self._firsts:
             self._firsts[offset] = first
             insort(self._offsets, offset)

@@ -4,22 +4,16 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain, groupby
+from itertools import chain, dropwhile
 from math import nan
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from headrace._core.errors import ArgumentError, FormatError
-from headrace._core.pool import in_order, thread_count
-from headrace._core.ragged import splits_of
-from headrace._core.spans import Spans
 from headrace._core.specs import string
-from headrace._formats.csv.cells import RawCells
 from headrace._formats.csv.columns import Converter
 from headrace._formats.csv.dialect import CsvDialect
 from headrace._formats.csv.inference import TypeStats, date_dtype, infer_column
@@ -30,52 +24,15 @@ from headrace._formats.csv.parsing import NumberStyle
 from headrace._formats.csv.reader import CsvReader
 from headrace._formats.csv.record_index import STEP_BYTES, RecordIndex
 from headrace._formats.csv.rows import RowConverter
-from headrace._formats.reading import FILES_IN_A_TASK
-from headrace._kernel.csv import find_patterns
+from headrace._formats.csv.saved_types import digest_of, packed, unpacked
+from headrace._formats.csv.type_pass import StatsByDelimiter, TypePass, add_stats
 from headrace._plan.protocol import ALL
 from headrace._storage.files import File
 
-StatsByDelimiter: TypeAlias = dict[str, dict[int, TypeStats]]
-"""By delimiter and column. Files with one delimiter are assumed to write values in one way."""
+SavedTypes: TypeAlias = tuple[str, Callable[[], Iterable[tuple[str, Any]]]]
+"""What `Schema.saved` gave, and a function for the path and the stamp that each file has now."""
 
-_Part: TypeAlias = tuple[File, int | None]
-"""The split of a file that starts at this offset, or all of the file."""
-
-_SPLIT_BYTES = 1 << 20
 _KEPT_CONVERTERS = 64
-_NOTHING = TypeStats()
-
-
-def _add(findings: StatsByDelimiter, more: StatsByDelimiter) -> StatsByDelimiter:
-    for delimiter, columns in more.items():
-        known = findings.setdefault(delimiter, {})
-        for at, stats in columns.items():
-            known[at] = known[at] | stats if at in known else stats
-    return findings
-
-
-def _runs(
-    chunks: Iterable[tuple[Sequence[int], RawCells]],
-) -> Iterator[tuple[str, Sequence[int], list[RawCells]]]:
-    """Groups small chunks with one delimiter and order of columns, to be looked at together."""
-    for (delimiter, positions), alike in groupby(
-        chunks, lambda chunk: (chunk[1].dialect.syntax.delimiter, chunk[0])
-    ):
-        run: list[RawCells] = []
-        held = 0
-        for _, raw in alike:
-            run.append(raw)
-            if (held := held + len(raw.text or b"")) >= _SPLIT_BYTES // 2:
-                yield delimiter.decode(), positions, run
-                run, held = [], 0
-        if run:
-            yield delimiter.decode(), positions, run
-
-
-def _column_of(run: list[RawCells], position: int) -> Spans:
-    parts = [raw.strings([position])[0] for raw in run]
-    splits = splits_of(np.concatenate([part.lengths() for part in parts]))
-    return Spans(b"".join(part.buffer for part in parts), splits[:-1], splits[1:])
 
 
 class Schema:
@@ -101,10 +58,11 @@ class Schema:
         self._opened: dict[tuple[str, Any], tuple[CsvDialect, RecordIndex | None]] = {}
         """By path and stamp: a file's dialect, and its record index if it is large."""
         self._header: KnownHeader | None = None
+        self._saved: str | None = None
         self._converters: dict[object, RowConverter] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        caches = "_process", "_lock", "_opened", "_header", "_converters"
+        caches = "_process", "_lock", "_opened", "_header", "_saved", "_converters"
         return self.__dict__ | dict.fromkeys(caches)
 
     def _locked(self) -> threading.RLock:
@@ -112,7 +70,9 @@ class Schema:
             self._reset()
         return self._lock
 
-    def learn(self, files: Generator[File, None, None], rows: int = ALL) -> None:
+    def learn(
+        self, files: Generator[File, None, None], rows: int = ALL, saved: SavedTypes | None = None
+    ) -> None:
         """Infers the types, once. With `rows`, it reads only about so many of each file."""
         with self._locked(), closing(files):
             if self._findings is not None:
@@ -122,9 +82,31 @@ class Schema:
                     self._reader(file).close()
                 if self._keys:
                     break
-            findings = self._scan(self._noting(chain([file], files)), rows) if self._open else {}
+            findings: StatsByDelimiter | None = {}
+            if self._open:
+                findings = saved and self._restored(saved, file.path)
+            if findings is None:
+                findings = self._scan(self._noting(chain([file], files)), rows)
             self._columns = self._inferred(findings)
             self._findings = findings
+
+    def _restored(self, saved: SavedTypes, first: str) -> StatsByDelimiter | None:
+        text, versions = saved
+        seen = set(dropwhile(lambda version: version[0] != first, versions()))
+        if (findings := unpacked(text, self._digest(seen), self._open)) is not None:
+            self._seen = seen
+        return findings
+
+    def _digest(self, seen: set[tuple[str, Any]]) -> str:
+        assert self._keys
+        return digest_of(self._options, self._keys.names, (stamp for _, stamp in seen))
+
+    def saved(self) -> str | None:
+        """For `learn` in another process. None if no type was inferred."""
+        with self._locked():
+            if self._findings and not self._saved:
+                self._saved = packed(self._digest(self._seen), self._findings, self._open)
+            return self._saved
 
     def learned(self, stamps: Iterable[tuple[str, object]]) -> object:
         """As `Format.learned`. The types follow from the files, unless those have changed."""
@@ -201,7 +183,7 @@ class Schema:
         own = dialect.syntax.delimiter.decode()
         if (file.path, file.stamp) in self._seen and own in self._columns:
             return self._columns[own]
-        columns = self._inferred(_add(self._stats_of({}, ALL, [(file, None)]), self._findings))
+        columns = self._inferred(add_stats(self._scan([file]), self._findings))
         for delimiter, known in self._columns.items():
             for old, new in zip(known, columns[delimiter], strict=True):
                 if old.dtype != new.dtype:
@@ -212,76 +194,14 @@ class Schema:
                     )
         return columns[own]
 
+    def _scan(self, files: Iterable[File], rows: int = ALL) -> StatsByDelimiter:
+        assert self._keys
+        return TypePass(self._options, self._keys, self._open, self._reader, rows).over(files)
+
     def _noting(self, files: Iterable[File]) -> Iterator[File]:
         for file in files:
             self._seen.add((file.path, file.stamp))
             yield file
-
-    def _scan(self, files: Iterable[File], rows: int = ALL) -> StatsByDelimiter:
-        findings: StatsByDelimiter = {}
-        stats_of = partial(self._stats_of, findings, rows)
-        with closing(in_order(stats_of, self._tasks(files, rows), thread_count())) as results:
-            for found in results:
-                _add(findings, found)
-        return findings
-
-    def _tasks(self, files: Iterable[File], rows: int) -> Iterator[list[_Part]]:
-        """A large file is cut into splits, and small ones are grouped."""
-        group: list[_Part] = []
-        held = 0
-        for file in files:
-            size = file.size or 0
-            large = size > _SPLIT_BYTES and self._options.encoding == "utf-8" and file.ranged
-            if large and rows == ALL:
-                with suppress(*UNREADABLE):
-                    self._reader(file)  # This keeps the dialect, so the threads share its index.
-                    yield from ([(file, start)] for start in range(0, size, _SPLIT_BYTES))
-                continue
-            group.append((file, None))
-            held += 4 * size if file.known_compressed else size
-            if held >= _SPLIT_BYTES or len(group) == FILES_IN_A_TASK:
-                yield group
-                group, held = [], 0
-        if group:
-            yield group
-
-    def _stats_of(self, known: StatsByDelimiter, rows: int, parts: list[_Part]) -> StatsByDelimiter:
-        """What these parts add to `known`, which another thread may be adding to."""
-        findings: StatsByDelimiter = {}
-        for delimiter, positions, run in _runs(self._cells_of(parts, rows, findings)):
-            own, before = findings[delimiter], known.get(delimiter, {})
-            wanted = [
-                at
-                for at in self._open
-                if not (own.get(at, _NOTHING).is_text or before.get(at, _NOTHING).is_text)
-            ]
-            markers = [marker.encode() for marker in self._options.na_values]
-            cells, in_file = tuple(raw.cells for raw in run), [positions[at] for at in wanted]
-            for at, found in zip(wanted, find_patterns(cells, in_file, markers), strict=True):
-                if not before.get(at, _NOTHING).covers(found):
-                    column = partial(_column_of, run, positions[at])
-                    stats = TypeStats.of(found, column, self._options)
-                    own[at] = own[at] | stats if at in own else stats
-        return findings
-
-    def _cells_of(
-        self, parts: list[_Part], rows: int, findings: StatsByDelimiter
-    ) -> Iterator[tuple[Sequence[int], RawCells]]:
-        """With the positions of the columns. Each delimiter that it meets is put in `findings`."""
-        for file, start in parts:
-            with suppress(*UNREADABLE), closing(self._reader(file)) as reader:
-                if not (self._keys and reader.dialect):
-                    continue
-                positions, left = self._keys.positions_in(file.path, reader.dialect), rows
-                findings.setdefault(reader.dialect.syntax.delimiter.decode(), {})
-                if start is None:
-                    chunks = reader.all_cells(_SPLIT_BYTES)
-                else:
-                    chunks = reader.cells_in(start, min(start + _SPLIT_BYTES, file.size or 0))
-                for raw in chunks:
-                    yield positions, raw
-                    if (left := left - raw.cells.rows) <= 0:
-                        break
 
     def _inferred(self, findings: StatsByDelimiter) -> dict[str, list[Converter]]:
         columns = {delimiter: list(self._declared) for delimiter in findings}

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from headrace._core.blocks import Failure
 from headrace._core.properties import cached_property
@@ -15,10 +16,10 @@ from headrace._formats.files import ReadFiles
 from headrace._formats.indexed.files import IndexedFormat
 from headrace._formats.ranges import FileRange, FileRanges, opened_ahead
 from headrace._plan.node import Node, operator
-from headrace._plan.protocol import Position
+from headrace._plan.protocol import After, Chunks, Position
 from headrace._plan.run import Run
 from headrace._plan.stored.kinds import record
-from headrace._storage.files import File
+from headrace._storage.files import File, stamps_of
 
 if TYPE_CHECKING:
     from headrace._formats.csv.indexer import CsvIndexer
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 # A file that it brings later is checked against the types when it is opened.
 _MAX_UNCOUNTED_PATHS = 100_000
 _SPARE_REPEATS = 1000
+_PLAIN_PARTS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +75,11 @@ class CsvFormat(CsvOptions, IndexedFormat):
 record("csv", CsvFormat)
 
 
+def _with_types(after: After, types: str, rows: int) -> Position:
+    start, count = after(rows)
+    return [[*start, types], count]
+
+
 @operator("read_csv")
 class ReadCsv(ReadFiles):
     def label(self) -> str:
@@ -88,12 +95,28 @@ class ReadCsv(ReadFiles):
         self._learn_types(run)
         return super().small_splits(run, split_bytes)
 
-    def _learn_types(self, run: Run) -> None:
+    def read(self, run: Run, at: Position, splits: FileRanges) -> Chunks:
+        """The types follow the parts that every reader's position has, if there is room."""
+        assert isinstance(self.format, CsvFormat)
+        self._learn_types(run, *(at or ())[_PLAIN_PARTS:])
+        types = self.format.schema.saved()
+        with closing(super().read(run, at and at[:_PLAIN_PARTS], splits)) as chunks:
+            if types and len(types) <= run.position_bytes:
+                chunks = ((item, partial(_with_types, after, types)) for item, after in chunks)
+            yield from chunks
+
+    def _learn_types(self, run: Run, types: str | None = None) -> None:
         assert isinstance(self.format, CsvFormat)
         if self.format.spec is None:
             # A partition must have the same types as the whole dataset.
             every: ReadCsv = self.original
-            self.format.schema.learn(every._opened(run))
+            saved = (types, partial(every._versions, run)) if types else None
+            self.format.schema.learn(every._opened(run), saved=saved)
+
+    def _versions(self, run: Run) -> list[tuple[str, Any]]:
+        paths = self._paths(run)
+        pairs = zip(paths, stamps_of(paths), strict=True)
+        return [(path, stamp) for path, stamp in pairs if isinstance(stamp, tuple)]
 
     def _opened(self, run: Run) -> Generator[File, None, None]:
         compression = self.format.compression
