@@ -1,6 +1,8 @@
 """headrace reads files into batches of tensors, with tf.data's `Dataset` API.
 
-Only the names in this reference are public. `help()` shows the same text.
+Only the names in this reference are public. `help()` shows the same text. Its terms are defined in
+docs/first-steps.md and docs/many-machines.md. Its examples assume `import headrace as hr`, `import
+numpy as np` and `from pathlib import Path`.
 
 These arguments mean the same wherever they appear:
 
