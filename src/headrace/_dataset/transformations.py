@@ -244,10 +244,10 @@ class Transformations(Handle):
 
     def concatenate(self, dataset: Dataset, name: str | None = None) -> Dataset:
         """These elements, then those of `dataset`, which needs the same structure and dtypes."""
-        # One stage for a whole chain, which may be longer than Python's stack is deep.
-        first = self._node.parts if isinstance(self._node, lazy.Concatenate) else (self._node,)
-        node = lazy.Concatenate((*first, node_of("dataset", dataset)), name=name)
-        return dataset_of(node, self, dataset)
+        first, part = self._node, node_of("dataset", dataset)
+        if isinstance(first, lazy.Concatenate):
+            return dataset_of(first.extended(part, name), self, dataset)
+        return dataset_of(lazy.Concatenate((first, part), name=name), self, dataset)
 
     def shuffle(
         self,

@@ -34,7 +34,7 @@ from headrace._plan import checks
 from headrace._plan.cursor import Cursor, fixed, replaying, replays
 from headrace._plan.fields import arg
 from headrace._plan.indices import EVERY, Share, Strides
-from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, abstract, operator
+from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, abstract, kept_if_known, operator
 from headrace._plan.protocol import ALL, After, Chunks, Demand, LazyPosition, Position
 from headrace._plan.run import Run
 from headrace._plan.selecting import select
@@ -334,6 +334,7 @@ class Unbatch(Resizing):
         super().__post_init__()
         self.spec(guess=False)
 
+    @kept_if_known
     def spec(self, guess: bool) -> Spec:
         return specs.unbatched(self.source.spec(guess))[1]
 

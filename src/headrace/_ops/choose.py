@@ -24,7 +24,7 @@ from headrace._plan import checks
 from headrace._plan.cursor import Cursor
 from headrace._plan.fields import arg, link
 from headrace._plan.indices import Share
-from headrace._plan.node import INFINITE, UNKNOWN, Node, abstract, operator
+from headrace._plan.node import INFINITE, UNKNOWN, Node, abstract, kept_if_known, operator
 from headrace._plan.protocol import After, Chunk, Chunks, Demand, Position
 from headrace._plan.random_state import RandomState
 from headrace._plan.run import Run
@@ -48,6 +48,7 @@ class Merging(Node):
             raise ArgumentError("datasets must hold at least one dataset")
         self.spec(guess=False)
 
+    @kept_if_known
     def spec(self, guess: bool) -> Spec:
         cover = specs.covering if guess else specs.widened
         return reduce(cover, (dataset.spec(guess) for dataset in self.datasets))

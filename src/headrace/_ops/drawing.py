@@ -5,6 +5,7 @@ from __future__ import annotations
 from headrace._ops.elementwise import Elementwise
 from headrace._ops.shard import partitioned
 from headrace._ops.zip import Enumerate
+from headrace._plan.fields import per_node
 from headrace._plan.indices import Share
 from headrace._plan.node import Node, Stage
 from headrace._plan.random_state import RandomState
@@ -26,6 +27,7 @@ class Drawing(Elementwise):
     def partition(self, share: Share) -> Node | None:
         return partitioned(self, share, part=(*self.part, share.total, share.number))
 
+    @per_node
     def _reading(self) -> Node:
         return Enumerate(self.source)
 

@@ -33,7 +33,7 @@ from headrace._plan.run import Run
 from headrace._plan.seeding import paired
 from headrace._plan.selecting import count_rows, select
 from headrace._plan.traits import Traits
-from headrace._plan.walks import reordering, replaced, walk
+from headrace._plan.walks import finder, reordering, replaced, walk
 
 # Blocks of numbers are small, so that a reader which stops soon wastes little.
 _NUMBERS_SHARE = 4
@@ -202,9 +202,12 @@ class GlobalShuffle(Composite):
         return None if reordering(self.source) else self.altered(part=(*self.part, *share))
 
 
+_first_shuffle = finder(lambda node: isinstance(node, GlobalShuffle))
+
+
 def require_one_order(zip_: Node) -> None:
     """Equally long inputs that are shuffled with one seed are expected to stay in pairs."""
-    for stages in paired(zip_):
+    for stages in paired(zip_) if _first_shuffle(zip_) else ():
         orders = [stage.order() for stage in stages if isinstance(stage, GlobalShuffle)]
         if len({(each.length, each.mark) for each in orders}) > len({o.length for o in orders}):
             raise ArgumentError(

@@ -20,7 +20,6 @@ from headrace._ops.memory import reads_json
 from headrace._ops.parallel import TaskSizer, parallel_map, placed, threads_for
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, unrepeatable
-from headrace._plan.epochs import dry_run
 from headrace._plan.fields import arg, link
 from headrace._plan.functions import Traced, trace
 from headrace._plan.infer import inferred
@@ -28,6 +27,7 @@ from headrace._plan.node import Node, Stage, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.random_state import RandomState
 from headrace._plan.run import Run
+from headrace._plan.sampling import sampled_run
 from headrace._plan.traits import Resume, Traits
 
 # Long enough to hide the hand-over to a thread, or to a process.
@@ -68,7 +68,7 @@ class Map(Elementwise):
         return inferred(self, self._reading(), self._try) if guess else specs.UNSEEN
 
     def _try(self, element: Any) -> Any:
-        mapper = self._mapper(dry_run(self))
+        mapper = self._mapper(sampled_run(self))
         (item,) = mapper.items(Rows([element]), Demand())
         if isinstance(item, Failure):
             raise item.release()

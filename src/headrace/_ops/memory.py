@@ -26,7 +26,7 @@ from headrace._plan.node import Node, abstract, operator
 from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._plan.traits import Traits
-from headrace._plan.walks import walk
+from headrace._plan.walks import finder
 
 _MANY_STRINGS = 4096
 _SHORT_STRING = 16 << 10
@@ -231,7 +231,9 @@ class SparseSlices(Slices):
         return specs.unbatched(specs.spec_of(self.tensors))[1]._components()
 
 
-@per_node
+_json_source = finder(lambda node: node.traits().json_values)
+
+
 def reads_json(last: Node) -> bool:
-    # There is a `Stored` for each window, so walking its plan would be slow.
-    return type(last) is not Stored and any(node.traits().json_values for node in walk(last))
+    # There is a `Stored` for each window, so asking for its traits would be slow.
+    return type(last) is not Stored and _json_source(last) is not None

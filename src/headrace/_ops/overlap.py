@@ -12,16 +12,18 @@ from headrace._plan.describe import describe
 from headrace._plan.epochs import dry_run
 from headrace._plan.fields import per_node
 from headrace._plan.node import Node, Stage
-from headrace._plan.walks import reordering, unpinned
+from headrace._plan.walks import finder, reordering, unpinned
 
 Cut = TypeVar("Cut", Take, Skip)
+
+_any_reordering = finder(lambda node: node.traits().reorders)
 
 
 def require_no_overlap(cut: Cut) -> Cut:
     """Notes the cut on the stage that orders the rows, and refuses the other kind of cut there."""
     node, row = cut.source, cut.count
     between: list[str] = []
-    if row <= 0:
+    if row <= 0 or not (node.random_states or _any_reordering(node)):
         return cut
     while isinstance(node, Stage) and not (node.traits().reorders or isinstance(node, Nesting)):
         if node.traits().pins_epoch or (isinstance(node, Repeat) and node.count != 1):

@@ -24,7 +24,7 @@ from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._plan.selecting import select
 from headrace._plan.traits import Traits
-from headrace._plan.walks import reordering, unseeded, walk
+from headrace._plan.walks import finder, reordering, unseeded, walk
 
 
 def _wrapped(chunks: Chunks) -> Chunks:
@@ -51,14 +51,18 @@ def by_number(
             done += len(item)
 
 
+@finder
+def _unordered(node: Node) -> bool:
+    return getattr(node, "deterministic", None) is False and node.traits().reorders
+
+
 def require_seeded(rows: Node, cutter: str) -> None:
     """Refuses a plan that is to be cut by position, if its order differs between processes."""
-    for node in walk(rows):
-        if getattr(node, "deterministic", None) is False and node.traits().reorders:
-            raise ArgumentError(
-                f"{node.where()}, has deterministic=False, so each process has another order, and "
-                f"the parts that {cutter} gives would overlap. Put {cutter} before it"
-            )
+    if node := _unordered(rows):
+        raise ArgumentError(
+            f"{node.where()}, has deterministic=False, so each process has another order, and "
+            f"the parts that {cutter} gives would overlap. Put {cutter} before it"
+        )
     if stage := unseeded(rows):
         raise ArgumentError(
             f"{stage.where()}, has no seed, so each process has another "
@@ -111,7 +115,8 @@ class Shard(Renumbering):
         return rows
 
     def require_disjoint(self) -> None:
-        stages = (node.traits() for node in walk(self.source) if unseeded(node))
+        nodes = walk(self.source) if unseeded(self.source) else []
+        stages = (node.traits() for node in nodes if unseeded(node))
         # `enumerate` would number the rows of each shard from 0.
         numbered = any(t.keeps_rows and t.counts and not t.elementwise for t in stages)
         if self.num_shards > 1 and (numbered or not self.early):

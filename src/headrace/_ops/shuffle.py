@@ -27,7 +27,7 @@ from headrace._plan.cursor import Cursor, passed_on
 from headrace._plan.fields import arg, link
 from headrace._plan.indices import Share, Strides
 from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, operator
-from headrace._plan.protocol import ALL, After, Chunks, Demand, LazyPosition, Position
+from headrace._plan.protocol import ALL, After, Chunk, Chunks, Demand, LazyPosition, Position
 from headrace._plan.random_state import RandomState, key_of
 from headrace._plan.run import Run
 from headrace._plan.selecting import KeepRows
@@ -228,6 +228,7 @@ class _Stream:
         self._first, self._consumed, self._failures, self._drained = map(int, counts)
         self._source = Cursor(source, run, upstream)
         self._key, self._slots, self._demand = key, slots, demand
+        self._chained = isinstance(source, Shuffle) and source.buffer_size != 1
         self._block_bytes = run.settings.block_bytes
         self._checkpoints: deque[tuple[int, LazyPosition]] = deque(
             [(self._first, self._source.position())]
@@ -249,6 +250,7 @@ class _Stream:
             self._store(blocks, np.concatenate([np.sort(inputs), added]))
             yield from self._slide()
         order, done = _drain(self._key, self._held), self._drained
+        self._demand.draining = True
         while done < len(order):
             places = order[done : done + min(len(self._free), self._demand.most)]
             yield self._buffer.take(places), self._after(drained=done)
@@ -329,13 +331,20 @@ class _Stream:
             self._buffer.put(np.arange(done, done + len(block)), block)
             done += len(block)
 
+    def _next_rows(self) -> Chunk | None:
+        """Each shuffle ends with a block of its own, so a chain must join those of the earlier."""
+        source, demand = self._source, self._demand
+        if self._chained and source.ready(demand.want, demand.most) and source.draining:
+            demand.draining = True
+            return source.gather(min(len(self._free), demand.most), demand.most)
+        return source.pull(demand.want, demand.most, len(self._free))
+
     def _slide(self) -> Chunks:
-        demand = self._demand
         self._drop_old_checkpoints()
         while True:
             if self._add_checkpoint(self._consumed):
                 self._drop_old_checkpoints()
-            if not (chunk := self._source.pull(demand.want, demand.most, len(self._free))):
+            if not (chunk := self._next_rows()):
                 return
             if isinstance(chunk[0], Failure):
                 self._failures += 1

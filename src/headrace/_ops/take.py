@@ -22,7 +22,7 @@ from headrace._plan.cursor import Cursor, counting, tagged
 from headrace._plan.fields import arg, link
 from headrace._plan.groups import RowGroups
 from headrace._plan.indices import Share, Strides
-from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, operator
+from headrace._plan.node import INFINITE, UNKNOWN, Node, Stage, kept_if_known, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
 from headrace._plan.ranks import ranked
 from headrace._plan.run import Run
@@ -134,6 +134,20 @@ class Concatenate(Node):
         super().__post_init__()
         specs.widened(self.parts[0].spec(guess=False), self.parts[-1].spec(guess=False))
 
+    def extended(self, part: Node, name: str | None) -> Concatenate:
+        """One stage for a whole chain, which may be longer than Python's stack is deep. It does
+        not look at each of the earlier parts again."""
+        made, known = Concatenate((self.parts[0], part), name=name), self.random_states
+        parts, added = (*self.parts, part), (r for r in part.random_states if r not in known)
+        vars(made).update(
+            parts=parts,
+            inputs=parts,
+            random_states=known + tuple(added),
+            depth=max(self.depth, made.depth),
+        )
+        return made
+
+    @kept_if_known
     def spec(self, guess: bool) -> Spec:
         cover = specs.covering if guess else specs.widened
         return reduce(cover, (part.spec(guess) for part in self.parts))

@@ -72,6 +72,10 @@ class Cursor:
         return self._size - self._used
 
     @property
+    def draining(self) -> bool:
+        return self._demand.draining
+
+    @property
     def failed(self) -> bool:
         """Whether the next item is a failure."""
         return isinstance(self._item, Failure)

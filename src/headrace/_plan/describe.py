@@ -139,12 +139,14 @@ class Printed(str):
 def explain(last: Node) -> str:
     nodes = walk(last)
     number = {node: at for at, node in enumerate(nodes, 1)}
+    # From the last, since one run then serves the guesses of all the stages before it.
+    shown = {node: _spec(node) for node in reversed(nodes)}
     table = [("#", "from", "spec", "cardinality", "resumes by", "stage")]
     table += [
         (
             str(number[node]),
             ",".join(str(number[part]) for part in node.inputs),
-            _spec(node),
+            shown[node],
             {INFINITE: "infinite", UNKNOWN: "unknown"}.get(size := shown_length(node), str(size)),
             node.traits().resume.value,
             describe(node, exact=False),

@@ -18,6 +18,7 @@ from dataclasses import (
     replace,
 )
 from functools import wraps
+from itertools import chain
 from typing import Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
 
 from headrace._core import maps
@@ -160,7 +161,7 @@ class Frozen:
         if len(inputs) == 1 and not random:
             random = inputs[0].random_states
         elif inputs:
-            random = tuple(dict.fromkeys([*(r for n in inputs for r in n.random_states), *random]))
+            random = tuple(dict.fromkeys(chain(*[node.random_states for node in inputs], random)))
         own["inputs"], own["random_states"], own["memo"] = inputs, random, {}
         own["depth"] = depth = 1 + max([node.depth for node in inputs]) if inputs else 1
         if depth > _SHALLOW:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial, reduce
 from typing import Any
@@ -14,13 +14,10 @@ from headrace._core.arrays import Array
 from headrace._core.blocks import Failure
 from headrace._core.errors import SpecError
 from headrace._core.specs import Spec
-from headrace._plan.cursor import Cursor
-from headrace._plan.epochs import dry_run
 from headrace._plan.node import Node
+from headrace._plan.sampling import SAMPLES, first_elements, recording
 
-SAMPLES = 8
 _SAMPLES_WHILE_BLANK = 128
-_ATTEMPTS = 1000
 
 Sizes = list[int | None]
 
@@ -28,7 +25,8 @@ Sizes = list[int | None]
 def inferred(node: Node, source: Node, call: Callable[[Any], Any] | None = None) -> Spec:
     """The spec of `call(element)` for the elements of `source`, kept on `node`."""
     if inferred not in node.memo:
-        node.memo.setdefault(inferred, _infer(node, source, call))
+        with recording():
+            node.memo.setdefault(inferred, _infer(node, source, call))
     return node.memo[inferred]
 
 
@@ -117,15 +115,6 @@ def _one_off(array: Array) -> Array:
 
 def _doubled(array: Array) -> Array:
     return np.concatenate([array, array])
-
-
-def first_elements(source: Node) -> Generator[Any, None, None]:
-    with dry_run(source).scope() as run, Cursor(source, run) as cursor:
-        for attempt in range(_ATTEMPTS):
-            chunk = cursor.pull(1, max(SAMPLES - attempt, 1), 1)
-            if chunk is None:
-                return
-            yield chunk[0] if isinstance(chunk[0], Failure) else chunk[0].elements()[0]
 
 
 def _arrays(spec: Spec) -> list[Any]:

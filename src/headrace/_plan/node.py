@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import field, fields
-from typing import TypeVar, dataclass_transform
+from functools import wraps
+from typing import TypeVar, cast, dataclass_transform
 
-from headrace._core.specs import Spec
+from headrace._core.specs import Spec, is_known
 from headrace._plan.fields import Frozen, link, state
 from headrace._plan.fields import abstract as abstract
 from headrace._plan.groups import RowGroups
@@ -15,6 +16,7 @@ from headrace._plan.protocol import Chunks, Demand, Position
 from headrace._plan.run import Run
 from headrace._plan.traits import Traits
 
+F = TypeVar("F", bound=Callable[..., Spec])
 N = TypeVar("N", bound="Node")
 
 INFINITE = INFINITE_CARDINALITY = -1
@@ -74,6 +76,23 @@ class Node(Frozen):
     def hoisted(self) -> Stage | None:
         """An equal plan whose last stage is elementwise, so that it can run on selected rows."""
         return None
+
+
+def kept_if_known(spec: F) -> F:
+    """For the `spec` of a stage that checks its inputs' as it is made. In a chain of such stages,
+    each would otherwise work out those of all before it."""
+
+    @wraps(spec)
+    def kept(node: Node, guess: bool) -> Spec:
+        if guess:
+            return spec(node, True)
+        if spec not in node.memo:
+            if not is_known(found := spec(node, False)):
+                return found
+            node.memo[spec] = found
+        return node.memo[spec]
+
+    return cast(F, kept)
 
 
 @abstract

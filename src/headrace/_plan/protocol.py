@@ -37,6 +37,8 @@ class Demand:
     """The rows asked for now. A user's per-element function runs for no others."""
     most: int = ALL
     """The rows that could ever be used. Cheap work may run ahead this far."""
+    draining: bool = False
+    """Set by a `shuffle` whose remaining rows are all in buffers, so reading on runs nothing."""
 
 
 class Cancelled(BaseException):

@@ -6,18 +6,17 @@ any rank can go on from it. `{"lanes": {index: ...}}` has the position of each l
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import field
-from typing import Any
+from typing import Any, cast
 
 from headrace._core.errors import ArgumentError, StateError
 from headrace._plan import checks
-from headrace._plan.fields import per_node
 from headrace._plan.indices import Strides
 from headrace._plan.node import Node, Stage, abstract
 from headrace._plan.protocol import After, Position
 from headrace._plan.traits import Traits
-from headrace._plan.walks import walk
+from headrace._plan.walks import finder, walk
 
 State = dict[str, Any]
 
@@ -36,12 +35,7 @@ class Ranked(Stage):
         return Traits(part=part, by_position=True)
 
 
-@per_node
-def ranked(last: Node) -> Ranked | None:
-    for node in last.inputs:
-        if found := ranked(node):
-            return found
-    return last if isinstance(last, Ranked) else None
+ranked = cast(Callable[[Node], Ranked | None], finder(lambda node: isinstance(node, Ranked)))
 
 
 def place_of(last: Node) -> list[int] | None:

@@ -47,15 +47,18 @@ def _default_listing(node: Node) -> Node | None:
 @per_node
 def paired(last: Node) -> list[list[Node]]:
     """The groups of random stages that are to have one epoch. Listings also get one seed."""
-    groups = []
-    for node in walk(last) if len(last.random_states) > 1 else ():
-        found: dict[Hashable, dict[Node, Node]] = defaultdict(dict)
-        for branch in node.inputs if node.traits().zips else ():
-            for stage in walk(branch):
-                if key := _pairing_key(stage):
-                    found[key].setdefault(stage, branch)
-        groups += [list(group) for group in found.values() if len({*group.values()}) > 1]
-    return groups
+    nodes = walk(last) if len(last.random_states) > 1 else ()
+    return [group for node in nodes if node.traits().zips for group in _paired_by(node)]
+
+
+@per_node
+def _paired_by(zip_: Node) -> list[list[Node]]:
+    found: dict[Hashable, dict[Node, Node]] = defaultdict(dict)
+    for branch in zip_.inputs:
+        for stage in walk(branch) if branch.random_states else ():
+            if key := _pairing_key(stage):
+                found[key].setdefault(stage, branch)
+    return [list(group) for group in found.values() if len({*group.values()}) > 1]
 
 
 def aligned(groups: list[list[Node]], seeds: Seeds) -> Seeds:

@@ -7,6 +7,7 @@ from itertools import filterfalse
 from operator import attrgetter
 from typing import TypeVar
 
+from headrace._plan.fields import per_node
 from headrace._plan.node import INFINITE, UNKNOWN, Node
 
 T = TypeVar("T")
@@ -26,6 +27,20 @@ def inputs_first(last: T, inputs: Callable[[T], Iterable[T]], seen: set[T]) -> I
 def walk(last: Node) -> list[Node]:
     """Each node of a plan once, with inputs before what reads them."""
     return list(inputs_first(last, attrgetter("inputs"), set()))
+
+
+def finder(test: Callable[[Node], object]) -> Callable[[Node], Node | None]:
+    """Finds the first stage of a plan's `walk` that passes a test whose answers never change. Each
+    stage keeps what was found, so asking at every stage takes one walk in all."""
+
+    @per_node
+    def first(last: Node) -> Node | None:
+        for node in last.inputs:
+            if found := first(node):
+                return found
+        return last if test(last) else None
+
+    return first
 
 
 def replaced(last: Node, new: Mapping[Node, Node]) -> Node:
@@ -52,13 +67,11 @@ def reordering(last: Node) -> Node | None:
     return next((node for node in unpinned(last) if node.traits().reorders), None)
 
 
-def unseeded(last: Node) -> Node | None:
-    """A stage that gives this plan another order in each process."""
-    for node in walk(last) if last.random_states else ():
-        random_state = getattr(node, "random_state", None)
-        if random_state and random_state.drawn and not node.traits().draws_per_row:
-            return node
-    return None
+@finder
+def unseeded(node: Node) -> bool:
+    """A stage that gives the plan another order in each process."""
+    random_state = getattr(node, "random_state", None)
+    return bool(random_state and random_state.drawn and not node.traits().draws_per_row)
 
 
 def shown_length(last: Node) -> int:

@@ -25,9 +25,9 @@ from headrace._formats.json.framing import JsonRecords
 from headrace._formats.json.values import as_dtype, converted, loaded, picked, spec_covering
 from headrace._kernel import json as kernel
 from headrace._plan import checks
-from headrace._plan.infer import first_elements
 from headrace._plan.node import Node
 from headrace._plan.protocol import Demand
+from headrace._plan.sampling import first_elements
 from headrace._plan.stored.kinds import record
 from headrace._storage.compression import check_compression
 

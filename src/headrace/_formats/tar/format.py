@@ -23,8 +23,8 @@ from headrace._formats.tar.members import Members
 from headrace._formats.tar.reader import ShardReader
 from headrace._ops.indexed import Range
 from headrace._plan.indices import Strides
-from headrace._plan.infer import SAMPLES, first_elements
 from headrace._plan.node import UNKNOWN, Node, operator
+from headrace._plan.sampling import SAMPLES, first_elements
 from headrace._plan.stored.kinds import record
 from headrace._storage.files import File
 

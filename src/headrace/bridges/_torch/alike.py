@@ -25,8 +25,8 @@ from headrace._plan.checksums import add_to_checksum
 from headrace._plan.cursor import unrepeatable
 from headrace._plan.functions.code import function_of
 from headrace._plan.indices import EVERY
-from headrace._plan.infer import first_elements
 from headrace._plan.node import Node
+from headrace._plan.sampling import first_elements
 from headrace._plan.selecting import KeepRows, select
 from headrace._plan.walks import walk
 

@@ -21,8 +21,8 @@ from headrace._core.errors import SpecError
 from headrace._core.specs import Shape, TensorSpec
 from headrace._core.tensors import is_tensor
 from headrace._ops.memory import InMemory
-from headrace._plan.infer import SAMPLES, first_elements
 from headrace._plan.node import Node
+from headrace._plan.sampling import SAMPLES, first_elements
 from headrace._plan.walks import walk
 from headrace.bridges._fit import Column, Fit, map_with_paths
 from headrace.bridges.tensorflow._stages import flat_mapped, mapped
