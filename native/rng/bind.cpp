@@ -1,6 +1,7 @@
 #include <nanobind/nanobind.h>
 
 #include "common/column.h"
+#include "generators.h"
 #include "rng.h"
 
 namespace nb = nanobind;
@@ -15,4 +16,5 @@ NB_MODULE(rng, m) {
   m.def("held_after", rng::held_after, "key"_a, "consumed"_a, "held"_a.noconvert(), unlocked);
   m.def("scramble", rng::scramble, "key"_a, "ids"_a.noconvert(), unlocked);
   m.def("permute", rng::permute, "key"_a, "size"_a, "ids"_a.noconvert(), unlocked);
+  m.def("with_generator", rng::with_generator, "fn"_a, "key"_a, "make"_a);
 }

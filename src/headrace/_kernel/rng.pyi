@@ -1,3 +1,6 @@
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,3 +11,6 @@ def exchange(
 def held_after(key: int, consumed: int, held: NDArray[np.int64]) -> None: ...
 def scramble(key: int, ids: NDArray[np.int64]) -> None: ...
 def permute(key: int, size: int, ids: NDArray[np.int64]) -> None: ...
+def with_generator(
+    fn: Callable[..., Any], key: int, make: Callable[[int, int], np.random.Generator]
+) -> Callable[[int, Any], Any]: ...

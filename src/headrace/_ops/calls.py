@@ -123,6 +123,9 @@ class Mapper:
         except SpecError as error:
             raise SpecError(f"the result does not fit output_signature: {error}") from None
 
+    def _ready(self, row: Any) -> Callable[..., Any]:
+        return ready(self.fn, row)
+
     def _one_by_one(self, block: Block, demand: Demand) -> Iterator[Item]:
         signature, limit = self.signature, self.block_bytes
         plain, small = (_IMMUTABLE, 2**31) if signature is None else (frozenset(), 0)
@@ -130,7 +133,7 @@ class Mapper:
         rows, left, changes = iter(elements), len(block), -1
         while left:
             if changes != Capture.changes:
-                changes, fn = Capture.changes, ready(self.fn, elements[0])
+                changes, fn = Capture.changes, self._ready(elements[0])
             results: list[Any] = []
             size, failure = 0, None
             try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from headrace._core import specs
 from headrace._core.blocks import Block, Failure, Item, Rows
 from headrace._core.specs import Spec
+from headrace._kernel import rng as kernel
 from headrace._ops.calls import ROWS_AT_ONCE, Mapper
 from headrace._ops.drawing import Drawing
 from headrace._ops.elementwise import Elementwise
@@ -21,7 +23,7 @@ from headrace._ops.parallel import TaskSizer, parallel_map, placed, threads_for
 from headrace._plan import checks
 from headrace._plan.cursor import Cursor, unrepeatable
 from headrace._plan.fields import arg, link
-from headrace._plan.functions import Traced, trace
+from headrace._plan.functions import Traced, for_any_row, trace
 from headrace._plan.infer import inferred
 from headrace._plan.node import Node, Stage, operator
 from headrace._plan.protocol import ALL, Chunks, Demand, Position
@@ -82,11 +84,8 @@ class Map(Elementwise):
     def _reading(self) -> Node:
         return self.source
 
-    def _function(self, run: Run) -> Callable[..., Any]:
-        return self.map_func
-
     def _mapper(self, run: Run) -> Mapper:
-        fn, size = self._function(run), run.settings.block_bytes
+        fn, size = self.map_func, run.settings.block_bytes
         return Mapper(fn, self.output_signature, self.vectorized, size, reads_json(self.source))
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
@@ -131,9 +130,18 @@ class Map(Elementwise):
                 yield item, refusal or after
 
 
-def _with_generator(fn: Callable[..., Any], key: int, number: Any, element: Any) -> Any:
-    rng = np.random.Generator(np.random.PCG64([key, int(number)]))
-    return fn(*element, rng) if type(element) is tuple else fn(element, rng)
+def _generator(key: int, number: int) -> np.random.Generator:
+    return np.random.Generator(np.random.PCG64([key, number]))
+
+
+@dataclass(frozen=True, slots=True)
+class _RandomMapper(Mapper):
+    """Its rows are pairs of a number and an element."""
+
+    key: int = 0
+
+    def _ready(self, row: Any) -> Callable[..., Any]:
+        return kernel.with_generator(for_any_row(self.fn, row), self.key, _generator)
 
 
 @operator("random_map")
@@ -144,8 +152,10 @@ class RandomMap(Drawing, Map):
     def hoisted(self) -> Stage:
         return self._numbered(_NumberedMap)
 
-    def _function(self, run: Run) -> Callable[..., Any]:
-        return partial(_with_generator, self.map_func, self._key_for(run, "random_map"))
+    def _mapper(self, run: Run) -> Mapper:
+        size, key = run.settings.block_bytes, self._key_for(run, "random_map")
+        keeps_lists = reads_json(self.source)
+        return _RandomMapper(self.map_func, self.output_signature, False, size, keeps_lists, key)
 
 
 class _NumberedMap(RandomMap):

@@ -231,7 +231,7 @@ def _loaded(pickled: bytes, worker: int) -> Mapper:
     pass."""
     loaded: tuple[Mapper, int] = pickle.loads(pickled)
     mapper, number = loaded
-    holders = [given(getattr(mapper.fn, "fn", mapper.fn))]  # `random_map` wraps the function.
+    holders = [given(mapper.fn)]
     for module, name in _GLOBAL_GENERATORS.items():
         holders.append(getattr(sys.modules.get(module), name, None))
     reseed(holders, (number, worker))

@@ -104,6 +104,12 @@ def ready(fn: Callable[..., Any], row: Any = None) -> Callable[..., Any]:
     return fn.ready(row) if isinstance(fn, UserFunction) else fn
 
 
+def for_any_row(fn: Callable[..., Any], row: Any) -> Callable[..., Any]:
+    """As `ready`, but a function that may compare text is still shown each row."""
+    plain = ready(fn, row)
+    return fn if isinstance(fn, UserFunction) and fn._comparing is not None else plain
+
+
 def given(fn: Any) -> Any:
     return fn.given if isinstance(fn, UserFunction) else fn
 
