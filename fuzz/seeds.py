@@ -41,8 +41,8 @@ def _table() -> Seeds:
         rows = [delimiter.join(cells[n : n + width]) for n in range(0, 54, width)]
         text = chance.choice(["\n", "\r\n"]).join(["\ufeff# top" + " " * 40, *rows, "#" * 110])
         yield _seed(text.encode(), at, dtype, width, 0, dtype % 8, 0, chance.randrange(4))
-    for (at, delimiter), digits in product(enumerate(" ,"), (2, 7, 9)):  # For the stencil.
-        cells = [f"{chance.uniform(-99, 99): .{digits}e}" for _ in range(96)]
+    for (at, delimiter), digits, sign in product(enumerate(" ,"), (2, 7, 10), " -"):  # Stencils.
+        cells = [f"{chance.uniform(-99, 99):{sign}.{digits}e}" for _ in range(96)]
         rows = [delimiter.join(cells[n : n + 2]) for n in range(0, 96, 2)]
         yield _seed("\n".join(rows).encode(), at, digits % 2, 2)
     for cell in _ODD:

@@ -1,6 +1,8 @@
 """The main job: small tables in class folders, as shuffled and labelled batches."""
 
+import ctypes
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,11 +13,7 @@ from torch.utils.data import DataLoader
 
 import headrace as hr
 from benchmarks.data import generated
-from benchmarks.harness import (
-    labelled_rows,
-    race,
-    reading,
-)
+from benchmarks.harness import BARE, Job, compiled, labelled_rows, race
 from benchmarks.rows import Row
 from benchmarks.tfdata import settings_of
 from headrace._core.pool import thread_count
@@ -28,7 +26,7 @@ def write(folder: Path) -> None:
     for index in range(FILES):
         path = folder / str(index % CLASSES) / f"{index}.txt"
         path.parent.mkdir(parents=True, exist_ok=True)
-        np.savetxt(path, rng.lognormal(3, 3, SHAPE), "%14.6e", delimiter="")
+        np.savetxt(path, rng.lognormal(3, 3, SHAPE), "%.10e", delimiter="  ")
 
 
 @dataclass
@@ -48,8 +46,26 @@ def parse(path: Any, label: Any) -> tuple[Any, Any]:
     return tf.reshape(tf.strings.to_number(cells), SHAPE), label
 
 
+def only_reading(paths: list[str]) -> Job:
+    """A C loop on each core, which opens the files in a shuffled order and reads each once."""
+    read_all, threads = compiled(Path(__file__).with_suffix(".c")).read_all, thread_count()
+    shuffled = np.random.default_rng(0).permutation(list(map(str.encode, paths)))
+    parts = [(ctypes.c_char_p * len(part))(*part) for part in np.array_split(shuffled, threads)]
+    pool, size = ThreadPoolExecutor(threads), sum(Path(path).stat().st_size for path in paths)
+
+    def job() -> Iterator[None]:
+        np.testing.assert_equal(sum(pool.map(read_all, parts, map(len, parts))), size)
+        yield
+
+    return job
+
+
+def tables() -> Path:
+    return generated("class-folders-.10e", write)
+
+
 def measure() -> Iterator[Row]:
-    folder = generated("class-folders", write)
+    folder = tables()
     paths = sorted(map(str, folder.glob("*/*.txt")))
     labels = [int(Path(path).parent.name) for path in paths]
 
@@ -69,6 +85,9 @@ def measure() -> Iterator[Row]:
         persistent_workers=True,
     )
     peers = {"DataLoader with loadtxt": lambda: loader, **settings_of(tf_data)}
-    result = race(lambda: ours, peers, FILES, "files", content=labelled_rows, bare=reading(folder))
+    bare = only_reading(paths)
+    result = race(lambda: ours, peers, FILES, "files", content=labelled_rows, bare=bare)
     work = "3,000 files of 500 x 5 in class folders, shuffled batches of 64"
-    yield result.row("class folders", work, reach=8, aim=15)
+    yield result.row("class folders", work, reach=12, aim=20)
+    work = "The same, beside C threads that only open and read the files"
+    yield result.row("class folders, reading alone", work, reach=0.4, aim=0.6, peers=[BARE])

@@ -9,8 +9,11 @@
 #include <immintrin.h>
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <limits>
 #include <span>
 #include <string_view>
 #include <type_traits>
@@ -140,6 +143,14 @@ struct Window {
   }
 };
 
+inline constexpr long long kHalf = 1 << 28;
+inline constexpr long long kDoubt = 8;
+
+// Which doubles are too near the middle of two float32 to say how their exact values would round.
+HEADRACE_LANES __m256i near_half(__m256i bits) {
+  return _mm256_cmpgt_epi64(all(2 * kDoubt + 1), (bits + all(kHalf + kDoubt)) & all(2 * kHalf - 1));
+}
+
 // Float32::quick, but from up to 24 digits, whose sum adds two more roundings to the doubt.
 // Returns what is declined.
 template <int Groups>
@@ -159,13 +170,10 @@ HEADRACE_LANES __m256i store_float32(const Four& four, std::uint32_t* out) {
   const __m256i no_scale = (four.exponent + all(kMostScale)) & all(-2 * kMostScale);
   const __m256i bits = _mm256_castpd_si256(digits * scale);
 
-  constexpr long long kHalf = 1 << 28;
-  constexpr long long kDoubt = 8;
   const __m256i raised = bits + all(kHalf + kDoubt);
   const __m256i zero = equal(bits, 0);
   const __m256i magnitude = ~zero & (_mm256_srli_epi64(raised, 29) - all((1023LL - 127) << 23));
-  const __m256i declined = four.declined | no_scale |
-                           _mm256_cmpgt_epi64(all(2 * kDoubt + 1), raised & all(2 * kHalf - 1)) |
+  const __m256i declined = four.declined | no_scale | near_half(bits) |
                            _mm256_cmpgt_epi64(magnitude, all(Float32::kInfinity - 1)) |
                            (~zero & _mm256_cmpgt_epi64(all(Float32::kLeastNormal), magnitude));
   const __m256i values = magnitude | _mm256_slli_epi64(four.negative, 31);
@@ -269,10 +277,11 @@ template <class T>
   return declined;
 }
 
-// The digits after the point of a cell such as -1.25e+03, which fits in 16 bytes. 0 for any other.
+// The digits after the point of a cell such as -1.25e+03, which fits in 16 bytes but for its sign.
+// 0 for any other.
 inline std::size_t fraction_of(std::string_view cell, char point) noexcept {
   if (!cell.empty() && is_sign(cell[0])) cell.remove_prefix(1);
-  if (cell.size() < 7 || cell.size() > 15) return 0;
+  if (cell.size() < 7 || cell.size() > 16) return 0;
   const std::size_t fraction = cell.size() - 6;
   const std::string_view end = cell.substr(2 + fraction);
   const bool fits = is_digit(cell[0]) && cell[1] == point &&
@@ -282,56 +291,113 @@ inline std::size_t fraction_of(std::string_view cell, char point) noexcept {
   return fits ? fraction : 0;
 }
 
-template <class T, int Groups>
-[[HEADRACE_AVX2, gnu::noinline]] std::uint32_t* read_alike(const char* text,
-                                                           std::span<const Span> spans,
-                                                           std::size_t fraction,
-                                                           typename T::Bits* out,
-                                                           std::uint32_t* declined) noexcept {
-  // To the last eight digits; then the two before them, the exponent, its sign and the number's.
-  const int first = 10 - static_cast<int>(fraction);
-  const auto digit = [&](int back) {
-    return static_cast<char>(11 - back > first + 1 ? 11 - back : 11 - back > first ? first : -1);
-  };
-  const __m256i order = _mm256_broadcastsi128_si256(_mm_setr_epi8(
-      digit(7), digit(6), digit(5), digit(4), digit(3), digit(2), digit(1), digit(0), digit(9),
-      digit(8), -1, -1, 14, 15, 13, static_cast<char>(first - 1)));
-  const __m256i places = all(static_cast<long long>(fraction));
-  const std::size_t whole = spans.size() / 4 * 4;
-  for (std::size_t start = 0; start < whole; start += kRun) {
-    const std::size_t count = std::min(kRun, whole - start) / 4;
-    Four fours[kRun / 4];
-    for (std::size_t i = 0; i < count; ++i) {
-      const auto cell = [&](std::size_t lane) {
-        return reinterpret_cast<const __m128i*>(text + spans[start + 4 * i + lane].end - 16);
-      };
-      const __m256i zeros = _mm256_set1_epi8('0');
-      const __m256i even = _mm256_shuffle_epi8(_mm256_loadu2_m128i(cell(2), cell(0)) ^ zeros, order);
-      const __m256i odd = _mm256_shuffle_epi8(_mm256_loadu2_m128i(cell(3), cell(1)) ^ zeros, order);
-      const __m256i rest = _mm256_unpackhi_epi64(even, odd);
-      const __m256i pairs = _mm256_maddubs_epi16(rest, all(0x010a'0000'010a));
-      const __m256i down = equal(rest & all(0xffLL << 48), coded('-') * (1LL << 48));
-      Four& four = fours[i];
-      four.negative = equal(_mm256_srli_epi64(rest, 56), coded('-'));
-      four.exponent = (_mm256_srli_epi64(pairs, 32) ^ down) - down - places;
-      if constexpr (Groups == 2) four.groups[0] = pairs & all(0xffff);
-      four.groups[Groups - 1] = eight_digits(_mm256_unpacklo_epi64(even, odd));
-      four.declined = all(0);
-      if constexpr (!std::is_same_v<T, Float32>) join<Groups>(four);
-    }
-    for (std::size_t i = 0; i < count; ++i) {
-      declined = store<T, Groups>(fours[i], start + 4 * i, out, declined);
+// The scales of the exponents e+00 to e+99, and from 128 on of e-00 to e-99, for one `fraction`.
+// They are NaN where the value might not be a normal float32.
+inline constexpr auto kPrintedScales = [] {
+  std::array<std::array<double, 256>, 11> scales{};
+  for (std::size_t fraction = 0; fraction < scales.size(); ++fraction) {
+    for (int i = 0; i < 256; ++i) {
+      const int exponent = i < 128 ? i : 128 - i;
+      const int scale = exponent - static_cast<int>(fraction);
+      scales[fraction][static_cast<std::size_t>(i)] =
+          exponent > 37 || scale < -37 ? std::numeric_limits<double>::quiet_NaN()
+                                       : kScales[static_cast<std::size_t>(scale + kMostScale)];
     }
   }
-  for (std::size_t i = whole; i < spans.size(); ++i) *declined++ = static_cast<std::uint32_t>(i);
-  return declined;
+  return scales;
+}();
+
+// Each 64-bit lane of `parts` is four of 16 bits: the last eight digits in two, the three before
+// them, and the index of the exponent. The top byte of each of `signs` is what precedes the digits.
+template <class T>
+HEADRACE_LANES std::uint32_t* store_alike(const __m256i& parts, __m128i signs, std::size_t fraction,
+                                          std::size_t at, typename T::Bits* out,
+                                          std::uint32_t* declined) {
+  const __m256i halves = _mm256_madd_epi16(parts, all(0x0000'0001'0001'2710));
+  const __m256i digits = _mm256_mul_epu32(_mm256_srli_epi64(halves, 32), all(100'000'000)) +
+                         (halves & all(0xffffffff));
+  const __m128i negative = _mm_cmpeq_epi8(signs, _mm_set1_epi8('-'));
+  if constexpr (std::is_same_v<T, Float32>) {
+    const auto scale_of = [&](std::size_t lane) {
+      return kPrintedScales[fraction][reinterpret_cast<const volatile std::uint8_t*>(&parts)[8 * lane + 6]];
+    };
+    const __m256d big = _mm256_set1_pd(0x1p52);
+    const __m256d value = (_mm256_or_pd(_mm256_castsi256_pd(digits), big) - big) *
+                          _mm256_setr_pd(scale_of(0), scale_of(1), scale_of(2), scale_of(3));
+    const __m128i magnitude = _mm_castps_si128(_mm256_cvtpd_ps(value));
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(out + at),
+                     magnitude | (negative & _mm_set1_epi32(INT32_MIN)));
+    const __m256d left = _mm256_or_pd(_mm256_castsi256_pd(near_half(_mm256_castpd_si256(value))),
+                                      _mm256_cmp_pd(value, value, _CMP_UNORD_Q));
+    for (auto lanes = static_cast<unsigned>(_mm256_movemask_pd(left)); lanes != 0;
+         lanes &= lanes - 1) [[unlikely]] {
+      *declined++ = static_cast<std::uint32_t>(at) + _tzcnt_u32(lanes);
+    }
+    return declined;
+  } else {
+    const __m256i index = _mm256_srli_epi64(parts, 48);
+    const __m256i down = _mm256_cmpgt_epi64(index, all(127));
+    const Four four{_mm256_cvtepi32_epi64(_mm_srai_epi32(negative, 31)),
+                    ((index & all(127)) ^ down) - down - all(static_cast<long long>(fraction)),
+                    {digits},
+                    all(0)};
+    return store<T, 1>(four, at, out, declined);
+  }
 }
 
 // As `scan_all`, for cells that are known to have this `fraction_of`.
 template <class T>
-std::uint32_t* scan_alike(const char* text, std::span<const Span> spans, std::size_t fraction,
-                          typename T::Bits* out, std::uint32_t* declined) noexcept {
-  return (fraction < 8 ? read_alike<T, 1> : read_alike<T, 2>)(text, spans, fraction, out, declined);
+[[HEADRACE_AVX2, gnu::noinline]] std::uint32_t* scan_alike(const char* text,
+                                                           std::span<const Span> spans,
+                                                           std::size_t fraction,
+                                                           typename T::Bits* out,
+                                                           std::uint32_t* declined) noexcept {
+  // To the last eight digits; then a zero, the three before them, the exponent and its sign.
+  const int first = 10 - static_cast<int>(fraction);
+  const auto digit = [&](int back) {
+    return static_cast<char>(11 - back > first + 1 ? 11 - back : 11 - back > first ? first : -1);
+  };
+  const __m256i order = _mm256_broadcastsi128_si256(
+      _mm_setr_epi8(digit(7), digit(6), digit(5), digit(4), digit(3), digit(2), digit(1), digit(0),
+                    -1, digit(10), digit(9), digit(8), 14, 15, 13, -1));
+  // This leaves the value of a digit, and of a sign 4 for a minus and 0 for a plus.
+  const __m256i values = _mm256_set_epi64x(0x0004'0f0f'0f0f'0f0f, 0x0f0f'0f0f'0f0f'0f0f,
+                                           0x0004'0f0f'0f0f'0f0f, 0x0f0f'0f0f'0f0f'0f0f);
+  const __m256i tens = _mm256_set_epi64x(0x0020'010a'010a'010a, 0x010a'010a'010a'010a,
+                                         0x0020'010a'010a'010a, 0x010a'010a'010a'010a);
+  const __m256i hundreds = _mm256_set_epi64x(0x0001'0001'0001'0064, 0x0001'0064'0001'0064,
+                                             0x0001'0001'0001'0064, 0x0001'0064'0001'0064);
+  const std::size_t whole = spans.size() / 4 * 4;
+  for (std::size_t start = 0; start < whole; start += kRun) {
+    const std::size_t count = std::min(kRun, whole - start) / 4;
+    // Of each cell: its last eight digits, and then those before them with its exponent's index.
+    __m256i parts[kRun / 4];
+    __m128i signs[kRun / 4];
+    for (std::size_t i = 0; i < count; ++i) {
+      const char* ends[4];
+      for (std::size_t lane = 0; lane < 4; ++lane) ends[lane] = text + spans[start + 4 * i + lane].end;
+      __m256i fours[2];
+      for (std::size_t k = 0; k < 2; ++k) {
+        const __m256i cells =
+            _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(ends[k + 2] - 16),
+                                reinterpret_cast<const __m128i*>(ends[k] - 16));
+        const __m256i digits = _mm256_shuffle_epi8(cells, order) & values;
+        fours[k] = _mm256_madd_epi16(_mm256_maddubs_epi16(digits, tens), hundreds);
+      }
+      parts[i] = _mm256_packus_epi32(fours[0], fours[1]);
+      const auto sign_of = [&](std::size_t lane) {
+        std::int32_t bytes;
+        std::memcpy(&bytes, ends[lane] - fraction - 10, sizeof bytes);
+        return bytes;
+      };
+      signs[i] = _mm_setr_epi32(sign_of(0), sign_of(1), sign_of(2), sign_of(3));
+    }
+    for (std::size_t i = 0; i < count; ++i) {
+      declined = store_alike<T>(parts[i], signs[i], fraction, start + 4 * i, out, declined);
+    }
+  }
+  for (std::size_t i = whole; i < spans.size(); ++i) *declined++ = static_cast<std::uint32_t>(i);
+  return declined;
 }
 
 }  // namespace headrace::number::avx2

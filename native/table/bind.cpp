@@ -165,7 +165,7 @@ void bind_stack(nb::module_& m) {
 
   m.def(
       "read_files",
-      [](const Strings& paths, const std::vector<const DialectRules*>& dialects, const Out& out) {
+      [](std::string_view paths, const std::vector<const DialectRules*>& dialects, const Out& out) {
         return read_files(paths, dialects, span(out));
       },
       "paths"_a, "dialects"_a, "out"_a.noconvert(), Unlocked());

@@ -135,6 +135,9 @@ class Marks {
   // The end of the line that `row` has just given.
   std::size_t line_end() const noexcept { return stop_[-1]; }
 
+  // Whether any row so far may have had a space beside a delimiter.
+  bool padded() const noexcept { return padded_; }
+
   // Allows a call for an earlier line.
   void forget() noexcept {
     edge_ = edges_end_ = edges_.get();
@@ -173,6 +176,7 @@ class Marks {
     std::uint32_t* stop = stop_;
     std::uint64_t after_gap = after_gap_;
     std::uint64_t after_line_end = after_line_end_;
+    std::uint64_t spaces = 0;
     std::size_t at = scanned_;
     for (; at < limit && edge < enough_edges && stop < enough_stops; at += simd::kBlockBytes) {
       const Block block(text + at);
@@ -182,6 +186,7 @@ class Marks {
       std::uint64_t edges = 0;
       if constexpr (Delimited) {
         edges = stops | block.any_of(delimiter);
+        spaces |= block.any_of(' ');
       } else {
         const std::uint64_t gaps = line_ends | block.any_of(' ', '\t');
         edges = gaps ^ (gaps << 1 | after_gap);
@@ -196,6 +201,7 @@ class Marks {
     *edge = *stop = kEnd;
     edges_end_ = edge;
     scanned_ = at;
+    padded_ |= spaces != 0;
     after_gap_ = after_gap;
     after_line_end_ = after_line_end;
   }
@@ -212,6 +218,7 @@ class Marks {
   std::uint32_t* edges_end_;
   std::uint32_t* stop_;
   std::size_t scanned_ = 0;
+  bool padded_ = false;
   std::uint64_t after_gap_ = 1;
   std::uint64_t after_line_end_ = 1;
 };

@@ -30,7 +30,7 @@ class PlainRows {
   virtual void rewind() noexcept = 0;
 
   std::size_t most_rows() const noexcept { return most_rows_; }
-  // Without their padding in front.
+  // Without the spaces around them.
   const number::Span* cells() const noexcept { return cells_.get(); }
   // Of a collected row's line, or of the line after the last.
   std::size_t start_of(std::size_t row) const noexcept { return starts_[row]; }
@@ -72,13 +72,16 @@ class MarkedRows : public PlainRows {
         if (first.start == first.end || text[first.start] == '\t') break;
         if (edges[width + trailing - 1] - edges[width - 1] != trailing) break;
         if (labelled && is_totals(first)) break;
+        number::Span* const row = cell;
         if (columns.empty()) {
           *cell++ = first;
-          for (std::size_t i = 1; i < width; ++i)
-            *cell++ = unpadded(text.data(), {edges[i - 1] + 1, edges[i]});
+          for (std::size_t i = 1; i < width; ++i) *cell++ = {edges[i - 1] + 1, edges[i]};
         }
         for (const std::size_t i : columns) {
-          *cell++ = i == 0 ? first : unpadded(text.data(), {edges[i - 1] + 1, edges[i]});
+          *cell++ = i == 0 ? first : number::Span{edges[i - 1] + 1, edges[i]};
+        }
+        if (marks_.padded()) {
+          for (number::Span& each : std::span(row, cell)) each = unpadded(text.data(), each);
         }
       } else {
         if (labelled && is_totals({edges[0], edges[1]})) break;
@@ -101,8 +104,8 @@ class MarkedRows : public PlainRows {
   }
 
   static number::Span unpadded(const char* text, number::Span cell) noexcept {
-    while (text[cell.start] == ' ' && cell.start != cell.end) [[unlikely]]
-      ++cell.start;
+    while (text[cell.start] == ' ' && cell.start != cell.end) ++cell.start;
+    while (text[cell.end - 1] == ' ' && cell.start != cell.end) --cell.end;
     return cell;
   }
 

@@ -62,9 +62,10 @@ class RowReader {
 
 #if defined(__x86_64__)
   // Reads on for as long as stencils pay, which may be no row.
-  void read_by_stencils() {
+  void read_by_stencils(Minus minus) {
     if (!maybe_missing_.empty() || layout_.checks_points || !Stencil::suits(layout_)) return;
-    Stencil stencil;
+    if (!parsed_.bad.empty() && parsed_.bad.size() >= most_bad_) return;
+    Stencil stencil(layout_, minus);
     // After a good run, an odd row or a comment does not end it.
     for (int tries = 1; tries > 0; --tries) {
       const std::size_t start = parsed_.next;
@@ -74,7 +75,7 @@ class RowReader {
       if (!read_line()) return;
       if (parsed_.rows == rows || parsed_.next < number::kMargin) {
         tries += parsed_.rows != rows;
-      } else if (stencil.learn(layout_, text_.substr(start, parsed_.next - start), cells_)) {
+      } else if (stencil.learn(text_.substr(start, parsed_.next - start), cells_)) {
         read_like(stencil);
         if (parsed_.rows - rows >= kRowsThatPay) tries = 4;
       }
@@ -86,7 +87,7 @@ class RowReader {
 #if defined(__x86_64__)
   static constexpr std::size_t kRowsThatPay = 32;
 
-  void read_like(const Stencil& stencil) {
+  void read_like(Stencil& stencil) {
     const std::size_t items = layout_.row_items();
     const std::unique_ptr<std::uint32_t[]> declined(new std::uint32_t[stencil.spans().size()]);
     for (std::size_t rows = stencil.most_rows(); rows == stencil.most_rows();) {
@@ -101,7 +102,7 @@ class RowReader {
         if (!read_odd_cell(cell, out[*odd])) rows = *odd / items;
       }
       parsed_.rows += rows;
-      parsed_.next += rows * stencil.size();
+      parsed_.next += stencil.start_of(rows);
     }
     parsed_.next = layout_.line_from(text_, parsed_.next);
   }
@@ -194,10 +195,6 @@ class RowReader {
            read_cell(text, out) == Fault::kNone;
   }
 
-  std::size_t column_of(std::size_t item) const noexcept {
-    return layout_.columns.empty() ? item : layout_.columns[item];
-  }
-
   Fault read_cell(std::string_view cell, Bits& out) const {
     const number::Status status = number::parse<T>(cell, style_, out);
     const bool finite = status == number::Status::kOk && number::is_digit(cell.back()) &&
@@ -247,7 +244,7 @@ class RowReader {
       }
       const std::size_t items = layout_.row_items();
       for (std::size_t i = 0; i < items && fault == Fault::kNone; ++i) {
-        column = column_of(i);
+        column = layout_.column_of(i);
         fault = read_cell(cells_[column], out_[parsed_.rows * items + i]);
       }
       if (fault == Fault::kNone) {

@@ -58,7 +58,10 @@ Parsed parse_as(const Layout& layout, std::string_view text, std::size_t start,
   if (layout.never_quick || layout.keeps_blank || way == Way::kScalar)
     return reader.read_by_syntax();
 #if defined(__x86_64__)
-  if (way == Way::kAvx2) reader.read_by_stencils();
+  if (way == Way::kAvx2) {
+    reader.read_by_stencils(Minus::kInPlace);
+    reader.read_by_stencils(Minus::kInserted);
+  }
 #endif
   const bool delimited = !layout.syntax.options().delimiter.empty();
   const auto plain = (delimited ? plain_rows<true> : plain_rows<false>)(way, layout, text);

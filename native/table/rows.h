@@ -54,6 +54,9 @@ struct Layout {
          std::size_t cell_count, std::size_t trailing_count, std::vector<std::uint32_t> selected);
 
   std::size_t row_items() const noexcept { return columns.empty() ? width : columns.size(); }
+  std::size_t column_of(std::size_t item) const noexcept {
+    return columns.empty() ? item : columns[item];
+  }
   std::size_t row_bytes() const noexcept { return row_items() * fill.size(); }
   // As `Syntax::split`, but an empty line has cells only if it is to be read as a row.
   Fault split(std::string_view line, Cells& cells) const;

@@ -43,9 +43,10 @@ struct DialectRules {
 std::optional<std::size_t> read_text(const DialectRules& like, std::string_view text,
                                      std::span<std::byte> out, std::size_t at = 0);
 
-// Fills one equal share of `out` for each path. Returns the indices of those that it left: files
-// that are not regular, are large, match no dialect, or do not exactly fill their share.
-std::vector<std::size_t> read_files(std::span<const std::string> paths,
+// Fills one equal share of `out` for each path, which ends in a NUL. Returns the indices of those
+// that it left: files that are not regular, are large, match no dialect, or do not exactly fill
+// their share.
+std::vector<std::size_t> read_files(std::string_view paths,
                                     std::span<const DialectRules* const> dialects,
                                     std::span<std::byte> out);
 

@@ -14,20 +14,21 @@ from headrace._storage.files import File
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("digits", range(1, 12))
-def test_they_read_as_python_reads_them(write, digits, dtype):
+@pytest.mark.parametrize("padded", [True, False])
+def test_they_read_as_python_reads_them(write, digits, dtype, padded):
     rng = np.random.default_rng(digits)
     values = rng.normal(size=(1500, 3)) * 10.0 ** rng.integers(-46, 37, (1500, 3))
     values[::97] = 0.0, -0.0, 16777217  # The last lies halfway between two float32s.
-    rows = [[f"{value:{digits + 8}.{digits}e}" for value in row] for row in values]
-    table = hr.read_table(write("".join("".join(row) + "\n" for row in rows)), dtype=dtype)
+    rows = [[f"{value:{padded * (digits + 7)}.{digits}e}" for value in row] for row in values]
+    table = hr.read_table(write("".join("  ".join(row) + "\n" for row in rows)), dtype=dtype)
     assert table.tobytes() == np.array([list(map(float, row)) for row in rows], dtype).tobytes()
 
 
 def damaged_table(rng):
-    digits, width = rng.randrange(1, 10), rng.choice([1, 2, 5, 40])
-    delimiter, end = rng.choice([" ", "  ", "\t", ",", ";", "|"]), rng.choice(["\n", "\r\n"])
-    form = rng.choice(["% .*e", "%.*E", "%+.*e", '"% .*e"' if delimiter == "," else "% .*e"])
-    low, label = -9 * (form != "%.*E"), rng.choice(["", "", f"run-07{delimiter}"])
+    digits, width = rng.randrange(1, 11), rng.choice([1, 2, 5, 40])
+    delimiter, end = rng.choice([" ", "  ", "\t", " \t", ",", " , ", ";", "|"]), rng.choice(["\n", "\r\n"])
+    form = rng.choice(["% .*e", "%.*E", "%+.*e", "%.*e", '"% .*e"' if delimiter == "," else "%.*e"])
+    low, label = -9 * (form != "%.*E"), rng.choice(["", "", "", f"run-07{delimiter}", f"-7{delimiter}"])
     lines = []
     for number in range(1200):
         values = [rng.randint(low, 9) * 10.0 ** rng.randrange(3) for _ in range(width)]
@@ -44,7 +45,7 @@ def damaged_table(rng):
     return "".join(lines), {"columns": columns, "dtype": rng.choice(["f2", "f4", "f4", "f8", "i4"])}
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(90))
 @pytest.mark.sweep(4)
 def test_one_wrong_byte_is_seen(write, each_instruction_set, seed):
     content, options = damaged_table(random.Random(seed))

@@ -128,20 +128,22 @@ def _read_into(
     tables: NDArray[Any], paths: Sequence[str], format: TableFormat, reference: str, header: Header
 ) -> dict[int, Exception]:
     """Returns the errors of the files that it could not read, by index."""
-    all_csv, shape = all(map(is_csv, paths)), tables.shape[1:]
+    names, all_csv = _plain_names(paths, format)
+    shape = tables.shape[1:]
     cached = dialect_cache.entries_for(repr(format), all_csv, (shape, reference))
-    names = _plain_names(paths, format)
     raw = tables.view(np.uint8)
     errors: dict[int, Exception] = {}
     before = tuple(old.rules for old in tuple(cached))
     for index in kernel.read_files(names, before, raw):
         one = slice(index, index + 1)
+        name, _ = _plain_names(paths[one], format)
+        plain = name != b"\0"
         added = tuple(new.rules for new in tuple(cached) if new.rules not in before)
-        if added and not kernel.read_files(names[one], added, raw[one]):
+        if added and not kernel.read_files(name, added, raw[one]):
             continue
         try:
             file = File(paths[index], format.compression)
-            reader = TableReader(file, format) if names[index] else format.open(file)
+            reader = TableReader(file, format) if plain else format.open(file)
             tables[index] = _of_shape(reader, shape, reference)
             if reader.names and len(format.names) != format.known_width:
                 reader.refuse_reordered(header, reference)
@@ -150,21 +152,31 @@ def _read_into(
         except (HeadraceError, OSError) as error:
             errors[index] = error
             continue
-        if names[index] and isinstance(reader, TableReader):
+        if plain and isinstance(reader, TableReader):
             new = reader.cache_entry(all_csv, stops_early=format.max_rows == shape[0])
             # An entry that cannot read its own file would only evict useful ones.
-            if new and not kernel.read_files(names[one], (new.rules,), raw[one].copy()):
+            if new and not kernel.read_files(name, (new.rules,), raw[one].copy()):
                 cached.appendleft(new)
     return errors
 
 
-def _plain_names(paths: Sequence[str], format: TableFormat) -> list[bytes]:
-    """The paths that the kernel can open by itself, with b"" in place of each other one."""
+def _plain_names(paths: Sequence[str], format: TableFormat) -> tuple[bytes, bool]:
+    """The paths, each ended by a NUL and empty unless the kernel can open it by itself, and
+    whether all are CSV files."""
+    names = "\0".join([*paths, ""])
+    if names.count("\0") != len(paths):
+        raise ArgumentError("a path holds a NUL character")
+    # Most files have the same extension, and then the first one answers for all of them.
+    ending = os.path.splitext(paths[0])[1] + "\0"
+    alike = len(ending) > 1 and names.count(ending) == len(paths)
+    all_csv = (alike and ending.lower() == ".csv\0") or all(map(is_csv, paths))
     if format.compression or format.transcoded:
-        return [b""] * len(paths)
+        return bytes(len(paths)), all_csv
     packed = tuple(SUFFIXES) if format.compression is None else ()
-    plain = ["" if p.lower().endswith(packed) or p == STDIN or "://" in p else p for p in paths]
-    return list(map(os.fsencode, plain))
+    if not alike or paths[0].lower().endswith(packed) or ":" in names:
+        plain = ["" if p.lower().endswith(packed) or p == STDIN or "://" in p else p for p in paths]
+        names = "\0".join([*plain, ""])
+    return os.fsencode(names), all_csv
 
 
 def _of_shape(
