@@ -47,4 +47,5 @@ def table(rows: int, cell: str, delimiter: str = " ") -> Path:
         values = np.random.default_rng(0).normal(0, 100, (rows, COLUMNS))
         np.savetxt(path, values, cell, delimiter)
 
-    return generated(f"{rows}-{cell[1:]}.{'csv' if delimiter == ',' else 'txt'}", write)
+    suffix = {",": "csv", " ": "txt"}.get(delimiter, "tsv")
+    return generated(f"{rows}-{cell[1:]}.{suffix}", write)

@@ -114,7 +114,7 @@ def measure() -> Iterator[Row]:
     # Here, so that the processes below do not import the peers of that benchmark.
     from benchmarks.cases import class_folders
 
-    folder = generated("class-folders", class_folders.write)
+    folder = class_folders.tables()
     for framework in FEEDERS:
         # Keras has one backend for each process.
         yield from apart(measure_in, framework, folder, class_folders.BATCH)

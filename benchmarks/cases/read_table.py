@@ -22,7 +22,7 @@ from benchmarks.rows import Row
 NAMES = [f"c{index}" for index in range(COLUMNS)]
 
 
-def compare(rows: int, cell: str, unpadded: str, reach: float) -> Row:
+def compare(rows: int, cell: str, unpadded: str) -> Row:
     # Polars and Arrow cannot read padded columns. No peer pays for joining its columns.
     path, twin = table(rows, cell), table(rows, unpadded, ",")
     schema = dict.fromkeys(NAMES, pl.Float32)
@@ -44,7 +44,16 @@ def compare(rows: int, cell: str, unpadded: str, reach: float) -> Row:
         lambda: [hr.read_table(path)], peers, size, "MB", content=as_array, bare=reading(path)
     )
     work = f"`read_table`, {size:.0f} MB of `{cell}`, {COLUMNS} columns, to float32"
-    return result.row(f"read_table, {cell}", work, reach=reach, aim=4)
+    return result.row(f"read_table, {cell}", work, reach=4, aim=6)
+
+
+def mixed_spaces() -> Row:
+    spaced, commas = table(500_000, "%.4f", " \t "), table(500_000, "%.4f", ",")
+    peers: dict[str, Job] = {"commas": lambda: [hr.read_table(commas)]}
+    result = race(
+        lambda: [hr.read_table(spaced)], peers, 0.5, "million rows", content=as_array, bare=None
+    )
+    return result.row("mixed spaces", "`read_table`, with spaces and a tab between the cells")
 
 
 def as_array(results: list[Any]) -> NDArray[Any]:
@@ -52,5 +61,6 @@ def as_array(results: list[Any]) -> NDArray[Any]:
 
 
 def measure() -> Iterator[Row]:
-    yield compare(500_000, "%16.8e", "%.8e", reach=2.5)
-    yield compare(1_000_000, "%.4f", "%.4f", reach=2)
+    yield compare(500_000, "%16.8e", "%.8e")
+    yield compare(1_000_000, "%.4f", "%.4f")
+    yield mixed_spaces()

@@ -97,7 +97,7 @@ def readers() -> Iterator[tuple[str, Read, Path, Path]]:
     yield "Lines", lines, path, tenfold(path)
     path = table(500_000, "%16.8e")
     yield "`TableDataset` through `shuffle(100_000)`", tables, path, tenfold(path)
-    path = generated("class-folders", class_folders.write)
+    path = class_folders.tables()
     yield "Class folders, with the listing", classes, path, tenfold_classes(path)
     path = generated("mixed.csv", csv.write)
     yield "CSV, finding all types", partial(columns, hr.CsvDataset, "id"), path, tenfold(path, 1)

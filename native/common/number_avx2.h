@@ -257,13 +257,110 @@ template <class T, int Words>
   return declined;
 }
 
+// Stores `digits * scale`, where each is below 2^52 and the product is NaN, zero or a normal
+// float32. `negative` has the signs in its top bits. Returns the top bits of what is declined.
+HEADRACE_LANES __m256d store_scaled(__m256i digits, __m256d scale, __m128i negative,
+                                    std::uint32_t* out) {
+  const __m256d big = _mm256_set1_pd(0x1p52);
+  const __m256d value = (_mm256_or_pd(_mm256_castsi256_pd(digits), big) - big) * scale;
+  const __m128i magnitude = _mm_castps_si128(_mm256_cvtpd_ps(value));
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(out),
+                   magnitude | (negative & _mm_set1_epi32(INT32_MIN)));
+  return _mm256_or_pd(_mm256_castsi256_pd(near_half(_mm256_castpd_si256(value))),
+                      _mm256_cmp_pd(value, value, _CMP_UNORD_Q));
+}
+
+HEADRACE_LANES std::uint32_t* decline(int lanes, std::size_t at, std::uint32_t* declined) {
+  for (auto left = static_cast<unsigned>(lanes); left != 0; left &= left - 1) [[unlikely]] {
+    *declined++ = static_cast<std::uint32_t>(at) + _tzcnt_u32(left);
+  }
+  return declined;
+}
+
+// As `read_run`, for cells such as %.4f writes, with `fraction` digits after the point. It declines
+// any other.
+template <class T>
+[[HEADRACE_AVX2, gnu::noinline]] std::uint32_t* read_fixed(const char* text, const Span* spans,
+                                                           std::size_t first, std::size_t count,
+                                                           char point, std::size_t fraction,
+                                                           typename T::Bits* out,
+                                                           std::uint32_t* declined) noexcept {
+  // Each cell ends where one half of a vector does. These are the distances from its end.
+  const __m256i back = _mm256_broadcastsi128_si256(
+      _mm_setr_epi8(16, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1));
+  const __m256i point_at = _mm256_set1_epi8(static_cast<char>(fraction + 1));
+  const __m256i is_point = _mm256_cmpeq_epi8(back, point_at);
+  const __m256i zeros = _mm256_blendv_epi8(_mm256_set1_epi8('0'), _mm256_set1_epi8(point), is_point);
+  const __m256i most = ~is_point & _mm256_set1_epi8(9);
+  // The digits before the point move up by one, and the first place gets a zero.
+  const __m256i closed = _mm256_add_epi8(_mm256_sub_epi8(_mm256_set1_epi8(16), back),
+                                         _mm256_cmpgt_epi8(back, point_at) | is_point);
+  const __m256d scale = _mm256_set1_pd(kScales[kMostScale - fraction]);
+  const auto places = static_cast<long long>(fraction);
+  for (std::size_t at = first; at < first + count; at += 4) {
+    const __m256i both = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(spans + at));
+    const __m256i length = _mm256_srli_epi64(both, 32) - (both & all(0xffffffff));
+    __m256i fours[2], minus[2], wrong[2];
+    for (std::size_t k = 0; k < 2; ++k) {
+      const auto cell = [&](std::size_t lane) {
+        return reinterpret_cast<const __m128i*>(text + spans[at + lane].end - 16);
+      };
+      const __m256i bytes = _mm256_loadu2_m128i(cell(k + 2), cell(k));
+      const __m256i size = _mm256_shuffle_epi8(length, _mm256_set1_epi8(static_cast<char>(8 * k)));
+      minus[k] = _mm256_cmpeq_epi8(back, size) & _mm256_cmpeq_epi8(bytes, _mm256_set1_epi8('-'));
+      const __m256i digits = ~(_mm256_cmpgt_epi8(back, size) | minus[k]) & (bytes ^ zeros);
+      wrong[k] = _mm256_subs_epu8(digits, most);
+      const __m256i twos = _mm256_maddubs_epi16(_mm256_shuffle_epi8(digits, closed),
+                                                _mm256_set1_epi16(1 << 8 | 10));
+      fours[k] = _mm256_madd_epi16(twos, _mm256_set1_epi32(1 << 16 | 100));
+    }
+    const __m256i eights = _mm256_madd_epi16(_mm256_packus_epi32(fours[0], fours[1]),
+                                             _mm256_set1_epi32(1 << 16 | 10000));
+    const __m256i digits = _mm256_mul_epu32(eights, all(100'000'000)) + _mm256_srli_epi64(eights, 32);
+    const __m256i negative = ~equal(
+        _mm256_unpacklo_epi64(minus[0], minus[1]) | _mm256_unpackhi_epi64(minus[0], minus[1]), 0);
+    // A cell must have a digit before its point, and fit.
+    const __m256i left = _mm256_unpacklo_epi64(wrong[0], wrong[1]) |
+                         _mm256_unpackhi_epi64(wrong[0], wrong[1]) |
+                         _mm256_cmpgt_epi64(all(places + 2), length) |
+                         _mm256_cmpgt_epi64(length, all(16));
+    if constexpr (std::is_same_v<T, Float32>) {
+      const __m256i signs =
+          _mm256_permutevar8x32_epi32(negative, _mm256_setr_epi32(0, 2, 4, 6, 0, 0, 0, 0));
+      const __m256d doubt = store_scaled(digits, scale, _mm256_castsi256_si128(signs), out + at);
+      const int lanes = _mm256_movemask_pd(_mm256_or_pd(doubt, _mm256_castsi256_pd(~equal(left, 0))));
+      declined = decline(lanes, at, declined);
+    } else {
+      declined = store<T, 1>({negative, all(-places), {digits}, left}, at, out, declined);
+    }
+  }
+  return declined;
+}
+
+// The digits after the point of the first of these cells, if the next three have theirs there too.
+inline std::size_t shared_fraction(const char* text, const Span* spans, char point) noexcept {
+  std::size_t fraction = 0;
+  while (fraction < 14 && is_digit(text[spans[0].end - fraction - 1])) ++fraction;
+  const auto has_point = [&](Span span) { return text[span.end - fraction - 1] == point; };
+  return std::all_of(spans, spans + 4, has_point) ? fraction : 0;
+}
+
 // As `scan_all`.
 template <class T>
 [[HEADRACE_AVX2]] std::uint32_t* scan_all(const char* text, std::span<const Span> spans, char point,
                                           typename T::Bits* out, std::uint32_t* declined) noexcept {
   const std::size_t whole = spans.size() / 4 * 4;
+  bool fixed = true;
   for (std::size_t first = 0; first < whole; first += kRun) {
     const std::size_t count = std::min(kRun, whole - first);
+    if (const std::size_t fraction = fixed ? shared_fraction(text, &spans[first], point) : 0) {
+      std::uint32_t* const end =
+          read_fixed<T>(text, spans.data(), first, count, point, fraction, out, declined);
+      if ((fixed = end - declined <= 8)) {
+        declined = end;
+        continue;
+      }
+    }
     std::uint32_t longest = 0;
     for (const Span& span : spans.subspan(first, count)) {
       longest = std::max(longest, span.end - span.start);
@@ -319,21 +416,11 @@ HEADRACE_LANES std::uint32_t* store_alike(const __m256i& parts, __m128i signs, s
   const __m128i negative = _mm_cmpeq_epi8(signs, _mm_set1_epi8('-'));
   if constexpr (std::is_same_v<T, Float32>) {
     const auto scale_of = [&](std::size_t lane) {
-      return kPrintedScales[fraction][reinterpret_cast<const volatile std::uint8_t*>(&parts)[8 * lane + 6]];
+      const auto* const bytes = reinterpret_cast<const volatile std::uint8_t*>(&parts);
+      return kPrintedScales[fraction][bytes[8 * lane + 6]];
     };
-    const __m256d big = _mm256_set1_pd(0x1p52);
-    const __m256d value = (_mm256_or_pd(_mm256_castsi256_pd(digits), big) - big) *
-                          _mm256_setr_pd(scale_of(0), scale_of(1), scale_of(2), scale_of(3));
-    const __m128i magnitude = _mm_castps_si128(_mm256_cvtpd_ps(value));
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(out + at),
-                     magnitude | (negative & _mm_set1_epi32(INT32_MIN)));
-    const __m256d left = _mm256_or_pd(_mm256_castsi256_pd(near_half(_mm256_castpd_si256(value))),
-                                      _mm256_cmp_pd(value, value, _CMP_UNORD_Q));
-    for (auto lanes = static_cast<unsigned>(_mm256_movemask_pd(left)); lanes != 0;
-         lanes &= lanes - 1) [[unlikely]] {
-      *declined++ = static_cast<std::uint32_t>(at) + _tzcnt_u32(lanes);
-    }
-    return declined;
+    const __m256d scale = _mm256_setr_pd(scale_of(0), scale_of(1), scale_of(2), scale_of(3));
+    return decline(_mm256_movemask_pd(store_scaled(digits, scale, negative, out + at)), at, declined);
   } else {
     const __m256i index = _mm256_srli_epi64(parts, 48);
     const __m256i down = _mm256_cmpgt_epi64(index, all(127));

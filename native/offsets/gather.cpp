@@ -55,34 +55,19 @@ std::vector<Range> sorted(Offsets starts, Offsets ends, Offsets places,
   return ranges;
 }
 
-std::int64_t modified_ns_of(const struct stat& status) noexcept {
-#if defined(__APPLE__)
-  const timespec modified = status.st_mtimespec;
-#else
-  const timespec modified = status.st_mtim;
-#endif
-  return modified.tv_sec * 1'000'000'000 + modified.tv_nsec;
-}
-
-class Opened {
+class Opened : OpenFile {
  public:
-  explicit Opened(const File& file)
-      : file_(file), descriptor_(open(file.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {}
-  Opened(const Opened&) = delete;
-  Opened& operator=(const Opened&) = delete;
-  ~Opened() {
-    if (descriptor_ >= 0) close(descriptor_);
-  }
+  using OpenFile::OpenFile;
 
   void forgo_readahead() const noexcept {
 #if defined(POSIX_FADV_RANDOM)
-    if (descriptor_ >= 0) posix_fadvise(descriptor_, 0, 0, POSIX_FADV_RANDOM);
+    if (descriptor >= 0) posix_fadvise(descriptor, 0, 0, POSIX_FADV_RANDOM);
 #endif
   }
 
   // An error is an `errno`, or 0 if the file has changed.
   std::optional<int> read(std::span<const Range> ranges) const {
-    if (descriptor_ < 0) return errno;
+    if (descriptor < 0) return errno;
     iovec parts[kMostParts];
     for (std::size_t i = 0; i < ranges.size();) {
       const std::int64_t start = ranges[i].start;
@@ -90,11 +75,9 @@ class Opened {
       do {
         parts[count++] = ranges[i++].to;
       } while (i < ranges.size() && count < kMostParts && ranges[i].start == ranges[i - 1].end());
-      if (const auto error = fill({parts, count}, start - file_.base)) return error;
+      if (const auto error = fill({parts, count}, start - file.base)) return error;
     }
-    // Afterwards, so that a write during the reads is seen too.
-    struct stat now {};
-    return fstat(descriptor_, &now) == 0 && file_.matches(now) ? std::nullopt : std::optional(0);
+    return unchanged() ? std::nullopt : std::optional(0);
   }
 
  private:
@@ -102,8 +85,8 @@ class Opened {
     while (!parts.empty()) {
       const ssize_t got =
           parts.size() == 1
-              ? pread(descriptor_, parts[0].iov_base, parts[0].iov_len, offset)
-              : preadv(descriptor_, parts.data(), static_cast<int>(parts.size()), offset);
+              ? pread(descriptor, parts[0].iov_base, parts[0].iov_len, offset)
+              : preadv(descriptor, parts.data(), static_cast<int>(parts.size()), offset);
       if (got < 0 && errno == EINTR) continue;
       if (got < 0) return errno;
       offset += got;
@@ -117,9 +100,6 @@ class Opened {
     }
     return std::nullopt;
   }
-
-  const File& file_;
-  const int descriptor_;
 };
 
 }  // namespace
@@ -128,10 +108,6 @@ std::optional<File> find(std::string path) {
   struct stat now;
   if (stat(path.c_str(), &now) != 0 || !S_ISREG(now.st_mode)) return std::nullopt;
   return File{std::move(path), 0, now.st_size, modified_ns_of(now), now.st_ino};
-}
-
-bool File::matches(const struct stat& now) const noexcept {
-  return now.st_size == size && now.st_ino == inode && modified_ns_of(now) == modified_ns;
 }
 
 std::optional<int> read(const File& file, std::int64_t start, std::span<std::uint8_t> out) {

@@ -1,8 +1,6 @@
 // Ranges of local files: one, or many small ones in the order in which they lie.
 #pragma once
 
-#include <sys/stat.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -11,18 +9,11 @@
 #include <utility>
 #include <vector>
 
+#include "common/file.h"
+
 namespace headrace::offsets {
 
-struct File {
-  std::string path;
-  // Where it starts, in the space that all the files share.
-  std::int64_t base;
-  std::int64_t size;
-  std::int64_t modified_ns;
-  std::uint64_t inode;
-
-  bool matches(const struct stat& now) const noexcept;
-};
+using headrace::File;
 
 // The index of a file, and its error as `read` gives it.
 using Trouble = std::pair<std::size_t, int>;

@@ -6,6 +6,7 @@
 
 #include "common/column.h"
 #include "table/numbered.h"
+#include "table/range.h"
 #include "table/rows.h"
 #include "table/stack.h"
 #include "table/syntax.h"
@@ -38,6 +39,7 @@ namespace {
 using Text = Column<const std::uint8_t>;
 using Out = nb::ndarray<std::uint8_t, nb::c_contig, nb::device::cpu>;
 using Strings = std::vector<std::string>;
+using Version = std::tuple<std::string, std::int64_t, std::int64_t, std::uint64_t>;
 using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 std::string_view view(const Text& text) {
@@ -125,6 +127,16 @@ void bind_rows(nb::module_& m) {
         return std::tuple(parsed.rows, parsed.next, std::move(bad));
       },
       "layout"_a, "text"_a.noconvert(), "start"_a, "out"_a.noconvert(), "most_bad"_a, Unlocked());
+  m.def(
+      "read_range",
+      [](const Layout& layout, const Version& version, std::size_t start, std::size_t stop,
+         const Out& out) {
+        const auto& [path, size, modified_ns, inode] = version;
+        const headrace::File file{path, 0, size, modified_ns, inode};
+        const RangeRead done = read_range(layout, file, start, stop, span(out));
+        return std::tuple(done.rows, done.next);
+      },
+      "layout"_a, "version"_a, "start"_a, "stop"_a, "out"_a.noconvert(), Unlocked());
   m.def(
       "row_starts",
       [](const Layout& layout, const Text& text, std::size_t start) {

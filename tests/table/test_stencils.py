@@ -24,11 +24,33 @@ def test_they_read_as_python_reads_them(write, digits, dtype, padded):
     assert table.tobytes() == np.array([list(map(float, row)) for row in rows], dtype).tobytes()
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("digits", range(1, 16))
+def test_fixed_decimals_read_as_python_reads_them(write, digits, dtype):
+    rng = np.random.default_rng(digits)
+    values = rng.normal(size=(900, 4)) * 10.0 ** rng.integers(-3, min(16 - digits, 7), (900, 4))
+    rows = [[f"{value:.{digits}f}" for value in row] for row in values]
+    # Each has a point where the others do, or takes that of the cell before it for its own.
+    odd = ["-0." + "0" * digits, "+1." + "5" * digits, "." + "5" * digits, "-." + "5" * digits]
+    odd += ["7" * max(min(digits - 1, 6), 1), "-" + "3" * min(digits, 6), "0" * 256 + "1.5", "1e1"]
+    for number, cell in enumerate(odd):
+        rows[100 * number + 50][1:3] = "1.", cell
+    table = hr.read_table(write("".join(" ".join(row) + "\n" for row in rows)), dtype=dtype)
+    assert table.tobytes() == np.array([list(map(float, row)) for row in rows], dtype).tobytes()
+
+
 def damaged_table(rng):
     digits, width = rng.randrange(1, 11), rng.choice([1, 2, 5, 40])
-    delimiter, end = rng.choice([" ", "  ", "\t", " \t", ",", " , ", ";", "|"]), rng.choice(["\n", "\r\n"])
+    delimiter, end = (
+        rng.choice([" ", "  ", "\t", " \t", ",", " , ", ";", "|"]),
+        rng.choice(["\n", "\r\n"]),
+    )
     form = rng.choice(["% .*e", "%.*E", "%+.*e", "%.*e", '"% .*e"' if delimiter == "," else "%.*e"])
-    low, label = -9 * (form != "%.*E"), rng.choice(["", "", "", f"run-07{delimiter}", f"-7{delimiter}"])
+    form = rng.choice([form, form, "%.*f"])
+    low, label = (
+        -9 * (form != "%.*E"),
+        rng.choice(["", "", "", f"run-07{delimiter}", f"-7{delimiter}"]),
+    )
     lines = []
     for number in range(1200):
         values = [rng.randint(low, 9) * 10.0 ** rng.randrange(3) for _ in range(width)]

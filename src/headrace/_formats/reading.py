@@ -134,6 +134,9 @@ class FilePass:
             place = None
         if opening and in_ranges and start > split.start:
             file.expect(start, stop)
+        if reader and in_ranges:
+            fair = (stop - start) // (4 * run.settings.threads)
+            step = max(min(reader.split_bytes(step), fair), step)
         for low in range(start, stop, step) if in_ranges else [start]:
             high = min(low + step, stop) if in_ranges else stop
             items = self._items(file, reader, first, low, high, split, place)

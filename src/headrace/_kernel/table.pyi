@@ -82,6 +82,13 @@ def parse(
 ) -> tuple[int, int, list[tuple[Fault, int, int, int, int]]]:
     """The rows written, where to go on, and `(fault, row, start, end, column)` of bad rows."""
 
+def read_range(
+    layout: Layout,
+    version: tuple[bytes, int, int, int],
+    start: int,
+    stop: int,
+    out: NDArray[np.uint8],
+) -> tuple[int, int]: ...
 def row_starts(layout: Layout, text: _Text, start: int) -> bytes:
     """Where the lines begin that `parse` takes for rows, good or bad, as int64."""
 

@@ -178,6 +178,18 @@ class TableReader(_BaseTableReader):
         with closing(items), closing(self._leading):
             yield from first_rows(items, self.options.max_rows)
 
+    def split_bytes(self, block_bytes: int) -> int:
+        """The text of about four blocks of rows, since Python's work is for each split."""
+        if self.file.remote or not self.found:
+            return block_bytes
+        made = self._rows_in(block_bytes) * (self.row_length or 0) * self.options.dtype.itemsize
+        return block_bytes * min(max(4 * block_bytes // max(made, 1), 1), 16)
+
+    def _rows_in(self, size: int) -> int:
+        """A generous guess from the first row, since counting is slower than a second call."""
+        assert self.found
+        return size * 9 // (8 * len(self.found.first.text) + 8) + 1
+
     def splits(self, start: int, stop: int, size: int) -> Iterator[tuple[int, int]]:
         """Cuts the part of a byte range that has rows into splits of `size` bytes."""
         if self.found:
@@ -187,8 +199,21 @@ class TableReader(_BaseTableReader):
 
     def items_in(self, start: int, stop: int, size: int) -> Generator[Item, None, None]:
         """As `read`, but lazy, so that no message is built for an error that is never reached."""
-        for split in self.splits(start, stop, size):
-            lines = text.lines_in(self.file, *split)
+        for low, high in self.splits(start, stop, size):
+            while low < high and not self.file.remote:
+                out = np.empty(
+                    (self._rows_in(high - low), self.row_length or 0), self.options.dtype
+                )
+                version, raw = self.file.version(), out.view(np.uint8)
+                rows, low = kernel.read_range(self.layout, version, low, high, raw)
+                full = rows == len(out)
+                if rows:
+                    yield Columns(_trimmed(out, rows), rows)
+                if not full:
+                    break
+            if low >= high:
+                continue
+            lines = text.lines_in(self.file, low, high)
             yield from self._parsed(lines.text, lines.start, lines.offset)
             if lines.overlong:
                 number = line_number(self.file, lines.offset + len(lines.text))
@@ -211,8 +236,7 @@ class TableReader(_BaseTableReader):
             rows, start, bad = kernel.parse(
                 self.layout, lines, start, out.view(np.uint8), _ERRORS_AT_ONCE
             )
-            if 4 * rows < 3 * len(out):
-                out.resize((rows, out.shape[1]), refcheck=False)
+            out = _trimmed(out, rows)
             if bad or start < len(lines):
                 # While this is paused, its thread may read another split into the same memory.
                 lines = bytes(lines)
@@ -238,6 +262,12 @@ class TableReader(_BaseTableReader):
         likely = (kernel.count_line_ends(probe) + 1) * left // len(probe)
         rows = min(likely + likely // 16, left // self.dialect.width) + 1
         return np.empty((rows, self.row_length or 0), self.options.dtype)
+
+
+def _trimmed(out: Array, rows: int) -> Array:
+    if 4 * rows < 3 * len(out):
+        out.resize((rows, out.shape[1]), refcheck=False)
+    return out[:rows]
 
 
 def first_rows(items: Iterable[Item], count: int | None) -> Iterator[Item]:
