@@ -32,14 +32,20 @@ struct File {
   }
 };
 
-struct OpenFile {
-  explicit OpenFile(const File& version)
-      : file(version), descriptor(open(version.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {}
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
-  ~OpenFile() {
+struct Descriptor {
+  explicit Descriptor(const char* path) : descriptor(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
     if (descriptor >= 0) close(descriptor);
   }
+
+  // Negative if the file could not be opened.
+  const int descriptor;
+};
+
+struct OpenFile : Descriptor {
+  explicit OpenFile(const File& version) : Descriptor(version.path.c_str()), file(version) {}
 
   // To be asked after the reads, so that a write during them is seen too.
   bool unchanged() const noexcept {
@@ -48,8 +54,6 @@ struct OpenFile {
   }
 
   const File& file;
-  // Negative if it could not be opened.
-  const int descriptor;
 };
 
 }  // namespace headrace

@@ -177,10 +177,9 @@ void bind_stack(nb::module_& m) {
 
   m.def(
       "read_files",
-      [](std::string_view paths, const std::vector<const DialectRules*>& dialects, const Out& out) {
-        return read_files(paths, dialects, span(out));
-      },
-      "paths"_a, "dialects"_a, "out"_a.noconvert(), Unlocked());
+      [](std::string_view paths, const std::vector<const DialectRules*>& dialects, const Out& out,
+         bool listed) { return read_files(paths, listed, dialects, span(out)); },
+      "paths"_a, "dialects"_a, "out"_a.noconvert(), "listed"_a = false, Unlocked());
 }
 
 }  // namespace

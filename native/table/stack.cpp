@@ -1,6 +1,5 @@
 #include "table/stack.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,6 +9,7 @@
 #include <string_view>
 #include <utility>
 
+#include "common/file.h"
 #include "common/number_simd.h"
 #include "common/simd.h"
 #include "table/numbered.h"
@@ -23,21 +23,18 @@ constexpr std::size_t kBefore = 64;
 constexpr std::size_t kAfter = 2 * simd::kBlockBytes + number::kMargin;
 
 // Reads the file into `bytes`, where its content starts at kBefore.
-std::optional<std::string_view> load(const char* path, std::vector<char>& bytes) {
+std::optional<std::string_view> load(const char* path, bool listed, std::vector<char>& bytes) {
   // Opening a pipe only to close it would end its writer.
   struct stat status;
-  if (stat(path, &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  if (!listed && (stat(path, &status) != 0 || !S_ISREG(status.st_mode))) return std::nullopt;
+  const Descriptor file(path);
+  if (fstat(file.descriptor, &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
   auto size = static_cast<std::size_t>(status.st_size);
   if (size > kMostFileBytes) return std::nullopt;
   if (bytes.size() < kBefore + size + kAfter) bytes.resize(kBefore + size + kAfter, '\n');
   char* const content = bytes.data() + kBefore;
-
-  const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return std::nullopt;
   // One byte more shows a file that has grown.
-  const ssize_t got = read(descriptor, content, size + 1);
-  close(descriptor);
-  if (got != status.st_size) return std::nullopt;
+  if (read(file.descriptor, content, size + 1) != status.st_size) return std::nullopt;
 
   if (size != 0 && content[size - 1] == '\x1a') --size;
   std::memset(content + size, '\n', kAfter);
@@ -158,7 +155,7 @@ std::optional<std::size_t> read_text(const DialectRules& like, std::string_view 
   return parsed.rows;
 }
 
-std::vector<std::size_t> read_files(std::string_view paths,
+std::vector<std::size_t> read_files(std::string_view paths, bool listed,
                                     std::span<const DialectRules* const> dialects,
                                     std::span<std::byte> out) {
   std::vector<std::size_t> left;
@@ -166,7 +163,7 @@ std::vector<std::size_t> read_files(std::string_view paths,
   const auto count = static_cast<std::size_t>(std::ranges::count(paths, '\0'));
   for (std::size_t i = 0; i < count; ++i, paths.remove_prefix(paths.find('\0') + 1)) {
     const std::size_t share = out.size() / count;
-    const std::optional<std::string_view> text = load(paths.data(), bytes);
+    const std::optional<std::string_view> text = load(paths.data(), listed, bytes);
     const auto reads = [&](const DialectRules* like) {
       const auto rows = read_text(*like, *text, out.subspan(i * share, share), kBefore);
       return rows && *rows * like->layout.row_bytes() == share;

@@ -45,8 +45,8 @@ std::optional<std::size_t> read_text(const DialectRules& like, std::string_view 
 
 // Fills one equal share of `out` for each path, which ends in a NUL. Returns the indices of those
 // that it left: files that are not regular, are large, match no dialect, or do not exactly fill
-// their share.
-std::vector<std::size_t> read_files(std::string_view paths,
+// their share. `listed` says that a listing has shown that none is a pipe.
+std::vector<std::size_t> read_files(std::string_view paths, bool listed,
                                     std::span<const DialectRules* const> dialects,
                                     std::span<std::byte> out);
 

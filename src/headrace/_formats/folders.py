@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import field
@@ -29,7 +30,7 @@ from headrace._storage.paths import files_in, folders_in, order_of
 from headrace._storage.remote.listing import map_requests
 from headrace._storage.urls import Url, join
 
-_TASK_SECONDS = 0.01
+_TASK_SECONDS, _FIRST_FILES = 0.02, 256
 
 
 @operator("read_tables")
@@ -64,14 +65,18 @@ class ReadTables(Elementwise):
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         threads = self.format.threads or run.settings.threads
-        sizer, first = TaskSizer(2 * run.settings.block_bytes, _TASK_SECONDS, rows=16), 64
+        most = 4 * run.settings.block_bytes
+        sizer, first = TaskSizer(most, _TASK_SECONDS, rows=16), _FIRST_FILES
         with Cursor(self.source, run, at) as source:
             if source.ready(1):
                 shape, like, _ = self._model  # Otherwise each thread would work it out.
+                fits = demand.want * math.prod(shape) * self.format.dtype.itemsize <= most
+                batch = demand.want if fits and demand.want <= first else 1
                 if isinstance(like, Url):  # Each file gets a task, since it mostly waits.
-                    threads, sizer, first = requests_for(shape, run.settings), TaskSizer(0, 0), 1
+                    threads, sizer = requests_for(shape, run.settings), TaskSizer(0, 0)
+                    first = batch = 1
                 yield from parallel_map(
-                    run, source, demand, self._read, threads, sizer, first=first
+                    run, source, demand, self._read, threads, sizer, first=first, batch=batch
                 )
 
     def _read(self, block: Block) -> Iterator[Item]:

@@ -118,14 +118,14 @@ def requests_for(shape: Shape, sizes: Settings) -> int:
 def read_stack(
     paths: Sequence[str], format: TableFormat, shape: Shape, reference: str, header: Header = None
 ) -> list[Item]:
-    """The tables, with a `Failure` for each file that is bad or unlike the file `reference`."""
+    """The tables of listed files, with a `Failure` for each file that is bad or unlike the file `reference`."""
     tables = aligned((len(paths), *shape), format.dtype)
-    errors = _read_into(tables, paths, format, reference, header)
+    errors = _read_into(tables, paths, format, reference, header, listed=True)
     return list(around(Columns(tables, len(paths)), errors))
 
 
 def _read_into(
-    tables: NDArray[Any], paths: Sequence[str], format: TableFormat, reference: str, header: Header
+    tables: NDArray[Any], paths: Sequence[str], format: TableFormat, reference: str, header: Header, listed: bool = False
 ) -> dict[int, Exception]:
     """Returns the errors of the files that it could not read, by index."""
     names, all_csv = _plain_names(paths, format)
@@ -134,7 +134,7 @@ def _read_into(
     raw = tables.view(np.uint8)
     errors: dict[int, Exception] = {}
     before = tuple(old.rules for old in tuple(cached))
-    for index in kernel.read_files(names, before, raw):
+    for index in kernel.read_files(names, before, raw, listed):
         one = slice(index, index + 1)
         name, _ = _plain_names(paths[one], format)
         plain = name != b"\0"
