@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
+#include <stdexcept>
 #include <vector>
 
 #include "common/column.h"
@@ -15,6 +17,8 @@ using headrace::make_each;
 using headrace::span_of;
 
 namespace {
+
+constexpr std::int64_t kWorthUnlocking = 1 << 19;
 
 // `memcpy` branches on the size, which for lines is mispredicted. These overlapping moves do not.
 void copy_line(char* to, const char* from, std::size_t size) noexcept {
@@ -42,7 +46,7 @@ PyObject* new_empty_bytes(const char*, Py_ssize_t size) {
 // Long strings, such as images, are copied without the GIL.
 void make_bytes(const Column<const std::uint8_t>& buffer, const Column<const std::int64_t>& starts,
                 const Column<const std::int64_t>& ends, nb::handle out) {
-  constexpr std::int64_t kLong = 8 << 10, kWorthUnlocking = 1 << 20;
+  constexpr std::int64_t kLong = 8 << 10;
   const auto first = span_of(starts), last = span_of(ends);
   std::int64_t total = 0;
   if (!first.empty() && first.size() == last.size() && last[0] - first[0] >= kLong) {
@@ -65,7 +69,6 @@ PyObject* new_text(const char* from, Py_ssize_t size) {
   return PyUnicode_DecodeUTF8(from, size, nullptr);
 }
 
-// Keeps the GIL, since a batch is copied sooner than a thread could get that back.
 void copy_spans(const Column<const std::uint8_t>& buffer, const Column<const std::int64_t>& starts,
                 const Column<const std::int64_t>& ends, const Column<std::uint8_t>& out,
                 const Column<const std::int64_t>& places, std::size_t unit) {
@@ -76,10 +79,13 @@ void copy_spans(const Column<const std::uint8_t>& buffer, const Column<const std
   const auto size = static_cast<std::int64_t>(buffer.size() / unit);
   const auto room = static_cast<std::int64_t>(out.size() / unit);
   const auto first = span_of(starts), last = span_of(ends), to = span_of(places);
+  // A batch is copied sooner than a thread could get the GIL back.
+  std::optional<nb::gil_scoped_release> unlocked;
+  if (std::min(size, room) * static_cast<std::int64_t>(unit) >= kWorthUnlocking) unlocked.emplace();
   for (std::size_t i = 0; i < to.size(); ++i) {
     const std::int64_t start = first[i], end = last[i], place = to[i];
     if (start < 0 || end < start || end > size || place < 0 || end - start > room - place) {
-      throw nb::index_error("a span leaves its buffer");
+      throw std::out_of_range("a span leaves its buffer");
     }
     if (start == end) continue;
     copy_line(reinterpret_cast<char*>(out.data()) + static_cast<std::size_t>(place) * unit,

@@ -136,6 +136,9 @@ class LineReader(Reader):
             )
         return len(_MARK) if top.startswith(_MARK) else 0
 
+    def split_bytes(self, block_bytes: int) -> int:
+        return block_bytes if self.file.remote else 4 * block_bytes
+
     def within(self, start: int, stop: int) -> Generator[Spans | Failure, None, None]:
         """The lines of a range of any size, a block at a time."""
         step = settings().block_bytes

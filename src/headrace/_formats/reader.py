@@ -131,14 +131,11 @@ class Reader:
     ) -> Iterable[Item | RecordOffset]:
         """As `read`. A reader that moves cuts to cheap places leaves a partition's `borders`.
         One for which the first record is dear to find yields its `RecordOffset` before it."""
+        return self.read(start, stop)
 
     def split_bytes(self, block_bytes: int) -> int:
         """The most that one task should read. A file that has few such splits gets smaller ones."""
         return block_bytes
-
-    def read_within(self, start: int, stop: int, borders: tuple[int, int]) -> Iterable[Item]:
-        """As `read`. A reader that moves cuts to cheap places leaves a partition's `borders`."""
-        return self.read(start, stop)
 
     def note_record(self, place: RecordOffset) -> None:
         """On resuming, it is told of that record, unless the file has changed."""

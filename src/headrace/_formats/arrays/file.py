@@ -25,6 +25,7 @@ from headrace._storage.files import File
 GROUP_BYTES = 2 << 20
 MOST_GROUP_BYTES = 256 << 20
 _MOST_GROWTH = 1 << 20
+_SPLIT_BLOCKS = 4
 """The rows may take this many times the size of their file. Zeros in zstd take 30,000."""
 
 
@@ -85,6 +86,9 @@ class ArrayFile(Reader):
     def read(self, start: int, stop: int) -> Iterator[Item]:
         return self.read_within(start, stop, (0, ALL))
 
+    def split_bytes(self, block_bytes: int) -> int:
+        return block_bytes * (_SPLIT_BLOCKS if self.cheap and not self.file.remote else 1)
+
     def read_within(self, start: int, stop: int, borders: tuple[int, int]) -> Iterator[Item]:
         """Only a partition may begin inside a chunk, since there may be fewer chunks than those."""
         first, last = map(self.before, borders)
@@ -92,7 +96,8 @@ class ArrayFile(Reader):
             min(row + -row % self._cut_rows, last) for row in map(self.before, (start, stop))
         )
         begin = first if start == borders[0] else cut
-        for low, high in pairwise(sorted({begin, *range(cut, end, self.group_rows), end})):
+        step = self.group_rows * (_SPLIT_BLOCKS if self.cheap else 1)
+        for low, high in pairwise(sorted({begin, *range(cut, end, step), end})):
             lost: Lost = []
             values = [array.read(low, high, lost) for array in self.arrays]
             yield from self._items(range(low, high), values, lost)

@@ -73,6 +73,9 @@ class _JsonReader(LocatingReader):
             rest = (file.read(MAGIC_BYTES, _TOP_BYTES) for _ in range(1))
             self.splittable = not _NOT_LINES.match(_top_of(chain([file.top], rest)))
 
+    def split_bytes(self, block_bytes: int) -> int:
+        return self._lines.split_bytes(block_bytes)
+
     def read(self, start: int, stop: int) -> Iterator[Item]:
         for item in super().read(start, stop):
             if self._decode and isinstance(item, Block) and len(item):

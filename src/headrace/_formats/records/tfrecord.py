@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
 
-from headrace._core.arrays import Array
+from headrace._core.arrays import Array, aligned
 from headrace._core.blocks import Failure, Item
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._core.settings import settings
@@ -21,6 +22,7 @@ from headrace._plan.stored.kinds import record
 from headrace._storage.files import File
 
 _LENGTH_BYTES, _HEADER_BYTES, _CHECKSUM_BYTES = 8, 12, 4
+_PIECE_BLOCKS = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,8 +67,22 @@ class TFRecordReader(Reader):
         length = int.from_bytes(self.file.read(offset, offset + _LENGTH_BYTES), "little")
         return offset + _HEADER_BYTES + length + _CHECKSUM_BYTES
 
-    def _pieces(self, splitter: _RecordSplitter, step: int) -> Generator[bytes, None, None]:
+    def _pieces(
+        self, splitter: _RecordSplitter, step: int
+    ) -> Generator[bytes | memoryview, None, None]:
         file = self.file
+        if file.ranged and not file.remote:
+            at, size, spare = splitter.place.offset, step, deque[Array](maxlen=2)
+            while at < (file.size or 0):
+                before = splitter.place.offset
+                piece = aligned((min(size, (file.size or 0) - at),), np.dtype(np.uint8), spare)
+                file.read_into(piece, at)
+                yield piece.data
+                at, size = at + size, min(2 * size, _PIECE_BLOCKS * step)
+                # Reading the start of a record again costs less than a block for it alone.
+                if splitter.place.offset > before and at - splitter.place.offset < step // 8:
+                    at = splitter.rewind()
+            return
         if file.ranged:
             file.expect(splitter.place.offset, file.size or 0)
             for at in range(splitter.place.offset, file.size or 0, step):
@@ -127,11 +143,16 @@ class _RecordSplitter:
                 return
             joined = b"".join(self._held)
             if self._size:
-                self._held, self._size, self._lacking = [], 0, _HEADER_BYTES
+                self.rewind()
                 yield from self._records(joined)
             else:
                 self._size = self._size_from(joined)
                 self._lacking = self._size - _HEADER_BYTES
+
+    def rewind(self) -> int:
+        """Forgets what has come of the next record, and gives the offset to go on from."""
+        self._held, self._size, self._lacking = [], 0, _HEADER_BYTES
+        return self.place.offset
 
     def finish(self) -> None:
         if self._held:

@@ -118,14 +118,19 @@ def requests_for(shape: Shape, sizes: Settings) -> int:
 def read_stack(
     paths: Sequence[str], format: TableFormat, shape: Shape, reference: str, header: Header = None
 ) -> list[Item]:
-    """The tables of listed files, with a `Failure` for each file that is bad or unlike the file `reference`."""
+    """The tables of listed files, with a `Failure` for each that is bad or unlike `reference`."""
     tables = aligned((len(paths), *shape), format.dtype)
     errors = _read_into(tables, paths, format, reference, header, listed=True)
     return list(around(Columns(tables, len(paths)), errors))
 
 
 def _read_into(
-    tables: NDArray[Any], paths: Sequence[str], format: TableFormat, reference: str, header: Header, listed: bool = False
+    tables: NDArray[Any],
+    paths: Sequence[str],
+    format: TableFormat,
+    reference: str,
+    header: Header,
+    listed: bool = False,
 ) -> dict[int, Exception]:
     """Returns the errors of the files that it could not read, by index."""
     names, all_csv = _plain_names(paths, format)
