@@ -65,6 +65,9 @@ STAGES = {
     "map threads": lambda ds: ds.map(lambda x: x + 1, num_parallel_calls=hr.AUTOTUNE),
     "map vectorized threads": lambda ds: ds.map(lambda x: -x, 3, vectorized=True),
     "random_map": lambda ds: ds.random_map(lambda x, rng: x + rng.random(), 4, 2),
+    "parse_example": lambda ds: ds.map(lambda x: hr.encode_example({"x": x})).parse_example(
+        {"x": hr.FixedLenFeature([], np.int64)}
+    ),
     "decode_text": lambda ds: ds.map(lambda x: (x, b"%d" % x)).decode_text(),
     "filter": lambda ds: ds.filter(lambda x: 6 // int(x - 9) % 2 == 0),
     "filter vectorized": lambda ds: ds.filter(lambda x: x % 3 > 0, vectorized=True),

@@ -91,26 +91,21 @@ nb::object values_of(Column& column) {
                                 : array_of(std::move(column.integers));
 }
 
-// The lists must be the caller's own, since their items are used while the GIL is dropped.
-nb::object parse(const nb::list& batch, const nb::tuple& features,
-                 const std::optional<nb::list>& outs, bool portable) {
-  std::vector<Bytes> records;
-  records.reserve(batch.size());
-  std::size_t bytes = 0;
-  for (const nb::handle record : batch) {
-    if (!PyBytes_Check(record.ptr())) return nb::none();
-    bytes += records.emplace_back(bytes_of(record)).size();
-  }
+// `find` gives the records, and is called without the GIL.
+template <class Find>
+nb::object parse_found(std::size_t count, std::size_t bytes, Find find, const nb::tuple& features,
+                       const std::optional<nb::list>& outs, bool portable) {
   if (outs && outs->size() != features.size()) throw nb::value_error("each feature needs an out");
   std::vector<Column> columns;
   columns.reserve(features.size());
   for (const nb::handle asked : features) {
     const nb::object out = outs ? nb::object((*outs)[columns.size()]) : nb::object();
-    columns.push_back(column_for(nb::cast<nb::tuple>(asked), out, records.size()));
+    columns.push_back(column_for(nb::cast<nb::tuple>(asked), out, count));
   }
 
   nb::list parsed;
   const auto fault = unlocked(bytes, [&] {
+    const std::vector<Bytes> records = find();
     return outs ? parse_examples(records, columns, portable)
                 : parse_feature_lists(records, columns);
   });
@@ -129,6 +124,37 @@ nb::object parse(const nb::list& batch, const nb::tuple& features,
     }
   }
   return nb::make_tuple(parsed, nb::none());
+}
+
+// The lists must be the caller's own, since their items are used while the GIL is dropped.
+nb::object parse(const nb::list& batch, const nb::tuple& features,
+                 const std::optional<nb::list>& outs, bool portable) {
+  std::vector<Bytes> records;
+  records.reserve(batch.size());
+  std::size_t bytes = 0;
+  for (const nb::handle record : batch) {
+    if (!PyBytes_Check(record.ptr())) return nb::none();
+    bytes += records.emplace_back(bytes_of(record)).size();
+  }
+  const auto find = [&] { return std::move(records); };
+  return parse_found(records.size(), bytes, find, features, outs, portable);
+}
+
+nb::object parse_spans(Bytes buffer, std::span<const std::int64_t> starts,
+                       std::span<const std::int64_t> ends, const nb::tuple& features,
+                       const nb::list& outs) {
+  if (starts.size() != ends.size()) throw nb::value_error("starts and ends must have one length");
+  const auto find = [&] {
+    std::vector<Bytes> records(starts.size());
+    for (std::size_t i = 0; i < starts.size(); ++i) {
+      if (starts[i] < 0 || ends[i] < starts[i] || ends[i] > std::ssize(buffer)) {
+        throw std::out_of_range("a span leaves its buffer");
+      }
+      records[i] = {buffer.data() + starts[i], buffer.data() + ends[i]};
+    }
+    return records;
+  };
+  return parse_found(starts.size(), buffer.size(), find, features, outs, false);
 }
 
 // Each value's row and place in it, from the rows' lengths.
@@ -201,6 +227,8 @@ NB_MODULE(records, m) {
   m.def("frame", &frame_record, nb::arg("record"), nb::arg("portable") = false);
   m.def("parse", &parse, nb::arg("batch"), nb::arg("features"), nb::arg("outs").none(),
         nb::arg("portable") = false);
+  m.def("parse_spans", &parse_spans, nb::arg("buffer").noconvert(), nb::arg("starts"),
+        nb::arg("ends"), nb::arg("features"), nb::arg("outs"));
   m.def("features_in", &features_in, nb::arg("record"));
   m.def("places", &places, nb::arg("lengths").noconvert());
   m.def("fields_in", &fields_in, nb::arg("message").noconvert());

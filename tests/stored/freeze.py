@@ -187,6 +187,9 @@ def pipelines():
         "lines of a dataset of paths": hr.TextLineDataset(Dataset.list_files("?.txt", seed=0)),
         "from_files": Dataset.from_files(["a.txt", "b.txt"], hr.formats.Lines(bytes.upper)),
         "from_files of rows": Dataset.from_files(["a.txt", "b.txt"], hr.formats.Rows(list)),
+        "parse_example": Dataset.from_tensor_slices(
+            [hr.encode_example({"n": n}) for n in range(9)]
+        ).parse_example({"n": hr.FixedLenFeature([], np.int64), "m": hr.VarLenFeature(np.int64)}),
         "decode_text": lines.decode_text(),
         "table": hr.TableDataset(["a.txt", "b.txt"]),
         "json lines": hr.JsonDataset("j.jsonl", columns=["n"], dtypes={"n": "int32"}),

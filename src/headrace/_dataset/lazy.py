@@ -14,10 +14,13 @@ if _typing.TYPE_CHECKING:
     from headrace._formats.archive.saved import save as save
     from headrace._formats.archive.saved import wait_for as wait_for
     from headrace._formats.decoding import DecodedFormat as DecodedFormat
+    from headrace._formats.example.stage import ParseExample as ParseExample
+    from headrace._formats.example.stage import named_features as named_features
     from headrace._formats.files import ShuffleSplits as ShuffleSplits
     from headrace._formats.files import read_files as read_files
     from headrace._formats.listing import Listing as Listing
     from headrace._formats.reader import Format as Format
+    from headrace._ops.arrow_strings import ArrowIterator as ArrowIterator
     from headrace._ops.batch import Batch as Batch
     from headrace._ops.batch import Rebatch as Rebatch
     from headrace._ops.batch import Unbatch as Unbatch

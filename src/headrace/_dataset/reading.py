@@ -51,6 +51,21 @@ class Reading(Handle):
         """The same as `iter`: elements are NumPy values already."""
         return self.iterator()
 
+    def as_arrow_iterator(self) -> DatasetIterator:
+        """As `iter`, with each 1-D array of strings as a pyarrow array: `large_binary` for `bytes`,
+        and `large_string` for `str`, in which None is a null. Other values stay as they are, and
+        the states are those of `iter`.
+
+        No Python object is made for a string where a reader's rows go to `batch`, and only
+        `prefetch`, `take`, `skip` or `repeat` follow it.
+
+        >>> _ = Path("words.txt").write_text("one\\ntwo\\n")
+        >>> (batch,) = hr.TextLineDataset("words.txt").batch(2).as_arrow_iterator()
+        >>> str(batch.type), batch.to_pylist()
+        ('large_binary', [b'one', b'two'])
+        """
+        return lazy.ArrowIterator(self._node, lazy.next_run(self._node))
+
     def reduce(
         self, initial_state: Any, reduce_func: Callable[[Any, Any], Any], name: str | None = None
     ) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -164,6 +164,26 @@ class Transformations(Handle):
         """
         chosen: Any = fields
         return dataset_of(lazy.DecodeText(self._node, encoding, errors, chosen, name=name), self)
+
+    def parse_example(
+        self,
+        features: Mapping[str, Any],
+        num_parallel_calls: int | None = checks.AUTOTUNE,
+        name: str | None = None,
+    ) -> Dataset:
+        """`hr.parse_example` of each record, or of each batch of records, on `num_parallel_calls`
+        threads.
+
+        If all `features` are `FixedLenFeature`s, put it before `batch`: records are then parsed
+        where they lie, with no Python object for each, and a bad record fails alone. With any other
+        feature, put it after `batch`.
+
+        >>> records = hr.Dataset.from_tensor_slices([hr.encode_example({"n": n}) for n in (3, 4)])
+        >>> list(records.parse_example({"n": hr.FixedLenFeature([], np.int64)}).batch(2))
+        [{'n': array([3, 4])}]
+        """
+        named = lazy.named_features(features)
+        return dataset_of(lazy.ParseExample(self._node, named, num_parallel_calls, name=name), self)
 
     def enumerate(self, start: int = 0, name: str | None = None) -> Dataset:
         """Pairs `(number, element)`, numbered from `start`."""

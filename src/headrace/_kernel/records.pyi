@@ -35,6 +35,15 @@ def parse(
     No other thread may have the two lists.
     """
 
+def parse_spans(
+    buffer: Any,
+    starts: NDArray[Any],
+    ends: NDArray[Any],
+    features: tuple[_Asked, ...],
+    outs: Sequence[NDArray[Any] | None],
+) -> tuple[list[_Parsed | None], tuple[int, int, int | None, int, int] | None]:
+    """As `parse`, for records that lie in one buffer."""
+
 def features_in(record: bytes) -> list[tuple[bytes, int]] | int:
     """The key and kind of each entry of an Example, or the offset at which it is malformed."""
 

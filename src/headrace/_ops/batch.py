@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import field
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -41,9 +41,6 @@ from headrace._plan.selecting import select
 from headrace._plan.traits import Traits
 from headrace._plan.walks import walk
 
-# Rows that are made into objects on demand are made this many at a time, to stay in the cache.
-_LAZY_ROWS = 4096
-
 
 @abstract
 class Batching(Stage):
@@ -54,6 +51,9 @@ class Batching(Stage):
 
     batch_size: int = arg(checks.positive, changeable=True)
     drop_remainder: bool = arg(checks.flag, False)
+
+    lazy_rows: ClassVar[int] = 4096
+    """Rows that become objects on demand do so this many at a time, to stay in the cache."""
 
     def sizes(self) -> Sequence[int]:
         """Those of the groups, in a cycle."""
@@ -151,7 +151,7 @@ class Batching(Stage):
                     continue
                 groups = min(count // size, demand.most) if at_once and not rows else 0
                 if groups > 1 and type(source.peek(1)) is not Columns:
-                    groups = min(groups, _LAZY_ROWS // size)
+                    groups = min(groups, self.lazy_rows // size)
                 if groups > 1:
                     if not (made := self._made_all(source.peek(groups * size), size)):
                         at_once = False

@@ -177,7 +177,10 @@ class DatasetIterator:
             self._stop.moved = True
             raise Cancelled
         run = self._open.enter_context(run.stopped_by(self._stop).scope())
-        self._cursor = self._open.enter_context(Cursor(self._node, run, at))
+        self._cursor = self._open.enter_context(Cursor(self._running(), run, at))
+
+    def _running(self) -> Node:
+        return self._node
 
     def _shut(self) -> None:
         self._stop.append(True)

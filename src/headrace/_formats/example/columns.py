@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
+from headrace._core.spans import Spans
 from headrace._core.specs import string
 from headrace._formats.example.features import (
     Feature,
@@ -99,7 +100,7 @@ class Request:
             case _:
                 yield key, kind, None, False
 
-    def parse(self, records: list[Any], single: bool) -> tuple[list[Any], list[Any]]:
+    def parse(self, records: list[Any] | Spans, single: bool) -> tuple[list[Any], list[Any]]:
         """The kernel's outs and columns. No other thread may have `records`."""
         outs = [
             np.empty((len(records), *feature.shape), feature.dtype)
@@ -107,12 +108,23 @@ class Request:
             else None
             for feature in self._askers.values()
         ]
-        if (outcome := kernel.parse(records, self.asked, None if self.lists else outs)) is None:
+        if isinstance(records, Spans):
+            outcome = kernel.parse_spans(
+                records.buffer, records.starts, records.ends, self.asked, outs
+            )
+        elif listed := kernel.parse(records, self.asked, None if self.lists else outs):
+            outcome = listed
+        else:
             return self.parse(list(map(as_bytes, records)), single)
         columns, fault = outcome
         if fault:
             problem, row, *details = fault
-            described = self._described(problem, records[row], *details)
+            at = (
+                records.cut(row, row + 1).elements()[0]
+                if isinstance(records, Spans)
+                else records[row]
+            )
+            described = self._described(problem, at, *details)
             raise FormatError(f"{which_record(row, single)} {described}")
         return outs, columns
 

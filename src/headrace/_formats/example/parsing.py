@@ -12,6 +12,7 @@ from headrace._core.arrays import Array, objects
 from headrace._core.casts import FLOAT32
 from headrace._core.errors import ArgumentError, ArgumentTypeError, FormatError
 from headrace._core.ragged import RaggedTensor, splits_of
+from headrace._core.spans import Spans
 from headrace._core.sparse import SparseTensor
 from headrace._core.specs import string
 from headrace._formats.example.columns import (
@@ -96,6 +97,10 @@ def parse_single_sequence_example(
     return parse_sequence_example(record, context_features, sequence_features)[:2]
 
 
+def parse_spans(records: Spans, features: Features) -> Parsed:
+    return _parse(records, False, features)[0]
+
+
 def decode_example(record: bytes) -> dict[str, Array]:
     """Every feature of one Example, whatever it has, as a 1-D array. One of no kind is float32."""
     listed = kernel.features_in(record)
@@ -115,7 +120,7 @@ def _one(serialized: Any, message: str) -> list[Any]:
 
 
 def _parse(
-    records: list[Any], single: bool, features: Features, lists: bool = False
+    records: list[Any] | Spans, single: bool, features: Features, lists: bool = False
 ) -> tuple[Parsed, Parsed]:
     request = request_for(features, lists)
     outs, columns = request.parse(records, single)

@@ -13,8 +13,9 @@ from typing import Any
 from headrace._core import nests, specs, values
 from headrace._core.errors import ArgumentError, FormatError
 from headrace._dataset import Dataset
-from headrace._formats.example.features import FixedLenFeature, as_feature
+from headrace._formats.example.features import FixedLenFeature
 from headrace._formats.example.parsing import parse_example
+from headrace._formats.example.stage import named_features, parsed_spec
 from headrace._plan import checks
 from headrace._sources.records import TFRecordDataset
 from headrace._storage.errors import missing
@@ -49,18 +50,15 @@ def parsed(
     ordered: bool | None,
     label: str | None = None,
 ) -> Dataset:
-    empty = specs.spec_of(parse_example([], features))
-    features = {name: as_feature(name, feature) for name, feature in features.items()}
+    features = dict(named_features(features))
     if label and label not in features:
         raise ArgumentError(f"label_key must be one of {list(features)}, not {label!r}")
     given, signature = records._node.spec(guess=False), None
-    open_sized = {name for name, each in features.items() if not isinstance(each, FixedLenFeature)}
+    fixed = all(isinstance(feature, FixedLenFeature) for feature in features.values())
     # The first batches may all be padded to one length, which a guess would take for fixed.
-    if open_sized and len(batch := getattr(given, "shape", None) or ()) == 1:
-        for name, spec in empty.items():
-            rest = (None, *spec.shape[2:]) if name in open_sized else spec.shape[1:]
-            empty[name] = spec._like((*batch, *rest), spec.dtype)
-        signature = (empty, empty.pop(label)) if label else empty
+    if not fixed and len(batch := getattr(given, "shape", None) or ()) == 1:
+        spec = parsed_spec(features, batch)
+        signature = (spec, spec.pop(label)) if label else spec
     parse = partial(_parsed, features=features, label=label)
     return records.map(parse, calls, ordered, output_signature=signature)
 
