@@ -54,7 +54,7 @@ class Race:
         others = peers or (who for who in seconds if who not in (ours, BARE))
         ranked = sorted(others, key=seconds.__getitem__)
         rate = f"{figure(self.amount / seconds[ours])} {self.unit}/s"
-        beside = ", ".join(f"{who} {figure(self.amount / seconds[who])}" for who in ranked)
+        beside = "; ".join(f"{who} {figure(self.amount / seconds[who])}" for who in ranked)
         ratio = seconds[ranked[0]] / seconds[ours]
         return Row(work, rate, beside, ratio, reach, aim, name, seconds[ours], seconds.get(BARE))
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from benchmarks.chart import chart
-from benchmarks.rows import MEMORY, Row, duration, figure
+from benchmarks.rows import GIL, MEMORY, Row, duration, figure
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 LIMITS = Path(__file__).with_name("limits.toml")
@@ -53,9 +53,21 @@ GROUPS = {
     "Other": (),
     "Ten times the input": ("ten_times",),
     MEMORY: ("table_memory", "engine_memory"),
-    "CPU time with the GIL": (),
+    GIL: ("gil",),
     "Importing": ("importing",),
 }
+HEADLINES = {
+    "class folders": "Class folders of small tables",
+    "TFRecord": "TFRecord files of Examples",
+    "read_table, %.4f": "One large numeric table",
+    "CSV, first pass": "CSV, with no types given",
+    "JSON numbers": "JSON Lines of numbers",
+    "JSON documents": "JSON Lines of documents",
+    ".npy, rows of 128 bytes": "Shuffled rows of a .npy file",
+    "images": "JPEG files to random crops",
+    "Parquet, small groups": "Parquet",
+}
+"""The rows of the chart, by name, and their labels."""
 _GROUP_OF = {case: title for title, cases in GROUPS.items() for case in cases}
 
 
@@ -105,13 +117,31 @@ def _cells(row: Row, limits: Mapping[str, str]) -> list[str]:
     return [*cells, f"{duration(row.seconds)} / {bare}", limits.get(row.name, "Not profiled")]
 
 
-def table(results: Mapping[str, Result]) -> str:
-    limits = tomllib.loads(LIMITS.read_text("utf-8"))
-    lines = [list(HEADINGS), ["---"] * len(HEADINGS)]
+def _table(
+    results: Mapping[str, Result], headings: Sequence[str], cells: Callable[[Row], list[str]]
+) -> str:
+    lines = [list(headings), ["---"] * len(headings)]
     for title, rows in _grouped(results).items():
-        lines.append([f"**{title}**"] + [""] * (len(HEADINGS) - 1))
-        lines += (_cells(row, limits) for row in rows)
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+        lines.append([f"**{title}**"] + [""] * (len(headings) - 1))
+        lines += map(cells, rows)
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def report(results: Mapping[str, Result]) -> str:
+    """For developers: each row with all its peers, its goals and what limits it."""
+    limits = tomllib.loads(LIMITS.read_text("utf-8"))
+    return _table(results, HEADINGS, lambda row: _cells(row, limits))
+
+
+def table(results: Mapping[str, Result]) -> str:
+    """For users: each row beside its strongest peer."""
+
+    def cells(row: Row) -> list[str]:
+        if row.ratio is None or row.group == GIL:
+            return [row.work, row.ours, "", ""]
+        return [row.work, row.ours, row.strongest(), f"{row.ratio:.{1 + (row.ratio < 2)}f}x"]
+
+    return _table(results, HEADINGS[:4], cells)
 
 
 def _machines(results: Mapping[str, Result]) -> str:
@@ -130,11 +160,12 @@ def save(folder: Path, new: Mapping[str, Result]) -> None:
     page = folder / PAGE.name
     store, picture = page.with_suffix(".json"), page.with_suffix(".svg")
     results = (from_json(store.read_text("utf-8")) if store.exists() else {}) | dict(new)
-    image = f"![Each speed ratio of the table, with its reach and aim]({picture.name})"
+    image = f"![The headline ratios of the table]({picture.name})"
     block = "\n".join(["", _machines(results), "", image, "", table(results), ""])
+    named = {row.name: row for result in results.values() for row in result.rows}
     texts = {
         store: to_json(results),
-        picture: chart(_grouped(results)),
+        picture: chart({label: named[name] for name, label in HEADLINES.items() if name in named}),
         page: above + BEGIN + block + END + below,
     }
     folder.mkdir(parents=True, exist_ok=True)

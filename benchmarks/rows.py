@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-MEMORY = "Memory"
+MEMORY, GIL = "Memory", "Share of CPU time with the GIL"
 SLACK = 1.1
 """What "no more memory" allows for: threads and the allocator vary from run to run."""
 STREAM_BYTES = 300e6
@@ -20,7 +20,7 @@ class Row:
     reach: float | None = None
     aim: float | None = None
     name: str = ""
-    """Only a speed has one: its label in the chart, and its key in `limits.toml`. Its goals are
+    """Only a speed has one: its key in `limits.toml` and among the headlines. Its goals are
     the least that its ratio should be, where those of a cost are the most."""
     seconds: float | None = None
     """Of our best pass."""
@@ -28,6 +28,10 @@ class Row:
     """To merely read the same bytes."""
     group: str = ""
     """By default, that of its case."""
+
+    def strongest(self) -> str:
+        """The first of the peers that it stands beside, with its figure."""
+        return self.beside.partition("; ")[0]
 
     def meets(self, goal: float) -> bool:
         assert self.ratio is not None

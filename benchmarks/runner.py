@@ -31,7 +31,7 @@ def run(names: Iterable[str], folder: Path, package: str = cases.__name__) -> li
                 failed.append(name)
             elif results := page.from_json(answer.read()):
                 page.save(folder, results)
-                print(page.table(results), flush=True)
+                print(page.report(results), flush=True)
         print(f"{name} took {time.monotonic() - start:.0f} s", file=sys.stderr)
     return failed
 

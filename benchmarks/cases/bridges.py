@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import headrace as hr
-from benchmarks.data import generated
 from benchmarks.harness import (
     Job,
     all_true,

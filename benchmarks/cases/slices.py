@@ -56,18 +56,14 @@ def measure() -> Iterator[Row]:
     sampler = BatchSampler(RandomSampler(tensors), BATCH, drop_last=False)
     indexing_loader = DataLoader(tensors, batch_size=None, sampler=sampler)
 
-    pipelines: dict[str, Job] = {
+    peers: dict[str, Job] = {
         **settings_of(tf_data),
         "DataLoader": lambda: loader,
         "Grain": lambda: from_grain,
-    }
-    indexing: dict[str, Job] = {
         "NumPy": by_hand,
         "DataLoader with a BatchSampler": lambda: indexing_loader,
     }
-    peers, bare = pipelines | indexing, copying(x, y)
+    bare = copying(x, y)
     result = race(lambda: ours, peers, ROWS / 1e6, "million rows", content=labelled_rows, bare=bare)
     work = "`from_tensor_slices((x, y)).shuffle(20_000).batch(256)`, 32 floats a row"
-    yield result.row("shuffled arrays", work, reach=15, peers=pipelines)
-    work = "The same, beside indexing whole batches by hand"
-    yield result.row("shuffled arrays, by hand", work, aim=0.7, peers=indexing)
+    yield result.row("shuffled arrays", work, aim=0.7)

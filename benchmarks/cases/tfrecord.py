@@ -20,6 +20,7 @@ from headrace._core.pool import thread_count
 
 RECORDS, DISTINCT, BATCH = 1_000_000, 50_000, 1024
 SHAPES = {"x": ([32], np.float32), "ids": ([16], np.int64), "label": ([], np.int64)}
+FEATURES = {name: hr.FixedLenFeature(*shape) for name, shape in SHAPES.items()}
 
 
 def write(path: Path) -> None:
@@ -34,9 +35,12 @@ def write(path: Path) -> None:
 
 
 def parsed(path: Path) -> hr.Dataset:
-    features = {name: hr.FixedLenFeature(*shape) for name, shape in SHAPES.items()}
+    return hr.TFRecordDataset(path).parse_example(FEATURES).batch(BATCH)
+
+
+def mapped(path: Path) -> hr.Dataset:
     batches = hr.TFRecordDataset(path).batch(BATCH)
-    return batches.map(lambda b: hr.parse_example(b, features), num_parallel_calls=hr.AUTOTUNE)
+    return batches.map(lambda b: hr.parse_example(b, FEATURES), num_parallel_calls=hr.AUTOTUNE)
 
 
 def rows(batches: list[Any]) -> NDArray[Any]:
@@ -57,9 +61,12 @@ def peers(path: Path) -> dict[str, Job]:
 
 def measure() -> Iterator[Row]:
     path = generated(f"{RECORDS}.tfrecord", write)
-    ours, bare = parsed(path), reading(path)
-    result = race(
-        lambda: ours, peers(path), RECORDS / 1e6, "million records", content=rows, bare=bare
+    ours, others, theirs = parsed(path), mapped(path), peers(path)
+    jobs, amount = {"in a map": lambda: others, **theirs}, RECORDS / 1e6
+    result = race(lambda: ours, jobs, amount, "million records", content=rows, bare=reading(path))
+    work = (
+        "`TFRecordDataset(...).parse_example(...).batch(1024)`, 32 floats and 17 integers a record"
     )
-    work = "TFRecord to `parse_example`, batches of 1,024, 32 floats and 17 integers a record"
-    yield result.row("TFRecord", work, reach=3, aim=8)
+    yield result.row("TFRecord", work, reach=8, aim=12, peers=theirs)
+    work = "The same as in tf.data, with `parse_example` in a `map` after `batch`"
+    yield result.row("TFRecord, in a map", work, ours="in a map", peers=theirs)

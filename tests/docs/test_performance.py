@@ -45,17 +45,23 @@ def test_each_limit_belongs_to_a_row():
     names = [row.name for held in results.values() for row in held.rows if row.name]
     assert len(names) == len(set(names))
     assert tomllib.loads(page.LIMITS.read_text("utf-8")).keys() <= set(names)
+    assert page.HEADLINES.keys() <= set(names)
 
 
 def test_a_speed_should_be_above_its_goal_and_a_cost_below():
     rows = speed("a", 4, reach=2, aim=8), memory("Ten epochs", 120e6, 100e6, "for one", 1.1)
-    assert page.table({"csv": result(*rows)}).splitlines()[2:] == [
+    assert page.report({"csv": result(*rows)}).splitlines()[2:] == [
         "| **Text files** |  |  |  |  |  |  |  |",
-        "| Reading a | 200 rows/s | fast 50, slow 25 | **4x** | 2x met | 8x MISSED"
+        "| Reading a | 200 rows/s | fast 50; slow 25 | **4x** | 2x met | 8x MISSED"
         " | 500 ms / 20 ms | Not profiled |",
         "| **Memory** |  |  |  |  |  |  |  |",
         "| Ten epochs | 120 MB | 100 MB for one | **1.2x** | ≤ 1.1x MISSED |  |  |  |",
     ]
+
+
+def test_the_page_has_the_strongest_peer_and_no_goals():
+    table = page.table({"csv": result(speed("a", 4, reach=2, aim=8))})
+    assert table.splitlines()[3] == "| Reading a | 200 rows/s | fast 50 | 4.0x |"
 
 
 def test_a_case_replaces_only_its_own_rows_and_names_another_machine(tmp_path):
@@ -67,13 +73,12 @@ def test_a_case_replaces_only_its_own_rows_and_names_another_machine(tmp_path):
     assert "Measured on a laptop. `csv`: a server." in text
 
 
-def test_the_chart_is_logarithmic_and_marks_a_missed_reach():
-    rows = [speed("a < b", 1, reach=2), speed("c", 10, reach=2), speed("d", 100)]
-    dots = ElementTree.fromstring(chart.chart({"All": rows})).findall("{*}circle")[-3:]
-    one, ten, hundred = (float(dot.get("cx")) for dot in dots)
-    assert ten - one == pytest.approx(hundred - ten, abs=0.2)
-    assert ten > one
-    assert [dot.get("fill") for dot in dots] == [chart.BAD, chart.GOOD, chart.GOOD]
+def test_the_chart_has_bars_in_proportion_and_names_the_strongest_peer():
+    picture = ElementTree.fromstring(chart.chart({"a < b": speed("a", 2), "c": speed("c", 10)}))
+    ten, two = (float(bar.get("width")) for bar in picture.findall("{*}rect")[1:])
+    assert ten == pytest.approx(5 * two, abs=0.3)
+    labels = ["".join(text.itertext()) for text in picture.findall("{*}text")[1:]]
+    assert labels == ["c", "10.0x fast", "a < b", "2.0x fast"]
 
 
 def test_a_case_that_fails_or_lacks_its_input_keeps_its_rows_and_the_rest_run(
