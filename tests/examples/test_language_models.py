@@ -1,6 +1,7 @@
 import json
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -28,20 +29,22 @@ def own_loss(batch):
     return tiny_gpt.make_model()[0](batch)[0]
 
 
-def llamas_loss(batch):
+def llamas_loss(attention, batch):
     """With the lines of the manual."""
     torch.manual_seed(0)
     config = transformers.LlamaConfig(
         vocab_size=400, hidden_size=32, intermediate_size=32, num_hidden_layers=2,
-        num_attention_heads=2, initializer_range=0.5,
+        num_attention_heads=2, initializer_range=0.5, attn_implementation=attention,
     )  # fmt: skip
     page = (Path(__file__).parents[2] / "docs/language-models.md").read_text()
-    names = {"batch": batch, "model": transformers.LlamaForCausalLM(config)}
+    names = {"torch": torch, "batch": batch, "model": transformers.LlamaForCausalLM(config)}
     exec(page.partition("## The mask")[2].split("```")[1].removeprefix("py"), names)
     return names["loss"] * (names["labels"][:, 1:] >= 0).sum()
 
 
-@pytest.mark.parametrize("loss", [own_loss, llamas_loss])
+@pytest.mark.parametrize(
+    "loss", [own_loss, partial(llamas_loss, "sdpa"), partial(llamas_loss, "eager")]
+)
 @pytest.mark.parametrize("strategy", ["first_fit", "best_fit"])
 def test_the_loss_of_packed_rows_is_that_of_the_documents_alone(loss, strategy):
     alone = 0
