@@ -96,9 +96,12 @@ class Reading(Handle):
     def __len__(self) -> int:
         size = self.cardinality()
         if size < 0:
-            endless = is_endless(self._node)
-            why = "has no end" if endless else "has a length that only reading it would tell"
-            raise ArgumentTypeError(f"this dataset {why}")
+            if is_endless(self._node):
+                raise ArgumentTypeError("this dataset has no end")
+            raise ArgumentTypeError(
+                "this dataset has a length that only reading it would tell. Count its elements "
+                "in a loop, or put global_shuffle directly after a file reader, which counts them"
+            )
         return size
 
     def __getitem__(self, index: SupportsIndex) -> Any:
