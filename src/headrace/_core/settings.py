@@ -12,6 +12,7 @@ from functools import cache
 from headrace._core.errors import ArgumentError
 
 # Each holds the microseconds that may be used, and then the period in which they may be.
+BLOCK_BYTES = 1 << 20
 _FILES = {"cgroup2": ("cpu.max",), "cgroup": ("cpu.cfs_quota_us", "cpu.cfs_period_us")}
 
 
@@ -64,8 +65,8 @@ def _default_threads() -> int:
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    block_bytes: int = 1 << 20
-    """The size of a block or a split. A single row may be larger."""
+    block_bytes: int = BLOCK_BYTES
+    """The size of a block. A single row may be larger, and a large file's splits are several."""
     queue_bytes: int = 128 << 20
     """The most that one stage holds ahead of its consumer, beyond one block."""
     threads: int = field(default_factory=_default_threads)

@@ -15,6 +15,7 @@ from headrace._core import specs
 from headrace._core.blocks import Failure, Item
 from headrace._core.errors import ArgumentError, FormatError, StoreError
 from headrace._core.pool import Task
+from headrace._core.settings import BLOCK_BYTES
 from headrace._formats.ranges import FileRange, FileRanges, open_file, opened_ahead
 from headrace._formats.reader import Format, Reader, RecordOffset
 from headrace._formats.shares import rows_in_share
@@ -134,7 +135,7 @@ class FilePass:
             place = None
         if opening and in_ranges and start > split.start:
             file.expect(start, stop)
-        if reader and in_ranges:
+        if reader and in_ranges and step >= BLOCK_BYTES:  # Checks ask for less, to get many cuts.
             fair = (stop - start) // (4 * run.settings.threads)
             step = max(min(reader.split_bytes(step), fair), step)
         for low in range(start, stop, step) if in_ranges else [start]:
