@@ -198,6 +198,31 @@ HEADRACE_LANES void join(Four& four) {
   four.groups[0] = digits;
 }
 
+// Whole numbers and powers of ten that a double holds give a correctly rounded quotient. Returns
+// false, with nothing stored, unless all four numbers are such.
+HEADRACE_LANES bool store_float64(const Four& four, std::uint64_t* out) {
+  static constexpr double kTens[16] = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                       1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+  const __m256i places = all(0) - four.exponent;
+  const __m256i other = four.declined | (places & all(-16)) | (four.groups[0] & all(-(1LL << 52)));
+  if (!_mm256_testz_si256(other, other)) return false;
+  const __m256d big = _mm256_set1_pd(0x1p52);
+  const __m256d digits = _mm256_or_pd(_mm256_castsi256_pd(four.groups[0]), big) - big;
+  const auto ten = [&](std::size_t lane) { return kTens[-lane_of(four.exponent, lane)]; };
+  const __m256i bits = _mm256_castpd_si256(digits / _mm256_setr_pd(ten(0), ten(1), ten(2), ten(3)));
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(out), bits | _mm256_slli_epi64(four.negative, 63));
+  return true;
+}
+
+// As `store_float64`, for four plain integers below 2^63.
+HEADRACE_LANES bool store_int64(const Four& four, std::uint64_t* out) {
+  const __m256i other = four.declined | four.exponent | _mm256_srli_epi64(four.groups[0], 63);
+  if (!_mm256_testz_si256(other, other)) return false;
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(out),
+                      (four.groups[0] ^ four.negative) - four.negative);
+  return true;
+}
+
 // For any T but Float32, the groups have been joined.
 template <class T, int Groups>
 HEADRACE_LANES std::uint32_t* store(const Four& four, std::size_t at, typename T::Bits* out,
@@ -210,6 +235,12 @@ HEADRACE_LANES std::uint32_t* store(const Four& four, std::size_t at, typename T
       if (left[lane] != 0) *declined++ = static_cast<std::uint32_t>(at + lane);
     }
   } else {
+    // Longer floats would go either way at random.
+    if constexpr (std::is_same_v<T, Float64> && Groups < 3) {
+      if (store_float64(four, out + at)) return declined;
+    } else if constexpr (std::is_same_v<T, Integer<std::int64_t>>) {
+      if (store_int64(four, out + at)) return declined;
+    }
     for (std::size_t lane = 0; lane < 4; ++lane) {
       const auto digits = static_cast<std::uint64_t>(lane_of(four.groups[0], lane));
       const bool negative = lane_of(four.negative, lane) & 1;
