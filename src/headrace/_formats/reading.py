@@ -33,7 +33,7 @@ FILES_IN_A_TASK = 128
 
 
 @dataclass(slots=True)
-class _Job:
+class Job:
     chunks: Chunks
     size: int
     waits: bool = False
@@ -64,7 +64,7 @@ class FilePass:
         small = self._run.settings.block_bytes >> 4
         with closing(opened_ahead(splits, self._format, self._run.settings)) as openings:
             jobs = self._grouped(chain.from_iterable(self._jobs(*each) for each in openings))
-            upcoming: _Job | None = None
+            upcoming: Job | None = None
 
             def next_job(idle: bool) -> Chunks | None:
                 nonlocal upcoming
@@ -81,28 +81,35 @@ class FilePass:
                 else:
                     yield from run_in_parallel(self._run, next_job, threads)
 
-    def _grouped(self, jobs: Iterable[_Job]) -> Iterator[_Job]:
+    def _grouped(self, jobs: Iterable[Job]) -> Iterator[Job]:
         group: list[Chunks] = []
         size, limit = 0, self._run.settings.block_bytes
         try:
             for job in jobs:
                 if group and (job.waits or job.size >= limit):
-                    yield _Job(_in_sequence(group), size)
+                    yield self._joined(group, size)
                     group, size = [], 0
                 group.append(job.chunks)
                 size += job.size
                 if job.waits or size >= limit or len(group) == FILES_IN_A_TASK:
-                    yield _Job(_in_sequence(group), max(size, limit), job.waits)
+                    yield self._joined(group, size, True, job.waits)
                     group, size = [], 0
         except StoreError:  # It is raised only after the rows of the files before it.
-            yield _Job(_in_sequence(group), size)
+            yield self._joined(group, size)
             raise
         if group:
-            yield _Job(_in_sequence(group), size)
+            yield self._joined(group, size)
+
+    def _joined(
+        self, group: list[Chunks], size: int, full: bool = False, waits: bool = False
+    ) -> Job:
+        """A group that is `full` is worth a thread, whatever its size."""
+        least = self._run.settings.block_bytes if full else 0
+        return Job(_in_sequence(group), max(size, least), waits)
 
     def _jobs(
         self, where: LazyPosition, split: FileRange | Failure, opening: Task[File] | None
-    ) -> Iterator[_Job]:
+    ) -> Iterator[Job]:
         """A small file is opened in its task, and a large one here, for its splits to share."""
         _, offset, stamp, first = self._start
         self._start = unread = _Start(first=first)
@@ -110,7 +117,7 @@ class FilePass:
         if isinstance(offset, list):
             offset = (place := RecordOffset(*offset)).offset
         if isinstance(split, Failure):
-            yield _Job(_placed([split], where, unread), 0)
+            yield Job(_placed([split], where, unread), 0)
             return
         run, step = self._run, self._run.settings.block_bytes
         reader = None
@@ -120,7 +127,7 @@ class FilePass:
                 reader = self._open(file, first)
         except (FormatError, OSError, ArgumentError) as error:
             if split.owner or isinstance(error, StoreError):  # Its owner may see no outage.
-                yield _Job(_placed([Failure(self._node.annotate_error(error))], where, unread), 0)
+                yield Job(_placed([Failure(self._node.annotate_error(error))], where, unread), 0)
             return
         if reader and first is None and self._compares and reader.spec is not None:
             self._start = _Start(first=as_first(reader))
@@ -143,10 +150,10 @@ class FilePass:
             items = self._items(file, reader, first, low, high, split, place)
             chunks = _placed(items, where, _Start(None, list(place) if place else low, now, first))
             if file.size is None:
-                yield _Job(_refusing(chunks, file.path), step, waits=True)
+                yield Job(_refusing(chunks, file.path), step, waits=True)
             else:
                 # Asking for `ranged` would read the small files here, one by one.
-                yield _Job(chunks, 4 * file.size if file.known_compressed else high - low)
+                yield Job(chunks, 4 * file.size if file.known_compressed else high - low)
 
     def _open(self, file: File, first: Any) -> Reader:
         reader = self._format.open(file)

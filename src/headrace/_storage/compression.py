@@ -190,7 +190,8 @@ def peeked(pieces: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     top = b""
     for piece in pieces:
         top += piece
-        if not any(len(magic) > len(top) and magic.startswith(top) for magic in _MAGICS):
+        magics = _MAGICS if len(top) < MAGIC_BYTES else ()
+        if not any(len(magic) > len(top) and magic.startswith(top) for magic in magics):
             break
     return top[:MAGIC_BYTES], chain([top], pieces)
 
