@@ -2,14 +2,18 @@
 // patterns those of a plain loop, on each instruction set.
 #include <bit>
 #include <numeric>
+#include <regex>
 
-#include "csv/columns.h"
+#include "csv/patterns.h"
 #include "input.h"
 
 namespace {
 
 using namespace headrace::csv;
 using Row = std::vector<std::string>;
+
+// Only such a pattern may be left out.
+const std::regex kPlain(R"(-?(0|9{1,15})(\.[09]9*)?(e[-+][09]9*)?)");
 
 // For text that the kernel has taken, in which every quote that opens a cell also closes it.
 std::vector<Row> plain_rows(const Dialect& dialect, std::string_view text) {
@@ -47,20 +51,19 @@ std::vector<Row> plain_rows(const Dialect& dialect, std::string_view text) {
 void check_numbers(const Cells& cells, const std::vector<Row>& rows, std::size_t column,
                    const Markers& markers, bool wide) {
   constexpr std::uint64_t kFill = 77;
-  std::vector<std::uint64_t> doubles(rows.size()), integers(rows.size());
   const NumberColumn columns[] = {{column, "float64", '.', kFill}, {column, "int64", '.', kFill}};
-  void* const outs[] = {doubles.data(), integers.data()};
-  const auto unread = read_numbers(cells, columns, markers, outs, wide);
+  const std::vector<Words> numbers = read_numbers(cells, columns, markers, wide);
+  const Words &doubles = numbers[0], &integers = numbers[1];
   for (std::size_t row = 0; row < rows.size(); ++row) {
     const std::string& cell = rows[row][column];
     const bool missing = markers.has(cell);
     char* end = nullptr;
     const double value = std::strtod(cell.c_str(), &end);
-    if (std::ranges::count(unread, 0U) == 0) {
+    if (doubles) {
       CHECK(missing || end == cell.c_str() + cell.size());
       CHECK(doubles[row] == (missing ? kFill : std::bit_cast<std::uint64_t>(value)));
     }
-    if (std::ranges::count(unread, 1U) == 0) {
+    if (integers) {
       const auto whole = static_cast<std::int64_t>(integers[row]);
       CHECK(missing ? integers[row] == kFill : static_cast<double>(whole) == value);
       const bool bare = !missing && cell.find_first_of(".eE") == cell.npos;
@@ -105,20 +108,20 @@ void fuzz(Input& input) {
     CHECK(cells->rows() == rows.size());
     std::vector<std::size_t> columns(dialect.width);
     std::iota(columns.begin(), columns.end(), 0);
-    std::vector<std::int64_t> bounds(columns.size() * rows.size() + 1);
-    const Strings strings = read_strings(*cells, columns, bounds);
+    const Strings strings = read_strings(*cells, columns);
     const Cells* const parts[] = {&*cells};
-    const auto found = find_patterns(parts, columns, markers);
-    const std::int64_t* bound = bounds.data();
+    const auto found = find_patterns(parts, columns, markers, wide);
+    const std::uint64_t* bound = strings.bounds.get();
     for (const std::size_t column : columns) {
-      std::unordered_set<std::string> patterns;
+      Patterns patterns;
       for (const Row& row : rows) {
-        const char* const data = strings.data.get();
+        const char* const data = strings.text.data();
         CHECK(row[column] == std::string_view(data + bound[0], data + bound[1]));
         patterns.insert(markers.has(row[column]) ? "" : pattern_of(row[column]));
         ++bound;
       }
-      CHECK(found[column] == patterns);
+      for (const std::string& pattern : found[column]) CHECK(patterns.erase(pattern) == 1);
+      for (const std::string& pattern : patterns) CHECK(std::regex_match(pattern, kPlain));
       check_numbers(*cells, rows, column, markers, wide);
     }
   }

@@ -1,14 +1,15 @@
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include <deque>
 #include <tuple>
 #include <utility>
 
 #include "csv/columns.h"
+#include "csv/patterns.h"
 
 namespace nb = nanobind;
 namespace csv = headrace::csv;
@@ -39,67 +40,94 @@ std::vector<T> all_of(const Texts& texts) {
   return all;
 }
 
-// The memory of an array. This is several times quicker to get than an nb::ndarray.
-class Writable {
- public:
-  Writable(nb::handle array, std::size_t count, std::size_t item_bytes) {
-    if (PyObject_GetBuffer(array.ptr(), &view_, PyBUF_WRITABLE) != 0) throw nb::python_error();
-    if (std::cmp_not_equal(view_.len, count * item_bytes) ||
-        reinterpret_cast<std::uintptr_t>(view_.buf) % item_bytes != 0) {
-      PyBuffer_Release(&view_);
-      throw nb::value_error("an array has the wrong size or alignment");
-    }
-  }
-  Writable(const Writable&) = delete;
-  ~Writable() { PyBuffer_Release(&view_); }
+// An array that takes over the memory.
+nb::object array_of(csv::Words words, std::size_t count, char kind, std::size_t item_bytes) {
+  using Code = nb::dlpack::dtype_code;
+  const Code code = kind == 'f' ? Code::Float : kind == 'i' ? Code::Int : Code::UInt;
+  const nb::dlpack::dtype dtype{static_cast<std::uint8_t>(code),
+                                static_cast<std::uint8_t>(8 * item_bytes), 1};
+  const nb::capsule owner(words.get(), [](void* p) noexcept { delete[] static_cast<std::uint64_t*>(p); });
+  return nb::cast(nb::ndarray<nb::numpy>(words.release(), {count}, owner, {}, dtype));
+}
 
-  void* data() const noexcept { return view_.buf; }
-
- private:
-  Py_buffer view_;
-};
-
-struct Numbers {
-  std::vector<csv::NumberColumn> columns;
-  csv::Markers markers;
-};
+nb::tuple tuple_of(csv::Strings strings) {
+  return nb::make_tuple(nb::bytes(strings.text.data(), strings.text.size()),
+                        array_of(std::move(strings.bounds), strings.count + 1, 'i', 8));
+}
 
 using NumberOptions = std::tuple<std::size_t, std::string, char, std::optional<std::uint64_t>>;
 
-void make_numbers(Numbers* self, const std::vector<NumberOptions>& given, const Texts& markers) {
-  std::vector<csv::NumberColumn> columns;
-  for (const auto& [at, dtype, point, fill] : given) columns.emplace_back(at, dtype, point, fill);
-  new (self) Numbers{std::move(columns), csv::Markers(all_of<std::string>(markers))};
-}
+class Columns {
+ public:
+  struct Values {
+    std::vector<csv::Words> numbers;
+    std::vector<csv::Strings> texts;
+  };
 
-Positions read_numbers(const Numbers& numbers, const Cells& cells, nb::tuple arrays, bool wide) {
-  if (arrays.size() != numbers.columns.size()) throw nb::value_error("each column needs an array");
-  std::deque<Writable> held;
-  std::vector<void*> outs;
-  for (const csv::NumberColumn& column : numbers.columns) {
-    outs.push_back(held.emplace_back(arrays[outs.size()], cells.rows(), column.item_bytes).data());
+  Columns(const std::vector<NumberOptions>& numbers, Positions texts, const Texts& markers)
+      : texts_(std::move(texts)), markers_(all_of<std::string>(markers)) {
+    for (const auto& [at, dtype, point, fill] : numbers) numbers_.emplace_back(at, dtype, point, fill);
   }
-  return unlocked_if(cells.rows() * outs.size() > kFewCells, [&] {
-    return csv::read_numbers(cells, numbers.columns, numbers.markers, outs, wide && csv::has_avx2());
-  });
+
+  nb::list read(const Cells& cells, bool wide) const {
+    const bool large = cells.rows() * cells.width() > kFewCells;
+    return list_of(unlocked_if(large, [&] { return values_of(cells, wide); }), cells.rows());
+  }
+
+  // One call, since a thread may wait long for the GIL after each.
+  nb::object split_and_read(const csv::Dialect& dialect, const nb::bytes& given) const {
+    const std::string_view text = view_of(given);
+    std::optional<Cells> cells;
+    Values values = unlocked_if(text.size() > kFewBytes, [&] {
+      cells = Cells::split(dialect, text, csv::has_avx2());
+      return cells ? values_of(*cells, true) : Values{};
+    });
+    if (!cells) return nb::none();
+    const nb::list list = list_of(std::move(values), cells->rows());
+    return nb::make_tuple(std::move(*cells), list);
+  }
+
+ private:
+  Values values_of(const Cells& cells, bool wide) const {
+    Values values{csv::read_numbers(cells, numbers_, markers_, wide && csv::has_avx2()), {}};
+    for (const std::size_t& at : texts_) values.texts.push_back(csv::read_strings(cells, {&at, 1}));
+    return values;
+  }
+
+  nb::list list_of(Values values, std::size_t rows) const {
+    nb::list list;
+    for (std::size_t i = 0; i < numbers_.size(); ++i) {
+      csv::Words& words = values.numbers[i];
+      const csv::NumberColumn& column = numbers_[i];
+      list.append(words ? array_of(std::move(words), rows, column.kind, column.item_bytes) : nb::none());
+    }
+    for (csv::Strings& strings : values.texts) {
+      list.append(strings.ascii ? nb::object(tuple_of(std::move(strings))) : nb::none());
+    }
+    return list;
+  }
+
+  std::vector<csv::NumberColumn> numbers_;
+  Positions texts_;
+  csv::Markers markers_;
+};
+
+nb::tuple read_strings(const Cells& cells, const Positions& columns) {
+  const bool large = cells.rows() * columns.size() > kFewCells;
+  return tuple_of(unlocked_if(large, [&] { return csv::read_strings(cells, columns); }));
 }
 
-nb::tuple read_strings(const Cells& cells, const Positions& columns, nb::handle array) {
-  const std::size_t count = cells.rows() * columns.size() + 1;
-  const Writable bounds(array, count, sizeof(std::int64_t));
-  const csv::Strings strings = unlocked_if(count > kFewCells, [&] {
-    return csv::read_strings(cells, columns, {static_cast<std::int64_t*>(bounds.data()), count});
-  });
-  return nb::make_tuple(nb::bytes(strings.data.get(), strings.size), strings.ascii);
-}
-
-nb::list find_patterns(nb::tuple given, const Positions& columns, const Texts& texts) {
+nb::list find_patterns(nb::tuple given, const Positions& columns, const Texts& texts,
+                       bool wide) {
   std::vector<const Cells*> parts;
   for (const nb::handle part : given) parts.push_back(&nb::cast<const Cells&>(part));
   const csv::Markers markers(all_of<std::string>(texts));
   const bool large = parts.size() != 1 || parts[0]->rows() * columns.size() > kFewCells;
+  const auto find = [&] {
+    return csv::find_patterns(parts, columns, markers, wide && csv::has_avx2());
+  };
   nb::list sets;
-  for (const auto& found : unlocked_if(large, [&] { return csv::find_patterns(parts, columns, markers); })) {
+  for (const csv::Patterns& found : unlocked_if(large, find)) {
     nb::set patterns;
     for (const std::string& pattern : found) patterns.add(nb::bytes(pattern.data(), pattern.size()));
     sets.append(patterns);
@@ -133,14 +161,16 @@ NB_MODULE(csv, m) {
              new (self) Cells(all_of<std::string_view>(cells), width);
            })
       .def_prop_ro("rows", &Cells::rows)
-      .def("strings", &read_strings, "columns"_a, "bounds"_a);
+      .def("strings", &read_strings, "columns"_a);
   nb::class_<csv::Dialect>(m, "Dialect")
       .def("__init__", &make_dialect, "delimiter"_a, "spaces"_a, "quotes"_a, "backslash"_a,
            "multiline"_a, "quotes_may_be_text"_a, "comments"_a, "width"_a, "named"_a, "header"_a,
            "keeps_empty_rows"_a)
       .def("split", &split, "text"_a, "wide"_a = true);
-  nb::class_<Numbers>(m, "Numbers")
-      .def("__init__", &make_numbers, "columns"_a, "markers"_a)
-      .def("read", &read_numbers, "cells"_a, "arrays"_a, "wide"_a = true);
-  m.def("find_patterns", &find_patterns, "parts"_a, "columns"_a, "markers"_a);
+  nb::class_<Columns>(m, "Columns")
+      .def(nb::init<const std::vector<NumberOptions>&, Positions, const Texts&>(), "numbers"_a,
+           "texts"_a, "markers"_a)
+      .def("read", &Columns::read, "cells"_a, "wide"_a = true)
+      .def("split_and_read", &Columns::split_and_read, "dialect"_a, "text"_a);
+  m.def("find_patterns", &find_patterns, "parts"_a, "columns"_a, "markers"_a, "wide"_a = true);
 }

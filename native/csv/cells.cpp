@@ -36,13 +36,16 @@ class Splitter {
         cells_(text.size() + 1, text.size() + 1 + simd::kBlockBytes, dialect.width),
         text_(cells_.text_.get()),
         end_(static_cast<std::uint32_t>(Cells::kMargin + text.size())) {
-    std::ranges::copy(text, text_ + Cells::kMargin);
+    text.copy(text_ + Cells::kMargin, text.size());
     text_[end_] = '\0';
     if (!text.empty() && !is_line_end(text.back())) text_[end_++] = '\n';
     for (const char c : dialect.spaces) cells_.kinds_[static_cast<std::uint8_t>(c)] = Cells::kSpace;
     if (dialect.quotes) cells_.kinds_['"'] = Cells::kQuote;
     const auto mark = [&](char c) { rare_start_[static_cast<std::uint8_t>(c)] = true; };
     for (const char c : {dialect.delimiter, ' ', '\t', '\x1a', '\xef'}) mark(c);
+    if (dialect.header.size() > 1) {
+      for (const char c : {dialect.header[0].c_str()[0], '"'}) mark(c);
+    }
     for (const std::string& comment : dialect.comments) mark(comment[0]);
   }
 
@@ -76,6 +79,7 @@ class Splitter {
     const char space = dialect_.spaces.empty() ? '\n' : dialect_.spaces.front();
     const char tab = dialect_.spaces.empty() ? '\n' : dialect_.spaces.back();
     std::uint32_t* edge = cells_.edges_.get() + 1;
+    std::uint64_t* bits = &cells_.edge_bits_[Cells::kMargin / 64];
     std::size_t lines = 0;
     for (std::uint32_t at = Cells::kMargin, end = end_; at < end; at += simd::kBlockBytes) {
       const Block block(text + at);
@@ -98,6 +102,7 @@ class Splitter {
         edges &= ~*quoted;
       }
       lines += static_cast<std::size_t>(std::popcount(line_ends));
+      *bits++ = edges;
       edge = table::write_many(edges, at, edge);
     }
     edge_count_ = static_cast<std::size_t>(edge - cells_.edges_.get());
@@ -111,7 +116,7 @@ class Splitter {
   bool is_beside_edge(std::uint32_t at, int step) const noexcept {
     do {
       at += static_cast<std::uint32_t>(step);
-    } while (cells_.kind_at(at) == Cells::kSpace);
+    } while (is_space(text_[at]));
     return is_edge(text_[at]);
   }
 
@@ -164,24 +169,33 @@ class Splitter {
       }
       const std::size_t last = first + width;
       if (last >= edge_count_ || !is_line_end(text_[edges[last]])) return false;
-      bool kept = true;
-      if (rare_start_[static_cast<std::uint8_t>(text_[start])]) [[unlikely]] {
-        const std::string_view row = cells_.view({start, edges[last]});
-        const std::size_t filled = row.find_first_not_of(dialect_.spaces + dialect_.delimiter);
-        if (is_no_row(row, filled)) return false;
-        kept = filled != row.npos || dialect_.keeps_empty_rows;
+      const bool rare = rare_start_[static_cast<std::uint8_t>(text_[start])];
+      const Start kind = rare ? start_of(cells_.view({start, edges[last]})) : Start::kCell;
+      if (kind == Start::kOther) return false;
+      if (kind == Start::kCell || dialect_.keeps_empty_rows) {
+        if (rare) may_be_header_.push_back(cells_.rows());
+        cells_.firsts_.push_back(static_cast<std::uint32_t>(first));
       }
-      if (kept) cells_.firsts_.push_back(static_cast<std::uint32_t>(first));
       first = last;
     }
     return lines == line_ends_;
   }
 
-  // Whether it may be a comment or an end-of-file mark, or starts with a byte-order mark.
-  bool is_no_row(std::string_view row, std::size_t filled) const {
-    if (row.starts_with("\xef\xbb\xbf") || (filled != row.npos && row[filled] == '\x1a')) return true;
-    row.remove_prefix(std::min(row.find_first_not_of(dialect_.spaces), row.size()));
-    return std::ranges::any_of(dialect_.comments, [&](auto& mark) { return row.starts_with(mark); });
+  // The last is what may be a comment, a byte-order mark or an end-of-file mark.
+  enum class Start { kCell, kEmptyRow, kOther };
+
+  Start start_of(std::string_view row) const noexcept {
+    if (row.starts_with("\xef\xbb\xbf")) return Start::kOther;
+    while (!row.empty() && is_space(row[0])) row.remove_prefix(1);
+    for (const std::string& comment : dialect_.comments) {
+      if (row.starts_with(comment)) return Start::kOther;
+    }
+    while (!row.empty() && (is_space(row[0]) || row[0] == dialect_.delimiter)) row.remove_prefix(1);
+    return row.empty() ? Start::kEmptyRow : row[0] == '\x1a' ? Start::kOther : Start::kCell;
+  }
+
+  bool is_space(char c) const noexcept {
+    return cells_.kinds_[static_cast<std::uint8_t>(c)] == Cells::kSpace;
   }
 
   // The cell ends in its closing quote. That moves up with the content, and blanks follow it.
@@ -193,24 +207,17 @@ class Splitter {
 
   // A row is bad if it repeats the header, or has a cell beyond the named columns.
   bool has_bad_row() const {
-    const std::vector<std::string>& header = dialect_.header;
-    for (const std::uint32_t first : cells_.firsts_) {
-      const auto cell = [&](std::size_t column) {
-        const std::uint32_t* const edge = &cells_.edges_[first + column];
-        return cells_.view(cells_.content({edge[0] + 1, edge[1]}));
-      };
-      for (std::size_t column = dialect_.named; column < dialect_.width; ++column) {
-        if (!cell(column).empty()) return true;
+    for (std::size_t column = dialect_.named; column < dialect_.width; ++column) {
+      for (std::size_t row = 0; row < cells_.rows(); ++row) {
+        if (!cells_.view(cells_.cell(row, column)).empty()) return true;
       }
-      std::size_t same = 0;
-      while (same < header.size() && equal(cell(same), header[same])) ++same;
-      if (same > 1 && same == header.size()) return true;
     }
-    return false;
-  }
-
-  static bool equal(std::string_view a, const std::string& b) noexcept {
-    return (b.empty() || *a.data() == b[0]) && a == b;
+    const std::vector<std::string>& header = dialect_.header;
+    return header.size() > 1 && std::ranges::any_of(may_be_header_, [&](std::size_t row) {
+             std::size_t at = 0;
+             while (at < header.size() && cells_.view(cells_.cell(row, at)) == header[at]) ++at;
+             return at == header.size();
+           });
   }
 
   const Dialect& dialect_;
@@ -224,6 +231,7 @@ class Splitter {
   std::uint32_t open_ = 0;
   std::uint32_t doubled_ = 0;
   std::vector<Span> escaped_;
+  std::vector<std::size_t> may_be_header_;
   bool quoted_line_end_ = false;
   bool quoted_delimiter_ = false;
 };
@@ -235,6 +243,7 @@ Cells::Cells(std::size_t bytes, std::size_t most_edges, std::size_t width) : wid
   std::fill_n(&text_[kMargin + bytes], kMargin, '\0');
   edges_.reset(new std::uint32_t[most_edges + 1]);
   edges_[0] = kMargin - 1;
+  edge_bits_.resize((bytes + 2 * kMargin) / 64);
 }
 
 static std::size_t bytes_of(std::span<const std::string_view> cells) noexcept {
@@ -250,8 +259,15 @@ Cells::Cells(std::span<const std::string_view> cells, std::size_t width)
   for (std::uint32_t i = 0; i < cells.size(); ++i) {
     if (i % width == 0) firsts_.push_back(i);
     end = std::ranges::copy(cells[i], end).out;
-    edges_[i + 1] = static_cast<std::uint32_t>(end - text());
+    const std::uint32_t edge = edges_[i + 1] = static_cast<std::uint32_t>(end - text());
+    edge_bits_[edge / 64] |= std::uint64_t{1} << edge % 64;
     *end++ = '\n';
+  }
+}
+
+void Cells::require_columns(std::span<const std::size_t> columns) const {
+  if (std::ranges::any_of(columns, [&](std::size_t at) { return at >= width_; })) {
+    throw std::out_of_range("the rows have no such column");
   }
 }
 

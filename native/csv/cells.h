@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -12,6 +13,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/bytes.h"
 #include "common/number_simd.h"
 
 namespace headrace::csv {
@@ -43,6 +45,7 @@ class Cells {
  public:
   // Few enough rows that their text stays in the first-level cache while each column is read.
   static constexpr std::size_t kTileRows = 128;
+  static constexpr std::uint32_t kWindow = 57;
 
   // Cells that were split elsewhere, row after row.
   Cells(std::span<const std::string_view> cells, std::size_t width);
@@ -59,10 +62,27 @@ class Cells {
     return {text() + span.start, span.end - span.start};
   }
 
+  // The offsets of the edge before a row, and of the edge after each of its cells.
+  const std::uint32_t* edges_of(std::size_t row) const noexcept { return &edges_[firsts_[row]]; }
+
+  // A bit for each of the kWindow bytes from `at` on, which is set at an edge.
+  std::uint64_t edge_bits(std::uint32_t at) const noexcept {
+    const auto* const bytes = reinterpret_cast<const std::uint8_t*>(edge_bits_.data());
+    return load<std::uint64_t>(bytes + at / 8) >> at % 8 & ((std::uint64_t{1} << kWindow) - 1);
+  }
+
+  Span cell(std::size_t row, std::size_t column) const noexcept {
+    const std::uint32_t* const edge = edges_of(row) + column;
+    return content({edge[0] + 1, edge[1]});
+  }
+
+  void require_columns(std::span<const std::size_t> columns) const;
+
   // Calls `visit(i, first_row, spans)` for the cells of each `columns[i]`, a tile at a time. A
   // column for which it returns false gets no more calls.
   template <class Visit>
   [[gnu::always_inline]] void each_tile(std::span<const std::size_t> columns, Visit visit) const {
+    require_columns(columns);
     std::vector<char> wanted(columns.size(), true);
     std::array<Span, kTileRows> spans;
     for (std::size_t row = 0; row < rows(); row += kTileRows) {
@@ -72,8 +92,9 @@ class Cells {
         const std::uint32_t* const edges = edges_.get() + columns[i];
         const std::uint32_t* first = firsts_.data() + row;
         for (Span& span : tile) {
-          span = {edges[*first] + 1, edges[*first + 1]};
-          ++first;
+          // Both edges are one word, whose low half is that before the cell.
+          const auto* const both = reinterpret_cast<const std::uint8_t*>(edges + *first++);
+          span = std::bit_cast<Span>(load<std::uint64_t>(both) + 1);
         }
         if (wrapped_) {
           for (Span& span : tile) span = content(span);
@@ -113,6 +134,7 @@ class Cells {
   std::unique_ptr<char[]> text_;
   // The offsets of the delimiters and line ends. A cell lies between two that follow each other.
   std::unique_ptr<std::uint32_t[]> edges_;
+  std::vector<std::uint64_t> edge_bits_;
   // For each row, the index of the edge before it.
   std::vector<std::uint32_t> firsts_;
   // Whether any cell may have padding or quotes.

@@ -1,4 +1,4 @@
-// What is made of the cells of some columns: numbers, strings, or the patterns that show a type.
+// What is made of the cells of some columns: numbers or strings.
 #pragma once
 
 #include <cstddef>
@@ -7,7 +7,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <unordered_set>
 #include <vector>
 
 #include "csv/cells.h"
@@ -47,6 +46,8 @@ class NumberColumn {
   }
 
   std::size_t position;
+  // As NumPy has them.
+  char kind;
   std::size_t item_bytes = 0;
 
  private:
@@ -58,24 +59,22 @@ class NumberColumn {
   decltype(&NumberColumn::read) read_ = nullptr;
 };
 
-// Each of `outs` has room for all rows. Returns the indices of the columns that were not read.
-std::vector<std::size_t> read_numbers(const Cells& cells, std::span<const NumberColumn> columns,
-                                      const Markers& markers, std::span<void* const> outs, bool wide);
+using Words = std::unique_ptr<std::uint64_t[]>;
 
+// The numbers of each column, or null for one that could not be read.
+std::vector<Words> read_numbers(const Cells& cells, std::span<const NumberColumn> columns,
+                                const Markers& markers, bool wide);
+
+// Cells end to end.
 struct Strings {
-  std::unique_ptr<char[]> data;
-  std::size_t size = 0;
+  std::string text;
+  // Where each starts, and where the last ends.
+  std::size_t count = 0;
+  Words bounds;
   bool ascii = true;
 };
 
-// The cells of these columns end to end, column after column. `bounds` gets where each starts,
-// and where the last ends.
-Strings read_strings(const Cells& cells, std::span<const std::size_t> columns,
-                     std::span<std::int64_t> bounds);
-
-// For each column, its distinct cells once every digit but a leading zero is 9. A marker is "".
-std::vector<std::unordered_set<std::string>> find_patterns(std::span<const Cells* const> parts,
-                                                           std::span<const std::size_t> columns,
-                                                           const Markers& markers);
+// The cells of these columns, column after column.
+Strings read_strings(const Cells& cells, std::span<const std::size_t> columns);
 
 }  // namespace headrace::csv

@@ -156,3 +156,24 @@ def test_batches_are_the_consumers(write):
 def test_bad_options_are_refused_at_once(options):
     with pytest.raises(hr.HeadraceError, match=next(iter(options))):
         hr.CsvDataset("absent.csv", **options)
+
+
+@pytest.mark.parametrize("threads", [None, 2])
+def test_small_files_share_a_block_but_not_their_errors_or_positions(write, outcomes, threads):
+    ends = ["\n", "", "\r", "\r\n"]
+    paths = [write(f"a,b\n{2 * n},x\n{2 * n + 1},y{ends[n % 4]}", f"{n}.csv") for n in range(140)]
+    write("a,b\n264,x\n2.5,y\n", "132.csv")
+
+    def build():
+        return hr.CsvDataset(paths, dtypes={"a": int}, num_parallel_reads=threads)
+
+    expected = [(n, b"y" if n % 2 else b"x") for n in range(280)]
+    found = outcomes(build())
+    assert found[265].startswith("3: in column 'a', '2.5'")
+    assert found[:265] + found[266:] == expected[:265] + expected[266:]
+    for count in (1, 2, 3, 255, 256, 257, 270):
+        with iter(build().ignore_errors()) as rows, iter(build().ignore_errors()) as again:
+            for _ in range(count):
+                next(rows)
+            again.load_state_dict(rows.state_dict())
+            assert list(again) == list(rows)

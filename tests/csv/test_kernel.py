@@ -13,7 +13,10 @@ import pytest
 
 import headrace as hr
 from headrace._formats.csv import known_header, rows
+from headrace._formats.csv.columns import Converter, as_arrow
 from headrace._formats.csv.dialect import CsvDialect
+from headrace._formats.csv.inference import TypeStats, infer_column
+from headrace._formats.csv.options import CsvOptions
 from headrace._kernel import csv as kernel
 
 HARD = [
@@ -73,7 +76,7 @@ def splitter(**changes):
 
 
 def strings(cells, column):
-    text, _ = cells.strings([column], bounds := np.empty(cells.rows + 1, np.int64))
+    text, bounds = cells.strings([column])
     return [text[start:stop] for start, stop in pairwise(bounds)]
 
 
@@ -84,14 +87,49 @@ def test_the_kernel_alone_reads_what_python_does(seed, wide):
     integers, floats, texts = by_python(text)
     cells = splitter().split(text.encode(), wide)
     nan = int(np.array(np.nan).view(np.uint64))
-    numbers = kernel.Numbers([(0, "int64", ".", None), (1, "float64", ".", nan)], [b""])
-    arrays = np.empty(cells.rows, np.int64), np.empty(cells.rows)
-    assert numbers.read(cells, arrays, wide) == []
-    assert (arrays[0].tobytes(), arrays[1].tobytes()) == (integers.tobytes(), floats.tobytes())
+    columns = kernel.Columns([(0, "int64", ".", None), (1, "float64", ".", nan)], [], [b""])
+    found = [array.tobytes() for array in columns.read(cells, wide)]
+    assert found == [integers.tobytes(), floats.tobytes()]
     assert strings(cells, 2) == texts
-    for column, found in enumerate(kernel.find_patterns((cells,), range(3), [b"NA"])):
-        digits = (re.sub(rb"(?<=\d)\d|[1-9]", b"9", cell) for cell in strings(cells, column))
-        assert found == {b"" if pattern == b"NA" else pattern for pattern in digits}
+
+
+PLAIN = ["7", "30", "-12", "0", "1.5", "-0.25", "1.234", "-12.345", "0.123", "2.5e-07", "1e+05", ""]
+NEARLY = ["007", "-01.5", "1.", ".5", "-", "--1", "1-", "+5", "1.2.3", "1e", "1e+", "1.5E3", "e5"]
+NEARLY += ["1" * 15, "1" * 16, "-" + "9" * 19, "0." + "3" * 70, "1 ", '"4"', "1x", "-999", "1.5-2"]
+NEARLY += ["1e-5.0", "1.5d+02", "NA", "5%", "2024-03-14", "1.5e+", "-.5", "1.e5"]
+
+
+@pytest.mark.parametrize("wide", [True, False])
+def test_the_patterns_that_are_left_out_change_no_type(wide):
+    for seed in range(12):
+        rng = random.Random(seed)
+        options = CsvOptions(na_values=rng.choice([(), ("-999",)]))
+        usual = [rng.sample(PLAIN, rng.randint(1, 3)) for _ in range(70)]
+        lines = [[rng.choice(cells) for cells in usual] for _ in range(12)]
+        for at in range(70):
+            lines[rng.randrange(8, 12)][at] = rng.choice(NEARLY + PLAIN)
+        text = rng.choice(["\n", "\r\n"]).join(map(",".join, lines)).encode()
+        cells = splitter(width=70, named=70).split(text, wide)
+        markers, wanted = list(map(str.encode, options.na_values)), rng.sample(range(70), 60)
+        patterns = kernel.find_patterns((cells,), wanted, markers, wide)
+        for at, found in zip(wanted, patterns, strict=True):
+            given = (b"" if cell in markers else cell for cell in strings(cells, at))
+            every = {re.sub(rb"(?<=\d)\d|[1-9]", b"9", cell) for cell in given}
+            assert found <= every
+            assert inferred(found, cells, at, options) == inferred(every, cells, at, options)
+
+
+def inferred(patterns, cells, at, options):
+    """Alone, and beside cells that another block might have."""
+    stats = TypeStats.of(patterns, lambda: as_arrow(*cells.strings([at])), options)
+    others = [TypeStats("number", frozenset([p]), formatted=False) for p in (b"9,9", b"$9", b"9-")]
+    others += [TypeStats(), TypeStats("number", frozenset([b"9"]), high=2**63, formatted=False)]
+    column = Converter("a", np.dtype(object), options, np.nan)
+    return [
+        (infer_column(column, {d: stats | other}, {d: set()}), stats.decimal_shown(options))
+        for other in others
+        for d in ",;"
+    ]
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -126,11 +164,13 @@ def test_a_value_is_the_same_whichever_code_converts_it(
     settings = options | {"dtypes": dtype, "delimiter": ";", "header": True}
     found = outcomes(hr.CsvDataset(paths, **settings))
 
-    class Declining:
-        def __init__(self, columns, markers):
-            self.read = lambda *_: range(len(columns))
+    columns = rows.Columns
 
-    monkeypatch.setattr(rows, "Numbers", Declining)
+    def declining(numbers, texts, markers):
+        every_cell = [cell.strip('"').strip().encode() for cell in (*cells, "1")]
+        return columns([(*number[:3], None) for number in numbers], texts, every_cell)
+
+    monkeypatch.setattr(rows, "Columns", declining)
     assert repr(found) == repr(outcomes(hr.CsvDataset(paths, **settings)))
 
 
@@ -159,11 +199,13 @@ def test_the_kernel_leaves_all_but_good_rows_to_the_grammar(text, changes):
 def test_the_kernel_checks_its_arguments():
     cells = splitter().split(b"1,2,3\n")
     with pytest.raises(IndexError):
-        cells.strings([3], np.empty(2, np.int64))
+        cells.strings([3])
     with pytest.raises(IndexError):
         kernel.find_patterns((cells,), [3], [])
-    with pytest.raises(ValueError, match="wrong size"):
-        kernel.Numbers([(0, "int64", ".", None)], []).read(cells, (np.empty(1, np.int32),))
+    with pytest.raises(IndexError):
+        kernel.Columns([(3, "int64", ".", None)], [], []).read(cells)
+    with pytest.raises(ValueError, match="widths"):
+        kernel.find_patterns((cells, kernel.Cells([b"1"], 1)), [0], [])
     with pytest.raises(ValueError, match="short"):
         kernel.Cells([b"1"], 2)
 

@@ -10,7 +10,7 @@ import pytest
 import headrace as hr
 from headrace._core.settings import tuned
 from headrace._formats.csv import cells, record_index, syntax
-from headrace._formats.csv.dialect import CsvDialect
+from headrace._formats.csv.rows import RowConverter
 from headrace._formats.indexed import files, scanning
 from headrace.testing import check_format
 
@@ -132,10 +132,10 @@ def test_a_dataset_with_stale_types_spoils_no_other(write, outcomes, name):
 def test_the_index_is_kept_and_a_block_is_parsed_at_once(write, monkeypatch):
     path = write("n,s\n" + "".join(f'{n},"a,\nb"\n' for n in range(200)))
     check(path)
-    shuffled, calls, parse = hr.CsvDataset(path).global_shuffle(), [], CsvDialect.split
+    shuffled, calls, parse = hr.CsvDataset(path).global_shuffle(), [], RowConverter.convert
     assert shuffled.element_spec["n"].dtype == np.int64
     monkeypatch.delattr(syntax.CsvSyntax, "starts")
-    monkeypatch.setattr(CsvDialect, "split", lambda *args: calls.append(1) or parse(*args))
+    monkeypatch.setattr(RowConverter, "convert", lambda *args: calls.append(1) or parse(*args))
     assert sorted(shuffled.batch(200).get_single_element()["n"]) == list(range(200))
     assert len(calls) == 1
 

@@ -10,9 +10,8 @@ class Cells:
     def __init__(self, cells: Sequence[bytes], width: int) -> None: ...
     @property
     def rows(self) -> int: ...
-    def strings(self, columns: Sequence[int], bounds: NDArray[np.int64]) -> tuple[bytes, bool]:
-        """The cells end to end, column after column, and whether all are ASCII. `bounds` gets
-        where each starts, and where the last ends."""
+    def strings(self, columns: Sequence[int]) -> tuple[bytes, NDArray[np.int64]]:
+        """The cells end to end, column after column; where each starts, and where the last ends."""
 
 class Dialect:
     """That of native/csv/cells.h."""
@@ -34,17 +33,22 @@ class Dialect:
     def split(self, text: bytes, wide: bool = True) -> Cells | None:
         """None unless the text is only good and empty rows. `wide=False` does without AVX2."""
 
-class Numbers:
+class Columns:
     def __init__(
-        self, columns: Sequence[tuple[int, str, str, int | None]], markers: Sequence[bytes]
+        self,
+        numbers: Sequence[tuple[int, str, str, int | None]],
+        texts: Sequence[int],
+        markers: Sequence[bytes],
     ) -> None:
-        """Each column has its position, dtype, decimal sign and the bits of a missing value."""
+        """One of `numbers` has its position, dtype, decimal sign and a missing value's bits."""
 
-    def read(self, cells: Cells, arrays: tuple[NDArray[Any], ...], wide: bool = True) -> list[int]:
-        """Fills an array for each column. Returns the indices of those with a cell that is
-        neither a plain number that fits nor a marker that is filled."""
+    def read(self, cells: Cells, wide: bool = True) -> list[Any]:
+        """An array for each of `numbers`, or None if a cell is neither a plain number that fits nor
+        a marker that is filled. Then the `strings` of each of `texts`, or None if not ASCII."""
+
+    def split_and_read(self, dialect: Dialect, text: bytes) -> tuple[Cells, list[Any]] | None: ...
 
 def find_patterns(
-    parts: tuple[Cells, ...], columns: Sequence[int], markers: Sequence[bytes]
+    parts: tuple[Cells, ...], columns: Sequence[int], markers: Sequence[bytes], wide: bool = True
 ) -> list[set[bytes]]:
-    """Each column's distinct cells once every digit but a leading zero is 9. A marker is b""."""
+    """As that of native/csv/patterns.h. All parts have one width."""

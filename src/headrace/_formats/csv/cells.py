@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from headrace._core.arrays import Array
-from headrace._core.spans import Spans
 from headrace._formats.csv.dialect import CsvDialect
 from headrace._formats.csv.record_index import TextBuffer
 from headrace._formats.csv.syntax import CsvRecord, too_long
-from headrace._kernel.csv import Cells
+from headrace._kernel.csv import Cells, Columns
 from headrace._kernel.table import count_line_ends
 
 # Text that the kernel declines is cut into this many parts, so that Python splits only a few.
@@ -27,15 +26,11 @@ class RawCells(NamedTuple):
     dialect: CsvDialect
     text: bytes | None
     first_line: Callable[[], int]
-    cells: Cells
     clean: bool
     """Whether it has no bad rows."""
-
-    def strings(self, positions: Sequence[int]) -> tuple[Spans, bool]:
-        """The cells of these columns, column after column, and whether all are ASCII."""
-        bounds = np.empty(len(positions) * self.cells.rows + 1, np.int64)
-        text, is_ascii = self.cells.strings(positions, bounds)
-        return Spans(text, bounds[:-1], bounds[1:]), is_ascii
+    cells: Cells
+    values: Sequence[Any] = ()
+    """What the kernel's `Columns` have read of the cells, if it split them."""
 
     def faults(self, in_cells: Mapping[int, str]) -> Iterator[tuple[int, int, int, str]]:
         """For each bad row: the range that it takes among the good ones, its line and the cause."""
@@ -98,10 +93,13 @@ def _fault(dialect: CsvDialect, cells: list[bytes]) -> str:
 
 
 def split_cells(
-    dialect: CsvDialect, text: bytes | None, first_line: Callable[[], int]
+    dialect: CsvDialect,
+    text: bytes | None,
+    first_line: Callable[[], int],
+    columns: Columns | None = None,
 ) -> Iterator[RawCells]:
-    if text and (cells := dialect.split(text)):
-        yield RawCells(dialect, text, first_line, cells, True)
+    if text and (split := dialect.split(text, columns)):
+        yield RawCells(dialect, text, first_line, True, *split)
         return
     parts, size = TextBuffer(iter([text or b""]), line=0), len(text or b"") // _PARTS
     while size >= _MIN_PART_BYTES:
@@ -110,9 +108,9 @@ def split_cells(
             return
         if part.text == text:
             break
-        yield from split_cells(dialect, part.text, line)
+        yield from split_cells(dialect, part.text, line, columns)
     records = list(_rows(dialect, text or b""))
     good = [cell for record in records if not record.fault for cell in record.cells]
     cells = Cells(good, dialect.width)
     clean = text is not None and cells.rows == len(records)
-    yield RawCells(dialect, text, first_line, cells, clean)
+    yield RawCells(dialect, text, first_line, clean, cells)

@@ -6,12 +6,12 @@ depend on which cells share its block.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
 from functools import lru_cache
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -27,11 +27,9 @@ from headrace._formats.csv.syntax import not_encoded, shown
 from headrace._formats.table import arguments
 from headrace._schema.arrow_types import to_numpy
 
-T = TypeVar("T")
 Faults: TypeAlias = dict[int, str]
 """What is wrong with the cells of some rows."""
 
-_GROUP_CELLS = 1 << 14
 _DECLARED_TRUTH = parsing.TRUTH | {"1": True, "0": False, "on": True, "off": False}
 _BAD_CELL_ADVICE = (
     "If it marks a missing value, list it in na_values; for text, put bytes in dtypes"
@@ -42,16 +40,8 @@ class _BadCell(Exception):
     """Its message continues a sentence that starts with the cell: "is not a number"."""
 
 
-def in_groups(columns: Sequence[T], rows: int) -> Iterator[Sequence[T]]:
-    """Groups short columns, or a wide file would spend its time on a call for each column."""
-    size = max(_GROUP_CELLS // max(rows, 1), 1)
-    return (columns[at : at + size] for at in range(0, len(columns) if rows else 0, size))
-
-
-def as_arrow(cells: Spans) -> Any:
-    """For cells that lie end to end."""
-    bounds = np.append(cells.starts, cells.ends[-1:]).astype(np.int32)
-    return arrow.arrow_array(pa.binary(), len(cells), None, bounds, cells.buffer)
+def as_arrow(text: bytes, bounds: Array) -> Any:
+    return arrow.arrow_array(pa.binary(), len(bounds) - 1, None, bounds.astype(np.int32), text)
 
 
 @lru_cache(maxsize=64)

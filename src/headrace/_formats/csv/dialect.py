@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import Any
 
 from headrace._core.errors import FormatError
 from headrace._core.properties import cached_property
@@ -19,9 +20,11 @@ from headrace._formats.csv.syntax import CsvSyntax, not_encoded, shown, syntax_o
 from headrace._formats.table.delimiters import declared
 from headrace._formats.table.names import normalized
 from headrace._kernel import table as kernel
-from headrace._kernel.csv import Cells, Dialect
+from headrace._kernel.csv import Cells, Columns, Dialect
 
 SAMPLE_BYTES = 1 << 14
+SMALL_BYTES = 1 << 14
+"""Below this, a file costs less to parse than to open."""
 MAX_COLUMNS = 1 << 19
 
 DELIMITERS = "|,;\t"
@@ -47,12 +50,16 @@ class CsvDialect:
     start: int
     """The offset after the header."""
 
-    def split(self, text: bytes) -> Cells | None:
-        """None if the text may have anything but good and empty rows."""
-        return self.splitter.split(text) if len(text) < grammar.MAX_ROW_BYTES else None
+    def split(self, text: bytes, columns: Columns | None = None) -> tuple[Cells, list[Any]] | None:
+        """The cells, and what `columns` read of them. None unless all rows are good or empty."""
+        if len(text) >= grammar.MAX_ROW_BYTES:
+            return None
+        if columns:
+            return columns.split_and_read(self._splitter, text)
+        return (cells, []) if (cells := self._splitter.split(text)) else None
 
     @cached_property
-    def splitter(self) -> Dialect:
+    def _splitter(self) -> Dialect:
         syntax = self.syntax
         return Dialect(
             syntax.delimiter.decode(),

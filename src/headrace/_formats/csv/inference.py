@@ -16,11 +16,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headrace._core.spans import Spans
 from headrace._core.specs import string
 from headrace._formats.arrow import binary_array
 from headrace._formats.csv import parsing
-from headrace._formats.csv.columns import Converter, as_arrow, cast, holds, without_missing
+from headrace._formats.csv.columns import Converter, cast, holds, without_missing
 from headrace._formats.csv.options import CsvOptions, DType
 from headrace._formats.csv.parsing import NINES, STYLES, NumberStyle, pattern_of, text_of
 
@@ -52,7 +51,7 @@ class TypeStats(NamedTuple):
     """Whether all its cells are dates in `date_format`."""
 
     @classmethod
-    def of(cls, found: set[bytes], cells: Callable[[], Spans], options: CsvOptions) -> TypeStats:
+    def of(cls, found: set[bytes], cells: Callable[[], Any], options: CsvOptions) -> TypeStats:
         """`found` are the patterns of `cells`, which are asked for only if their digits matter."""
         patterns = frozenset(found - _MISSING)
         kind = pattern_of(next(iter(patterns))).kind if patterns else ""
@@ -64,7 +63,7 @@ class TypeStats(NamedTuple):
         date_format = options.date_format if isinstance(options.date_format, str) else None
         if not (kind == "date" or long or (kind and date_format)):
             return stats
-        values, _ = without_missing(as_arrow(cells()), options.na_values)
+        values, _ = without_missing(cells(), options.na_values)
         if date_format:
             stats = stats._replace(formatted=_all_in_format(values, date_format))
         if kind == "date":

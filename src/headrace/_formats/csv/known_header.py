@@ -80,11 +80,12 @@ class KnownHeader:
         # Another delimiter would win only if it too gave a row with all the names.
         if self._has_other_delimiters(dialect, rows) and self._longest in normalized(text_of(rows)):
             return False
-        cells = dialect.split(rows)
-        # Detection reads on until it has some rows, and does not count empty ones.
-        if not cells or not (whole or (cells.rows > MIN_ROWS and not dialect.keeps_empty_rows)):
+        if not (split := dialect.split(rows)):
             return False
-        return self._options.header != "auto" or _has_only_values(cells, dialect.width)
+        # Detection reads on until it has some rows, and does not count empty ones.
+        if not whole and (split[0].rows <= MIN_ROWS or dialect.keeps_empty_rows):
+            return False
+        return self._options.header != "auto" or _has_only_values(split[0], dialect.width)
 
     def _has_other_delimiters(self, dialect: CsvDialect, text: bytes) -> bool:
         others = DELIMITERS.encode().replace(dialect.syntax.delimiter, b"")

@@ -4,27 +4,52 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
+from itertools import chain
+from typing import Any
 
 from headrace._core.blocks import Failure, Item, with_failures
 from headrace._core.errors import FormatError
 from headrace._formats.csv import syntax as grammar
 from headrace._formats.csv.cells import RawCells, split_cells
 from headrace._formats.csv.columns import Converter
-from headrace._formats.csv.dialect import SAMPLE_BYTES, CsvDialect
+from headrace._formats.csv.dialect import SAMPLE_BYTES, SMALL_BYTES, CsvDialect
 from headrace._formats.csv.record_index import RecordChunk, RecordIndex, TextBuffer, record_at
 from headrace._formats.csv.rows import RowConverter
 from headrace._formats.line_chunks import line_number, stream_lines
 from headrace._formats.reader import Reader, RecordOffset
+from headrace._kernel.csv import Columns
 from headrace._storage.files import File
 
 _PIECE_BYTES = 1 << 19
+
+
+@dataclass(slots=True)
+class Unconverted:
+    """The good rows of a small file, to be converted with those of others."""
+
+    reader: CsvReader
+    chunk: RecordChunk
+    text: bytes
+    rows: int
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def converted(self) -> Iterator[Item]:
+        return self.reader.items_of([self.chunk])
 
 
 class CsvReader(Reader):
     """It gives raw cells at once, for type inference, and rows after `use_columns`."""
 
     dialect: CsvDialect | None
+    defers = False
+    """Whether `read_within` may give `Unconverted` rows."""
+    _kernel: Columns | None = None
+    _rest: RecordChunk | None = None
+    """All that follows the header, if detection has read it."""
     _stream: tuple[Generator[bytes, None, None], TextBuffer] | None = None
     """The rest of a file that cannot be split."""
 
@@ -52,7 +77,10 @@ class CsvReader(Reader):
             pieces = stream_lines(self.file, _PIECE_BYTES, grammar.MAX_ROW_BYTES, True, *decoding)
         buffer, dialect = TextBuffer(pieces, line=1), None
         try:
-            return (dialect := detect(buffer))
+            dialect = detect(buffer)
+            if buffer.final and buffer.offset + len(buffer.text) < SMALL_BYTES:
+                self._rest = RecordChunk(buffer.offset, buffer.text)
+            return dialect
         finally:
             if self.splittable or not dialect:
                 pieces.close()
@@ -60,10 +88,11 @@ class CsvReader(Reader):
                 self._stream = pieces, buffer
 
     def use_columns(self, converter: RowConverter) -> None:
-        self._converter, self.columns, self.spec = converter, converter.columns, converter.spec
+        self.converter, self.columns, self.spec = converter, converter.columns, converter.spec
+        self._kernel = converter.kernel
 
     def has_spec(self, shown: str) -> bool:
-        return self.spec is None or self._converter.shown == shown
+        return self.spec is None or self.converter.shown == shown
 
     def close(self) -> None:
         if self._stream:
@@ -73,14 +102,19 @@ class CsvReader(Reader):
         return f"{self.file.path}:{self.dialect.line if self.dialect else 1}"
 
     def read(self, start: int, stop: int) -> list[Item]:
-        return list(self._items(self.cells_in(start, stop)))
+        return list(self.items_of(self.chunks_in(start, stop)))
 
-    def read_within(
-        self, start: int, stop: int, borders: tuple[int, int]
-    ) -> Iterator[Item | RecordOffset]:
-        if (chunks := self.chunks_in(start, stop)) and start:
-            yield RecordOffset(offset=chunks[0].offset)
-        yield from self._items(self._cells(chunks))
+    def read_within(self, start: int, stop: int, borders: tuple[int, int]) -> Iterable[Any]:
+        chunks = self.chunks_in(start, stop)
+        if self.defers and (self.file.size or 0) < SMALL_BYTES and len(chunks) == 1:
+            assert self.dialect
+            if (text := chunks[0].text) and (split := self.dialect.split(text)):
+                return [Unconverted(self, chunks[0], text, split[0].rows)]
+        first = [RecordOffset(offset=chunk.offset) for chunk in chunks[:1] if start]
+        return chain(first, self.items_of(chunks))
+
+    def items_of(self, chunks: list[RecordChunk]) -> Iterator[Item]:
+        return self._items(self._cells(chunks))
 
     def note_record(self, place: RecordOffset) -> None:
         if self.dialect:
@@ -95,12 +129,12 @@ class CsvReader(Reader):
         if not (d := self.dialect):
             return None
         rows = d.syntax, len(d.names), d.width, d.header, d.keeps_empty_rows
-        return rows, tuple(self._converter.positions), tuple(self.columns)
+        return rows, tuple(self.converter.positions), tuple(self.columns)
 
     def parse(self, text: bytes) -> Iterator[Item]:
         """Whole rows from anywhere. The place that a failure names is not their own."""
         assert self.dialect
-        return self._items(split_cells(self.dialect, text, int))
+        return self._items(split_cells(self.dialect, text, int, self._kernel))
 
     def row_at(self, offset: int) -> Item | None:
         """The row that is known to begin there, so that the text above it is not scanned."""
@@ -110,7 +144,11 @@ class CsvReader(Reader):
         return next(self._items(split_cells(self.dialect, text, line)), None)
 
     def chunks_in(self, start: int, stop: int) -> list[RecordChunk]:
-        return self.index.within(self.file, start, stop) if self.dialect else []
+        if not self.dialect:
+            return []
+        if self._rest and not start and stop >= (self.file.size or 0):
+            return [self._rest]
+        return self.index.within(self.file, start, stop)
 
     def cells_in(self, start: int, stop: int) -> Iterator[RawCells]:
         return self._cells(self.chunks_in(start, stop))
@@ -118,7 +156,8 @@ class CsvReader(Reader):
     def _cells(self, chunks: list[RecordChunk]) -> Iterator[RawCells]:
         for offset, text in chunks:
             assert self.dialect
-            yield from split_cells(self.dialect, text, partial(line_number, self.file, offset))
+            line = partial(line_number, self.file, offset)
+            yield from split_cells(self.dialect, text, line, self._kernel)
 
     def all_cells(self, step: int) -> Iterator[RawCells]:
         size = self.file.size or 0
@@ -130,11 +169,11 @@ class CsvReader(Reader):
             # A chunk is what has arrived, so that damage is raised after the rows before it.
             if (chunk := buffer.chunk(self.dialect.syntax, None)) is None:
                 return
-            yield from split_cells(self.dialect, chunk.text, line)
+            yield from split_cells(self.dialect, chunk.text, line, self._kernel)
 
     def _items(self, cells: Iterable[RawCells]) -> Iterator[Item]:
         for raw in cells:
-            block, faults = self._converter.convert(raw)
+            block, faults = self.converter.convert(raw)
             failures = (
                 (start, stop, Failure(FormatError(f"{self.file.path}:{line}: {cause}")))
                 for start, stop, line, cause in raw.faults(faults)

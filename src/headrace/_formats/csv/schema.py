@@ -71,9 +71,16 @@ class Schema:
         return self._lock
 
     def learn(
-        self, files: Generator[File, None, None], rows: int = ALL, saved: SavedTypes | None = None
+        self,
+        files: Generator[File, None, None],
+        rows: int = ALL,
+        saved: SavedTypes | None = None,
+        parallel: bool = False,
     ) -> None:
-        """Infers the types, once. With `rows`, it reads only about so many of each file."""
+        """Infers the types, once. With `rows`, it reads only about so many of each file.
+
+        With `parallel`, even small files are read on the threads.
+        """
         with self._locked(), closing(files):
             if self._findings is not None:
                 return
@@ -86,7 +93,7 @@ class Schema:
             if self._open:
                 findings = saved and self._restored(saved, file.path)
             if findings is None:
-                findings = self._scan(self._noting(chain([file], files)), rows)
+                findings = self._scan(self._noting(chain([file], files)), rows, parallel)
             self._columns = self._inferred(findings)
             self._findings = findings
 
@@ -194,9 +201,12 @@ class Schema:
                     )
         return columns[own]
 
-    def _scan(self, files: Iterable[File], rows: int = ALL) -> StatsByDelimiter:
+    def _scan(
+        self, files: Iterable[File], rows: int = ALL, parallel: bool = False
+    ) -> StatsByDelimiter:
         assert self._keys
-        return TypePass(self._options, self._keys, self._open, self._reader, rows).over(files)
+        scan = TypePass(self._options, self._keys, self._open, self._reader, rows, parallel)
+        return scan.over(files)
 
     def _noting(self, files: Iterable[File]) -> Iterator[File]:
         for file in files:

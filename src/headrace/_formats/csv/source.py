@@ -15,8 +15,9 @@ from headrace._formats.csv.options import UNREADABLE, CsvOptions
 from headrace._formats.files import ReadFiles
 from headrace._formats.indexed.files import IndexedFormat
 from headrace._formats.ranges import FileRange, FileRanges, opened_ahead
+from headrace._formats.reading import FilePass
 from headrace._plan.node import Node, operator
-from headrace._plan.protocol import After, Chunks, Position
+from headrace._plan.protocol import ALL, After, Chunks, Position
 from headrace._plan.run import Run
 from headrace._plan.stored.kinds import record
 from headrace._storage.files import File, stamps_of
@@ -105,13 +106,20 @@ class ReadCsv(ReadFiles):
                 chunks = ((item, partial(_with_types, after, types)) for item, after in chunks)
             yield from chunks
 
+    def reading(self, run: Run, at: Position) -> FilePass:
+        from headrace._formats.csv.small_files import CsvPass
+
+        # A block has an array for each column, and so a higher fixed cost than other readers' have.
+        sizes = replace(run.settings, block_bytes=2 * run.settings.block_bytes)
+        return CsvPass(self, self.format, self.threads, replace(run, settings=sizes), at)
+
     def _learn_types(self, run: Run, types: str | None = None) -> None:
         assert isinstance(self.format, CsvFormat)
         if self.format.spec is None:
             # A partition must have the same types as the whole dataset.
             every: ReadCsv = self.original
             saved = (types, partial(every._versions, run)) if types else None
-            self.format.schema.learn(every._opened(run), saved=saved)
+            self.format.schema.learn(every._opened(run), ALL, saved, bool(self.threads))
 
     def _versions(self, run: Run) -> list[tuple[str, Any]]:
         paths = self._paths(run)

@@ -7,14 +7,14 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-import numpy as np
+import pyarrow as pa
 
 from headrace._core.pool import in_order, thread_count
-from headrace._core.ragged import splits_of
-from headrace._core.spans import Spans
 from headrace._formats.csv.cells import RawCells
+from headrace._formats.csv.columns import as_arrow
+from headrace._formats.csv.dialect import SMALL_BYTES
 from headrace._formats.csv.inference import TypeStats
 from headrace._formats.csv.keys import Keys
 from headrace._formats.csv.options import UNREADABLE, CsvOptions
@@ -30,7 +30,7 @@ StatsByDelimiter: TypeAlias = dict[str, dict[int, TypeStats]]
 _Part: TypeAlias = tuple[File, int | None]
 """The split of a file that starts at this offset, or all of the file."""
 
-_SPLIT_BYTES = 1 << 20
+_SPLIT_BYTES = 2 << 20
 _NOTHING = TypeStats()
 
 
@@ -51,14 +51,26 @@ class TypePass:
     open: Callable[[File], CsvReader]
     rows: int = ALL
     """About how many to read of each file."""
+    parallel: bool = False
+    """Whether small files go to the threads too, where those would mostly wait for the GIL."""
     _known: StatsByDelimiter = field(default_factory=dict)
     """The threads look at it only to skip what can add nothing."""
 
     def over(self, files: Iterable[File]) -> StatsByDelimiter:
-        with closing(in_order(self._stats_of, self._tasks(files), thread_count())) as results:
+        with closing(in_order(self._stats_of, self._for_threads(files), thread_count())) as results:
             for found in results:
                 add_stats(self._known, found)
         return self._known
+
+    def _for_threads(self, files: Iterable[File]) -> Iterator[list[_Part]]:
+        for parts in self._tasks(files):
+            if (
+                self.parallel
+                or sum(file.size or 0 for file, _ in parts) >= len(parts) * SMALL_BYTES
+            ):
+                yield parts
+            else:
+                add_stats(self._known, self._stats_of(parts))
 
     def _tasks(self, files: Iterable[File]) -> Iterator[list[_Part]]:
         """A large file is cut into splits, and small ones are grouped."""
@@ -128,22 +140,20 @@ class TypePass:
 def _runs(
     chunks: Iterable[tuple[Sequence[int], RawCells]],
 ) -> Iterator[tuple[str, Sequence[int], list[RawCells]]]:
-    """Groups small chunks with one delimiter and order of columns, to be looked at together."""
-    for (delimiter, positions), alike in groupby(
-        chunks, lambda chunk: (chunk[1].dialect.syntax.delimiter, chunk[0])
+    """Groups small chunks with one delimiter and layout, to be looked at together."""
+    for (delimiter, _, positions), alike in groupby(
+        chunks, lambda chunk: ((d := chunk[1].dialect).syntax.delimiter, d.width, chunk[0])
     ):
         run: list[RawCells] = []
         held = 0
         for _, raw in alike:
             run.append(raw)
-            if (held := held + len(raw.text or b"")) >= _SPLIT_BYTES // 2:
+            if (held := held + len(raw.text or b"")) >= _SPLIT_BYTES // 4:
                 yield delimiter.decode(), positions, run
                 run, held = [], 0
         if run:
             yield delimiter.decode(), positions, run
 
 
-def _column_of(run: list[RawCells], position: int) -> Spans:
-    parts = [raw.strings([position])[0] for raw in run]
-    splits = splits_of(np.concatenate([part.lengths() for part in parts]))
-    return Spans(b"".join(part.buffer for part in parts), splits[:-1], splits[1:])
+def _column_of(run: list[RawCells], position: int) -> Any:
+    return pa.concat_arrays([as_arrow(*raw.cells.strings([position])) for raw in run])
