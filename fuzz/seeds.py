@@ -10,6 +10,8 @@ from random import Random
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from carbon_pages import MARK, prefixed, shorts, tagged
 from PIL import Image
 
@@ -133,6 +135,13 @@ def _thrift() -> Seeds:
     yield _seed(out.record({1: inner, 2: lists[0], 4: lists[1]})[1], 9)
 
 
+def _parquet() -> Seeds:
+    table = pa.table({"id": [1, None, 3], "text": ["a", "a", "b"], "list": [[1], [], [2, 3]]})
+    for version in "1.0", "2.0":
+        pq.write_table(table, file := io.BytesIO(), data_page_version=version, store_schema=False)
+        yield _seed(file.getvalue())
+
+
 def _carbon() -> Seeds:
     strings = [tagged(-12345, 2), MARK, tagged(10**30, 4), tagged(0, 0)]
     for number, width in enumerate([2, 4]):
@@ -180,6 +189,7 @@ SEEDS: dict[str, Callable[[], Seeds]] = {
         _image,
         _tar,
         _thrift,
+        _parquet,
         _carbon,
         _offsets,
         _rng,

@@ -23,12 +23,15 @@ ROWS, BATCH = 2 << 20, 4096
 NAMES = [f"c{number}" for number in range(10)]
 
 
+def rows_of(rng: np.random.Generator, rows: int) -> Any:
+    columns = [rng.normal(size=rows).astype(dtype) for dtype in ["f4"] * 4 + ["f8"] * 2]
+    columns += [rng.integers(10**digits, size=rows) for digits in (1, 3, 6, 9)]
+    return pa.table(columns, NAMES)
+
+
 def table(rows: int, group_rows: int) -> Path:
     def write(path: Path) -> None:
-        rng = np.random.default_rng(0)
-        columns = [rng.normal(size=group_rows).astype(dtype) for dtype in ["f4"] * 4 + ["f8"] * 2]
-        columns += [rng.integers(10**digits, size=group_rows) for digits in (1, 3, 6, 9)]
-        group = pa.table(columns, NAMES)
+        group = rows_of(np.random.default_rng(0), group_rows)
         with pq.ParquetWriter(path, group.schema) as writer:
             for _ in range(rows // group_rows):
                 writer.write_table(group, group_rows)

@@ -34,7 +34,7 @@ class Reader {
     return fields;
   }
 
- private:
+ protected:
   Value read(unsigned type, int depth) {
     if (++values_ > kMostValues) fail("it has too many values");
     if (depth > kMostDepth) fail("it is nested too deeply");
@@ -107,6 +107,7 @@ class Reader {
 
   [[noreturn]] void fail(const char* what) const { throw Fault{at_, what, false}; }
 
+ private:
   Bytes bytes_;
   std::size_t at_;
   std::size_t values_ = 0;

@@ -195,7 +195,8 @@ def test_damaged_chunk_metadata_does_not_abort(write):
 
 
 def test_statistics_of_the_wrong_length_do_not_abort(write):
-    path = Path(write({"n": [0x1122334455, 0x1122334466]}, compression="none"))
+    numbers = [0x1122334455, 0x1122334466] * 2
+    path = Path(write({"n": numbers}, compression="none", row_group_size=2))
     data = path.read_bytes()
     start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
     whole = (0x1122334466).to_bytes(8, "little")

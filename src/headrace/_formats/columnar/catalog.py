@@ -76,6 +76,17 @@ class Catalog(ABC):
     ) -> ColumnBatches:
         """Reads those columns of `types` that the file has. `types` is never empty."""
 
+    def _joinable(self, file: Any) -> tuple[Any, int] | None:
+        """For a file of one group that `_joined` can read: what the others must have equal, and
+        its size."""
+        return None
+
+    def _joined(
+        self, files: Sequence[Any], types: Mapping[str, Any], most_bytes: int
+    ) -> dict[str, Any] | None:
+        """As `_batches`, for all rows of these files at once."""
+        raise NotImplementedError
+
     def _once(self, name: str, make: Callable[[], T]) -> T:
         if name not in self._cache:
             # Each process has its own lock, since a fork may come while one is held.
@@ -218,19 +229,38 @@ class Catalog(ABC):
         with closing(self._cells(group, [*dict.fromkeys([*columns, *tested])], options)) as found:
             for done, count, cells in found:
                 low, high = max(start - done, 0), min(stop - done, count)
-                rows: range | Array = range(done + low, done + high)
                 if low < high and high - low < count:
                     cells = {name: array[low:high] for name, array in cells.items()}
-                kept = {name: cells[name] for name in columns}
-                if matcher and low < high:
-                    passed = matcher.rows({name: cells[name] for name in tested}, high - low)
-                    if not passed.all():
-                        rows, mask = np.flatnonzero(passed) + done + low, arrow.flag_array(passed)
-                        kept = {name: arrow.filtered(array, mask) for name, array in kept.items()}
+                rows, kept = _passing(range(done + low, done + high), cells, columns, matcher)
                 if len(rows):
                     yield rows, kept
                 if done + count >= stop:
                     return
+
+    def joinable(self, group: Group) -> tuple[Any, int] | None:
+        """If `scan_joined` takes this group: what the others must have equal, and its bytes."""
+        footers = self._footers
+        found = None if footers.unischema else self._joinable(footers.files[group.path])
+        return found and ((found[0], footers.folders[group.path].keys()), found[1])
+
+    def scan_joined(
+        self, groups: Sequence[Group], columns: Sequence[str], filters: Filters | None, most: int
+    ) -> tuple[range | Array, dict[str, Any]] | None:
+        """As `scan`, for several whole groups as one. None if it cannot read so many at once, as
+        when they might take over `most` bytes. An error does not tell which group it is from."""
+        matcher, footers = self.matcher(filters) if filters else None, self._footers
+        names = dict.fromkeys([*columns, *(matcher.columns if matcher else [])])
+        folders = [name for name in self.folders(groups[0]) if name in names]
+        types = {name: footers.types[name] for name in names if name not in folders}
+        count = sum(group.rows for group in groups)
+        found = self._joined([footers.files[group.path] for group in groups], types, most)
+        if found is None:
+            return None
+        cells = conformed(found, count, types, "")
+        for name in folders:
+            repeated = [pa.repeat(self.folders(g)[name][0], g.rows) for g in groups]
+            cells[name] = pa.concat_arrays(repeated)
+        return _passing(range(count), cells, columns, matcher)
 
     def _cells(self, group: Group, columns: list[str], options: ScanOptions) -> ColumnBatches:
         """The columns in the table's types, whether they come from the file or from its path."""
@@ -251,6 +281,20 @@ class Catalog(ABC):
             for done, count, cells in batches:
                 repeated = {name: pa.repeat(cell[0], count) for name, cell in folders.items()}
                 yield done, count, conformed(cells, count, types, group.path) | repeated
+
+
+def _passing(
+    rows: range, cells: Mapping[str, Any], columns: Sequence[str], matcher: Matcher | None
+) -> tuple[range | Array, dict[str, Any]]:
+    kept = {name: cells[name] for name in columns}
+    if not (matcher and rows):
+        return rows, kept
+    passed = matcher.rows({name: cells[name] for name in matcher.columns}, len(rows))
+    if passed.all():
+        return rows, kept
+    mask = arrow.flag_array(passed)
+    kept = {name: arrow.filtered(array, mask) for name, array in kept.items()}
+    return np.flatnonzero(passed) + rows.start, kept
 
 
 def conformed(

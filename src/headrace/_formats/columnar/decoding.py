@@ -48,6 +48,8 @@ class RowDecoder:
             and arrow_types.is_bytes(arrow_types.plain_type(self._types[name]))
         ]
         self.spec: Spec = {name: self._spec_of(name) for name in self.columns}
+        self.names_rows = any(map(cells.is_file, self._types.values()))
+        """Whether `early` notes where each row is from, which `block` cannot."""
         self._fills = fill if isinstance(fill, Mapping) else dict.fromkeys(self.columns, fill)
         self._how = cells.Conversion(catalog.nulls_are_nan, catalog.text_as_str)
         self._fillers = {name: self._filler(name) for name in self._fields}

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import closing
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from headrace._core.arrays import Array
 from headrace._core.blocks import Failure
@@ -15,7 +17,7 @@ from headrace._formats.columnar.filters import Filters
 from headrace._formats.source import FileSource, Splits
 from headrace._ops.parallel import run_in_parallel, threads_for
 from headrace._plan import checks
-from headrace._plan.protocol import ALL, Chunks, LazyPosition, Position
+from headrace._plan.protocol import ALL, Chunk, Chunks, LazyPosition, Position
 from headrace._plan.run import Run
 from headrace._plan.state import changed_file, differs
 from headrace._storage.errors import noticing_changes
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
 PIECE_BYTES = 16 << 20
 """Not a setting, because it decides which rows come before the damage in a row group."""
 REMOTE_THREADS = 8
+_JOINED_FILES = 128
+_JOINED_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +43,12 @@ class RowRange:
     group: Group | None
     start: int
     stop: int
+
+
+class _Part(NamedTuple):
+    where: LazyPosition
+    stamp: str | None
+    split: RowRange
 
 
 @dataclass
@@ -69,16 +79,58 @@ class RowGroupPass:
                 yield from job
 
     def _jobs(self, splits: Splits[RowRange], at: Position, threads: bool) -> Iterator[Chunks]:
+        """Small files that follow one another are one job. The first jobs have the fewest, so that
+        rows come soon."""
         _, row, then = at or (None, 0, None)
-        for where, split in splits:
-            if isinstance(split, Failure):
-                yield _only(None if row else split, where, None)
-            else:
-                stamp = self.catalog.stamp(split.path)
-                if then and differs(then, stamp or "") and self.run.check_files:
-                    raise changed_file(split.path, then, stamp or "unreadable")
-                yield self._rows(where, stamp, replace(split, start=max(split.start, row)), threads)
-            row, then = 0, None
+        waiting: list[_Part] = []
+        layout, size, most = None, 0, 1
+        try:
+            for where, split in splits:
+                own, stored = (not row and self._joinable(split)) or (None, 0)
+                if waiting and (own != layout or len(waiting) >= most or size > _JOINED_BYTES):
+                    yield self._joined(waiting)
+                    waiting, size, most = [], 0, min(2 * most, _JOINED_FILES)
+                if isinstance(split, Failure):
+                    yield _only(None if row else split, where, None)
+                else:
+                    stamp = self.catalog.stamp(split.path)
+                    if then and differs(then, stamp or "") and self.run.check_files:
+                        raise changed_file(split.path, then, stamp or "unreadable")
+                    if own:
+                        waiting.append(_Part(where, stamp, split))
+                        layout, size = own, size + stored
+                    else:
+                        rest = replace(split, start=max(split.start, row))
+                        yield self._rows(where, stamp, rest, threads)
+                row, then = 0, None
+        except Exception:
+            yield self._joined(waiting)
+            raise
+        yield self._joined(waiting)
+
+    def _joinable(self, split: RowRange | Failure) -> tuple[Any, int] | None:
+        if isinstance(split, Failure) or not split.group or self.decoder.names_rows:
+            return None
+        whole = split.stop - split.start == split.group.rows
+        return self.catalog.joinable(split.group) if whole else None
+
+    def _joined(self, parts: list[_Part]) -> Chunks:
+        # After an error they are read one by one, which tells whose it is and saves the others.
+        pieces: Iterable[Iterable[Chunk]] = (self._rows(*part, False) for part in parts)
+        if len(parts) > 1:
+            with suppress(OSError, ValueError):
+                pieces = self._at_once(parts)
+        for piece in pieces:
+            yield from piece
+
+    def _at_once(self, parts: list[_Part]) -> Iterable[Iterable[Chunk]]:
+        groups = [part.split.group for part in parts if part.split.group]
+        found = self.catalog.scan_joined(groups, self.decoder.columns, self.filters, PIECE_BYTES)
+        if found is None:
+            return map(self._joined, (parts[: len(parts) // 2], parts[len(parts) // 2 :]))
+        rows, cells = found
+        after = partial(_after_joined, parts, list(accumulate(g.rows for g in groups)), rows)
+        return [[(self.decoder.block(cells, len(rows)), after)]] if len(rows) else []
 
     def _rows(
         self, where: LazyPosition, stamp: str | None, split: RowRange, threads: bool
@@ -118,3 +170,9 @@ def _only(failure: Failure | None, where: LazyPosition, stamp: str | None) -> Ch
 
 def _after(where: LazyPosition, stamp: str | None, rows: range | Array, count: int) -> Position:
     return [[where(), min(int(rows[count - 1]) + 1, 2**53), stamp], 0]
+
+
+def _after_joined(parts: list[_Part], ends: list[int], rows: range | Array, count: int) -> Position:
+    at = bisect_right(ends, row := int(rows[count - 1]))
+    where, stamp, split = parts[at]
+    return _after(where, stamp, range(split.stop), row + 1 - ends[at] + split.stop)

@@ -21,6 +21,7 @@ from headrace._formats.columnar import thrift
 from headrace._formats.columnar.catalog import ColumnBatches
 from headrace._formats.columnar.footers import coalesced, prefetched
 from headrace._formats.columnar.matching import Bounds
+from headrace._kernel import parquet as kernel
 from headrace._plan.state import stamp_of
 from headrace._schema import arrow_types
 from headrace._storage.files import File
@@ -33,6 +34,8 @@ _WHOLE_BYTES = 16 << 20
 """The most that is fetched of a row group at once."""
 _GAP_BYTES = 16 << 10
 """Fetching this many unwanted bytes costs less than another request."""
+_SMALL_BYTES = 1 << 20
+_TAIL_BYTES = 64 << 10
 _FIRST_ROWS = 256
 _MOST_GROUP_BYTES = 1 << 40
 """Only a damaged footer claims more."""
@@ -62,34 +65,84 @@ def _range_of(chunk: Any) -> tuple[int, int]:
     return max(start, 0), max(start + chunk.total_compressed_size, 0)
 
 
+class Schema:
+    """What a footer says apart from its rows. Files that say the same share one."""
+
+    def __init__(self, reader: Any, layout: bytes = b"") -> None:
+        self.arrow = reader.schema_arrow
+        self.leaf_count: int = reader.metadata.num_columns
+        self.fields = [(field.name, field.type) for field in self.arrow]
+        self.layout = layout and (layout, self.fields)
+        """Equal for files that can be read as one, and empty for one that cannot."""
+        self.from_pandas = b"pandas" in (self.arrow.metadata or ())
+        self.leaves: dict[str, list[int]] = defaultdict(list)
+        for number, names in enumerate(reader.column_paths):
+            self.leaves[names[0]].append(number)
+
+
 class ParquetFile:
-    def __init__(self, path: str, int96_unit: str = "us") -> None:
+    """pyarrow takes long to open a file. So the kernel reads the footer of one that is small, local
+    and of one row group, and its schema is looked up in `known` by the bytes that describe it."""
+
+    def __init__(
+        self, path: str, int96_unit: str = "us", known: dict[bytes, Schema] | None = None
+    ) -> None:
         self.path, self._int96_unit = path, int96_unit
-        self._file = File(path, "", whole=False)
-        self.stamp = stamp_of(self._file)
+        self._file = file = File(path, "", whole=False)
+        self.stamp = stamp_of(file)
         self.unreadable: Mapping[str, str] = {}
-        if self._file.size is None:
+        if file.size is None:
             raise FormatError(f"{path}: Parquet is read from its end, which a pipe does not allow")
+        self.size = file.size
+        if known is None or file.remote or self.size > _SMALL_BYTES or not self._outlined(known):
+            self.footer, self.schema, self.rows = self._open()
+        self.fields = self.schema.fields
+
+    def _outlined(self, known: dict[bytes, Schema]) -> bool:
+        """The schema is made from those bytes alone, so it does not matter which file was first."""
+        tail = self._file.read(max(self.size - _TAIL_BYTES, 0), self.size)
+        if not (outline := kernel.outline(tail)):
+            return False
+        layout, pairs, leaves, rows = outline
+        if (key := layout + pairs) not in known:
+            try:
+                reader, source = pq.ParquetReader(), pa.BufferReader(kernel.without_rows(key))
+                reader.open(source, coerce_int96_timestamp_unit=self._int96_unit)
+                known[key] = Schema(reader, layout)
+            except (pa.ArrowException, OSError, UnicodeError):
+                return False
+        self.schema, self.rows = known[key], [rows]
+        return leaves == self.schema.leaf_count
+
+    def _open(self) -> tuple[Any, Schema, list[int]]:
         source = _for_arrow(self._file)
         try:
             with self._translating_errors(source, "its footer is damaged"):
                 reader = pq.ParquetReader()
-                reader.open(source, coerce_int96_timestamp_unit=int96_unit)
-                self.footer, self.schema = reader.metadata, reader.schema_arrow
-                self.fields = [(field.name, field.type) for field in self.schema]
-                self.from_pandas = b"pandas" in (self.schema.metadata or ())
-                self._leaves: dict[str, list[int]] = defaultdict(list)
-                for number, names in enumerate(reader.column_paths):
-                    self._leaves[names[0]].append(number)
-                groups = list(map(self.footer.row_group, range(self.footer.num_row_groups)))
-                self.rows: list[int] = [group.num_rows for group in groups]
+                reader.open(source, coerce_int96_timestamp_unit=self._int96_unit)
+                footer, schema = reader.metadata, Schema(reader)
+                groups = list(map(footer.row_group, range(footer.num_row_groups)))
+                rows = [group.num_rows for group in groups]
         except FormatError as error:
             raise self._not_parquet() or error from None
-        if any(g.num_rows < 0 or g.num_columns != self.footer.num_columns for g in groups):
-            raise FormatError(f"{path}: its footer is damaged: a row group has impossible counts")
+        if any(group.num_rows < 0 or group.num_columns != footer.num_columns for group in groups):
+            raise FormatError(
+                f"{self.path}: its footer is damaged: a row group has impossible counts"
+            )
+        return footer, schema, rows
+
+    @cached_property
+    def footer(self) -> Any:
+        return self._open()[0]
+
+    def content(self) -> bytes:
+        return self._file.read(0, self.size)
+
+    def leaves(self, columns: Iterable[str]) -> list[int]:
+        return [leaf for name in columns for leaf in self.schema.leaves.get(name, ())]
 
     def _not_parquet(self) -> FormatError | None:
-        size = self._file.size or 0
+        size = self.size
         top, end = self._file.read(0, 4), self._file.read(max(size - 4, 0), size)
         if end == _MAGIC and size > 8:
             return None
@@ -120,7 +173,7 @@ class ParquetFile:
     def _chunks(self, group: int, leaves: list[int]) -> list[Any]:
         """pyarrow aborts the process if it is asked to describe a damaged chunk. Its reader
         raises instead, so the reader is run first, up to its first read."""
-        source = RangeFile(_stop_reading, self._file.size or 0)
+        source = RangeFile(_stop_reading, self.size)
         what = f"row group {group} is damaged"
         with self._translating_errors(source, what), suppress(_FirstRead):
             reader = self._reader(source, 64, self._int96_unit)
@@ -128,12 +181,12 @@ class ParquetFile:
         return list(map(self.footer.row_group(group).column, leaves))
 
     def bounds(self, group: int, column: str, kind: Any) -> Bounds:
-        if column not in self._leaves:
+        if column not in self.schema.leaves:
             return Bounds(values=False)
-        own = arrow_types.plain_type(self.schema.field(column).type)
+        own = arrow_types.plain_type(self.schema.arrow.field(column).type)
         if pa.types.is_nested(own):
             return Bounds()
-        leaf = self._leaves[column][0]
+        leaf = self.schema.leaves[column][0]
         try:
             (chunk,) = self._chunks(group, [leaf])
         except FormatError:  # Reading reports it.
@@ -149,7 +202,7 @@ class ParquetFile:
         return Bounds(low, high, nulls=nulls != 0, values=nulls != self.rows[group])
 
     def size_of(self, group: int, columns: Sequence[str]) -> int:
-        leaves = [leaf for name in columns for leaf in self._leaves.get(name, ())]
+        leaves = self.leaves(columns)
         try:
             return min(sum(map(_size_of, self._chunks(group, leaves))), _MOST_GROUP_BYTES)
         except FormatError:  # Reading reports it.
@@ -159,7 +212,7 @@ class ParquetFile:
     def _truncated_statistics(self) -> set[tuple[int, int]]:
         """The groups and leaves whose least or greatest value is too short for its type, on which
         pyarrow aborts as well."""
-        end = (self._file.size or 0) - 8
+        end = self.size - 8
         length = int.from_bytes(self._file.read(end, end + 4), "little")
         leaves = map(self.footer.schema.column, range(self.footer.num_columns))
         least = [_STORED_BYTES.get(leaf.physical_type, leaf.length) for leaf in leaves]
@@ -179,7 +232,7 @@ class ParquetFile:
         self, group: int, columns: Iterable[str], block_bytes: int | None, threads: bool
     ) -> ColumnBatches:
         """Reads those of the columns that the file has."""
-        leaves = [leaf for name in columns for leaf in self._leaves.get(name, ())]
+        leaves = self.leaves(columns)
         rows = self.rows[group]
         if not rows:
             return
