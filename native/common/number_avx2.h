@@ -368,12 +368,13 @@ template <class T>
   return declined;
 }
 
-// The digits after the point of the first of these cells, if the next three have theirs there too.
-inline std::size_t shared_fraction(const char* text, const Span* spans, char point) noexcept {
+// The digits after the point of the first of these cells, if the others have theirs there too.
+inline std::size_t shared_fraction(const char* text, std::span<const Span> spans,
+                                   char point) noexcept {
   std::size_t fraction = 0;
   while (fraction < 14 && is_digit(text[spans[0].end - fraction - 1])) ++fraction;
   const auto has_point = [&](Span span) { return text[span.end - fraction - 1] == point; };
-  return std::all_of(spans, spans + 4, has_point) ? fraction : 0;
+  return std::ranges::all_of(spans, has_point) ? fraction : 0;
 }
 
 // As `scan_all`.
@@ -384,7 +385,9 @@ template <class T>
   bool fixed = true;
   for (std::size_t first = 0; first < whole; first += kRun) {
     const std::size_t count = std::min(kRun, whole - first);
-    if (const std::size_t fraction = fixed ? shared_fraction(text, &spans[first], point) : 0) {
+    // Rounded numbers lose a last zero now and then, which a few cells would not show.
+    const auto sample = spans.subspan(first, first == 0 ? std::min<std::size_t>(count, 32) : 4);
+    if (const std::size_t fraction = fixed ? shared_fraction(text, sample, point) : 0) {
       std::uint32_t* const end =
           read_fixed<T>(text, spans.data(), first, count, point, fraction, out, declined);
       if ((fixed = end - declined <= 8)) {
