@@ -12,6 +12,10 @@ namespace {
 
 constexpr std::size_t kMostBytes = std::size_t{1} << 31;
 
+// Room for the most that there can be would make malloc give its pages back after each block.
+constexpr std::size_t usual_edges(std::size_t bytes) noexcept { return bytes / 4; }
+constexpr std::size_t kSpareEdges = 2 * simd::kBlockBytes;
+
 constexpr bool is_line_end(char c) noexcept { return c == '\n' || c == '\r'; }
 
 // The bits from `first` up to `stop`, of which only `stop` may be 64.
@@ -33,7 +37,7 @@ class Splitter {
  public:
   Splitter(const Dialect& dialect, std::string_view text)
       : dialect_(dialect),
-        cells_(text.size() + 1, text.size() + 1 + simd::kBlockBytes, dialect.width),
+        cells_(text.size() + 1, usual_edges(text.size()) + kSpareEdges, dialect.width),
         text_(cells_.text_.get()),
         end_(static_cast<std::uint32_t>(Cells::kMargin + text.size())) {
     text.copy(text_ + Cells::kMargin, text.size());
@@ -79,6 +83,7 @@ class Splitter {
     const char space = dialect_.spaces.empty() ? '\n' : dialect_.spaces.front();
     const char tab = dialect_.spaces.empty() ? '\n' : dialect_.spaces.back();
     std::uint32_t* edge = cells_.edges_.get() + 1;
+    const std::uint32_t* full = edge + usual_edges(end_ - Cells::kMargin);
     std::uint64_t* bits = &cells_.edge_bits_[Cells::kMargin / 64];
     std::size_t lines = 0;
     for (std::uint32_t at = Cells::kMargin, end = end_; at < end; at += simd::kBlockBytes) {
@@ -103,11 +108,21 @@ class Splitter {
       }
       lines += static_cast<std::size_t>(std::popcount(line_ends));
       *bits++ = edges;
+      if (edge > full) [[unlikely]]
+        full = make_room(edge);
       edge = table::write_many(edges, at, edge);
     }
     edge_count_ = static_cast<std::size_t>(edge - cells_.edges_.get());
     line_ends_ = lines;
     return open_ == 0;
+  }
+
+  // Moves the edges to where one fits for each byte, and returns the end of that.
+  const std::uint32_t* make_room(std::uint32_t*& edge) {
+    std::unique_ptr<std::uint32_t[]> room(new std::uint32_t[end_ + kSpareEdges]);
+    edge = std::copy(cells_.edges_.get(), edge, room.get());
+    cells_.edges_ = std::move(room);
+    return &cells_.edges_[end_];
   }
 
   bool is_edge(char c) const noexcept { return c == dialect_.delimiter || is_line_end(c); }
