@@ -41,18 +41,16 @@ std::vector<T> all_of(const Texts& texts) {
 }
 
 // An array that takes over the memory.
-nb::object array_of(csv::Words words, std::size_t count, char kind, std::size_t item_bytes) {
-  using Code = nb::dlpack::dtype_code;
-  const Code code = kind == 'f' ? Code::Float : kind == 'i' ? Code::Int : Code::UInt;
-  const nb::dlpack::dtype dtype{static_cast<std::uint8_t>(code),
-                                static_cast<std::uint8_t>(8 * item_bytes), 1};
-  const nb::capsule owner(words.get(), [](void* p) noexcept { delete[] static_cast<std::uint64_t*>(p); });
-  return nb::cast(nb::ndarray<nb::numpy>(words.release(), {count}, owner, {}, dtype));
+template <class T>
+nb::object array_of(csv::Words words, std::size_t count) {
+  const auto free = [](void* p) noexcept { delete[] static_cast<std::uint64_t*>(p); };
+  const nb::capsule owner(words.get(), free);
+  return nb::cast(nb::ndarray<nb::numpy, T>(words.release(), {count}, owner));
 }
 
 nb::tuple tuple_of(csv::Strings strings) {
   return nb::make_tuple(nb::bytes(strings.text.data(), strings.text.size()),
-                        array_of(std::move(strings.bounds), strings.count + 1, 'i', 8));
+                        array_of<std::int64_t>(std::move(strings.bounds), strings.count + 1));
 }
 
 using NumberOptions = std::tuple<std::size_t, std::string, char, std::optional<std::uint64_t>>;
@@ -98,8 +96,8 @@ class Columns {
     nb::list list;
     for (std::size_t i = 0; i < numbers_.size(); ++i) {
       csv::Words& words = values.numbers[i];
-      const csv::NumberColumn& column = numbers_[i];
-      list.append(words ? array_of(std::move(words), rows, column.kind, column.item_bytes) : nb::none());
+      const std::size_t bytes = rows * numbers_[i].item_bytes;
+      list.append(words ? array_of<std::uint8_t>(std::move(words), bytes) : nb::none());
     }
     for (csv::Strings& strings : values.texts) {
       list.append(strings.ascii ? nb::object(tuple_of(std::move(strings))) : nb::none());

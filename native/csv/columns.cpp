@@ -9,14 +9,11 @@
 namespace headrace::csv {
 namespace {
 
-std::uint64_t word_at(const char* at) noexcept {
-  return load<std::uint64_t>(reinterpret_cast<const std::uint8_t*>(at));
-}
-
 // For a number that `scan` has read: whether its exponent is marked by D. Python decides on those,
 // since 3D2 is a code. Of a number's characters, only D has bit 6 set and bit 0 clear.
 bool has_fortran_mark(const char* text, Span span) noexcept {
-  const std::uint64_t tail = word_at(text + span.end - 8) >> 8 * (8 - std::min(span.end - span.start, 8U));
+  const auto word = load<std::uint64_t>(reinterpret_cast<const std::uint8_t*>(text + span.end - 8));
+  const std::uint64_t tail = word >> 8 * (8 - std::min(span.end - span.start, 8U));
   return (tail & ~(tail << 6) & 0x4040404040404040) != 0;
 }
 
@@ -73,7 +70,7 @@ bool NumberColumn::read_as(const Cells& cells, std::span<const Span> spans, cons
 
 NumberColumn::NumberColumn(std::size_t at, std::string_view dtype, char point,
                            std::optional<std::uint64_t> fill)
-    : position(at), kind(dtype.empty() ? '?' : dtype[0]), point_(point), fill_(fill) {
+    : position(at), point_(point), fill_(fill) {
   const auto offer = [&]<class T>(std::string_view name, T) {
     if (name != dtype) return;
     item_bytes = sizeof(typename T::Bits);
@@ -118,7 +115,8 @@ Strings read_strings(const Cells& cells, std::span<const std::size_t> columns) {
   });
   // Whole vectors are copied, which the margin of the cells and these spare bytes allow.
   constexpr std::size_t kVector = 16;
-  Strings strings{std::string(size + kVector, '\0'), all.size(), Words(new std::uint64_t[all.size() + 1])};
+  Strings strings{std::string(size + kVector, '\0'), all.size(),
+                  Words(new std::uint64_t[all.size() + 1])};
   char* const text = strings.text.data();
   std::uint64_t* bound = strings.bounds.get();
   std::size_t done = *bound = 0;

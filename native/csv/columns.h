@@ -46,8 +46,6 @@ class NumberColumn {
   }
 
   std::size_t position;
-  // As NumPy has them.
-  char kind;
   std::size_t item_bytes = 0;
 
  private:

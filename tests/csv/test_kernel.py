@@ -196,6 +196,12 @@ def test_the_kernel_leaves_all_but_good_rows_to_the_grammar(text, changes):
     assert splitter(**changes).split(b"1,2,\n" * 40).rows == 40
 
 
+@pytest.mark.parametrize("kind", [np.int64, np.uint64, np.int32, np.float32, np.float64])
+def test_a_number_has_the_very_type_that_was_asked_for(write, kind):
+    (row,) = hr.CsvDataset(write("a,b\n1,x\n"), dtypes={"a": kind})
+    assert (type(row["a"]), row["a"]) == (kind, 1)
+
+
 def test_the_kernel_checks_its_arguments():
     cells = splitter().split(b"1,2,3\n")
     with pytest.raises(IndexError):

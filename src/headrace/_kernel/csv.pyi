@@ -43,7 +43,7 @@ class Columns:
         """One of `numbers` has its position, dtype, decimal sign and a missing value's bits."""
 
     def read(self, cells: Cells, wide: bool = True) -> list[Any]:
-        """An array for each of `numbers`, or None if a cell is neither a plain number that fits nor
+        """The bytes of each of `numbers`, or None if a cell is neither a plain number that fits nor
         a marker that is filled. Then the `strings` of each of `texts`, or None if not ASCII."""
 
     def split_and_read(self, dialect: Dialect, text: bytes) -> tuple[Cells, list[Any]] | None: ...

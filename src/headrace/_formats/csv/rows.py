@@ -60,6 +60,8 @@ class RowConverter:
             elif type(values) is tuple:
                 text, bounds = values
                 values = Spans(text, bounds[:-1], bounds[1:])
+            else:
+                values = values.view(self.columns[at].dtype)
             fields[self.columns[at].key] = values
         faults = self._convert_slowly(raw, left, fields) if left and raw.cells.rows else {}
         return Fields(fields, raw.cells.rows), faults

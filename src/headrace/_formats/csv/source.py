@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 _MAX_UNCOUNTED_PATHS = 100_000
 _SPARE_REPEATS = 1000
 _PLAIN_PARTS = 4
+"""Those that the position of a `FilePass` has."""
 
 
 @dataclass(frozen=True, kw_only=True)
