@@ -55,8 +55,12 @@ void check_numbers(const Cells& cells, const std::vector<Row>& rows, std::size_t
   const std::vector<Words> numbers = read_numbers(cells, columns, markers, wide);
   const Words &doubles = numbers[0], &integers = numbers[1];
   for (std::size_t row = 0; row < rows.size(); ++row) {
-    const std::string& cell = rows[row][column];
+    std::string cell = rows[row][column];
     const bool missing = markers.has(cell);
+    // Fortran's mark of an exponent counts only before a sign and two digits.
+    if (const std::size_t at = cell.size() - 4; cell.size() > 4 && (cell[at] | 0x20) == 'd') {
+      if (headrace::number::is_sign(cell[at + 1])) cell[at] = 'e';
+    }
     char* end = nullptr;
     const double value = std::strtod(cell.c_str(), &end);
     if (doubles) {
