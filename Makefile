@@ -12,9 +12,11 @@
 #   make installs [ARGS=...]  the wheel, the sdist, a git URL and each extra, in clean environments
 #   make oldest               the tests that need no framework, on the lowest stated dependencies
 #   make newest [PYTHON=...]  the same on the latest dependencies, and a Python of your choice
+#   make free-threaded [FREE_PYTHON=...]  the same on a free-threaded Python, which `make bench` then uses too
 #   make arm                  the kernel's tests on an emulated aarch64
 
 PYTHON ?= python3
+FREE_PYTHON ?= python3.14t
 WERROR ?= OFF
 KERNEL_TESTS := tests/records tests/table tests/text tests/literal tests/engine/test_shuffle.py \
   tests/images/test_decode_image.py tests/images/test_decode_images.py tests/images/test_shards.py \
@@ -22,7 +24,8 @@ KERNEL_TESTS := tests/records tests/table tests/text tests/literal tests/engine/
   tests/carbon/test_damage.py tests/global_shuffle/test_files.py tests/global_shuffle/test_index.py \
   tests/engine/test_generators.py tests/parquet/test_small_files.py
 NO_FRAMEWORKS := $(addprefix --ignore=tests/,bridges docs examples records_tensorflow trainers \
-  tensorflow_parity ranks/test_torch_ranks.py)
+  tensorflow_parity ranks/test_torch_ranks.py defaults/test_workers.py sources/test_indexing.py \
+  sources/test_libraries.py sources/test_sharing.py arrow/test_hugging_face.py tokens/test_tokenize.py)
 
 BIN := .venv/bin
 SERVERS := .venv/servers
@@ -38,7 +41,7 @@ PYTEST := -m pytest -q --numprocesses=auto --maxprocesses=4 --dist=worksteal
 INSTALLED := .venv/installed-werror-$(WERROR)-with
 
 .PHONY: demo test test-all bench docs reference petastorm lint sanitize sanitized
-.PHONY: ci wheel fuzz installs oldest newest arm clean
+.PHONY: ci wheel fuzz installs oldest newest free-threaded arm clean
 
 demo: $(INSTALLED)-all
 	@$(BIN)/python examples/demo.py $${DATA:+"$$DATA"}
@@ -92,6 +95,9 @@ installs: $(INSTALLED)-dev
 
 oldest newest: $(BIN)/uv
 	@.ci/versions $@ $(PYTHON) $(PYTEST) $(NO_FRAMEWORKS) $(ARGS)
+
+free-threaded: $(BIN)/uv
+	@.ci/versions $@ $(FREE_PYTHON) $(PYTEST) $(NO_FRAMEWORKS) $(ARGS)
 
 arm: $(BIN)/uv
 	@.ci/arm -m pytest -q $(or $(ARGS),$(KERNEL_TESTS))

@@ -96,7 +96,7 @@ void add_rows(offsets::Rows& rows, const SharedMap& file, std::int64_t first, st
 
 std::optional<offsets::Trouble> gather_rows(const offsets::Rows& rows, offsets::Offsets numbers,
                                             std::span<std::uint8_t> out, bool use_maps) {
-  // The GIL keeps two threads from installing it at once.
+  // Not without the GIL: a fork waits for a thread that runs Python, and so finds the lock free.
   use_maps = use_maps && offsets::install_guard();
   const nb::gil_scoped_release unlocked;
   return rows.gather(numbers, out, use_maps);

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <mutex>
 #include <utility>
 
 namespace headrace::offsets {
@@ -17,6 +18,7 @@ namespace {
 constexpr std::size_t kInstances = 16;
 struct sigaction earlier[kInstances];
 std::size_t used = 0;
+std::mutex installing;
 
 // The first use of a thread_local in a loaded library allocates, which a handler must not do.
 pthread_key_t jump_key;
@@ -47,6 +49,7 @@ constexpr auto kHandlers = []<std::size_t... Instance>(std::index_sequence<Insta
 }  // namespace
 
 bool install_guard() noexcept {
+  const std::lock_guard alone(installing);
   struct sigaction current {};
   if (!has_key || sigaction(SIGBUS, nullptr, &current) != 0) return false;
   if (std::ranges::find(kHandlers, current.sa_sigaction) != kHandlers.end()) {

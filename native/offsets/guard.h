@@ -5,7 +5,7 @@ namespace headrace::offsets {
 
 // Puts our handler of SIGBUS in front of the current one, which still gets every signal that is
 // not ours. It is called before each read, since a library may have installed its own meanwhile.
-// False if that cannot be done. Only one thread may call this at a time.
+// False if that cannot be done.
 bool install_guard() noexcept;
 
 // Calls `read(argument)`, and gives false if a page that it touched was gone. `read` is then left

@@ -3,6 +3,7 @@
 import gc
 import logging
 import sys
+import time
 import weakref
 
 import numpy as np
@@ -129,6 +130,9 @@ def test_an_error_that_ends_a_loop_frees_the_chain_without_the_collector():
             list(elements)
         except OddError:
             del elements
+        # Without the GIL, the thread that made the error frees it, when that thread next wakes.
+        for _ in range(300):
+            time.sleep(0.01 * (alive() is not None))
         assert alive() is None
     finally:
         gc.enable()

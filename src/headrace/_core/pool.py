@@ -8,6 +8,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
+from contextvars import Context
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, Self, TypeVar
@@ -48,7 +49,9 @@ class _Pool:
             if self._idle:
                 self._idle -= 1
             else:
-                threading.Thread(target=self._serve, name="headrace", daemon=True).start()
+                # On free-threaded Python it would inherit this job's context, and keep it for all.
+                serve = partial(Context().run, self._serve)
+                threading.Thread(target=serve, name="headrace", daemon=True).start()
             self._busy += 1
             self._jobs.put((job, this_thread.stop))
 

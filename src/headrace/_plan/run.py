@@ -103,7 +103,8 @@ class Run:
                 key_of(seed, at, number if own else 0) if random_state.drawn else random_state.seed,
                 epoch if own else key_of(epoch, number),
             )
-            owner.seeds_others |= random_state.varies
+            if random_state.varies:
+                owner.seeds_others = True
         return seeds
 
     def timer(self) -> Callable[[Callable[[], R]], R]:

@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headrace._core.arrays import Array
+from headrace._core.equality import same_fields
 from headrace._core.spans import Spans
 from headrace._formats import arrow
 from headrace._formats.csv import parsing
@@ -114,6 +115,8 @@ class Converter:
     date_format: str | None = None
     words: bool = False
     """Whether its cells are booleans, though its dtype may be a number's, to hold NaN."""
+
+    __eq__ = same_fields
 
     @property
     def keeps_cells(self) -> bool:

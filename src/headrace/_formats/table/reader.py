@@ -12,6 +12,7 @@ import numpy as np
 
 from headrace._core.arrays import Array
 from headrace._core.blocks import Columns, Failure, Item
+from headrace._core.equality import same_fields
 from headrace._core.errors import FormatError
 from headrace._core.settings import settings
 from headrace._core.specs import TensorSpec, show
@@ -40,6 +41,8 @@ class TableFormat(TableOptions, IndexedFormat):
     """Rows of numbers, as 1-D arrays."""
 
     compares_files = True
+
+    __eq__ = same_fields
 
     @property
     def compression(self) -> str | None:

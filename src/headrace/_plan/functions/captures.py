@@ -33,7 +33,8 @@ class Capture:
     __slots__ = ("__weakref__", "siblings", "superseded", "value")
 
     changes = 0
-    """Rises whenever one may have become `kept`, or ceased to be."""
+    """Takes a new value whenever one may have become `kept`, or ceased to be."""
+    _ticks = count(1)
 
     def __init__(self, value: Any, before: Capture | None) -> None:
         self.value, self.superseded = value, False
@@ -43,7 +44,7 @@ class Capture:
             self.siblings = before.siblings = before.siblings or WeakSet([before])
             self.siblings.add(self)
             before.superseded = True
-            Capture.changes += 1
+            Capture.changes = next(self._ticks)
 
     @property
     def kept(self) -> bool:
@@ -55,7 +56,7 @@ class Capture:
 
     def __del__(self) -> None:
         if self.superseded:
-            type(self).changes += 1
+            type(self).changes = next(self._ticks)
 
 
 Captures = dict[Hashable, Capture]
