@@ -13,7 +13,7 @@ from benchmarks.rows import Row
 
 TOP = Path(__file__).parents[2]
 PYTHON = TOP / "build" / "free-threaded" / "venv" / "bin" / "python"
-ROWS, BATCH = 4000, 256
+ROWS, BATCH = 8000, 256
 
 
 def checksum(number: int) -> int:
