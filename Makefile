@@ -23,7 +23,7 @@ KERNEL_TESTS := tests/records tests/table tests/text tests/literal tests/engine/
   tests/schema/test_images.py tests/carbon/test_pages.py tests/carbon/test_pages_damage.py \
   tests/carbon/test_damage.py tests/global_shuffle/test_files.py tests/global_shuffle/test_index.py \
   tests/engine/test_generators.py tests/parquet/test_small_files.py
-NO_FRAMEWORKS := $(addprefix --ignore=tests/,bridges docs examples records_tensorflow trainers \
+NO_FRAMEWORKS := --no-frameworks $(addprefix --ignore=tests/,bridges docs examples records_tensorflow trainers \
   tensorflow_parity ranks/test_torch_ranks.py defaults/test_workers.py sources/test_indexing.py \
   sources/test_libraries.py sources/test_sharing.py arrow/test_hugging_face.py tokens/test_tokenize.py)
 

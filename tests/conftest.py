@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from headrace._lazy import load_all
+
 pytest.register_assert_rewrite("tensorflow_parity.libraries")
 
 # Some libraries look for a cloud metadata service or an accelerator unless told not to.
@@ -36,12 +38,25 @@ gc.disable()
 
 
 def pytest_collection_finish():
+    load_all()  # Or a test that counts bytes or memory would count those of an import.
     gc.freeze()
     gc.enable()
 
 
 def pytest_addoption(parser):
     parser.addoption("--thin-sweeps", action="store_true", help="run only some cases of each test")
+    parser.addoption("--no-frameworks", action="store_true", help="skip a test that needs one")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    try:
+        return (yield)
+    except ModuleNotFoundError as error:
+        framework = error.name in ("torch", "tensorflow", "keras", "jax", "transformers", "ray")
+        if framework and item.config.getoption("--no-frameworks"):
+            pytest.skip(f"it needs {error.name}")
+        raise
 
 
 def pytest_collection_modifyitems(config, items):

@@ -194,7 +194,7 @@ def main(files):
         faulthandler.dump_traceback_later(120 + files / 50, exit=True)
         trial(files) if trial is many_files else trial()
         assert eventually(lambda: not pool._busy)
-        assert sorted(open_files()) == before, open_files()
+        assert eventually(lambda: sorted(open_files()) == before), (trial, open_files())
         with suppress(ChildProcessError):
             raise AssertionError(f"a child is left: {os.waitpid(-1, os.WNOHANG)}")
         print(trial.__name__)

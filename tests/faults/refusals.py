@@ -8,6 +8,7 @@ import lzma
 import os
 import resource
 import struct
+import sysconfig
 import tarfile
 import threading
 import zipfile
@@ -417,7 +418,9 @@ def refusal(attempt):
 
 
 def main():
-    resource.setrlimit(resource.RLIMIT_DATA, (2 * GIB, 2 * GIB))
+    # The allocator of a free-threaded Python reserves 1 GiB at a time, and keeps it.
+    most = (5 if sysconfig.get_config_var("Py_GIL_DISABLED") else 2) * GIB
+    resource.setrlimit(resource.RLIMIT_DATA, (most, most))
     resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
     found = {}
     for row, ((what, _), (_, *attempts)) in enumerate(CASES.items()):

@@ -36,10 +36,16 @@ def has_ended(pid):
 
 
 def output_of(module, *arguments, folder=None):
-    """Runs a module of this package as a program."""
+    """Runs a module of this package as a program. It may fork beside threads."""
     paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
     done = subprocess.run(
-        [sys.executable, "-m", f"faults.{module}", *map(str, arguments)],
+        [
+            sys.executable,
+            "-Wignore:This process:DeprecationWarning",
+            "-m",
+            f"faults.{module}",
+            *map(str, arguments),
+        ],
         capture_output=True,
         text=True,
         timeout=300,
