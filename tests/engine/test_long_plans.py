@@ -1,6 +1,8 @@
 """The work of building, describing and running a plan grows only as its length does."""
 
+import gc
 import sys
+import weakref
 from functools import partial
 
 import numpy as np
@@ -122,3 +124,16 @@ def test_a_stage_is_sampled_further_than_a_later_one_read_it():
     first = Dataset.range(20).map(lambda x: np.zeros(1 + (x > 3)))
     assert first.take(2).map(len).element_spec.shape == ()
     assert first.element_spec.shape == (None,)
+
+
+def test_a_dropped_plan_is_freed_without_the_cycle_collector():
+    rows = hr.Dataset.from_tensor_slices(np.zeros((10, 2)))
+    shuffled = rows.shuffle(9)
+    shuffled.shard(2, 0)
+    stage = weakref.ref(shuffled._node)
+    gc.disable()
+    try:
+        del shuffled
+        assert stage() is None
+    finally:
+        gc.enable()

@@ -62,3 +62,13 @@ def test_a_bad_record_fails_alone_and_a_pass_resumes(tmp_path):
 def test_elements_that_are_no_records_are_refused():
     with pytest.raises(hr.ArgumentTypeError, match="takes records or batches of them, not int64"):
         hr.Dataset.range(3).parse_example(FIXED)
+    pairs = hr.Dataset.range(3).map(lambda n: (example(n), example(n)))
+    with pytest.raises(hr.ArgumentTypeError, match="takes records or batches of them"):
+        next(iter(pairs.parse_example(FIXED)))
+
+
+def test_a_state_is_refused_with_another_default():
+    records = hr.Dataset.from_tensor_slices([b"", b""])
+    one, two = (records.parse_example({"n": hr.FixedLenFeature([], int, n)}) for n in (1, 2))
+    with pytest.raises(hr.StateError, match="parse_example"):
+        iter(two).load_state_dict(iter(one).state_dict())

@@ -85,3 +85,11 @@ def test_none_is_a_null_and_other_objects_stay():
     assert texts.equals(pa.array(["a", None], pa.large_string()))
     assert data.equals(pa.array([b"b", b""], pa.large_binary()))
     assert mixed.tolist() == [[1], "c"]
+
+
+def test_a_batch_of_nulls_and_a_lone_surrogate(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"t": "a"}\n{"t": null}\n{"t": "\\ud83d"}\n')
+    batches = hr.JsonDataset(tmp_path / "a.jsonl").batch(1).as_arrow_iterator()
+    assert [next(batches)["t"].to_pylist() for _ in range(2)] == [["a"], [None]]
+    with pytest.raises(hr.SpecError, match=r"field \['t'\] has '\\ud83d', half of"):
+        next(batches)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, groupby
+from operator import methodcaller
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -230,7 +231,11 @@ class Fields(Block):
         return Fields, layout(self.fields)
 
     def cut(self, start: int, stop: int) -> Fields:
-        return self._map(lambda field: field.cut(start, stop), stop - start)
+        # A part has the same kinds of field, so the constructor has nothing to find out.
+        part = object.__new__(Fields)
+        part._length, part.regular = stop - start, self.regular
+        part.fields = nests.map_leaves(methodcaller("cut", start, stop), self.fields)
+        return part
 
     def take(self, rows: Array) -> Fields:
         def take(field: Block) -> Block:

@@ -53,8 +53,8 @@ class Reading(Handle):
 
     def as_arrow_iterator(self) -> DatasetIterator:
         """As `iter`, with each 1-D array of strings as a pyarrow array: `large_binary` for `bytes`,
-        and `large_string` for `str`, in which None is a null. Other values stay as they are, and
-        the states are those of `iter`.
+        and `large_string` for `str`, in which None is a null. An array with nothing but None has
+        Arrow's null type. Other values stay as they are, and the states are those of `iter`.
 
         No Python object is made for a string where a reader's rows go to `batch`, and only
         `prefetch`, `take`, `skip` or `repeat` follow it.

@@ -71,6 +71,8 @@ class LocatedRecords(Block):
         """A stage such as `shuffle` passes the rows on in blocks of its own."""
         if isinstance(block, LocatedRecords):
             return block
+        if any(type(row) is not tuple or len(row) != 3 for row in block.elements()):
+            raise SpecError("decode_records and its input do not fit together")
         records, origins, numbers = zip(*block.elements(), strict=True)
         return LocatedRecords(Rows(list(records)), objects(origins, len(block)), np.array(numbers))
 
@@ -290,8 +292,9 @@ def _in_whole_blocks(
             yield from first
         yield from run_in_parallel(run, lambda _: next(jobs, None), threads)
 
-    if direct := isinstance(records, FileSource):
-        assert isinstance(records.format, UndecodedFormat)
+    direct = False
+    if isinstance(records, FileSource) and isinstance(records.format, UndecodedFormat):
+        direct = True
         records = records.copied_as(replace(records, format=replace(records.format, decode=work)))
     with Cursor(records, run, at) as source:
         chunks = iter(lambda: source.pull(demand.want, demand.most), None)

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from headrace._core import nests
 from headrace._core.blocks import Block, Fields, Rows, batch_of
+from headrace._core.errors import SpecError
 from headrace._core.ragged import splits_of
 from headrace._core.spans import Packed, Spans, Texts
 from headrace._ops.batch import Batch, reshaped
@@ -84,14 +85,23 @@ class _ToArrow(Elementwise):
     """For the strings that are objects already."""
 
     def transform(self, block: Block) -> Block:
-        return Rows([nests.map_leaves(_converted, row) for row in block.elements()])
+        return Rows([nests.combine(_converted, [row]) for row in block.elements()])
 
 
-def _converted(leaf: Any) -> Any:
+def _converted(leaves: Sequence[Any], path: str) -> Any:
+    (leaf,) = leaves
     if type(leaf) is not np.ndarray or leaf.dtype != object or leaf.ndim != 1:
         return leaf
     cells = leaf.tolist()
     kinds = set(map(type, cells)) - {type(None)}
-    if kinds == {str}:
-        return pa.array(cells, pa.large_string())
-    return pa.array(cells, pa.large_binary()) if kinds == {bytes} else leaf
+    if not kinds:
+        return pa.nulls(len(cells))
+    if kinds not in ({str}, {bytes}):
+        return leaf
+    try:
+        return pa.array(cells, pa.large_string() if str in kinds else pa.large_binary())
+    except UnicodeEncodeError as error:
+        raise SpecError(
+            f"{nests.field_name(path)} has {error.object[error.start : error.end]!a}, half of a "
+            "surrogate pair, which Arrow cannot hold. Read it with iter, or replace it in a map"
+        ) from None

@@ -150,7 +150,7 @@ class Batching(Stage):
                     failures += 1
                     continue
                 groups = min(count // size, demand.most) if at_once and not rows else 0
-                if groups > 1 and type(source.peek(1)) is not Columns:
+                if groups > 1 and source.kind is not Columns:
                     groups = min(groups, self.lazy_rows // size)
                 if groups > 1:
                     if not (made := self._made_all(source.peek(groups * size), size)):

@@ -80,6 +80,11 @@ class Cursor:
         """Whether the next item is a failure."""
         return isinstance(self._item, Failure)
 
+    @property
+    def kind(self) -> type:
+        """The type of the next item."""
+        return type(self._item)
+
     def peek(self, count: int) -> Block:
         block: Block = self._item.cut(self._used, self._used + count)
         return block

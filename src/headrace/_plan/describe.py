@@ -63,7 +63,7 @@ def _arguments(record: Any, exact: bool) -> Iterator[str]:
         if isinstance(value, RandomState):
             yield from [str(value)] * (field.name == "random_state")
         elif not any(isinstance(leaf, Node) for leaf in nests.leaves(value)):
-            text = _value(value, exact)
+            text = _value(repr(value) if field.metadata.get("by_repr") else value, exact)
             if text != _value(field.default, exact):
                 yield f"{field.name}={text}"
 

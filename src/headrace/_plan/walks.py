@@ -34,11 +34,16 @@ def finder(test: Callable[[Node], object]) -> Callable[[Node], Node | None]:
     stage keeps what was found, so asking at every stage takes one walk in all."""
 
     @per_node
-    def first(last: Node) -> Node | None:
+    def kept(last: Node) -> Node | bool:
+        """True stands for `last`, since a stage that kept itself would not be freed at once."""
         for node in last.inputs:
             if found := first(node):
                 return found
-        return last if test(last) else None
+        return bool(test(last))
+
+    def first(last: Node) -> Node | None:
+        found = kept(last)
+        return last if found is True else found or None
 
     return first
 

@@ -23,6 +23,7 @@ from headrace._formats.columnar.footers import Footers, Group, TableListing
 from headrace._formats.columnar.matching import Bounds, Conditions, Expression, Matcher
 from headrace._plan.protocol import ALL
 from headrace._schema.unischema import Unischema
+from headrace._storage.errors import noticing_changes
 from headrace._storage.paths import as_patterns
 from headrace._storage.urls import StorageOptions
 
@@ -161,7 +162,8 @@ class Catalog(ABC):
 
     def size_of(self, group: Group, columns: Sequence[str]) -> int:
         """About how many bytes these columns take in memory, by the footer alone."""
-        return self._footers.files[group.path].size_of(group.number, columns)
+        with noticing_changes():
+            return self._footers.files[group.path].size_of(group.number, columns)
 
     def require(self, columns: Iterable[str]) -> None:
         """Raises unless these columns can be read."""

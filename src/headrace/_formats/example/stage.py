@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import field
 from typing import Any
 
-from headrace._core import specs
+from headrace._core import nests, specs
 from headrace._core.blocks import Block, Columns, Item, Rows
 from headrace._core.errors import ArgumentTypeError
 from headrace._core.properties import cached_property
@@ -41,9 +42,16 @@ def parsed_spec(features: Mapping[str, Feature], batch: tuple[int | None, ...]) 
     return parsed
 
 
+def _misfit(given: Spec) -> ArgumentTypeError:
+    return ArgumentTypeError(
+        f"parse_example takes records or batches of them, not {specs.show(given)}. "
+        "Pick the records with map first"
+    )
+
+
 @operator("parse_example")
 class ParseExample(Elementwise):
-    features: tuple[tuple[str, Feature], ...]
+    features: tuple[tuple[str, Feature], ...] = field(metadata={"by_repr": True})
     num_parallel_calls: int | None = arg(checks.parallelism, checks.AUTOTUNE, tuning=True)
 
     only_reads = True
@@ -62,10 +70,7 @@ class ParseExample(Elementwise):
             return specs.UNSEEN
         strings = isinstance(given, specs.TensorSpec) and given.dtype == specs.string
         if not strings or len(given.shape or ()) > 1:
-            raise ArgumentTypeError(
-                f"parse_example takes records or batches of them, not {specs.show(given)}. "
-                "Pick the records with map first"
-            )
+            raise _misfit(given)
         return specs.UNSEEN if given.shape is None else parsed_spec(self._features, given.shape)
 
     def transform(self, block: Block) -> Block:
@@ -76,7 +81,9 @@ class ParseExample(Elementwise):
                 return Columns(parse_spans(block, self._features), len(block))
             if set(map(type, rows := block.elements())) == {bytes}:
                 return Columns(parse_example(rows, self._features), len(block))
-        return Rows([parse_example(row, self._features) for row in block.elements()])
+        if any(map(nests.is_nest, rows := block.elements())):
+            raise _misfit(specs.spec_of(next(filter(nests.is_nest, rows))))
+        return Rows([parse_example(row, self._features) for row in rows])
 
     def chunks(self, run: Run, at: Position, demand: Demand) -> Chunks:
         def work(block: Block) -> Iterator[Item]:
