@@ -22,6 +22,7 @@ KERNEL_TESTS := tests/records tests/table tests/text tests/literal tests/engine/
   tests/images/test_decode_image.py tests/images/test_decode_images.py tests/images/test_shards.py \
   tests/schema/test_images.py tests/carbon/test_pages.py tests/carbon/test_pages_damage.py \
   tests/carbon/test_damage.py tests/global_shuffle/test_files.py tests/global_shuffle/test_index.py \
+  tests/csv/test_kernel.py tests/csv/test_rows.py \
   tests/engine/test_generators.py tests/parquet/test_small_files.py
 NO_FRAMEWORKS := --no-frameworks $(addprefix --ignore=tests/,bridges docs examples records_tensorflow trainers \
   tensorflow_parity ranks/test_torch_ranks.py defaults/test_workers.py sources/test_indexing.py \
