@@ -26,7 +26,8 @@ KERNEL_TESTS := tests/records tests/table tests/text tests/literal tests/engine/
   tests/engine/test_generators.py tests/parquet/test_small_files.py
 NO_FRAMEWORKS := --no-frameworks $(addprefix --ignore=tests/,bridges docs examples records_tensorflow trainers \
   tensorflow_parity ranks/test_torch_ranks.py defaults/test_workers.py sources/test_indexing.py \
-  sources/test_libraries.py sources/test_sharing.py arrow/test_hugging_face.py tokens/test_tokenize.py)
+  sources/test_libraries.py sources/test_sharing.py arrow/test_hugging_face.py \
+  tokens/test_tokenize.py cli/test_tokenize.py)
 
 BIN := .venv/bin
 SERVERS := .venv/servers

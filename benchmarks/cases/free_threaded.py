@@ -17,9 +17,10 @@ ROWS, BATCH = 8000, 256
 
 
 def checksum(number: int) -> int:
+    """Its constants are small, since threads would contend for a larger one's reference count."""
     total = int(number)
     for step in range(2000):
-        total = (31 * total + step) % 1_000_003
+        total = (31 * total + step) % 251
     return total
 
 

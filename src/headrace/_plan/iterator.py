@@ -33,7 +33,7 @@ from headrace._storage.reads import Reads, current
 _ELEMENTS = 2048
 
 States = Mapping[str, Any] | Sequence[Mapping[str, Any]]
-_HAS_GIL = getattr(sys, "_is_gil_enabled", lambda: True)()
+HAS_GIL = getattr(sys, "_is_gil_enabled", lambda: True)()
 """Without it, a list's iterator may give one element to two threads, and a deque's does not."""
 
 
@@ -77,7 +77,7 @@ class DatasetIterator:
             run.counted.broken_off = True
 
     def _place(self, after: After, elements: list[Any], size: int) -> None:
-        ready = iter(elements if _HAS_GIL else deque(elements))
+        ready = iter(elements if HAS_GIL else deque(elements))
         self._hold(after, size, ready)
         self._ready = ready
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator
 from itertools import repeat
 from operator import length_hint
@@ -9,7 +10,7 @@ from typing import Any
 
 from headrace._core.blocks import Failure
 from headrace._plan.epochs import next_run
-from headrace._plan.iterator import DatasetIterator, States
+from headrace._plan.iterator import HAS_GIL, DatasetIterator, States
 from headrace._plan.node import Node
 from headrace._plan.protocol import ALL, After
 from headrace._schema.ngram import NGram
@@ -44,6 +45,8 @@ class Reader(DatasetIterator):
             left = repeat(None, size)
         elif elements:
             ready, left = elements.tuples(self.schema)
+            if not HAS_GIL:  # Two threads could each get some fields of a row.
+                ready = left = iter(deque(ready))
         self._hold(after, size, left)
         self._block, self._ready, self._left = elements, ready, left
         self._made += size
