@@ -67,9 +67,10 @@ class CsvDataset(FileDataset):
     `(3.1)` or `1990-` (as negative). A declared column goes by the options alone.
 
     Finding types takes a pass over all files before the first row, on all threads and in bounded
-    memory. The result is kept for later epochs and in a pickle, but not in JSON or a state. A file
-    that changes or arrives later is checked against it. Declaring every column avoids the pass, and
-    is required for a pipe.
+    memory. The result is kept for later epochs, in a pickle and in a state, but not in JSON.
+    Resuming repeats the pass only after `global_shuffle`, if a file has changed, or if the types
+    take over 24 kB. A file that changes or arrives later is checked against them. Declaring every
+    column avoids the pass, and is required for a pipe.
 
     **Missing values.** Outside text columns these are an empty cell, `" "`, `NA`, `N/A`, `n/a`,
     `#N/A`, `<NA>`, `NaT`, `NULL`, `null`, `None`, `\N`, `?`, `-`, `--` and `na_values`. They become
