@@ -133,8 +133,13 @@ list(hr.Dataset.range(9).map(slow, {options}).prefetch(1))
 """
     with python(script) as process:
         worker = int(process.stdout.readline())
+        # Python misses a signal that comes just as its main thread begins to wait for a lock.
+        time.sleep(0.3)
         process.send_signal(signal.SIGINT)
-        assert "KeyboardInterrupt" in process.communicate(timeout=30)[1]
+        try:
+            assert "KeyboardInterrupt" in process.communicate(timeout=30)[1]
+        finally:
+            process.kill()
     assert eventually(lambda: not is_running(worker))
 
 
