@@ -157,7 +157,8 @@ NB_MODULE(csv, m) {
       .def("__init__",
            [](Cells* self, const Texts& cells, std::size_t width) {
              new (self) Cells(all_of<std::string_view>(cells), width);
-           })
+           },
+           "cells"_a, "width"_a)
       .def_prop_ro("rows", &Cells::rows)
       .def("strings", &read_strings, "columns"_a);
   nb::class_<csv::Dialect>(m, "Dialect")
