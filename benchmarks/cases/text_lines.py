@@ -38,7 +38,7 @@ def by_hand(path: Path) -> Iterator[list[bytes]]:
 
 def with_pyarrow(path: Path) -> Iterator[Any]:
     naming = csv.ReadOptions(column_names=["line"])
-    parsing = csv.ParseOptions("\0", quote_char=False, ignore_empty_lines=False)
+    parsing = csv.ParseOptions(delimiter="\t", quote_char=False, ignore_empty_lines=False)
     as_bytes = csv.ConvertOptions(column_types={"line": pa.binary()})
     yield from csv.read_csv(path, naming, parsing, as_bytes)["line"].chunks
 
