@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from headrace._core import nests
 from headrace._core.blocks import Block, Fields, Rows, batch_of
@@ -70,6 +69,8 @@ def _packed(blocks: Sequence[Block]) -> bool:
 
 
 def _leaf(blocks: Sequence[Any], path: str) -> Any:
+    import pyarrow as pa  # Loading a stored plan imports every stage, and may need no pyarrow.
+
     if not isinstance(blocks[0], Spans | Texts):
         return batch_of(blocks, path)
     offsets, done = splits_of(np.concatenate([block.lengths() for block in blocks])), 0
@@ -89,6 +90,8 @@ class _ToArrow(Elementwise):
 
 
 def _converted(leaves: Sequence[Any], path: str) -> Any:
+    import pyarrow as pa
+
     (leaf,) = leaves
     if type(leaf) is not np.ndarray or leaf.dtype != object or leaf.ndim != 1:
         return leaf
