@@ -75,7 +75,7 @@ HEADLINES = {
     "JSON documents": "JSON Lines of documents",
     ".npy, rows of 128 bytes": "Shuffled rows of a .npy file",
     "images": "JPEG files to random crops",
-    "Parquet, small groups": "Parquet",
+    "Parquet, small groups": "Parquet, in groups of 131,072 rows",
 }
 """The rows of the chart, by name, and their labels."""
 _GROUP_OF = {case: title for title, cases in GROUPS.items() for case in cases}

@@ -65,7 +65,7 @@ def npy_speed(row_bytes: int, label: str, reach: float, aim: float) -> Row:
     rows = np.asarray(np.load(path := npy(BYTES, row_bytes), mmap_mode="r"))
     peers = {
         "NumPy indexing a map": by_hand(len(rows), BATCH, rows.__getitem__),
-        "with take": by_hand(len(rows), BATCH, partial(rows.take, axis=0)),
+        "NumPy take": by_hand(len(rows), BATCH, partial(rows.take, axis=0)),
     }
     ours, amount = shuffled(hr.NpyDataset(path)), len(rows) / 1e6
     result = race(ours, peers, amount, "million rows", content=digests, bare=reading(path))

@@ -65,9 +65,9 @@ def speed(name: str, work: str, folder: Path, table: Any, codec: str, reads: int
         return np.array([len(each) for each in tables])
 
     peers = {
-        "read_table": job(lambda: pq.read_table(twin)),
-        "ParquetFile.read": job(lambda: pq.ParquetFile(twin).read()),
-        "on one thread": job(lambda: pq.ParquetFile(twin).read(use_threads=False)),
+        "pyarrow read_table": job(lambda: pq.read_table(twin)),
+        "pyarrow ParquetFile": job(lambda: pq.ParquetFile(twin).read()),
+        "pyarrow on one thread": job(lambda: pq.ParquetFile(twin).read(use_threads=False)),
     }
     ours = job(lambda: hr.read_carbon(folder))
     bare = reading(*folder.glob("*.carbon*"), times=reads)

@@ -52,9 +52,11 @@ def peers(path: Path) -> dict[str, Job]:
 
     # pyarrow's batches stay Arrow's: it is not charged for making NumPy arrays, as we are.
     return {
-        "iter_batches": lambda: pq.ParquetFile(path).iter_batches(BATCH),
-        "on one thread": lambda: pq.ParquetFile(path).iter_batches(BATCH, use_threads=False),
-        "dataset scan": lambda: ds.dataset(path).to_batches(batch_size=BATCH),
+        "pyarrow iter_batches": lambda: pq.ParquetFile(path).iter_batches(BATCH),
+        "pyarrow on one thread": lambda: pq.ParquetFile(path).iter_batches(
+            BATCH, use_threads=False
+        ),
+        "pyarrow dataset": lambda: ds.dataset(path).to_batches(batch_size=BATCH),
     }
 
 

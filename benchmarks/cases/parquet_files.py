@@ -26,9 +26,9 @@ def write(folder: Path) -> None:
 def peers(folder: Path) -> dict[str, Job]:
     # The scan gives a batch for each file. It is not charged for joining them, or for NumPy arrays.
     return {
-        "dataset scan": lambda: ds.dataset(folder).to_batches(batch_size=BATCH),
-        "on one thread": lambda: ds.dataset(folder).to_batches(use_threads=False),
-        "whole table": lambda: [ds.dataset(folder).to_table()],
+        "pyarrow dataset": lambda: ds.dataset(folder).to_batches(batch_size=BATCH),
+        "pyarrow on one thread": lambda: ds.dataset(folder).to_batches(use_threads=False),
+        "pyarrow to_table": lambda: [ds.dataset(folder).to_table()],
     }
 
 
