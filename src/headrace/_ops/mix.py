@@ -48,7 +48,7 @@ class Mix(Merging):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not len(set(self.names)) == len(self.weights) == len(self.datasets):
+        if not len(set(self.names)) == len(self.names) == len(self.weights) == len(self.datasets):
             raise ArgumentError(
                 f"weights has {len(self.weights)} values for {len(self.datasets)} datasets"
             )

@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from headrace._core.blocks import Failure
+from headrace._core.errors import ArgumentError
 from headrace._core.properties import cached_property
 from headrace._core.specs import Spec, TensorSpec
 from headrace._formats.csv.options import UNREADABLE, CsvOptions
@@ -84,6 +85,11 @@ def _with_types(after: After, types: str, rows: int) -> Position:
 
 @operator("read_csv")
 class ReadCsv(ReadFiles):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.format, CsvFormat):
+            raise ArgumentError("read_csv and its format do not fit together")
+
     def label(self) -> str:
         return self.kind
 
