@@ -9,7 +9,8 @@ COMMON := -std=c++20 -Inative
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion
 SANITIZED := -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS \
   -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
-sources = $(filter-out %/bind.cpp,$(wildcard native/$(1)/* native/common/*))
+# Those two use Python, which no fuzzer links.
+sources = $(filter-out %/bind.cpp %/generators.cpp,$(wildcard native/$(1)/* native/common/*))
 
 .PHONY: clang compiles
 
