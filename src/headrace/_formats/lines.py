@@ -137,7 +137,7 @@ class LineReader(Reader):
         return len(_MARK) if top.startswith(_MARK) else 0
 
     def split_bytes(self, block_bytes: int) -> int:
-        return block_bytes if self.file.remote else 4 * block_bytes
+        return 4 * block_bytes
 
     def within(self, start: int, stop: int) -> Generator[Spans | Failure, None, None]:
         """The lines of a range of any size, a block at a time."""

@@ -134,7 +134,7 @@ class Reader:
         return self.read(start, stop)
 
     def split_bytes(self, block_bytes: int) -> int:
-        """The most that one task should read. A file that has few such splits gets smaller ones."""
+        """The most that one task should read of a local file. A short one gets smaller splits."""
         return block_bytes
 
     def note_record(self, place: RecordOffset) -> None:

@@ -142,7 +142,8 @@ class FilePass:
             place = None
         if opening and in_ranges and start > split.start:
             file.expect(start, stop)
-        if reader and in_ranges and step >= BLOCK_BYTES:  # Checks ask for less, to get many cuts.
+        # Checks ask for smaller blocks, to get many cuts.
+        if reader and in_ranges and not file.remote and step >= BLOCK_BYTES:
             fair = (stop - start) // (4 * run.settings.threads)
             step = max(min(reader.split_bytes(step), fair), step)
         for low in range(start, stop, step) if in_ranges else [start]:

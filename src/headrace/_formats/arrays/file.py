@@ -25,8 +25,8 @@ from headrace._storage.files import File
 GROUP_BYTES = 2 << 20
 MOST_GROUP_BYTES = 256 << 20
 _MOST_GROWTH = 1 << 20
-_SPLIT_BLOCKS = 4
 """The rows may take this many times the size of their file. Zeros in zstd take 30,000."""
+_SPLIT_BLOCKS = 4
 
 
 def chosen(path: str, names: Collection[str], columns: Sequence[str] | None) -> Sequence[str]:
@@ -87,7 +87,7 @@ class ArrayFile(Reader):
         return self.read_within(start, stop, (0, ALL))
 
     def split_bytes(self, block_bytes: int) -> int:
-        return block_bytes * (_SPLIT_BLOCKS if self.cheap and not self.file.remote else 1)
+        return block_bytes * (_SPLIT_BLOCKS if self.cheap else 1)
 
     def read_within(self, start: int, stop: int, borders: tuple[int, int]) -> Iterator[Item]:
         """Only a partition may begin inside a chunk, since there may be fewer chunks than those."""

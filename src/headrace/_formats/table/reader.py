@@ -183,7 +183,7 @@ class TableReader(_BaseTableReader):
 
     def split_bytes(self, block_bytes: int) -> int:
         """The text of about four blocks of rows, since Python's work is for each split."""
-        if self.file.remote or not self.found:
+        if not self.found:
             return block_bytes
         made = self._rows_in(block_bytes) * (self.row_length or 0) * self.options.dtype.itemsize
         return block_bytes * min(max(4 * block_bytes // max(made, 1), 1), 16)
